@@ -1,0 +1,1 @@
+"""Baryon: an SDN controller that serves Neutron's API on stock Open vSwitch."""

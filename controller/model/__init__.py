@@ -1,0 +1,1 @@
+"""Resources and records as typed, immutable values."""

@@ -1,0 +1,47 @@
+"""What the engine decides or learns. It is stored, so that a restart changes no flow."""
+
+from dataclasses import dataclass
+
+from controller.model.record import Record
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Attachment(Record):
+    """The node where a port lives. The id is the port's."""
+
+    node_id: str
+    network_id: str
+    device_owner: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Lease(Record):
+    """A number that means something on one node only: a local VLAN or a conntrack zone."""
+
+    node_id: str
+    pool: str
+    owner: str
+    number: int
+    # False once nothing wants it. It stays taken until the node confirms that its flows are gone.
+    active: bool = True
+    # For a local VLAN, the segment that the node speaks, which outlives a deleted network.
+    segment: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Neighbour(Record):
+    """The MAC behind an address that no port owns for good."""
+
+    network_id: str
+    ip_address: str
+    mac_address: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class NodeHealth(Record):
+    """Whether a node answers. The id is the node's."""
+
+    alive: bool
+    # When `alive` last changed, in seconds since the epoch.
+    since: float
+    problems: tuple[str, ...] = ()

@@ -1,0 +1,11 @@
+"""The base of every value that the store keeps or the engine sees."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Record:
+    id: str
+
+
+RecordKey = tuple[type[Record], str]

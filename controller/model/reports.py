@@ -1,0 +1,48 @@
+"""What a node's Open vSwitch database says. It is never stored."""
+
+from dataclasses import dataclass
+
+from controller.model.record import Record
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Interface(Record):
+    """An interface of the integration bridge that has an `iface-id` and a port number.
+
+    The id is `NODE_ID/NAME`.
+    """
+
+    node_id: str
+    name: str
+    port_id: str
+    ofport: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Patch:
+    """A pair of patch ports between the integration bridge and `bridge`."""
+
+    bridge: str
+    integration_name: str
+    integration_ofport: int
+    far_name: str
+    far_ofport: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TunnelPort:
+    network_type: str
+    name: str
+    ofport: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Switch(Record):
+    """A node's bridges, once Baryon has set them up. The id is the node's."""
+
+    tunnel_patch: Patch
+    tunnel_ports: tuple[TunnelPort, ...]
+    # By physical network. A mapping whose bridge is missing is left out.
+    provider_patches: tuple[tuple[str, Patch], ...]
+    # The names that are "true" in the datapath's capabilities, such as `nd_ext`.
+    capabilities: frozenset[str]
