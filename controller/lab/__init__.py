@@ -1,0 +1,1 @@
+"""Throw-away clouds for the demo, the tests and the benchmarks."""
