@@ -1,0 +1,181 @@
+"""How a resource is declared. Tables, validation, permissions, routes and filters follow from it."""
+
+import dataclasses
+import enum
+import types
+from collections.abc import Callable, Mapping
+from dataclasses import MISSING, dataclass
+from functools import cached_property
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+
+from controller.model.record import Record
+
+
+class Who(enum.Enum):
+    NOBODY = enum.auto()
+    ADMIN = enum.auto()
+    USER = enum.auto()
+
+
+NOBODY, ADMIN, USER = Who.NOBODY, Who.ADMIN, Who.USER
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rows:
+    """Repeats the items of a list in a table of their own, where the database can constrain them.
+
+    The columns are the item's fields, or `value` if the items are scalars.
+    """
+
+    unique: tuple[str, ...] = ()
+    # By column, the collection that it points into.
+    references: Mapping[str, str] = dataclasses.field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attribute:
+    """One field of a resource. `attribute()` explains the options."""
+
+    name: str
+    annotation: Any
+    default: Any = ...  # the ellipsis stands for "no default"
+    stored: bool = True
+    api_name: str = ""
+    create: Who = NOBODY
+    update: Who = NOBODY
+    read: Who = USER
+    required: bool = False
+    accepts: Any = None
+    references: str | None = None
+    indexed: bool = False
+    rows: Rows | None = None
+
+    @cached_property
+    def plain_type(self) -> Any:
+        return plain_type(self.annotation)
+
+    @cached_property
+    def scalar(self) -> bool:
+        return self.plain_type in (str, int, bool, float)
+
+
+def attribute(
+    default: Any = ...,
+    *,
+    api_name: str = "",
+    create: Who = NOBODY,
+    update: Who = NOBODY,
+    read: Who = USER,
+    required: bool = False,
+    accepts: Any = None,
+    references: str | None = None,
+    indexed: bool = False,
+    rows: Rows | None = None,
+) -> Any:
+    """Declare a field.
+
+    `create`, `update` and `read` say who may set or see it; anyone may send the default at creation.
+    `required` makes a client send it at creation. `accepts` is the type that clients send, if it differs
+    from the stored one. `references` names the collection that an id points into.
+    """
+    options = {
+        "default": default,
+        "api_name": api_name,
+        "create": create,
+        "update": update,
+        "read": read,
+        "required": required,
+        "accepts": accepts,
+        "references": references,
+        "indexed": indexed,
+        "rows": rows,
+    }
+    if isinstance(default, dict):
+        return dataclasses.field(default_factory=default.copy, hash=False, metadata=options)
+    return dataclasses.field(default=MISSING if default is ... else default, metadata=options)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Kind:
+    """A type of record that the store keeps."""
+
+    model: type[Any]
+    singular: str
+    # Names the table, and the list in a request or a reply.
+    plural: str
+    attributes: Mapping[str, Attribute]
+    unique: tuple[tuple[str, ...], ...] = ()
+    indexes: tuple[tuple[str, ...], ...] = ()
+
+    @cached_property
+    def stored(self) -> tuple[Attribute, ...]:
+        return tuple(each for each in self.attributes.values() if each.stored)
+
+    @cached_property
+    def by_api_name(self) -> Mapping[str, Attribute]:
+        return {each.api_name: each for each in self.attributes.values()}
+
+
+KINDS: dict[type[Record], Kind] = {}
+_Model = TypeVar("_Model", bound=type[Record])
+
+
+def declare(
+    singular: str,
+    plural: str = "",
+    *,
+    unique: tuple[tuple[str, ...], ...] = (),
+    indexes: tuple[tuple[str, ...], ...] = (),
+) -> Callable[[_Model], _Model]:
+    """Make a dataclass known to the store.
+
+    Fields of a nested class `Unstored` exist in the API only: a service reads or derives them.
+    """
+
+    def register(model: _Model) -> _Model:
+        fields = {field.name: field for field in dataclasses.fields(model)}
+        attributes = _attributes(model, fields, stored=True)
+        if unstored := getattr(model, "Unstored", None):
+            attributes |= _attributes(unstored, vars(unstored), stored=False)
+        KINDS[model] = Kind(
+            model=model,
+            singular=singular,
+            plural=plural or f"{singular}s",
+            attributes=attributes,
+            unique=unique,
+            indexes=indexes,
+        )
+        return model
+
+    return register
+
+
+def _attributes(owner: type, fields: Mapping[str, Any], *, stored: bool) -> dict[str, Attribute]:
+    found = {}
+    for name, annotation in get_type_hints(owner, include_extras=True).items():
+        options = dict(fields[name].metadata)
+        options["api_name"] = options.get("api_name") or name
+        found[name] = Attribute(name=name, annotation=annotation, stored=stored, **options)
+    return found
+
+
+def plain_type(annotation: Any) -> Any:
+    """The type without its constraints and without `None`."""
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        return plain_type(arguments[0])
+    if origin in (Union, types.UnionType):
+        return plain_type(next(each for each in arguments if each is not types.NoneType))
+    return type(arguments[0]) if origin is Literal else annotation
+
+
+def item_type(annotation: Any) -> Any:
+    """The annotation of a tuple's items, or None if this is not a tuple."""
+    plain = plain_type(annotation)
+    return get_args(plain)[0] if get_origin(plain) is tuple else None
+
+
+def allows_none(annotation: Any) -> bool:
+    if get_origin(annotation) is Annotated:
+        return allows_none(get_args(annotation)[0])
+    return types.NoneType in get_args(annotation)

@@ -1,0 +1,47 @@
+"""A broadcast domain, and the segment that carries it between nodes."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from controller.model.declaration import ADMIN, NOBODY, USER, attribute, declare
+from controller.model.resource import ACTIVE, Resource
+from controller.model.values import ANY_CASE, Integer, Text, Word
+
+TUNNEL_TYPES = ("vxlan", "gre", "geneve")
+PROVIDER_TYPES = ("flat", "vlan")
+NetworkType = Annotated[Literal["local", "flat", "vlan", "vxlan", "gre", "geneve"], ANY_CASE]
+
+# The types that have segment ids. Each starts at 1.
+HIGHEST_SEGMENT_ID = {"vlan": 4094, "vxlan": 2**24 - 1, "gre": 2**32 - 1, "geneve": 2**24 - 1}
+# The outer IPv4 header, the tunnel's own headers and the inner Ethernet header.
+ENCAPSULATION_BYTES = {"vxlan": 50, "gre": 42, "geneve": 50}
+SMALLEST_MTU = {4: 68, 6: 1280}
+
+
+@declare(
+    "network",
+    unique=(("segment_key",),),
+    indexes=(("network_type", "physical_network", "segmentation_id"),),
+)
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Network(Resource):
+    name: Text = attribute("", create=USER, update=USER, indexed=True)
+    admin_state_up: bool = attribute(True, create=USER, update=USER)
+    status: str = attribute(ACTIVE)
+    shared: bool = attribute(False, create=ADMIN, update=ADMIN)
+    external: bool = attribute(False, api_name="router:external", create=ADMIN, update=ADMIN)
+    mtu: Integer = attribute(create=USER, update=USER)
+    network_type: str = attribute(
+        api_name="provider:network_type", accepts=NetworkType, create=ADMIN, read=ADMIN
+    )
+    physical_network: Word | None = attribute(
+        None, api_name="provider:physical_network", create=ADMIN, read=ADMIN
+    )
+    segmentation_id: Integer | None = attribute(
+        None, api_name="provider:segmentation_id", create=ADMIN, read=ADMIN
+    )
+    # The three fields above as one value, because a unique constraint does not compare NULLs.
+    segment_key: str | None = attribute(None, read=NOBODY)
+
+    class Unstored:
+        subnets: tuple[str, ...] = attribute()

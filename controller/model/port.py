@@ -1,0 +1,75 @@
+"""A place on a network for one interface, with its MAC and addresses."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from controller.model.declaration import ADMIN, USER, Rows, attribute, declare
+from controller.model.resource import DOWN, Resource
+from controller.model.values import (
+    ANY_CASE,
+    NULL_IS_BLANK,
+    NULL_IS_EMPTY,
+    Id,
+    IpAddress,
+    Mac,
+    Text,
+    closed,
+)
+
+# Ports whose device_owner starts with this belong to the cloud itself, and only admins make them.
+TRUSTED_OWNER_PREFIX = "network:"
+DHCP_OWNER = "network:dhcp"
+
+
+@dataclass(frozen=True, slots=True)
+class FixedIp:
+    subnet_id: Id
+    ip_address: IpAddress
+
+
+@closed
+@dataclass(frozen=True, slots=True)
+class FixedIpRequest:
+    subnet_id: Id | None = None
+    ip_address: IpAddress | None = None
+
+    @model_validator(mode="after")
+    def _names_something(self) -> Self:
+        if not (self.subnet_id or self.ip_address):
+            raise ValueError("IP allocation requires subnet_id or ip_address")
+        return self
+
+
+@declare("port", unique=(("network_id", "mac_address"),), indexes=(("network_id", "id"),))
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Port(Resource):
+    name: Text = attribute("", create=USER, update=USER, indexed=True)
+    network_id: Id = attribute(create=USER, required=True, references="networks")
+    mac_address: Mac = attribute(create=USER, update=ADMIN, indexed=True)
+    admin_state_up: bool = attribute(True, create=USER, update=USER)
+    status: str = attribute(DOWN)
+    device_id: Text = attribute("", create=USER, update=USER, indexed=True)
+    device_owner: Text = attribute("", create=USER, update=USER)
+    fixed_ips: tuple[FixedIp, ...] = attribute(
+        (),
+        create=USER,
+        update=USER,
+        accepts=Annotated[tuple[FixedIpRequest, ...], Field(max_length=100), NULL_IS_EMPTY],
+        rows=Rows(unique=("subnet_id", "ip_address"), references={"subnet_id": "subnets"}),
+    )
+    # A node's name in any letter case, or "" while the port is unbound.
+    host_id: Annotated[Text, NULL_IS_BLANK] = attribute(
+        "", api_name="binding:host_id", create=ADMIN, update=ADMIN, read=ADMIN, indexed=True
+    )
+    vnic_type: Annotated[Literal["normal"], ANY_CASE] = attribute(
+        "normal", api_name="binding:vnic_type", create=USER, update=USER
+    )
+    profile: Annotated[dict[str, Any], BeforeValidator(lambda value: {} if value is None else value)] = (
+        attribute({}, api_name="binding:profile", create=ADMIN, update=ADMIN, read=ADMIN)
+    )
+
+    class Unstored:
+        vif_type: str = attribute(api_name="binding:vif_type", read=ADMIN)
+        vif_details: dict[str, Any] = attribute(api_name="binding:vif_details", read=ADMIN)

@@ -1,0 +1,64 @@
+"""A block of addresses on a network."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from controller.model.declaration import NOBODY, USER, attribute, declare
+from controller.model.resource import Resource
+from controller.model.values import (
+    ANY_CASE,
+    DISTINCT,
+    NULL_IS_EMPTY,
+    Cidr,
+    Id,
+    IpAddress,
+    IpVersion,
+    PrefixLength,
+    Route,
+    Text,
+    closed,
+)
+
+Ipv6Mode = Annotated[Literal["slaac", "dhcpv6-stateless", "dhcpv6-stateful"], ANY_CASE]
+AUTOCONFIGURED_MODES = ("slaac", "dhcpv6-stateless")
+
+
+@closed
+@dataclass(frozen=True, slots=True)
+class AllocationPool:
+    start: IpAddress
+    end: IpAddress
+
+
+@declare("subnet", unique=(("network_id", "cidr"),))
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Subnet(Resource):
+    name: Text = attribute("", create=USER, update=USER, indexed=True)
+    network_id: Id = attribute(create=USER, required=True, references="networks")
+    ip_version: IpVersion = attribute(create=USER, required=True)
+    cidr: Cidr = attribute(create=USER, accepts=Cidr | None)
+    gateway_ip: IpAddress | None = attribute(None, create=USER, update=USER)
+    allocation_pools: Annotated[tuple[AllocationPool, ...], Field(max_length=1000)] = attribute(
+        (), create=USER, update=USER
+    )
+    enable_dhcp: bool = attribute(True, create=USER, update=USER)
+    dns_nameservers: Annotated[tuple[IpAddress, ...], Field(max_length=5), NULL_IS_EMPTY, DISTINCT] = (
+        attribute((), create=USER, update=USER)
+    )
+    host_routes: Annotated[tuple[Route, ...], Field(max_length=20), NULL_IS_EMPTY, DISTINCT] = attribute(
+        (), create=USER, update=USER
+    )
+    ipv6_ra_mode: Ipv6Mode | None = attribute(None, create=USER)
+    ipv6_address_mode: Ipv6Mode | None = attribute(None, create=USER)
+    subnetpool_id: Id | None = attribute(None, create=USER, references="subnetpools")
+
+    class Unstored:
+        prefixlen: PrefixLength = attribute(create=USER, read=NOBODY)
+        use_default_subnetpool: bool = attribute(False, create=USER, read=NOBODY)
+
+    @property
+    def autoconfigured(self) -> bool:
+        """Whether guests make their own addresses from their MACs."""
+        return self.ipv6_address_mode in AUTOCONFIGURED_MODES or self.ipv6_ra_mode in AUTOCONFIGURED_MODES

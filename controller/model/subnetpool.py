@@ -1,0 +1,27 @@
+"""Prefixes from which subnets are cut, so that they never overlap."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import Field
+
+from controller.model.declaration import ADMIN, USER, attribute, declare
+from controller.model.resource import Resource
+from controller.model.values import Cidr, Integer, IpVersion, PrefixLength, Text
+
+
+@declare("subnetpool")
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SubnetPool(Resource):
+    name: Text = attribute("", create=USER, update=USER, required=True)
+    prefixes: Annotated[tuple[Cidr, ...], Field(min_length=1, max_length=1000)] = attribute(
+        create=USER, update=USER, required=True
+    )
+    ip_version: IpVersion = attribute()
+    default_prefixlen: PrefixLength = attribute(create=USER, update=USER)
+    min_prefixlen: PrefixLength = attribute(create=USER, update=USER)
+    max_prefixlen: PrefixLength = attribute(create=USER, update=USER)
+    # What one project may take: addresses for IPv4, /64s for IPv6.
+    default_quota: Integer | None = attribute(None, create=USER, update=USER)
+    shared: bool = attribute(False, create=ADMIN)
+    is_default: bool = attribute(False, create=ADMIN, update=ADMIN)

@@ -1,0 +1,107 @@
+"""The types of fields. Each checks what a client sends and brings it to one canonical form."""
+
+import re
+import uuid
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import netaddr
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, with_config
+
+# Put above a dataclass that is nested in a resource, so that a misspelt key is an error.
+closed = with_config(ConfigDict(extra="forbid"))
+
+
+def canonical_address(text: str) -> str:
+    try:
+        return str(netaddr.IPAddress(text))
+    except (netaddr.AddrFormatError, ValueError):
+        raise ValueError(f"{text!r} is not a valid IP address") from None
+
+
+def _canonical_cidr(text: str) -> str:
+    try:
+        address, length = text.split("/")
+        return str(netaddr.IPNetwork(f"{canonical_address(address)}/{int(length)}").cidr)
+    except (netaddr.AddrFormatError, ValueError):
+        raise ValueError(f"{text!r} is not a valid CIDR, such as 10.0.0.0/24 or 2001:db8::/64") from None
+
+
+def _canonical_mac(text: str) -> str:
+    if not re.fullmatch(r"([0-9a-f]{1,2}[:-]){5}[0-9a-f]{1,2}|([0-9a-f]{4}\.?){3}", text.lower()):
+        raise ValueError(f"{text!r} is not a valid MAC address, such as fa:16:3e:00:00:01")
+    mac = netaddr.EUI(text.rstrip("."), dialect=netaddr.mac_unix_expanded)
+    if not int(mac) or mac[0] & 1:
+        raise ValueError(f"{text!r} is a multicast or all-zero MAC address, which no interface can have")
+    return str(mac)
+
+
+def _canonical_uuid(text: str) -> str:
+    try:
+        return str(uuid.UUID(text))
+    except ValueError:
+        raise ValueError(f"{text!r} is not a valid UUID") from None
+
+
+def _not_boolean(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError(f"{str(value).lower()} is not an integer")
+    return value
+
+
+def _lower(value: object) -> object:
+    return value.lower() if isinstance(value, str) else value
+
+
+def _digits(value: object) -> object:
+    return int(value) if value in ("4", "6") and isinstance(value, str) else value
+
+
+def _distinct(values: tuple[object, ...]) -> tuple[object, ...]:
+    if len(set(values)) < len(values):
+        raise ValueError("the list has duplicate items")
+    return values
+
+
+def _sorted_set(values: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(sorted(set(values)))
+
+
+def _plain_word(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9._-]*", text):
+        raise ValueError(f"{text!r} must be made of letters, digits, '.', '_' and '-'")
+    return text
+
+
+def _tag(text: str) -> str:
+    if "," in text:
+        raise ValueError(f"{text!r} has a comma, which separates tags in a filter")
+    return text
+
+
+# Modifiers, for use in `Annotated`.
+ANY_CASE = BeforeValidator(_lower)
+DISTINCT = AfterValidator(_distinct)
+NULL_IS_EMPTY = BeforeValidator(lambda value: () if value is None else value)
+NULL_IS_BLANK = BeforeValidator(lambda value: "" if value is None else value)
+
+Integer = Annotated[int, Field(ge=0, le=2**63 - 1), BeforeValidator(_not_boolean)]
+Text = Annotated[str, Field(max_length=255)]
+# A name that is safe in a switch's configuration and on a command line.
+Word = Annotated[Text, AfterValidator(_plain_word)]
+BridgeName = Annotated[str, Field(max_length=15), AfterValidator(_plain_word)]
+Id = Annotated[str, AfterValidator(_canonical_uuid)]
+IpAddress = Annotated[str, AfterValidator(canonical_address)]
+Cidr = Annotated[str, AfterValidator(_canonical_cidr)]
+Mac = Annotated[str, AfterValidator(_canonical_mac)]
+IpVersion = Annotated[Literal[4, 6], BeforeValidator(_digits)]
+PrefixLength = Annotated[int, Field(ge=0, le=128), BeforeValidator(_not_boolean)]
+Tag = Annotated[str, Field(min_length=1, max_length=255), AfterValidator(_tag)]
+Tags = Annotated[tuple[Tag, ...], Field(max_length=50), AfterValidator(_sorted_set)]
+
+
+@closed
+@dataclass(frozen=True, slots=True)
+class Route:
+    destination: Cidr
+    nexthop: IpAddress

@@ -1,0 +1,193 @@
+"""The server's settings. A flag beats a BARYON_* variable, which beats the TOML file."""
+
+import ipaddress
+import os
+import re
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, ValidationError, ValidationInfo, field_validator, model_validator
+from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
+from sqlalchemy.engine import make_url
+from sqlalchemy.exc import ArgumentError
+
+from controller.model.network import HIGHEST_SEGMENT_ID
+from controller.model.values import ANY_CASE, BridgeName
+
+
+class SettingsError(Exception):
+    """A setting cannot be used. The message names it and the cause."""
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    @property
+    def is_loopback(self) -> bool:
+        return ipaddress.ip_address(self.host).is_loopback
+
+
+@dataclass(frozen=True)
+class SegmentRange:
+    physical_network: str | None
+    first: int
+    last: int
+
+
+def _endpoint(value: object) -> Endpoint:
+    host, _, port = str(value).strip().rpartition(":")
+    host = "127.0.0.1" if host.lower() == "localhost" else host.removeprefix("[").removesuffix("]")
+    if not (host and port.isdecimal() and 0 < int(port) < 65536):
+        raise ValueError(f"{value!r} is not HOST:PORT with a port from 1 to 65535")
+    try:
+        return Endpoint(str(ipaddress.ip_address(host)), int(port))
+    except ValueError:
+        raise ValueError(f"{host!r} is not an IP address") from None
+
+
+def _default_database() -> str:
+    state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
+    return f"sqlite:///{state}/baryon/baryon.db"
+
+
+_Address = Annotated[Endpoint, BeforeValidator(_endpoint)]
+_Ranges = Annotated[tuple[SegmentRange, ...], NoDecode]
+_Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="BARYON_", env_ignore_empty=True, frozen=True)
+
+    database: str = Field(default_factory=_default_database, repr=False)
+    rest: Annotated[_Address, NoDecode] = Endpoint("127.0.0.1", 9696)
+    grpc: Annotated[_Address, NoDecode] = Endpoint("127.0.0.1", 9697)
+    openflow: Annotated[_Address, NoDecode] = Endpoint("127.0.0.1", 6653)
+    advertised_openflow: Annotated[_Address | None, NoDecode] = None
+    # The base URL in links. By default it is the one that each request came to.
+    advertised_rest: str | None = None
+
+    auth: Annotated[Literal["none"], ANY_CASE] = "none"
+    allow_remote_without_auth: bool = False
+    default_project: str = Field(default="default", min_length=1, max_length=255)
+
+    tenant_network_type: Annotated[Literal["vxlan", "gre", "geneve", "vlan", "local"], ANY_CASE] = "vxlan"
+    vxlan_ranges: _Ranges = (SegmentRange(None, 1, HIGHEST_SEGMENT_ID["vxlan"]),)
+    gre_ranges: _Ranges = (SegmentRange(None, 1, HIGHEST_SEGMENT_ID["gre"]),)
+    geneve_ranges: _Ranges = (SegmentRange(None, 1, HIGHEST_SEGMENT_ID["geneve"]),)
+    vlan_ranges: _Ranges = ()
+    underlay_mtu: int = Field(default=1500, ge=576, le=65535)
+    vxlan_port: int = Field(default=4789, ge=1, le=65535)
+    integration_bridge: BridgeName = "br-int"
+    tunnel_bridge: BridgeName = "br-tun"
+
+    node_timeout: _Seconds = 10.0
+    audit_interval: _Seconds = 300.0
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], ANY_CASE] = "info"
+
+    @property
+    def openflow_target(self) -> str:
+        """What switches dial."""
+        return f"tcp:{self.advertised_openflow or self.openflow}"
+
+    def segment_ranges(self, network_type: str) -> tuple[SegmentRange, ...]:
+        ranges: tuple[SegmentRange, ...] = getattr(self, f"{network_type}_ranges")
+        return ranges
+
+    @field_validator("database")
+    @classmethod
+    def _check_database(cls, text: str) -> str:
+        try:
+            url = make_url(text)
+        except (ArgumentError, ValueError):
+            url = None
+        if not (url and url.database and url.drivername in ("sqlite", "postgresql", "postgresql+psycopg")):
+            raise ValueError("it must be sqlite:///PATH or postgresql://USER:PASSWORD@HOST/NAME")
+        if url.database == ":memory:":
+            raise ValueError("a database in memory would lose everything; name a file")
+        return text
+
+    @field_validator("advertised_rest")
+    @classmethod
+    def _check_advertised_rest(cls, text: str | None) -> str | None:
+        if text is None:
+            return None
+        if not re.fullmatch(r"(https?://)?[\w.:\[\]-]+(/[\w./-]*)?", text):
+            raise ValueError(f"{text!r} is neither HOST:PORT nor an http or https URL")
+        return (text if "://" in text else f"http://{text}").rstrip("/")
+
+    @field_validator("vxlan_ranges", "gre_ranges", "geneve_ranges", "vlan_ranges", mode="before")
+    @classmethod
+    def _parse_ranges(cls, value: object, info: ValidationInfo) -> tuple[SegmentRange, ...]:
+        network_type = str(info.field_name).removesuffix("_ranges")
+        items = value if isinstance(value, list | tuple) else str(value).replace(",", " ").split()
+        return tuple(
+            item if isinstance(item, SegmentRange) else _segment_range(str(item), network_type)
+            for item in items
+        )
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        for name, endpoint in (("rest", self.rest), ("grpc", self.grpc)):
+            if not (endpoint.is_loopback or self.allow_remote_without_auth):
+                raise ValueError(
+                    f"{name}: with auth 'none', anyone who reaches {endpoint} is an admin. Listen on "
+                    "loopback, or set allow_remote_without_auth (BARYON_ALLOW_REMOTE_WITHOUT_AUTH=true)"
+                )
+        if ipaddress.ip_address((self.advertised_openflow or self.openflow).host).is_unspecified:
+            raise ValueError(
+                f"advertised_openflow: switches cannot dial {self.openflow_target}. "
+                "Set it to the HOST:PORT by which nodes reach this controller"
+            )
+        if self.integration_bridge == self.tunnel_bridge:
+            raise ValueError("tunnel_bridge: it must differ from integration_bridge")
+        if self.tenant_network_type != "local" and not self.segment_ranges(self.tenant_network_type):
+            raise ValueError(f"{self.tenant_network_type}_ranges: tenant_network_type needs at least one")
+        return self
+
+
+def _segment_range(text: str, network_type: str) -> SegmentRange:
+    form = "PHYSNET:FIRST:LAST" if network_type == "vlan" else "FIRST:LAST"
+    parts = re.fullmatch(r"(?:([\w.-]+):)?(\d+):(\d+)", text.strip())
+    if not parts or bool(parts[1]) != (network_type == "vlan"):
+        raise ValueError(f"{text!r} is not {form}")
+    first, last, highest = int(parts[2]), int(parts[3]), HIGHEST_SEGMENT_ID[network_type]
+    if not 1 <= first <= last <= highest:
+        raise ValueError(f"{text!r} must have 1 <= FIRST <= LAST <= {highest}")
+    return SegmentRange(parts[1], first, last)
+
+
+def load_settings(config: Path | None, **flags: Any) -> Settings:
+    """Read the settings. A flag that is None was not given."""
+    given = {name: value for name, value in flags.items() if value is not None}
+    try:
+        return Settings(**_read_file(config) | EnvSettingsSource(Settings)() | given)
+    except ValidationError as error:
+        raise SettingsError("\n".join(_explain(problem) for problem in error.errors())) from None
+
+
+def _read_file(config: Path | None) -> dict[str, Any]:
+    if config is None:
+        return {}
+    try:
+        values = tomllib.loads(config.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise SettingsError(f"{config}: cannot be read: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise SettingsError(f"{config}: is not valid TOML: {error}") from None
+    values = {name.lower().replace("-", "_"): value for name, value in values.items()}
+    if unknown := sorted(values.keys() - Settings.model_fields.keys()):
+        known = ", ".join(Settings.model_fields)
+        raise SettingsError(f"{config}: {unknown[0]!r} is not a setting. The settings are: {known}")
+    return values
+
+
+def _explain(problem: Any) -> str:
+    cause = str(problem["msg"]).removeprefix("Value error, ")
+    return f"{problem['loc'][0]}: {cause}" if problem["loc"] else cause
