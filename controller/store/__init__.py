@@ -1,0 +1,1 @@
+"""The database: tables that follow from the declarations, transactions and the change journal."""

@@ -1,0 +1,51 @@
+"""Turns records into rows and journal entries, and back."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
+from typing import Any, get_type_hints
+
+import orjson
+
+from controller.model.declaration import KINDS, item_type, plain_type
+from controller.model.record import Record, RecordKey
+
+
+def to_row(record: Any) -> dict[str, Any]:
+    return {name: getattr(record, name) for name in record.__dataclass_fields__}
+
+
+@cache
+def decoder(model: type[Any]) -> Callable[[Mapping[Any, Any]], Any]:
+    """A function that makes a dataclass from its row or its JSON. Stored values are not validated again."""
+    converters = {
+        name: convert for name, hint in get_type_hints(model).items() if (convert := _converter(hint))
+    }
+
+    def decode(row: Mapping[str, Any]) -> Any:
+        values = dict(row)
+        for name, convert in converters.items():
+            if values[name] is not None:
+                values[name] = convert(values[name])
+        return model(**values)
+
+    return decode
+
+
+def _converter(annotation: Any) -> Callable[[Any], Any] | None:
+    if item := item_type(annotation):
+        convert = _converter(item)
+        return (lambda items: tuple(map(convert, items))) if convert else tuple
+    plain = plain_type(annotation)
+    return decoder(plain) if isinstance(plain, type) and dataclasses.is_dataclass(plain) else None
+
+
+def encode_changes(changes: Mapping[RecordKey, Record | None]) -> bytes:
+    return orjson.dumps([(KINDS[model].plural, id_, record) for (model, id_), record in changes.items()])
+
+
+def decode_changes(entries: Iterable[bytes]) -> dict[RecordKey, Record | None]:
+    """The newest value of each record in a run of journal entries."""
+    models = {kind.plural: model for model, kind in KINDS.items()}
+    newest = {(models[plural], id_): row for entry in entries for plural, id_, row in orjson.loads(entry)}
+    return {key: row and decoder(key[0])(row) for key, row in newest.items()}

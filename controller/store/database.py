@@ -1,0 +1,110 @@
+"""Connections and transactions, and all that differs between SQLite and PostgreSQL.
+
+Writers take turns on both. That numbers the journal in commit order, and lets a service check a rule
+and then write without another request getting in between. Readers never wait.
+"""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import orjson
+import sqlalchemy as sa
+
+from controller.store.errors import ConstraintViolated, StoreUnavailable
+
+_BEGIN_READ = {"sqlite": "BEGIN", "postgresql": "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"}
+_BEGIN_WRITE = {
+    "sqlite": "BEGIN IMMEDIATE",
+    "postgresql": "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(9696)",
+}
+
+
+class Database:
+    def __init__(self, url: str, timeout: float) -> None:
+        address = sa.make_url(url)
+        self.name = address.set(query={}).render_as_string(hide_password=True)
+        self._timeout = timeout
+        # Threads queue here rather than in the database, where SQLite would make them poll.
+        self._turn = threading.Lock()
+        options = {
+            "isolation_level": "AUTOCOMMIT",  # transactions begin with our own statements
+            "pool_size": 16,
+            "pool_timeout": timeout,
+            "hide_parameters": True,
+            "json_serializer": lambda value: orjson.dumps(value).decode(),
+            "json_deserializer": orjson.loads,
+        }
+        if address.get_backend_name() == "sqlite":
+            self._engine = _open_sqlite(address, timeout, options)
+        else:
+            from controller.store.postgresql import open_postgresql  # psycopg is slow to import
+
+            self._engine = open_postgresql(address, timeout, options)
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @contextmanager
+    def connect(self) -> Iterator[sa.Connection]:
+        """A connection on which each statement is a transaction."""
+        try:
+            with self._engine.connect() as connection:
+                yield connection
+        except sa.exc.IntegrityError as error:
+            raise ConstraintViolated(_first_line(error.orig)) from error
+        except (sa.exc.DataError, sa.exc.ProgrammingError):
+            raise  # a fault of ours, which a retry would not mend
+        except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
+            raise self.unavailable(_first_line(getattr(error, "orig", error))) from error
+
+    @contextmanager
+    def reading(self) -> Iterator[sa.Connection]:
+        with self._transaction(_BEGIN_READ) as connection:
+            yield connection
+
+    @contextmanager
+    def writing(self) -> Iterator[sa.Connection]:
+        if not self._turn.acquire(timeout=self._timeout):
+            raise self.unavailable(f"earlier writes have taken more than {self._timeout:g} s")
+        try:
+            with self._transaction(_BEGIN_WRITE) as connection:
+                yield connection
+        finally:
+            self._turn.release()
+
+    def unavailable(self, cause: object) -> StoreUnavailable:
+        return StoreUnavailable(f"the database {self.name} is unavailable: {cause}")
+
+    @contextmanager
+    def _transaction(self, begin: dict[str, str]) -> Iterator[sa.Connection]:
+        with self.connect() as connection, connection.begin():
+            connection.exec_driver_sql(begin[connection.dialect.name])
+            yield connection
+
+
+def json_items(connection: sa.Connection, column: sa.ColumnElement[Any]) -> sa.TableValuedAlias:
+    """The items of a JSON list of strings, as a table with the column `value`."""
+    expand = sa.func.json_each if connection.dialect.name == "sqlite" else sa.func.json_array_elements_text
+    return expand(column).table_valued("value")
+
+
+def _open_sqlite(address: sa.URL, timeout: float, options: dict[str, Any]) -> sa.Engine:
+    path = Path(address.database or "").expanduser()
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise StoreUnavailable(f"the database's folder {path.parent} cannot be made: {error}") from error
+    engine = sa.create_engine(address.set(database=str(path)), connect_args={"timeout": timeout}, **options)
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: Any, _: object) -> None:
+        connection.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON")
+
+    return engine
+
+
+def _first_line(error: object) -> str:
+    return str(error).partition("\n")[0]

@@ -1,0 +1,9 @@
+"""What can go wrong with the database."""
+
+
+class StoreUnavailable(Exception):
+    """The database is down, too slow or unusable."""
+
+
+class ConstraintViolated(Exception):
+    """The database refused a duplicate or a dangling reference. Nothing was written."""

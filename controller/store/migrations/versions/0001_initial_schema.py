@@ -1,0 +1,219 @@
+"""Initial schema."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+
+def upgrade() -> None:
+    op.create_table(
+        "attachments",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("node_id", sa.Text(), nullable=False),
+        sa.Column("network_id", sa.Text(), nullable=False),
+        sa.Column("device_owner", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_attachments")),
+    )
+    op.create_table(
+        "cursors",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("position", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("name", name=op.f("pk_cursors")),
+    )
+    op.create_table(
+        "journal",
+        sa.Column("revision", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("changes", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("revision", name=op.f("pk_journal")),
+    )
+    op.create_table(
+        "leases",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("node_id", sa.Text(), nullable=False),
+        sa.Column("pool", sa.Text(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("number", sa.BigInteger(), nullable=False),
+        sa.Column("active", sa.Boolean(), nullable=False),
+        sa.Column("segment", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_leases")),
+        sa.UniqueConstraint("node_id", "pool", "number", name=op.f("uq_leases_node_id_pool_number")),
+    )
+    op.create_table(
+        "neighbours",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("network_id", sa.Text(), nullable=False),
+        sa.Column("ip_address", sa.Text(), nullable=False),
+        sa.Column("mac_address", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_neighbours")),
+    )
+    op.create_table(
+        "networks",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("key", sa.BigInteger(), nullable=False),
+        sa.Column("project_id", sa.Text(), nullable=False),
+        sa.Column("description", sa.Text(), nullable=False),
+        sa.Column("tags", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.Text(), nullable=False),
+        sa.Column("updated_at", sa.Text(), nullable=False),
+        sa.Column("revision_number", sa.BigInteger(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("admin_state_up", sa.Boolean(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("shared", sa.Boolean(), nullable=False),
+        sa.Column("external", sa.Boolean(), nullable=False),
+        sa.Column("mtu", sa.BigInteger(), nullable=False),
+        sa.Column("network_type", sa.Text(), nullable=False),
+        sa.Column("physical_network", sa.Text(), nullable=True),
+        sa.Column("segmentation_id", sa.BigInteger(), nullable=True),
+        sa.Column("segment_key", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_networks")),
+        sa.UniqueConstraint("segment_key", name=op.f("uq_networks_segment_key")),
+    )
+    with op.batch_alter_table("networks", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_networks_name"), ["name"], unique=False)
+        batch_op.create_index(
+            batch_op.f("ix_networks_network_type_physical_network_segmentation_id"),
+            ["network_type", "physical_network", "segmentation_id"],
+            unique=False,
+        )
+        batch_op.create_index(batch_op.f("ix_networks_project_id"), ["project_id"], unique=False)
+
+    op.create_table(
+        "nodehealths",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("alive", sa.Boolean(), nullable=False),
+        sa.Column("since", sa.Double(), nullable=False),
+        sa.Column("problems", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_nodehealths")),
+    )
+    op.create_table(
+        "nodes",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("key", sa.BigInteger(), nullable=False),
+        sa.Column("project_id", sa.Text(), nullable=False),
+        sa.Column("description", sa.Text(), nullable=False),
+        sa.Column("tags", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.Text(), nullable=False),
+        sa.Column("updated_at", sa.Text(), nullable=False),
+        sa.Column("revision_number", sa.BigInteger(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("lower_name", sa.Text(), nullable=False),
+        sa.Column("ovsdb", sa.Text(), nullable=False),
+        sa.Column("tunnel_ip", sa.Text(), nullable=False),
+        sa.Column("bridge_mappings", sa.JSON(), nullable=False),
+        sa.Column("gateway", sa.Boolean(), nullable=False),
+        sa.Column("datapath_type", sa.Text(), nullable=True),
+        sa.Column("admin_state_up", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_nodes")),
+        sa.UniqueConstraint("lower_name", name=op.f("uq_nodes_lower_name")),
+        sa.UniqueConstraint("ovsdb", name=op.f("uq_nodes_ovsdb")),
+        sa.UniqueConstraint("tunnel_ip", name=op.f("uq_nodes_tunnel_ip")),
+    )
+    with op.batch_alter_table("nodes", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_nodes_project_id"), ["project_id"], unique=False)
+
+    op.create_table(
+        "subnetpools",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("key", sa.BigInteger(), nullable=False),
+        sa.Column("project_id", sa.Text(), nullable=False),
+        sa.Column("description", sa.Text(), nullable=False),
+        sa.Column("tags", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.Text(), nullable=False),
+        sa.Column("updated_at", sa.Text(), nullable=False),
+        sa.Column("revision_number", sa.BigInteger(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("prefixes", sa.JSON(), nullable=False),
+        sa.Column("ip_version", sa.BigInteger(), nullable=False),
+        sa.Column("default_prefixlen", sa.BigInteger(), nullable=False),
+        sa.Column("min_prefixlen", sa.BigInteger(), nullable=False),
+        sa.Column("max_prefixlen", sa.BigInteger(), nullable=False),
+        sa.Column("default_quota", sa.BigInteger(), nullable=True),
+        sa.Column("shared", sa.Boolean(), nullable=False),
+        sa.Column("is_default", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_subnetpools")),
+    )
+    with op.batch_alter_table("subnetpools", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_subnetpools_project_id"), ["project_id"], unique=False)
+
+    op.create_table(
+        "ports",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("key", sa.BigInteger(), nullable=False),
+        sa.Column("project_id", sa.Text(), nullable=False),
+        sa.Column("description", sa.Text(), nullable=False),
+        sa.Column("tags", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.Text(), nullable=False),
+        sa.Column("updated_at", sa.Text(), nullable=False),
+        sa.Column("revision_number", sa.BigInteger(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("network_id", sa.Text(), nullable=False),
+        sa.Column("mac_address", sa.Text(), nullable=False),
+        sa.Column("admin_state_up", sa.Boolean(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("device_id", sa.Text(), nullable=False),
+        sa.Column("device_owner", sa.Text(), nullable=False),
+        sa.Column("fixed_ips", sa.JSON(), nullable=False),
+        sa.Column("host_id", sa.Text(), nullable=False),
+        sa.Column("vnic_type", sa.Text(), nullable=False),
+        sa.Column("profile", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(["network_id"], ["networks.id"], name=op.f("fk_ports_network_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_ports")),
+        sa.UniqueConstraint("network_id", "mac_address", name=op.f("uq_ports_network_id_mac_address")),
+    )
+    with op.batch_alter_table("ports", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_ports_device_id"), ["device_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_ports_host_id"), ["host_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_ports_mac_address"), ["mac_address"], unique=False)
+        batch_op.create_index(batch_op.f("ix_ports_name"), ["name"], unique=False)
+        batch_op.create_index(batch_op.f("ix_ports_network_id_id"), ["network_id", "id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_ports_project_id"), ["project_id"], unique=False)
+
+    op.create_table(
+        "subnets",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("key", sa.BigInteger(), nullable=False),
+        sa.Column("project_id", sa.Text(), nullable=False),
+        sa.Column("description", sa.Text(), nullable=False),
+        sa.Column("tags", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.Text(), nullable=False),
+        sa.Column("updated_at", sa.Text(), nullable=False),
+        sa.Column("revision_number", sa.BigInteger(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("network_id", sa.Text(), nullable=False),
+        sa.Column("ip_version", sa.BigInteger(), nullable=False),
+        sa.Column("cidr", sa.Text(), nullable=False),
+        sa.Column("gateway_ip", sa.Text(), nullable=True),
+        sa.Column("allocation_pools", sa.JSON(), nullable=False),
+        sa.Column("enable_dhcp", sa.Boolean(), nullable=False),
+        sa.Column("dns_nameservers", sa.JSON(), nullable=False),
+        sa.Column("host_routes", sa.JSON(), nullable=False),
+        sa.Column("ipv6_ra_mode", sa.Text(), nullable=True),
+        sa.Column("ipv6_address_mode", sa.Text(), nullable=True),
+        sa.Column("subnetpool_id", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(["network_id"], ["networks.id"], name=op.f("fk_subnets_network_id")),
+        sa.ForeignKeyConstraint(["subnetpool_id"], ["subnetpools.id"], name=op.f("fk_subnets_subnetpool_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_subnets")),
+        sa.UniqueConstraint("network_id", "cidr", name=op.f("uq_subnets_network_id_cidr")),
+    )
+    with op.batch_alter_table("subnets", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_subnets_name"), ["name"], unique=False)
+        batch_op.create_index(batch_op.f("ix_subnets_project_id"), ["project_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_subnets_subnetpool_id"), ["subnetpool_id"], unique=False)
+
+    op.create_table(
+        "ports_fixed_ips",
+        sa.Column("owner_id", sa.Text(), nullable=False),
+        sa.Column("subnet_id", sa.Text(), nullable=False),
+        sa.Column("ip_address", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["owner_id"], ["ports.id"], name=op.f("fk_ports_fixed_ips_owner_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(["subnet_id"], ["subnets.id"], name=op.f("fk_ports_fixed_ips_subnet_id")),
+        sa.UniqueConstraint("subnet_id", "ip_address", name=op.f("uq_ports_fixed_ips_subnet_id_ip_address")),
+    )
+    with op.batch_alter_table("ports_fixed_ips", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_ports_fixed_ips_ip_address"), ["ip_address"], unique=False)
+        batch_op.create_index(batch_op.f("ix_ports_fixed_ips_owner_id"), ["owner_id"], unique=False)

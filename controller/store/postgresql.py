@@ -1,0 +1,45 @@
+"""Connections to PostgreSQL that give up on a server that has stopped answering."""
+
+import math
+import time
+from collections.abc import Generator
+from typing import Any
+
+import psycopg
+import sqlalchemy as sa
+
+
+class _ImpatientConnection(psycopg.Connection[Any]):
+    """A frozen server keeps its socket open and enforces no timeout, so the client must."""
+
+    patience = math.inf
+
+    def wait(self, gen: Any, *args: Any, **kwargs: Any) -> Any:
+        return super().wait(self._until(time.monotonic() + self.patience, gen), *args, **kwargs)
+
+    def _until(self, deadline: float, exchange: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+        try:
+            wanted = next(exchange)
+            while (ready := (yield wanted)) or time.monotonic() < deadline:
+                wanted = exchange.send(ready)
+        except StopIteration as finished:
+            return finished.value
+        self.pgconn.finish()
+        raise psycopg.OperationalError(f"no answer in {self.patience:g} s")
+
+
+def open_postgresql(address: sa.URL, timeout: float, options: dict[str, Any]) -> sa.Engine:
+    engine = sa.create_engine(address.set(drivername="postgresql+psycopg"), pool_pre_ping=True, **options)
+
+    @sa.event.listens_for(engine, "do_connect")
+    def connect(_: object, __: object, arguments: Any, parameters: Any) -> _ImpatientConnection:
+        parameters = {"connect_timeout": math.ceil(timeout), **parameters, "autocommit": True}
+        connection = _ImpatientConnection.connect(*arguments, **parameters)
+        connection.patience = timeout
+        # The first frees the writers' lock if this process freezes while it holds it.
+        connection.execute(
+            f"SET idle_in_transaction_session_timeout = {int(timeout * 1000)}; SET synchronous_commit = on"
+        )
+        return connection
+
+    return engine

@@ -1,0 +1,123 @@
+"""The store: durable transactions, and a journal of them for the engine to follow."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+from alembic.util import CommandError
+
+from controller.model.declaration import KINDS
+from controller.model.record import Record, RecordKey
+from controller.store import migrations
+from controller.store.codec import decode_changes, encode_changes
+from controller.store.database import Database
+from controller.store.errors import StoreUnavailable
+from controller.store.tables import define_tables, journal
+from controller.store.transaction import Transaction
+
+__all__ = ["Changes", "Store", "StoreUnavailable"]
+
+_HEAD = sa.select(sa.func.coalesce(sa.func.max(journal.c.revision), 0))
+_APPEND = sa.insert(journal).values(revision=_HEAD.scalar_subquery() + 1).returning(journal.c.revision)
+# The reader's own entry comes too, without its contents: it shows that nothing since was trimmed.
+_SINCE = (
+    sa.select(journal.c.revision, sa.case((journal.c.revision > sa.bindparam("since"), journal.c.changes)))
+    .where(journal.c.revision >= sa.bindparam("since"))
+    .order_by(journal.c.revision)
+)
+
+
+@dataclass(frozen=True)
+class Changes:
+    revision: int
+    # None stands for a deleted record.
+    records: dict[RecordKey, Record | None]
+
+
+class Store:
+    """Every call blocks, is safe from any thread, and raises StoreUnavailable if the database fails.
+
+    `timeout` bounds each wait for the database. The journal keeps from `journal_length` transactions to
+    twice as many.
+    """
+
+    def __init__(self, url: str, *, timeout: float = 10.0, journal_length: int = 5000) -> None:
+        define_tables()
+        self._database = Database(url, timeout)
+        self._journal_length = journal_length
+        self._callbacks: list[Callable[[], object]] = []
+
+    def migrate(self) -> None:
+        """Create or upgrade the schema, in one transaction."""
+        with self._database.writing() as connection:
+            try:
+                migrations.upgrade(connection)
+            except CommandError as error:
+                raise self._database.unavailable(f"a newer Baryon has upgraded it ({error})") from error
+
+    def close(self) -> None:
+        self._database.close()
+
+    def ping(self) -> None:
+        with self._database.connect() as connection:
+            connection.execute(_HEAD).one()
+
+    def on_commit(self, callback: Callable[[], object]) -> None:
+        """Have `callback` called after each change by this process, from the thread that made it."""
+        self._callbacks.append(callback)
+
+    @contextmanager
+    def reading(self) -> Iterator[Transaction]:
+        """A consistent view."""
+        with self._database.reading() as connection:
+            yield Transaction(connection)
+
+    @contextmanager
+    def writing(self) -> Iterator[Transaction]:
+        """A transaction that runs alone. It is durable when the block ends, or undone if that raises."""
+        with self._database.writing() as connection:
+            transaction = Transaction(connection)
+            yield transaction
+            if transaction.changes:
+                self._append(connection, transaction.changes)
+        if transaction.changes:
+            for callback in self._callbacks:
+                callback()
+
+    def snapshot(self) -> Changes:
+        with self.reading() as transaction:
+            revision = transaction.scalars(_HEAD)[0]
+            records = [record for model in KINDS for record in transaction.find(model)]
+        return Changes(revision, {(type(record), record.id): record for record in records})
+
+    def changes_since(self, revision: int) -> Changes | None:
+        """The newest value of all that changed after a revision, or None if the journal has lost that."""
+        with self._database.connect() as connection:
+            entries = connection.execute(_SINCE, {"since": revision}).all()
+        if not entries:
+            return None if revision else Changes(0, {})
+        if entries[0].revision != max(revision, 1):
+            return None
+        return Changes(entries[-1].revision, decode_changes(entry for _, entry in entries if entry))
+
+    def record(self, records: Mapping[RecordKey, Record | None]) -> None:
+        """Write or delete the engine's records."""
+        with self.writing() as transaction:
+            transaction.replace(records)
+
+    def set_statuses(self, statuses: Mapping[RecordKey, str]) -> None:
+        """Set resources' statuses, leaving out what is gone or has that status already."""
+        with self.writing() as transaction:
+            for model in {model for model, _ in statuses}:
+                wanted = {id_: status for (kind, id_), status in statuses.items() if kind is model}
+                found: list[Any] = transaction.among(model, "id", wanted)
+                stale = [each for each in found if each.status != wanted[each.id]]
+                transaction.update([dataclasses.replace(each, status=wanted[each.id]) for each in stale])
+
+    def _append(self, connection: sa.Connection, changes: Mapping[RecordKey, Record | None]) -> None:
+        revision = connection.execute(_APPEND, {"changes": encode_changes(changes)}).scalar_one()
+        if revision % self._journal_length == 0:
+            connection.execute(sa.delete(journal).where(journal.c.revision < revision - self._journal_length))

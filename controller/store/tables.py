@@ -1,0 +1,139 @@
+"""The tables. A declared kind gets one, with a column a field; lists and objects are JSON."""
+
+import dataclasses
+import importlib
+import ipaddress
+import pkgutil
+from collections.abc import Mapping
+from functools import cache
+from typing import Any, get_type_hints
+
+import sqlalchemy as sa
+
+import controller.model
+from controller.model import placement
+from controller.model.declaration import KINDS, Attribute, allows_none, declare, item_type, plain_type
+from controller.model.record import Record
+from controller.model.values import IpAddress
+
+metadata = sa.MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+    }
+)
+
+# One row a transaction. `changes` holds the new values, so a reader needs no other table.
+journal = sa.Table(
+    "journal",
+    metadata,
+    sa.Column("revision", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Column("changes", sa.LargeBinary, nullable=False),
+)
+
+# The last number handed out from each sequence. It is text because an IPv6 address has 128 bits.
+cursors = sa.Table(
+    "cursors",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("position", sa.Text, nullable=False),
+)
+
+_COLUMN_TYPES: dict[Any, Any] = {str: sa.Text, int: sa.BigInteger, bool: sa.Boolean, float: sa.Double}
+_UNIQUE_IN_PLACEMENT = {placement.Lease: (("node_id", "pool", "number"),)}
+
+
+class PackedAddress(sa.TypeDecorator[str]):
+    """An IP address as bytes, which an index keeps in numeric order."""
+
+    impl = sa.LargeBinary
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> bytes | None:
+        return None if value is None else ipaddress.ip_address(value).packed
+
+    def process_result_value(self, value: bytes | None, dialect: sa.Dialect) -> str | None:
+        return None if value is None else str(ipaddress.ip_address(value))
+
+
+@cache
+def table_of(model: type[Record]) -> sa.Table:
+    kind = KINDS[model]
+    leading = {columns[0] for columns in kind.unique + kind.indexes}
+    return sa.Table(
+        kind.plural,
+        metadata,
+        *(
+            _column(
+                each.name,
+                each.annotation,
+                each.references,
+                primary_key=each.name == "id",
+                index=bool(each.indexed or each.references) and each.name not in leading,
+            )
+            for each in kind.stored
+        ),
+        *(sa.UniqueConstraint(*columns) for columns in kind.unique),
+        *(sa.Index(None, *columns) for columns in kind.indexes),
+    )
+
+
+@cache
+def rows_of(model: type[Record], name: str) -> sa.Table:
+    """The table that repeats the items of a list field. Its `owner_id` is the record's id."""
+    kind = KINDS[model]
+    field = kind.attributes[name]
+    assert field.rows, f"{name} is not declared with rows"
+    unique, references = field.rows.unique, field.rows.references
+    owner = sa.ForeignKey(f"{kind.plural}.id", ondelete="CASCADE")
+    return sa.Table(
+        f"{kind.plural}_{name}",
+        metadata,
+        sa.Column("owner_id", sa.Text, owner, nullable=False, index=True),
+        *(
+            _column(
+                column,
+                annotation,
+                references.get(column),
+                PackedAddress if annotation == IpAddress else None,
+                index=column not in unique[:1],
+            )
+            for column, annotation in item_columns(field).items()
+        ),
+        *([sa.UniqueConstraint(*unique)] if unique else []),
+    )
+
+
+def item_columns(field: Attribute) -> Mapping[str, Any]:
+    item = item_type(field.annotation)
+    return get_type_hints(item, include_extras=True) if dataclasses.is_dataclass(item) else {"value": item}
+
+
+def _column(
+    name: str, annotation: Any, references: str | None, column_type: Any = None, **options: Any
+) -> sa.Column[Any]:
+    return sa.Column(
+        name,
+        column_type or _COLUMN_TYPES.get(plain_type(annotation), sa.JSON),
+        *([sa.ForeignKey(f"{references}.id")] if references else []),
+        nullable=allows_none(annotation),
+        **options,
+    )
+
+
+@cache
+def define_tables() -> sa.MetaData:
+    """Define the tables of every module of the model, and of the engine's records."""
+    for module in pkgutil.iter_modules(controller.model.__path__, "controller.model."):
+        importlib.import_module(module.name)
+    for model in vars(placement).values():
+        if isinstance(model, type) and issubclass(model, Record) and model.__module__ == placement.__name__:
+            declare(model.__name__.lower(), unique=_UNIQUE_IN_PLACEMENT.get(model, ()))(model)
+    for model, kind in KINDS.items():
+        table_of(model)
+        for field in kind.stored:
+            if field.rows:
+                rows_of(model, field.name)
+    return metadata

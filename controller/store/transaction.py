@@ -1,0 +1,190 @@
+"""Reads and writes of records within one transaction. Every write is noted for the journal."""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cache
+from typing import Any, TypeVar, cast
+
+import sqlalchemy as sa
+
+from controller.model.declaration import KINDS, Attribute
+from controller.model.record import Record, RecordKey
+from controller.model.resource import Resource, timestamp
+from controller.store.codec import decoder, to_row
+from controller.store.database import json_items
+from controller.store.tables import cursors, rows_of, table_of
+
+R = TypeVar("R", bound=Record)
+AnyResource = TypeVar("AnyResource", bound=Resource)
+Condition = sa.ColumnElement[bool]
+
+# Both databases bound the parameters of one statement.
+_VALUES_A_STATEMENT = 10_000
+_READ_CURSOR = sa.select(cursors.c.position).where(cursors.c.name == sa.bindparam("name"))
+_WRITE_CURSOR = sa.text(
+    "INSERT INTO cursors (name, position) VALUES (:name, :position) "
+    "ON CONFLICT (name) DO UPDATE SET position = excluded.position"
+)
+
+
+class Transaction:
+    def __init__(self, connection: sa.Connection) -> None:
+        self._connection = connection
+        self._known: dict[RecordKey, Record | None] = {}
+        self.changes: dict[RecordKey, Record | None] = {}
+
+    def get(self, model: type[R], id_: str) -> R | None:
+        if (model, id_) not in self._known:
+            self._known[model, id_] = next(iter(self.find(model, id=id_)), None)
+        return cast(R | None, self._known[model, id_])
+
+    def find(self, model: type[R], **equal: object) -> list[R]:
+        """The records whose fields have these values, oldest resource first."""
+        return self._decode(model, self._connection.execute(_select_by(model, tuple(equal)), equal))
+
+    def among(self, model: type[R], field: str, values: Collection[object]) -> list[R]:
+        """The records whose field has one of these values."""
+        values, found = list(values), []
+        for start in range(0, len(values), _VALUES_A_STATEMENT):
+            chunk = {"values": values[start : start + _VALUES_A_STATEMENT]}
+            found += self._decode(model, self._connection.execute(_select_among(model, field), chunk))
+        return found
+
+    def where(
+        self, model: type[R], *conditions: Condition, order_by: Sequence[Any] = (), limit: int | None = None
+    ) -> list[R]:
+        statement = sa.select(table_of(model)).where(*conditions).order_by(*order_by).limit(limit)
+        return self._decode(model, self._connection.execute(statement))
+
+    def scalars(self, statement: sa.Select[Any], **parameters: object) -> Sequence[Any]:
+        return self._connection.execute(statement, parameters).scalars().all()
+
+    def lists_any(self, column: sa.ColumnElement[Any], values: Collection[str]) -> Condition:
+        """The condition that a list of strings, such as tags, holds one of the values."""
+        items = json_items(self._connection, column)
+        return sa.exists().select_from(items).where(items.c.value.in_(values))
+
+    def insert(self, resources: Sequence[AnyResource]) -> list[AnyResource]:
+        """Store new resources of one kind, and return them with their keys and timestamps."""
+        if not resources:
+            return []
+        model, now = type(resources[0]), timestamp()
+        sequence = f"keys/{KINDS[model].plural}"
+        first = (self.cursor(sequence) or 0) + 1
+        self.move_cursor(sequence, first + len(resources) - 1)
+        stamped = [
+            dataclasses.replace(resource, key=key, created_at=now, updated_at=now)
+            for key, resource in enumerate(resources, first)
+        ]
+        self._insert(model, stamped)
+        return stamped
+
+    def update(self, resources: Sequence[AnyResource]) -> list[AnyResource]:
+        """Store new values of resources of one kind, and return them with their next revision numbers."""
+        if not resources:
+            return []
+        model, now = type(resources[0]), timestamp()
+        stamped = [
+            dataclasses.replace(each, updated_at=now, revision_number=each.revision_number + 1)
+            for each in resources
+        ]
+        self._connection.execute(_update(model), [to_row(each) | {"which": each.id} for each in stamped])
+        for field in _fields_with_rows(model):
+            moved = [
+                each
+                for each in stamped
+                if getattr(self._known.get((model, each.id)), field.name, None) != getattr(each, field.name)
+            ]
+            self._delete_where(rows_of(model, field.name).c.owner_id, [each.id for each in moved])
+            self._insert_rows(model, field, moved)
+        self._note({(model, each.id): each for each in stamped})
+        return stamped
+
+    def delete(self, model: type[Record], ids: Sequence[str]) -> None:
+        self._delete_where(table_of(model).c.id, ids)
+        self._note({(model, id_): None for id_ in ids})
+
+    def replace(self, records: Mapping[RecordKey, Record | None]) -> None:
+        """Write or delete records that nothing refers to, exactly as given."""
+        by_model: dict[type[Record], dict[str, Record | None]] = defaultdict(dict)
+        for (model, id_), record in records.items():
+            by_model[model][id_] = record
+        for model, values in by_model.items():
+            # Deleting first lets a unique value pass from one record to another.
+            self.delete(model, list(values))
+            self._insert(model, [record for record in values.values() if record])
+
+    def cursor(self, name: str) -> int | None:
+        """The last number that was handed out from a sequence."""
+        return next(map(int, self.scalars(_READ_CURSOR, name=name)), None)
+
+    def move_cursor(self, name: str, position: int) -> None:
+        self._connection.execute(_WRITE_CURSOR, {"name": name, "position": str(position)})
+
+    def drop_cursor(self, name: str) -> None:
+        self._delete_where(cursors.c.name, [name])
+
+    def _decode(self, model: type[R], result: sa.Result[Any]) -> list[R]:
+        decode, names = decoder(model), [field.name for field in KINDS[model].stored]
+        records: list[R] = [decode(dict(zip(names, row, strict=True))) for row in result.all()]
+        self._known.update({(model, record.id): record for record in records})
+        return records
+
+    def _insert(self, model: type[Record], records: Sequence[Record]) -> None:
+        if records:
+            self._connection.execute(_insert_into(table_of(model)), [to_row(each) for each in records])
+        for field in _fields_with_rows(model):
+            self._insert_rows(model, field, records)
+        self._note({(model, each.id): each for each in records})
+
+    def _insert_rows(self, model: type[Record], field: Attribute, records: Iterable[Record]) -> None:
+        rows = [
+            {"owner_id": record.id} | (to_row(item) if dataclasses.is_dataclass(item) else {"value": item})
+            for record in records
+            for item in getattr(record, field.name)
+        ]
+        if rows:
+            self._connection.execute(_insert_into(rows_of(model, field.name)), rows)
+
+    def _delete_where(self, column: sa.Column[Any], values: Sequence[str]) -> None:
+        if values:
+            statement = sa.delete(column.table).where(column == sa.bindparam("which"))
+            self._connection.execute(statement, [{"which": value} for value in values])
+
+    def _note(self, changes: Mapping[RecordKey, Record | None]) -> None:
+        self._known.update(changes)
+        self.changes.update(changes)
+
+
+# Building a statement costs more than running it, so the common ones are built once.
+
+
+@cache
+def _select(model: type[Record]) -> sa.Select[Any]:
+    table = table_of(model)
+    return sa.select(table).order_by(table.c.get("key", table.c.id))
+
+
+@cache
+def _select_by(model: type[Record], fields: tuple[str, ...]) -> sa.Select[Any]:
+    return _select(model).where(*(table_of(model).c[name] == sa.bindparam(name) for name in fields))
+
+
+@cache
+def _select_among(model: type[Record], field: str) -> sa.Select[Any]:
+    return _select(model).where(table_of(model).c[field].in_(sa.bindparam("values", expanding=True)))
+
+
+@cache
+def _insert_into(table: sa.Table) -> sa.Insert:
+    return sa.insert(table)
+
+
+@cache
+def _update(model: type[Record]) -> sa.Update:
+    return sa.update(table_of(model)).where(table_of(model).c.id == sa.bindparam("which"))
+
+
+def _fields_with_rows(model: type[Record]) -> list[Attribute]:
+    return [field for field in KINDS[model].stored if field.rows]
