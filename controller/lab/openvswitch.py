@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import socket
 from contextlib import suppress
 from enum import StrEnum
@@ -96,6 +97,15 @@ class OpenVSwitch:
             f"datapath_type={self.datapath.bridge_type}",
             *settings,
         )
+
+    def delete_port(self, name: str) -> None:
+        """This works on a dead switch too, so that a guest can leave a dead node for good."""
+        command = ["--if-exists", "del-port", name]
+        if self.database.server_pid():
+            self.vsctl(*([] if self.switch.server_pid() else ["--no-wait"]), *command)
+        else:
+            once = shlex.join(["ovs-vsctl", "--no-wait", *command])
+            run("ovsdb-server", "--remote=punix:db.sock", f"--run={once}", env=self.environment)
 
     def vsctl(self, *arguments: str) -> str:
         return run("ovs-vsctl", *arguments, env=self.environment).strip()

@@ -1,0 +1,278 @@
+"""A whole cloud on one machine."""
+
+import os
+import re
+import shutil
+import socket
+import sys
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from controller.lab.api import Api
+from controller.lab.control_plane import SERVICES, Controller, controller_environment
+from controller.lab.errors import LabError
+from controller.lab.guest import RECORD, Guest
+from controller.lab.host import Host, Machine
+from controller.lab.namespace import NAMESPACES, Namespace
+from controller.lab.node import Node
+from controller.lab.openvswitch import Datapath
+from controller.lab.plan import (
+    MANAGEMENT,
+    MANAGEMENT_SUBNET,
+    MAX_NODES,
+    METADATA_ADDRESS,
+    OUTSIDE_ADDRESSES,
+    PUBLIC,
+    Plan,
+    Site,
+    address_in,
+)
+from controller.lab.processes import Processes, environment
+from controller.lab.waiting import wait_until
+from controller.lab.wires import Wires
+
+T = TypeVar("T")
+
+_HOST_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}")
+_PARALLEL_BUILDS = 8
+
+
+@dataclass(frozen=True)
+class Unit:
+    """A part that can fail."""
+
+    processes: Processes
+    start: Callable[[], None]
+    kill: Callable[[], None]
+
+
+class Lab:
+    """The lab in `folder`. All of its state is there, so any process may open it."""
+
+    def __init__(self, folder: Path) -> None:
+        self.site = site = Site(folder.resolve())
+        try:
+            self.plan = plan = Plan.load(site.plan)
+        except (OSError, ValueError):
+            raise LabError(f"There is no lab in {site.folder}. Start one with: baryon lab up") from None
+        self.wires = Wires(site, plan)
+        self.controllers = {host.name: host for host in [Controller(site, plan, 1)]}
+        self.nodes = {host.name: host for host in (Node(site, plan, n + 1) for n in range(plan.nodes))}
+        url = self.controllers["controller1"].url
+        self.mgmt = Host(site, plan, "mgmt", _client_environment(url, plan))
+        self.outside = Machine(site, plan, "outside")
+        self.api = Api(url, self.mgmt)
+
+    @classmethod
+    def up(
+        cls,
+        folder: Path,
+        nodes: int = 3,
+        datapath: Datapath = Datapath.NETDEV,
+        settings: Mapping[str, object] | None = None,
+    ) -> Self:
+        """Start a lab, or leave nothing. `settings` are the controller's, named as in its config file."""
+        if not 1 <= nodes <= MAX_NODES:
+            raise LabError(f"A lab has 1 to {MAX_NODES} nodes, not {nodes}.")
+        sandbox = datapath is Datapath.DUMMY
+        if not sandbox and os.geteuid() != 0:
+            raise LabError(
+                f"The {datapath} datapath needs root. Use sudo, or: baryon lab up --datapath dummy"
+            )
+        services = [f"controller1/{service}" for service in SERVICES]
+        services += [f"hv{n + 1}/ovsdb" for n in range(nodes)]
+        plan = Plan(
+            nodes=nodes,
+            datapath=datapath,
+            ports=_free_ports(services) if sandbox else {},
+            environment=controller_environment(settings or {}),
+            python=sys.executable,
+        )
+        site = Site(folder.resolve())
+        if site.state.exists():
+            raise LabError(
+                f"There is already a lab in {site.folder}. End it with `baryon lab down`, "
+                "or set BARYON_LAB to another folder."
+            )
+        try:
+            site.state.mkdir(parents=True)
+        except OSError as error:
+            raise LabError(
+                f"Cannot make a lab in {site.folder}: {error.strerror}. Set BARYON_LAB to another folder."
+            ) from None
+        try:
+            _remove_what_runs(site)  # someone may have deleted the folder of a running lab
+            plan.save(site.plan)
+            lab = cls(folder)
+            lab._build()
+        except BaseException:
+            remove(folder)
+            raise
+        return lab
+
+    def down(self) -> None:
+        self.api.http.close()
+        remove(self.site.folder)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.down()
+
+    @property
+    def guests(self) -> dict[str, Guest]:
+        records = sorted(self.site.hosts.glob(f"*/{RECORD}"))
+        return {record.parent.name: Guest.load(record, self.nodes) for record in records}
+
+    @property
+    def hosts(self) -> dict[str, Host]:
+        others = {host.name: host for host in (self.mgmt, self.outside, self.wires)}
+        return {**others, **self.controllers, **self.nodes, **self.guests}
+
+    @property
+    def units(self) -> dict[str, Unit]:
+        units = {name: Unit(c.server, c.start, c.server.kill) for name, c in self.controllers.items()}
+        peers = self.nodes.values()
+        for name, node in self.nodes.items():
+            units[name] = Unit(node.processes, partial(node.power_on, peers), node.power_off)
+            units[f"{name}-ovs"] = Unit(node.ovs.processes, partial(node.start_switch, peers), node.ovs.kill)
+        return units
+
+    def host(self, name: str) -> Host:
+        return _named("host", name, self.hosts)
+
+    def kill(self, unit: str) -> None:
+        _named("unit", unit, self.units).kill()
+
+    def start(self, unit: str) -> None:
+        _named("unit", unit, self.units).start()
+
+    def freeze(self, unit: str) -> None:
+        _named("unit", unit, self.units).processes.freeze()
+
+    def thaw(self, unit: str) -> None:
+        _named("unit", unit, self.units).processes.thaw()
+
+    def plug(self, port_id: str, node: str, name: str) -> Guest:
+        """Bind the port to the node and start a guest on it, as Nova would. Returns once it is ACTIVE."""
+        guest = Guest(name, _named("node", node, self.nodes), port_id)
+        port = self.api.get("port", port_id)
+        self._check_room_for(guest)
+        if not port["admin_state_up"]:
+            raise LabError(
+                f"Port {port_id} is disabled. Enable it with: openstack port set --enable {port_id}"
+            )
+        mtu = self.api.get("network", port["network_id"])["mtu"]
+        addresses = [(ip["ip_address"], self.api.get("subnet", ip["subnet_id"])) for ip in port["fixed_ips"]]
+        binding = {"binding:host_id": guest.node.name, "device_owner": port["device_owner"] or "compute:nova"}
+        try:
+            guest.plug(port["mac_address"], mtu)
+            guest.configure(addresses)
+            self.api.update("port", port_id, **binding)
+            wait_until(partial(self._is_active, port_id), f"port {port_id} to be ACTIVE on {guest.node.name}")
+        except BaseException:
+            guest.unplug()
+            raise
+        return guest
+
+    def unplug(self, name: str) -> None:
+        _named("guest", name, self.guests).unplug()
+
+    def status(self) -> dict[str, Any]:
+        return {
+            "folder": str(self.site.folder),
+            "datapath": self.plan.datapath.value,
+            "controllers": {name: controller.describe() for name, controller in self.controllers.items()},
+            "hosts": {name: host.status() for name, host in self.hosts.items()},
+            "metadata_address": METADATA_ADDRESS,
+        }
+
+    def _build(self) -> None:
+        self.wires.create()
+        pool = ThreadPoolExecutor(_PARALLEL_BUILDS)
+        try:
+            builds = [pool.submit(controller.build, self.wires) for controller in self.controllers.values()]
+            builds += [
+                pool.submit(node.build, self.wires, self.nodes.values()) for node in self.nodes.values()
+            ]
+            self._build_clients()
+            for build in builds:
+                build.result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+        wait_until(partial(self.api.answers, "/readyz"), "the controller to be ready")
+        self.api.create_many("node", [node.registration() for node in self.nodes.values()])
+        self.api.converge()
+
+    def _build_clients(self) -> None:
+        self.mgmt.create()
+        self.outside.create()
+        if not self.plan.sandbox:
+            self.wires.connect(self.mgmt, MANAGEMENT, MANAGEMENT, str(address_in(MANAGEMENT_SUBNET, 1)))
+            self.wires.connect(self.outside, PUBLIC, "eth0", *OUTSIDE_ADDRESSES)
+
+    def _check_room_for(self, guest: Guest) -> None:
+        if not _HOST_NAME.fullmatch(guest.name):
+            raise LabError(f"{guest.name!r} is no host name. Use up to 63 letters, digits and hyphens.")
+        if guest.name.lower() in map(str.lower, self.hosts):
+            raise LabError(f"The lab already has a host named {guest.name}. Choose another name.")
+        for other in self.guests.values():
+            if (other.node, other.port_id) == (guest.node, guest.port_id):
+                raise LabError(
+                    f"Port {guest.port_id} is already plugged on {guest.node.name}. "
+                    f"Free it with: baryon lab unplug {other.name}"
+                )
+
+    def _is_active(self, port_id: str) -> bool:
+        status = self.api.get("port", port_id)["status"]
+        if status == "ERROR":
+            raise LabError(f"Port {port_id} is in ERROR. `baryon status` says why.")
+        return bool(status == "ACTIVE")
+
+
+def remove(folder: Path) -> None:
+    """Take away the lab in `folder`, whatever state it is in, and nothing else."""
+    site = Site(folder.resolve())
+    _remove_what_runs(site)
+    if site.state.exists():
+        shutil.rmtree(site.state)
+        with suppress(OSError):  # the user has files there too
+            site.folder.rmdir()
+
+
+def _remove_what_runs(site: Site) -> None:
+    Processes(site.state).kill()
+    for path in NAMESPACES.glob(f"{site.namespace_prefix}*"):
+        Namespace(path.name).delete()
+
+
+def _named(kind: str, name: str, known: Mapping[str, T]) -> T:
+    for known_name, thing in known.items():
+        if known_name.lower() == name.lower():
+            return thing
+    raise LabError(f"The lab has no {kind} named {name!r}. It has: {', '.join(known) or 'none'}.")
+
+
+def _free_ports(services: list[str]) -> dict[str, int]:
+    with ExitStack() as held:
+        sockets = {
+            service: held.enter_context(socket.create_server(("127.0.0.1", 0))) for service in services
+        }
+        return {service: listener.getsockname()[1] for service, listener in sockets.items()}
+
+
+def _client_environment(url: str, plan: Plan) -> dict[str, str]:
+    return {
+        "OS_AUTH_TYPE": "none",
+        "OS_ENDPOINT": url,
+        "BARYON_URL": url,
+        "PATH": os.pathsep.join([str(Path(plan.python).parent), environment({})["PATH"]]),
+        "no_proxy": "*",
+        "NO_PROXY": "*",
+    }
