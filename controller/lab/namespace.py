@@ -37,7 +37,7 @@ class Namespace:
     def ip(self, *commands: str) -> None:
         run("ip", "-netns", self.name, "-batch", "-", stdin="\n".join(commands))
 
-    def sysctl(self, settings: Mapping[str, int]) -> None:
+    def sysctl(self, settings: Mapping[str, int | str]) -> None:
         """Set what is below /proc/sys/net, the only part that a namespace has to itself."""
         with self.entered():
             for name, value in settings.items():

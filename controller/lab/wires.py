@@ -1,7 +1,6 @@
 """The links between hosts: management, the underlay, and one for each provider network."""
 
 import json
-from pathlib import Path
 
 from controller.lab.host import Host
 from controller.lab.namespace import Namespace
@@ -60,10 +59,10 @@ class Wires(Host):
     def connect_dummy(self, host: Host, wire: str) -> list[str]:
         """The settings of a dummy interface that is on the wire."""
         socket = _socket_name(host, wire)
-        path: Path = self._hub.folder / socket
+        path = self._hub.folder / socket
         self._hub.vsctl(
             *("add-port", wire, socket, "--", "set", "Interface", socket),
-            *("type=dummy", f"options:pstream=punix\\:{socket}"),
+            *("type=dummy", f"options:pstream={json.dumps(f'punix:{path}')}"),
         )
         return ["type=dummy", f"options:stream={json.dumps(f'unix:{path}')}"]
 

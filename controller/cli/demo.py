@@ -1,0 +1,52 @@
+"""`baryon demo`: Baryon's main job, from nothing, in a lab."""
+
+import os
+import shlex
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from controller.cli.lab import lab_errors
+from controller.lab.openvswitch import Datapath
+from controller.lab.plan import default_folder
+
+
+def demo(
+    keep: Annotated[bool, typer.Option("--keep", help="Leave the lab running afterwards.")] = False,
+    datapath: Annotated[
+        Datapath | None,
+        typer.Option(
+            case_sensitive=False, help="By default netdev as root, and otherwise the dummy sandbox."
+        ),
+    ] = None,
+) -> None:
+    """Start three nodes, give two tenants networks, and show that they work."""
+    from controller.lab import story
+    from controller.lab.lab import Lab
+
+    datapath = datapath or (Datapath.NETDEV if os.geteuid() == 0 else Datapath.DUMMY)
+    with lab_errors(), ExitStack() as cleanup:
+        typer.echo(f"Start a controller and three nodes on the {datapath} datapath")
+        lab = Lab.up(default_folder(), datapath=datapath)
+        if not keep:
+            cleanup.callback(lab.down)
+        for node in lab.nodes.values():
+            typer.echo(f"  {node.name}: Open vSwitch with tunnel address {node.tunnel_ip}")
+        for line in story.tell(lab):
+            typer.echo(line)
+    if not keep:
+        typer.echo("\nIt all worked, and the lab is gone. To look around in it, add --keep.")
+        return
+    typer.echo(f"\nIt all worked. The lab is still up in {lab.site.folder}. Try:")
+    with_packets = () if lab.plan.sandbox else story.NEXT_COMMANDS_WITH_PACKETS
+    for command in (*with_packets, *story.NEXT_COMMANDS, "lab down"):
+        typer.echo(f"  {_own_name()} {command}")
+
+
+def _own_name() -> str:
+    """How the user can call us again: the environment is seldom on the PATH."""
+    program = shlex.quote(str(Path(sys.executable).with_name("baryon")))
+    return f"sudo {program}" if "SUDO_USER" in os.environ else program

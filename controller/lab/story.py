@@ -1,0 +1,152 @@
+"""What `baryon demo` shows. A feature joins it by adding a step to STEPS."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from controller.lab.api import Resource
+from controller.lab.errors import LabError
+from controller.lab.frames import datagram
+from controller.lab.lab import Lab
+from controller.lab.ping import RunningPing, pings
+from controller.lab.waiting import wait_until
+
+SUBNET = "10.0.0.0/24"
+# Each guest's tenant, address and node.
+GUESTS = {
+    "red-web": ("red", "10.0.0.5", "hv1"),
+    "red-db": ("red", "10.0.0.6", "hv2"),
+    "blue-web": ("blue", "10.0.0.5", "hv3"),
+    "blue-db": ("blue", "10.0.0.7", "hv2"),
+}
+NEXT_COMMANDS = (
+    "lab exec mgmt -- openstack port list",
+    "lab exec mgmt -- baryon node list",
+    "lab exec hv1 -- ovs-ofctl -O OpenFlow15 dump-flows br-tun",
+)
+NEXT_COMMANDS_WITH_PACKETS = ("lab exec red-web -- ping -c 3 10.0.0.6",)
+
+
+@dataclass
+class Stage:
+    """The lab, and what earlier steps made in it, by name."""
+
+    lab: Lab
+    networks: dict[str, Resource] = field(default_factory=dict)
+    ports: dict[str, Resource] = field(default_factory=dict)
+
+    def address(self, guest: str) -> str:
+        return str(self.ports[guest]["fixed_ips"][0]["ip_address"])
+
+    def inject(self, sender: str, receiver: str) -> bytes:
+        """Send a frame in the sandbox, and return it."""
+        source, destination = ((self.ports[g]["mac_address"], self.address(g)) for g in (sender, receiver))
+        frame = datagram(source, destination, os.urandom(32))
+        self.lab.guests[sender].inject(frame)
+        return frame
+
+    def deliver(self, sender: str, receiver: str) -> None:
+        frame, guest = self.inject(sender, receiver), self.lab.guests[receiver]
+        wait_until(lambda: frame in guest.delivered(), f"a frame from {sender} to reach {receiver}", 10)
+
+
+@dataclass(frozen=True)
+class Step:
+    title: str
+    # Yields what it saw, a line at a time, and raises LabError if that is not what it should have.
+    play: Callable[[Stage], Iterator[str]]
+    needs: Literal["packets", "sandbox"] | None = None
+
+
+def _require(seen: bool, otherwise: str) -> None:
+    if not seen:
+        raise LabError(f"The demo failed: {otherwise}.")
+
+
+def _create_networks(stage: Stage) -> Iterator[str]:
+    for tenant in ("red", "blue"):
+        network = stage.networks[tenant] = stage.lab.api.create("network", name=tenant, project_id=tenant)
+        stage.lab.api.create(
+            "subnet", name=tenant, project_id=tenant, network_id=network["id"], ip_version=4, cidr=SUBNET
+        )
+        segment = f"{network['provider:network_type']} {network['provider:segmentation_id']}"
+        yield f"{tenant}: {SUBNET} on {segment}, MTU {network['mtu']}"
+
+
+def _plug_guests(stage: Stage) -> Iterator[str]:
+    for name, (tenant, address, node) in GUESTS.items():
+        port = stage.ports[name] = stage.lab.api.create(
+            "port",
+            name=name,
+            project_id=tenant,
+            network_id=stage.networks[tenant]["id"],
+            fixed_ips=[{"ip_address": address}],
+        )
+        stage.lab.plug(port["id"], node, name)
+        yield f"{name}: {address} on {node} is ACTIVE"
+
+
+def _ping_across_nodes(stage: Stage) -> Iterator[str]:
+    mtu = stage.networks["red"]["mtu"]
+    for sender, receiver in (("red-web", "red-db"), ("blue-web", "blue-db")):
+        answered = pings(stage.lab.host(sender), stage.address(receiver), size=mtu, tries=50)
+        _require(answered, f"{receiver} did not answer {sender}")
+        yield f"{sender} -> {receiver} ({stage.address(receiver)}), {mtu} bytes: answered"
+
+
+def _ping_another_tenant(stage: Stage) -> Iterator[str]:
+    address = stage.address("blue-db")
+    _require(not pings(stage.lab.host("red-web"), address), "blue-db answered another tenant's guest")
+    yield f"red-web -> blue-db ({address}): no answer"
+
+
+def _kill_controller_under_ping(stage: Stage) -> Iterator[str]:
+    with RunningPing(stage.lab.host("red-web"), stage.address("red-db")) as ping:
+        stage.lab.kill("controller1")
+        yield "controller1 killed with SIGKILL"
+        ping.carry_on(100)
+        stage.lab.start("controller1")
+        stage.lab.api.converge()
+        yield "controller1 started again, and every node has converged"
+        ping.carry_on()
+    _require(not ping.lost, f"{ping.lost} of {ping.sent} pings were lost")
+    yield f"{ping.sent} pings sent, {ping.lost} lost"
+
+
+def _inject_frames(stage: Stage) -> Iterator[str]:
+    stray = stage.inject("red-web", "blue-db")
+    stage.deliver("red-web", "red-db")  # it takes the same way, so the stray one has had its turn
+    yield "red-web (hv1) -> red-db (hv2): delivered"
+    _require(stray not in stage.lab.guests["blue-db"].delivered(), "blue-db got another tenant's frame")
+    yield "red-web (hv1) -> blue-db (hv2): kept out"
+
+
+def _inject_without_controller(stage: Stage) -> Iterator[str]:
+    stage.lab.kill("controller1")
+    stage.deliver("red-db", "red-web")
+    yield "red-db (hv2) -> red-web (hv1), with controller1 killed: delivered"
+    stage.lab.start("controller1")
+    stage.lab.api.converge()
+
+
+STEPS = (
+    Step("Create two tenants' networks, with the same addresses", _create_networks),
+    Step("Plug guests into them", _plug_guests),
+    Step("Ping across nodes", _ping_across_nodes, needs="packets"),
+    Step("Ping the other tenant", _ping_another_tenant, needs="packets"),
+    Step("Kill the controller under a running ping", _kill_controller_under_ping, needs="packets"),
+    Step("Inject frames on one node and read them on another", _inject_frames, needs="sandbox"),
+    Step("Do it again without a controller", _inject_without_controller, needs="sandbox"),
+)
+
+
+def tell(lab: Lab) -> Iterator[str]:
+    """Play the steps that this lab can, yielding the lines to show."""
+    stage = Stage(lab)
+    for step in STEPS:
+        if step.needs in (None, "sandbox" if lab.plan.sandbox else "packets"):
+            yield f"\n{step.title}"
+            yield from (f"  {line}" for line in step.play(stage))
+        elif step.needs == "packets":
+            yield f"\nSkipped, because real packets need root: {step.title}"
