@@ -1,0 +1,1 @@
+"""Each node's Open vSwitch database: its bridges, tunnels and plugged interfaces."""

@@ -1,0 +1,134 @@
+"""The edits that give a switch its layout, and those that take it away again."""
+
+from collections.abc import Collection
+
+from controller.southbound.ovsdb.editor import Editor, made
+from controller.southbound.ovsdb.layout import Layout, WantedPort, datapath_of
+from controller.southbound.ovsdb.replica import Replica, Row
+
+_DESCRIPTION = "other_config:dp-desc"
+_DESCRIPTION_PREFIX = "baryon:"
+
+
+def owner_of(bridge: Row) -> str | None:
+    """The id of the node that the bridge was set up for."""
+    description: str = bridge.other_config.get("dp-desc", "")
+    return description.split(":")[1] if description.startswith(_DESCRIPTION_PREFIX) else None
+
+
+def set_up(editor: Editor, layout: Layout) -> None:
+    replica = layout.replica
+    bridges = {name: _own_bridge(editor, layout, name) for name in (layout.integration, layout.tunnel)}
+    for name, bridge in bridges.items():
+        _connect(editor, layout, name, bridge, "primary")
+    for name in set(layout.providers.values()):
+        bridges[name] = replica.bridges[name]
+        # A primary controller would empty the operator's flow table, and take it over when unreachable.
+        _connect(editor, layout, name, bridges[name], "service")
+    for port in layout.ports:
+        if not layout.is_taken(port.name):
+            _keep_port(editor, replica, bridges[port.bridge], port)
+    _remove_others(editor, replica, bridges, {port.name for port in layout.ports})
+    if layout.datapath_type not in layout.root.datapaths:
+        # The switch writes a datapath's capabilities only into a row that someone has made for them.
+        layout.root.verify("datapaths")
+        layout.root.datapaths = {**layout.root.datapaths, layout.datapath_type: editor.insert("Datapath")}
+
+
+def tear_down(editor: Editor, replica: Replica, root: Row) -> None:
+    _remove_others(editor, replica, bridges=(), ports=())
+    for datapath_type, datapath in root.datapaths.items():
+        if made(datapath):
+            root.delkey("datapaths", datapath_type)
+
+
+def _own_bridge(editor: Editor, layout: Layout, name: str) -> Row:
+    bridge = layout.replica.bridges.get(name)
+    if bridge is None:
+        interface = editor.insert("Interface", name=name, type="internal")
+        # Unmarked, because this port comes and goes with its bridge.
+        port = editor.insert("Port", name=name, interfaces=[interface], external_ids={})
+        protocols = [f"OpenFlow1{minor}" for minor in range(6)]
+        bridge = editor.insert(
+            "Bridge", name=name, ports=[port], controller=[], protocols=protocols, datapath_type=""
+        )
+        layout.root.addvalue("bridges", bridge)
+    if datapath_of(bridge) != layout.datapath_type:
+        editor.set(bridge, {"datapath_type": layout.datapath_type})
+    editor.set(bridge, {"fail_mode": ["secure"]})
+    return bridge
+
+
+def _connect(editor: Editor, layout: Layout, name: str, bridge: Row, controller_type: str) -> None:
+    editor.set(bridge, {_DESCRIPTION: f"{_DESCRIPTION_PREFIX}{layout.node.id}:{name}"})
+    if bridge.protocols:  # none listed means all of them
+        editor.set(bridge, {"protocols": sorted({*bridge.protocols, "OpenFlow15"})})
+    target = layout.settings.openflow_target
+    # Edited in place, because replacing a bridge's only controller would empty its flow table.
+    candidates = [row for row in bridge.controller if row.target == target]
+    candidates += [row for row in bridge.controller if row.target != target and made(row)]
+    if not candidates:
+        candidates = [editor.insert("Controller")]
+        bridge.verify("controller")
+        bridge.controller = [*bridge.controller, *candidates]
+    controller, *spares = candidates
+    for spare in filter(made, spares):
+        bridge.delvalue("controller", spare)
+    editor.set(
+        controller,
+        {
+            "target": target,
+            "type": [controller_type],
+            "connection_mode": ["out-of-band"],
+            "max_backoff": [1000],
+            "inactivity_probe": [30000],
+        },
+    )
+
+
+def _keep_port(editor: Editor, replica: Replica, bridge: Row, wanted: WantedPort) -> None:
+    port, interface = replica.ports.get(wanted.name), replica.interfaces.get(wanted.name)
+    if interface is not None and replica.is_on(wanted.bridge, wanted.name):
+        editor.set(interface, {"type": wanted.type, "options": wanted.options})
+        return
+    if port is not None:
+        _remove_port(replica, port)
+    interface = editor.insert("Interface", name=wanted.name, type=wanted.type, options=wanted.options)
+    bridge.addvalue("ports", editor.insert("Port", name=wanted.name, interfaces=[interface]))
+
+
+def _remove_port(replica: Replica, port: Row) -> None:
+    for bridge in replica.bridges.values():
+        if replica.holds(bridge, port):
+            bridge.delvalue("ports", port)
+
+
+def _remove_others(
+    editor: Editor, replica: Replica, bridges: Collection[str], ports: Collection[str]
+) -> None:
+    """Take Baryon's work off every bridge and port but these."""
+    unwanted = [replica.ports[name] for name in replica.made_ports if name not in ports]
+    for port in unwanted:
+        _remove_port(replica, port)
+    for name, bridge in replica.bridges.items():
+        if name not in bridges:
+            ours = sum(replica.holds(bridge, port) for port in unwanted)
+            _release(editor, replica, bridge, in_use=replica.port_count(bridge) > ours + 1)
+
+
+def _release(editor: Editor, replica: Replica, bridge: Row, in_use: bool) -> None:
+    if made(bridge) and not in_use:
+        bridge.verify("ports")  # a guest may be plugged in at this very moment
+        for root in replica.rows("Open_vSwitch"):
+            root.delvalue("bridges", bridge)
+        return
+    for controller in bridge.controller:
+        if made(controller):
+            bridge.delvalue("controller", controller)
+        else:
+            editor.restore(controller)
+    if made(bridge):
+        # It stays for its guests, and stays secure: as a plain switch it would join their networks.
+        editor.set(bridge, {_DESCRIPTION: None})
+    else:
+        editor.restore(bridge)

@@ -1,0 +1,138 @@
+"""Decides, for the life of one connection, when to write to the switch and when it has caught up."""
+
+import math
+import time
+from collections.abc import Callable
+
+from ovs.db.idl import Transaction
+
+from controller.model.node import Node
+from controller.model.reports import Switch
+from controller.settings import Settings
+from controller.southbound.ovsdb.bridges import owner_of, set_up, tear_down
+from controller.southbound.ovsdb.editor import Editor
+from controller.southbound.ovsdb.layout import Layout
+from controller.southbound.ovsdb.replica import Replica, Row
+
+_RETRY_SECONDS = 1.0
+
+
+class Keeper:
+    """Call `keep` or `clean` after every change to the replica, and at least every `next_look` seconds."""
+
+    def __init__(self, replica: Replica, settings: Settings, rival: Callable[[str], str | None]) -> None:
+        self._replica = replica
+        self._settings = settings
+        self._rival = rival
+        self.layout: Layout | None = None  # None while the switch is not this node's to use
+        self.switch: Switch | None = None
+        self._problems: list[str] = []
+        self._transaction: Transaction | None = None
+        self._refusal: str | None = None
+        self._retry_at = math.inf
+        self._has_owned = False
+        self._cleaning = False
+        # ovs-vswitchd copies next_cfg to cur_cfg once it has carried out a configuration.
+        self._awaited_cfg: int = replica.root.next_cfg if replica.root else 0
+        self._awaited_since = time.monotonic()
+
+    @property
+    def settled(self) -> bool:
+        """Whether the switch has carried out all that was asked of it."""
+        root = self._replica.root
+        return self._transaction is None and (root is None or root.cur_cfg >= self._awaited_cfg)
+
+    def next_look(self) -> float:
+        return math.inf if self.settled and self._retry_at == math.inf else _RETRY_SECONDS
+
+    def problems(self) -> list[str]:
+        problems = [*self._problems, self._refusal] if self._refusal else self._problems
+        if self._overdue():
+            return [*problems, "ovs-vswitchd does not act on its database. Check that it is running."]
+        return problems
+
+    def keep(self, node: Node) -> None:
+        self._collect()
+        due = self._replica.layout_changed or time.monotonic() >= self._retry_at
+        if self._transaction is not None or not due:
+            return
+        self._replica.layout_changed = self._cleaning = False
+        self._retry_at = math.inf
+        root = self._replica.root
+        layout = Layout(node, self._settings, self._replica, root) if root else None
+        if layout is None:
+            self._stand_back("its Open vSwitch database is empty. Fill it with: ovs-vsctl init")
+        elif obstacle := self._other_owner(node) or layout.obstacle():
+            self._stand_back(obstacle)
+        else:
+            self.layout, self.switch, self._problems = layout, layout.switch(), layout.problems()
+            if any(layout.is_taken(port.name) for port in layout.ports):
+                self._retry_later()
+            editor = Editor(self._replica)
+            set_up(editor, layout)
+            self._commit(editor, root)
+
+    def clean(self, node: Node) -> bool:
+        """Return whether all is gone. Raise ConnectionError if the database refuses."""
+        self._collect()
+        root = self._replica.root
+        if self._transaction is not None:
+            return False
+        if root is None or self._other_owner(node):
+            return True
+        self._replica.layout_changed = True
+        if self._cleaning and self._refusal:
+            raise ConnectionError(self._refusal)
+        self._cleaning = True
+        editor = Editor(self._replica)
+        tear_down(editor, self._replica, root)
+        self._commit(editor, root)
+        return self.settled or (self._transaction is None and self._overdue())
+
+    def _other_owner(self, node: Node) -> str | None:
+        bridge = self._replica.bridges.get(self._settings.integration_bridge)
+        owner = owner_of(bridge) if bridge else None
+        self._has_owned |= owner == node.id
+        if owner is None or owner == node.id:
+            return None
+        if rival := self._rival(owner):
+            return (
+                f"{node.ovsdb} leads to the same Open vSwitch as node {rival}. "
+                f"Correct it with: baryon node set {node.name} --ovsdb ADDRESS"
+            )
+        if self._has_owned:  # taking it back would start a fight without end
+            return "another controller has taken over its Open vSwitch. Remove the node from one of them."
+        return None
+
+    def _stand_back(self, problem: str) -> None:
+        self.layout, self.switch, self._problems = None, None, [problem]
+        self._retry_later()
+
+    def _retry_later(self) -> None:
+        self._retry_at = time.monotonic() + _RETRY_SECONDS
+
+    def _overdue(self) -> bool:
+        return not self.settled and time.monotonic() - self._awaited_since > self._settings.node_timeout / 2
+
+    def _commit(self, editor: Editor, root: Row) -> None:
+        root.increment("next_cfg")  # sent only along with a real change
+        if editor.transaction.commit() == Transaction.UNCHANGED:
+            self._refusal = None
+            return
+        if self.settled:
+            self._awaited_since = time.monotonic()
+        self._transaction = editor.transaction
+
+    def _collect(self) -> None:
+        """Take in the outcome of the transaction under way, if it has come."""
+        transaction = self._transaction
+        if transaction is None or (status := transaction.commit()) == Transaction.INCOMPLETE:
+            return
+        self._transaction = self._refusal = None
+        if status == Transaction.SUCCESS:
+            self._awaited_cfg = transaction.get_increment_new_value()
+        elif status == Transaction.ERROR:
+            self._refusal = f"its Open vSwitch database refuses Baryon's changes: {transaction.get_error()}"
+            self._retry_later()
+            return
+        self._replica.layout_changed = True

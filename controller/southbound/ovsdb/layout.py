@@ -1,0 +1,178 @@
+"""The bridges and ports that a node should have, and how far its switch has come with them."""
+
+from dataclasses import dataclass
+
+from controller.model.network import TUNNEL_TYPES
+from controller.model.node import Node
+from controller.model.reports import Interface, Patch, Switch, TunnelPort
+from controller.settings import Settings
+from controller.southbound.ovsdb.replica import Replica, Row
+
+
+@dataclass(frozen=True, slots=True)
+class WantedPort:
+    bridge: str
+    name: str
+    type: str
+    options: dict[str, str]
+
+
+def datapath_of(bridge: Row) -> str:
+    return str(bridge.datapath_type or "system")
+
+
+class Layout:
+    """Worked out afresh whenever the node, a bridge or one of Baryon's own ports changes."""
+
+    def __init__(self, node: Node, settings: Settings, replica: Replica, root: Row) -> None:
+        self.node = node
+        self.settings = settings
+        self.replica = replica
+        self.root = root
+        self.integration: str = settings.integration_bridge
+        self.tunnel: str = settings.tunnel_bridge
+        self.datapath_type = node.datapath_type or self._usual_datapath_type()
+        self.providers: dict[str, str] = {}  # the usable mappings
+        self._mapping_problems: list[str] = []
+        for mapping in node.bridge_mappings:
+            if fault := self._provider_fault(mapping.bridge):
+                self._mapping_problems.append(
+                    f"bridge {mapping.bridge} is mapped to '{mapping.physical_network}' but {fault}"
+                )
+            else:
+                self.providers[mapping.physical_network] = mapping.bridge
+        self.ports = self._wanted_ports()
+
+    def obstacle(self) -> str | None:
+        """Why nothing can be set up, if that is so."""
+        offered = self.root.datapath_types
+        if not offered:
+            return "ovs-vswitchd has never run with this database. Start it."
+        if self.datapath_type not in offered:
+            return (
+                f"its Open vSwitch has no '{self.datapath_type}' datapath, only {', '.join(offered)}. "
+                f"Choose one with: baryon node set {self.node.name} --datapath-type TYPE"
+            )
+        for name in (self.integration, self.tunnel):
+            if name not in self.replica.bridges and name in self.replica.interfaces:
+                return _name_taken(name)
+        return None
+
+    def is_taken(self, name: str) -> bool:
+        """Whether someone else's port or interface has the name of one of ours."""
+        exists = name in self.replica.ports or name in self.replica.interfaces
+        return exists and name not in self.replica.made_ports
+
+    def problems(self) -> list[str]:
+        problems = list(self._mapping_problems)
+        for port in self.ports:
+            interface = self.replica.interfaces.get(port.name)
+            if self.is_taken(port.name):
+                problems.append(_name_taken(port.name))
+            elif interface is not None and interface.error:
+                problems.append(
+                    f"Open vSwitch cannot make port {port.name} on {port.bridge}: {interface.error[0]}. "
+                    "See the log of ovs-vswitchd there."
+                )
+        return problems
+
+    def switch(self) -> Switch | None:
+        """None until the patch to the tunnel bridge is numbered. Other ports that failed are left out."""
+        tunnel_patch = self._patch(self.tunnel)
+        datapath = self.root.datapaths.get(self.datapath_type)
+        if tunnel_patch is None or datapath is None:
+            return None
+        return Switch(
+            id=self.node.id,
+            tunnel_patch=tunnel_patch,
+            tunnel_ports=tuple(
+                TunnelPort(network_type=kind, name=_tunnel_name(kind), ofport=ofport)
+                for kind in TUNNEL_TYPES
+                if (ofport := self._own_ofport(_tunnel_name(kind)))
+            ),
+            provider_patches=tuple(
+                (physical_network, patch)
+                for physical_network, bridge in sorted(self.providers.items())
+                if (patch := self._patch(bridge))
+            ),
+            capabilities=frozenset(name for name, value in datapath.capabilities.items() if value == "true"),
+        )
+
+    def plugged(self, name: str) -> Interface | None:
+        """The interface of that name, if it is a guest's, numbered and on the integration bridge."""
+        row = self.replica.interfaces.get(name)
+        if row is None or not self.replica.is_on(self.integration, name):
+            return None
+        port_id, ofport = row.external_ids.get("iface-id", "").strip().lower(), _ofport(row)
+        if not port_id or not ofport:
+            return None
+        node_id = self.node.id
+        return Interface(id=f"{node_id}/{name}", node_id=node_id, name=name, port_id=port_id, ofport=ofport)
+
+    def _usual_datapath_type(self) -> str:
+        bridges = self.replica.bridges
+        mapped = [mapping.bridge for mapping in self.node.bridge_mappings]
+        for name in (self.integration, *mapped, *sorted(bridges)):
+            if name in bridges:
+                return datapath_of(bridges[name])
+        return "system" if "system" in self.root.datapath_types else "netdev"
+
+    def _provider_fault(self, name: str) -> str | None:
+        bridge = self.replica.bridges.get(name)
+        set_type = f"set bridge {name} datapath_type={self.datapath_type}"
+        if name in (self.integration, self.tunnel):
+            return "is one of Baryon's own. Map a bridge that holds the uplink."
+        if bridge is None:
+            suffix = "" if self.datapath_type == "system" else f" -- {set_type}"
+            return f"does not exist. Create it with: ovs-vsctl add-br {name}{suffix}"
+        if datapath_of(bridge) != self.datapath_type:
+            return (
+                f"is on the {datapath_of(bridge)} datapath, which a patch port from {self.integration} "
+                f"cannot reach. Move it with: ovs-vsctl {set_type}"
+            )
+        return None
+
+    def _wanted_ports(self) -> list[WantedPort]:
+        ports = []
+        for bridge in dict.fromkeys((self.tunnel, *self.providers.values())):
+            near, far = self._patch_names(bridge)
+            ports.append(WantedPort(self.integration, near, "patch", {"peer": far}))
+            ports.append(WantedPort(bridge, far, "patch", {"peer": near}))
+        for kind in TUNNEL_TYPES:
+            options = {"remote_ip": "flow", "key": "flow", "local_ip": self.node.tunnel_ip}
+            if kind == "vxlan":
+                options["dst_port"] = str(self.settings.vxlan_port)
+            ports.append(WantedPort(self.tunnel, _tunnel_name(kind), kind, options))
+        return ports
+
+    def _patch_names(self, bridge: str) -> tuple[str, str]:
+        return f"{self.integration}-to-{bridge}", f"{bridge}-to-{self.integration}"
+
+    def _patch(self, bridge: str) -> Patch | None:
+        near, far = self._patch_names(bridge)
+        near_ofport, far_ofport = self._own_ofport(near), self._own_ofport(far)
+        if not near_ofport or not far_ofport:
+            return None
+        return Patch(
+            bridge=bridge,
+            integration_name=near,
+            integration_ofport=near_ofport,
+            far_name=far,
+            far_ofport=far_ofport,
+        )
+
+    def _own_ofport(self, name: str) -> int | None:
+        interface = self.replica.interfaces.get(name)
+        return _ofport(interface) if interface is not None and name in self.replica.made_ports else None
+
+
+def _ofport(interface: Row) -> int | None:
+    return next((int(number) for number in interface.ofport if number > 0), None)
+
+
+def _tunnel_name(network_type: str) -> str:
+    return f"baryon-{network_type}"
+
+
+def _name_taken(name: str) -> str:
+    return f"Baryon needs the name {name}, which another port has. Free it with: ovs-vsctl del-port {name}"

@@ -1,0 +1,208 @@
+"""Keeps one node's bridges as they should be, and reports what is plugged into them."""
+
+import asyncio
+import logging
+import os
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Protocol
+from uuid import UUID
+
+from controller.model.node import Node
+from controller.model.reports import Interface, Switch
+from controller.settings import Settings
+from controller.southbound.ovsdb.connection import Connection
+from controller.southbound.ovsdb.keeper import Keeper
+from controller.southbound.ovsdb.replica import Replica
+
+log = logging.getLogger(__name__)
+
+_REDIAL_SECONDS = 0.5
+# How long after a change of layout `sync` still waits for the switch to carry it out.
+_SETTLE_SECONDS = 2.0
+
+
+class Listener(Protocol):
+    def reported(
+        self, switch: Switch | None, interfaces: Mapping[str, Interface | None], problems: tuple[str, ...]
+    ) -> None:
+        """`interfaces` has only what changed, by id; None means gone."""
+
+
+class NodeDatabase:
+    """Made and called on the event loop, where the listener is called too."""
+
+    def __init__(self, node: Node, settings: Settings, listener: Listener) -> None:
+        self._node = node
+        self._settings = settings
+        self._listener = listener
+        self._task: asyncio.Task[None] | None = None
+        self._connection: Connection | None = None
+        self._wake = asyncio.Event()
+        self._receiving = False
+        self._syncs: list[asyncio.Future[None]] = []
+        self._settled = asyncio.Event()
+        self._settle_by = 0.0
+        self._cleaning: asyncio.Future[None] | None = None
+        # What the listener has been told.
+        self._switch: Switch | None = None
+        self._interfaces: dict[str, Interface] = {}
+        self._problems: tuple[str, ...] = ()
+        self._database_id: UUID | None = None
+
+    def start(self) -> None:
+        _started[self._node.id] = self
+        self._settle_by = time.monotonic() + _SETTLE_SECONDS
+        self._task = asyncio.create_task(self._run(), name=f"ovsdb {self._node.name}")
+
+    def update(self, node: Node) -> None:
+        self._node = node
+        if self._connection is not None:
+            self._connection.replica.layout_changed = True
+            self._unsettle()
+            self._wake.set()
+
+    async def close(self) -> None:
+        """Stop, and change nothing on the node."""
+        if _started.get(self._node.id) is self:
+            del _started[self._node.id]
+        if self._task is not None:
+            self._task.cancel()
+            await asyncio.wait([self._task])
+        self._settled.set()
+
+    async def clean(self) -> None:
+        """Remove what Baryon made, and stop. On ConnectionError the node is managed as before."""
+        if self._connection is None:
+            raise ConnectionError(" ".join(self._problems) or f"{self._node.name}: not connected yet.")
+        if self._cleaning is None:
+            self._cleaning = asyncio.get_running_loop().create_future()
+            self._wake.set()
+        await asyncio.shield(self._cleaning)
+        await self.close()
+
+    async def sync(self) -> None:
+        """Return once the listener has been given all that had reached our socket."""
+        if self._connection is not None and (self._receiving or self._connection.has_input()):
+            self._syncs.append(done := asyncio.get_running_loop().create_future())
+            self._wake.set()
+            await done
+        if not self._settled.is_set() and (left := self._settle_by - time.monotonic()) > 0:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._settled.wait(), left)
+
+    async def _run(self) -> None:
+        while True:
+            try:
+                await self._serve(await Connection.open(self._node.ovsdb, self._settings.node_timeout / 2))
+                return
+            except OSError as error:
+                cause = _cause(error)
+            except Exception as error:  # one node's odd database must not stop the others
+                log.exception("%s: cannot use its Open vSwitch database", self._node.name)
+                cause = repr(error)
+            problem = (
+                f"cannot reach its Open vSwitch database at {self._node.ovsdb}: {cause}. "
+                "Check that ovsdb-server runs and listens there: ovs-vsctl get-manager"
+            )
+            self._report(None, {}, [problem])
+            self._settled.set()
+            await asyncio.sleep(_REDIAL_SECONDS)
+
+    async def _serve(self, connection: Connection) -> None:
+        """Return once the node is clean; raise when the connection is lost."""
+        replica = connection.replica
+        replica.changed_interfaces.update(self._interfaces)  # some may have gone in the meantime
+        keeper = Keeper(replica, self._settings, self._rival)
+        self._connection = connection
+        self._database_id = replica.root and replica.root.uuid
+        try:
+            while True:
+                waiting = len(self._syncs)
+                self._receiving = True
+                await connection.receive()
+                self._receiving = False
+                if self._cleaning is None:
+                    self._keep(keeper, replica)
+                elif self._clean(keeper, self._cleaning):
+                    return
+                self._finish_syncs(waiting)
+                await connection.wait(self._wake, keeper.next_look())
+        finally:
+            self._connection = None
+            connection.close()
+            self._finish_syncs(len(self._syncs))
+            if self._cleaning is not None and not self._cleaning.done():
+                self._fail_cleaning(self._cleaning, "its Open vSwitch database stopped answering.")
+
+    def _keep(self, keeper: Keeper, replica: Replica) -> None:
+        keeper.keep(self._node)
+        if keeper.settled:
+            self._settled.set()
+        else:
+            self._unsettle()
+        changes: dict[str, Interface | None] = {}
+        if keeper.layout is not None:
+            for name in replica.changed_interfaces:
+                interface = keeper.layout.plugged(name)
+                if interface == self._interfaces.get(name):
+                    continue
+                changes[f"{self._node.id}/{name}"] = interface
+                if interface is None:
+                    del self._interfaces[name]
+                else:
+                    self._interfaces[name] = interface
+            replica.changed_interfaces.clear()
+        # A switch is not announced half set up, but one that works is not withdrawn for a repair.
+        switch = keeper.switch if keeper.settled or self._switch is not None else None
+        self._report(switch, changes, keeper.problems())
+
+    def _clean(self, keeper: Keeper, cleaning: asyncio.Future[None]) -> bool:
+        try:
+            if keeper.clean(self._node):
+                cleaning.set_result(None)
+                return True
+        except ConnectionError as refusal:
+            self._fail_cleaning(cleaning, str(refusal))
+        return False
+
+    def _fail_cleaning(self, cleaning: asyncio.Future[None], cause: str) -> None:
+        cleaning.set_exception(ConnectionError(f"{self._node.name}: {cause}"))
+        self._cleaning = None
+        self._wake.set()
+
+    def _rival(self, owner_id: str) -> str | None:
+        """The name of the node whose mark the switch bears, unless it has gone or moved to another."""
+        owner = _started.get(owner_id)
+        if owner is None or owner._database_id not in (None, self._database_id):
+            return None
+        return owner._node.name
+
+    def _report(self, switch: Switch | None, changes: dict[str, Interface | None], causes: list[str]) -> None:
+        problems = tuple(f"{self._node.name}: {cause}" for cause in causes)
+        if changes or switch != self._switch or problems != self._problems:
+            for problem in problems:
+                if problem not in self._problems:
+                    log.warning("%s", problem)
+            self._switch, self._problems = switch, problems
+            self._listener.reported(switch, changes, problems)
+
+    def _unsettle(self) -> None:
+        if self._settled.is_set():
+            self._settled.clear()
+            self._settle_by = time.monotonic() + _SETTLE_SECONDS
+
+    def _finish_syncs(self, count: int) -> None:
+        for done in self._syncs[:count]:
+            if not done.done():
+                done.set_result(None)
+        del self._syncs[:count]
+
+
+# By node id. Two addresses can lead to one switch, which shows only once both are connected.
+_started: dict[str, NodeDatabase] = {}
+
+
+def _cause(error: OSError) -> str:
+    return os.strerror(error.errno).lower() if error.errno else str(error) or "it does not answer"
