@@ -1,0 +1,88 @@
+"""The routes that ask the engine rather than the database: convergence, status, health and cleaning."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import FastAPI, Query, Request, Response
+from starlette.concurrency import run_in_threadpool
+
+from controller.api.authentication import authenticate
+from controller.api.rest.replies import error_reply, json_reply
+from controller.engine.engine import Engine
+from controller.engine.errors import NodeUnreachable
+from controller.model.node import Node
+from controller.services.requests import Requests
+from controller.settings import Settings
+from controller.store.store import Store, StoreUnavailable
+
+_LONGEST_WAIT_SECONDS = 3600
+
+
+@dataclass
+class Readiness:
+    # Why the schema is not in place yet. None once it is.
+    database_error: str | None = "the database has not been opened yet"
+
+
+def serve_operators(
+    app: FastAPI, settings: Settings, store: Store, engine: Engine, readiness: Readiness
+) -> None:
+    def require_schema() -> None:
+        if readiness.database_error:
+            raise StoreUnavailable(readiness.database_error)
+
+    @app.api_route("/healthz", methods=["GET", "HEAD"])
+    async def healthz() -> Response:
+        return json_reply({"alive": True})
+
+    @app.api_route("/readyz", methods=["GET", "HEAD"])
+    async def readyz() -> Response:
+        try:
+            require_schema()
+            await run_in_threadpool(store.ping)
+        except StoreUnavailable as error:
+            return json_reply({"ready": False, "reason": str(error)}, 503)
+        if not engine.loaded:
+            return json_reply({"ready": False, "reason": "the engine is still loading the database"}, 503)
+        return json_reply({"ready": True})
+
+    @app.get("/baryon/v1/status")
+    async def status() -> Response:
+        return json_reply(engine.status())
+
+    @app.get("/baryon/v1/converged")
+    async def converged(
+        timeout: Annotated[float, Query(ge=0, le=_LONGEST_WAIT_SECONDS, allow_inf_nan=False)] = 30,
+        all_nodes: Annotated[bool, Query(alias="all")] = False,
+    ) -> Response:
+        require_schema()
+        outcome = await engine.converged(timeout, all_nodes)
+        body = {
+            "converged": outcome.reached,
+            "revision": outcome.revision,
+            "lagging": outcome.lagging,
+            "disconnected": outcome.disconnected,
+        }
+        if outcome.reached:
+            return json_reply(body)
+        nodes = {"Lagging": outcome.lagging, "Not connected": outcome.disconnected}
+        named = "".join(f" {label}: {', '.join(names)}." for label, names in nodes.items() if names)
+        message = f"Not converged after {timeout:g} s.{named} See why with: baryon node list"
+        error = {"type": "NotConverged", "message": message, "detail": ""}
+        return json_reply(body | {"NeutronError": error}, 504)
+
+    @app.post("/baryon/v1/nodes/{name}/clean")
+    async def clean(name: str, request: Request) -> Response:
+        """Take Baryon's work off the node, and then forget the node."""
+        nodes = Requests(settings, store, Node, authenticate(settings, request.headers))
+        node = await run_in_threadpool(nodes.show, name)
+        try:
+            await engine.clean(node["id"])
+        except NodeUnreachable as error:
+            message = (
+                f"{str(error).rstrip('.')}. The node was not removed. "
+                f"To forget it without cleaning: baryon node remove {node['name']}"
+            )
+            return error_reply(503, "NodeUnreachable", message)
+        await run_in_threadpool(nodes.delete, node["id"])
+        return Response(status_code=204)

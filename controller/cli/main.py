@@ -1,0 +1,30 @@
+"""The command line. Commands import what is heavy when they run, so that --help answers at once."""
+
+import typer
+
+from controller.cli import lab, node
+from controller.cli.demo import demo
+from controller.cli.serve import serve
+from controller.cli.wait import wait
+
+app = typer.Typer(
+    help="Baryon gives tenants virtual networks on stock Open vSwitch, through Neutron's API.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(serve)
+app.command()(wait)
+app.command()(demo)
+app.add_typer(node.app, name="node")
+app.add_typer(lab.app, name="lab")
+
+
+def main() -> None:
+    app(prog_name="baryon")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,45 @@
+"""baryon serve"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from controller.cli.output import Exit, fail
+
+
+def serve(
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE", envvar="BARYON_CONFIG", help="A TOML file of settings.")
+    ] = None,
+    database: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="sqlite:///PATH or postgresql://... (SQLite in your state folder)."),
+    ] = None,
+    rest: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="The API (127.0.0.1:9696).")] = None,
+    grpc: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Reserved for gRPC (127.0.0.1:9697).")
+    ] = None,
+    openflow: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Where switches connect (127.0.0.1:6653).")
+    ] = None,
+    auth: Annotated[
+        str | None, typer.Option(metavar="MODE", help="How callers are known (none: all are admins).")
+    ] = None,
+) -> None:
+    """Run the controller. Every setting also has a TOML key and a BARYON_* variable."""
+    from controller.settings import SettingsError, load_settings
+
+    try:
+        settings = load_settings(
+            config, database=database, rest=rest, grpc=grpc, openflow=openflow, auth=auth
+        )
+    except SettingsError as error:
+        fail(str(error), Exit.WRONG_CALL)
+
+    from controller import server
+
+    try:
+        server.serve(settings)
+    except server.ServerError as error:
+        fail(str(error), Exit.FAILED)

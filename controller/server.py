@@ -1,0 +1,121 @@
+"""The controller's process: the REST API and the engine, on one event loop."""
+
+import asyncio
+import logging
+import os
+import resource
+import signal
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+import uvicorn
+import uvloop
+
+from controller.api.rest.app import create_app
+from controller.api.rest.operator import Readiness, serve_operators
+from controller.engine.engine import Engine
+from controller.logs import configure_logging
+from controller.settings import Endpoint, Settings
+from controller.store.store import Store, StoreUnavailable
+
+log = logging.getLogger(__name__)
+
+# The default of 5 ms would be paid each time the loop and a request's thread take turns.
+_SWITCH_SECONDS = 0.0005
+_DATABASE_RETRY_SECONDS = 0.5
+_GRACE_SECONDS = 3
+
+
+class ServerError(Exception):
+    """The server cannot start, or cannot go on. The message says why."""
+
+
+class _Api(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Leave signals to the server: uvicorn would raise them again before the engine has closed."""
+        yield
+
+
+def serve(settings: Settings) -> None:
+    """Run until SIGTERM or SIGINT."""
+    configure_logging(settings.log_level)
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # a node takes four or more
+    try:
+        with _listen(settings.rest) as rest, closing(Store(settings.database)) as store:
+            uvloop.run(_run(settings, store, rest))
+    except StoreUnavailable as error:
+        raise ServerError(f"{error}. Mend it, or name another with --database URL") from None
+
+
+async def _run(settings: Settings, store: Store, rest: socket.socket) -> None:
+    engine = Engine(settings, store)
+    try:
+        await engine.listen()
+    except OSError as error:
+        raise _cannot_listen("openflow", settings.openflow, error) from None
+    readiness = Readiness()
+    app = create_app(settings, store)
+    serve_operators(app, settings, store, engine, readiness)
+    api = _Api(
+        uvicorn.Config(
+            app,
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            timeout_graceful_shutdown=_GRACE_SECONDS,
+        )
+    )
+    for stop in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(stop, api.handle_exit, stop, None)
+
+    await _migrate(store, readiness)  # before the first request, if the database is there
+    if readiness.database_error and settings.database.startswith("sqlite"):
+        raise StoreUnavailable(readiness.database_error)  # a file will not get better by waiting
+    working = asyncio.create_task(_work(store, engine, readiness))
+    working.add_done_callback(lambda _: setattr(api, "should_exit", True))
+    log.info("Serving the API at http://%s and OpenFlow at %s", settings.rest, settings.openflow)
+    await api.serve([rest])
+    working.cancel()
+    await asyncio.wait([working])
+    if not working.cancelled():
+        log.critical("The engine has stopped", exc_info=working.exception())
+        raise ServerError(f"the engine has stopped: {working.exception()!r}. The switches keep their flows.")
+    log.info("Stopped. The switches keep their flows")
+
+
+async def _work(store: Store, engine: Engine, readiness: Readiness) -> None:
+    while readiness.database_error:
+        await asyncio.sleep(_DATABASE_RETRY_SECONDS)
+        await _migrate(store, readiness)
+    await engine.run()
+
+
+async def _migrate(store: Store, readiness: Readiness) -> None:
+    try:
+        await asyncio.to_thread(store.migrate)
+    except StoreUnavailable as error:
+        if readiness.database_error != str(error):
+            log.warning("Waiting for the database: %s", error)
+        readiness.database_error = str(error)
+    else:
+        readiness.database_error = None
+
+
+def _listen(endpoint: Endpoint) -> socket.socket:
+    family = socket.AF_INET6 if ":" in endpoint.host else socket.AF_INET
+    try:
+        return socket.create_server((endpoint.host, endpoint.port), family=family, backlog=2048)
+    except OSError as error:
+        raise _cannot_listen("rest", endpoint, error) from None
+
+
+def _cannot_listen(setting: str, endpoint: Endpoint, error: OSError) -> ServerError:
+    cause = os.strerror(error.errno).lower() if error.errno else error
+    return ServerError(
+        f"{setting}: cannot listen on {endpoint}: {cause}. Choose another address with --{setting} HOST:PORT"
+    )
