@@ -1,0 +1,1 @@
+"""Measurements of a real controller and sandbox switches. Run: python -m benchmarks"""
