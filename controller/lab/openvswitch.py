@@ -22,14 +22,15 @@ class Datapath(StrEnum):
 
     @property
     def bridge_type(self) -> str:
-        """The `datapath_type` of a bridge. The sandbox stands in for the userspace datapath."""
-        return "system" if self is Datapath.SYSTEM else "netdev"
+        """The `datapath_type` of a bridge. A sandbox passes its dummy off as the kernel's."""
+        return "netdev" if self is Datapath.NETDEV else "system"
 
 
 _SWITCH_OPTIONS = {
     Datapath.NETDEV: ("--disable-system",),
     Datapath.SYSTEM: (),
-    Datapath.DUMMY: ("--enable-dummy=override", "--disable-system", "--disable-system-route"),
+    # Not `override`: that would make dummies of the tunnel ports too.
+    Datapath.DUMMY: ("--enable-dummy=system", "--disable-system-route"),
 }
 
 
