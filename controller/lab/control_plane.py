@@ -42,6 +42,7 @@ class Controller(Host):
         self.address = address_in(MANAGEMENT_SUBNET, 10 + number)
         self.server = self.processes / "baryon"
         self.database = site.state / "baryon.db"
+        self.database_url = f"sqlite:///{quote(str(self.database))}"
         self.endpoints = {
             service: f"127.0.0.1:{plan.ports[f'{self.name}/{service}']}"
             if plan.sandbox
@@ -58,7 +59,7 @@ class Controller(Host):
 
     def start(self) -> None:
         flags = [f"--{service}={endpoint}" for service, endpoint in self.endpoints.items()]
-        flags.append(f"--database=sqlite:///{quote(str(self.database))}")
+        flags.append(f"--database={self.database_url}")
         command = self.command(self.plan.python, "-m", "controller.cli.main", "serve", *flags)
         api = Api(self.url, self)
         with api.http:

@@ -1,7 +1,6 @@
 """A guest: what a virtual machine looks like to the network."""
 
 import json
-import shutil
 import struct
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -61,13 +60,8 @@ class Guest(Machine):
 
     def unplug(self) -> None:
         """Undo as much of `plug` as was done."""
-        self.processes.kill()
         self.node.ovs.delete_port(self.tap)
-        if self.namespace:
-            # A deleted namespace lingers, and with it the name of the tap.
-            self.node.run("ip", "link", "delete", "dev", self.tap, check=False)
-            self.namespace.delete()
-        shutil.rmtree(self.folder)
+        self.remove()
 
     def inject(self, frame: bytes) -> None:
         """Send a frame from a guest in a sandbox."""

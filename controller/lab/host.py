@@ -1,6 +1,7 @@
 """A machine of the lab: a folder, and unless the lab is a sandbox, a network namespace."""
 
 import shlex
+import shutil
 import subprocess
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
@@ -38,6 +39,15 @@ class Host:
         self.folder.mkdir(parents=True, exist_ok=True)
         if self.namespace:
             self.namespace.create()
+
+    def remove(self) -> None:
+        """Undo as much of `create` as was done, and end what runs here."""
+        self.processes.kill()
+        if self.namespace and self.namespace.path.exists():
+            # A deleted namespace lingers, and with it the name at the cable's other end.
+            self.run("ip", "link", "delete", "dev", "eth0", check=False)
+            self.namespace.delete()
+        shutil.rmtree(self.folder)
 
     def entered(self) -> AbstractContextManager[None]:
         """Sockets that this thread opens meanwhile belong to the host."""

@@ -1,0 +1,57 @@
+"""Fixtures for every test that needs switches. docs/lab.md shows how to use them."""
+
+import os
+
+import pytest
+
+from controller.lab.openvswitch import Datapath
+from tests.support.shared_lab import SharedLab
+
+
+def _fail_if_skipped_in_ci(report):
+    if report.skipped and os.environ.get("CI") == "true":
+        report.outcome = "failed"
+        report.longrepr = f"Nothing may be skipped in CI: {report.longrepr}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _fail_if_skipped_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _fail_if_skipped_in_ci((yield))
+
+
+@pytest.fixture(scope="session")
+def root():
+    if os.geteuid() != 0:
+        pytest.skip("real packets need root")
+
+
+@pytest.fixture(scope="session")
+def _shared_cloud(root, tmp_path_factory):
+    with SharedLab(tmp_path_factory.mktemp("cloud"), Datapath.NETDEV) as shared:
+        yield shared
+
+
+@pytest.fixture(scope="session")
+def _shared_sandbox(tmp_path_factory):
+    with SharedLab(tmp_path_factory.mktemp("sandbox"), Datapath.DUMMY) as shared:
+        yield shared
+
+
+@pytest.fixture
+def cloud(_shared_cloud):
+    """Three nodes that carry real packets."""
+    with _shared_cloud.lend() as cloud:
+        yield cloud
+
+
+@pytest.fixture
+def sandbox(_shared_sandbox):
+    """Three nodes with real switches and dummy interfaces. Guests can `send` and `capture` frames."""
+    with _shared_sandbox.lend() as cloud:
+        yield cloud

@@ -1,0 +1,99 @@
+"""Controllers and switches die and come back."""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+from controller.lab.waiting import wait_until
+from controller.model.port import Port
+from tests.support.database import delete_while_down, locked
+
+
+def mentions(cloud, text):
+    return [place for place, flows in cloud.tables().items() if any(text in flow for flow in flows)]
+
+
+def test_a_restart_loses_no_ping_and_drops_the_ports_deleted_meanwhile(cloud):
+    network = cloud.network("10.0.0.0/24")
+    web, db, doomed = (cloud.guest(network, on=node) for node in ("hv1", "hv2", "hv3"))
+    assert web.pings(doomed.ip)
+    assert mentions(cloud, doomed.mac)
+
+    with web.keeps_pinging(db.ip) as ping:
+        cloud.kill("controller1")
+        delete_while_down(cloud, Port, doomed.port)
+        ping.carry_on()
+        cloud.start("controller1")
+        ping.carry_on()
+
+    assert ping.lost == 0
+    assert not mentions(cloud, doomed.mac)
+    assert not web.pings(doomed.ip)
+
+
+def test_no_flow_is_deleted_while_the_database_is_locked(cloud):
+    network = cloud.network("10.0.0.0/24")
+    web, db = cloud.guest(network, on="hv1"), cloud.guest(network, on="hv2")
+    cloud.converge()
+    tables = cloud.tables()
+    cloud.kill("controller1")
+    logs = [node.ovs.switch.log for node in cloud.lab.nodes.values()]
+
+    def connections():
+        return [len(re.findall(r"br-int<->tcp:\S+ connected", log.read_text())) for log in logs]
+
+    before = connections()
+    with web.keeps_pinging(db.ip) as ping, ThreadPoolExecutor() as background:
+        with locked(cloud):
+            starting = background.submit(cloud.lab.start, "controller1")
+            wait_until(
+                lambda: all(now > then for now, then in zip(connections(), before, strict=True)),
+                "every switch to connect",
+            )
+            ping.carry_on(100)
+            assert cloud.tables() == tables
+        starting.result()
+        cloud.start("controller1")
+        ping.carry_on()
+
+    assert ping.lost == 0
+    assert cloud.tables() == tables
+
+
+def test_a_switch_that_restarts_with_other_port_numbers_gets_everything_back(cloud):
+    networks = cloud.network("10.0.0.0/24"), cloud.network("10.0.0.0/24", type="vlan", physnet="physnet1")
+    pairs = [(cloud.guest(network, on="hv1"), cloud.guest(network, on="hv2")) for network in networks]
+    cloud.converge()
+    ovs, tables = cloud.node("hv1").ovs, cloud.tables()
+    ports = [
+        port for bridge in ("br-int", "br-tun", "br-vlan") for port in ovs.vsctl("list-ports", bridge).split()
+    ]
+    numbers = {port: int(ovs.vsctl("get", "Interface", port, "ofport")) for port in ports}
+
+    ovs.switch.kill()
+    for port, number in numbers.items():
+        ovs.vsctl("--no-wait", "set", "Interface", port, "ofport=[]", f"ofport_request={number + 100}")
+    cloud.lab.start("hv1-ovs")
+    wait_until(lambda: cloud.tables() == tables, "hv1 to hold its flows again, by port name")
+
+    assert all(int(ovs.vsctl("get", "Interface", port, "ofport")) != numbers[port] for port in ports)
+    cloud.converge()
+    for web, db in pairs:
+        db.capture().wait_for(web.send_to(db))  # the very first frame
+        assert db.pings(web.ip)
+    cloud.kill("controller1")
+    cloud.start("controller1")
+    assert cloud.tables() == tables, "a fresh computation differs"
+
+
+def test_a_node_that_was_off_catches_up(cloud):
+    network = cloud.network("10.0.0.0/24")
+    web, gone = cloud.guest(network, on="hv3"), cloud.guest(network, on="hv2")
+
+    cloud.kill("hv3")
+    cloud.delete(gone.port)
+    new = cloud.guest(network, on="hv1")
+    assert not new.pings(web.ip)
+    cloud.start("hv3")
+
+    assert web.pings(new.ip)
+    assert not mentions(cloud, gone.mac)

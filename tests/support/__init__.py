@@ -1,0 +1,5 @@
+"""What the fixtures are made of."""
+
+import pytest
+
+pytest.register_assert_rewrite("tests.support.shared_lab")

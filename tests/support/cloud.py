@@ -1,0 +1,219 @@
+"""A lab as one test sees it."""
+
+import itertools
+import re
+from contextlib import ExitStack
+from ipaddress import ip_network
+
+from controller.lab.guest import Guest
+from controller.lab.host import Machine
+from controller.lab.plan import MANAGEMENT
+from tests.support.capture import Capture
+from tests.support.endpoint import Endpoint, GuestEndpoint
+
+LEARNED_COOKIE = re.compile(r"^\s*cookie=0xbb[0-9a-f]{14}\b")
+OWN_COOKIE = re.compile(r"^\s*cookie=0xba[0-9a-f]{14}\b")
+
+
+class Resource(dict):
+    """What the API said when it was made or last refreshed."""
+
+    def __init__(self, kind, fields):
+        super().__init__(fields)
+        self.kind = kind
+        self.id = fields["id"]
+
+
+class Cloud:
+    """While nothing is broken, each change has reached the switches when its call returns."""
+
+    def __init__(self, lab):
+        self.lab = lab
+        self.api = lab.api
+        self.expected_errors = []
+        # Whatever is put on this is undone after the test.
+        self.cleanup = ExitStack()
+        self._broken_units = set()
+        self._cut_wires = set()
+        self._numbers = itertools.count(1)
+
+    # Resources
+
+    def create(self, kind, **fields):
+        return Resource(kind, self.api.create(kind, **fields))
+
+    def update(self, resource, **fields):
+        resource.update(self.api.update(resource.kind, resource.id, **fields))
+        self._settle()
+
+    def delete(self, *resources):
+        for resource in resources:
+            self.api.delete(resource.kind, resource.id)
+        self._settle()
+
+    def status(self, resource):
+        return self.api.get(resource.kind, resource.id)["status"]
+
+    def network(self, *cidrs, type=None, physnet=None, segment=None, **fields):
+        """A network of a tenant of its own, with a subnet for each CIDR."""
+        provider = {"network_type": type, "physical_network": physnet, "segmentation_id": segment}
+        fields |= {f"provider:{name}": value for name, value in provider.items() if value is not None}
+        network = self.create("network", **{"project_id": f"tenant{next(self._numbers)}", **fields})
+        for cidr in cidrs:
+            self.subnet(network, cidr)
+        return network
+
+    def subnet(self, network, cidr, **fields):
+        defaults = {"cidr": cidr, "ip_version": ip_network(cidr).version, "enable_dhcp": False}
+        return self.create("subnet", **_on(network), **defaults | fields)
+
+    def port(self, network, *addresses, on=None, **fields):
+        return self.create("port", **_port(network, addresses, on) | fields)
+
+    def ports(self, network, count, on=None):
+        return [Resource("port", p) for p in self.api.create_many("port", [_port(network, (), on)] * count)]
+
+    # Hosts
+
+    def guest(self, network, *addresses, on="hv1", **fields):
+        return self.plug(self.port(network, *addresses, **fields), on)
+
+    def plug(self, port, on):
+        """Bind the port, start a guest on it, and wait until it is ACTIVE."""
+        host = self.lab.plug(port.id, on, f"guest{next(self._numbers)}")
+        self._forget_cached_flows()
+        return GuestEndpoint(host, port, self.cleanup)
+
+    def attach(self, port, on, iface_id=None):
+        """Start a guest with the port's MAC and addresses, without telling or asking the controller."""
+        host = Guest(f"guest{next(self._numbers)}", self.lab.nodes[on], iface_id or port.id)
+        host.plug(port["mac_address"], 1400)
+        prefixes = ((ip["ip_address"], 64 if ":" in ip["ip_address"] else 24) for ip in port["fixed_ips"])
+        guest = GuestEndpoint(host, port, self.cleanup)
+        for address, length in prefixes:
+            guest.add_address(f"{address}/{length}")
+        return guest
+
+    def unplug(self, *guests):
+        for guest in guests:
+            guest.host.unplug()
+        self._settle()
+
+    @property
+    def outside(self):
+        outside = Endpoint(self.lab.outside, self.cleanup, "203.0.113.1")
+        outside.forget_neighbours()
+        return outside
+
+    def stranger(self, wire, address):
+        """A host on a wire that Baryon knows nothing of."""
+        host = Machine(self.lab.site, self.lab.plan, f"alien{next(self._numbers)}")
+        host.create()
+        self.cleanup.callback(host.remove)
+        self.lab.wires.connect(host, wire, "eth0", address)
+        return Endpoint(host, self.cleanup, address.split("/")[0])
+
+    def node(self, name):
+        return self.lab.nodes[name]
+
+    def baryon(self, *words, check=True):
+        """Run the command as an operator would."""
+        command = (self.lab.plan.python, "-m", "controller.cli.main", *words)
+        return self.lab.mgmt.run(*command, check=check)
+
+    def capture(self, wire, at=None):
+        """The frames on a whole wire, or at one node's end of it."""
+        return self.cleanup.enter_context(Capture(self.node(at) if at else self.lab.wires, wire))
+
+    # Switches
+
+    def flows(self, node, bridge="br-int"):
+        """With ports by name, and without the flows that the switch has learned."""
+        return sorted(line for line in self._dump(node, bridge) if not LEARNED_COOKIE.match(line))
+
+    def learned_flows(self, node, bridge="br-tun"):
+        return [line for line in self._dump(node, bridge) if LEARNED_COOKIE.match(line)]
+
+    def tables(self, *nodes):
+        """All that the bridges hold, in a form that no restart changes."""
+        tables = {}
+        for node in map(self.node, nodes or self.lab.nodes):
+            for bridge in ("br-int", "br-tun", *node.bridge_mappings.values()):
+                flows = self.flows(node.name, bridge)
+                tables[node.name, bridge] = sorted(OWN_COOKIE.sub("", flow) for flow in flows)
+            for bridge, what in itertools.product(("br-int", "br-tun"), ("groups", "meters")):
+                _heading, *lines = node.ovs.ofctl("--names", f"dump-{what}", bridge).splitlines()
+                tables[node.name, bridge] += sorted(lines)
+        return tables
+
+    def converge(self):
+        self.api.converge(all_nodes=not (self._broken_units or self._cut_wires))
+        self._forget_cached_flows()
+
+    # Faults. What a test leaves broken is mended after it.
+
+    def kill(self, unit):
+        self._broken_units.add(unit)
+        self.lab.kill(unit)
+
+    def freeze(self, unit):
+        self._broken_units.add(unit)
+        self.lab.freeze(unit)
+
+    def start(self, unit):
+        self.lab.start(unit)
+        self._broken_units.discard(unit)
+        self._settle()
+
+    def thaw(self, unit):
+        self.lab.thaw(unit)
+        self._broken_units.discard(unit)
+        self._settle()
+
+    def cut(self, node, wire=MANAGEMENT):
+        self._cut_wires.add((node, wire))
+        self.node(node).cut(wire)
+
+    def mend(self, node, wire=MANAGEMENT):
+        self.node(node).mend(wire)
+        self._cut_wires.discard((node, wire))
+        self._settle()
+
+    def expect_error(self, text):
+        """Let the controller log errors that contain `text`."""
+        self.expected_errors.append(text)
+
+    def restore(self):
+        for node, wire in list(self._cut_wires):
+            self.node(node).mend(wire)
+        for unit in self._broken_units:
+            self.lab.start(unit)
+        self._cut_wires.clear()
+        self._broken_units.clear()
+        self.cleanup.close()
+
+    def _settle(self):
+        if not (self._broken_units or self._cut_wires):
+            self.converge()
+
+    def _forget_cached_flows(self):
+        """A datapath follows its tables a moment late, and a test's next packet can be quicker."""
+        for name, node in self.lab.nodes.items():
+            if not {name, f"{name}-ovs"} & self._broken_units:
+                node.ovs.appctl("dpctl/del-flows")
+
+    def _dump(self, node, bridge):
+        return self.node(node).ovs.ofctl("--names", "--no-stats", "dump-flows", bridge).splitlines()
+
+
+def _on(network):
+    return {"network_id": network.id, "project_id": network["project_id"]}
+
+
+def _port(network, addresses, node):
+    fields = _on(network)
+    if addresses:
+        fields["fixed_ips"] = [{"ip_address": address} for address in addresses]
+    if node:
+        fields["binding:host_id"] = node
+    return fields

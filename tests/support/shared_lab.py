@@ -1,0 +1,78 @@
+"""One lab for many tests, checked and put back after each."""
+
+import re
+from contextlib import contextmanager
+
+from controller.lab.lab import Lab
+from tests.support.cloud import Cloud
+
+# What refers to another kind comes before it.
+DELETION_ORDER = ("port", "network", "subnetpool")
+
+_COMPLAINT = re.compile(r"^\S+ \S+ (ERROR|CRITICAL) |^\s*Traceback \(most recent call last\)")
+
+
+class SharedLab:
+    def __init__(self, folder, datapath):
+        self._folder = folder
+        self._datapath = datapath
+        self._lab = None
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._discard()
+
+    @contextmanager
+    def lend(self):
+        if self._lab is None:
+            self._lab = Lab.up(self._folder, datapath=self._datapath)
+            self._idle_tables = Cloud(self._lab).tables()
+            self._log_checked = 0
+        cloud = Cloud(self._lab)
+        yield cloud
+        try:
+            cloud.restore()
+            self._delete_resources()
+            self._restore_nodes()
+            cloud.converge()
+            assert cloud.tables() == self._idle_tables, "the switches are not as they were before the test"
+        except BaseException:
+            print(self._unread_log())
+            self._discard()  # so that one failure does not become many
+            raise
+        log = self._unread_log()
+        print(log)  # pytest shows it if the test failed
+        complaints = [line for line in log.splitlines() if _COMPLAINT.search(line)]
+        unexpected = [line for line in complaints if not any(text in line for text in cloud.expected_errors)]
+        assert not unexpected, "the controller logged errors"
+
+    def _delete_resources(self):
+        for guest in self._lab.guests.values():
+            guest.unplug()
+        for kind in DELETION_ORDER:
+            for resource in self._lab.api.list(kind, fields="id"):
+                self._lab.api.delete(kind, resource["id"])
+
+    def _restore_nodes(self):
+        api = self._lab.api
+        registered = {node["name"]: node for node in api.list("node")}
+        for name in registered.keys() - self._lab.nodes.keys():
+            api.delete("node", registered[name]["id"])
+        for name, node in self._lab.nodes.items():
+            wanted = node.registration() | {"admin_state_up": True}
+            if name not in registered:
+                api.create("node", **wanted)
+            elif changed := {key: value for key, value in wanted.items() if registered[name][key] != value}:
+                api.update("node", registered[name]["id"], **changed)
+
+    def _unread_log(self):
+        log = self._lab.controllers["controller1"].server.log.read_bytes()
+        unread, self._log_checked = log[self._log_checked :], len(log)
+        return unread.decode(errors="replace")
+
+    def _discard(self):
+        lab, self._lab = self._lab, None
+        if lab:
+            lab.down()
