@@ -97,7 +97,7 @@ def attribute(
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Kind:
-    """A type of record that the store keeps."""
+    """A declared type of record."""
 
     model: type[Any]
     singular: str
@@ -106,6 +106,8 @@ class Kind:
     attributes: Mapping[str, Attribute]
     unique: tuple[tuple[str, ...], ...] = ()
     indexes: tuple[tuple[str, ...], ...] = ()
+    # A view has no table: its service selects it from others.
+    view: bool = False
 
     @cached_property
     def stored(self) -> tuple[Attribute, ...]:
@@ -126,6 +128,7 @@ def declare(
     *,
     unique: tuple[tuple[str, ...], ...] = (),
     indexes: tuple[tuple[str, ...], ...] = (),
+    view: bool = False,
 ) -> Callable[[_Model], _Model]:
     """Make a dataclass known to the store.
 
@@ -144,10 +147,15 @@ def declare(
             attributes=attributes,
             unique=unique,
             indexes=indexes,
+            view=view,
         )
         return model
 
     return register
+
+
+def stored_models() -> list[type[Record]]:
+    return [model for model, kind in KINDS.items() if not kind.view]
 
 
 def _attributes(owner: type, fields: Mapping[str, Any], *, stored: bool) -> dict[str, Attribute]:

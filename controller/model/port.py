@@ -21,6 +21,7 @@ from controller.model.values import (
 # Ports whose device_owner starts with this belong to the cloud itself, and only admins make them.
 TRUSTED_OWNER_PREFIX = "network:"
 DHCP_OWNER = "network:dhcp"
+ROUTER_INTERFACE_PREFIX = "network:router_interface"
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,3 +74,8 @@ class Port(Resource):
     class Unstored:
         vif_type: str = attribute(api_name="binding:vif_type", read=ADMIN)
         vif_details: dict[str, Any] = attribute(api_name="binding:vif_details", read=ADMIN)
+
+    @property
+    def autoconfigures(self) -> bool:
+        """Whether the port makes its own address on a SLAAC subnet. A router's interface is given one."""
+        return not self.device_owner.startswith(ROUTER_INTERFACE_PREFIX)

@@ -25,7 +25,7 @@ def decoder(model: type[Any]) -> Callable[[Mapping[Any, Any]], Any]:
     def decode(row: Mapping[str, Any]) -> Any:
         values = dict(row)
         for name, convert in converters.items():
-            if values[name] is not None:
+            if values.get(name) is not None:
                 values[name] = convert(values[name])
         return model(**values)
 

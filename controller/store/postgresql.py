@@ -1,8 +1,6 @@
 """Connections to PostgreSQL that give up on a server that has stopped answering."""
 
 import math
-import time
-from collections.abc import Generator
 from typing import Any
 
 import psycopg
@@ -12,20 +10,14 @@ import sqlalchemy as sa
 class _ImpatientConnection(psycopg.Connection[Any]):
     """A frozen server keeps its socket open and enforces no timeout, so the client must."""
 
-    patience = math.inf
+    patience: float | None = None
 
-    def wait(self, gen: Any, *args: Any, **kwargs: Any) -> Any:
-        return super().wait(self._until(time.monotonic() + self.patience, gen), *args, **kwargs)
-
-    def _until(self, deadline: float, exchange: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+    def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
         try:
-            wanted = next(exchange)
-            while (ready := (yield wanted)) or time.monotonic() < deadline:
-                wanted = exchange.send(ready)
-        except StopIteration as finished:
-            return finished.value
-        self.pgconn.finish()
-        raise psycopg.OperationalError(f"no answer in {self.patience:g} s")
+            return super().wait(gen, interval, timeout or self.patience)
+        except psycopg.errors._WaitTimeout:
+            self.pgconn.finish()
+            raise psycopg.OperationalError(f"no answer in {self.patience} s") from None
 
 
 def open_postgresql(address: sa.URL, timeout: float, options: dict[str, Any]) -> sa.Engine:

@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 from alembic.util import CommandError
 
-from controller.model.declaration import KINDS
+from controller.model.declaration import stored_models
 from controller.model.record import Record, RecordKey
 from controller.store import migrations
 from controller.store.codec import decode_changes, encode_changes
@@ -90,7 +90,7 @@ class Store:
     def snapshot(self) -> Changes:
         with self.reading() as transaction:
             revision = transaction.scalars(_HEAD)[0]
-            records = [record for model in KINDS for record in transaction.find(model)]
+            records = [record for model in stored_models() for record in transaction.find(model)]
         return Changes(revision, {(type(record), record.id): record for record in records})
 
     def changes_since(self, revision: int) -> Changes | None:

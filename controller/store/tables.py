@@ -12,7 +12,15 @@ import sqlalchemy as sa
 
 import controller.model
 from controller.model import placement
-from controller.model.declaration import KINDS, Attribute, allows_none, declare, item_type, plain_type
+from controller.model.declaration import (
+    KINDS,
+    Attribute,
+    allows_none,
+    declare,
+    item_type,
+    plain_type,
+    stored_models,
+)
 from controller.model.record import Record
 from controller.model.values import IpAddress
 
@@ -131,9 +139,9 @@ def define_tables() -> sa.MetaData:
     for model in vars(placement).values():
         if isinstance(model, type) and issubclass(model, Record) and model.__module__ == placement.__name__:
             declare(model.__name__.lower(), unique=_UNIQUE_IN_PLACEMENT.get(model, ()))(model)
-    for model, kind in KINDS.items():
+    for model in stored_models():
         table_of(model)
-        for field in kind.stored:
+        for field in KINDS[model].stored:
             if field.rows:
                 rows_of(model, field.name)
     return metadata

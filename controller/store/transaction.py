@@ -51,10 +51,8 @@ class Transaction:
             found += self._decode(model, self._connection.execute(_select_among(model, field), chunk))
         return found
 
-    def where(
-        self, model: type[R], *conditions: Condition, order_by: Sequence[Any] = (), limit: int | None = None
-    ) -> list[R]:
-        statement = sa.select(table_of(model)).where(*conditions).order_by(*order_by).limit(limit)
+    def select(self, model: type[R], statement: sa.Select[Any]) -> list[R]:
+        """The records of a statement that selects the model's columns."""
         return self._decode(model, self._connection.execute(statement))
 
     def scalars(self, statement: sa.Select[Any], **parameters: object) -> Sequence[Any]:
@@ -126,7 +124,7 @@ class Transaction:
         self._delete_where(cursors.c.name, [name])
 
     def _decode(self, model: type[R], result: sa.Result[Any]) -> list[R]:
-        decode, names = decoder(model), [field.name for field in KINDS[model].stored]
+        decode, names = decoder(model), list(map(str, result.keys()))
         records: list[R] = [decode(dict(zip(names, row, strict=True))) for row in result.all()]
         self._known.update({(model, record.id): record for record in records})
         return records

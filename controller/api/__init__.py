@@ -1,0 +1,1 @@
+"""Thin translators between a transport and the services."""

@@ -1,0 +1,21 @@
+"""Neutron's API as an ASGI application."""
+
+from fastapi import FastAPI
+
+from controller.api.rest.collections import serve_collections
+from controller.api.rest.discovery import serve_discovery
+from controller.api.rest.envelope import Envelope
+from controller.api.rest.replies import handle_errors
+from controller.services.registry import REGISTRY
+from controller.services.service import Registry
+from controller.settings import Settings
+from controller.store.store import Store
+
+
+def create_app(settings: Settings, store: Store, registry: Registry = REGISTRY) -> FastAPI:
+    app = FastAPI(title="Baryon", openapi_url=None, redirect_slashes=False)
+    app.add_middleware(Envelope)
+    handle_errors(app)
+    serve_collections(app, settings, store, registry)
+    serve_discovery(app, settings, registry)
+    return app

@@ -1,0 +1,148 @@
+"""The routes of a collection, the same for every service."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from starlette.concurrency import run_in_threadpool
+
+from controller.api.authentication import authenticate
+from controller.api.rest.call import Call, read_body
+from controller.api.rest.replies import json_reply
+from controller.model.declaration import KINDS
+from controller.model.errors import Malformed, NotFound
+from controller.model.values import Tags
+from controller.services.requests import Requests
+from controller.services.service import Registry, Service
+from controller.services.validation import parse
+from controller.settings import Settings
+from controller.store.store import Store
+
+_Handler = Callable[[Requests, Call], Response]
+
+
+def _list(requests: Requests, call: Call) -> Response:
+    plural, query = KINDS[requests.model].plural, call.query()
+    views = requests.search(query)
+    links = call.page_links(query, views)
+    return json_reply({plural: call.chosen_fields(views)} | ({f"{plural}_links": links} if links else {}))
+
+
+def _create(requests: Requests, call: Call) -> Response:
+    kind = KINDS[requests.model]
+    key, body = call.unwrap(kind.singular, kind.plural)
+    if key == kind.singular:
+        return json_reply({key: requests.create([body])[0]}, 201)
+    if not isinstance(body, list):
+        raise Malformed(f"'{key}' must be a list.")
+    return json_reply({key: requests.create(body)}, 201)
+
+
+def _show(requests: Requests, call: Call) -> Response:
+    return json_reply({KINDS[requests.model].singular: call.chosen_fields([requests.show(call.id)])[0]})
+
+
+def _update(requests: Requests, call: Call) -> Response:
+    key, body = call.unwrap(KINDS[requests.model].singular)
+    return json_reply({key: requests.update(call.id, body)})
+
+
+def _delete(requests: Requests, call: Call) -> Response:
+    requests.delete(call.id)
+    return Response(status_code=204)
+
+
+def _act(method: Callable[..., object], requests: Requests, call: Call) -> Response:
+    reply = requests.act(call.id, method, call.json() if call.body else None)
+    return Response(status_code=204) if reply is None else json_reply(reply)
+
+
+def _list_tags(requests: Requests, call: Call) -> Response:
+    return json_reply({"tags": requests.show(call.id)["tags"]})
+
+
+def _replace_tags(requests: Requests, call: Call) -> Response:
+    _, tags = call.unwrap("tags")
+    return json_reply({"tags": requests.retag(call.id, lambda _: tags)})
+
+
+def _add_tags(requests: Requests, call: Call) -> Response:
+    added = parse(Tags, call.unwrap("tags")[1], "tags")
+    return json_reply({"tags": requests.retag(call.id, lambda tags: list({*tags, *added}))}, 201)
+
+
+def _clear_tags(requests: Requests, call: Call) -> Response:
+    requests.retag(call.id, lambda _: ())
+    return Response(status_code=204)
+
+
+def _add_tag(requests: Requests, call: Call) -> Response:
+    requests.retag(call.id, lambda tags: list({*tags, call.request.path_params["tag"]}))
+    return Response(status_code=201)
+
+
+def _check_tag(requests: Requests, call: Call) -> Response:
+    _without_tag(call, requests.show(call.id)["tags"])
+    return Response(status_code=204)
+
+
+def _remove_tag(requests: Requests, call: Call) -> Response:
+    requests.retag(call.id, partial(_without_tag, call))
+    return Response(status_code=204)
+
+
+def _without_tag(call: Call, tags: tuple[str, ...]) -> list[str]:
+    unwanted = call.request.path_params["tag"]
+    if unwanted not in tags:
+        raise NotFound("TagNotFound", f"Tag {unwanted!r} could not be found.")
+    return [tag for tag in tags if tag != unwanted]
+
+
+_ROUTES: tuple[tuple[str, str, str, _Handler], ...] = (
+    ("list", "GET", "", _list),
+    ("create", "POST", "", _create),
+    ("show", "GET", "/{id}", _show),
+    ("update", "PUT", "/{id}", _update),
+    ("delete", "DELETE", "/{id}", _delete),
+    ("tag", "GET", "/{id}/tags", _list_tags),
+    ("tag", "PUT", "/{id}/tags", _replace_tags),
+    ("tag", "POST", "/{id}/tags", _add_tags),
+    ("tag", "DELETE", "/{id}/tags", _clear_tags),
+    ("tag", "GET", "/{id}/tags/{tag:path}", _check_tag),
+    ("tag", "PUT", "/{id}/tags/{tag:path}", _add_tag),
+    ("tag", "DELETE", "/{id}/tags/{tag:path}", _remove_tag),
+)
+
+
+def _routes(service: type[Service[Any]]) -> Iterator[tuple[str, str, _Handler]]:
+    for operation, verb, tail, handler in _ROUTES:
+        if operation in service.operations:
+            yield verb, tail, handler
+    for method in service.methods_marked("verb"):
+        yield vars(method)["verb"], f"/{{id}}/{method.__name__}", partial(_act, method)
+
+
+def serve_collections(app: FastAPI, settings: Settings, store: Store, registry: Registry) -> None:
+    def run(service: type[Service[Any]], handlers: dict[str, _Handler], call: Call) -> Response:
+        request = call.request
+        parents = {name: value for name, value in request.path_params.items() if name not in ("id", "tag")}
+        caller = authenticate(settings, request.headers)
+        requests = Requests(settings, store, service.model, caller, parents, call.if_match(), registry)
+        return handlers["GET" if request.method == "HEAD" else request.method](requests, call)
+
+    async def endpoint(
+        service: type[Service[Any]], handlers: dict[str, _Handler], request: Request
+    ) -> Response:
+        # In a thread, so that a slow database never holds up the loop that talks to the switches.
+        return await run_in_threadpool(
+            run, service, handlers, Call(settings, request, await read_body(request))
+        )
+
+    for service in registry.services.values():
+        by_tail: dict[str, dict[str, _Handler]] = {}
+        for verb, tail, handler in _routes(service):
+            by_tail.setdefault(tail, {})[verb] = handler
+        for path in service.paths:
+            for tail, handlers in by_tail.items():
+                app.add_route(path + tail, partial(endpoint, service, handlers), list(handlers))

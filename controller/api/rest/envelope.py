@@ -1,0 +1,50 @@
+"""What surrounds every request: its id, its line in the log, and a reply even to our own faults."""
+
+import logging
+import time
+import uuid
+from urllib.parse import quote
+
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from controller.api.rest.replies import error_reply
+
+log = logging.getLogger(__name__)
+
+
+class Envelope:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        request_id, started, status = f"req-{uuid.uuid4()}", time.perf_counter(), 0
+        scope["path"] = _plain(scope["path"])
+        state = scope.setdefault("state", {})
+        request = f"{request_id} {scope['method']} {quote(scope['path'])}"
+
+        async def send_with_id(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                message["headers"] = [*message["headers"], (b"x-openstack-request-id", request_id.encode())]
+            await send(message)
+
+        try:
+            await self._app(scope, receive, send_with_id)
+        except Exception:
+            log.exception("%s failed", request)
+            if not status:
+                message = f"The request failed. The controller's log has the cause, under {request_id}."
+                await error_reply(500, "HTTPInternalServerError", message)(scope, receive, send_with_id)
+        if failure := state.get("failure"):
+            log.warning("%s: %s", request, failure)
+        log.info("%s %d %.1f ms", request, status, (time.perf_counter() - started) * 1000)
+
+
+def _plain(path: str) -> str:
+    """Neutron's paths may end in a slash or in `.json`. A tag that ends so is left whole."""
+    path = path.rstrip("/") or "/"
+    return path if "/tags/" in path else path.removesuffix(".json")

@@ -1,0 +1,1 @@
+"""Hands out addresses, prefixes, MACs and segment ids, without ever enumerating a range."""

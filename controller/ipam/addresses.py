@@ -1,0 +1,80 @@
+"""Fixed addresses for ports."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
+from typing import Any
+
+import sqlalchemy as sa
+from netaddr import IPAddress
+
+from controller.ipam.cycle import free_numbers
+from controller.ipam.layout import span_of
+from controller.model.errors import Conflict
+from controller.model.port import FixedIp, Port
+from controller.model.subnet import Subnet
+from controller.store.tables import rows_of
+from controller.store.transaction import Transaction
+
+
+class AddressAllocator:
+    """Hands out addresses for ports that are then stored together. Call `finish` afterwards."""
+
+    def __init__(self, tx: Transaction) -> None:
+        self._tx = tx
+        self._given: set[FixedIp] = set()
+        self._free: dict[str, Iterator[int]] = {}
+        self._cursors: dict[str, int] = {}
+
+    def claim(self, subnet: Subnet, address: str) -> FixedIp:
+        """This very address, which may lie outside the allocation pools."""
+        fixed = FixedIp(subnet.id, address)
+        if fixed in self._given or self._stored(subnet, address, address):
+            message = f"IP address {address} already allocated in subnet {subnet.id}."
+            raise Conflict("IpAddressAlreadyAllocated", message)
+        self._given.add(fixed)
+        return fixed
+
+    def take(self, subnets: Sequence[Subnet]) -> FixedIp:
+        """The next free address of the first subnet that has one."""
+        for subnet in subnets:
+            cursor = cursor_of(subnet)
+            if cursor not in self._free:
+                spans = map(span_of, subnet.allocation_pools)
+                self._free[cursor] = free_numbers(
+                    spans, self._tx.cursor(cursor), partial(self._taken, subnet)
+                )
+            for number in self._free[cursor]:
+                fixed = FixedIp(subnet.id, str(IPAddress(number, subnet.ip_version)))
+                if fixed not in self._given:
+                    self._given.add(fixed)
+                    self._cursors[cursor] = number
+                    return fixed
+        raise Conflict(
+            "IpAddressGenerationFailure",
+            f"No more IP addresses available on network {subnets[0].network_id}: the allocation pools of "
+            f"{', '.join(subnet.cidr for subnet in subnets)} are full. Widen one, or add a subnet.",
+        )
+
+    def finish(self) -> None:
+        for cursor, number in self._cursors.items():
+            self._tx.move_cursor(cursor, number)
+
+    def _taken(self, subnet: Subnet, first: int, last: int) -> list[int]:
+        ends = (str(IPAddress(number, subnet.ip_version)) for number in (first, last))
+        return [int(IPAddress(address)) for address in self._stored(subnet, *ends)]
+
+    def _stored(self, subnet: Subnet, first: str, last: str) -> Sequence[str]:
+        return self._tx.scalars(_addresses_between(), subnet=subnet.id, first=first, last=last)
+
+
+def cursor_of(subnet: Subnet) -> str:
+    return f"addresses/{subnet.id}"
+
+
+@cache
+def _addresses_between() -> sa.Select[Any]:
+    rows = rows_of(Port, "fixed_ips").c
+    return sa.select(rows.ip_address).where(
+        rows.subnet_id == sa.bindparam("subnet"),
+        rows.ip_address.between(sa.bindparam("first"), sa.bindparam("last")),
+    )

@@ -1,0 +1,76 @@
+"""The arithmetic of one subnet: its usable addresses, gateway and allocation pools."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from netaddr import EUI, IPAddress, IPNetwork
+
+from controller.ipam.cycle import Span
+from controller.model.errors import BadRequest, Conflict, InvalidInput
+from controller.model.subnet import AllocationPool
+
+
+def usable_span(cidr: str) -> Span:
+    """All but the network's own address and IPv4's broadcast. Point-to-point prefixes have neither."""
+    block = IPNetwork(cidr)
+    if block.size <= 2:
+        return block.first, block.last
+    return block.first + 1, block.last - 1 if block.version == 4 else block.last
+
+
+def contains(cidr: str, address: str) -> bool:
+    return IPAddress(address) in IPNetwork(cidr)
+
+
+def is_usable(cidr: str, address: str) -> bool:
+    first, last = usable_span(cidr)
+    return contains(cidr, address) and first <= int(IPAddress(address)) <= last
+
+
+def span_of(pool: AllocationPool) -> Span:
+    return int(IPAddress(pool.start)), int(IPAddress(pool.end))
+
+
+def default_gateway(cidr: str) -> str | None:
+    block = IPNetwork(cidr)
+    return str(block[1]) if block.size > 1 else None
+
+
+def default_pools(cidr: str, gateway: str | None) -> tuple[AllocationPool, ...]:
+    """Every usable address but the gateway."""
+    first, last = usable_span(cidr)
+    spans = [(first, last)]
+    if gateway and is_usable(cidr, gateway):
+        spans = [(first, int(IPAddress(gateway)) - 1), (int(IPAddress(gateway)) + 1, last)]
+    version = IPNetwork(cidr).version
+    return tuple(
+        AllocationPool(str(IPAddress(start, version)), str(IPAddress(end, version)))
+        for start, end in spans
+        if start <= end
+    )
+
+
+def check_layout(cidr: str, gateway: str | None, pools: Sequence[AllocationPool]) -> None:
+    # A gateway may lie outside the subnet, and IPv6 allows the subnet-router address.
+    if gateway and ":" not in gateway and contains(cidr, gateway) and not is_usable(cidr, gateway):
+        raise InvalidInput("gateway_ip", f"{gateway} is the network or broadcast address of {cidr}")
+    for pool in pools:
+        name = f"{pool.start}-{pool.end}"
+        if not (is_usable(cidr, pool.start) and is_usable(cidr, pool.end)):
+            message = f"The allocation pool {name} spans beyond the usable addresses of {cidr}."
+            raise BadRequest("OutOfBoundsAllocationPool", message)
+        first, last = span_of(pool)
+        if first > last:
+            raise BadRequest("InvalidAllocationPool", f"The allocation pool {name} ends before it starts.")
+        if gateway and first <= int(IPAddress(gateway)) <= last:
+            message = f"Gateway ip {gateway} conflicts with allocation pool {name}."
+            raise Conflict("GatewayConflictWithAllocationPools", message)
+    for lower, upper in pairwise(sorted(pools, key=span_of)):
+        if span_of(upper)[0] <= span_of(lower)[1]:
+            message = f"The allocation pools {lower.start}-{lower.end} and {upper.start}-{upper.end} overlap."
+            raise Conflict("OverlappingAllocationPools", message)
+
+
+def eui64_address(cidr: str, mac: str) -> str:
+    """The address that a guest with this MAC gives itself by SLAAC."""
+    return str(EUI(mac).ipv6(IPNetwork(cidr).first))

@@ -1,0 +1,26 @@
+"""A node, as Neutron's clients expect to see it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from controller.model.declaration import ADMIN, NOBODY, attribute, declare
+from controller.model.resource import Resource
+
+
+@declare("agent", view=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Agent(Resource):
+    project_id: str = attribute("", read=NOBODY)
+    tags: tuple[str, ...] = attribute((), read=NOBODY)
+    host: str = attribute()
+    agent_type: str = attribute()
+    binary: str = attribute()
+    topic: str = attribute()
+    availability_zone: str | None = attribute()
+    alive: bool = attribute()
+    admin_state_up: bool = attribute(update=ADMIN)
+
+    class Unstored:
+        started_at: str = attribute()
+        heartbeat_timestamp: str | None = attribute()
+        configurations: dict[str, Any] = attribute()

@@ -1,0 +1,45 @@
+"""Why a request is refused. The class says how; `name` is the error's type in Neutron's API."""
+
+
+class Refusal(Exception):
+    def __init__(self, name: str, message: str) -> None:
+        super().__init__(message)
+        self.name = name
+        self.message = message
+
+
+class BadRequest(Refusal):
+    pass
+
+
+class Forbidden(Refusal):
+    def __init__(self, message: str) -> None:
+        super().__init__("PolicyNotAuthorized", message)
+
+
+class NotFound(Refusal):
+    pass
+
+
+class Conflict(Refusal):
+    pass
+
+
+class StaleRevision(Refusal):
+    pass
+
+
+class Exhausted(Refusal):
+    """The cloud has run out of something that only its operator can add."""
+
+
+class InvalidInput(BadRequest):
+    def __init__(self, field: str, cause: str) -> None:
+        super().__init__("InvalidInput", f"Invalid input for {field}. Reason: {cause}.")
+
+
+class Malformed(BadRequest):
+    """The request does not have the form that the declarations ask for."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("HTTPBadRequest", message)

@@ -1,0 +1,1 @@
+"""The rules and permissions of each resource. Nothing here knows of HTTP."""

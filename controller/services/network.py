@@ -1,0 +1,110 @@
+"""Networks: their segment, their MTU and who shares them."""
+
+from collections.abc import Sequence
+
+from controller.ipam.segments import allocate_segment
+from controller.model.errors import Conflict, InvalidInput
+from controller.model.network import (
+    ENCAPSULATION_BYTES,
+    HIGHEST_SEGMENT_ID,
+    PROVIDER_TYPES,
+    SMALLEST_MTU,
+    Network,
+)
+from controller.model.port import DHCP_OWNER, Port
+from controller.model.subnet import Subnet
+from controller.services.service import Service
+from controller.services.validation import Values
+from controller.store.transaction import Condition
+
+
+class NetworkService(Service[Network]):
+    model = Network
+    paths = ("/v2.0/networks",)
+    extensions = (
+        ("external-net", "Neutron external network"),
+        ("net-mtu", "Network MTU"),
+        ("net-mtu-writable", "Network MTU (writable)"),
+        ("provider", "Provider Network"),
+    )
+
+    def shared_with_caller(self) -> Condition:
+        return self.table.c.shared | self.table.c.external
+
+    def build(self, values: Values) -> Network:
+        segment = self._segment(values)
+        mtu = self._mtu(segment["network_type"], values.get("mtu"))
+        return Network(**values | segment | {"mtu": mtu})
+
+    def revise(self, old: Network, values: Values) -> Network:
+        if "mtu" in values:
+            values["mtu"] = self._mtu(old.network_type, values["mtu"])
+        return super().revise(old, values)
+
+    def release(self, resource: Network) -> None:
+        ports = self.context.elevated().service(Port)
+        here = ports.table.c.network_id == resource.id
+        for port in ports.find(here, ports.table.c.device_owner != DHCP_OWNER, limit=1):
+            message = f"Unable to delete network {resource.id}: it still has ports, such as {port.id}."
+            raise Conflict("NetworkInUse", message)
+        for port in ports.find(here):
+            ports.remove(port)
+
+    def derive(self, resources: Sequence[Network]) -> Sequence[Values]:
+        subnets: dict[str, list[str]] = {network.id: [] for network in resources}
+        for subnet in self.tx.among(Subnet, "network_id", subnets):
+            subnets[subnet.network_id].append(subnet.id)
+        return [{"subnets": tuple(subnets[network.id])} for network in resources]
+
+    def _mtu(self, network_type: str, asked: int | None) -> int:
+        largest = self.settings.underlay_mtu - ENCAPSULATION_BYTES.get(network_type, 0)
+        if asked and not SMALLEST_MTU[4] <= asked <= largest:
+            raise InvalidInput(
+                "mtu",
+                f"{asked} is not from {SMALLEST_MTU[4]} to {largest}, which is what a {network_type} "
+                f"network can carry while underlay_mtu is {self.settings.underlay_mtu}",
+            )
+        return asked or largest
+
+    def _segment(self, values: Values) -> Values:
+        network_type = values.get("network_type")
+        physical_network, number = values.get("physical_network"), values.get("segmentation_id")
+        _check_segment(network_type, physical_network, number)
+        network_type = network_type or self.settings.tenant_network_type
+        if number is None and network_type in HIGHEST_SEGMENT_ID:
+            ranges = self.settings.segment_ranges(network_type)
+            physical_network, number = allocate_segment(self.tx, network_type, physical_network, ranges)
+        key = None if network_type == "local" else f"{network_type}:{physical_network or ''}:{number or ''}"
+        if key and (holders := self.tx.find(Network, segment_key=key)):
+            raise _segment_in_use(holders[0])
+        return {
+            "network_type": network_type,
+            "physical_network": physical_network,
+            "segmentation_id": number,
+            "segment_key": key,
+        }
+
+
+def _check_segment(network_type: str | None, physical_network: str | None, number: int | None) -> None:
+    if network_type is None:
+        if physical_network or number is not None:
+            raise InvalidInput("provider:network_type", "it is required with any other provider attribute")
+        return
+    if physical_network and network_type not in PROVIDER_TYPES:
+        raise InvalidInput("provider:physical_network", f"a {network_type} network has none")
+    if not physical_network and (network_type == "flat" or (network_type == "vlan" and number is not None)):
+        raise InvalidInput("provider:physical_network", f"it is required for this {network_type} network")
+    if number is None:
+        return
+    if network_type not in HIGHEST_SEGMENT_ID:
+        raise InvalidInput("provider:segmentation_id", f"a {network_type} network has none")
+    if not 1 <= number <= (highest := HIGHEST_SEGMENT_ID[network_type]):
+        raise InvalidInput("provider:segmentation_id", f"{network_type} ids run from 1 to {highest}")
+
+
+def _segment_in_use(holder: Network) -> Conflict:
+    name, segment = {
+        "flat": ("FlatNetworkInUse", f"Physical network {holder.physical_network}"),
+        "vlan": ("VlanIdInUse", f"VLAN {holder.segmentation_id} on {holder.physical_network}"),
+    }.get(holder.network_type, ("TunnelIdInUse", f"The {holder.network_type} id {holder.segmentation_id}"))
+    return Conflict(name, f"Unable to create the network. {segment} is in use by network {holder.id}.")

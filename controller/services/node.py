@@ -1,0 +1,47 @@
+"""Nodes, which admins register."""
+
+from collections.abc import Sequence
+
+from controller.model.errors import Conflict, InvalidInput
+from controller.model.node import Node
+from controller.model.placement import NodeHealth
+from controller.services.service import Service
+from controller.services.validation import Values
+
+
+class NodeService(Service[Node]):
+    model = Node
+    paths = ("/baryon/v1/nodes",)
+    admin_only = True
+
+    def get(self, id_: str) -> Node:
+        """A node by its id, or else by its name."""
+        for column in (self.table.c.id, self.table.c.lower_name):
+            for node in self.find(column == id_.lower()):
+                return node
+        raise self.not_found(id_)
+
+    def build(self, values: Values) -> Node:
+        return self._checked(Node(**values, lower_name=values["name"].lower()))
+
+    def revise(self, old: Node, values: Values) -> Node:
+        return self._checked(super().revise(old, values))
+
+    def derive(self, resources: Sequence[Node]) -> Sequence[Values]:
+        reports = self.tx.among(NodeHealth, "id", [node.id for node in resources])
+        health = {each.id: {"alive": each.alive, "problems": each.problems} for each in reports}
+        return [health.get(node.id, {"alive": False, "problems": ()}) for node in resources]
+
+    def _checked(self, node: Node) -> Node:
+        for mapping in node.bridge_mappings:
+            if mapping.bridge in (self.settings.integration_bridge, self.settings.tunnel_bridge):
+                raise InvalidInput(
+                    "bridge_mappings", f"{mapping.bridge} is Baryon's own, not a provider bridge"
+                )
+        for field, label in (("lower_name", "name"), ("ovsdb", "ovsdb"), ("tunnel_ip", "tunnel_ip")):
+            value = getattr(node, field)
+            for other in self.tx.find(Node, **{field: value}):
+                if other.id != node.id:
+                    message = f"Node {other.name} already has the {label} {value}. Each node needs its own."
+                    raise Conflict("NodeConflict", message)
+        return node

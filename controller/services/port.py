@@ -1,0 +1,176 @@
+"""Ports: their MAC, addresses and binding, and what they keep from being deleted."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import orjson
+import sqlalchemy as sa
+
+from controller.ipam.addresses import AddressAllocator
+from controller.ipam.layout import eui64_address
+from controller.ipam.macs import allocate_macs
+from controller.model.errors import Conflict, Forbidden, InvalidInput
+from controller.model.network import Network
+from controller.model.node import Node
+from controller.model.port import DHCP_OWNER, TRUSTED_OWNER_PREFIX, FixedIp, Port
+from controller.model.resource import DOWN
+from controller.model.subnet import Subnet
+from controller.services.port_addresses import Addressing
+from controller.services.service import Event, Service, on
+from controller.services.validation import Values
+from controller.store.tables import rows_of
+from controller.store.transaction import Condition
+
+MAX_PROFILE_BYTES = 4095
+
+
+class PortService(Service[Port]):
+    model = Port
+    paths = ("/v2.0/ports",)
+    extensions = (
+        ("binding", "Port Binding"),
+        ("tag-ports-during-bulk-creation", "Tag Ports During Bulk Creation"),
+    )
+
+    def shared_with_caller(self) -> Condition:
+        networks = self.context.service(Network).table.c
+        return self.table.c.network_id.in_(
+            sa.select(networks.id).where(networks.project_id == self.caller.project_id)
+        )
+
+    def may_change(self, resource: Port) -> bool:
+        return super().may_change(resource) or self.caller.acts_for(self._network_of(resource).project_id)
+
+    def store_new(self, requests: Sequence[Values]) -> list[Port]:
+        """Ports are made as a set, with a few statements however many there are."""
+        allocator = AddressAllocator(self.tx)
+        networks = {
+            id_: self._network_to_join(id_) for id_ in dict.fromkeys(r["network_id"] for r in requests)
+        }
+        addressing = {id_: Addressing(self.context, allocator, id_) for id_ in networks}
+        chosen = [(each["network_id"], each["mac_address"]) for each in requests if "mac_address" in each]
+        self._check_macs_are_free(chosen)
+        macs = allocate_macs(self.tx, len(requests) - len(chosen), {mac for _, mac in chosen})
+        ports = []
+        for values in requests:
+            self._check_request(networks[values["network_id"]], values, held=())
+            port = Port(**values | {"mac_address": values.get("mac_address") or macs.pop(), "fixed_ips": ()})
+            ports.append(port)
+        # Ports that name their addresses go first, so that no other is given one of those.
+        asked = [values.get("fixed_ips") for values in requests]
+        for index in sorted(range(len(ports)), key=lambda i: not any(ip.ip_address for ip in asked[i] or ())):
+            port, wanted = ports[index], asked[index]
+            rules = addressing[port.network_id]
+            fixed_ips = rules.by_default(port) if wanted is None else rules.as_asked(port, wanted)
+            ports[index] = replace(port, fixed_ips=fixed_ips)
+        allocator.finish()
+        return self.tx.insert(ports)
+
+    def revise(self, old: Port, values: Values) -> Port:
+        values = {name: value for name, value in values.items() if value != getattr(old, name)}
+        self._check_request(self._network_of(old), values, held=old.fixed_ips)
+        if values.keys() & {"device_owner", "device_id", "fixed_ips"}:
+            self._check_owner(old.device_owner)
+        wanted = values.pop("fixed_ips", None)
+        port = replace(old, **values)
+        if port.host_id.lower() != old.host_id.lower():
+            port = replace(port, status=DOWN)
+        if wanted is None and "mac_address" not in values:
+            return port
+        allocator = AddressAllocator(self.tx)
+        addressing = Addressing(self.context, allocator, port.network_id)
+        if wanted is not None:
+            port = replace(port, fixed_ips=addressing.as_asked(port, wanted))
+        if "mac_address" in values:
+            if self.tx.find(Node, lower_name=old.host_id.lower()):
+                message = f"Port {old.id} is bound to {old.host_id}. Unbind it before changing its MAC."
+                raise Conflict("PortBound", message)
+            self._check_macs_are_free([(port.network_id, port.mac_address)])
+            port = replace(port, fixed_ips=tuple(dict.fromkeys(addressing.for_new_mac(port))))
+        allocator.finish()
+        return port
+
+    def derive(self, resources: Sequence[Port]) -> Sequence[Values]:
+        hosts = {port.host_id.lower() for port in resources if port.host_id}
+        bindings = {"": {"vif_type": "unbound", "vif_details": {}}}
+        for node in self.tx.among(Node, "lower_name", hosts):
+            details = {
+                "connectivity": "l2",
+                "port_filter": False,
+                "ovs_hybrid_plug": False,
+                "bridge_name": self.settings.integration_bridge,
+            } | ({"datapath_type": node.datapath_type} if node.datapath_type else {})
+            bindings[node.lower_name] = {"vif_type": "ovs", "vif_details": details}
+        failed: Values = {"vif_type": "binding_failed", "vif_details": {}}
+        return [bindings.get(port.host_id.lower(), failed) for port in resources]
+
+    @on(Event.UPDATED, Network)
+    def keep_network_shared(self, old: Network, new: Network) -> None:
+        if old.shared and not new.shared:
+            ports = self.table.c
+            guests = ~ports.device_owner.startswith(TRUSTED_OWNER_PREFIX)
+            if self.find(ports.network_id == new.id, ports.project_id != new.project_id, guests, limit=1):
+                message = f"Network {new.id} must stay shared: other projects have ports on it."
+                raise Conflict("InvalidSharedSetting", message)
+
+    @on(Event.CREATED, Subnet)
+    def autoconfigure(self, subnet: Subnet) -> None:
+        if subnet.autoconfigured:
+            for port in self.tx.find(Port, network_id=subnet.network_id):
+                if port.autoconfigures:
+                    fixed = FixedIp(subnet.id, eui64_address(subnet.cidr, port.mac_address))
+                    self.save(port, replace(port, fixed_ips=(*port.fixed_ips, fixed)))
+
+    @on(Event.UPDATED, Subnet)
+    def hold_gateway(self, old: Subnet, new: Subnet) -> None:
+        if old.gateway_ip and new.gateway_ip != old.gateway_ip:
+            for port in self.find(self._has_address(old, old.gateway_ip)):
+                if not port.autoconfigures:
+                    message = f"The gateway {old.gateway_ip} cannot change while port {port.id} has it."
+                    raise Conflict("GatewayIpInUse", message)
+
+    @on(Event.DELETING, Subnet)
+    def hold_subnet(self, subnet: Subnet) -> None:
+        for port in self.find(self._has_address(subnet)):
+            if not (port.device_owner == DHCP_OWNER or (subnet.autoconfigured and port.autoconfigures)):
+                message = (
+                    f"Unable to delete subnet {subnet.id}: ports such as {port.id} have addresses on it."
+                )
+                raise Conflict("SubnetInUse", message)
+            others = tuple(fixed for fixed in port.fixed_ips if fixed.subnet_id != subnet.id)
+            self.save(port, replace(port, fixed_ips=others))
+
+    def _has_address(self, subnet: Subnet, address: str | None = None) -> Condition:
+        rows = rows_of(Port, "fixed_ips").c
+        holders = sa.select(rows.owner_id).where(rows.subnet_id == subnet.id)
+        return self.table.c.id.in_(holders.where(rows.ip_address == address) if address else holders)
+
+    def _network_of(self, port: Port) -> Network:
+        return self.context.elevated().service(Network).get(port.network_id)
+
+    def _network_to_join(self, id_: str) -> Network:
+        network = self.context.service(Network).get(id_)
+        if not (network.shared or self.caller.acts_for(network.project_id)):
+            raise Forbidden(f"Network {network.id} is not shared, so only its project may add ports.")
+        return network
+
+    def _check_request(self, network: Network, values: Values, held: Sequence[FixedIp]) -> None:
+        self._check_owner(values.get("device_owner", ""))
+        if len(orjson.dumps(values.get("profile"))) > MAX_PROFILE_BYTES:
+            raise InvalidInput("binding:profile", f"it has more than {MAX_PROFILE_BYTES} bytes")
+        named = {request.ip_address for request in values.get("fixed_ips", ()) if request.ip_address}
+        chooses = "mac_address" in values or named - {fixed.ip_address for fixed in held}
+        if chooses and not self.caller.acts_for(network.project_id):
+            raise Forbidden(f"Only the project of network {network.id} may choose a MAC or IP address on it.")
+
+    def _check_owner(self, device_owner: str) -> None:
+        if device_owner.lower().startswith(TRUSTED_OWNER_PREFIX) and not self.caller.is_admin:
+            raise Forbidden(f"Only an admin may make or repurpose a port owned by {device_owner!r}.")
+
+    def _check_macs_are_free(self, chosen: Sequence[tuple[str, str]]) -> None:
+        holders = self.tx.among(Port, "mac_address", {mac for _, mac in chosen})
+        taken = {(port.network_id, port.mac_address) for port in holders}
+        for network_id, mac in chosen:
+            if (network_id, mac) in taken:
+                raise Conflict("MacAddressInUse", f"The MAC address {mac} is in use on network {network_id}.")
+            taken.add((network_id, mac))

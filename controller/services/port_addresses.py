@@ -1,0 +1,98 @@
+"""Decides which fixed addresses a port gets."""
+
+from collections.abc import Sequence
+
+from controller.ipam.addresses import AddressAllocator
+from controller.ipam.layout import contains, eui64_address, is_usable
+from controller.model.errors import BadRequest, InvalidInput
+from controller.model.port import FixedIp, FixedIpRequest, Port
+from controller.model.subnet import Subnet
+from controller.services.service import Context
+
+
+class Addressing:
+    """The addresses of ports on one network."""
+
+    def __init__(self, context: Context, allocator: AddressAllocator, network_id: str) -> None:
+        self._context, self._allocator = context, allocator
+        self._subnets = {subnet.id: subnet for subnet in context.tx.find(Subnet, network_id=network_id)}
+
+    def by_default(self, port: Port) -> tuple[FixedIp, ...]:
+        """One address of each family, and one on every subnet where the guest makes its own."""
+        managed = [subnet for subnet in self._subnets.values() if not subnet.autoconfigured]
+        families = [[subnet for subnet in managed if subnet.ip_version == version] for version in (4, 6)]
+        automatic = [s for s in self._subnets.values() if s.autoconfigured and port.autoconfigures]
+        return (
+            *(self._allocator.take(subnets) for subnets in families if subnets),
+            *(
+                self._claim(port, subnet, eui64_address(subnet.cidr, port.mac_address))
+                for subnet in automatic
+            ),
+        )
+
+    def as_asked(self, port: Port, requests: Sequence[FixedIpRequest]) -> tuple[FixedIp, ...]:
+        """The addresses asked for. The port keeps those that it has wherever they fit a request."""
+        wanted = [(self._subnet_for(request), request.ip_address) for request in requests]
+        # Named addresses go first, so that none is given to a request for just any address.
+        found = {
+            index: self._named(port, subnet, address)
+            for index, (subnet, address) in enumerate(wanted)
+            if address
+        }
+        for index, (subnet, address) in enumerate(wanted):
+            if not address:
+                found[index] = self._any(port, subnet, list(found.values()))
+        fixed_ips = [found[index] for index in range(len(wanted))]
+        if len(set(fixed_ips)) < len(fixed_ips):
+            raise InvalidInput("fixed_ips", "an address is asked for twice")
+        # The guest goes on using an address that it made itself, whether or not it was asked for.
+        kept = [each for each in port.fixed_ips if each not in fixed_ips and self._self_made(port, each)]
+        return (*fixed_ips, *kept)
+
+    def for_new_mac(self, port: Port) -> tuple[FixedIp, ...]:
+        """The port's addresses, with those made from its MAC made again."""
+        return tuple(
+            self._any(port, self._subnets[each.subnet_id], ()) if self._self_made(port, each) else each
+            for each in port.fixed_ips
+        )
+
+    def _self_made(self, port: Port, fixed: FixedIp) -> bool:
+        return port.autoconfigures and self._subnets[fixed.subnet_id].autoconfigured
+
+    def _subnet_for(self, request: FixedIpRequest) -> Subnet:
+        if request.subnet_id is None:
+            for subnet in self._subnets.values():
+                if request.ip_address and contains(subnet.cidr, request.ip_address):
+                    return subnet
+            message = f"IP address {request.ip_address} is not a valid IP for any of the network's subnets."
+            raise BadRequest("InvalidIpForNetwork", message)
+        if request.subnet_id not in self._subnets:
+            other = self._context.service(Subnet).get(request.subnet_id)
+            raise InvalidInput("fixed_ips", f"subnet {other.id} is on another network, {other.network_id}")
+        return self._subnets[request.subnet_id]
+
+    def _named(self, port: Port, subnet: Subnet, address: str) -> FixedIp:
+        if (fixed := FixedIp(subnet.id, address)) in port.fixed_ips:
+            return fixed
+        if not (
+            is_usable(subnet.cidr, address)
+            or (address == subnet.gateway_ip and contains(subnet.cidr, address))
+        ):
+            message = f"IP address {address} is not a valid IP for the subnet {subnet.cidr}."
+            raise BadRequest("InvalidIpForSubnet", message)
+        if self._self_made(port, fixed) and address != eui64_address(subnet.cidr, port.mac_address):
+            cause = f"{address} cannot be assigned, because guests on {subnet.cidr} make their own addresses"
+            raise InvalidInput("fixed_ips", cause)
+        return self._claim(port, subnet, address)
+
+    def _any(self, port: Port, subnet: Subnet, spoken_for: Sequence[FixedIp]) -> FixedIp:
+        if subnet.autoconfigured and port.autoconfigures:
+            return self._claim(port, subnet, eui64_address(subnet.cidr, port.mac_address))
+        for fixed in port.fixed_ips:
+            if fixed.subnet_id == subnet.id and fixed not in spoken_for:
+                return fixed
+        return self._allocator.take([subnet])
+
+    def _claim(self, port: Port, subnet: Subnet, address: str) -> FixedIp:
+        fixed = FixedIp(subnet.id, address)
+        return fixed if fixed in port.fixed_ips else self._allocator.claim(subnet, address)

@@ -1,0 +1,123 @@
+"""What a transport calls. Each method takes a client's raw values and is one transaction."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from controller.model.declaration import KINDS
+from controller.model.errors import Conflict, Forbidden, Malformed, StaleRevision
+from controller.model.resource import Resource
+from controller.model.values import Tags
+from controller.services.caller import Caller
+from controller.services.listing import Query, list_resources
+from controller.services.registry import REGISTRY
+from controller.services.service import Context, Registry, Service
+from controller.services.validation import MAX_BULK, accept_create, accept_update, check_storable, parse
+from controller.services.views import View, render
+from controller.settings import Settings
+from controller.store.errors import ConstraintViolated
+from controller.store.store import Store
+
+
+@dataclass(frozen=True)
+class Requests:
+    """One caller's requests to one collection. All methods block."""
+
+    settings: Settings
+    store: Store
+    model: type[Resource]
+    caller: Caller
+    # For a nested collection, the field that references the parent, and the parent's id.
+    parents: Mapping[str, str] = field(default_factory=dict)
+    # The revision numbers that a resource may have for a change to go ahead. None allows any.
+    if_match: frozenset[int] | None = None
+    registry: Registry = REGISTRY
+
+    def create(self, bodies: Sequence[object]) -> list[View]:
+        """Create all, or none."""
+        kind = KINDS[self.model]
+        if not self.caller.may_write or (
+            self.registry.services[self.model].admin_only and not self.caller.is_admin
+        ):
+            raise Forbidden(f"Your roles do not allow creating {kind.plural}.")
+        if not 0 < len(bodies) <= MAX_BULK:
+            raise Malformed(f"A request creates from 1 to {MAX_BULK} {kind.plural}, not {len(bodies)}.")
+        requests = [accept_create(kind, body, self.caller) for body in bodies]
+        with self._transaction(writes=True) as service:
+            parents = self._parent_ids(service, writes=True)
+            return _render_latest(service, service.add_all([values | parents for values in requests]))
+
+    def show(self, id_: str) -> View:
+        with self._transaction(writes=False) as service:
+            return render(service, [self._target(service, id_, writes=False)])[0]
+
+    def search(self, query: Query) -> list[View]:
+        with self._transaction(writes=False) as service:
+            parents = self._parent_ids(service, writes=False)
+            within = [service.table.c[name] == id_ for name, id_ in parents.items()]
+            return render(service, list_resources(service, query, *within))
+
+    def update(self, id_: str, body: object) -> View:
+        with self._transaction(writes=True) as service:
+            old = self._target(service, id_, writes=True)
+            new = service.change(old, **accept_update(service.kind, body, self.caller))
+            return _render_latest(service, [new])[0]
+
+    def delete(self, id_: str) -> None:
+        with self._transaction(writes=True) as service:
+            service.remove(self._target(service, id_, writes=True))
+
+    def retag(self, id_: str, edit: Callable[[tuple[str, ...]], object]) -> tuple[str, ...]:
+        """Replace a resource's tags by `edit(tags)`."""
+        with self._transaction(writes=True) as service:
+            old = self._target(service, id_, writes=True)
+            tags: tuple[str, ...] = parse(Tags, edit(old.tags), "tags")
+            service.save(old, dataclasses.replace(old, tags=tags))
+            return tags
+
+    def act(self, id_: str, method: Callable[..., object], body: object) -> object:
+        """Run one of the service's actions."""
+        check_storable(body, "the body")
+        writes = vars(method)["verb"] != "GET"
+        with self._transaction(writes=writes) as service:
+            return method(service, self._target(service, id_, writes=writes), body)
+
+    @contextmanager
+    def _transaction(self, *, writes: bool) -> Iterator[Service[Any]]:
+        try:
+            with self.store.writing() if writes else self.store.reading() as tx:
+                yield Context(self.caller, tx, self.settings, self.registry).service(self.model)
+        except ConstraintViolated as error:
+            message = f"The change would duplicate a value, or remove what is in use: {error}."
+            raise Conflict("Conflict", message) from error
+
+    def _parent_ids(self, service: Service[Any], *, writes: bool) -> dict[str, str]:
+        found = {}
+        for name, id_ in self.parents.items():
+            check_storable(id_, name)
+            collection = service.kind.attributes[name].references
+            model = next(each for each in self.registry.services if KINDS[each].plural == collection)
+            parent = service.context.service(model)
+            found[name] = (parent.get_to_change(id_) if writes else parent.get(id_)).id
+        return found
+
+    def _target(self, service: Service[Any], id_: str, *, writes: bool) -> Resource:
+        check_storable(id_, "id")
+        parents = self._parent_ids(service, writes=writes)
+        resource: Resource = service.get_to_change(id_) if writes else service.get(id_)
+        if any(getattr(resource, name) != parent for name, parent in parents.items()):
+            raise service.not_found(id_)
+        if writes and self.if_match is not None and resource.revision_number not in self.if_match:
+            raise StaleRevision(
+                "RevisionNumberConstraintFailed",
+                f"The {service.kind.singular} has changed: its revision_number is now "
+                f"{resource.revision_number}. Read it again.",
+            )
+        return resource
+
+
+def _render_latest(service: Service[Any], resources: Sequence[Resource]) -> list[View]:
+    # Another service's handler may have changed them since.
+    return render(service, [service.tx.changes.get((service.model, each.id), each) for each in resources])

@@ -1,0 +1,200 @@
+"""The base of every service, and the context through which services reach each other."""
+
+import dataclasses
+import enum
+import uuid
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, TypeVar
+
+import sqlalchemy as sa
+
+from controller.model.declaration import KINDS
+from controller.model.errors import Forbidden, NotFound
+from controller.model.resource import Resource
+from controller.services.caller import Caller
+from controller.services.validation import Values
+from controller.settings import Settings
+from controller.store.tables import table_of
+from controller.store.transaction import Condition, Transaction
+
+R = TypeVar("R", bound=Resource)
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+
+class Event(enum.Enum):
+    CREATED = enum.auto()  # handler(resource)
+    UPDATED = enum.auto()  # handler(old, new)
+    DELETING = enum.auto()  # handler(resource), before it goes
+
+
+def on(event: Event, model: type[Resource]) -> Callable[[_Method], _Method]:
+    """Run a service's method when another resource changes: in that transaction, as an admin.
+
+    If the method raises, the whole request is refused.
+    """
+
+    def mark(method: _Method) -> _Method:
+        vars(method)["handles"] = (event, model)
+        return method
+
+    return mark
+
+
+def action(verb: str = "PUT") -> Callable[[_Method], _Method]:
+    """Serve `method(resource, body) -> reply` below the resource. Any verb but GET needs an owner."""
+
+    def mark(method: _Method) -> _Method:
+        vars(method)["verb"] = verb
+        return method
+
+    return mark
+
+
+class Registry:
+    """The services of a server."""
+
+    def __init__(self, services: Sequence[type["Service[Any]"]]) -> None:
+        self.services = {service.model: service for service in services}
+        self.handlers: dict[tuple[Event, type], list[tuple[type[Service[Any]], Callable[..., None]]]] = {}
+        for service in services:
+            for method in service.methods_marked("handles"):
+                self.handlers.setdefault(vars(method)["handles"], []).append((service, method))
+
+
+@dataclass(frozen=True)
+class Context:
+    """One request's caller and transaction."""
+
+    caller: Caller
+    tx: Transaction
+    settings: Settings
+    registry: Registry
+
+    def service(self, model: type[R]) -> "Service[R]":
+        """Another resource's service. Asking by model means that services never import each other."""
+        return self.registry.services[model](self)
+
+    def elevated(self) -> "Context":
+        return dataclasses.replace(self, caller=Caller(self.caller.project_id, frozenset({"admin"})))
+
+    def announce(self, event: Event, *resources: Resource) -> None:
+        for model in (Resource, type(resources[0])):
+            for service, handler in self.registry.handlers.get((event, model), ()):
+                handler(service(self.elevated()), *resources)
+
+
+class Service(Generic[R]):
+    """A resource's rules. An instance lives for one transaction."""
+
+    model: type[R]
+    # Where the collection is served. `{FIELD}` stands for a parent, which that field references.
+    paths: ClassVar[tuple[str, ...]]
+    # The API extensions that this service makes true: alias and name.
+    extensions: ClassVar[tuple[tuple[str, str], ...]] = ()
+    operations: ClassVar[frozenset[str]] = frozenset({"list", "show", "create", "update", "delete", "tag"})
+    admin_only: ClassVar[bool] = False
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.caller, self.tx, self.settings = context.caller, context.tx, context.settings
+        self.kind = KINDS[self.model]
+        self.table = self.source()
+
+    @classmethod
+    def methods_marked(cls, mark: str) -> list[Callable[..., Any]]:
+        members = (getattr(cls, name) for name in dir(cls))
+        return [member for member in members if callable(member) and hasattr(member, mark)]
+
+    # What a service overrides.
+
+    def source(self) -> sa.FromClause:
+        return table_of(self.model)
+
+    def shared_with_caller(self) -> Condition:
+        """What a caller sees besides their project's own."""
+        return sa.false()
+
+    def build(self, values: Values) -> R:
+        """Check a request to create, and make the resource."""
+        return self.model(**values)
+
+    def store_new(self, requests: Sequence[Values]) -> list[R]:
+        """Build and insert one at a time, so that each is checked against those before it."""
+        return [self.tx.insert([self.build(values)])[0] for values in requests]
+
+    def revise(self, old: R, values: Values) -> R:
+        """Check a request to update, and make the new value."""
+        return dataclasses.replace(old, **values)
+
+    def release(self, resource: R) -> None:
+        """Refuse a deletion, or remove what goes with the resource."""
+
+    def derive(self, resources: Sequence[R]) -> Sequence[Values]:
+        """For each resource, the values of the model's `Unstored` fields that a reply shows."""
+        return [{}] * len(resources)
+
+    def may_change(self, resource: R) -> bool:
+        return self.caller.acts_for(resource.project_id)
+
+    # What requests and other services call. Values are taken as already validated.
+
+    def visible(self) -> Condition:
+        if self.caller.is_admin:
+            return sa.true()
+        if self.admin_only:
+            return sa.false()
+        return (self.table.c.project_id == self.caller.project_id) | self.shared_with_caller()
+
+    def find(self, *conditions: Condition, limit: int | None = None) -> list[R]:
+        """The resources that match and that the caller may see."""
+        return self.tx.select(
+            self.model, sa.select(self.table).where(self.visible(), *conditions).limit(limit)
+        )
+
+    def get(self, id_: str) -> R:
+        """A resource that the caller may see. Any other does not exist, as far as they are told."""
+        id_ = id_.lower()
+        if self.caller.is_admin and not self.kind.view:
+            resource = self.tx.get(self.model, id_)
+        else:
+            resource = next(iter(self.find(self.table.c.id == id_)), None)
+        if resource is None:
+            raise self.not_found(id_)
+        return resource
+
+    def get_to_change(self, id_: str) -> R:
+        resource = self.get(id_)
+        if not (self.caller.may_write and self.may_change(resource)):
+            raise Forbidden(f"Only a member of its project may change {self.kind.singular} {resource.id}.")
+        return resource
+
+    def not_found(self, id_: str) -> NotFound:
+        name = self.model.__name__
+        return NotFound(f"{name}NotFound", f"{name} {id_} could not be found.")
+
+    def add(self, **values: Any) -> R:
+        return self.add_all([values])[0]
+
+    def add_all(self, requests: Sequence[Values]) -> list[R]:
+        project = {"project_id": self.caller.project_id}
+        resources = self.store_new([{"id": str(uuid.uuid4())} | project | values for values in requests])
+        for resource in resources:
+            self.context.announce(Event.CREATED, resource)
+        return resources
+
+    def change(self, old: R, **values: Any) -> R:
+        return self.save(old, self.revise(old, values))
+
+    def save(self, old: R, new: R) -> R:
+        """Store a new value as it is, without `revise`."""
+        if new == old:
+            return old
+        [new] = self.tx.update([new])
+        self.context.announce(Event.UPDATED, old, new)
+        return new
+
+    def remove(self, resource: R) -> None:
+        self.release(resource)
+        self.context.announce(Event.DELETING, resource)
+        self.tx.delete(self.model, [resource.id])

@@ -1,0 +1,144 @@
+"""Subnets: their prefix, gateway, pools and IPv6 modes."""
+
+import sqlalchemy as sa
+from netaddr import IPNetwork
+
+from controller.ipam.addresses import cursor_of
+from controller.ipam.layout import check_layout, default_gateway, default_pools
+from controller.ipam.prefixes import cut_prefix
+from controller.model.errors import BadRequest, Conflict, InvalidInput
+from controller.model.network import SMALLEST_MTU, Network
+from controller.model.subnet import Subnet
+from controller.model.subnetpool import SubnetPool
+from controller.services.service import Event, Service, on
+from controller.services.validation import Values
+from controller.store.transaction import Condition
+
+
+class SubnetService(Service[Subnet]):
+    model = Subnet
+    paths = ("/v2.0/subnets",)
+
+    def shared_with_caller(self) -> Condition:
+        networks = self.context.service(Network)
+        return self.table.c.network_id.in_(sa.select(networks.table.c.id).where(networks.visible()))
+
+    def may_change(self, resource: Subnet) -> bool:
+        network = self.context.service(Network).get(resource.network_id)
+        return super().may_change(resource) or self.caller.acts_for(network.project_id)
+
+    def build(self, values: Values) -> Subnet:
+        network = self.context.service(Network).get_to_change(values["network_id"])
+        _check_version(values["ip_version"], "cidr", values.get("cidr"))
+        values = self._with_prefix(values)
+        gateway = values.setdefault("gateway_ip", default_gateway(values["cidr"]))
+        if not values.get("allocation_pools"):
+            values["allocation_pools"] = default_pools(values["cidr"], gateway)
+        subnet = Subnet(**values)
+        _check_subnet(subnet)
+        _check_mtu(network, subnet)
+        for sibling in self.tx.find(Subnet, network_id=network.id, ip_version=subnet.ip_version):
+            _check_siblings(subnet, sibling)
+        self.tx.update([network])  # its list of subnets changes, so its revision does
+        return subnet
+
+    def revise(self, old: Subnet, values: Values) -> Subnet:
+        subnet = super().revise(old, values)
+        _check_subnet(subnet)
+        return subnet
+
+    def release(self, resource: Subnet) -> None:
+        self.tx.drop_cursor(cursor_of(resource))
+        self.tx.update(self.tx.find(Network, id=resource.network_id))
+
+    @on(Event.UPDATED, Network)
+    def keep_mtu_large_enough(self, old: Network, new: Network) -> None:
+        if new.mtu < old.mtu:
+            for subnet in self.tx.find(Subnet, network_id=new.id):
+                _check_mtu(new, subnet)
+
+    @on(Event.DELETING, Network)
+    def go_with_network(self, network: Network) -> None:
+        for subnet in self.tx.find(Subnet, network_id=network.id):
+            self.remove(subnet)
+
+    def _with_prefix(self, values: Values) -> Values:
+        values = dict(values)
+        cidr, length = values.get("cidr"), values.pop("prefixlen", None)
+        if cidr and length is not None:
+            raise InvalidInput("prefixlen", "cidr and prefixlen must not be supplied together")
+        pool = self._pool(values, values.pop("use_default_subnetpool", False))
+        if pool is None:
+            if not cidr:
+                raise InvalidInput("cidr", "a subnet needs a cidr, or a subnet pool to take one from")
+            return values
+        if pool.ip_version != values["ip_version"]:
+            raise InvalidInput("ip_version", f"subnet pool {pool.id} holds IPv{pool.ip_version} prefixes")
+        if not cidr and values.get("allocation_pools"):
+            raise InvalidInput("allocation_pools", "they are allowed only with a cidr")
+        existing = self.tx.find(Subnet, subnetpool_id=pool.id)
+        cidr = cut_prefix(pool, existing, values["project_id"], cidr, length)
+        return values | {"cidr": cidr, "subnetpool_id": pool.id}
+
+    def _pool(self, values: Values, use_default: bool) -> SubnetPool | None:
+        if pool_id := values.get("subnetpool_id"):
+            if use_default:
+                raise InvalidInput("use_default_subnetpool", "it cannot be combined with subnetpool_id")
+            return self.context.service(SubnetPool).get(pool_id)
+        if not use_default:
+            return None
+        for pool in self.tx.find(SubnetPool, is_default=True, ip_version=values["ip_version"]):
+            return pool
+        raise InvalidInput("use_default_subnetpool", f"IPv{values['ip_version']} has no default subnet pool")
+
+
+def _check_version(version: int, field: str, *addresses: str | None) -> None:
+    for address in addresses:
+        if address and IPNetwork(address).version != version:
+            raise InvalidInput(field, f"{address} does not match the ip_version {version}")
+
+
+def _check_subnet(subnet: Subnet) -> None:
+    version, block = subnet.ip_version, IPNetwork(subnet.cidr)
+    _check_version(version, "gateway_ip", subnet.gateway_ip)
+    _check_version(version, "dns_nameservers", *subnet.dns_nameservers)
+    for route in subnet.host_routes:
+        _check_version(version, "host_routes", route.destination, route.nexthop)
+    if block.prefixlen == 0:
+        raise InvalidInput("cidr", "0 is not allowed as a prefix length")
+    if block.is_multicast():
+        raise InvalidInput("cidr", f"{block} is multicast")
+    if subnet.enable_dhcp and (block.size < 4 or block.is_loopback()):
+        raise InvalidInput("cidr", f"{block} is too small for DHCP, or is loopback; set enable_dhcp to false")
+    _check_ipv6_modes(subnet)
+    check_layout(subnet.cidr, subnet.gateway_ip, subnet.allocation_pools)
+
+
+def _check_ipv6_modes(subnet: Subnet) -> None:
+    modes = {subnet.ipv6_ra_mode, subnet.ipv6_address_mode} - {None}
+    fields = "ipv6_ra_mode and ipv6_address_mode"
+    if modes and subnet.ip_version == 4:
+        raise InvalidInput(fields, "they are not valid when ip_version is 4")
+    if modes and not subnet.enable_dhcp:
+        raise InvalidInput(fields, "they cannot be set when enable_dhcp is false")
+    if len(modes) > 1:
+        raise InvalidInput(fields, "if both are set, they must be the same")
+    if subnet.autoconfigured and not subnet.cidr.endswith("/64"):
+        raise InvalidInput("cidr", f"{subnet.cidr} is not a /64, which {modes.pop()} needs for EUI-64")
+
+
+def _check_mtu(network: Network, subnet: Subnet) -> None:
+    if network.mtu < (smallest := SMALLEST_MTU[subnet.ip_version]):
+        message = (
+            f"Subnet {subnet.cidr} needs an MTU of {smallest}, and its network's would be {network.mtu}."
+        )
+        raise Conflict("NetworkMTUSubnetConflict", message)
+
+
+def _check_siblings(subnet: Subnet, sibling: Subnet) -> None:
+    ours, theirs = IPNetwork(subnet.cidr), IPNetwork(sibling.cidr)
+    if ours in theirs or theirs in ours:
+        raise InvalidInput("cidr", f"{ours} overlaps with another subnet of the network, {theirs}")
+    if subnet.subnetpool_id != sibling.subnetpool_id:
+        message = f"A network's IPv{subnet.ip_version} subnets must all come from the same subnet pool."
+        raise BadRequest("NetworkSubnetPoolAffinityError", message)

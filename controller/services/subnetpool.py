@@ -1,0 +1,66 @@
+"""Subnet pools: their prefixes and the lengths that they give out."""
+
+from collections.abc import Sequence
+
+from netaddr import IPNetwork, IPSet, cidr_merge
+
+from controller.model.errors import BadRequest, InvalidInput
+from controller.model.subnet import Subnet
+from controller.model.subnetpool import SubnetPool
+from controller.services.service import Service
+from controller.services.validation import Values
+from controller.store.transaction import Condition
+
+_DEFAULT_BOUNDS = {4: (8, 32), 6: (64, 128)}
+
+
+class SubnetPoolService(Service[SubnetPool]):
+    model = SubnetPool
+    paths = ("/v2.0/subnetpools",)
+    extensions = (("subnet_allocation", "Subnet Allocation"), ("default-subnetpools", "Default Subnetpools"))
+
+    def shared_with_caller(self) -> Condition:
+        return self.table.c.shared
+
+    def build(self, values: Values) -> SubnetPool:
+        prefixes = _merged(values["prefixes"])
+        version = IPNetwork(prefixes[0]).version
+        shortest, longest = _DEFAULT_BOUNDS[version]
+        values = {"min_prefixlen": shortest, "max_prefixlen": longest} | values
+        values.setdefault("default_prefixlen", values["min_prefixlen"])
+        return self._checked(SubnetPool(**values | {"prefixes": prefixes, "ip_version": version}))
+
+    def revise(self, old: SubnetPool, values: Values) -> SubnetPool:
+        if "prefixes" in values:
+            values["prefixes"] = _merged(values["prefixes"])
+            if not IPSet(old.prefixes).issubset(IPSet(values["prefixes"])):
+                message = "Illegal update to prefixes: the existing prefixes must be among the new ones."
+                raise BadRequest("IllegalSubnetPoolPrefixUpdate", message)
+        return self._checked(super().revise(old, values))
+
+    def release(self, resource: SubnetPool) -> None:
+        if subnets := self.tx.find(Subnet, subnetpool_id=resource.id):
+            message = f"Unable to delete subnet pool {resource.id}: subnet {subnets[0].id} was cut from it."
+            raise BadRequest("SubnetPoolDeleteError", message)
+
+    def _checked(self, pool: SubnetPool) -> SubnetPool:
+        longest = _DEFAULT_BOUNDS[pool.ip_version][1]
+        if not pool.min_prefixlen <= pool.default_prefixlen <= pool.max_prefixlen <= longest:
+            raise BadRequest(
+                "IllegalSubnetPoolPrefixBounds",
+                f"Illegal prefix bounds: min_prefixlen ({pool.min_prefixlen}), default_prefixlen "
+                f"({pool.default_prefixlen}) and max_prefixlen ({pool.max_prefixlen}) must be in that "
+                f"order, and at most {longest}.",
+            )
+        if pool.is_default:
+            for other in self.tx.find(SubnetPool, is_default=True, ip_version=pool.ip_version):
+                if other.id != pool.id:
+                    raise InvalidInput("is_default", f"{other.id} is already IPv{pool.ip_version}'s default")
+        return pool
+
+
+def _merged(prefixes: Sequence[str]) -> tuple[str, ...]:
+    blocks = cidr_merge(prefixes)
+    if len({block.version for block in blocks}) > 1:
+        raise BadRequest("PrefixVersionMismatch", "Cannot mix IPv4 and IPv6 prefixes in a subnet pool.")
+    return tuple(map(str, blocks))

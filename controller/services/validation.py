@@ -1,0 +1,102 @@
+"""Checks what a client sends against the declarations."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from controller.model.declaration import NOBODY, Attribute, Kind
+from controller.model.errors import Forbidden, Malformed
+from controller.services.caller import Caller
+
+MAX_NESTING = 16
+MAX_BULK = 1000
+
+# Checked values, by the model's field names. A field that was not sent is absent.
+Values = dict[str, Any]
+
+
+def accept_create(kind: Kind, body: object, caller: Caller) -> Values:
+    sent = _known_fields(kind, body)
+    if missing := [name for name, field in kind.by_api_name.items() if field.required and name not in sent]:
+        raise Malformed(f"Failed to parse request. Required attribute '{missing[0]}' not specified.")
+    values = {}
+    for name, raw in sent.items():
+        field = kind.by_api_name[name]
+        if field.create is NOBODY:
+            raise Malformed(f"Attribute '{name}' not allowed in POST.")
+        values[field.name] = value = parse(field.accepts or field.annotation, raw, name)
+        if not caller.is_among(field.create) and value != field.default:
+            raise _admins_only(kind, field)
+    values["project_id"] = values.get("project_id") or caller.project_id
+    if not caller.acts_for(values["project_id"]):
+        raise Malformed("Specifying a project_id or tenant_id other than your own requires admin privileges.")
+    return values
+
+
+def accept_update(kind: Kind, body: object, caller: Caller) -> Values:
+    values = {}
+    for name, raw in _known_fields(kind, body).items():
+        field = kind.by_api_name[name]
+        if field.update is NOBODY:
+            raise Malformed(f"Cannot update read-only attribute {name}.")
+        if not caller.is_among(field.update):
+            raise _admins_only(kind, field)
+        values[field.name] = parse(field.accepts or field.annotation, raw, name)
+    return values
+
+
+def parse(annotation: Any, raw: object, name: str) -> Any:
+    """The canonical value of `raw`, which a client sent as `name`."""
+    check_storable(raw, name)
+    try:
+        return _adapter(annotation).validate_python(raw)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in problem["loc"])
+        cause = problem["msg"].removeprefix("Value error, ").replace("tuple", "list").replace("Tuple", "List")
+        raise Malformed(f"Invalid input for {name}{place[:255]}. Reason: {cause[:500]}.") from None
+
+
+def check_storable(raw: object, name: str, depth: int = 0) -> None:
+    """Refuse what JSON can say but a database cannot hold."""
+    if isinstance(raw, str):
+        if "\0" in raw or (not raw.isascii() and any("\ud800" <= letter <= "\udfff" for letter in raw)):
+            raise Malformed(f"Invalid input for {name}. Reason: it has a NUL or a lone surrogate.")
+    elif isinstance(raw, int | float):
+        if not -(2**63) < raw < 2**63:
+            raise Malformed(f"Invalid input for {name}. Reason: the number does not fit in 64 bits.")
+    elif isinstance(raw, dict | list | tuple):
+        if depth >= MAX_NESTING:
+            raise Malformed(f"Invalid input for {name}. Reason: it is nested more than {MAX_NESTING} deep.")
+        for item in (*raw, *raw.values()) if isinstance(raw, dict) else raw:
+            check_storable(item, name, depth + 1)
+
+
+def _known_fields(kind: Kind, body: object) -> Mapping[str, object]:
+    if not isinstance(body, dict):
+        raise Malformed(f"A {kind.singular} must be an object with its attributes.")
+    sent = dict(body)
+    if "tenant_id" in sent and sent.setdefault("project_id", sent["tenant_id"]) != sent.pop("tenant_id"):
+        raise Malformed("'project_id' and 'tenant_id' do not match.")
+    unknown = [name for name in sent if name not in kind.by_api_name or _internal(kind.by_api_name[name])]
+    if unknown:
+        raise Malformed(
+            f"Unrecognized attribute(s) {', '.join(unknown)[:500]!r}. Baryon does not honour that on a "
+            f"{kind.singular}; its list of extensions says what it does."
+        )
+    return sent
+
+
+def _internal(field: Attribute) -> bool:
+    return field.read is NOBODY and field.create is NOBODY
+
+
+def _admins_only(kind: Kind, field: Attribute) -> Forbidden:
+    return Forbidden(f"Only an admin may set {field.api_name} on a {kind.singular}.")
+
+
+@cache
+def _adapter(annotation: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(annotation)
