@@ -64,7 +64,7 @@ class Lab:
         self.controllers = {host.name: host for host in [Controller(site, plan, 1)]}
         self.nodes = {host.name: host for host in (Node(site, plan, n + 1) for n in range(plan.nodes))}
         url = self.controllers["controller1"].url
-        self.mgmt = Host(site, plan, "mgmt", _client_environment(url, plan))
+        self.mgmt = Host(site, plan, "mgmt", _client_environment(url, site, plan))
         self.outside = Machine(site, plan, "outside")
         self.api = Api(url, self.mgmt)
 
@@ -164,15 +164,15 @@ class Lab:
         guest = Guest(name, _named("node", node, self.nodes), port_id)
         port = self.api.get("port", port_id)
         self._check_room_for(guest)
-        if not port["admin_state_up"]:
-            raise LabError(
-                f"Port {port_id} is disabled. Enable it with: openstack port set --enable {port_id}"
-            )
-        mtu = self.api.get("network", port["network_id"])["mtu"]
+        network = self.api.get("network", port["network_id"])
+        for kind, resource in (("port", port), ("network", network)):
+            if not resource["admin_state_up"]:
+                enable = f"openstack {kind} set --enable {resource['id']}"
+                raise LabError(f"The {kind} is disabled, so the guest would be cut off. First: {enable}")
         addresses = [(ip["ip_address"], self.api.get("subnet", ip["subnet_id"])) for ip in port["fixed_ips"]]
         binding = {"binding:host_id": guest.node.name, "device_owner": port["device_owner"] or "compute:nova"}
         try:
-            guest.plug(port["mac_address"], mtu)
+            guest.plug(port["mac_address"], network["mtu"])
             guest.configure(addresses)
             self.api.update("port", port_id, **binding)
             wait_until(partial(self._is_active, port_id), f"port {port_id} to be ACTIVE on {guest.node.name}")
@@ -267,11 +267,12 @@ def _free_ports(services: list[str]) -> dict[str, int]:
         return {service: listener.getsockname()[1] for service, listener in sockets.items()}
 
 
-def _client_environment(url: str, plan: Plan) -> dict[str, str]:
+def _client_environment(url: str, site: Site, plan: Plan) -> dict[str, str]:
     return {
         "OS_AUTH_TYPE": "none",
         "OS_ENDPOINT": url,
         "BARYON_URL": url,
+        "BARYON_LAB": str(site.folder),
         "PATH": os.pathsep.join([str(Path(plan.python).parent), environment({})["PATH"]]),
         "no_proxy": "*",
         "NO_PROXY": "*",

@@ -1,0 +1,34 @@
+"""`baryon demo`."""
+
+import pytest
+
+from controller.lab import story
+from controller.lab.errors import LabError
+
+
+def test_the_demo_shows_real_packets_and_cleans_up(root, shell):
+    output = shell.baryon("demo")
+
+    assert "1450 bytes: answered" in output
+    assert "no answer" in output
+    assert " 0 lost" in output
+    assert "Skipped" not in output
+    assert not shell.leftovers()
+
+
+def test_the_sandbox_demo_names_what_it_skips_and_its_advice_works(shell):
+    output = shell.baryon("demo", "--keep", "--datapath", "dummy")
+
+    assert "delivered" in output
+    assert "Skipped, because real packets need root: Ping across nodes" in output
+    advice = output.split("Try:\n")[1].splitlines()
+    answers = [shell.baryon(*line.split("baryon ", 1)[1].split()) for line in advice]
+    assert "red-web" in answers[0]
+    assert not shell.leftovers()
+
+
+def test_the_demo_fails_when_the_network_does(cloud):
+    cloud.cut("hv2", "underlay")
+
+    with pytest.raises(LabError, match="red-db did not answer red-web"):
+        list(story.tell(cloud.lab))
