@@ -95,14 +95,14 @@ def test_what_someone_breaks_is_made_again(ovs, manage, damage):
 
 
 def test_a_missing_provider_bridge_is_named_and_joined_when_it_appears(ovs, manage):
-    hv1 = manage(mappings=PUBLIC, datapath_type="netdev")
+    hv1 = manage(mappings=PUBLIC, datapath_type="dummy")
     assert hv1.ready().provider_patches == ()
     assert hv1.problems == (
         "hv1: bridge br-ex is mapped to 'public' but does not exist. "
-        "Create it with: ovs-vsctl add-br br-ex -- set bridge br-ex datapath_type=netdev",
+        "Create it with: ovs-vsctl add-br br-ex -- set bridge br-ex datapath_type=dummy",
     )
 
-    ovs.add_bridge("br-ex")
+    ovs.add_bridge("br-ex", "datapath_type=dummy")
 
     ((physical_network, patch),) = wait_until(lambda: hv1.switch.provider_patches, "the patch")
     assert (physical_network, ovs.vsctl("port-to-br", patch.far_name)) == ("public", "br-ex")
