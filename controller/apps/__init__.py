@@ -1,0 +1,1 @@
+"""Pure functions from the cloud's state to flows and placements."""

@@ -1,0 +1,130 @@
+"""VXLAN, GRE and Geneve networks on br-tun. There, `source` holds the tunnel port of the frame's network."""
+
+from collections.abc import Iterator
+
+from controller.apps.indexes import NODES_WITH_PORTS
+from controller.apps.segments import stale_nodes
+from controller.apps.uplinks import cross_patch
+from controller.model.derived import Cloud, LocalVlan
+from controller.model.network import TUNNEL_TYPES, Network
+from controller.model.node import Node
+from controller.model.placement import Attachment
+from controller.model.port import Port
+from controller.model.reports import Switch
+from controller.pipeline import tables as t
+from controller.pipeline.actions import Copy, Drop, Jump, Learn, Output, OutputTo, PopVlan, PushVlan, assign
+from controller.pipeline.audience import EVERY_NODE, Parcel, node, nodes_on
+from controller.pipeline.drops import Reason
+from controller.pipeline.fields import ETH_DST, ETH_SRC, MAC, SOURCE, TARGET, TUNNEL_DST, TUNNEL_SRC
+from controller.pipeline.flow import Flow, Match
+from controller.pipeline.program import Absent, View, app
+from controller.pipeline.table import Priority
+from controller.pipeline.values import MULTICAST, UNKNOWN, UNTAGGED, tagged
+
+
+def _tunnel_network(view: View, network_id: str) -> Network:
+    network = view.need(Network, network_id)
+    if network.network_type not in TUNNEL_TYPES:
+        raise Absent
+    return network
+
+
+@app(Cloud)
+def find_endpoint(view: View, cloud: Cloud) -> Iterator[Parcel]:
+    flood = Jump(t.FLOOD_ENDPOINTS)
+    yield EVERY_NODE.gets(
+        Flow(t.FIND_ENDPOINT, Match(eth_dst=MULTICAST), flood, priority=Priority.EXCEPTION),
+        Flow(
+            t.FIND_ENDPOINT,
+            Match(),
+            Copy(ETH_DST, MAC),
+            Jump(t.LEARNED_ENDPOINTS),
+            Jump(t.ENDPOINT_BOOK),
+            Jump(t.TO_ENDPOINT),
+        ),
+        Flow(t.TO_ENDPOINT, Match(target=UNKNOWN), flood, priority=Priority.EXCEPTION),
+        Flow(t.TO_ENDPOINT, Match(), Copy(TARGET, TUNNEL_DST), OutputTo(SOURCE)),
+        # A broadcast that has no other node to reach is no drop.
+        Flow(t.FLOOD_ENDPOINTS, Match(eth_dst=MULTICAST), priority=Priority.FALLBACK),
+    )
+
+
+@app(Node)
+def accept_peer(view: View, peer: Node) -> Iterator[Parcel]:
+    yield EVERY_NODE.gets(Flow(t.CHECK_PEER, Match(tunnel_src=peer.tunnel_ip), Jump(t.TUNNEL_KEY)))
+
+
+@app(Switch)
+def connect_tunnels(view: View, switch: Switch) -> Iterator[Parcel]:
+    yield node(switch.id).gets(
+        Flow(t.TO_INTEGRATION, Match(), Output(switch.tunnel_patch.far_ofport)),
+        *(
+            Flow(t.TUNNEL_CLASSIFY, Match(in_port=tunnel.ofport), Jump(t.CHECK_PEER))
+            for tunnel in switch.tunnel_ports
+        ),
+    )
+
+
+@app(LocalVlan, about=lambda local: local.network_id)
+def translate_key(view: View, local: LocalVlan) -> Iterator[Parcel]:
+    network, switch = _tunnel_network(view, local.network_id), view.need(Switch, local.node_id)
+    key, vlan, patch = network.segmentation_id or 0, tagged(local.vlan), switch.tunnel_patch
+    for tunnel in switch.tunnel_ports:
+        if tunnel.network_type == network.network_type:
+            yield node(local.node_id).gets(
+                *cross_patch(network, local, patch, arrives_as=vlan),
+                Flow(
+                    t.TUNNEL_CLASSIFY,
+                    Match(in_port=patch.far_ofport, vlan=vlan),
+                    PopVlan(),
+                    assign(network=network.key, source=tunnel.ofport, tunnel_key=key),
+                    Jump(t.FIND_ENDPOINT),
+                ),
+                Flow(
+                    t.TUNNEL_KEY,
+                    Match(in_port=tunnel.ofport, vlan=UNTAGGED, tunnel_key=key),
+                    PushVlan(),
+                    assign(vlan=vlan, network=network.key),
+                    Copy(ETH_SRC, MAC),
+                    Jump(t.ENDPOINT_BOOK),
+                    Jump(t.LEARN_ENDPOINT),
+                ),
+            )
+
+
+@app(LocalVlan, about=lambda local: local.network_id)
+def flood_endpoints(view: View, local: LocalVlan) -> Iterator[Parcel]:
+    network = _tunnel_network(view, local.network_id)
+    peers = [peer for peer in view.find(NODES_WITH_PORTS, network.id) if peer != local.node_id]
+    sends = [(*assign(tunnel_dst=view.need(Node, peer).tunnel_ip), OutputTo(SOURCE)) for peer in peers]
+    if sends:
+        yield node(local.node_id).gets(Flow(t.FLOOD_ENDPOINTS, Match(network=network.key), *sends))
+
+
+@app(Attachment)
+def list_endpoint(view: View, attachment: Attachment) -> Iterator[Parcel]:
+    network, port = _tunnel_network(view, attachment.network_id), view.need(Port, attachment.id)
+    endpoint = view.need(Node, attachment.node_id).tunnel_ip
+    yield nodes_on(network.id).gets(
+        Flow(t.ENDPOINT_BOOK, Match(network=network.key, mac=port.mac_address), assign(target=endpoint))
+    )
+
+
+@app(Network)
+def admit_frames(view: View, network: Network) -> Iterator[Parcel]:
+    """Learn the node behind a strange MAC, and shut out nodes that mean another network by this key."""
+    if network.network_type not in TUNNEL_TYPES:
+        return
+    yield nodes_on(network.id).gets(
+        Flow(
+            t.LEARN_ENDPOINT,
+            Match(network=network.key, target=UNKNOWN),
+            Learn(t.LEARNED_ENDPOINTS, TUNNEL_SRC, network.key),
+            Jump(t.TO_INTEGRATION),
+        )
+    )
+    for stale in stale_nodes(view, network):
+        match = Match(network=network.key, tunnel_src=view.need(Node, stale).tunnel_ip)
+        yield nodes_on(network.id).gets(
+            Flow(t.LEARN_ENDPOINT, match, Drop(Reason.STALE_PEER), priority=Priority.EXCEPTION)
+        )

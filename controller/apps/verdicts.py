@@ -1,0 +1,51 @@
+"""The true status of each resource, and why."""
+
+from controller.apps.binding import guest_node, is_dead, why_closed
+from controller.apps.indexes import FAULTS, INTERFACES_BY_PORT
+from controller.apps.segments import nodes_in_the_way
+from controller.model.derived import LivePort, Verdict
+from controller.model.network import Network
+from controller.model.node import Node
+from controller.model.placement import Attachment
+from controller.model.port import Port
+from controller.model.reports import Switch
+from controller.model.resource import ACTIVE, DOWN, ERROR
+from controller.pipeline.program import View, rule
+
+
+def _why_unattached(view: View, port: Port) -> str:
+    if node_id := guest_node(view, port):
+        stale = nodes_in_the_way(view, view.need(Network, port.network_id), node_id)
+        names = ", ".join(view.need(Node, each).name for each in stale)
+        return f"its network's segment was a deleted network's, and {names} has yet to let go of it"
+    if plugged := view.all(INTERFACES_BY_PORT, port.id):
+        return f"it is bound to {port.host_id!r} but plugged on {view.need(Node, plugged[0].node_id).name}"
+    return "it is not plugged"
+
+
+@rule(Verdict, Port)
+def port_verdict(view: View, port_id: str) -> Verdict | None:
+    port, attachment = view.need(Port, port_id), view.get(Attachment, port_id)
+    if attachment is None:
+        return Verdict(id=port_id, model=Port, status=DOWN, reason=_why_unattached(view, port))
+    node_id = attachment.node_id
+    if is_dead(view, node_id):
+        reason = f"{view.need(Node, node_id).name} does not answer"
+        return Verdict(id=port_id, model=Port, status=DOWN, reason=reason)
+    # Until its node reports, the port keeps the status that it has.
+    view.need(Switch, node_id)
+    if view.get(LivePort, port_id):
+        return Verdict(id=port_id, model=Port, status=ACTIVE, node_id=node_id)
+    reason = why_closed(view, port, node_id) or "its node is not ready for it"
+    faults = view.all(FAULTS, port_id) + view.all(FAULTS, port.network_id)
+    status = ERROR if any(fault.message == reason for fault in faults) else DOWN
+    return Verdict(id=port_id, model=Port, status=status, reason=reason)
+
+
+@rule(Verdict, Network)
+def network_verdict(view: View, network_id: str) -> Verdict:
+    if not view.need(Network, network_id).admin_state_up:
+        return Verdict(id=network_id, model=Network, status=DOWN, reason="it is disabled")
+    if faults := view.all(FAULTS, network_id):
+        return Verdict(id=network_id, model=Network, status=ERROR, reason=faults[0].message)
+    return Verdict(id=network_id, model=Network, status=ACTIVE)

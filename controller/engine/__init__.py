@@ -1,0 +1,1 @@
+"""From the journal and the nodes' reports to flows on the switches."""

@@ -1,0 +1,163 @@
+"""Joins the journal, the planner and the nodes."""
+
+import asyncio
+import logging
+from contextlib import suppress
+
+from controller.engine.errors import NodeUnreachable
+from controller.engine.journal import JournalFollower
+from controller.engine.managed_node import RESPONSIVE_SECONDS, ManagedNode
+from controller.engine.reports import Convergence, EngineStatus, NodeStatus
+from controller.engine.statuses import StatusWriter
+from controller.engine.workshop import Records, Workshop
+from controller.model.derived import Verdict
+from controller.model.node import Node
+from controller.model.placement import Lease
+from controller.model.record import RecordKey
+from controller.model.reports import Switch
+from controller.model.resource import ERROR
+from controller.settings import Settings
+from controller.southbound.openflow.bridge import BridgeLink
+from controller.southbound.openflow.connection import Connection
+from controller.store.store import Store
+
+log = logging.getLogger(__name__)
+
+# More at once, and switches miss their probes.
+FULL_LOADS_AT_ONCE = 8
+# The OpenFlow role generation. A single controller has only one.
+GENERATION = 1
+# Confirmations can free a lease or bring a status, and those take passes of their own.
+_FOLLOW_UP_PASSES = 3
+
+
+class Engine:
+    def __init__(self, settings: Settings, store: Store) -> None:
+        self._settings = settings
+        self.nodes: dict[str, ManagedNode] = {}
+        self.workshop = Workshop(store, self._publish)
+        self._view, self._progress = self.workshop.planner.view, self.workshop.progress
+        self._journal = JournalFollower(store, self.workshop)
+        self._statuses = StatusWriter(store, self.workshop, self.nodes)
+        self._full_loads = asyncio.Semaphore(FULL_LOADS_AT_ONCE)
+        self._server: asyncio.Server | None = None
+
+    @property
+    def loaded(self) -> bool:
+        return self._progress.passes > 0
+
+    async def listen(self) -> None:
+        address = self._settings.openflow
+        self._server = await asyncio.start_server(self._accept, address.host, address.port, backlog=1024)
+
+    async def run(self) -> None:
+        try:
+            async with self.workshop.tasks:
+                for work in (self._journal.run(), self.workshop.run(), self._statuses.run()):
+                    self.workshop.spawn(work)
+                while True:
+                    await asyncio.sleep(RESPONSIVE_SECONDS / 4)
+                    for node in self.nodes.values():
+                        node.review_health()
+                    # Time alone makes a node unresponsive, and nothing else would say so.
+                    self._progress.announce()
+        finally:
+            if self._server:
+                self._server.close()
+            await asyncio.gather(*(node.stop() for node in self.nodes.values()))
+
+    async def converged(self, timeout: float, all_nodes: bool) -> Convergence:
+        reached, target = False, self.workshop.due
+
+        def is_there() -> bool:
+            awaited = [node for node in self.nodes.values() if all_nodes or node.connected]
+            return all(node.has_confirmed(target) for node in awaited) and self._statuses.is_written(target)
+
+        # A timeout of zero still asks the question.
+        deadline = asyncio.get_running_loop().time() + timeout
+        with suppress(TimeoutError):
+            async with asyncio.timeout(max(timeout, RESPONSIVE_SECONDS)) as clock:
+                await asyncio.shield(self._journal.catch_up())
+                await self.workshop.settle()
+                await self._progress.until(
+                    lambda: not any(node.is_updating for node in self.nodes.values() if node.responsive)
+                )
+                await asyncio.gather(*(node.database.sync() for node in self.nodes.values()))
+                target = await self.workshop.settle()
+                clock.reschedule(deadline)
+                await self._progress.until(is_there)
+                for _ in range(_FOLLOW_UP_PASSES):
+                    if self.workshop.due > target:
+                        target = await self.workshop.settle()
+                        await self._progress.until(is_there)
+                reached = True
+        nodes = sorted(self.nodes.values(), key=lambda node: node.node.name)
+        lagging = [each.node.name for each in nodes if each.connected and not each.has_confirmed(target)]
+        disconnected = [each.node.name for each in nodes if not each.connected]
+        return Convergence(reached, self._journal.revision or 0, [] if reached else lagging, disconnected)
+
+    def status(self) -> EngineStatus:
+        nodes = [
+            NodeStatus(
+                name=each.node.name,
+                connected=bool(each.links),
+                lagging=not each.has_confirmed(self._progress.passes),
+                flows=sum(map(len, each.wants.tables.values())),
+                problems=each.problems,
+            )
+            for each in sorted(self.nodes.values(), key=lambda node: node.node.name)
+        ]
+        errors = [
+            f"{verdict.model.__name__.lower()} {verdict.id}: {verdict.reason}"
+            for verdict in self._view.records[Verdict].values()
+            if verdict.status == ERROR
+        ]
+        return EngineStatus("leader", self._journal.revision or 0, nodes, errors)
+
+    async def clean(self, node_id: str) -> None:
+        await self._journal.catch_up()
+        await self.workshop.settle()
+        if node_id not in self.nodes:
+            raise NodeUnreachable(f"Node {node_id} has just been removed.")
+        await self.nodes[node_id].clean()
+
+    async def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        connection = Connection(reader, writer, patience=self._settings.node_timeout)
+        try:
+            link = await BridgeLink.identify(connection)
+            await self._progress.until(lambda: self.loaded or connection.closed.is_set())
+            if link and link.node_id in self.nodes:
+                await link.become_master(GENERATION)
+                if node := self.nodes.get(link.node_id):
+                    await node.serve(link)
+        except ConnectionError as error:
+            log.info("A switch's connection ended before it was used: %s", error)
+        finally:
+            connection.close()
+
+    def _publish(self, changed: set[RecordKey], decided: Records) -> None:
+        for node_id in [record_id for model, record_id in changed if model is Node]:
+            self._manage(node_id)
+        for model, record_id in changed:
+            if model is Switch and record_id in self.nodes:
+                self.nodes[record_id].wants.changed = True
+            # A lease that was stored before this start is in use, and its zone must not be flushed.
+            lease = self._view.get(Lease, record_id) if model is Lease else None
+            if lease and ((model, record_id) in decided or not lease.active):
+                self.nodes[lease.node_id].reconciler.note_lease(lease)
+                self.nodes[lease.node_id].wants.changed = True
+        touched = [node for node in self.nodes.values() if node.wants.changed]
+        for node in touched:
+            node.wants.changed = False
+            node.note_change(self._progress.passes)
+        self._statuses.review(changed, self._progress.passes, touched)
+
+    def _manage(self, node_id: str) -> None:
+        node, managed = self._view.get(Node, node_id), self.nodes.get(node_id)
+        if managed and node:
+            managed.update(node)
+        elif managed:
+            self.workshop.spawn(self.nodes.pop(node_id).stop())
+        elif node:
+            self.nodes[node_id] = ManagedNode(node, self._settings, self.workshop, self._full_loads)
+            self.nodes[node_id].start()

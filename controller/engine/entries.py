@@ -1,0 +1,38 @@
+"""A flow once it is encoded. One entry serves every node that needs it."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from controller.pipeline.flow import Flow
+from controller.pipeline.program import App
+from controller.southbound.openflow import cookies
+from controller.southbound.openflow.encoder import encode_actions, encode_key
+
+
+class Origin(NamedTuple):
+    app: App[Any]
+    record_id: str
+    resource_id: str
+
+
+class Entry(NamedTuple):
+    bridge: str
+    key: bytes
+    actions: bytes
+    cookie: int
+    origin: Origin
+
+
+def _entry(bridge: str, key: bytes, actions: bytes, origin: Origin) -> Entry:
+    return Entry(
+        bridge, key, actions, cookies.for_flow(origin.resource_id, origin.app.name, key, actions), origin
+    )
+
+
+def encode(flow: Flow, origin: Origin) -> Entry:
+    return _entry(flow.bridge, encode_key(flow), encode_actions(flow.actions), origin)
+
+
+def combine(rivals: Sequence[Entry]) -> Entry:
+    """The one flow that stands for entries with the same key, whatever order they came in."""
+    return min(rivals, key=lambda entry: entry.cookie)

@@ -1,0 +1,2 @@
+class NodeUnreachable(Exception):
+    """The message names the node and the way out."""

@@ -1,0 +1,284 @@
+"""One node's connections, its health, and the task that keeps it up to date."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+
+from controller.engine.entries import Entry
+from controller.engine.errors import NodeUnreachable
+from controller.engine.pacing import wait_at_most
+from controller.engine.planner import FAULTS_BY_NODE, INTERFACES_BY_NODE
+from controller.engine.reconciler import Links, Reconciler, Renumbered
+from controller.engine.workshop import Workshop
+from controller.model.derived import Fault
+from controller.model.node import Node
+from controller.model.placement import NodeHealth
+from controller.model.reports import Interface, Switch
+from controller.pipeline.table import Bridge
+from controller.settings import Settings
+from controller.southbound.openflow.bridge import BridgeLink
+from controller.southbound.openflow.connection import Refused
+from controller.southbound.ovsdb.node_database import NodeDatabase
+
+log = logging.getLogger(__name__)
+
+# No port's status waits for a node that has owed an answer for longer than this.
+RESPONSIVE_SECONDS = 1.0
+_RETRY_SECONDS = 0.1
+
+
+class ManagedNode:
+    def __init__(
+        self, node: Node, settings: Settings, workshop: Workshop, full_loads: asyncio.Semaphore
+    ) -> None:
+        self.node, self._settings, self._workshop = node, settings, workshop
+        self._view, self.wants = workshop.planner.view, workshop.planner.wants[node.id]
+        self.reconciler = Reconciler(self.wants, workshop.progress, full_loads, self._reported_ports)
+        self.database = NodeDatabase(node, settings, self)
+        self._connected: dict[str, BridgeLink] = {}
+        self._problems: tuple[str, ...] = ()
+        self._last_seen = time.monotonic()
+        self._changed_at = self._confirmed = 0
+        self._audit_at = time.monotonic() + settings.audit_interval
+        self._applied = node
+        self._wake = asyncio.Event()
+        self._task: asyncio.Task[None] | None = None
+
+    def start(self) -> None:
+        self.database.start()
+        self._task = self._workshop.spawn(self._run())
+
+    async def stop(self) -> None:
+        self._halt()
+        for link in list(self._connected.values()):
+            link.connection.close()
+        await self.database.close()
+
+    async def clean(self) -> None:
+        """Take Baryon off the node, and leave it alone from then on."""
+        self._halt()
+        try:
+            if self._view.get(Switch, self.node.id) and not self.links:
+                raise ConnectionError("its bridges are not connected")
+            # br-int first, as in `_apply_update`.
+            integration = self._settings.integration_bridge
+            for link in sorted(self._connected.values(), key=lambda link: link.name != integration):
+                await link.delete_our_flows()
+            if integration in self._connected:
+                link = self._connected[integration]
+                for meter in self.wants.meters:
+                    link.delete_meter(meter.number)
+                await link.connection.barrier()
+            await self.database.clean()
+        except ConnectionError as error:
+            self.reconciler.forget()
+            self._task = self._workshop.spawn(self._run())
+            raise NodeUnreachable(
+                f"{self.node.name} cannot be cleaned: {error}. Bring it back, or remove it without cleaning."
+            ) from error
+
+    def update(self, node: Node) -> None:
+        self.node = node
+        self._wake.set()
+
+    def note_change(self, pass_number: int) -> None:
+        self._changed_at = pass_number
+        self._wake.set()
+
+    def reported(
+        self, switch: Switch | None, interfaces: Mapping[str, Interface | None], problems: tuple[str, ...]
+    ) -> None:
+        """While the database is away, its last report stands."""
+        self._workshop.tell({(Interface, name): interface for name, interface in interfaces.items()})
+        if switch:
+            self._workshop.tell({(Switch, switch.id): switch})
+        if problems != self._problems:
+            self._problems = problems
+            self.review_health()
+
+    async def serve(self, link: BridgeLink) -> None:
+        """Use a bridge's connection for as long as it lasts."""
+        if old := self._connected.get(link.name):
+            old.connection.close()
+        self._connected[link.name] = link
+        self._retry_rejected()
+        self._wake.set()
+        await link.connection.closed.wait()
+        if self._connected.get(link.name) is link:
+            del self._connected[link.name]
+        self._wake.set()
+        self._workshop.progress.announce()
+
+    @property
+    def links(self) -> Links:
+        """Empty unless every bridge is connected."""
+        if (switch := self._view.records[Switch].get(self.node.id)) is None:
+            return {}
+        names: dict[str, str] = {patch.bridge: patch.bridge for _, patch in switch.provider_patches}
+        names |= {
+            Bridge.INTEGRATION: self._settings.integration_bridge,
+            Bridge.TUNNEL: self._settings.tunnel_bridge,
+        }
+        if not all(name in self._connected for name in names.values()):
+            return {}
+        return {role: self._connected[name] for role, name in names.items()}
+
+    @property
+    def connected(self) -> bool:
+        return bool(self._connected)
+
+    @property
+    def responsive(self) -> bool:
+        return bool(self.links) and self._silence < RESPONSIVE_SECONDS
+
+    @property
+    def _silence(self) -> float:
+        return max((link.connection.silence for link in self._connected.values()), default=0.0)
+
+    def has_confirmed(self, pass_number: int) -> bool:
+        if self._confirmed < min(pass_number, self._changed_at):
+            return False
+        return bool(links := self.links) and self.reconciler.knows(links)
+
+    @property
+    def problems(self) -> tuple[str, ...]:
+        faults = tuple(fault.message for fault in self._view.all(FAULTS_BY_NODE, self.node.id)[:10])
+        if not (self.links or self._problems) and self._is_overdue:
+            target = self._settings.openflow_target
+            return (
+                f"{self.node.name}: its bridges do not connect. Check that it can reach {target}.",
+                *faults,
+            )
+        return self._problems + faults
+
+    @property
+    def _is_overdue(self) -> bool:
+        return time.monotonic() - self._last_seen > self._settings.node_timeout
+
+    def review_health(self) -> None:
+        """A node keeps the health that it had until it is seen, or has been missing for too long."""
+        if online := bool(self.links):
+            self._last_seen = time.monotonic() - self._silence
+        old = self._workshop.latest(NodeHealth, self.node.id)
+        alive = not self._is_overdue and (online or (old is not None and old.alive))
+        since = old.since if old and old.alive == alive else time.time()
+        health = NodeHealth(id=self.node.id, alive=alive, since=since, problems=self.problems)
+        if health != old:
+            for problem in set(health.problems) - set(old.problems if old else ()):
+                log.warning("%s", problem)
+            self._workshop.tell({(NodeHealth, health.id): health})
+
+    def _halt(self) -> None:
+        if self._task:
+            self._task.cancel()
+
+    async def _run(self) -> None:
+        while True:
+            self._wake.clear()
+            if self.is_updating:
+                await self._apply_update(self.node)
+            self.review_health()
+            audit = time.monotonic() >= self._audit_at
+            if audit:
+                self._audit_at = time.monotonic() + self._settings.audit_interval
+                self._retry_rejected()
+            if links := self.links:
+                await self._reconcile(links, audit)
+            else:
+                self.reconciler.forget()
+            await wait_at_most(self._wake, self._audit_at - time.monotonic())
+
+    async def _reconcile(self, links: Links, audit: bool) -> None:
+        in_step = self.has_confirmed(self._changed_at)
+        try:
+            outcome = await self.reconciler.reconcile(links, audit)
+        except Renumbered:
+            await asyncio.sleep(_RETRY_SECONDS)
+            self._wake.set()
+            return
+        except ConnectionError as error:
+            log.log(
+                logging.ERROR if isinstance(error, Refused) else logging.INFO, "%s: %s", self.node.name, error
+            )
+            # A bundle may be half sent, and only hanging up discards it.
+            for link in links.values():
+                link.connection.close()
+            self.reconciler.forget()
+            return
+        if outcome.rejected:
+            faults = [self._fault(entry, why) for entry, why in outcome.rejected]
+            await self._workshop.settle({(Fault, fault.id): fault for fault in faults})
+            self._wake.set()
+            return
+        if audit and in_step and self._changed_at <= self._confirmed and outcome.flows_changed:
+            log.warning(
+                "%s: mended %d flows that were changed by hand", self.node.name, outcome.flows_changed
+            )
+        self._confirmed = outcome.confirmed
+        self._workshop.release(outcome.released)
+        self._workshop.progress.announce()
+
+    async def _apply_update(self, node: Node) -> None:
+        """A bridge that is no longer mapped is about to lose its connection, and must not keep our flows."""
+        kept = {mapping.bridge for mapping in node.bridge_mappings}
+        kept |= {self._settings.integration_bridge, self._settings.tunnel_bridge}
+        if dropped := [link for name, link in self._connected.items() if name not in kept]:
+            # br-int stops sending there first: an unguarded bridge would flood local VLANs.
+            if links := self.links:
+                await self._reconcile(links, audit=False)
+            for link in dropped:
+                with suppress(ConnectionError):
+                    await link.delete_our_flows()
+                link.connection.close()
+        if node.ovsdb == self._applied.ovsdb:
+            self.database.update(node)
+        else:
+            await self._change_database(node)
+        self._applied = node
+        self._workshop.progress.announce()
+
+    async def _change_database(self, node: Node) -> None:
+        """It may be another switch altogether, so nothing that the old one said still counts."""
+        await self.database.close()
+        for link in list(self._connected.values()):
+            link.connection.close()
+        await self._workshop.settle()
+        interfaces = self._view.find(INTERFACES_BY_NODE, node.id)
+        self._workshop.tell({(Switch, node.id): None} | {(Interface, name): None for name in interfaces})
+        self.database = NodeDatabase(node, self._settings, self)
+        self.database.start()
+
+    @property
+    def is_updating(self) -> bool:
+        return self._applied is not self.node
+
+    def _fault(self, entry: Entry, why: str) -> Fault:
+        resource_id = entry.origin.resource_id
+        message = (
+            f"{self.node.name}: the switch rejected a {entry.origin.app.name} flow of {resource_id}: {why}."
+        )
+        return Fault(
+            id=f"{self.node.id}/{resource_id}",
+            node_id=self.node.id,
+            resource_id=resource_id,
+            message=message,
+            rejected=True,
+        )
+
+    def _retry_rejected(self) -> None:
+        faults = self._view.all(FAULTS_BY_NODE, self.node.id)
+        self._workshop.tell({(Fault, fault.id): None for fault in faults if fault.rejected})
+
+    def _reported_ports(self, role: str) -> Iterator[tuple[str, int]]:
+        switch = self._view.need(Switch, self.node.id)
+        for patch in (switch.tunnel_patch, *(patch for _, patch in switch.provider_patches)):
+            if role == Bridge.INTEGRATION:
+                yield patch.integration_name, patch.integration_ofport
+            elif role == (Bridge.TUNNEL if patch is switch.tunnel_patch else patch.bridge):
+                yield patch.far_name, patch.far_ofport
+        if role == Bridge.TUNNEL:
+            yield from ((tunnel.name, tunnel.ofport) for tunnel in switch.tunnel_ports)
+        elif role == Bridge.INTEGRATION:
+            yield from ((each.name, each.ofport) for each in self._view.all(INTERFACES_BY_NODE, self.node.id))

@@ -1,0 +1,41 @@
+"""How the engine's tasks share one loop."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+SLICE_SECONDS = 0.004
+
+
+async def in_slices(work: Iterable[None]) -> None:
+    """Let echoes and API calls through while a long computation runs."""
+    deadline = time.monotonic() + SLICE_SECONDS
+    for _ in work:
+        if time.monotonic() > deadline:
+            await asyncio.sleep(0)
+            deadline = time.monotonic() + SLICE_SECONDS
+
+
+async def wait_at_most(event: asyncio.Event, seconds: float) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+
+
+class Progress:
+    """Counts the engine's passes, and lets tasks wait for whatever a pass or a confirmation brings."""
+
+    def __init__(self) -> None:
+        self.passes = 0
+        # False during a pass: what the nodes should hold is then half worked out, or not yet stored.
+        self.settled = False
+        self._moved = asyncio.Event()
+
+    def announce(self) -> None:
+        self._moved.set()
+        self._moved = asyncio.Event()
+
+    async def until(self, condition: Callable[[], bool]) -> None:
+        while not condition():
+            await self._moved.wait()

@@ -1,0 +1,160 @@
+"""Works out what every node should hold, redoing only what a change touches. It does no I/O."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from controller.apps.catalogue import FUNCTIONS
+from controller.apps.indexes import FAULTS
+from controller.engine.distribution import Distribution, Output
+from controller.engine.entries import Origin, encode
+from controller.engine.leases import Lessor
+from controller.engine.view import TrackedView, Unit
+from controller.model.derived import Cloud, Fault
+from controller.model.node import Node
+from controller.model.placement import Attachment, Lease, Neighbour, NodeHealth
+from controller.model.record import Record, RecordKey
+from controller.model.reports import Interface, Switch
+from controller.model.resource import Resource
+from controller.pipeline.flow import Flow
+from controller.pipeline.program import Absent, App, Index, Rule
+
+log = logging.getLogger(__name__)
+
+# What the engine alone writes to the store.
+PLACEMENTS = (Attachment, Lease, Neighbour, NodeHealth)
+
+INTERFACES_BY_NODE = Index(Interface, lambda interface: [interface.node_id])
+FAULTS_BY_NODE = Index(Fault, lambda fault: [fault.node_id])
+_LEASES_BY_NODE = Index(Lease, lambda lease: [lease.node_id])
+
+
+class Planner:
+    def __init__(self, functions: Sequence[App[Any] | Rule[Any]] = FUNCTIONS) -> None:
+        # Rules come first: apps should see what is finally decided.
+        ordered = sorted(functions, key=lambda function: isinstance(function, App))
+        self._stale: dict[App[Any] | Rule[Any], set[str]] = {function: set() for function in ordered}
+        self._triggered: dict[type[Record], list[App[Any] | Rule[Any]]] = defaultdict(list)
+        for function in ordered:
+            for model in function.triggers if isinstance(function, Rule) else (function.model,):
+                self._triggered[model].append(function)
+        self.view = TrackedView(lambda unit: self._stale[unit[0]].add(unit[1]))
+        self.distribution = Distribution()
+        self.wants = self.distribution.wants
+        self._lessor = Lessor(self.view, self.wants)
+        # For the caller to act on and clear: every record that changed, and the placements to store.
+        self.changed: set[RecordKey] = set()
+        self.unsaved: dict[RecordKey, Record | None] = {}
+        self.units_run = 0
+        self._put(Cloud, Cloud().id, Cloud())
+
+    def load(self, stored: Mapping[RecordKey, Record | None]) -> Iterator[None]:
+        """Take records that the store already has."""
+        for (model, record_id), record in sorted(stored.items(), key=lambda item: item[0][0] is not Node):
+            if self._is_orphan(record):
+                self.unsaved[model, record_id] = None
+            elif self._put(model, record_id, record) and isinstance(record, Lease):
+                self._lessor.notice(record)
+            yield
+
+    def tell(self, news: Mapping[RecordKey, Record | None]) -> Iterator[None]:
+        """Take what the nodes reported, or what was learned from them."""
+        for (model, record_id), record in news.items():
+            if not self._is_orphan(record):
+                self._decide(model, record_id, record)
+            yield
+
+    def release(self, lease: Lease) -> None:
+        """The node has confirmed that this lease's flows are gone."""
+        if self.view.get(Lease, lease.id) is lease:
+            self._decide(Lease, lease.id, None)
+            self._lessor.notice(lease)
+
+    def settle(self) -> Iterator[None]:
+        """Work until nothing is stale. It yields often, so that the caller can let others run."""
+        while True:
+            while function := next((each for each, ids in self._stale.items() if ids), None):
+                stale, self._stale[function] = self._stale[function], set()
+                for record_id in sorted(stale):
+                    self._run((function, record_id))
+                    yield
+            yield from self.distribution.regroup()
+            for (model, record_id), record in self._lessor.decide():
+                self._decide(model, record_id, record)
+                yield
+            if not any(self._stale.values()):
+                return
+
+    def _run(self, unit: Unit) -> None:
+        function, record_id = unit
+        self.units_run += 1
+        decision: Record | None = None
+        output: Output = set()
+        self.view.begin_reading()
+        try:
+            if isinstance(function, Rule):
+                decision = function.function(self.view, record_id)
+            else:
+                output = self._run_app(function, record_id)
+        except Absent:
+            pass
+        except Exception:
+            # One resource's bug closes that resource, and no other.
+            log.exception("%s failed for %s", function.function.__name__, record_id)
+        triggers = function.triggers if isinstance(function, Rule) else (function.model,)
+        self.view.end_reading(unit, remember=any(record_id in self.view.records[each] for each in triggers))
+        if isinstance(function, Rule):
+            self._decide(function.model, record_id, decision)
+        else:
+            self.distribution.replace(unit, output)
+
+    def _run_app(self, app: App[Any], record_id: str) -> Output:
+        if (record := self.view.records[app.model].get(record_id)) is None:
+            return set()
+        origin = Origin(app, record_id, app.about(record))
+        return {
+            (audience, encode(item, origin) if isinstance(item, Flow) else item)
+            for audience, items in app.function(self.view, record)
+            for item in items
+        }
+
+    def _is_orphan(self, record: Record | None) -> bool:
+        if isinstance(record, Lease | Interface | Fault):
+            return record.node_id not in self.wants
+        return isinstance(record, Switch | NodeHealth) and record.id not in self.wants
+
+    def _decide(self, model: type[Record], record_id: str, record: Record | None) -> None:
+        if self.view.records[model].get(record_id) != record:
+            self._put(model, record_id, record)
+            if model in PLACEMENTS:
+                self.unsaved[model, record_id] = record
+
+    def _put(self, model: type[Record], record_id: str, record: Record | None) -> bool:
+        old = self.view.records[model].get(record_id)
+        self.changed.add((model, record_id))
+        if not self.view.put(model, record_id, record):
+            return False
+        for function in self._triggered[model]:
+            self._stale[function].add(record_id)
+        if issubclass(model, Resource):
+            # A resource that was changed may well be acceptable now.
+            for fault in self.view.all(FAULTS, record_id):
+                if fault.rejected:
+                    self._put(Fault, fault.id, None)
+        if model is Node and record:
+            self.distribution.add_node(record_id)
+        elif model is Node:
+            self._forget_node(record_id)
+        elif isinstance(it := record or old, Fault) and it.rejected and it.node_id in self.wants:
+            self.wants[it.node_id].withhold(it.resource_id, record is not None)
+        return True
+
+    def _forget_node(self, node_id: str) -> None:
+        self.distribution.remove_node(node_id)
+        indexes: list[Index[Any]] = [INTERFACES_BY_NODE, FAULTS_BY_NODE, _LEASES_BY_NODE]
+        for index in indexes:
+            for record_id in self.view.find(index, node_id):
+                self._decide(index.model, record_id, None)
+        for model in (Switch, NodeHealth):
+            self._decide(model, node_id, None)

@@ -1,0 +1,171 @@
+"""Makes one node's bridges hold what is wanted, by sending the difference. Nothing else writes a flow."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+
+from controller.engine.entries import Entry
+from controller.engine.pacing import Progress, in_slices
+from controller.engine.wanted import NodeWants
+from controller.model.placement import Lease
+from controller.pipeline.audience import Meter, Pool
+from controller.pipeline.table import Bridge
+from controller.southbound.openflow import cookies, messages
+from controller.southbound.openflow.bridge import BridgeLink
+from controller.southbound.openflow.encoder import in_our_order
+
+# By role, or a provider bridge's name.
+Links = dict[str, BridgeLink]
+
+
+class Renumbered(Exception):
+    """The switch has port numbers that its database has not yet reported."""
+
+
+@dataclass(slots=True)
+class Difference:
+    deletes: list[bytes] = field(default_factory=list)
+    adds: list[Entry] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Outcome:
+    # The pass whose result the bridges now hold, unless a flow was rejected.
+    confirmed: int
+    released: list[Lease]
+    rejected: list[tuple[Entry, str]]
+    flows_changed: int
+
+
+def compare(wanted: dict[bytes, Entry], dump: list[bytes], difference: Difference) -> Iterator[None]:
+    """Fill in what turns a dumped table into the wanted one. It uses `wanted` up."""
+    for reply in dump:
+        for held in messages.dumped_flows([reply]):
+            if held.cookie & cookies.MARK_MASK == cookies.LEARNED:
+                continue
+            flow = wanted.pop(held.key, None) or wanted.pop(in_our_order(held.key), None)
+            if flow is None:
+                difference.deletes.append(held.key)
+            elif flow.cookie != held.cookie or messages.instructions(flow.actions) != held.instructions:
+                difference.adds.append(flow)
+        yield
+    difference.adds += wanted.values()
+
+
+class Reconciler:
+    def __init__(
+        self,
+        wants: NodeWants,
+        progress: Progress,
+        full_loads: asyncio.Semaphore,
+        reported_ports: Callable[[str], Iterable[tuple[str, int]]],
+    ) -> None:
+        self._wants, self._progress, self._full_loads = wants, progress, full_loads
+        self._reported_ports = reported_ports
+        # The links whose bridge holds exactly what was last taken from `wants`.
+        self._known: set[BridgeLink] = set()
+        self._meters: dict[int, Meter] = {}
+        self._leases: dict[str, Lease] = {}
+
+    def knows(self, links: Links) -> bool:
+        return self._known.issuperset(links.values())
+
+    def forget(self) -> None:
+        """Read the bridges anew next time."""
+        self._known.clear()
+        for table in self._wants.tables.values():
+            table.stop_tracking()
+
+    def note_lease(self, lease: Lease) -> None:
+        """A lease that was just given, or that is no longer wanted."""
+        self._leases[lease.id] = lease
+
+    async def reconcile(self, links: Links, audit: bool) -> Outcome:
+        unknown = {role: link for role, link in links.items() if audit or link not in self._known}
+        if not unknown:
+            return await self._send(links, {}, {})
+        # Asked first, so that a frozen switch never holds a place in the queue.
+        ports = {role: await link.port_numbers() for role, link in unknown.items()}
+        async with self._full_loads:
+            dumps = {role: await link.dump(only_ours=role not in _OWN) for role, link in unknown.items()}
+            for role in _OWN.intersection(unknown):
+                for group_id in await links[role].groups():
+                    links[role].delete_group(group_id)
+            if Bridge.INTEGRATION in unknown:
+                links[Bridge.INTEGRATION].show_first_fragments()
+                self._meters = await links[Bridge.INTEGRATION].meters()
+            return await self._send(links, dumps, ports)
+
+    async def _send(
+        self, links: Links, dumps: dict[str, list[bytes]], ports: dict[str, dict[int, str]]
+    ) -> Outcome:
+        await self._progress.until(lambda: self._progress.settled)
+        self._check_numbers(ports)
+
+        # Everything is taken at one instant, so the bridges agree with each other.
+        taken_at, leases, meters = (
+            self._progress.passes,
+            list(self._leases.values()),
+            list(self._wants.meters),
+        )
+        whole = {role: self._wants.tables[role].take_all() for role in dumps}
+        differences = {
+            role: Difference() if role in dumps else Difference(*self._wants.tables[role].take_changes())
+            for role in links
+        }
+        for role, dump in dumps.items():
+            await in_slices(compare(whole.pop(role), dump, differences[role]))
+
+        integration = links[Bridge.INTEGRATION]
+        zones = [lease for lease in leases if lease.pool == Pool.ZONE]
+        integration.flush_zones(lease.number for lease in zones if lease.active)
+        unwanted_meters = self._write_meters(integration, meters)
+        # After a restart a provider bridge floods whatever it gets, so br-int opens last.
+        others = [role for role in links if role != Bridge.INTEGRATION]
+        rejected = []
+        for roles in (others, [Bridge.INTEGRATION]) if dumps else (list(links),):
+            rejected += await _commit([(links[role], differences[role]) for role in roles])
+            if rejected:
+                self.forget()
+                return Outcome(taken_at, [], rejected, 0)
+
+        # Only now: deleting a meter deletes the flows that use it, and flows refill a zone.
+        for number in unwanted_meters:
+            integration.delete_meter(number)
+        integration.flush_zones(lease.number for lease in zones if not lease.active)
+        if unwanted_meters or any(not lease.active for lease in zones):
+            await integration.connection.barrier()
+        self._known = set(links.values())
+        for lease in leases:
+            if self._leases.get(lease.id) is lease:
+                del self._leases[lease.id]
+        changed = sum(len(each.adds) + len(each.deletes) for each in differences.values())
+        return Outcome(taken_at, [lease for lease in leases if not lease.active], [], changed)
+
+    def _check_numbers(self, ports: dict[str, dict[int, str]]) -> None:
+        """Flows for the old numbers would join one tenant's guest to another's network."""
+        for role, names in ports.items():
+            if any(not name.startswith(names.get(ofport, "")) for name, ofport in self._reported_ports(role)):
+                raise Renumbered
+
+    def _write_meters(self, link: BridgeLink, meters: list[Meter]) -> list[int]:
+        """Returns the numbers of those that are to go."""
+        held, self._meters = self._meters, {meter.number: meter for meter in meters}
+        for meter in meters:
+            if (old := held.pop(meter.number, None)) != meter:
+                link.write_meter(meter, exists=old is not None)
+        return list(held)
+
+
+# On these, whatever is not wanted goes. On a provider bridge only Baryon's own flows count.
+_OWN = frozenset[str]((Bridge.INTEGRATION, Bridge.TUNNEL))
+
+
+async def _commit(work: list[tuple[BridgeLink, Difference]]) -> list[tuple[Entry, str]]:
+    work = [(link, difference) for link, difference in work if difference.adds or difference.deletes]
+    results = await asyncio.gather(*(link.commit(each.deletes, each.adds) for link, each in work))
+    return [
+        (difference.adds[index], why)
+        for (_, difference), rejected in zip(work, results, strict=True)
+        for index, why in rejected.items()
+    ]

@@ -1,0 +1,28 @@
+"""What the engine tells its callers."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Convergence:
+    reached: bool
+    revision: int
+    lagging: list[str]
+    disconnected: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class NodeStatus:
+    name: str
+    connected: bool
+    lagging: bool
+    flows: int
+    problems: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class EngineStatus:
+    role: str
+    revision: int
+    nodes: list[NodeStatus]
+    errors: list[str]

@@ -1,0 +1,87 @@
+"""Stores each verdict as its resource's status, once the nodes have made it true."""
+
+import asyncio
+import logging
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from controller.engine.managed_node import ManagedNode
+from controller.engine.workshop import STORE_RETRY_SECONDS, Workshop
+from controller.model.derived import Verdict
+from controller.model.record import RecordKey
+from controller.store.store import Store, StoreUnavailable
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(slots=True)
+class _Batch:
+    pass_number: int
+    # The nodes that the pass changed. Each must confirm, unless it is unresponsive.
+    touched: list[ManagedNode]
+    own_node_id: str
+    verdicts: list[Verdict]
+
+
+class StatusWriter:
+    def __init__(self, store: Store, workshop: Workshop, nodes: Mapping[str, ManagedNode]) -> None:
+        self._store, self._workshop, self._nodes = store, workshop, nodes
+        self._view = workshop.planner.view
+        self._batches: list[_Batch] = []
+        self._waiting: dict[str, Verdict] = {}
+        self._writing: list[_Batch] = []
+
+    def review(self, changed: Iterable[RecordKey], pass_number: int, touched: list[ManagedNode]) -> None:
+        batches: dict[str, _Batch] = {}
+        for record_id in {record_id for _, record_id in changed}:
+            verdict = self._view.get(Verdict, record_id)
+            if verdict is None:
+                self._waiting.pop(record_id, None)
+            elif self._is_news(verdict):
+                self._waiting[record_id] = verdict
+                batch = _Batch(pass_number, touched, verdict.node_id, [])
+                batches.setdefault(verdict.node_id, batch).verdicts.append(verdict)
+        self._batches += batches.values()
+
+    def is_written(self, pass_number: int) -> bool:
+        """Whether every status of that pass, and those before, is stored if it can be."""
+        batches = self._writing + [batch for batch in self._batches if self._is_due(batch)]
+        return all(batch.pass_number > pass_number for batch in batches)
+
+    async def run(self) -> None:
+        progress = self._workshop.progress
+        while True:
+            await progress.until(lambda: progress.settled and any(map(self._is_due, self._batches)))
+            waiting: list[_Batch] = []
+            for batch in self._batches:
+                (self._writing if self._is_due(batch) else waiting).append(batch)
+            self._batches = waiting
+            await self._write([each for batch in self._writing for each in batch.verdicts])
+            self._writing = []
+            progress.announce()
+
+    async def _write(self, verdicts: list[Verdict]) -> None:
+        while verdicts := [each for each in verdicts if self._waiting.get(each.id) is each]:
+            statuses = {(each.model, each.id): each.status for each in verdicts}
+            try:
+                await asyncio.to_thread(self._store.set_statuses, statuses)
+            except StoreUnavailable as error:
+                log.warning("Statuses wait for the database: %s", error)
+                await asyncio.sleep(STORE_RETRY_SECONDS)
+            else:
+                for each in verdicts:
+                    if self._waiting.get(each.id) is each:
+                        del self._waiting[each.id]
+
+    def _is_news(self, verdict: Verdict) -> bool:
+        # While another verdict may be on its way to the store, the status in the view says nothing.
+        if verdict.id in self._waiting:
+            return self._waiting[verdict.id] is not verdict
+        return bool(self._view.records[verdict.model][verdict.id].status != verdict.status)
+
+    def _is_due(self, batch: _Batch) -> bool:
+        own = self._nodes.get(batch.own_node_id)
+        if own and not own.has_confirmed(batch.pass_number):
+            # A node that stays dead gives its ports other verdicts, and the batch is then spent.
+            return not any(self._waiting.get(each.id) is each for each in batch.verdicts)
+        return all(node.has_confirmed(batch.pass_number) or not node.responsive for node in batch.touched)

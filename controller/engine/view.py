@@ -1,0 +1,113 @@
+"""The cloud's state in memory, and who has read which part of it."""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from functools import cache
+from operator import attrgetter
+from typing import Any, cast
+
+from controller.engine.counting import count
+from controller.model.record import Record
+from controller.model.resource import Resource
+from controller.pipeline.program import Absent, App, Index, R, Rule
+
+# One function, for one record's id.
+Unit = tuple[App[Any] | Rule[Any], str]
+# A record (model, id) or an index's entry (index, key).
+Dependency = tuple[Any, Hashable]
+
+# No flow depends on these, so a change to them alone costs nothing.
+_BOOKKEEPING = {"status", "revision_number", "updated_at", "description", "tags"}
+
+
+@cache
+def _substance(model: Any) -> Callable[[Record], object]:
+    ignored = _BOOKKEEPING if issubclass(model, Resource) else set()
+    return attrgetter(*(field.name for field in dataclasses.fields(model) if field.name not in ignored))
+
+
+def _same_substance(old: Record, new: Record) -> bool:
+    substance = _substance(cast(Any, type(new)))
+    return substance(old) == substance(new)
+
+
+class TrackedView:
+    def __init__(self, on_stale: Callable[[Unit], None]) -> None:
+        self.records: dict[type[Record], dict[str, Any]] = defaultdict(dict)
+        self._on_stale = on_stale
+        self._entries: dict[Index[Any], dict[Hashable, dict[str, int]]] = {}
+        self._indexes: dict[type[Record], list[Index[Any]]] = defaultdict(list)
+        self._readers: dict[Dependency, set[Unit]] = {}
+        self._reads_of: dict[Unit, tuple[Dependency, ...]] = {}
+        self._reads: set[Dependency] | None = None
+
+    def get(self, model: type[R], record_id: str) -> R | None:
+        if self._reads is not None:
+            self._reads.add((model, record_id))
+        return self.records[model].get(record_id)
+
+    def need(self, model: type[R], record_id: str) -> R:
+        if (record := self.get(model, record_id)) is None:
+            raise Absent
+        return record
+
+    def find(self, index: Index[R], key: Hashable) -> list[str]:
+        if self._reads is not None:
+            self._reads.add((index, key))
+        if index not in self._entries:
+            self._entries[index] = {}
+            self._indexes[index.model].append(index)
+            for record in self.records[index.model].values():
+                self._file(index, record, +1)
+        return sorted(self._entries[index].get(key, ()))
+
+    def all(self, index: Index[R], key: Hashable) -> list[R]:
+        return [self.need(index.model, record_id) for record_id in self.find(index, key)]
+
+    def put(self, model: type[Record], record_id: str, record: Record | None) -> bool:
+        """Returns whether anything changed that a function could care about."""
+        table = self.records[model]
+        old = table.pop(record_id, None) if record is None else table.get(record_id)
+        if record is not None:
+            table[record_id] = record
+        if old is record or (old and record and _same_substance(old, record)):
+            return False
+        self._invalidate((model, record_id))
+        for index in self._indexes[model]:
+            # New before old, so that an entry that stays never drops to zero.
+            self._file(index, record, +1)
+            self._file(index, old, -1)
+        return True
+
+    def begin_reading(self) -> None:
+        self._reads = set()
+
+    def end_reading(self, unit: Unit, remember: bool) -> None:
+        reads, self._reads = (self._reads or set()) if remember else set(), None
+        self._forget(unit, set(self._reads_of.pop(unit, ())) - reads)
+        for dependency in reads:
+            self._readers.setdefault(dependency, set()).add(unit)
+        if reads:
+            self._reads_of[unit] = tuple(reads)
+
+    def _forget(self, unit: Unit, dependencies: Iterable[Dependency]) -> None:
+        for dependency in dependencies:
+            self._readers[dependency].remove(unit)
+            if not self._readers[dependency]:
+                del self._readers[dependency]
+
+    def _invalidate(self, dependency: Dependency) -> None:
+        for unit in self._readers.get(dependency, ()):
+            self._on_stale(unit)
+
+    def _file(self, index: Index[Any], record: Record | None, step: int) -> None:
+        if record is None:
+            return
+        entries = self._entries[index]
+        for key in index.keys(record):
+            counts = entries.setdefault(key, {})
+            if count(counts, index.value(record), step):
+                self._invalidate((index, key))
+            if not counts:
+                del entries[key]

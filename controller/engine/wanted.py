@@ -1,0 +1,119 @@
+"""What one node should hold, and which part of that its switch has not been told."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from controller.engine.counting import count
+from controller.engine.entries import Entry, combine
+from controller.pipeline.audience import Claim, Meter
+
+Wanted = Entry | Claim | Meter
+
+
+class FlowTable:
+    def __init__(self, withheld: set[str]) -> None:
+        self._withheld = withheld
+        self._entries: dict[bytes, Entry | list[Entry]] = {}
+        # The cookie that the switch has for each changed key. None until the whole table was taken.
+        self._before: dict[bytes, int | None] | None = None
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def flow(self, key: bytes) -> Entry | None:
+        found = self._entries.get(key)
+        if isinstance(found, list):
+            rivals = [entry for entry in found if entry.origin.resource_id not in self._withheld]
+            return combine(rivals) if rivals else None
+        return None if found is None or found.origin.resource_id in self._withheld else found
+
+    def sources(self, key: bytes) -> list[Entry]:
+        found = self._entries.get(key, [])
+        return found if isinstance(found, list) else [found]
+
+    def flows(self) -> dict[bytes, Entry]:
+        return {key: flow for key in self._entries if (flow := self.flow(key))}
+
+    def add(self, entry: Entry) -> None:
+        self._touch(entry.key)
+        found = self._entries.get(entry.key)
+        self._entries[entry.key] = entry if found is None else [*self.sources(entry.key), entry]
+
+    def remove(self, entry: Entry) -> None:
+        self._touch(entry.key)
+        found = self._entries.pop(entry.key)
+        if isinstance(found, list):
+            found.remove(entry)
+            self._entries[entry.key] = found if len(found) > 1 else found[0]
+
+    def touch_resource(self, resource_id: str) -> None:
+        for key in self._entries:
+            if any(entry.origin.resource_id == resource_id for entry in self.sources(key)):
+                self._touch(key)
+
+    def take_all(self) -> dict[bytes, Entry]:
+        self._before = {}
+        return self.flows()
+
+    def take_changes(self) -> tuple[list[bytes], list[Entry]]:
+        """The keys to delete and the flows to add since the last take."""
+        before, self._before = self._before or {}, {}
+        deletes, adds = [], []
+        for key, cookie in before.items():
+            flow = self.flow(key)
+            if flow is None and cookie is not None:
+                deletes.append(key)
+            elif flow is not None and flow.cookie != cookie:
+                adds.append(flow)
+        return deletes, adds
+
+    def stop_tracking(self) -> None:
+        """Changes must not pile up for a switch that is away."""
+        self._before = None
+
+    def _touch(self, key: bytes) -> None:
+        if self._before is not None and key not in self._before:
+            flow = self.flow(key)
+            self._before[key] = flow.cookie if flow else None
+
+
+class NodeWants:
+    def __init__(self) -> None:
+        self._withheld: set[str] = set()
+        self.tables: dict[str, FlowTable] = defaultdict(lambda: FlowTable(self._withheld))
+        self.meters: dict[Meter, int] = {}
+        self.claims: dict[tuple[str, str], list[Claim]] = {}
+        self.changed_claims: set[tuple[str, str]] = set()
+        self.changed = False
+
+    def add(self, items: Iterable[Wanted]) -> None:
+        for item in items:
+            self.changed = True
+            if isinstance(item, Entry):
+                self.tables[item.bridge].add(item)
+            elif isinstance(item, Meter):
+                count(self.meters, item, +1)
+            else:
+                self.claims.setdefault((item.pool, item.owner), []).append(item)
+                self.changed_claims.add((item.pool, item.owner))
+
+    def remove(self, items: Iterable[Wanted]) -> None:
+        for item in items:
+            self.changed = True
+            if isinstance(item, Entry):
+                self.tables[item.bridge].remove(item)
+            elif isinstance(item, Meter):
+                count(self.meters, item, -1)
+            else:
+                key = (item.pool, item.owner)
+                self.claims[key].remove(item)
+                if not self.claims[key]:
+                    del self.claims[key]
+                self.changed_claims.add(key)
+
+    def withhold(self, resource_id: str, withheld: bool) -> None:
+        """Leave out, or put back, all the flows of one resource."""
+        self.changed = True
+        for table in self.tables.values():
+            table.touch_resource(resource_id)
+        (self._withheld.add if withheld else self._withheld.discard)(resource_id)

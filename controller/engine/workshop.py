@@ -1,0 +1,100 @@
+"""Folds whatever has happened into one pass of the planner, and stores its decisions before any is used."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Coroutine, Iterable, Mapping
+from typing import Any
+
+from controller.engine.pacing import Progress, in_slices
+from controller.engine.planner import Planner
+from controller.model.placement import Lease
+from controller.model.record import Record, RecordKey
+from controller.pipeline.program import R
+from controller.store.store import Store, StoreUnavailable
+
+log = logging.getLogger(__name__)
+
+Records = Mapping[RecordKey, Record | None]
+STORE_RETRY_SECONDS = 0.5
+
+
+class Workshop:
+    def __init__(self, store: Store, publish: Callable[[set[RecordKey], Records], None]) -> None:
+        self.planner, self.progress = Planner(), Progress()
+        self.tasks = asyncio.TaskGroup()
+        self._store, self._publish = store, publish
+        self._stored: dict[RecordKey, Record | None] = {}
+        self._news: dict[RecordKey, Record | None] = {}
+        self._released: list[Lease] = []
+        self._wake = asyncio.Event()
+        self._started = 0
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """A task that fails takes the engine with it, rather than leaving a node silently stale."""
+        return self.tasks.create_task(work)
+
+    def load(self, stored: Records) -> None:
+        self._stored.update(stored)
+        self._wake.set()
+
+    def tell(self, news: Records) -> None:
+        if news:
+            self._news.update(news)
+            self._wake.set()
+
+    def release(self, leases: Iterable[Lease]) -> None:
+        for lease in leases:
+            self._released.append(lease)
+            self._wake.set()
+
+    def latest(self, model: type[R], record_id: str) -> R | None:
+        """A record as it will be after the next pass."""
+        record = self._news.get((model, record_id), self.planner.view.get(model, record_id))
+        return record if isinstance(record, model) else None
+
+    @property
+    def due(self) -> int:
+        """The pass that takes in all that is known now."""
+        return self._started + self._wake.is_set()
+
+    async def settle(self, news: Records | None = None) -> int:
+        """Wait for the pass that takes in all that is known now, and return its number."""
+        self.tell(news or {})
+        due = self.due
+        await self.progress.until(lambda: self.progress.passes >= due)
+        return due
+
+    async def run(self) -> None:
+        while True:
+            await self._wake.wait()
+            self._wake.clear()
+            self._started += 1
+            self.progress.settled = False
+            await self._plan()
+            changed, self.planner.changed = self.planner.changed, set()
+            decided, self.planner.unsaved = self.planner.unsaved, {}
+            if decided:
+                await self._save(decided)
+            self.progress.passes, self.progress.settled = self._started, True
+            self._publish(changed, decided)
+            self.progress.announce()
+            # Let the nodes' tasks take their changes before the next pass shuts them out.
+            for _ in range(3):
+                await asyncio.sleep(0)
+
+    async def _plan(self) -> None:
+        stored, news, released = self._stored, self._news, self._released
+        self._stored, self._news, self._released = {}, {}, []
+        await in_slices(self.planner.load(stored))
+        await in_slices(self.planner.tell(news))
+        for lease in released:
+            self.planner.release(lease)
+        await in_slices(self.planner.settle())
+
+    async def _save(self, decided: Records) -> None:
+        while True:
+            try:
+                return await asyncio.to_thread(self._store.record, decided)
+            except StoreUnavailable as error:
+                log.warning("Changes to flows wait for the database: %s", error)
+                await asyncio.sleep(STORE_RETRY_SECONDS)

@@ -1,0 +1,53 @@
+"""What the engine works out from resources and reports. It is never stored."""
+
+from dataclasses import dataclass
+
+from controller.model.record import Record
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Cloud(Record):
+    """There is exactly one. The flows that every node has are there for it."""
+
+    id: str = "cloud"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LocalVlan(Record):
+    """A network as one node knows it. The id is the lease's."""
+
+    node_id: str
+    network_id: str
+    vlan: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LivePort(Record):
+    """A guest's port that may pass traffic. The id is the port's."""
+
+    node_id: str
+    network_id: str
+    key: int
+    ofport: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Fault(Record):
+    """A node cannot take what a resource needs there."""
+
+    node_id: str
+    resource_id: str
+    message: str
+    # The switch refused one of the resource's flows, so all of them are withheld from it.
+    rejected: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Verdict(Record):
+    """The status that a resource will have once the nodes confirm. The id is the resource's."""
+
+    model: type[Record]
+    status: str
+    reason: str = ""
+    # The node whose confirmation cannot be done without.
+    node_id: str = ""

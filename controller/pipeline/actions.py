@@ -1,0 +1,85 @@
+"""What a flow can do."""
+
+from dataclasses import dataclass
+
+from controller.pipeline.drops import Reason
+from controller.pipeline.fields import ADDRESS, FIELDS, IPV4_MAPPED, Field, Value
+from controller.pipeline.table import Table
+
+# OpenFlow's reserved ports.
+BACK = 0xFFFFFFF8
+NORMAL = 0xFFFFFFFA
+
+
+class Action:
+    __slots__ = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Set(Action):
+    field: Field
+    value: int
+
+
+@dataclass(frozen=True, slots=True)
+class Copy(Action):
+    """Copy as many low bits as the narrower field has."""
+
+    source: Field
+    destination: Field
+
+
+@dataclass(frozen=True, slots=True)
+class Jump(Action):
+    """Run the packet through `table`, then go on with this flow's further actions."""
+
+    table: Table
+
+
+@dataclass(frozen=True, slots=True)
+class Output(Action):
+    ofport: int
+
+
+@dataclass(frozen=True, slots=True)
+class OutputTo(Action):
+    field: Field
+
+
+@dataclass(frozen=True, slots=True)
+class PushVlan(Action):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class PopVlan(Action):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Learn(Action):
+    """Have the switch add to `table`: this network and source MAC give `target` the value of `location`.
+
+    The switch forgets what it learned when the flow that learns is deleted.
+    """
+
+    table: Table
+    location: Field
+    network_key: int
+    limit: int = 1024
+    seconds: int = 300
+
+
+@dataclass(frozen=True, slots=True)
+class Drop(Action):
+    reason: Reason
+
+
+def assign(**values: Value) -> tuple[Set, ...]:
+    return tuple(Set(FIELDS[name], FIELDS[name].parse(value).value) for name, value in values.items())
+
+
+def load_address(field: Field) -> tuple[Action, ...]:
+    """Put an address of either family into the `address` register."""
+    copy = Copy(field, ADDRESS)
+    return (copy,) if field.bits == ADDRESS.bits else (Set(ADDRESS, IPV4_MAPPED.value), copy)

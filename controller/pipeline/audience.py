@@ -1,0 +1,68 @@
+"""Who needs what. An app addresses its flows to an audience, and the engine knows the nodes in it."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+from controller.pipeline.flow import Flow
+
+
+class Pool(StrEnum):
+    """Numbers that each node hands out by itself."""
+
+    VLAN = "local VLAN"
+    ZONE = "conntrack zone"
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """Each node of the audience keeps a lease from `pool` for `owner`."""
+
+    pool: Pool
+    owner: str
+    segment: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Meter:
+    number: int
+    packets_per_second: int
+    burst: int
+
+
+class Audience(NamedTuple):
+    kind: str
+    id: str
+
+    def gets(self, *items: "Item") -> "Parcel":
+        """An audience among the items means that these nodes join it too."""
+        return Parcel(self, items)
+
+
+Item = Flow | Claim | Meter | Audience
+
+
+class Parcel(NamedTuple):
+    audience: Audience
+    items: tuple[Item, ...]
+
+
+EVERY_NODE = Audience("everyone", "")
+
+
+def node(node_id: str) -> Audience:
+    return Audience("node", node_id)
+
+
+def hosts_of(network_id: str) -> Audience:
+    """The nodes with a guest on the network."""
+    return Audience("hosts", network_id)
+
+
+def nodes_on(network_id: str) -> Audience:
+    """The nodes that switch the network's frames."""
+    return Audience("network", network_id)
+
+
+def lease_id(node_id: str, pool: str, owner: str) -> str:
+    return f"{node_id}/{pool}/{owner}"

@@ -1,0 +1,122 @@
+"""Every packet field and register that a flow may name."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from ipaddress import ip_interface
+from typing import NamedTuple
+
+
+class Masked(NamedTuple):
+    value: int
+    mask: int
+
+
+# A number, a MAC, an IP address, a CIDR or a masked number.
+Value = int | str | Masked
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Field:
+    """`bits` bits, from `offset`, of the OpenFlow field `oxm`."""
+
+    name: str
+    oxm: str
+    bits: int
+    offset: int = 0
+
+    @property
+    def is_register(self) -> bool:
+        return "reg" in self.oxm
+
+    def parse(self, value: Value) -> Masked:
+        if isinstance(value, int):
+            return Masked(value, (1 << self.bits) - 1)
+        return _parse_address(value, self.bits) if isinstance(value, str) else value
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+MAC_BITS = 48
+IPV6_BITS = 128
+# A 128-bit register holds an IPv4 address as ::ffff:a.b.c.d.
+IPV4_MAPPED = Masked(0xFFFF << 32, (1 << IPV6_BITS) - (1 << 32))
+
+
+@lru_cache(maxsize=1 << 16)
+def _parse_address(text: str, bits: int) -> Masked:
+    if bits == MAC_BITS:
+        return Masked(int(text.replace(":", ""), 16), (1 << MAC_BITS) - 1)
+    address = ip_interface(text)
+    mask = int(address.netmask)
+    if address.max_prefixlen < bits:
+        return Masked(int(address) & mask | IPV4_MAPPED.value, mask | IPV4_MAPPED.mask)
+    return Masked(int(address) & mask, mask)
+
+
+FIELDS: dict[str, Field] = {}
+
+
+def _field(name: str, bits: int, oxm: str = "", offset: int = 0) -> Field:
+    FIELDS[name] = Field(name, oxm or name, bits, offset)
+    return FIELDS[name]
+
+
+# In the order in which Open vSwitch writes a match, so that a dumped flow has the bytes that were sent.
+CONJUNCTION = _field("conjunction", 32, "conj_id")
+IN_PORT = _field("in_port", 32)
+ETH_SRC = _field("eth_src", 48)
+ETH_DST = _field("eth_dst", 48)
+ETH_TYPE = _field("eth_type", 16)
+VLAN = _field("vlan", 16, "vlan_vid")
+IPV4_SRC = _field("ipv4_src", 32)
+IPV4_DST = _field("ipv4_dst", 32)
+IPV6_SRC = _field("ipv6_src", 128)
+IPV6_DST = _field("ipv6_dst", 128)
+FRAGMENT = _field("fragment", 8, "ip_frag")
+TTL = _field("ttl", 8, "nw_ttl")
+IP_PROTO = _field("ip_proto", 8)
+TCP_SRC = _field("tcp_src", 16)
+TCP_DST = _field("tcp_dst", 16)
+UDP_SRC = _field("udp_src", 16)
+UDP_DST = _field("udp_dst", 16)
+SCTP_SRC = _field("sctp_src", 16)
+SCTP_DST = _field("sctp_dst", 16)
+ICMPV4_TYPE = _field("icmpv4_type", 8)
+ICMPV4_CODE = _field("icmpv4_code", 8)
+ICMPV6_TYPE = _field("icmpv6_type", 8)
+ICMPV6_CODE = _field("icmpv6_code", 8)
+ND_TARGET = _field("nd_target", 128, "ipv6_nd_target")
+ND_SLL = _field("nd_sll", 48, "ipv6_nd_sll")
+ND_TLL = _field("nd_tll", 48, "ipv6_nd_tll")
+ND_FLAGS = _field("nd_flags", 32, "nd_reserved")
+ND_OPTION = _field("nd_option", 8, "nd_options_type")
+ARP_OP = _field("arp_op", 16)
+ARP_SPA = _field("arp_spa", 32)
+ARP_TPA = _field("arp_tpa", 32)
+ARP_SHA = _field("arp_sha", 48)
+ARP_THA = _field("arp_tha", 48)
+TUNNEL_KEY = _field("tunnel_key", 64, "tunnel_id")
+TUNNEL_SRC = _field("tunnel_src", 32, "tun_ipv4_src")
+TUNNEL_DST = _field("tunnel_dst", 32, "tun_ipv4_dst")
+
+# Registers. Patch ports clear them, so each bridge fills its own.
+NETWORK = _field("network", 32, "xreg0")  # the key of the network that the frame is on
+SOURCE = _field("source", 32, "xreg0", 32)  # the key of the port that it came from, or `uplink_key`
+TARGET = _field("target", 32, "xreg1")  # the key of the port that it goes to; on br-tun, a node's address
+MAC = _field("mac", 48, "xreg2")  # the question to, or the answer of, a table that is looked up
+FROM_UPLINK = _field("from_uplink", 1, "xreg3")
+FLOOD_LIST = _field("flood_list", 8, "xreg3", 16)
+ADDRESS = _field("address", 128, "xxreg3")  # the address that is looked up, of either family
+
+CT_STATE = _field("ct_state", 32)
+CT_MARK = _field("ct_mark", 32)
+CT_IPV4_SRC = _field("ct_ipv4_src", 32, "ct_nw_src")
+CT_IPV4_DST = _field("ct_ipv4_dst", 32, "ct_nw_dst")
+CT_IPV6_SRC = _field("ct_ipv6_src", 128)
+CT_IPV6_DST = _field("ct_ipv6_dst", 128)
+CT_PROTO = _field("ct_proto", 8, "ct_nw_proto")
+CT_TP_SRC = _field("ct_tp_src", 16)
+CT_TP_DST = _field("ct_tp_dst", 16)
+# `in_port` as an action can write it.
+ARRIVAL_PORT = _field("arrival_port", 16, "in_port_nxm")

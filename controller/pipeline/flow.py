@@ -1,0 +1,44 @@
+"""A flow, as apps write it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from controller.pipeline.actions import Action
+from controller.pipeline.fields import FIELDS, Field, Masked, Value
+from controller.pipeline.table import Priority, Table
+
+
+class Match(dict[Field, Masked]):
+    def __init__(self, **values: Value) -> None:
+        for name, value in values.items():
+            field = FIELDS[name]
+            parsed = field.parse(value)
+            if parsed.mask:
+                self[field] = parsed
+
+
+@dataclass(slots=True, init=False)
+class Flow:
+    table: Table
+    match: Match
+    actions: tuple[Action, ...]
+    priority: int
+    # A role, or a provider bridge's name.
+    bridge: str
+
+    def __init__(
+        self,
+        table: Table,
+        match: Match,
+        *actions: Action | Iterable[Action],
+        priority: int = Priority.NORMAL,
+        bridge: str = "",
+    ) -> None:
+        flat: list[Action] = []
+        for action in actions:
+            if isinstance(action, Action):
+                flat.append(action)
+            else:
+                flat += action
+        self.table, self.match, self.actions = table, match, tuple(flat)
+        self.priority, self.bridge = priority, bridge or table.bridge

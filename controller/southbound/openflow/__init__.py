@@ -1,0 +1,1 @@
+"""OpenFlow 1.5, encoded by os-ken and carried by asyncio."""

@@ -1,0 +1,133 @@
+"""What the controller can ask of a connected bridge."""
+
+import asyncio
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Protocol
+
+from os_ken.ofproto import ofproto_v1_5 as ofp
+from os_ken.ofproto import ofproto_v1_5_parser as parser
+
+from controller.pipeline.audience import Meter
+from controller.southbound.openflow import cookies, extensions, messages
+from controller.southbound.openflow.connection import Connection, Refused
+from controller.southbound.openflow.extensions import PROTOCOL
+
+_FLOWS_A_WRITE = 500
+# Lets flows see the ports in a first fragment.
+_FRAGMENTS_NX_MATCH = 3
+
+
+class EncodedFlow(Protocol):
+    @property
+    def key(self) -> bytes: ...
+    @property
+    def actions(self) -> bytes: ...
+    @property
+    def cookie(self) -> int: ...
+
+
+class BridgeLink:
+    def __init__(self, connection: Connection, node_id: str, name: str) -> None:
+        self.connection, self.node_id, self.name = connection, node_id, name
+
+    @classmethod
+    async def identify(cls, connection: Connection) -> "BridgeLink | None":
+        """Baryon's bridges describe themselves as `baryon:NODE_ID:NAME`."""
+        (reply,) = await connection.request(parser.OFPDescStatsRequest(PROTOCOL, 0))
+        match messages.parse(reply).body.dp_desc.decode(errors="replace").split(":", 2):
+            case ["baryon", node_id, name]:
+                return cls(connection, node_id, name)
+        return None
+
+    async def become_master(self, generation: int) -> None:
+        await self.connection.request(parser.OFPRoleRequest(PROTOCOL, ofp.OFPCR_ROLE_MASTER, 0, generation))
+
+    def show_first_fragments(self) -> None:
+        self.connection.send(parser.OFPSetConfig(PROTOCOL, _FRAGMENTS_NX_MATCH, ofp.OFPCML_NO_BUFFER))
+
+    async def _describe(self, request: Any) -> list[Any]:
+        return [
+            item for reply in await self.connection.request(request) for item in messages.parse(reply).body
+        ]
+
+    async def port_numbers(self) -> dict[int, str]:
+        """Names are cut to the 15 bytes that OpenFlow has for them."""
+        ports = await self._describe(parser.OFPPortDescStatsRequest(PROTOCOL, 0, ofp.OFPP_ANY))
+        return {port.port_no: port.name.decode(errors="ignore") for port in ports}
+
+    async def dump(self, only_ours: bool) -> list[bytes]:
+        """The raw replies, for `messages.dumped_flows`."""
+        cookie, mask = (cookies.OURS, cookies.MARK_MASK) if only_ours else (0, 0)
+        request = parser.OFPFlowDescStatsRequest(PROTOCOL, cookie=cookie, cookie_mask=mask)
+        return await self.connection.request(request)
+
+    async def meters(self) -> dict[int, Meter]:
+        found = await self._describe(parser.OFPMeterDescStatsRequest(PROTOCOL, 0, ofp.OFPM_ALL))
+        return {
+            meter.meter_id: Meter(meter.meter_id, band.rate, band.burst_size)
+            for meter in found
+            for band in meter.bands
+        }
+
+    async def groups(self) -> list[int]:
+        found = await self._describe(parser.OFPGroupDescStatsRequest(PROTOCOL, 0, ofp.OFPG_ALL))
+        return [group.group_id for group in found]
+
+    def delete_group(self, group_id: int) -> None:
+        self.connection.send(parser.OFPGroupMod(PROTOCOL, ofp.OFPGC_DELETE, group_id=group_id))
+
+    def write_meter(self, meter: Meter, exists: bool) -> None:
+        self.connection.send(messages.meter_mod(ofp.OFPMC_MODIFY if exists else ofp.OFPMC_ADD, meter))
+
+    def delete_meter(self, number: int) -> None:
+        self.connection.send(parser.OFPMeterMod(PROTOCOL, ofp.OFPMC_DELETE, meter_id=number))
+
+    def flush_zones(self, zones: Iterable[int]) -> None:
+        for zone in zones:
+            self.connection.send(extensions.flush_zone(zone))
+
+    async def delete_our_flows(self) -> None:
+        ours = await self.dump(only_ours=True)
+        await self.commit([flow.key for flow in messages.dumped_flows(ours)], [])
+
+    @contextmanager
+    def _collecting_errors(self) -> Iterator[dict[int, str]]:
+        errors: dict[int, str] = {}
+        self.connection.errors = errors
+        try:
+            yield errors
+        finally:
+            self.connection.errors = None
+
+    async def commit(self, deletes: Sequence[bytes], adds: Sequence[EncodedFlow]) -> dict[int, str]:
+        """Do all of it at once, or nothing. Returns why the switch rejected adds, by their index."""
+        too_long = {
+            i: "it is too long" for i, flow in enumerate(adds) if not messages.fits(flow.key, flow.actions)
+        }
+        if too_long or not (deletes or adds):
+            return too_long
+        connection = self.connection
+        with self._collecting_errors() as errors:
+            connection.send(messages.bundle_control(ofp.OFPBCT_OPEN_REQUEST))
+            mods = [(ofp.OFPFC_DELETE_STRICT, key, 0, b"") for key in deletes]
+            mods += [(ofp.OFPFC_ADD, flow.key, flow.cookie, flow.actions) for flow in adds]
+            xids = connection.take_xids(len(mods))
+            for start in range(0, len(mods), _FLOWS_A_WRITE):
+                batch = zip(xids[start:], mods[start : start + _FLOWS_A_WRITE], strict=False)
+                await connection.write(b"".join([messages.bundled_flow_mod(xid, *mod) for xid, mod in batch]))
+                if start:
+                    await asyncio.sleep(0)
+            # A switch would commit the rest of a bundle after rejecting a part of it.
+            await connection.barrier()
+            verdict = ofp.OFPBCT_DISCARD_REQUEST if errors else ofp.OFPBCT_COMMIT_REQUEST
+            try:
+                await connection.request(messages.bundle_control(verdict))
+            except Refused:
+                if not errors:
+                    raise
+        add_xids = xids[len(deletes) :]
+        rejected = {xid - add_xids.start: error for xid, error in errors.items() if xid in add_xids}
+        if errors and not rejected:
+            raise Refused(next(iter(errors.values())))
+        return rejected

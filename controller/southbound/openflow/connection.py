@@ -1,0 +1,150 @@
+"""One OpenFlow connection: framing, requests and their replies, and noticing a dead peer."""
+
+import asyncio
+import logging
+import struct
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from os_ken.ofproto import ofproto_v1_5 as ofp
+from os_ken.ofproto import ofproto_v1_5_parser as parser
+
+from controller.southbound.openflow import messages
+from controller.southbound.openflow.extensions import PROTOCOL
+
+log = logging.getLogger(__name__)
+
+ECHO_INTERVAL = 3.0
+_HEADER = struct.Struct(ofp.OFP_HEADER_PACK_STR)
+# Packets that the controller sends are dropped, not queued, beyond this many unsent bytes.
+_SEND_BACKLOG = 1 << 20
+
+
+class Refused(ConnectionError):
+    """The switch answered a request with an error."""
+
+
+@dataclass(slots=True)
+class _Request:
+    done: asyncio.Future[list[bytes]]
+    parts: list[bytes] = field(default_factory=list)
+
+
+def describe_error(message: bytes) -> str:
+    kind, code = struct.unpack_from("!HH", message, _HEADER.size)
+    return str(ofp.ofp_error_code_to_str(kind, code))
+
+
+class Connection:
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, patience: float) -> None:
+        self.on_packet: Callable[[bytes], None] = lambda message: None
+        # Errors for messages that have no reply of their own, by xid, while someone collects them.
+        self.errors: dict[int, str] | None = None
+        self.closed = asyncio.Event()
+        self._reader, self._writer, self._patience = reader, writer, patience
+        self._requests: dict[int, _Request] = {}
+        self._xid = 0
+        self._owed_since: float | None = None
+        self._tasks = [asyncio.create_task(self._read()), asyncio.create_task(self._keep_alive())]
+        self.send(parser.OFPHello(PROTOCOL))
+
+    @property
+    def silence(self) -> float:
+        """For how many seconds the switch has owed an answer and given no sign of life."""
+        return 0.0 if self._owed_since is None else time.monotonic() - self._owed_since
+
+    def take_xids(self, count: int) -> range:
+        first = self._xid + 1 if self._xid + count < 1 << 32 else 1
+        self._xid = first + count - 1
+        return range(first, first + count)
+
+    def send(self, message: Any) -> int:
+        xid = self.take_xids(1)[0]
+        if not self._writer.is_closing():
+            self._writer.write(messages.serialize(message, xid))
+        return xid
+
+    def offer(self, data: bytes) -> None:
+        """Send, unless the switch is behind."""
+        if not self._writer.is_closing() and self._writer.transport.get_write_buffer_size() < _SEND_BACKLOG:
+            self._writer.write(data)
+
+    async def write(self, data: bytes) -> None:
+        """Send, and wait while the switch is behind."""
+        self._expect_life()
+        self._writer.write(data)
+        await self._writer.drain()
+        self._saw_life()
+
+    async def request(self, message: Any) -> list[bytes]:
+        self._expect_life()
+        request = self._requests[self.send(message)] = _Request(asyncio.get_running_loop().create_future())
+        return await request.done
+
+    async def barrier(self) -> None:
+        await self.request(parser.OFPBarrierRequest(PROTOCOL))
+
+    def close(self) -> None:
+        self.closed.set()
+        self._writer.transport.abort()
+        for task in self._tasks:
+            task.cancel()
+        for request in self._requests.values():
+            if not request.done.done():
+                request.done.set_exception(ConnectionError("the switch hung up"))
+        self._requests.clear()
+
+    def _expect_life(self) -> None:
+        if self._writer.is_closing():
+            raise ConnectionError("the switch hung up")
+        if self._owed_since is None:
+            self._owed_since = time.monotonic()
+
+    def _saw_life(self) -> None:
+        self._owed_since = time.monotonic() if self._requests else None
+
+    async def _keep_alive(self) -> None:
+        while self.silence < self._patience:
+            await asyncio.sleep(ECHO_INTERVAL)
+            if self._owed_since is None:
+                self._owed_since = time.monotonic()
+                self.send(parser.OFPEchoRequest(PROTOCOL))
+        self.close()
+
+    async def _read(self) -> None:
+        try:
+            while True:
+                header = await self._reader.readexactly(_HEADER.size)
+                _, kind, length, xid = _HEADER.unpack(header)
+                if length < _HEADER.size:
+                    break
+                self._receive(kind, xid, header + await self._reader.readexactly(length - _HEADER.size))
+                self._saw_life()
+        except (OSError, asyncio.IncompleteReadError):
+            pass
+        finally:
+            self.close()
+
+    def _receive(self, kind: int, xid: int, message: bytes) -> None:
+        if kind == ofp.OFPT_ECHO_REQUEST:
+            reply = parser.OFPEchoReply(PROTOCOL, message[_HEADER.size :])
+            self._writer.write(messages.serialize(reply, xid))
+        elif kind == ofp.OFPT_PACKET_IN:
+            self.on_packet(message)
+        elif kind != ofp.OFPT_HELLO and (request := self._requests.get(xid)):
+            request.parts.append(message)
+            if kind == ofp.OFPT_MULTIPART_REPLY and message[11] & ofp.OFPMPF_REPLY_MORE:
+                return
+            del self._requests[xid]
+            if request.done.done():
+                return
+            if kind == ofp.OFPT_ERROR:
+                request.done.set_exception(Refused(describe_error(message)))
+            else:
+                request.done.set_result(request.parts)
+        elif kind == ofp.OFPT_ERROR and self.errors is not None:
+            self.errors[xid] = describe_error(message)
+        elif kind == ofp.OFPT_ERROR:
+            log.warning("a switch refused a message: %s", describe_error(message))

@@ -1,0 +1,22 @@
+"""A cookie is a mark (8 bits), a digest of the flow's resource (24) and a digest of the flow and app (32).
+
+So `cookie=VALUE/0xffffffff00000000` picks one resource's flows, and equal cookies mean equal flows.
+"""
+
+from zlib import crc32
+
+MARK_MASK = 0xFF << 56
+OURS = 0xBA << 56
+LEARNED = 0xBB << 56
+
+
+def for_resource(resource_id: str) -> int:
+    return OURS | (crc32(resource_id.encode()) & 0xFFFFFF) << 32
+
+
+def for_flow(resource_id: str, app_name: str, key: bytes, actions: bytes) -> int:
+    return for_resource(resource_id) | crc32(app_name.encode() + key + actions)
+
+
+def learned(network_key: int) -> int:
+    return LEARNED | network_key

@@ -1,0 +1,192 @@
+"""Flows as bytes.
+
+os-ken's encoder is far slower than a switch takes flows. So it encodes each field's header and each
+distinct action once, and values are packed into those bytes.
+"""
+
+import struct
+from collections.abc import Iterable
+from functools import cache, lru_cache, singledispatch
+from typing import Any, NamedTuple
+
+from os_ken.ofproto import nicira_ext
+from os_ken.ofproto import ofproto_v1_5 as ofp
+from os_ken.ofproto import ofproto_v1_5_parser as parser
+
+from controller.pipeline import actions as a
+from controller.pipeline.fields import ETH_SRC, FIELDS, MAC, NETWORK, TARGET, Field, Masked
+from controller.pipeline.flow import Flow, Match
+from controller.pipeline.table import Priority
+from controller.southbound.openflow import cookies, extensions
+
+_LOW_64 = (1 << 64) - 1
+_KEY = struct.Struct("!BHHH")  # table, priority, then the match's own header
+MATCH_OFFSET = 3
+
+
+class _Oxm(NamedTuple):
+    rank: int
+    size: int
+    full_mask: int
+    exact: bytes
+    masked: bytes
+
+
+def _match_names(field: Field) -> tuple[str, ...]:
+    """A switch writes a match on a 128-bit register as its two halves, the high one first."""
+    if not field.oxm.startswith("xxreg"):
+        return (field.oxm,)
+    number = int(field.oxm.removeprefix("xxreg"))
+    return f"xreg{2 * number}", f"xreg{2 * number + 1}"
+
+
+_ORDER = list(dict.fromkeys(name for field in FIELDS.values() for name in _match_names(field)))
+
+
+@cache
+def _oxm(name: str) -> _Oxm:
+    number, kind = ofp.oxm_get_field_info_by_name(name)
+    zero = bytes(kind.size)
+    exact, masked = bytearray(), bytearray()
+    ofp.oxm_serialize(number, zero, None, exact, 0)
+    ofp.oxm_serialize(number, zero, zero, masked, 0)
+    rank = _ORDER.index(name) if name in _ORDER else len(_ORDER)
+    headers = bytes(exact[: -kind.size]), bytes(masked[: -2 * kind.size])
+    return _Oxm(rank, kind.size, (1 << 8 * kind.size) - 1, *headers)
+
+
+def _tlv(oxm: _Oxm, value: int, mask: int) -> bytes:
+    if mask == oxm.full_mask:
+        return oxm.exact + value.to_bytes(oxm.size)
+    return oxm.masked + value.to_bytes(oxm.size) + mask.to_bytes(oxm.size)
+
+
+def wire_fields(match: Match) -> list[tuple[str, Masked]]:
+    """The match by OpenFlow field, in order. Registers that share a field are joined."""
+    joined: dict[str, Masked] = {}
+    for field, masked in match.items():
+        if field.oxm.startswith("xxreg"):
+            high, low = _match_names(field)
+            joined[high] = Masked(masked.value >> 64, masked.mask >> 64)
+            joined[low] = Masked(masked.value & _LOW_64, masked.mask & _LOW_64)
+        else:
+            value, mask = joined.get(field.oxm, (0, 0))
+            joined[field.oxm] = Masked(
+                value | masked.value << field.offset, mask | masked.mask << field.offset
+            )
+    return sorted((pair for pair in joined.items() if pair[1].mask), key=lambda pair: _oxm(pair[0]).rank)
+
+
+def _key(table: int, priority: int, tlvs: bytes) -> bytes:
+    return _KEY.pack(table, priority, ofp.OFPMT_OXM, 4 + len(tlvs)) + tlvs + bytes(-(4 + len(tlvs)) % 8)
+
+
+def encode_key(flow: Flow) -> bytes:
+    """What makes two flows the same flow to a switch: table, priority and match."""
+    tlvs = b"".join([_tlv(_oxm(name), *masked) for name, masked in wire_fields(flow.match)])
+    return _key(flow.table.number, flow.priority, tlvs)
+
+
+@cache
+def _ranks() -> dict[bytes, int]:
+    return {header: _oxm(name).rank for name in _ORDER for header in (_oxm(name).exact, _oxm(name).masked)}
+
+
+def in_our_order(key: bytes) -> bytes:
+    """A dumped flow's key as `encode_key` would give it, whichever order the switch wrote its fields in."""
+    table, priority, _, length = _KEY.unpack_from(key)
+    tlvs, at = [], _KEY.size
+    while at < MATCH_OFFSET + length:
+        tlvs.append(key[at : at + 4 + key[at + 3]])
+        at += len(tlvs[-1])
+    tlvs.sort(key=lambda tlv: _ranks().get(tlv[:4], len(_ORDER)))
+    return _key(table, priority, b"".join(tlvs))
+
+
+@singledispatch
+def os_ken_action(action: a.Action) -> Any:
+    """None for an action that needs no bytes."""
+    raise TypeError(f"{action!r} has no encoding")
+
+
+@os_ken_action.register
+def _(action: a.Drop) -> None:
+    return None
+
+
+@os_ken_action.register
+def _(action: a.Copy) -> Any:
+    source, destination = action.source, action.destination
+    bits = min(source.bits, destination.bits)
+    return parser.OFPActionCopyField(bits, source.offset, destination.offset, [source.oxm, destination.oxm])
+
+
+@os_ken_action.register
+def _(action: a.Jump) -> Any:
+    return parser.NXActionResubmitTable(table_id=action.table.number)
+
+
+@os_ken_action.register
+def _(action: a.Output) -> Any:
+    return parser.OFPActionOutput(action.ofport, max_len=0)
+
+
+def _bit_range(field: Field) -> int:
+    return int(nicira_ext.ofs_nbits(field.offset, field.offset + field.bits - 1))
+
+
+@os_ken_action.register
+def _(action: a.OutputTo) -> Any:
+    return parser.NXActionOutputReg(_bit_range(action.field), action.field.oxm, max_len=0)
+
+
+@os_ken_action.register
+def _(action: a.PushVlan) -> Any:
+    return parser.OFPActionPushVlan()
+
+
+@os_ken_action.register
+def _(action: a.PopVlan) -> Any:
+    return parser.OFPActionPopVlan()
+
+
+@os_ken_action.register
+def _(action: a.Learn) -> Any:
+    def spec(kind: Any, source: Field, destination: Field) -> Any:
+        return kind((source.oxm, source.offset), (destination.oxm, destination.offset), destination.bits)
+
+    return extensions.learn_with_limit(
+        action.limit,
+        table_id=action.table.number,
+        hard_timeout=action.seconds,
+        priority=Priority.NORMAL,
+        cookie=cookies.learned(action.network_key),
+        specs=[
+            spec(parser.NXFlowSpecMatch, NETWORK, NETWORK),
+            spec(parser.NXFlowSpecMatch, ETH_SRC, MAC),
+            spec(parser.NXFlowSpecLoad, action.location, TARGET),
+        ],
+    )
+
+
+def _encode_set(action: a.Set) -> bytes:
+    field = action.field
+    tlv = _tlv(_oxm(field.oxm), action.value << field.offset, (1 << field.bits) - 1 << field.offset)
+    padding = -(4 + len(tlv)) % 8
+    return struct.pack("!HH", ofp.OFPAT_SET_FIELD, 4 + len(tlv) + padding) + tlv + bytes(padding)
+
+
+@lru_cache(maxsize=1 << 16)
+def _encode_action(action: a.Action) -> bytes:
+    if isinstance(action, a.Set):
+        return _encode_set(action)
+    if (theirs := os_ken_action(action)) is None:
+        return b""
+    encoded = bytearray()
+    theirs.serialize(encoded, 0)
+    # os-ken counts a Nicira action's padding, and leaves it out.
+    return bytes(encoded.ljust(theirs.len, b"\0"))
+
+
+def encode_actions(actions: Iterable[a.Action]) -> bytes:
+    return b"".join(map(_encode_action, actions))

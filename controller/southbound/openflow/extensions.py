@@ -1,0 +1,43 @@
+"""The Nicira extensions that os-ken lacks."""
+
+import struct
+from typing import Any
+
+from os_ken.lib import type_desc
+from os_ken.ofproto import ofproto_common, oxm_fields
+from os_ken.ofproto import ofproto_v1_5 as ofp
+from os_ken.ofproto import ofproto_v1_5_parser as parser
+from os_ken.ofproto.ofproto_protocol import ProtocolDesc
+
+PROTOCOL = ProtocolDesc(ofp.OFP_VERSION)
+
+_NXT_CT_FLUSH_ZONE = 29
+_NXAST_CONTROLLER2, _NXAST_LEARN2, _NXAST_CHECK_PKT_LARGER = 37, 45, 49
+_NXAC2PT_METER_ID = 5
+_DELETE_LEARNED = 2
+
+
+_nicira = oxm_fields.NiciraExtended1
+ofp.oxm_types += [
+    _nicira("ct_nw_proto", 119, type_desc.Int1),
+    _nicira("ct_nw_src", 120, type_desc.IPv4Addr),
+    _nicira("ct_nw_dst", 121, type_desc.IPv4Addr),
+    _nicira("ct_ipv6_src", 122, type_desc.IPv6Addr),
+    _nicira("ct_ipv6_dst", 123, type_desc.IPv6Addr),
+    _nicira("ct_tp_src", 124, type_desc.Int2),
+    _nicira("ct_tp_dst", 125, type_desc.Int2),
+]
+oxm_fields.generate(ofp.__name__)
+
+
+def learn_with_limit(limit: int, **arguments: Any) -> Any:
+    """`learn`, with a limit on the flows that share its table and cookie. They go when it does."""
+    plain = parser.NXActionLearn(flags=_DELETE_LEARNED, **arguments)
+    body = plain.serialize_body()
+    fixed = struct.calcsize(plain._fmt_str)
+    return parser.NXActionUnknown(_NXAST_LEARN2, body[:fixed] + struct.pack("!I4x", limit) + body[fixed:])
+
+
+def flush_zone(zone: int) -> Any:
+    data = struct.pack("!6xH", zone)
+    return parser.OFPExperimenter(PROTOCOL, ofproto_common.NX_EXPERIMENTER_ID, _NXT_CT_FLUSH_ZONE, data)

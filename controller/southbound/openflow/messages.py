@@ -1,0 +1,86 @@
+"""The messages that are sent or read by the thousand, packed directly. The rest are os-ken's."""
+
+import struct
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from os_ken.ofproto import ofproto_v1_5 as ofp
+from os_ken.ofproto import ofproto_v1_5_parser as parser
+
+from controller.pipeline.audience import Meter
+from controller.southbound.openflow.encoder import MATCH_OFFSET
+from controller.southbound.openflow.extensions import PROTOCOL
+
+BUNDLE_ID = 1
+BUNDLE_FLAGS = ofp.OFPBF_ATOMIC | ofp.OFPBF_ORDERED
+
+_HEADER = struct.Struct(ofp.OFP_HEADER_PACK_STR)
+_BUNDLED_FLOW_MOD = struct.Struct("!BBHI I2xH BBHI Q8x 1sB4x2s III4x")
+_INSTRUCTION = struct.Struct("!HH4x")
+_FLOW_DESC = struct.Struct("!H2x1sx2s8xQ2xH")
+_BUNDLE_HEADER_SIZE = 16
+_LONGEST_MESSAGE = 0xFFFF
+_MULTIPART_HEADER_SIZE = 16
+
+
+class DumpedFlow(NamedTuple):
+    key: bytes
+    cookie: int
+    instructions: bytes
+    statistics: bytes
+
+
+def serialize(message: Any, xid: int) -> bytes:
+    message.set_xid(xid)
+    message.serialize()
+    return bytes(message.buf)
+
+
+def instructions(actions: bytes) -> bytes:
+    return _INSTRUCTION.pack(ofp.OFPIT_APPLY_ACTIONS, 8 + len(actions)) + actions if actions else b""
+
+
+def fits(key: bytes, actions: bytes) -> bool:
+    return _BUNDLED_FLOW_MOD.size + len(key) + _INSTRUCTION.size + len(actions) <= _LONGEST_MESSAGE
+
+
+def bundled_flow_mod(xid: int, command: int, key: bytes, cookie: int, actions: bytes) -> bytes:
+    tail = key[MATCH_OFFSET:] + instructions(actions)
+    length = _BUNDLED_FLOW_MOD.size + len(tail)
+    return (
+        _BUNDLED_FLOW_MOD.pack(
+            *(ofp.OFP_VERSION, ofp.OFPT_BUNDLE_ADD_MESSAGE, length, xid, BUNDLE_ID, BUNDLE_FLAGS),
+            *(ofp.OFP_VERSION, ofp.OFPT_FLOW_MOD, length - _BUNDLE_HEADER_SIZE, xid),
+            *(cookie, key[:1], command, key[1:MATCH_OFFSET], ofp.OFP_NO_BUFFER, ofp.OFPP_ANY, ofp.OFPG_ANY),
+        )
+        + tail
+    )
+
+
+def bundle_control(kind: int) -> Any:
+    return parser.OFPBundleCtrlMsg(PROTOCOL, BUNDLE_ID, kind, BUNDLE_FLAGS, [])
+
+
+def meter_mod(command: int, meter: Meter) -> Any:
+    band = parser.OFPMeterBandDrop(meter.packets_per_second, meter.burst)
+    flags = ofp.OFPMF_PKTPS | ofp.OFPMF_BURST | ofp.OFPMF_STATS
+    return parser.OFPMeterMod(PROTOCOL, command, flags, meter.number, [band])
+
+
+def dumped_flows(replies: Iterable[bytes]) -> Iterator[DumpedFlow]:
+    """Cut a dump into flows without parsing their matches or actions."""
+    for reply in replies:
+        at = _MULTIPART_HEADER_SIZE
+        while at < len(reply):
+            length, table, priority, cookie, match_length = _FLOW_DESC.unpack_from(reply, at)
+            match = at + ofp.OFP_FLOW_DESC_0_SIZE
+            statistics = match + (match_length + 7 & ~7)
+            rest = statistics + (int.from_bytes(reply[statistics + 2 : statistics + 4]) + 7 & ~7)
+            at += length
+            key = table + priority + reply[match:statistics]
+            yield DumpedFlow(key, cookie, reply[rest:at], reply[statistics:rest])
+
+
+def parse(message: bytes) -> Any:
+    version, kind, length, xid = _HEADER.unpack_from(message)
+    return parser.msg_parser(PROTOCOL, version, kind, length, xid, message)
