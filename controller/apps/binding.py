@@ -2,7 +2,7 @@
 
 from controller.apps.indexes import FAULTS, INTERFACES_BY_PORT, NODE_BY_NAME
 from controller.apps.segments import nodes_in_the_way, provider_patch
-from controller.model.derived import LivePort, LocalVlan
+from controller.model.derived import LivePort, LocalVlan, Zone
 from controller.model.network import PROVIDER_TYPES, Network
 from controller.model.node import Node
 from controller.model.placement import Attachment, NodeHealth
@@ -72,5 +72,10 @@ def open_port(view: View, port_id: str) -> LivePort | None:
         return None
     view.need(LocalVlan, lease_id(node_id, Pool.VLAN, port.network_id))
     return LivePort(
-        id=port_id, node_id=node_id, network_id=port.network_id, key=port.key, ofport=interface.ofport
+        id=port_id,
+        node_id=node_id,
+        network_id=port.network_id,
+        key=port.key,
+        ofport=interface.ofport,
+        zone=view.need(Zone, lease_id(node_id, Pool.ZONE, port_id)).number,
     )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from controller.apps.indexes import RETIRING_SEGMENTS
-from controller.model.derived import LocalVlan
+from controller.model.derived import LocalVlan, Zone
 from controller.model.network import PROVIDER_TYPES, Network
 from controller.model.node import BridgeMapping, Node
 from controller.model.placement import Lease
@@ -49,6 +49,14 @@ def provider_patch(view: View, node_id: str, network: Network) -> Patch | None:
 def claim_local_vlan(view: View, network: Network) -> Iterator[Parcel]:
     yield hosts_of(network.id).gets(nodes_on(network.id))
     yield nodes_on(network.id).gets(Claim(Pool.VLAN, network.id, segment_of(network)))
+
+
+@rule(Zone, Lease)
+def zone(view: View, lease_id: str) -> Zone | None:
+    lease = view.need(Lease, lease_id)
+    if lease.pool != Pool.ZONE or not lease.active:
+        return None
+    return Zone(id=lease_id, node_id=lease.node_id, owner=lease.owner, number=lease.number)
 
 
 @rule(LocalVlan, Lease)

@@ -9,7 +9,7 @@ from controller.model.port import Port
 from controller.model.reports import Interface
 from controller.pipeline import tables as t
 from controller.pipeline.actions import Copy, Drop, Jump, Learn, Output, assign
-from controller.pipeline.audience import EVERY_NODE, Parcel, hosts_of, node, nodes_on
+from controller.pipeline.audience import EVERY_NODE, Claim, Parcel, Pool, hosts_of, node, nodes_on
 from controller.pipeline.drops import Reason
 from controller.pipeline.fields import ETH_DST, ETH_SRC, MAC, SOURCE
 from controller.pipeline.flow import Flow, Match
@@ -42,7 +42,7 @@ def switch_frames(view: View, cloud: Cloud) -> Iterator[Parcel]:
 def list_port(view: View, attachment: Attachment) -> Iterator[Parcel]:
     """A port brings its network to its node, and the network's nodes know its MAC."""
     port, network = view.need(Port, attachment.id), view.need(Network, attachment.network_id)
-    yield node(attachment.node_id).gets(hosts_of(network.id))
+    yield node(attachment.node_id).gets(hosts_of(network.id), Claim(Pool.ZONE, port.id))
     yield nodes_on(network.id).gets(
         Flow(t.MAC_BOOK, Match(network=network.key, mac=port.mac_address), assign(target=port.key))
     )

@@ -22,6 +22,15 @@ class LocalVlan(Record):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Zone(Record):
+    """A conntrack zone that is its owner's alone, and was empty when it got it. The id is the lease's."""
+
+    node_id: str
+    owner: str
+    number: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class LivePort(Record):
     """A guest's port that may pass traffic. The id is the port's."""
 
@@ -29,6 +38,7 @@ class LivePort(Record):
     network_id: str
     key: int
     ofport: int
+    zone: int
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

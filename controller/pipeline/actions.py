@@ -71,6 +71,31 @@ class Learn(Action):
 
 
 @dataclass(frozen=True, slots=True)
+class Nat:
+    """With neither address, only apply what the connection already has."""
+
+    source: str = ""
+    destination: str = ""
+    port: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Track(Action):
+    """Pass the packet through conntrack. With a `table` it goes on there, at the cost of a recirculation."""
+
+    zone: int | Field
+    table: Table | None = None
+    commit: bool = False
+    nat: Nat | None = None
+    mark: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Untrack(Action):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
 class Drop(Action):
     reason: Reason
 

@@ -3,8 +3,13 @@
 from controller.pipeline.fields import Masked
 
 ARP, IPV4, IPV6 = 0x0806, 0x0800, 0x86DD
+ICMPV4, TCP, UDP, ICMPV6, SCTP = 1, 6, 17, 58, 132
+ROUTER_SOLICITATION, ROUTER_ADVERTISEMENT, NEIGHBOUR_SOLICITATION, NEIGHBOUR_ADVERTISEMENT = range(133, 137)
+LATER_FRAGMENT = Masked(2, 2)
 ARP_REQUEST, ARP_REPLY = 1, 2
 MULTICAST = Masked(1 << 40, 1 << 40)
+
+_CT_FLAGS = ("new", "established", "related", "reply", "invalid", "tracked", "source_nat", "destination_nat")
 
 UNTAGGED = 0
 _TAG_PRESENT = 0x1000
@@ -15,6 +20,12 @@ UNKNOWN = 0
 NO_PORT = 0xFFFF
 # Port keys stay below this bit.
 UPLINK_BIT = 1 << 31
+
+
+def ct_state(**flags: bool) -> Masked:
+    """For example `ct_state(tracked=True, new=False)`."""
+    bits = {name: 1 << _CT_FLAGS.index(name) for name in flags}
+    return Masked(sum(bits[name] for name, wanted in flags.items() if wanted), sum(bits.values()))
 
 
 def tagged(vlan: int) -> int:

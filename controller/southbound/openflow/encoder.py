@@ -14,7 +14,7 @@ from os_ken.ofproto import ofproto_v1_5 as ofp
 from os_ken.ofproto import ofproto_v1_5_parser as parser
 
 from controller.pipeline import actions as a
-from controller.pipeline.fields import ETH_SRC, FIELDS, MAC, NETWORK, TARGET, Field, Masked
+from controller.pipeline.fields import CT_MARK, ETH_SRC, FIELDS, MAC, NETWORK, TARGET, Field, Masked
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.table import Priority
 from controller.southbound.openflow import cookies, extensions
@@ -22,6 +22,8 @@ from controller.southbound.openflow import cookies, extensions
 _LOW_64 = (1 << 64) - 1
 _KEY = struct.Struct("!BHHH")  # table, priority, then the match's own header
 MATCH_OFFSET = 3
+_NAT_SOURCE, _NAT_DESTINATION = 1, 2
+_NO_TABLE = 0xFF
 
 
 class _Oxm(NamedTuple):
@@ -169,6 +171,34 @@ def _(action: a.Learn) -> Any:
     )
 
 
+@os_ken_action.register
+def _(action: a.Untrack) -> Any:
+    return parser.NXActionCTClear()
+
+
+@os_ken_action.register
+def _(action: a.Track) -> Any:
+    inside = b"" if action.mark is None else _encode_set(a.Set(CT_MARK, action.mark))
+    if nat := action.nat:
+        flags = _NAT_SOURCE if nat.source else _NAT_DESTINATION if nat.destination else 0
+        inside = (
+            _serialize(parser.NXActionNAT(flags, nat.source or nat.destination, range_proto_min=nat.port))
+            + inside
+        )
+    zone = action.zone
+    where = (zone.oxm, _bit_range(zone)) if isinstance(zone, Field) else (None, zone)
+    table = action.table.number if action.table else _NO_TABLE
+    tracking = parser.NXActionCT(int(action.commit), *where, table, alg=0, actions=[])
+    return parser.NXActionUnknown(tracking.subtype, tracking.serialize_body() + inside)
+
+
+def _serialize(theirs: Any) -> bytes:
+    encoded = bytearray()
+    theirs.serialize(encoded, 0)
+    # os-ken counts a Nicira action's padding, and leaves it out.
+    return bytes(encoded.ljust(theirs.len, b"\0"))
+
+
 def _encode_set(action: a.Set) -> bytes:
     field = action.field
     tlv = _tlv(_oxm(field.oxm), action.value << field.offset, (1 << field.bits) - 1 << field.offset)
@@ -180,12 +210,8 @@ def _encode_set(action: a.Set) -> bytes:
 def _encode_action(action: a.Action) -> bytes:
     if isinstance(action, a.Set):
         return _encode_set(action)
-    if (theirs := os_ken_action(action)) is None:
-        return b""
-    encoded = bytearray()
-    theirs.serialize(encoded, 0)
-    # os-ken counts a Nicira action's padding, and leaves it out.
-    return bytes(encoded.ljust(theirs.len, b"\0"))
+    theirs = os_ken_action(action)
+    return b"" if theirs is None else _serialize(theirs)
 
 
 def encode_actions(actions: Iterable[a.Action]) -> bytes:
