@@ -21,7 +21,10 @@ from controller.model.values import (
 # Ports whose device_owner starts with this belong to the cloud itself, and only admins make them.
 TRUSTED_OWNER_PREFIX = "network:"
 DHCP_OWNER = "network:dhcp"
+# The device_id of an interface or a gateway is its router's id. That of a floating port is its floating IP's.
 ROUTER_INTERFACE_PREFIX = "network:router_interface"
+GATEWAY_OWNER = "network:router_gateway"
+FLOATING_OWNER = "network:floatingip"
 
 
 @dataclass(frozen=True, slots=True)

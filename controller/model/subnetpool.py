@@ -7,7 +7,7 @@ from pydantic import Field
 
 from controller.model.declaration import ADMIN, USER, attribute, declare
 from controller.model.resource import Resource
-from controller.model.values import Cidr, Integer, IpVersion, PrefixLength, Text
+from controller.model.values import Cidr, Id, Integer, IpVersion, PrefixLength, Text
 
 
 @declare("subnetpool")
@@ -25,3 +25,4 @@ class SubnetPool(Resource):
     default_quota: Integer | None = attribute(None, create=USER, update=USER)
     shared: bool = attribute(False, create=ADMIN)
     is_default: bool = attribute(False, create=ADMIN, update=ADMIN)
+    address_scope_id: Id | None = attribute(None, create=USER, update=USER, references="address_scopes")

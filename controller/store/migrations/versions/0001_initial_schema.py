@@ -9,6 +9,24 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "address_scopes",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("key", sa.BigInteger(), nullable=False),
+        sa.Column("project_id", sa.Text(), nullable=False),
+        sa.Column("description", sa.Text(), nullable=False),
+        sa.Column("tags", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.Text(), nullable=False),
+        sa.Column("updated_at", sa.Text(), nullable=False),
+        sa.Column("revision_number", sa.BigInteger(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("ip_version", sa.BigInteger(), nullable=False),
+        sa.Column("shared", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_address_scopes")),
+    )
+    with op.batch_alter_table("address_scopes", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_address_scopes_project_id"), ["project_id"], unique=False)
+
+    op.create_table(
         "attachments",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("node_id", sa.Text(), nullable=False),
@@ -115,30 +133,6 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_nodes_project_id"), ["project_id"], unique=False)
 
     op.create_table(
-        "subnetpools",
-        sa.Column("id", sa.Text(), nullable=False),
-        sa.Column("key", sa.BigInteger(), nullable=False),
-        sa.Column("project_id", sa.Text(), nullable=False),
-        sa.Column("description", sa.Text(), nullable=False),
-        sa.Column("tags", sa.JSON(), nullable=False),
-        sa.Column("created_at", sa.Text(), nullable=False),
-        sa.Column("updated_at", sa.Text(), nullable=False),
-        sa.Column("revision_number", sa.BigInteger(), nullable=False),
-        sa.Column("name", sa.Text(), nullable=False),
-        sa.Column("prefixes", sa.JSON(), nullable=False),
-        sa.Column("ip_version", sa.BigInteger(), nullable=False),
-        sa.Column("default_prefixlen", sa.BigInteger(), nullable=False),
-        sa.Column("min_prefixlen", sa.BigInteger(), nullable=False),
-        sa.Column("max_prefixlen", sa.BigInteger(), nullable=False),
-        sa.Column("default_quota", sa.BigInteger(), nullable=True),
-        sa.Column("shared", sa.Boolean(), nullable=False),
-        sa.Column("is_default", sa.Boolean(), nullable=False),
-        sa.PrimaryKeyConstraint("id", name=op.f("pk_subnetpools")),
-    )
-    with op.batch_alter_table("subnetpools", schema=None) as batch_op:
-        batch_op.create_index(batch_op.f("ix_subnetpools_project_id"), ["project_id"], unique=False)
-
-    op.create_table(
         "ports",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("key", sa.BigInteger(), nullable=False),
@@ -170,6 +164,63 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_ports_name"), ["name"], unique=False)
         batch_op.create_index(batch_op.f("ix_ports_network_id_id"), ["network_id", "id"], unique=False)
         batch_op.create_index(batch_op.f("ix_ports_project_id"), ["project_id"], unique=False)
+
+    op.create_table(
+        "subnetpools",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("key", sa.BigInteger(), nullable=False),
+        sa.Column("project_id", sa.Text(), nullable=False),
+        sa.Column("description", sa.Text(), nullable=False),
+        sa.Column("tags", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.Text(), nullable=False),
+        sa.Column("updated_at", sa.Text(), nullable=False),
+        sa.Column("revision_number", sa.BigInteger(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("prefixes", sa.JSON(), nullable=False),
+        sa.Column("ip_version", sa.BigInteger(), nullable=False),
+        sa.Column("default_prefixlen", sa.BigInteger(), nullable=False),
+        sa.Column("min_prefixlen", sa.BigInteger(), nullable=False),
+        sa.Column("max_prefixlen", sa.BigInteger(), nullable=False),
+        sa.Column("default_quota", sa.BigInteger(), nullable=True),
+        sa.Column("shared", sa.Boolean(), nullable=False),
+        sa.Column("is_default", sa.Boolean(), nullable=False),
+        sa.Column("address_scope_id", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["address_scope_id"], ["address_scopes.id"], name=op.f("fk_subnetpools_address_scope_id")
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_subnetpools")),
+    )
+    with op.batch_alter_table("subnetpools", schema=None) as batch_op:
+        batch_op.create_index(
+            batch_op.f("ix_subnetpools_address_scope_id"), ["address_scope_id"], unique=False
+        )
+        batch_op.create_index(batch_op.f("ix_subnetpools_project_id"), ["project_id"], unique=False)
+
+    op.create_table(
+        "routers",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("key", sa.BigInteger(), nullable=False),
+        sa.Column("project_id", sa.Text(), nullable=False),
+        sa.Column("description", sa.Text(), nullable=False),
+        sa.Column("tags", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.Text(), nullable=False),
+        sa.Column("updated_at", sa.Text(), nullable=False),
+        sa.Column("revision_number", sa.BigInteger(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("admin_state_up", sa.Boolean(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("gw_port_id", sa.Text(), nullable=True),
+        sa.Column("enable_snat", sa.Boolean(), nullable=False),
+        sa.Column("routes", sa.JSON(), nullable=False),
+        sa.Column("distributed", sa.Boolean(), nullable=False),
+        sa.Column("ha", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(["gw_port_id"], ["ports.id"], name=op.f("fk_routers_gw_port_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_routers")),
+        sa.UniqueConstraint("gw_port_id", name=op.f("uq_routers_gw_port_id")),
+    )
+    with op.batch_alter_table("routers", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_routers_name"), ["name"], unique=False)
+        batch_op.create_index(batch_op.f("ix_routers_project_id"), ["project_id"], unique=False)
 
     op.create_table(
         "subnets",
@@ -204,6 +255,50 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_subnets_subnetpool_id"), ["subnetpool_id"], unique=False)
 
     op.create_table(
+        "floatingips",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("key", sa.BigInteger(), nullable=False),
+        sa.Column("project_id", sa.Text(), nullable=False),
+        sa.Column("description", sa.Text(), nullable=False),
+        sa.Column("tags", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.Text(), nullable=False),
+        sa.Column("updated_at", sa.Text(), nullable=False),
+        sa.Column("revision_number", sa.BigInteger(), nullable=False),
+        sa.Column("floating_network_id", sa.Text(), nullable=False),
+        sa.Column("floating_ip_address", sa.Text(), nullable=False),
+        sa.Column("floating_port_id", sa.Text(), nullable=False),
+        sa.Column("router_id", sa.Text(), nullable=True),
+        sa.Column("port_id", sa.Text(), nullable=True),
+        sa.Column("fixed_ip_address", sa.Text(), nullable=True),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["floating_network_id"], ["networks.id"], name=op.f("fk_floatingips_floating_network_id")
+        ),
+        sa.ForeignKeyConstraint(
+            ["floating_port_id"], ["ports.id"], name=op.f("fk_floatingips_floating_port_id")
+        ),
+        sa.ForeignKeyConstraint(["port_id"], ["ports.id"], name=op.f("fk_floatingips_port_id")),
+        sa.ForeignKeyConstraint(["router_id"], ["routers.id"], name=op.f("fk_floatingips_router_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_floatingips")),
+        sa.UniqueConstraint("floating_port_id", name=op.f("uq_floatingips_floating_port_id")),
+        sa.UniqueConstraint(
+            "port_id",
+            "fixed_ip_address",
+            "floating_network_id",
+            name=op.f("uq_floatingips_port_id_fixed_ip_address_floating_network_id"),
+        ),
+    )
+    with op.batch_alter_table("floatingips", schema=None) as batch_op:
+        batch_op.create_index(
+            batch_op.f("ix_floatingips_floating_ip_address"), ["floating_ip_address"], unique=False
+        )
+        batch_op.create_index(
+            batch_op.f("ix_floatingips_floating_network_id"), ["floating_network_id"], unique=False
+        )
+        batch_op.create_index(batch_op.f("ix_floatingips_project_id"), ["project_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_floatingips_router_id"), ["router_id"], unique=False)
+
+    op.create_table(
         "ports_fixed_ips",
         sa.Column("owner_id", sa.Text(), nullable=False),
         sa.Column("subnet_id", sa.Text(), nullable=False),
@@ -217,3 +312,43 @@ def upgrade() -> None:
     with op.batch_alter_table("ports_fixed_ips", schema=None) as batch_op:
         batch_op.create_index(batch_op.f("ix_ports_fixed_ips_ip_address"), ["ip_address"], unique=False)
         batch_op.create_index(batch_op.f("ix_ports_fixed_ips_owner_id"), ["owner_id"], unique=False)
+
+    op.create_table(
+        "port_forwardings",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("key", sa.BigInteger(), nullable=False),
+        sa.Column("project_id", sa.Text(), nullable=False),
+        sa.Column("description", sa.Text(), nullable=False),
+        sa.Column("tags", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.Text(), nullable=False),
+        sa.Column("updated_at", sa.Text(), nullable=False),
+        sa.Column("revision_number", sa.BigInteger(), nullable=False),
+        sa.Column("floatingip_id", sa.Text(), nullable=False),
+        sa.Column("protocol", sa.Text(), nullable=False),
+        sa.Column("external_port", sa.BigInteger(), nullable=False),
+        sa.Column("internal_port", sa.BigInteger(), nullable=False),
+        sa.Column("internal_ip_address", sa.Text(), nullable=False),
+        sa.Column("internal_port_id", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["floatingip_id"], ["floatingips.id"], name=op.f("fk_port_forwardings_floatingip_id")
+        ),
+        sa.ForeignKeyConstraint(
+            ["internal_port_id"], ["ports.id"], name=op.f("fk_port_forwardings_internal_port_id")
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_port_forwardings")),
+        sa.UniqueConstraint(
+            "floatingip_id",
+            "protocol",
+            "external_port",
+            name=op.f("uq_port_forwardings_floatingip_id_protocol_external_port"),
+        ),
+        sa.UniqueConstraint(
+            "internal_port_id",
+            "internal_ip_address",
+            "protocol",
+            "internal_port",
+            name=op.f("uq_port_forwardings_internal_port_id_internal_ip_address_protocol_internal_port"),
+        ),
+    )
+    with op.batch_alter_table("port_forwardings", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_port_forwardings_project_id"), ["project_id"], unique=False)

@@ -1,0 +1,30 @@
+"""An address on an external network that stands for a fixed one."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from controller.model.declaration import ADMIN, NOBODY, USER, attribute, declare
+from controller.model.resource import DOWN, Resource
+from controller.model.values import Id, IpAddress
+
+
+@declare(
+    "floatingip",
+    unique=(("floating_port_id",), ("port_id", "fixed_ip_address", "floating_network_id")),
+)
+@dataclass(frozen=True, slots=True, kw_only=True)
+class FloatingIp(Resource):
+    floating_network_id: Id = attribute(create=USER, required=True, references="networks")
+    floating_ip_address: IpAddress = attribute(None, create=ADMIN, accepts=IpAddress | None, indexed=True)
+    # Its own port on the external network, which holds the address.
+    floating_port_id: Id = attribute(read=NOBODY, references="ports")
+    # Set while it points at a port, or has port forwardings.
+    router_id: Id | None = attribute(None, references="routers")
+    port_id: Id | None = attribute(None, create=USER, update=USER, references="ports")
+    fixed_ip_address: IpAddress | None = attribute(None, create=USER, update=USER)
+    status: str = attribute(DOWN)
+
+    class Unstored:
+        subnet_id: Id | None = attribute(None, create=USER, read=NOBODY)
+        port_details: dict[str, Any] | None = attribute()
+        port_forwardings: tuple[dict[str, Any], ...] = attribute()

@@ -1,0 +1,43 @@
+"""Joins subnets to each other, and to an external network."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+from controller.model.declaration import ADMIN, NOBODY, USER, attribute, declare
+from controller.model.port import FixedIpRequest
+from controller.model.resource import ACTIVE, Resource
+from controller.model.values import DISTINCT, NULL_IS_EMPTY, Id, Route, Text, closed
+
+MAX_ROUTES = 1000
+Routes = Annotated[tuple[Route, ...], Field(max_length=MAX_ROUTES), NULL_IS_EMPTY]
+
+
+@closed
+@dataclass(frozen=True, slots=True)
+class GatewayRequest:
+    network_id: Id
+    enable_snat: bool | None = None
+    external_fixed_ips: Annotated[tuple[FixedIpRequest, ...], Field(max_length=100), NULL_IS_EMPTY] = ()
+
+
+@declare("router", unique=(("gw_port_id",),))
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Router(Resource):
+    """Its interfaces and its gateway are ports whose device_id is the router's id."""
+
+    name: Text = attribute("", create=USER, update=USER, indexed=True)
+    admin_state_up: bool = attribute(True, create=USER, update=USER)
+    status: str = attribute(ACTIVE)
+    gw_port_id: Id | None = attribute(None, read=NOBODY, references="ports")
+    enable_snat: bool = attribute(True, read=NOBODY)
+    routes: Annotated[Routes, DISTINCT] = attribute((), update=USER)
+    # Kept for clients that set them. Every router is distributed, and every gateway can move.
+    distributed: bool = attribute(False, create=ADMIN, update=ADMIN, read=ADMIN)
+    ha: bool = attribute(False, create=ADMIN, update=ADMIN, read=ADMIN)
+
+    class Unstored:
+        external_gateway_info: Annotated[
+            GatewayRequest | None, BeforeValidator(lambda value: None if value == {} else value)
+        ] = attribute(None, create=USER, update=USER)
