@@ -83,15 +83,19 @@ def test_a_controller_at_a_new_address_keeps_the_flows(ovs, manage):
 )
 def test_what_someone_breaks_is_made_again(ovs, manage, damage):
     ovs.add_bridge("br-ex")
-    manage(mappings=PUBLIC).ready()
+    hv1 = manage(mappings=PUBLIC)
+    hv1.ready()
 
     def shown():
-        return sorted(line for line in ovs.vsctl("show").splitlines())
+        # Open vSwitch may go on saying that a patch port has no peer, after the peer is back.
+        return sorted(line for line in ovs.vsctl("show").splitlines() if "No usable peer" not in line)
 
     whole = shown()
     ovs.vsctl(*damage.split())
 
-    assert wait_until(lambda: shown() == whole, "the repair")
+    wait_until(lambda: shown() == whole, "the repair")
+    wait_until(lambda: hv1.switch and hv1.switch.provider_patches, "the repaired switch to be reported")
+    assert hv1.problems == ()
 
 
 def test_a_missing_provider_bridge_is_named_and_joined_when_it_appears(ovs, manage):

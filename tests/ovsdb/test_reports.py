@@ -85,7 +85,7 @@ def test_what_changed_while_the_database_was_away_is_reported_when_it_returns(ov
     ovs.database.kill()
     assert hv1.complains("cannot reach").startswith("hv1: ")
     assert (hv1.switch, len(hv1.plugged())) == (None, 2)
-    with pytest.raises(ConnectionError, match="hv1: cannot reach"):
+    with pytest.raises(ConnectionError, match="is not connected"):
         hv1.call("clean")
     ovs.delete_port("tap1")
     seen = len(hv1.reports)

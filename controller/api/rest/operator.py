@@ -79,10 +79,6 @@ def serve_operators(
         try:
             await engine.clean(node["id"])
         except NodeUnreachable as error:
-            message = (
-                f"{str(error).rstrip('.')}. The node was not removed. "
-                f"To forget it without cleaning: baryon node remove {node['name']}"
-            )
-            return error_reply(503, "NodeUnreachable", message)
+            return error_reply(503, "NodeUnreachable", str(error))
         await run_in_threadpool(nodes.delete, node["id"])
         return Response(status_code=204)

@@ -69,10 +69,11 @@ class Layout:
             interface = self.replica.interfaces.get(port.name)
             if self.is_taken(port.name):
                 problems.append(_name_taken(port.name))
-            elif interface is not None and interface.error:
+            # A patch port can keep its error after its peer has come back, and work all the same.
+            elif interface is not None and interface.error and not _ofport(interface):
                 problems.append(
-                    f"Open vSwitch cannot make port {port.name} on {port.bridge}: {interface.error[0]}. "
-                    "See the log of ovs-vswitchd there."
+                    f"Open vSwitch cannot make port {port.name} on {port.bridge}: "
+                    f"{interface.error[0].rstrip('.')}. See the log of ovs-vswitchd there."
                 )
         return problems
 

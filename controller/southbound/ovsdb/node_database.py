@@ -75,7 +75,7 @@ class NodeDatabase:
     async def clean(self) -> None:
         """Remove what Baryon made, and stop. On ConnectionError the node is managed as before."""
         if self._connection is None:
-            raise ConnectionError(" ".join(self._problems) or f"{self._node.name}: not connected yet.")
+            raise ConnectionError(f"its Open vSwitch database at {self._node.ovsdb} is not connected")
         if self._cleaning is None:
             self._cleaning = asyncio.get_running_loop().create_future()
             self._wake.set()
@@ -134,7 +134,7 @@ class NodeDatabase:
             connection.close()
             self._finish_syncs(len(self._syncs))
             if self._cleaning is not None and not self._cleaning.done():
-                self._fail_cleaning(self._cleaning, "its Open vSwitch database stopped answering.")
+                self._fail_cleaning(self._cleaning, "its Open vSwitch database stopped answering")
 
     def _keep(self, keeper: Keeper, replica: Replica) -> None:
         keeper.keep(self._node)
@@ -168,7 +168,7 @@ class NodeDatabase:
         return False
 
     def _fail_cleaning(self, cleaning: asyncio.Future[None], cause: str) -> None:
-        cleaning.set_exception(ConnectionError(f"{self._node.name}: {cause}"))
+        cleaning.set_exception(ConnectionError(cause))
         self._cleaning = None
         self._wake.set()
 
@@ -182,9 +182,6 @@ class NodeDatabase:
     def _report(self, switch: Switch | None, changes: dict[str, Interface | None], causes: list[str]) -> None:
         problems = tuple(f"{self._node.name}: {cause}" for cause in causes)
         if changes or switch != self._switch or problems != self._problems:
-            for problem in problems:
-                if problem not in self._problems:
-                    log.warning("%s", problem)
             self._switch, self._problems = switch, problems
             self._listener.reported(switch, changes, problems)
 
