@@ -84,13 +84,12 @@ def set_node(
     gateway: Annotated[
         bool | None, typer.Option("--gateway/--no-gateway", help="Whether it may host routers' gateways.")
     ] = None,
-    enabled: Annotated[bool | None, typer.Option("--enable/--disable", help="Its admin_state_up.")] = None,
     datapath_type: _DatapathType = None,
     timeout: _Patience = 10,
     as_json: AsJson = False,
 ) -> None:
     """Change a node. What is not named stays as it is."""
-    given = {"ovsdb": ovsdb, "tunnel_ip": tunnel_ip, "gateway": gateway, "admin_state_up": enabled}
+    given = {"ovsdb": ovsdb, "tunnel_ip": tunnel_ip, "gateway": gateway}
     fields: dict[str, Any] = {field: value for field, value in given.items() if value is not None}
     fields |= _datapath(datapath_type)
     added = _parse_mappings(mappings)
@@ -199,7 +198,7 @@ def _row(node: dict[str, Any]) -> tuple[str, ...]:
     mappings = ",".join(f"{each['physical_network']}:{each['bridge']}" for each in node["bridge_mappings"])
     return (
         node["name"],
-        state if node["admin_state_up"] else f"{state},disabled",
+        state,
         node["ovsdb"],
         node["tunnel_ip"],
         "yes" if node["gateway"] else "no",
