@@ -33,8 +33,8 @@ class NetworkService(Service[Network]):
 
     def build(self, values: Values) -> Network:
         segment = self._segment(values)
-        mtu = self._mtu(segment["network_type"], values.get("mtu"))
-        return Network(**values | segment | {"mtu": mtu})
+        values["mtu"] = self._mtu(segment["network_type"], values.get("mtu"))
+        return Network(**values | segment)
 
     def revise(self, old: Network, values: Values) -> Network:
         if "mtu" in values:
@@ -98,7 +98,8 @@ def _check_segment(network_type: str | None, physical_network: str | None, numbe
         return
     if network_type not in HIGHEST_SEGMENT_ID:
         raise InvalidInput("provider:segmentation_id", f"a {network_type} network has none")
-    if not 1 <= number <= (highest := HIGHEST_SEGMENT_ID[network_type]):
+    highest = HIGHEST_SEGMENT_ID[network_type]
+    if not 1 <= number <= highest:
         raise InvalidInput("provider:segmentation_id", f"{network_type} ids run from 1 to {highest}")
 
 

@@ -51,20 +51,17 @@ class PortService(Service[Port]):
         chosen = [(each["network_id"], each["mac_address"]) for each in requests if "mac_address" in each]
         self._check_macs_are_free(chosen)
         macs = allocate_macs(self.tx, len(requests) - len(chosen), {mac for _, mac in chosen})
-        ports = []
-        for values in requests:
-            self._check_request(networks[values["network_id"]], values, held=())
-            port = Port(**values | {"mac_address": values.get("mac_address") or macs.pop(), "fixed_ips": ()})
-            ports.append(port)
+        ports = {}
         # Ports that name their addresses go first, so that no other is given one of those.
-        asked = [values.get("fixed_ips") for values in requests]
-        for index in sorted(range(len(ports)), key=lambda i: not any(ip.ip_address for ip in asked[i] or ())):
-            port, wanted = ports[index], asked[index]
-            rules = addressing[port.network_id]
+        for values in sorted(requests, key=lambda values: not _named_addresses(values)):
+            self._check_request(networks[values["network_id"]], values, held=())
+            values["mac_address"] = values.get("mac_address") or macs.pop()
+            wanted = values.pop("fixed_ips", None)
+            port, rules = Port(**values), addressing[values["network_id"]]
             fixed_ips = rules.by_default(port) if wanted is None else rules.as_asked(port, wanted)
-            ports[index] = replace(port, fixed_ips=fixed_ips)
+            ports[port.id] = replace(port, fixed_ips=fixed_ips)
         allocator.finish()
-        return self.tx.insert(ports)
+        return self.tx.insert([ports[values["id"]] for values in requests])
 
     def revise(self, old: Port, values: Values) -> Port:
         values = {name: value for name, value in values.items() if value != getattr(old, name)}
@@ -158,8 +155,7 @@ class PortService(Service[Port]):
         self._check_owner(values.get("device_owner", ""))
         if len(orjson.dumps(values.get("profile"))) > MAX_PROFILE_BYTES:
             raise InvalidInput("binding:profile", f"it has more than {MAX_PROFILE_BYTES} bytes")
-        named = {request.ip_address for request in values.get("fixed_ips", ()) if request.ip_address}
-        chooses = "mac_address" in values or named - {fixed.ip_address for fixed in held}
+        chooses = "mac_address" in values or _named_addresses(values) - {fixed.ip_address for fixed in held}
         if chooses and not self.caller.acts_for(network.project_id):
             raise Forbidden(f"Only the project of network {network.id} may choose a MAC or IP address on it.")
 
@@ -174,3 +170,7 @@ class PortService(Service[Port]):
             if (network_id, mac) in taken:
                 raise Conflict("MacAddressInUse", f"The MAC address {mac} is in use on network {network_id}.")
             taken.add((network_id, mac))
+
+
+def _named_addresses(values: Values) -> set[str]:
+    return {request.ip_address for request in values.get("fixed_ips", ()) if request.ip_address}

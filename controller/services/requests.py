@@ -44,7 +44,7 @@ class Requests:
             raise Forbidden(f"Your roles do not allow creating {kind.plural}.")
         if not 0 < len(bodies) <= MAX_BULK:
             raise Malformed(f"A request creates from 1 to {MAX_BULK} {kind.plural}, not {len(bodies)}.")
-        requests = [accept_create(kind, body, self.caller) for body in bodies]
+        requests = [accept_create(kind, body, self.caller, implied=self.parents) for body in bodies]
         with self._transaction(writes=True) as service:
             parents = self._parent_ids(service, writes=True)
             return _render_latest(service, service.add_all([values | parents for values in requests]))

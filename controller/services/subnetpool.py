@@ -28,7 +28,8 @@ class SubnetPoolService(Service[SubnetPool]):
         shortest, longest = _DEFAULT_BOUNDS[version]
         values = {"min_prefixlen": shortest, "max_prefixlen": longest} | values
         values.setdefault("default_prefixlen", values["min_prefixlen"])
-        return self._checked(SubnetPool(**values | {"prefixes": prefixes, "ip_version": version}))
+        values.update(prefixes=prefixes, ip_version=version)
+        return self._checked(SubnetPool(**values))
 
     def revise(self, old: SubnetPool, values: Values) -> SubnetPool:
         if "prefixes" in values:

@@ -1,6 +1,6 @@
 """Checks what a client sends against the declarations."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cache
 from typing import Any
 
@@ -17,14 +17,16 @@ MAX_BULK = 1000
 Values = dict[str, Any]
 
 
-def accept_create(kind: Kind, body: object, caller: Caller) -> Values:
+def accept_create(kind: Kind, body: object, caller: Caller, implied: Collection[str] = ()) -> Values:
+    """`implied` are the fields that the request's path supplies."""
     sent = _known_fields(kind, body)
-    if missing := [name for name, field in kind.by_api_name.items() if field.required and name not in sent]:
+    required = (name for name, field in kind.by_api_name.items() if field.required and name not in implied)
+    if missing := [name for name in required if name not in sent]:
         raise Malformed(f"Failed to parse request. Required attribute '{missing[0]}' not specified.")
     values = {}
     for name, raw in sent.items():
         field = kind.by_api_name[name]
-        if field.create is NOBODY:
+        if field.create is NOBODY or name in implied:
             raise Malformed(f"Attribute '{name}' not allowed in POST.")
         values[field.name] = value = parse(field.accepts or field.annotation, raw, name)
         if not caller.is_among(field.create) and value != field.default:

@@ -2,20 +2,20 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache
 from typing import Any, get_type_hints
 
 import orjson
 
 from controller.model.declaration import KINDS, item_type, plain_type
 from controller.model.record import Record, RecordKey
+from controller.store.memo import memoized
 
 
 def to_row(record: Any) -> dict[str, Any]:
     return {name: getattr(record, name) for name in record.__dataclass_fields__}
 
 
-@cache
+@memoized
 def decoder(model: type[Any]) -> Callable[[Mapping[Any, Any]], Any]:
     """A function that makes a dataclass from its row or its JSON. Stored values are not validated again."""
     converters = {

@@ -5,7 +5,6 @@ import importlib
 import ipaddress
 import pkgutil
 from collections.abc import Mapping
-from functools import cache
 from typing import Any, get_type_hints
 
 import sqlalchemy as sa
@@ -23,6 +22,7 @@ from controller.model.declaration import (
 )
 from controller.model.record import Record
 from controller.model.values import IpAddress
+from controller.store.memo import memoized
 
 metadata = sa.MetaData(
     naming_convention={
@@ -50,7 +50,9 @@ cursors = sa.Table(
 )
 
 _COLUMN_TYPES: dict[Any, Any] = {str: sa.Text, int: sa.BigInteger, bool: sa.Boolean, float: sa.Double}
-_UNIQUE_IN_PLACEMENT = {placement.Lease: (("node_id", "pool", "number"),)}
+_UNIQUE_IN_PLACEMENT: dict[type, tuple[tuple[str, ...], ...]] = {
+    placement.Lease: (("node_id", "pool", "number"),)
+}
 
 
 class PackedAddress(sa.TypeDecorator[str]):
@@ -66,7 +68,7 @@ class PackedAddress(sa.TypeDecorator[str]):
         return None if value is None else str(ipaddress.ip_address(value))
 
 
-@cache
+@memoized
 def table_of(model: type[Record]) -> sa.Table:
     kind = KINDS[model]
     leading = {columns[0] for columns in kind.unique + kind.indexes}
@@ -88,7 +90,7 @@ def table_of(model: type[Record]) -> sa.Table:
     )
 
 
-@cache
+@memoized
 def rows_of(model: type[Record], name: str) -> sa.Table:
     """The table that repeats the items of a list field. Its `owner_id` is the record's id."""
     kind = KINDS[model]
@@ -131,7 +133,7 @@ def _column(
     )
 
 
-@cache
+@memoized
 def define_tables() -> sa.MetaData:
     """Define the tables of every module of the model, and of the engine's records."""
     for module in pkgutil.iter_modules(controller.model.__path__, "controller.model."):

@@ -3,7 +3,6 @@
 import dataclasses
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from functools import cache
 from typing import Any, TypeVar, cast
 
 import sqlalchemy as sa
@@ -13,6 +12,7 @@ from controller.model.record import Record, RecordKey
 from controller.model.resource import Resource, timestamp
 from controller.store.codec import decoder, to_row
 from controller.store.database import json_items
+from controller.store.memo import memoized
 from controller.store.tables import cursors, rows_of, table_of
 
 R = TypeVar("R", bound=Record)
@@ -158,28 +158,28 @@ class Transaction:
 # Building a statement costs more than running it, so the common ones are built once.
 
 
-@cache
+@memoized
 def _select(model: type[Record]) -> sa.Select[Any]:
     table = table_of(model)
     return sa.select(table).order_by(table.c.get("key", table.c.id))
 
 
-@cache
+@memoized
 def _select_by(model: type[Record], fields: tuple[str, ...]) -> sa.Select[Any]:
     return _select(model).where(*(table_of(model).c[name] == sa.bindparam(name) for name in fields))
 
 
-@cache
+@memoized
 def _select_among(model: type[Record], field: str) -> sa.Select[Any]:
     return _select(model).where(table_of(model).c[field].in_(sa.bindparam("values", expanding=True)))
 
 
-@cache
+@memoized
 def _insert_into(table: sa.Table) -> sa.Insert:
     return sa.insert(table)
 
 
-@cache
+@memoized
 def _update(model: type[Record]) -> sa.Update:
     return sa.update(table_of(model)).where(table_of(model).c.id == sa.bindparam("which"))
 

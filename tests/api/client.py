@@ -1,0 +1,76 @@
+"""A small client for the API's tests."""
+
+import httpx
+import pytest
+
+
+class Client(httpx.Client):
+    """A refusal raises `Refused`, whose text is "STATUS TYPE: MESSAGE"."""
+
+    def call(self, verb, path, body=None, **options):
+        reply = self.request(verb, path, json=body, **options)
+        if reply.is_error:
+            error = reply.json()["NeutronError"]
+            raise Refused(f"{reply.status_code} {error['type']}: {error['message']}")
+        return reply.json() if reply.content else None
+
+    def create(self, kind, **fields):
+        return self.call("POST", path(kind), {kind: fields})[kind]
+
+    def create_all(self, kind, bodies):
+        return self.call("POST", path(kind), {f"{kind}s": bodies})[f"{kind}s"]
+
+    def show(self, kind, resource):
+        return self.call("GET", path(kind, resource))[kind]
+
+    def update(self, kind, resource, **fields):
+        return self.call("PUT", path(kind, resource), {kind: fields})[kind]
+
+    def remove(self, kind, resource):
+        self.call("DELETE", path(kind, resource))
+
+    def list(self, kind, query=""):
+        return self.call("GET", f"{path(kind)}?{query}")[f"{kind}s"]
+
+    def names(self, kind, query=""):
+        return sorted(each["name"] for each in self.list(kind, query))
+
+    def subnet(self, cidr, network=None, **fields):
+        network = network or self.create("network")
+        return self.create(
+            "subnet", network_id=network["id"], cidr=cidr, ip_version=6 if ":" in cidr else 4, **fields
+        )
+
+    def port(self, subnet, *wanted, **fields):
+        asked = {"fixed_ips": [{"ip_address": address} for address in wanted]} if wanted else {}
+        return self.create("port", network_id=subnet["network_id"], **asked, **fields)
+
+    def node(self, name="hv1", number=1, **fields):
+        addresses = {"ovsdb": f"unix:/nowhere/{number}.sock", "tunnel_ip": f"192.0.2.{number}"}
+        return self.create("node", name=name, **addresses | fields)
+
+
+class Refused(Exception):
+    pass
+
+
+def path(kind, resource=None):
+    collection = "/baryon/v1/nodes" if kind == "node" else f"/v2.0/{kind}s"
+    return f"{collection}/{resource['id']}" if resource else collection
+
+
+def addresses(port):
+    return [fixed["ip_address"] for fixed in port["fixed_ips"]]
+
+
+def provider(network_type, physical_network=None, segmentation_id=None):
+    fields = {
+        "network_type": network_type,
+        "physical_network": physical_network,
+        "segmentation_id": segmentation_id,
+    }
+    return {f"provider:{name}": value for name, value in fields.items() if value is not None}
+
+
+def refused(pattern):
+    return pytest.raises(Refused, match=pattern)

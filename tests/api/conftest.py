@@ -1,0 +1,54 @@
+import socket
+import threading
+
+import pytest
+import uvicorn
+
+from controller.api.rest.app import create_app
+from controller.lab.waiting import wait_until
+from controller.settings import Settings
+from tests.api.client import Client
+from tests.store.databases import database_url, open_store, postgresql, store
+
+__all__ = ["database_url", "open_store", "postgresql", "store"]
+
+
+class Listener:
+    """One real HTTP server for all tests, each of which gives it an application of its own."""
+
+    app = None
+    url = None
+
+    async def __call__(self, scope, receive, send):
+        await self.app(scope, receive, send)
+
+
+@pytest.fixture(scope="session")
+def listener():
+    listener = Listener()
+    server = uvicorn.Server(uvicorn.Config(listener, lifespan="off", log_config=None, access_log=False))
+    with socket.create_server(("127.0.0.1", 0)) as endpoint:
+        listener.url = f"http://127.0.0.1:{endpoint.getsockname()[1]}"
+        thread = threading.Thread(target=server.run, args=([endpoint],))
+        thread.start()
+        wait_until(lambda: server.started, "the HTTP server to start")
+        yield listener
+        server.should_exit = True
+        thread.join()
+
+
+@pytest.fixture
+def configure(listener, store):
+    """Serves the test's store with other settings, as a restart would."""
+
+    def restart(**settings):
+        listener.app = create_app(Settings(**settings), store)
+
+    return restart
+
+
+@pytest.fixture
+def api(listener, configure):
+    configure()
+    with Client(base_url=listener.url, timeout=60, trust_env=False, verify=False) as client:
+        yield client

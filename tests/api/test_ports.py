@@ -1,0 +1,152 @@
+from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier
+
+import sqlalchemy as sa
+
+from controller.model.port import Port
+from controller.services.caller import Caller
+from controller.services.requests import Requests
+from controller.settings import Settings
+from tests.api.client import addresses, refused
+from tests.store.databases import on_both_databases
+
+MAC = "fa:16:3e:12:34:56"
+
+
+@on_both_databases
+def test_thirty_clients_share_a_subnet_with_just_enough_room(api, open_store):
+    subnet = api.subnet("10.0.0.0/27", gateway_ip=None)
+    second_controller = Requests(Settings(), open_store(), Port, Caller("default", frozenset({"member"})))
+    together = Barrier(30)
+
+    def client(number):
+        together.wait(60)
+        if number % 3:
+            return api.port(subnet)["id"]
+        return second_controller.create([{"network_id": subnet["network_id"]}])[0]["id"]
+
+    with ThreadPoolExecutor(30) as pool:
+        created = set(pool.map(client, range(30)))
+
+    ports = api.list("port")
+    assert {port["id"] for port in ports} == created
+    assert {addresses(port)[0] for port in ports} == {f"10.0.0.{host}" for host in range(1, 31)}
+    with refused("409 IpAddressGenerationFailure.*10.0.0.0/27"):
+        api.port(subnet)
+
+
+def test_a_port_gets_an_address_of_each_family_and_spills_into_the_next_subnet(api):
+    network = api.create("network")
+    subnet, *_ = (api.subnet(cidr, network) for cidr in ("10.0.0.0/30", "11.0.0.0/8", "fd00::/64"))
+
+    assert addresses(api.port(subnet)) == ["10.0.0.2", "fd00::2"]
+    assert addresses(api.port(subnet)) == ["11.0.0.2", "fd00::3"]
+    assert addresses(api.port(subnet, fixed_ips=[])) == []
+
+
+def test_a_freed_address_is_reused_last_unless_it_is_asked_for(api):
+    subnet = api.subnet("10.0.0.0/29")
+    for _ in range(2):
+        api.remove("port", api.port(subnet))
+    api.port(subnet, "10.0.0.3")
+    assert [addresses(api.port(subnet))[0][-1] for _ in range(4)] == ["4", "5", "6", "2"]
+
+
+def test_an_address_or_mac_that_cannot_be_had_is_refused(api):
+    subnet, elsewhere = api.subnet("10.0.0.0/24"), api.subnet("10.0.0.0/24")
+    assert api.port(subnet, "10.0.0.5", mac_address="FA-16-3E-12-34-56")["mac_address"] == MAC
+    for fields, error in [
+        ({"fixed_ips": [{"ip_address": "10.0.0.5"}]}, "409 IpAddressAlreadyAllocated"),
+        ({"fixed_ips": [{"ip_address": "10.0.1.5"}]}, "400 InvalidIpForNetwork"),
+        ({"fixed_ips": [{"ip_address": "10.0.0.255"}]}, "400 InvalidIpForSubnet"),
+        ({"fixed_ips": [{"ip_address": "::a00:7", "subnet_id": subnet["id"]}]}, "400 InvalidIpForSubnet"),
+        ({"fixed_ips": [{"ip_address": "10.0.0.05"}]}, r"400 .*fixed_ips\[0\].ip_address"),
+        ({"fixed_ips": [{"subnet_id": elsewhere["id"]}]}, "400 InvalidInput.*another network"),
+        ({"fixed_ips": [{"subnet_id": elsewhere["network_id"]}]}, "404 SubnetNotFound"),
+        ({"fixed_ips": [{}]}, "400 .*subnet_id or ip_address"),
+        ({"fixed_ips": [{"ip": "10.0.0.6"}]}, r"400 .*fixed_ips\[0\].ip\b"),
+        ({"mac_address": MAC}, "409 MacAddressInUse"),
+        ({"mac_address": "fa:16:3e"}, "400 .*mac_address.*not a valid MAC"),
+        ({"mac_address": "01:00:5e:00:00:01"}, "400 .*mac_address.*multicast"),
+        ({"binding:vnic_type": "direct"}, "400 .*binding:vnic_type"),
+        ({"binding:profile": {"a": "b" * 5000}}, "400 .*binding:profile"),
+    ]:
+        with refused(error):
+            api.port(subnet, **fields)
+    assert addresses(api.port(elsewhere, "10.0.0.5", mac_address=MAC)) == ["10.0.0.5"]
+    assert len(api.list("port")) == 2
+
+
+def test_an_update_keeps_adds_and_frees_addresses(api):
+    subnet = api.subnet("10.0.0.0/24")
+    port, any_address = api.port(subnet, "10.0.0.9"), {"subnet_id": subnet["id"]}
+    assert addresses(api.update("port", port, fixed_ips=[any_address] * 2)) == ["10.0.0.9", "10.0.0.2"]
+    with refused("409 IpAddressAlreadyAllocated"):
+        api.port(subnet, "10.0.0.9")
+
+    assert addresses(api.update("port", port, fixed_ips=[{"ip_address": "10.0.0.2"}])) == ["10.0.0.2"]
+    assert addresses(api.port(subnet, "10.0.0.9")) == ["10.0.0.9"]
+
+
+def test_slaac_addresses_follow_the_subnets_and_the_mac(api):
+    network = api.create("network")
+    first = api.subnet("fd00:1::/64", network, ipv6_address_mode="slaac")
+    port = api.port(first, mac_address=MAC)
+    api.subnet("fd00:2::/64", network, ipv6_address_mode="dhcpv6-stateless")
+    both = ["fd00:1::f816:3eff:fe12:3456", "fd00:2::f816:3eff:fe12:3456"]
+    assert addresses(api.show("port", port)) == both
+    assert addresses(api.update("port", port, fixed_ips=[])) == both
+    with refused("400 .*make their own"):
+        api.port(first, "fd00:1::9")
+
+    api.remove("subnet", first)
+    assert addresses(api.update("port", port, mac_address="02:00:00:00:00:01")) == ["fd00:2::ff:fe00:1"]
+
+
+def test_a_bulk_is_all_or_nothing_and_named_addresses_go_first(api):
+    any_port = {"network_id": api.subnet("10.0.0.0/29")["network_id"]}
+    named = any_port | {"fixed_ips": [{"ip_address": "10.0.0.2"}]}
+    for bodies in ([any_port] * 6, [named] * 2, [any_port | {"mac_address": MAC}] * 2):
+        with refused("409"):
+            api.create_all("port", bodies)
+    assert api.list("port") == []
+    assert [addresses(port) for port in api.create_all("port", [any_port, named])] == [
+        ["10.0.0.3"],
+        ["10.0.0.2"],
+    ]
+
+
+def test_a_binding_names_a_node_and_a_move_takes_the_port_down(api, store):
+    api.node("hv1")
+    port = api.port(api.subnet("10.0.0.0/24"))
+    assert (port["status"], port["binding:vif_type"]) == ("DOWN", "unbound")
+    bound = api.update("port", port, **{"binding:host_id": "HV1"})
+    assert (bound["binding:vif_type"], bound["binding:vif_details"]["bridge_name"]) == ("ovs", "br-int")
+    with refused("409 PortBound"):
+        api.update("port", port, mac_address=MAC)
+
+    store.set_statuses({(Port, port["id"]): "ACTIVE"})
+    assert api.update("port", port, name="web", **{"binding:host_id": "hv1"})["status"] == "ACTIVE"
+    moved = api.update("port", port, **{"binding:host_id": "hv9"})
+    assert (moved["status"], moved["binding:vif_type"]) == ("DOWN", "binding_failed")
+
+
+def test_the_statements_for_a_port_do_not_grow_with_the_subnet_or_the_bulk(api):
+    body = {"network_id": api.subnet("10.0.0.0/8")["network_id"]}
+
+    def statements(count):
+        seen = []
+
+        def note(*arguments):
+            seen.append(arguments[2])
+
+        sa.event.listen(sa.Engine, "before_cursor_execute", note)
+        try:
+            api.create_all("port", [body] * count)
+        finally:
+            sa.event.remove(sa.Engine, "before_cursor_execute", note)
+        return seen
+
+    first = statements(1)
+    assert 0 < len(statements(1000)) < len(first) + 10
+    assert statements(1) == first

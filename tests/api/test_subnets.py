@@ -1,0 +1,125 @@
+from tests.api.client import addresses, refused
+
+
+def pools(*ends):
+    return [{"start": f"10.0.0.{start}", "end": f"10.0.0.{end}"} for start, end in ends]
+
+
+def test_a_subnet_gets_a_gateway_a_pool_and_canonical_addresses(api):
+    subnet = api.subnet("10.0.0.77/24")
+    assert (subnet["cidr"], subnet["gateway_ip"]) == ("10.0.0.0/24", "10.0.0.1")
+    assert subnet["allocation_pools"] == pools((2, 254))
+    assert api.subnet("10.0.0.0/24", gateway_ip=None)["allocation_pools"] == pools((1, 254))
+
+    subnet = api.subnet("2001:DB8:0:0::/64", dns_nameservers=["2001:DB8::0053"], ipv6_ra_mode="SLAAC")
+    assert (subnet["cidr"], subnet["dns_nameservers"]) == ("2001:db8::/64", ["2001:db8::53"])
+
+
+def test_a_subnet_that_cannot_work_is_refused(api):
+    network = api.create("network")
+    api.subnet("10.9.0.0/16", network)
+    v4, v6 = "10.0.0.0/24", "2001:db8::/64"
+    for cidr, fields, error in [
+        ("10.9.1.0/24", {}, "400 .*overlaps"),
+        ("10.0.0.0/8", {}, "400 .*overlaps"),
+        ("10.0.0.0", {}, "400 .*cidr.*not a valid CIDR"),
+        ("10.0.0/24", {}, "400 .*cidr.*not a valid CIDR"),
+        ("10.0.0.0/33", {}, "400 .*cidr.*not a valid CIDR"),
+        ("0.0.0.0/0", {}, "400 .*cidr"),
+        ("224.0.0.0/24", {}, "400 .*multicast"),
+        ("10.0.0.0/31", {}, "400 .*enable_dhcp"),
+        (v4, {"gateway_ip": "10.0.0.255"}, "400 .*gateway_ip"),
+        (v4, {"gateway_ip": "2001:db8::1"}, "400 .*gateway_ip"),
+        (v4, {"allocation_pools": pools((1, 9))}, "409 GatewayConflictWithAllocationPools"),
+        (v4, {"allocation_pools": pools((9, 5))}, "400 InvalidAllocationPool"),
+        (v4, {"allocation_pools": pools((9, 255))}, "400 OutOfBoundsAllocationPool"),
+        (v4, {"allocation_pools": pools((9, 20), (2, 9))}, "409 OverlappingAllocationPools"),
+        (v4, {"allocation_pools": [{"start": "10.0.0.2"}]}, r"400 .*allocation_pools\[0\].end"),
+        (v4, {"dns_nameservers": ["10.0.0.3"] * 2}, "400 .*dns_nameservers.*duplicate"),
+        (v4, {"host_routes": [{"destination": v6, "nexthop": "10.0.0.3"}]}, "400 .*host_routes"),
+        (v4, {"ipv6_ra_mode": "slaac"}, "400 .*ip_version is 4"),
+        (v6, {"ipv6_ra_mode": "slaac", "ipv6_address_mode": "dhcpv6-stateful"}, "400 .*the same"),
+        (v6, {"ipv6_ra_mode": "slaac", "enable_dhcp": False}, "400 .*enable_dhcp"),
+        ("2001:db8::/80", {"ipv6_address_mode": "slaac"}, "400 .*/64"),
+    ]:
+        with refused(error):
+            api.subnet(cidr, network, **fields)
+    with refused("400 .*cidr.*ip_version 6"):
+        api.create("subnet", network_id=network["id"], cidr=v4, ip_version=6)
+    assert len(api.list("subnet")) == 1
+
+
+def test_the_gateway_and_pools_can_move_unless_a_router_holds_the_gateway(api):
+    subnet = api.subnet("10.0.0.0/24")
+    with refused("409 GatewayConflictWithAllocationPools"):
+        api.update("subnet", subnet, gateway_ip="10.0.0.254")
+    api.update("subnet", subnet, gateway_ip="10.0.0.254", allocation_pools=pools((50, 60)))
+    assert addresses(api.port(subnet)) == ["10.0.0.50"]
+
+    api.port(subnet, "10.0.0.254", device_owner="network:router_interface")
+    with refused("409 GatewayIpInUse"):
+        api.update("subnet", subnet, gateway_ip=None)
+
+
+def test_a_subnet_is_held_by_a_guest_but_not_by_dhcp(api):
+    subnet = api.subnet("10.0.0.0/24")
+    dhcp, guest = api.port(subnet, device_owner="network:dhcp"), api.port(subnet)
+    with refused("409 SubnetInUse"):
+        api.remove("subnet", subnet)
+    assert addresses(api.show("port", dhcp)) == ["10.0.0.2"]
+
+    api.remove("port", guest)
+    api.remove("subnet", subnet)
+    assert addresses(api.show("port", dhcp)) == []
+
+
+def cut(api, pool, **fields):
+    network = api.create("network")
+    fields = {"subnetpool_id": pool and pool["id"], "ip_version": 4} | fields
+    return api.create("subnet", network_id=network["id"], **fields)
+
+
+def test_subnets_are_cut_from_a_pool_until_it_is_empty(api):
+    pool = api.create("subnetpool", name="p", prefixes=["10.0.1.0/24", "10.0.0.0/24"], default_prefixlen="24")
+    assert pool["prefixes"] == ["10.0.0.0/23"]
+    assert cut(api, pool, cidr="10.0.1.0/25")["cidr"] == "10.0.1.0/25"
+    assert cut(api, pool, prefixlen=26)["cidr"] == "10.0.1.128/26"
+    last = cut(api, pool)
+    assert (last["cidr"], last["gateway_ip"]) == ("10.0.0.0/24", "10.0.0.1")
+
+    with refused("503 SubnetAllocationError.*no free /24"):
+        cut(api, pool)
+    with refused("409 SubnetAllocationError"):
+        cut(api, pool, cidr="10.0.0.0/28")
+    with refused("400 MinPrefixSubnetAllocationError"):
+        cut(api, pool, prefixlen=7)
+    with refused("400 NetworkSubnetPoolAffinityError"):
+        api.subnet("10.7.0.0/24", {"id": last["network_id"]})
+    with refused("400 SubnetPoolDeleteError"):
+        api.remove("subnetpool", pool)
+
+    with refused("400 IllegalSubnetPoolPrefixUpdate"):
+        api.update("subnetpool", pool, prefixes=["10.5.0.0/24"])
+    api.update("subnetpool", pool, prefixes=["10.0.0.0/23", "10.5.0.0/24"])
+    assert cut(api, pool)["cidr"] == "10.5.0.0/24"
+
+
+def test_the_default_pool_gives_each_project_its_quota(api):
+    default = {"ip_version": 6, "use_default_subnetpool": True}
+    with refused("400 .*no default subnet pool"):
+        cut(api, None, **default)
+    api.create("subnetpool", name="p", prefixes=["2001:db8::/32"], is_default=True, default_quota=1)
+    with refused("400 .*is_default"):
+        api.create("subnetpool", name="q", prefixes=["fd00::/8"], is_default=True)
+
+    assert cut(api, None, **default)["cidr"] == "2001:db8::/64"
+    with refused("409 SubnetPoolQuotaExceeded"):
+        cut(api, None, **default)
+    assert cut(api, None, **default, project_id="blue")["cidr"] == "2001:db8:0:1::/64"
+
+
+def test_a_pool_has_one_family_and_ordered_bounds(api):
+    with refused("400 PrefixVersionMismatch"):
+        api.create("subnetpool", name="p", prefixes=["10.0.0.0/8", "fd00::/8"])
+    with refused("400 IllegalSubnetPoolPrefixBounds"):
+        api.create("subnetpool", name="p", prefixes=["10.0.0.0/8"], min_prefixlen=24, default_prefixlen=16)

@@ -1,0 +1,29 @@
+import pytest
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from controller.store.database import Database
+from controller.store.store import StoreUnavailable
+from controller.store.tables import define_tables
+from tests.store.databases import on_both_databases
+
+pytestmark = on_both_databases
+
+
+@pytest.fixture
+def connection(store, database_url):
+    database = Database(database_url, timeout=10)
+    with database.connect() as connection:
+        yield connection
+    database.close()
+
+
+def test_the_migrations_build_exactly_the_declared_tables(connection):
+    assert compare_metadata(MigrationContext.configure(connection), define_tables()) == []
+
+
+def test_a_database_from_a_newer_version_is_refused(store, connection):
+    connection.execute(sa.text("UPDATE alembic_version SET version_num = '9999'"))
+    with pytest.raises(StoreUnavailable, match="a newer Baryon"):
+        store.migrate()
