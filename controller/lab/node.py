@@ -66,10 +66,10 @@ class Node(Host):
             self.netns.ip(add_address(str(self.tunnel_address), UNDERLAY))
         else:
             # The userspace datapath ends tunnels only at a bridge's own port.
-            self.ovs.add_bridge(UNDERLAY_BRIDGE, f"other_config:hwaddr={json.dumps(self.tunnel_mac)}")
+            self._add_bridge(UNDERLAY_BRIDGE, f"other_config:hwaddr={json.dumps(self.tunnel_mac)}")
             self._add_uplink(wires, UNDERLAY, UNDERLAY_BRIDGE)
         for wire, bridge in bridges.items():
-            self.ovs.add_bridge(bridge)
+            self._add_bridge(bridge)
             self._add_uplink(wires, wire, bridge)
         self._prepare_datapath(peers)
 
@@ -129,6 +129,10 @@ class Node(Host):
     @property
     def _integration_bridge(self) -> str:
         return self.plan.environment.get("BARYON_INTEGRATION_BRIDGE", INTEGRATION_BRIDGE)
+
+    def _add_bridge(self, name: str, *settings: str) -> None:
+        # By this a controller knows a sandbox, whose tunnels cannot be given a source address.
+        self.ovs.add_bridge(name, f"datapath_type={self.plan.datapath}", *settings)
 
     def _add_uplink(self, wires: Wires, wire: str, bridge: str) -> None:
         command = ["add-port", bridge, wire]

@@ -8,8 +8,10 @@ from controller.model.port import Port
 from tests.support.database import delete_while_down, locked
 
 
-def mentions(cloud, text):
-    return [place for place, flows in cloud.tables().items() if any(text in flow for flow in flows)]
+def mentions(cloud, mac):
+    """The bridges that have a flow with this MAC, in a field or in a register."""
+    digits = mac.replace(":", "")
+    return [place for place, flows in cloud.tables().items() if digits in str(flows).replace(":", "")]
 
 
 def test_a_restart_loses_no_ping_and_drops_the_ports_deleted_meanwhile(cloud):

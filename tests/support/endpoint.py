@@ -4,7 +4,7 @@ import json
 import socket
 from contextlib import suppress
 
-from controller.lab.frames import BROADCAST, datagram
+from controller.lab.frames import BROADCAST, DISCARD_PORT, datagram
 from controller.lab.ping import RunningPing, pings
 from controller.lab.wires import add_address
 from tests.support.capture import Capture, SandboxCapture
@@ -24,6 +24,8 @@ class Endpoint:
         self.interface = interface
         self._cleanup = cleanup
         if host.namespace:
+            # Without a listener the kernel would send each marked frame back, quoted in an ICMP error.
+            self.socket(socket.SOCK_DGRAM, port=DISCARD_PORT)
             for family in ("ipv4", "ipv6"):
                 host.namespace.sysctl(
                     {f"{family}/neigh/{interface}/{k}": v for k, v in _EAGER_NEIGHBOURS.items()}
