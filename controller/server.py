@@ -1,4 +1,4 @@
-"""The controller's process: the REST API and the engine, on one event loop."""
+"""The controller's process: the REST API, gRPC and the engine, on one event loop."""
 
 import asyncio
 import logging
@@ -10,6 +10,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
+import grpc
 import uvicorn
 import uvloop
 
@@ -46,7 +47,7 @@ def serve(settings: Settings) -> None:
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # a node takes four or more
     try:
-        with _listen(settings.rest) as rest, closing(Store(settings.database)) as store:
+        with _listen("rest", settings.rest) as rest, closing(Store(settings.database)) as store:
             uvloop.run(_run(settings, store, rest))
     except StoreUnavailable as error:
         raise ServerError(f"{error}. Mend it, or name another with --database URL") from None
@@ -58,6 +59,7 @@ async def _run(settings: Settings, store: Store, rest: socket.socket) -> None:
         await engine.listen()
     except OSError as error:
         raise _cannot_listen("openflow", settings.openflow, error) from None
+    rpc = _listen_for_grpc(settings.grpc)
     readiness = Readiness()
     app = create_app(settings, store)
     serve_operators(app, settings, store, engine, readiness)
@@ -78,8 +80,15 @@ async def _run(settings: Settings, store: Store, rest: socket.socket) -> None:
         raise StoreUnavailable(readiness.database_error)  # a file will not get better by waiting
     working = asyncio.create_task(_work(store, engine, readiness))
     working.add_done_callback(lambda _: setattr(api, "should_exit", True))
-    log.info("Serving the API at http://%s and OpenFlow at %s", settings.rest, settings.openflow)
+    log.info(
+        "Serving the API at http://%s, gRPC at %s and OpenFlow at %s",
+        settings.rest,
+        settings.grpc,
+        settings.openflow,
+    )
+    await rpc.start()
     await api.serve([rest])
+    await rpc.stop(grace=None)
     working.cancel()
     await asyncio.wait([working])
     if not working.cancelled():
@@ -106,12 +115,20 @@ async def _migrate(store: Store, readiness: Readiness) -> None:
         readiness.database_error = None
 
 
-def _listen(endpoint: Endpoint) -> socket.socket:
+def _listen(setting: str, endpoint: Endpoint) -> socket.socket:
     family = socket.AF_INET6 if ":" in endpoint.host else socket.AF_INET
     try:
         return socket.create_server((endpoint.host, endpoint.port), family=family, backlog=2048)
     except OSError as error:
-        raise _cannot_listen("rest", endpoint, error) from None
+        raise _cannot_listen(setting, endpoint, error) from None
+
+
+def _listen_for_grpc(endpoint: Endpoint) -> grpc.aio.Server:
+    """Services are added to it before it starts."""
+    _listen("grpc", endpoint).close()  # gRPC would not say why it cannot
+    server = grpc.aio.server(options=[("grpc.so_reuseport", False)])
+    server.add_insecure_port(str(endpoint))
+    return server
 
 
 def _cannot_listen(setting: str, endpoint: Endpoint, error: OSError) -> ServerError:

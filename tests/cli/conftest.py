@@ -24,7 +24,7 @@ def free_address():
 
 class Server:
     def __init__(self, folder, program, flags):
-        self.flags = {"rest": free_address(), "openflow": free_address()}
+        self.flags = {name: free_address() for name in ("rest", "grpc", "openflow")}
         self.flags |= {"database": f"sqlite:///{folder}/baryon.db", **flags}
         self.url = f"http://{self.flags['rest']}"
         self.http = httpx.Client(base_url=self.url, trust_env=False, timeout=60)

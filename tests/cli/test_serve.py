@@ -21,7 +21,7 @@ def test_a_signal_stops_the_server_cleanly(serve, stop):
     assert "Traceback" not in server.log
 
 
-@pytest.mark.parametrize("setting", ["rest", "openflow"])
+@pytest.mark.parametrize("setting", ["rest", "grpc", "openflow"])
 def test_a_taken_port_is_named(serve, setting):
     with socket.create_server(("127.0.0.1", 0)) as holder:
         address = f"127.0.0.1:{holder.getsockname()[1]}"

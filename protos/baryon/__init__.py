@@ -1,0 +1,1 @@
+"""Baryon's gRPC protocols."""
