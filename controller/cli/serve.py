@@ -18,7 +18,7 @@ def serve(
     ] = None,
     rest: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="The API (127.0.0.1:9696).")] = None,
     grpc: Annotated[
-        str | None, typer.Option(metavar="HOST:PORT", help="Where shims and gRPC clients connect (127.0.0.1:9697).")
+        str | None, typer.Option(metavar="HOST:PORT", help="gRPC, also for shims (127.0.0.1:9697).")
     ] = None,
     openflow: Annotated[
         str | None, typer.Option(metavar="HOST:PORT", help="Where switches connect (127.0.0.1:6653).")
