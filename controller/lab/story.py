@@ -70,6 +70,10 @@ def _create_networks(stage: Stage) -> Iterator[str]:
         stage.lab.api.create(
             "subnet", name=tenant, project_id=tenant, network_id=network["id"], ip_version=4, cidr=SUBNET
         )
+        [group] = stage.lab.api.list("security_group", project_id=tenant)
+        stage.lab.api.create(
+            "security_group_rule", security_group_id=group["id"], direction="ingress", protocol="icmp"
+        )
         segment = f"{network['provider:network_type']} {network['provider:segmentation_id']}"
         yield f"{tenant}: {SUBNET} on {segment}, MTU {network['mtu']}"
 

@@ -9,8 +9,10 @@ from controller.model.declaration import ADMIN, USER, Rows, attribute, declare
 from controller.model.resource import DOWN, Resource
 from controller.model.values import (
     ANY_CASE,
+    AS_SET,
     NULL_IS_BLANK,
     NULL_IS_EMPTY,
+    AddressOrCidr,
     Id,
     IpAddress,
     Mac,
@@ -46,6 +48,15 @@ class FixedIpRequest:
         return self
 
 
+@closed
+@dataclass(frozen=True, slots=True)
+class AddressPair:
+    """A further source that a port may use. A request that leaves the MAC out means the port's own."""
+
+    ip_address: AddressOrCidr
+    mac_address: Mac = ""
+
+
 @declare("port", unique=(("network_id", "mac_address"),), indexes=(("network_id", "id"),))
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Port(Resource):
@@ -63,6 +74,13 @@ class Port(Resource):
         accepts=Annotated[tuple[FixedIpRequest, ...], Field(max_length=100), NULL_IS_EMPTY],
         rows=Rows(unique=("subnet_id", "ip_address"), references={"subnet_id": "subnets"}),
     )
+    port_security_enabled: bool = attribute(True, create=USER, update=USER)
+    security_groups: Annotated[tuple[Id, ...], Field(max_length=100), AS_SET, NULL_IS_EMPTY] = attribute(
+        (), create=USER, update=USER, rows=Rows(references={"value": "security_groups"})
+    )
+    allowed_address_pairs: Annotated[tuple[AddressPair, ...], Field(max_length=10), NULL_IS_EMPTY] = (
+        attribute((), create=USER, update=USER)
+    )
     # A node's name in any letter case, or "" while the port is unbound.
     host_id: Annotated[Text, NULL_IS_BLANK] = attribute(
         "", api_name="binding:host_id", create=ADMIN, update=ADMIN, read=ADMIN, indexed=True
@@ -77,6 +95,15 @@ class Port(Resource):
     class Unstored:
         vif_type: str = attribute(api_name="binding:vif_type", read=ADMIN)
         vif_details: dict[str, Any] = attribute(api_name="binding:vif_details", read=ADMIN)
+
+    @property
+    def trusted(self) -> bool:
+        return self.device_owner.startswith(TRUSTED_OWNER_PREFIX)
+
+    @property
+    def filtered(self) -> bool:
+        """Whether port security and security groups apply."""
+        return self.port_security_enabled and not self.trusted
 
     @property
     def autoconfigures(self) -> bool:

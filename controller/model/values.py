@@ -27,6 +27,17 @@ def _canonical_cidr(text: str) -> str:
         raise ValueError(f"{text!r} is not a valid CIDR, such as 10.0.0.0/24 or 2001:db8::/64") from None
 
 
+def _address_or_cidr(text: str) -> str:
+    """Unlike a subnet's CIDR, it keeps its host bits."""
+    if "/" not in text:
+        return canonical_address(text)
+    return f"{canonical_address(text.partition('/')[0])}/{_canonical_cidr(text).partition('/')[2]}"
+
+
+def _with_length(text: str) -> str:
+    return str(netaddr.IPNetwork(text))
+
+
 def _canonical_mac(text: str) -> str:
     if not re.fullmatch(r"([0-9a-f]{1,2}[:-]){5}[0-9a-f]{1,2}|([0-9a-f]{4}\.?){3}", text.lower()):
         raise ValueError(f"{text!r} is not a valid MAC address, such as fa:16:3e:00:00:01")
@@ -82,6 +93,7 @@ def _tag(text: str) -> str:
 # Modifiers, for use in `Annotated`.
 ANY_CASE = BeforeValidator(_lower)
 DISTINCT = AfterValidator(_distinct)
+AS_SET = AfterValidator(_sorted_set)
 NULL_IS_EMPTY = BeforeValidator(lambda value: () if value is None else value)
 NULL_IS_BLANK = BeforeValidator(lambda value: "" if value is None else value)
 
@@ -93,11 +105,13 @@ BridgeName = Annotated[str, Field(max_length=15), AfterValidator(_plain_word)]
 Id = Annotated[str, AfterValidator(_canonical_uuid)]
 IpAddress = Annotated[str, AfterValidator(canonical_address)]
 Cidr = Annotated[str, AfterValidator(_canonical_cidr)]
+AddressOrCidr = Annotated[str, AfterValidator(_address_or_cidr)]
+Prefix = Annotated[AddressOrCidr, AfterValidator(_with_length)]
 Mac = Annotated[str, AfterValidator(_canonical_mac)]
 IpVersion = Annotated[Literal[4, 6], BeforeValidator(_digits)]
 PrefixLength = Annotated[int, Field(ge=0, le=128), BeforeValidator(_not_boolean)]
 Tag = Annotated[str, Field(min_length=1, max_length=255), AfterValidator(_tag)]
-Tags = Annotated[tuple[Tag, ...], Field(max_length=50), AfterValidator(_sorted_set)]
+Tags = Annotated[tuple[Tag, ...], Field(max_length=50), AS_SET]
 
 
 @closed

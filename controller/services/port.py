@@ -16,6 +16,7 @@ from controller.model.port import DHCP_OWNER, TRUSTED_OWNER_PREFIX, FixedIp, Por
 from controller.model.resource import DOWN
 from controller.model.subnet import Subnet
 from controller.services.port_addresses import Addressing
+from controller.services.port_security import PortSecurity
 from controller.services.service import Event, Service, on
 from controller.services.validation import Values
 from controller.store.tables import rows_of
@@ -51,13 +52,14 @@ class PortService(Service[Port]):
         chosen = [(each["network_id"], each["mac_address"]) for each in requests if "mac_address" in each]
         self._check_macs_are_free(chosen)
         macs = allocate_macs(self.tx, len(requests) - len(chosen), {mac for _, mac in chosen})
-        ports = {}
+        ports, security = {}, PortSecurity(self.context)
         # Ports that name their addresses go first, so that no other is given one of those.
         for values in sorted(requests, key=lambda values: not _named_addresses(values)):
             self._check_request(networks[values["network_id"]], values, held=())
             values["mac_address"] = values.get("mac_address") or macs.pop()
             wanted = values.pop("fixed_ips", None)
             port, rules = Port(**values), addressing[values["network_id"]]
+            port = security.for_new(port, networks[port.network_id], values)
             fixed_ips = rules.by_default(port) if wanted is None else rules.as_asked(port, wanted)
             ports[port.id] = replace(port, fixed_ips=fixed_ips)
         allocator.finish()
@@ -69,7 +71,9 @@ class PortService(Service[Port]):
         if values.keys() & {"device_owner", "device_id", "fixed_ips"}:
             self._check_owner(old.device_owner)
         wanted = values.pop("fixed_ips", None)
-        port = replace(old, **values)
+        port = PortSecurity(self.context).for_changed(
+            old, replace(old, **values), self._network_of(old), values
+        )
         if port.host_id.lower() != old.host_id.lower():
             port = replace(port, status=DOWN)
         if wanted is None and "mac_address" not in values:
@@ -93,7 +97,7 @@ class PortService(Service[Port]):
         for node in self.tx.among(Node, "lower_name", hosts):
             details = {
                 "connectivity": "l2",
-                "port_filter": False,
+                "port_filter": True,
                 "ovs_hybrid_plug": False,
                 "bridge_name": self.settings.integration_bridge,
             } | ({"datapath_type": node.datapath_type} if node.datapath_type else {})

@@ -1,19 +1,25 @@
 """Every service of the API."""
 
+from controller.services.address_group import AddressGroupService
 from controller.services.agent import AgentService
 from controller.services.network import NetworkService
 from controller.services.node import NodeService
 from controller.services.port import PortService
+from controller.services.security_group import SecurityGroupService
+from controller.services.security_group_rule import SecurityGroupRuleService
 from controller.services.service import Registry
 from controller.services.subnet import SubnetService
 from controller.services.subnetpool import SubnetPoolService
 
 REGISTRY = Registry(
     [
+        AddressGroupService,
         AgentService,
         NetworkService,
         NodeService,
         PortService,
+        SecurityGroupRuleService,
+        SecurityGroupService,
         SubnetPoolService,
         SubnetService,
     ]

@@ -55,9 +55,12 @@ class Requests:
 
     def search(self, query: Query) -> list[View]:
         with self._transaction(writes=False) as service:
-            parents = self._parent_ids(service, writes=False)
-            within = [service.table.c[name] == id_ for name, id_ in parents.items()]
-            return render(service, list_resources(service, query, *within))
+            views = self._list(service, query)
+            if not service.owed(query.filters):
+                return views
+        with self._transaction(writes=True) as service:
+            service.context.elevated().service(self.model).add_all(service.owed(query.filters))
+            return self._list(service, query)
 
     def update(self, id_: str, body: object) -> View:
         with self._transaction(writes=True) as service:
@@ -92,6 +95,11 @@ class Requests:
         except ConstraintViolated as error:
             message = f"The change would duplicate a value, or remove what is in use: {error}."
             raise Conflict("Conflict", message) from error
+
+    def _list(self, service: Service[Any], query: Query) -> list[View]:
+        parents = self._parent_ids(service, writes=False)
+        within = [service.table.c[name] == id_ for name, id_ in parents.items()]
+        return render(service, list_resources(service, query, *within))
 
     def _parent_ids(self, service: Service[Any], *, writes: bool) -> dict[str, str]:
         found = {}

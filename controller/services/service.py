@@ -3,7 +3,7 @@
 import dataclasses
 import enum
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -114,6 +114,10 @@ class Service(Generic[R]):
     def shared_with_caller(self) -> Condition:
         """What a caller sees besides their project's own."""
         return sa.false()
+
+    def owed(self, filters: Mapping[str, Sequence[str]]) -> Sequence[Values]:
+        """What a list with these filters must show, and nobody has created yet."""
+        return []
 
     def build(self, values: Values) -> R:
         """Check a request to create, and make the resource."""

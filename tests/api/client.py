@@ -55,7 +55,7 @@ class Refused(Exception):
 
 
 def path(kind, resource=None):
-    collection = "/baryon/v1/nodes" if kind == "node" else f"/v2.0/{kind}s"
+    collection = "/baryon/v1/nodes" if kind == "node" else f"/v2.0/{kind.replace('_', '-')}s"
     return f"{collection}/{resource['id']}" if resource else collection
 
 

@@ -72,6 +72,12 @@ def test_no_value_of_any_declared_field_breaks_the_server(api):
         "subnet": {"network_id": network["id"], "ip_version": 4, "cidr": "10.0.0.0/24"},
         "subnetpool": {"name": "p", "prefixes": ["10.0.0.0/8"]},
         "port": {"network_id": network["id"]},
+        "security_group": {},
+        "security_group_rule": {
+            "security_group_id": api.create("security_group")["id"],
+            "direction": "ingress",
+        },
+        "address_group": {},
         "node": {"name": "hv1", "ovsdb": "unix:/nowhere", "tunnel_ip": "192.0.2.1"},
     }
 
@@ -90,5 +96,5 @@ def test_no_value_of_any_declared_field_breaks_the_server(api):
         for field in kind.attributes.values():
             if field.create is not NOBODY:
                 send("POST", path(name), name, body, field.api_name)
-            if field.update is not NOBODY:
+            if field.update is not NOBODY and "update" in REGISTRY.services[kind.model].operations:
                 send("PUT", path(name, existing), name, {}, field.api_name)

@@ -69,7 +69,7 @@ def test_arp_is_answered_on_the_askers_node(cloud):
 
 
 def test_a_mac_that_no_port_has_is_learned_by_the_switch(cloud):
-    network = cloud.network("10.0.0.0/24")
+    network = cloud.network("10.0.0.0/24", port_security_enabled=False)
     web, nested, _ = (cloud.guest(network, on=node) for node in ("hv1", "hv2", "hv3"))
     container = ("02:00:00:00:00:77", "10.0.0.77")
     underlay, at_web, at_nested = cloud.capture("underlay"), web.capture(), nested.capture()
@@ -90,7 +90,7 @@ def test_a_mac_that_no_port_has_is_learned_by_the_switch(cloud):
 
 
 def test_learning_is_bounded_for_each_network(sandbox):
-    noisy, quiet = sandbox.network("10.0.0.0/24"), sandbox.network("10.0.0.0/24")
+    noisy, quiet = (sandbox.network("10.0.0.0/24", port_security_enabled=False) for _ in range(2))
 
     def speak_from(network, macs):
         sender, receiver = sandbox.guest(network, on="hv2"), sandbox.guest(network, on="hv1")

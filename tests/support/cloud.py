@@ -3,6 +3,7 @@
 import itertools
 import re
 from contextlib import ExitStack
+from functools import cached_property
 from ipaddress import ip_network
 
 from controller.lab.guest import Guest
@@ -68,10 +69,31 @@ class Cloud:
         return self.create("subnet", **_on(network), **defaults | fields)
 
     def port(self, network, *addresses, on=None, **fields):
-        return self.create("port", **_port(network, addresses, on) | fields)
+        """Unless the test says otherwise, it has port security and a group that allows everything."""
+        return self.create("port", **self._port(network, addresses, on, fields))
 
     def ports(self, network, count, on=None):
-        return [Resource("port", p) for p in self.api.create_many("port", [_port(network, (), on)] * count)]
+        ports = self.api.create_many("port", [self._port(network, (), on, {})] * count)
+        return [Resource("port", port) for port in ports]
+
+    def security_group(self, *rules, **fields):
+        """A group with exactly these rules, without the usual ones that let everything out."""
+        group = self.create("security_group", **fields)
+        for rule in group["security_group_rules"]:
+            self.api.delete("security_group_rule", rule["id"])
+        for rule in rules:
+            self.create("security_group_rule", security_group_id=group.id, **rule)
+        return group
+
+    def rule(self, group, direction="ingress", **fields):
+        rule = self.create("security_group_rule", security_group_id=group.id, direction=direction, **fields)
+        self._settle()
+        return rule
+
+    @cached_property
+    def open_group(self):
+        ways = itertools.product(("ingress", "egress"), ("IPv4", "IPv6"))
+        return self.security_group(*({"direction": way, "ethertype": family} for way, family in ways))
 
     # Hosts
 
@@ -192,6 +214,17 @@ class Cloud:
         self._broken_units.clear()
         self.cleanup.close()
 
+    def _port(self, network, addresses, node, fields):
+        defaults = _on(network)
+        if addresses:
+            defaults["fixed_ips"] = [{"ip_address": address} for address in addresses]
+        if node:
+            defaults["binding:host_id"] = node
+        secured = fields.get("port_security_enabled", network["port_security_enabled"])
+        if secured and "security_groups" not in fields and "network:" not in fields.get("device_owner", ""):
+            defaults["security_groups"] = [self.open_group.id]
+        return defaults | fields
+
     def _settle(self):
         if not (self._broken_units or self._cut_wires):
             self.converge()
@@ -208,12 +241,3 @@ class Cloud:
 
 def _on(network):
     return {"network_id": network.id, "project_id": network["project_id"]}
-
-
-def _port(network, addresses, node):
-    fields = _on(network)
-    if addresses:
-        fields["fixed_ips"] = [{"ip_address": address} for address in addresses]
-    if node:
-        fields["binding:host_id"] = node
-    return fields

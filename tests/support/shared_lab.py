@@ -7,7 +7,7 @@ from controller.lab.lab import Lab
 from tests.support.cloud import Cloud
 
 # What refers to another kind comes before it.
-DELETION_ORDER = ("port", "network", "subnetpool")
+DELETION_ORDER = ("port", "network", "subnetpool", "security_group", "address_group")
 
 _COMPLAINT = re.compile(r"^\S+ \S+ (ERROR|CRITICAL) |^\s*Traceback \(most recent call last\)")
 

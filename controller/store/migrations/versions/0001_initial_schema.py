@@ -9,6 +9,24 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "address_groups",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("key", sa.BigInteger(), nullable=False),
+        sa.Column("project_id", sa.Text(), nullable=False),
+        sa.Column("description", sa.Text(), nullable=False),
+        sa.Column("tags", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.Text(), nullable=False),
+        sa.Column("updated_at", sa.Text(), nullable=False),
+        sa.Column("revision_number", sa.BigInteger(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("addresses", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_address_groups")),
+    )
+    with op.batch_alter_table("address_groups", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_address_groups_name"), ["name"], unique=False)
+        batch_op.create_index(batch_op.f("ix_address_groups_project_id"), ["project_id"], unique=False)
+
+    op.create_table(
         "address_scopes",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("key", sa.BigInteger(), nullable=False),
@@ -81,6 +99,7 @@ def upgrade() -> None:
         sa.Column("status", sa.Text(), nullable=False),
         sa.Column("shared", sa.Boolean(), nullable=False),
         sa.Column("external", sa.Boolean(), nullable=False),
+        sa.Column("port_security_enabled", sa.Boolean(), nullable=False),
         sa.Column("mtu", sa.BigInteger(), nullable=False),
         sa.Column("network_type", sa.Text(), nullable=False),
         sa.Column("physical_network", sa.Text(), nullable=True),
@@ -133,6 +152,26 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_nodes_project_id"), ["project_id"], unique=False)
 
     op.create_table(
+        "security_groups",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("key", sa.BigInteger(), nullable=False),
+        sa.Column("project_id", sa.Text(), nullable=False),
+        sa.Column("description", sa.Text(), nullable=False),
+        sa.Column("tags", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.Text(), nullable=False),
+        sa.Column("updated_at", sa.Text(), nullable=False),
+        sa.Column("revision_number", sa.BigInteger(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("stateful", sa.Boolean(), nullable=False),
+        sa.Column("default_of", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_security_groups")),
+        sa.UniqueConstraint("default_of", name=op.f("uq_security_groups_default_of")),
+    )
+    with op.batch_alter_table("security_groups", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_security_groups_name"), ["name"], unique=False)
+        batch_op.create_index(batch_op.f("ix_security_groups_project_id"), ["project_id"], unique=False)
+
+    op.create_table(
         "ports",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("key", sa.BigInteger(), nullable=False),
@@ -150,6 +189,9 @@ def upgrade() -> None:
         sa.Column("device_id", sa.Text(), nullable=False),
         sa.Column("device_owner", sa.Text(), nullable=False),
         sa.Column("fixed_ips", sa.JSON(), nullable=False),
+        sa.Column("port_security_enabled", sa.Boolean(), nullable=False),
+        sa.Column("security_groups", sa.JSON(), nullable=False),
+        sa.Column("allowed_address_pairs", sa.JSON(), nullable=False),
         sa.Column("host_id", sa.Text(), nullable=False),
         sa.Column("vnic_type", sa.Text(), nullable=False),
         sa.Column("profile", sa.JSON(), nullable=False),
@@ -164,6 +206,56 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_ports_name"), ["name"], unique=False)
         batch_op.create_index(batch_op.f("ix_ports_network_id_id"), ["network_id", "id"], unique=False)
         batch_op.create_index(batch_op.f("ix_ports_project_id"), ["project_id"], unique=False)
+
+    op.create_table(
+        "security_group_rules",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("key", sa.BigInteger(), nullable=False),
+        sa.Column("project_id", sa.Text(), nullable=False),
+        sa.Column("description", sa.Text(), nullable=False),
+        sa.Column("tags", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.Text(), nullable=False),
+        sa.Column("updated_at", sa.Text(), nullable=False),
+        sa.Column("revision_number", sa.BigInteger(), nullable=False),
+        sa.Column("security_group_id", sa.Text(), nullable=False),
+        sa.Column("direction", sa.Text(), nullable=False),
+        sa.Column("ethertype", sa.Text(), nullable=False),
+        sa.Column("protocol", sa.Text(), nullable=True),
+        sa.Column("port_range_min", sa.BigInteger(), nullable=True),
+        sa.Column("port_range_max", sa.BigInteger(), nullable=True),
+        sa.Column("remote_ip_prefix", sa.Text(), nullable=True),
+        sa.Column("normalized_cidr", sa.Text(), nullable=True),
+        sa.Column("remote_group_id", sa.Text(), nullable=True),
+        sa.Column("remote_address_group_id", sa.Text(), nullable=True),
+        sa.Column("belongs_to_default_sg", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["remote_address_group_id"],
+            ["address_groups.id"],
+            name=op.f("fk_security_group_rules_remote_address_group_id"),
+        ),
+        sa.ForeignKeyConstraint(
+            ["remote_group_id"], ["security_groups.id"], name=op.f("fk_security_group_rules_remote_group_id")
+        ),
+        sa.ForeignKeyConstraint(
+            ["security_group_id"],
+            ["security_groups.id"],
+            name=op.f("fk_security_group_rules_security_group_id"),
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_security_group_rules")),
+    )
+    with op.batch_alter_table("security_group_rules", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_security_group_rules_project_id"), ["project_id"], unique=False)
+        batch_op.create_index(
+            batch_op.f("ix_security_group_rules_remote_address_group_id"),
+            ["remote_address_group_id"],
+            unique=False,
+        )
+        batch_op.create_index(
+            batch_op.f("ix_security_group_rules_remote_group_id"), ["remote_group_id"], unique=False
+        )
+        batch_op.create_index(
+            batch_op.f("ix_security_group_rules_security_group_id"), ["security_group_id"], unique=False
+        )
 
     op.create_table(
         "subnetpools",
@@ -195,6 +287,21 @@ def upgrade() -> None:
             batch_op.f("ix_subnetpools_address_scope_id"), ["address_scope_id"], unique=False
         )
         batch_op.create_index(batch_op.f("ix_subnetpools_project_id"), ["project_id"], unique=False)
+
+    op.create_table(
+        "ports_security_groups",
+        sa.Column("owner_id", sa.Text(), nullable=False),
+        sa.Column("value", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["owner_id"], ["ports.id"], name=op.f("fk_ports_security_groups_owner_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["value"], ["security_groups.id"], name=op.f("fk_ports_security_groups_value")
+        ),
+    )
+    with op.batch_alter_table("ports_security_groups", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_ports_security_groups_owner_id"), ["owner_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_ports_security_groups_value"), ["value"], unique=False)
 
     op.create_table(
         "routers",

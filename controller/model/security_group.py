@@ -1,0 +1,62 @@
+"""What a port may send and receive: groups of rules, and the named sets of addresses that rules refer to."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from controller.model.declaration import NOBODY, USER, attribute, declare
+from controller.model.protocols import Protocol
+from controller.model.resource import Resource
+from controller.model.values import ANY_CASE, Id, Integer, Prefix, Text
+
+INGRESS, EGRESS = "ingress", "egress"
+IP_VERSIONS = {"IPv4": 4, "IPv6": 6}
+MAX_ADDRESSES = 10_000
+
+Ethertype = Annotated[
+    Literal["IPv4", "IPv6"],
+    BeforeValidator(lambda value: value.lower().replace("ip", "IP") if isinstance(value, str) else value),
+]
+PortNumber = Annotated[Integer, Field(le=65535)]
+Prefixes = Annotated[tuple[Prefix, ...], Field(max_length=MAX_ADDRESSES)]
+
+
+@declare("security_group", unique=(("default_of",),))
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SecurityGroup(Resource):
+    name: Text = attribute("", create=USER, update=USER, indexed=True)
+    stateful: bool = attribute(True, create=USER, update=USER)
+    # The project whose ports get this group unless they name others.
+    default_of: str | None = attribute(None, read=NOBODY)
+
+    class Unstored:
+        security_group_rules: tuple[dict[str, Any], ...] = attribute()
+
+
+@declare("security_group_rule")
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SecurityGroupRule(Resource):
+    security_group_id: Id = attribute(create=USER, required=True, references="security_groups")
+    direction: Annotated[Literal["ingress", "egress"], ANY_CASE] = attribute(create=USER, required=True)
+    ethertype: Ethertype = attribute("IPv4", create=USER)
+    protocol: Protocol | None = attribute(None, create=USER)
+    # For ICMP, the type and the code.
+    port_range_min: PortNumber | None = attribute(None, create=USER)
+    port_range_max: PortNumber | None = attribute(None, create=USER)
+    remote_ip_prefix: Prefix | None = attribute(None, create=USER)
+    normalized_cidr: str | None = attribute(None)
+    remote_group_id: Id | None = attribute(None, create=USER, references="security_groups")
+    remote_address_group_id: Id | None = attribute(None, create=USER, references="address_groups")
+    belongs_to_default_sg: bool = attribute(False)
+
+    @property
+    def ip_version(self) -> int:
+        return IP_VERSIONS[self.ethertype]
+
+
+@declare("address_group")
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AddressGroup(Resource):
+    name: Text = attribute("", create=USER, update=USER, indexed=True)
+    addresses: Prefixes = attribute((), create=USER)

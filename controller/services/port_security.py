@@ -1,0 +1,84 @@
+"""Which security groups and address pairs a port may have, and which it gets unasked."""
+
+from dataclasses import replace
+
+from controller.model.errors import BadRequest, Conflict, Forbidden
+from controller.model.network import Network
+from controller.model.port import AddressPair, Port
+from controller.model.security_group import SecurityGroup
+from controller.services.service import Context
+from controller.services.validation import Values
+
+DEFAULT_NAME = "default"
+
+
+def default_group_values(project_id: str) -> Values:
+    description = "Default security group"
+    return {
+        "name": DEFAULT_NAME,
+        "description": description,
+        "project_id": project_id,
+        "default_of": project_id,
+    }
+
+
+def default_group(context: Context, project_id: str) -> SecurityGroup:
+    """It is made when it is first needed."""
+    if found := context.tx.find(SecurityGroup, default_of=project_id):
+        return found[0]
+    return context.elevated().service(SecurityGroup).add(**default_group_values(project_id))
+
+
+class PortSecurity:
+    """Serves one request, so that a thousand ports look a group up once."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._defaults: dict[str, str] = {}
+        self._usable: set[str] = set()
+
+    def for_new(self, port: Port, network: Network, asked: Values) -> Port:
+        enabled = asked.get("port_security_enabled", network.port_security_enabled)
+        if enabled != network.port_security_enabled or port.allowed_address_pairs:
+            self._check_may_loosen(network)
+        port = replace(port, port_security_enabled=enabled and not port.trusted)
+        if port.port_security_enabled and "security_groups" not in asked:
+            if port.project_id not in self._defaults:
+                self._defaults[port.project_id] = default_group(self._context, port.project_id).id
+            return self._checked(replace(port, security_groups=(self._defaults[port.project_id],)), ())
+        return self._checked(port, port.security_groups)
+
+    def for_changed(self, old: Port, port: Port, network: Network, changed: Values) -> Port:
+        if changed.keys() & {"port_security_enabled", "allowed_address_pairs"}:
+            self._check_may_loosen(network)
+        if port.security_groups and not port.port_security_enabled and "security_groups" not in changed:
+            message = f"Port {port.id} has security groups. Remove them to disable port security."
+            raise Conflict("PortSecurityPortHasSecurityGroup", message)
+        return self._checked(port, tuple(set(port.security_groups) - set(old.security_groups)))
+
+    def _checked(self, port: Port, joined: tuple[str, ...]) -> Port:
+        if port.security_groups and not port.port_security_enabled:
+            message = "Port security must be enabled in order to use security groups."
+            raise BadRequest("PortSecurityAndIPRequiredForSecurityGroups", message)
+        if port.allowed_address_pairs and not port.port_security_enabled:
+            message = "Port security must be enabled in order to have allowed address pairs on a port."
+            raise Conflict("AddressPairAndPortSecurityRequired", message)
+        for group_id in set(joined) - self._usable:
+            self._usable.add(self._context.service(SecurityGroup).get(group_id).id)
+        groups = self._context.elevated().service(SecurityGroup)
+        if joined and len({groups.get(each).stateful for each in port.security_groups}) > 1:
+            message = "A port cannot have both stateful and stateless security groups. Choose one kind."
+            raise Conflict("SecurityGroupConflict", message)
+        pairs = [
+            AddressPair(p.ip_address, p.mac_address or port.mac_address) for p in port.allowed_address_pairs
+        ]
+        if len(set(pairs)) < len(pairs):
+            raise BadRequest("DuplicateAddressPairInRequest", "The request has the same address pair twice.")
+        return replace(port, allowed_address_pairs=tuple(pairs))
+
+    def _check_may_loosen(self, network: Network) -> None:
+        if not self._context.caller.acts_for(network.project_id):
+            raise Forbidden(
+                f"Only the project of network {network.id} may set port_security_enabled or "
+                "allowed_address_pairs on its ports."
+            )
