@@ -73,7 +73,8 @@ class Settings(BaseSettings):
     # The base URL in links. By default it is the one that each request came to.
     advertised_rest: str | None = None
 
-    auth: Annotated[Literal["none"], ANY_CASE] = "none"
+    auth: Annotated[Literal["none", "token", "keystone"], ANY_CASE] = "none"
+    keystone_cache: float = Field(default=30, ge=0, le=3600)
     allow_remote_without_auth: bool = False
     default_project: str = Field(default="default", min_length=1, max_length=255)
 
@@ -135,7 +136,7 @@ class Settings(BaseSettings):
     @model_validator(mode="after")
     def _check_together(self) -> Self:
         for name, endpoint in (("rest", self.rest), ("grpc", self.grpc)):
-            if not (endpoint.is_loopback or self.allow_remote_without_auth):
+            if self.auth == "none" and not (endpoint.is_loopback or self.allow_remote_without_auth):
                 raise ValueError(
                     f"{name}: with auth 'none', anyone who reaches {endpoint} is an admin. Listen on "
                     "loopback, or set allow_remote_without_auth (BARYON_ALLOW_REMOTE_WITHOUT_AUTH=true)"

@@ -7,15 +7,18 @@ import typer
 
 from controller.cli.output import Exit, fail
 
+ConfigFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", envvar="BARYON_CONFIG", help="A TOML file of settings.")
+]
+DatabaseUrl = Annotated[
+    str | None,
+    typer.Option(metavar="URL", help="sqlite:///PATH or postgresql://... (SQLite in your state folder)."),
+]
+
 
 def serve(
-    config: Annotated[
-        Path | None, typer.Option(metavar="FILE", envvar="BARYON_CONFIG", help="A TOML file of settings.")
-    ] = None,
-    database: Annotated[
-        str | None,
-        typer.Option(metavar="URL", help="sqlite:///PATH or postgresql://... (SQLite in your state folder)."),
-    ] = None,
+    config: ConfigFile = None,
+    database: DatabaseUrl = None,
     rest: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="The API (127.0.0.1:9696).")] = None,
     grpc: Annotated[
         str | None, typer.Option(metavar="HOST:PORT", help="gRPC, also for shims (127.0.0.1:9697).")
@@ -24,7 +27,7 @@ def serve(
         str | None, typer.Option(metavar="HOST:PORT", help="Where switches connect (127.0.0.1:6653).")
     ] = None,
     auth: Annotated[
-        str | None, typer.Option(metavar="MODE", help="How callers are known (none: all are admins).")
+        str | None, typer.Option(metavar="MODE", help="token, keystone, or none: all are admins (none).")
     ] = None,
 ) -> None:
     """Run the controller. Every setting also has a TOML key and a BARYON_* variable."""
@@ -41,5 +44,7 @@ def serve(
 
     try:
         server.serve(settings)
+    except SettingsError as error:
+        fail(str(error), Exit.WRONG_CALL)
     except server.ServerError as error:
         fail(str(error), Exit.FAILED)

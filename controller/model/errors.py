@@ -12,6 +12,23 @@ class BadRequest(Refusal):
     pass
 
 
+class Unauthenticated(Refusal):
+    def __init__(self, message: str) -> None:
+        super().__init__("HTTPUnauthorized", message)
+
+
+class Unavailable(Refusal):
+    """Something that the controller depends on does not answer."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("ServiceUnavailable", message)
+
+
+class DatabaseUnavailable(Unavailable):
+    def __init__(self) -> None:
+        super().__init__("The database is unavailable; the controller's log has the cause. Try again.")
+
+
 class Forbidden(Refusal):
     def __init__(self, message: str) -> None:
         super().__init__("PolicyNotAuthorized", message)

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from controller.model.declaration import ADMIN, USER, Who
 
+ROLES = ("admin", "member", "reader", "service")
+
 
 @dataclass(frozen=True)
 class Caller:
@@ -17,6 +19,14 @@ class Caller:
     @property
     def may_write(self) -> bool:
         return self.is_admin or "member" in self.roles
+
+    @property
+    def is_service(self) -> bool:
+        """Another part of the cloud, such as Nova. A service's `service_role` says what it may do."""
+        return "service" in self.roles
+
+    def elevated(self) -> "Caller":
+        return Caller(self.project_id, frozenset({"admin"}))
 
     def is_among(self, who: Who) -> bool:
         return who is USER or (who is ADMIN and self.is_admin)

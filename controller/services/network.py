@@ -21,6 +21,7 @@ from controller.store.transaction import Condition
 class NetworkService(Service[Network]):
     model = Network
     paths = ("/v2.0/networks",)
+    service_role = "reads"
     extensions = (
         ("external-net", "Neutron external network"),
         ("net-mtu", "Network MTU"),

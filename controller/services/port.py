@@ -28,6 +28,7 @@ MAX_PROFILE_BYTES = 4095
 class PortService(Service[Port]):
     model = Port
     paths = ("/v2.0/ports",)
+    service_role = "manages"
     extensions = (
         ("binding", "Port Binding"),
         ("tag-ports-during-bulk-creation", "Tag Ports During Bulk Creation"),

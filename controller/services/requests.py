@@ -35,6 +35,10 @@ class Requests:
     if_match: frozenset[int] | None = None
     registry: Registry = REGISTRY
 
+    def __post_init__(self) -> None:
+        if self.caller.is_service and self.registry.services[self.model].service_role == "manages":
+            object.__setattr__(self, "caller", self.caller.elevated())
+
     def create(self, bodies: Sequence[object]) -> list[View]:
         """Create all, or none."""
         kind = KINDS[self.model]

@@ -5,7 +5,7 @@ import enum
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 import sqlalchemy as sa
 
@@ -76,7 +76,7 @@ class Context:
         return self.registry.services[model](self)
 
     def elevated(self) -> "Context":
-        return dataclasses.replace(self, caller=Caller(self.caller.project_id, frozenset({"admin"})))
+        return dataclasses.replace(self, caller=self.caller.elevated())
 
     def announce(self, event: Event, *resources: Resource) -> None:
         for model in (Resource, type(resources[0])):
@@ -94,6 +94,8 @@ class Service(Generic[R]):
     extensions: ClassVar[tuple[tuple[str, str], ...]] = ()
     operations: ClassVar[frozenset[str]] = frozenset({"list", "show", "create", "update", "delete", "tag"})
     admin_only: ClassVar[bool] = False
+    # Whether the role `service` reads every project's resources of this kind, or manages them as an admin.
+    service_role: ClassVar[Literal["reads", "manages"] | None] = None
 
     def __init__(self, context: Context) -> None:
         self.context = context
@@ -144,7 +146,7 @@ class Service(Generic[R]):
     # What requests and other services call. Values are taken as already validated.
 
     def visible(self) -> Condition:
-        if self.caller.is_admin:
+        if self.caller.is_admin or (self.caller.is_service and self.service_role):
             return sa.true()
         if self.admin_only:
             return sa.false()

@@ -18,6 +18,7 @@ from controller.store.transaction import Condition
 class SubnetService(Service[Subnet]):
     model = Subnet
     paths = ("/v2.0/subnets",)
+    service_role = "reads"
 
     def shared_with_caller(self) -> Condition:
         networks = self.context.service(Network)

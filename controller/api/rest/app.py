@@ -2,9 +2,11 @@
 
 from fastapi import FastAPI
 
+from controller.api.authentication import Authenticator
 from controller.api.rest.collections import serve_collections
 from controller.api.rest.discovery import serve_discovery
 from controller.api.rest.envelope import Envelope
+from controller.api.rest.gate import Gate
 from controller.api.rest.replies import handle_errors
 from controller.services.registry import REGISTRY
 from controller.services.service import Registry
@@ -14,6 +16,8 @@ from controller.store.store import Store
 
 def create_app(settings: Settings, store: Store, registry: Registry = REGISTRY) -> FastAPI:
     app = FastAPI(title="Baryon", openapi_url=None, redirect_slashes=False)
+    app.state.authenticator = Authenticator(settings, store)
+    app.add_middleware(Gate, app.state.authenticator)
     app.add_middleware(Envelope)
     handle_errors(app)
     serve_collections(app, settings, store, registry)

@@ -7,7 +7,6 @@ from typing import Any
 from fastapi import FastAPI, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from controller.api.authentication import authenticate
 from controller.api.rest.call import Call, read_body
 from controller.api.rest.replies import json_reply
 from controller.model.declaration import KINDS
@@ -127,7 +126,7 @@ def serve_collections(app: FastAPI, settings: Settings, store: Store, registry: 
     def run(service: type[Service[Any]], handlers: dict[str, _Handler], call: Call) -> Response:
         request = call.request
         parents = {name: value for name, value in request.path_params.items() if name not in ("id", "tag")}
-        caller = authenticate(settings, request.headers)
+        caller = request.state.caller
         requests = Requests(settings, store, service.model, caller, parents, call.if_match(), registry)
         return handlers["GET" if request.method == "HEAD" else request.method](requests, call)
 

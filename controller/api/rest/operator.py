@@ -6,7 +6,6 @@ from typing import Annotated
 from fastapi import FastAPI, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from controller.api.authentication import authenticate
 from controller.api.rest.replies import error_reply, json_reply
 from controller.engine.engine import Engine
 from controller.engine.errors import NodeUnreachable
@@ -74,7 +73,7 @@ def serve_operators(
     @app.post("/baryon/v1/nodes/{name}/clean")
     async def clean(name: str, request: Request) -> Response:
         """Take Baryon's work off the node, and then forget the node."""
-        nodes = Requests(settings, store, Node, authenticate(settings, request.headers))
+        nodes = Requests(settings, store, Node, request.state.caller)
         node = await run_in_threadpool(nodes.show, name)
         try:
             await engine.clean(node["id"])

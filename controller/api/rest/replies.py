@@ -13,11 +13,17 @@ from controller.store.errors import StoreUnavailable
 
 _STATUSES = {
     errors.BadRequest: 400,
+    errors.Unauthenticated: 401,
     errors.Forbidden: 403,
     errors.NotFound: 404,
     errors.Conflict: 409,
     errors.StaleRevision: 412,
     errors.Exhausted: 503,
+    errors.Unavailable: 503,
+}
+_HEADERS = {
+    errors.Unauthenticated: {"WWW-Authenticate": 'Bearer realm="Baryon"'},
+    errors.Unavailable: {"Retry-After": "1"},
 }
 
 
@@ -30,18 +36,21 @@ def error_reply(status: int, name: str, message: str, headers: Mapping[str, str]
     return json_reply({"NeutronError": {"type": name, "message": message, "detail": ""}}, status, headers)
 
 
-def handle_errors(app: FastAPI) -> None:
-    @app.exception_handler(errors.Refusal)
-    async def refused(_: Request, error: errors.Refusal) -> Response:
-        status = next(status for category, status in _STATUSES.items() if isinstance(error, category))
-        return error_reply(status, error.name, error.message)
-
-    @app.exception_handler(StoreUnavailable)
-    async def unavailable(request: Request, error: StoreUnavailable) -> Response:
+def refusal_reply(request: Request, error: errors.Refusal | StoreUnavailable) -> Response:
+    if isinstance(error, StoreUnavailable):
         # The cause names the database, which is the operator's business and not a tenant's.
         request.state.failure = str(error)
-        message = "The database is unavailable; the controller's log has the cause. Try again."
-        return error_reply(503, "ServiceUnavailable", message, {"Retry-After": "1"})
+        error = errors.DatabaseUnavailable()
+    status = next(status for category, status in _STATUSES.items() if isinstance(error, category))
+    headers = next((each for category, each in _HEADERS.items() if isinstance(error, category)), None)
+    return error_reply(status, error.name, error.message, headers)
+
+
+def handle_errors(app: FastAPI) -> None:
+    @app.exception_handler(errors.Refusal)
+    @app.exception_handler(StoreUnavailable)
+    async def refused(request: Request, error: errors.Refusal | StoreUnavailable) -> Response:
+        return refusal_reply(request, error)
 
     @app.exception_handler(HTTPException)
     async def http_error(_: Request, error: HTTPException) -> Response:

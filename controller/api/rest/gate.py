@@ -1,0 +1,29 @@
+"""Lets no request reach a route until its caller is known. Routes find it in `request.state.caller`."""
+
+from fastapi import Request
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from controller.api.authentication import Authenticator
+from controller.api.rest.replies import refusal_reply
+from controller.model.errors import Forbidden, Refusal
+from controller.store.errors import StoreUnavailable
+
+OPEN_PATHS = ("/", "/healthz", "/readyz", "/openapi.json")
+_ADMIN_PATHS = ("/baryon/", "/metrics")
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, authenticator: Authenticator) -> None:
+        self._app, self._authenticator = app, authenticator
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        answer = self._app
+        if scope["type"] == "http" and scope["path"] not in OPEN_PATHS:
+            request = Request(scope)
+            try:
+                request.state.caller = caller = await self._authenticator.identify(request.headers)
+                if scope["path"].startswith(_ADMIN_PATHS) and not caller.is_admin:
+                    raise Forbidden("Only an admin may use the operators' routes.")
+            except (Refusal, StoreUnavailable) as error:
+                answer = refusal_reply(request, error)
+        await answer(scope, receive, send)

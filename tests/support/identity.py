@@ -1,0 +1,162 @@
+"""A stand-in for Keystone: as much of Identity v3 as Baryon, the stock clients and Tempest call."""
+
+import json
+import secrets
+import threading
+import uuid
+from collections import Counter
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
+
+DOMAIN = {"id": "default", "name": "Default", "enabled": True}
+_IMPLIED_ROLES = {"admin": ("member", "reader"), "member": ("reader",)}
+
+
+@dataclass(frozen=True)
+class Account:
+    name: str
+    password: str
+    project_name: str
+    project_id: str
+    roles: tuple[str, ...]
+
+
+class Identity:
+    """Serves on loopback inside `with`. `catalog` maps a service's type, such as "network", to its URL."""
+
+    def __init__(self):
+        self.catalog = {}
+        self.calls = Counter()  # by (verb, path)
+        self._accounts, self._tokens, self._projects = {}, {}, {}
+        self._port = 0
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self._port}/v3"
+
+    def start(self):
+        """After `stop`, it comes back on the same port with the same tokens."""
+        self._server = ThreadingHTTPServer(("127.0.0.1", self._port), _Handler)
+        self._server.identity, self._port = self, self._server.server_port
+        threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
+
+    def stop(self):
+        self._server.shutdown()
+        self._server.server_close()
+
+    def account(self, project, role):
+        """The user who has this role in the project of this name. Both are made at first use."""
+        name, project_id = f"{project}-{role}", self._projects.setdefault(project, uuid.uuid4().hex)
+        roles = (role, *_IMPLIED_ROLES.get(role, ()))
+        return self._accounts.setdefault(
+            name, Account(name, secrets.token_hex(8), project, project_id, roles)
+        )
+
+    def environment(self, account):
+        """The variables by which a client, or `baryon serve --auth keystone`, signs in."""
+        return {
+            "OS_AUTH_TYPE": "password",
+            "OS_AUTH_URL": self.url,
+            "OS_USERNAME": account.name,
+            "OS_PASSWORD": account.password,
+            "OS_PROJECT_NAME": account.project_name,
+            "OS_USER_DOMAIN_NAME": DOMAIN["name"],
+            "OS_PROJECT_DOMAIN_NAME": DOMAIN["name"],
+        }
+
+    def issue(self, account, seconds=3600, scoped=True):
+        now, token = datetime.now(UTC), secrets.token_urlsafe(32)
+        self._tokens[token] = {
+            "methods": ["password"],
+            "user": {"id": account.name, "name": account.name, "domain": DOMAIN},
+            "issued_at": _moment(now),
+            "expires_at": _moment(now + timedelta(seconds=seconds)),
+        }
+        if scoped:
+            self._tokens[token] |= {
+                "project": {"id": account.project_id, "name": account.project_name, "domain": DOMAIN},
+                "roles": [{"id": role, "name": role} for role in account.roles],
+            }
+        return token
+
+    def revoke(self, token):
+        del self._tokens[token]
+
+    def answer(self, verb, path, headers, body):
+        """The status, the JSON and the X-Subject-Token of the reply."""
+        self.calls[verb, path] += 1
+        match verb, path.strip("/").split("/"):
+            case "GET", ["" | "v3"]:
+                links = [{"rel": "self", "href": self.url}]
+                return 200, {"version": {"id": "v3.14", "status": "stable", "links": links}}, None
+            case "POST", ["v3", "auth", "tokens"]:
+                return self._sign_in(body["auth"]["identity"]["password"]["user"])
+            case _ if not self._valid(headers["X-Auth-Token"]):
+                return _error(401)
+            case "GET", ["v3", "auth", "tokens"] if self._valid(subject := headers["X-Subject-Token"]):
+                return 200, {"token": self._tokens[subject]}, subject
+            case "GET", ["v3", "domains"]:
+                return 200, {"domains": [DOMAIN]}, None
+            case "POST", ["v3", "projects"]:
+                return 201, {"project": body["project"] | {"id": uuid.uuid4().hex}}, None
+            case "DELETE", ["v3", "projects", _]:
+                return 204, None, None
+        return _error(404)
+
+    def _valid(self, token):
+        return token in self._tokens and self._tokens[token]["expires_at"] > _moment(datetime.now(UTC))
+
+    def _sign_in(self, user):
+        account = self._accounts.get(user.get("name") or user.get("id"))
+        if account is None or account.password != user["password"]:
+            return _error(401)
+        catalog = [
+            {
+                "type": kind,
+                "name": kind,
+                "endpoints": [
+                    {"interface": interface, "region": "RegionOne", "region_id": "RegionOne", "url": url}
+                    for interface in ("public", "internal", "admin")
+                ],
+            }
+            for kind, url in ({"identity": self.url} | self.catalog).items()
+        ]
+        token = self.issue(account)
+        return 201, {"token": self._tokens[token] | {"catalog": catalog}}, token
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"] or 0)) or "null")
+        path = urlsplit(self.path).path
+        status, reply, token = self.server.identity.answer(self.command, path, self.headers, body)
+        content = json.dumps(reply).encode() if reply else b""
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(content)))
+        if token:
+            self.send_header("X-Subject-Token", token)
+        self.end_headers()
+        self.wfile.write(content)
+
+    do_POST = do_DELETE = do_GET  # noqa: N815
+
+    def log_message(self, *_):
+        pass
+
+
+def _moment(time):
+    return time.strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+
+def _error(status):
+    return status, {"error": {"code": status, "message": "Refused by the Identity stand-in."}}, None
