@@ -10,7 +10,7 @@ from controller.engine.entries import Entry
 from controller.engine.errors import NodeUnreachable
 from controller.engine.pacing import wait_at_most
 from controller.engine.planner import FAULTS_BY_NODE, INTERFACES_BY_NODE
-from controller.engine.reconciler import Links, Reconciler, Renumbered
+from controller.engine.reconciler import Links, Outdated, Reconciler
 from controller.engine.workshop import Workshop
 from controller.model.derived import Fault
 from controller.model.node import Node
@@ -35,7 +35,9 @@ class ManagedNode:
     ) -> None:
         self.node, self._settings, self._workshop = node, settings, workshop
         self._view, self.wants = workshop.planner.view, workshop.planner.wants[node.id]
-        self.reconciler = Reconciler(self.wants, workshop.progress, full_loads, self._reported_ports)
+        self.reconciler = Reconciler(
+            self.wants, workshop.progress, full_loads, self._reported_ports, lambda: self.links
+        )
         self.database = NodeDatabase(node, settings, self)
         self._connected: dict[str, BridgeLink] = {}
         self._problems: tuple[str, ...] = ()
@@ -194,7 +196,7 @@ class ManagedNode:
         in_step = self.has_confirmed(self._changed_at)
         try:
             outcome = await self.reconciler.reconcile(links, audit)
-        except Renumbered:
+        except Outdated:
             await asyncio.sleep(_RETRY_SECONDS)
             self._wake.set()
             return

@@ -7,19 +7,23 @@ from dataclasses import dataclass, field
 from controller.engine.entries import Entry
 from controller.engine.pacing import Progress, in_slices
 from controller.engine.wanted import NodeWants
+from controller.model.derived import Cloud, LocalVlan
+from controller.model.network import Network
+from controller.model.node import Node
 from controller.model.placement import Lease
+from controller.model.reports import Switch
 from controller.pipeline.audience import Meter, Pool
 from controller.pipeline.table import Bridge
 from controller.southbound.openflow import cookies, messages
-from controller.southbound.openflow.bridge import BridgeLink
+from controller.southbound.openflow.bridge import BridgeLink, short_name
 from controller.southbound.openflow.encoder import in_our_order
 
 # By role, or a provider bridge's name.
 Links = dict[str, BridgeLink]
 
 
-class Renumbered(Exception):
-    """The switch has port numbers that its database has not yet reported."""
+class Outdated(Exception):
+    """The switch's bridges or port numbers are not those that the wanted flows were made for."""
 
 
 @dataclass(slots=True)
@@ -50,6 +54,8 @@ def compare(wanted: dict[bytes, Entry], dump: list[bytes], difference: Differenc
                 difference.adds.append(flow)
         yield
     difference.adds += wanted.values()
+    # A table that fills up refuses the last flows, and those had better be one port's than everyone's.
+    difference.adds.sort(key=lambda flow: flow.origin.app.model not in _SHARED)
 
 
 class Reconciler:
@@ -59,9 +65,10 @@ class Reconciler:
         progress: Progress,
         full_loads: asyncio.Semaphore,
         reported_ports: Callable[[str], Iterable[tuple[str, int]]],
+        current_links: Callable[[], Links],
     ) -> None:
         self._wants, self._progress, self._full_loads = wants, progress, full_loads
-        self._reported_ports = reported_ports
+        self._reported_ports, self._current_links = reported_ports, current_links
         # The links whose bridge holds exactly what was last taken from `wants`.
         self._known: set[BridgeLink] = set()
         self._meters: dict[int, Meter] = {}
@@ -86,21 +93,20 @@ class Reconciler:
             return await self._send(links, {}, {})
         # Asked first, so that a frozen switch never holds a place in the queue.
         ports = {role: await link.port_numbers() for role, link in unknown.items()}
+        await self._check_report(links, ports)
         async with self._full_loads:
             dumps = {role: await link.dump(only_ours=role not in _OWN) for role, link in unknown.items()}
             for role in _OWN.intersection(unknown):
-                for group_id in await links[role].groups():
-                    links[role].delete_group(group_id)
+                links[role].delete_groups()
             if Bridge.INTEGRATION in unknown:
                 links[Bridge.INTEGRATION].show_first_fragments()
                 self._meters = await links[Bridge.INTEGRATION].meters()
             return await self._send(links, dumps, ports)
 
     async def _send(
-        self, links: Links, dumps: dict[str, list[bytes]], ports: dict[str, dict[int, str]]
+        self, links: Links, dumps: dict[str, list[bytes]], ports: dict[str, dict[int, bytes]]
     ) -> Outcome:
-        await self._progress.until(lambda: self._progress.settled)
-        self._check_numbers(ports)
+        await self._check_report(links, ports)
 
         # Everything is taken at one instant, so the bridges agree with each other.
         taken_at, leases, meters = (
@@ -120,10 +126,9 @@ class Reconciler:
         zones = [lease for lease in leases if lease.pool == Pool.ZONE]
         integration.flush_zones(lease.number for lease in zones if lease.active)
         unwanted_meters = self._write_meters(integration, meters)
-        # After a restart a provider bridge floods whatever it gets, so br-int opens last.
-        others = [role for role in links if role != Bridge.INTEGRATION]
+        # A provider bridge floods whatever comes from a patch port that it has no flow for, so it goes first.
         rejected = []
-        for roles in (others, [Bridge.INTEGRATION]) if dumps else (list(links),):
+        for roles in (links.keys() - _OWN, _OWN):
             rejected += await _commit([(links[role], differences[role]) for role in roles])
             if rejected:
                 self.forget()
@@ -142,11 +147,15 @@ class Reconciler:
         changed = sum(len(each.adds) + len(each.deletes) for each in differences.values())
         return Outcome(taken_at, [lease for lease in leases if not lease.active], [], changed)
 
-    def _check_numbers(self, ports: dict[str, dict[int, str]]) -> None:
-        """Flows for the old numbers would join one tenant's guest to another's network."""
+    async def _check_report(self, links: Links, ports: dict[str, dict[int, bytes]]) -> None:
+        """Returns between two passes. Flows for old numbers would join a guest to another's network."""
+        await self._progress.until(lambda: self._progress.settled)
+        if links != self._current_links():
+            raise Outdated
         for role, names in ports.items():
-            if any(not name.startswith(names.get(ofport, "")) for name, ofport in self._reported_ports(role)):
-                raise Renumbered
+            for name, ofport in self._reported_ports(role):
+                if ofport in names and names[ofport] != short_name(name):
+                    raise Outdated
 
     def _write_meters(self, link: BridgeLink, meters: list[Meter]) -> list[int]:
         """Returns the numbers of those that are to go."""
@@ -159,6 +168,8 @@ class Reconciler:
 
 # On these, whatever is not wanted goes. On a provider bridge only Baryon's own flows count.
 _OWN = frozenset[str]((Bridge.INTEGRATION, Bridge.TUNNEL))
+# The records whose flows many ports depend on.
+_SHARED = frozenset((Cloud, Node, Switch, Network, LocalVlan))
 
 
 async def _commit(work: list[tuple[BridgeLink, Difference]]) -> list[tuple[Entry, str]]:

@@ -1,8 +1,7 @@
 """What the controller can ask of a connected bridge."""
 
 import asyncio
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from typing import Any, Protocol
 
 from os_ken.ofproto import ofproto_v1_5 as ofp
@@ -14,6 +13,7 @@ from controller.southbound.openflow.connection import Connection, Refused
 from controller.southbound.openflow.extensions import PROTOCOL
 
 _FLOWS_A_WRITE = 500
+_PORT_NAME_BYTES = 15
 # Lets flows see the ports in a first fragment.
 _FRAGMENTS_NX_MATCH = 3
 
@@ -25,6 +25,11 @@ class EncodedFlow(Protocol):
     def actions(self) -> bytes: ...
     @property
     def cookie(self) -> int: ...
+
+
+def short_name(port_name: str) -> bytes:
+    """As much of it as OpenFlow has room for."""
+    return port_name.encode()[:_PORT_NAME_BYTES]
 
 
 class BridgeLink:
@@ -51,10 +56,10 @@ class BridgeLink:
             item for reply in await self.connection.request(request) for item in messages.parse(reply).body
         ]
 
-    async def port_numbers(self) -> dict[int, str]:
-        """Names are cut to the 15 bytes that OpenFlow has for them."""
+    async def port_numbers(self) -> dict[int, bytes]:
+        """Each name is as `short_name` gives it."""
         ports = await self._describe(parser.OFPPortDescStatsRequest(PROTOCOL, 0, ofp.OFPP_ANY))
-        return {port.port_no: port.name.decode(errors="ignore") for port in ports}
+        return {port.port_no: port.name for port in ports}
 
     async def dump(self, only_ours: bool) -> list[bytes]:
         """The raw replies, for `messages.dumped_flows`."""
@@ -70,12 +75,8 @@ class BridgeLink:
             for band in meter.bands
         }
 
-    async def groups(self) -> list[int]:
-        found = await self._describe(parser.OFPGroupDescStatsRequest(PROTOCOL, 0, ofp.OFPG_ALL))
-        return [group.group_id for group in found]
-
-    def delete_group(self, group_id: int) -> None:
-        self.connection.send(parser.OFPGroupMod(PROTOCOL, ofp.OFPGC_DELETE, group_id=group_id))
+    def delete_groups(self) -> None:
+        self.connection.send(parser.OFPGroupMod(PROTOCOL, ofp.OFPGC_DELETE, group_id=ofp.OFPG_ALL))
 
     def write_meter(self, meter: Meter, exists: bool) -> None:
         self.connection.send(messages.meter_mod(ofp.OFPMC_MODIFY if exists else ofp.OFPMC_ADD, meter))
@@ -91,15 +92,6 @@ class BridgeLink:
         ours = await self.dump(only_ours=True)
         await self.commit([flow.key for flow in messages.dumped_flows(ours)], [])
 
-    @contextmanager
-    def _collecting_errors(self) -> Iterator[dict[int, str]]:
-        errors: dict[int, str] = {}
-        self.connection.errors = errors
-        try:
-            yield errors
-        finally:
-            self.connection.errors = None
-
     async def commit(self, deletes: Sequence[bytes], adds: Sequence[EncodedFlow]) -> dict[int, str]:
         """Do all of it at once, or nothing. Returns why the switch rejected adds, by their index."""
         too_long = {
@@ -108,11 +100,13 @@ class BridgeLink:
         if too_long or not (deletes or adds):
             return too_long
         connection = self.connection
-        with self._collecting_errors() as errors:
-            connection.send(messages.bundle_control(ofp.OFPBCT_OPEN_REQUEST))
-            mods = [(ofp.OFPFC_DELETE_STRICT, key, 0, b"") for key in deletes]
-            mods += [(ofp.OFPFC_ADD, flow.key, flow.cookie, flow.actions) for flow in adds]
-            xids = connection.take_xids(len(mods))
+        mods = [(ofp.OFPFC_DELETE_STRICT, key, 0, b"") for key in deletes]
+        mods += [(ofp.OFPFC_ADD, flow.key, flow.cookie, flow.actions) for flow in adds]
+        whole = connection.take_xids(1 + len(mods))
+        xids = whole[1:]
+        with connection.collecting_errors(whole) as errors:
+            opening = messages.bundle_control(ofp.OFPBCT_OPEN_REQUEST)
+            await connection.write(messages.serialize(opening, whole[0]))
             for start in range(0, len(mods), _FLOWS_A_WRITE):
                 batch = zip(xids[start:], mods[start : start + _FLOWS_A_WRITE], strict=False)
                 await connection.write(b"".join([messages.bundled_flow_mod(xid, *mod) for xid, mod in batch]))

@@ -4,7 +4,8 @@ import asyncio
 import logging
 import struct
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -40,11 +41,10 @@ def describe_error(message: bytes) -> str:
 class Connection:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, patience: float) -> None:
         self.on_packet: Callable[[bytes], None] = lambda message: None
-        # Errors for messages that have no reply of their own, by xid, while someone collects them.
-        self.errors: dict[int, str] | None = None
         self.closed = asyncio.Event()
         self._reader, self._writer, self._patience = reader, writer, patience
         self._requests: dict[int, _Request] = {}
+        self._collectors: dict[range, dict[int, str]] = {}
         self._xid = 0
         self._owed_since: float | None = None
         self._tasks = [asyncio.create_task(self._read()), asyncio.create_task(self._keep_alive())]
@@ -59,6 +59,14 @@ class Connection:
         first = self._xid + 1 if self._xid + count < 1 << 32 else 1
         self._xid = first + count - 1
         return range(first, first + count)
+
+    @contextmanager
+    def collecting_errors(self, xids: range) -> Iterator[dict[int, str]]:
+        """The errors, by xid, for these messages, which have no reply of their own."""
+        try:
+            yield self._collectors.setdefault(xids, {})
+        finally:
+            del self._collectors[xids]
 
     def send(self, message: Any) -> int:
         xid = self.take_xids(1)[0]
@@ -75,7 +83,10 @@ class Connection:
         """Send, and wait while the switch is behind."""
         self._expect_life()
         self._writer.write(data)
-        await self._writer.drain()
+        try:
+            await self._writer.drain()
+        except OSError as error:  # "no route to host" is no ConnectionError
+            raise ConnectionError(f"the switch is gone: {error}") from error
         self._saw_life()
 
     async def request(self, message: Any) -> list[bytes]:
@@ -144,7 +155,12 @@ class Connection:
                 request.done.set_exception(Refused(describe_error(message)))
             else:
                 request.done.set_result(request.parts)
-        elif kind == ofp.OFPT_ERROR and self.errors is not None:
-            self.errors[xid] = describe_error(message)
         elif kind == ofp.OFPT_ERROR:
-            log.warning("a switch refused a message: %s", describe_error(message))
+            self._note_error(xid, describe_error(message))
+
+    def _note_error(self, xid: int, error: str) -> None:
+        for xids, errors in self._collectors.items():
+            if xid in xids:
+                errors[xid] = error
+                return
+        log.warning("a switch refused a message: %s", error)
