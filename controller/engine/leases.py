@@ -30,6 +30,11 @@ class Lessor:
             waiting = self._unserved.pop((lease.node_id, lease.pool), set())
             wants.changed_claims |= {(lease.pool, owner) for owner in {lease.owner, *waiting}}
 
+    def forget(self, node_id: str) -> None:
+        for pool in Pool:
+            self._last.pop((node_id, pool), None)
+            self._unserved.pop((node_id, pool), None)
+
     def decide(self) -> Iterator[tuple[RecordKey, Record | None]]:
         """The caller puts each decision into the view before it asks for the next."""
         for node_id, wants in self._wants.items():

@@ -2,8 +2,9 @@
 
 import asyncio
 import logging
+import random
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Coroutine, Iterator, Mapping
 from contextlib import suppress
 
 from controller.engine.entries import Entry
@@ -43,7 +44,8 @@ class ManagedNode:
         self._problems: tuple[str, ...] = ()
         self._last_seen = time.monotonic()
         self._changed_at = self._confirmed = 0
-        self._audit_at = time.monotonic() + settings.audit_interval
+        # Nodes that were audited together would queue, and their changes with them.
+        self._audit_at = time.monotonic() + settings.audit_interval * random.uniform(0.5, 1.5)
         self._applied = node
         self._wake = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
@@ -52,11 +54,12 @@ class ManagedNode:
         self.database.start()
         self._task = self._workshop.spawn(self._run())
 
-    async def stop(self) -> None:
+    def stop(self) -> Coroutine[None, None, None]:
+        """Nothing is written from this call on. What it returns finishes closing."""
         self._halt()
         for link in list(self._connected.values()):
             link.connection.close()
-        await self.database.close()
+        return self.database.close()
 
     async def clean(self) -> None:
         """Take Baryon off the node, and leave it alone from then on."""
@@ -75,6 +78,7 @@ class ManagedNode:
                 await link.connection.barrier()
             await self.database.clean()
         except ConnectionError as error:
+            self._halt()  # another call may have failed first
             self.reconciler.forget()
             self._task = self._workshop.spawn(self._run())
             raise NodeUnreachable(

@@ -47,6 +47,8 @@ class Planner:
         self.changed: set[RecordKey] = set()
         self.unsaved: dict[RecordKey, Record | None] = {}
         self.units_run = 0
+        # What the store has of each placement that this pass has decided anew.
+        self._stored: dict[RecordKey, Record | None] = {}
         self._put(Cloud, Cloud().id, Cloud())
 
     def load(self, stored: Mapping[RecordKey, Record | None]) -> Iterator[None]:
@@ -84,7 +86,12 @@ class Planner:
                 self._decide(model, record_id, record)
                 yield
             if not any(self._stale.values()):
-                return
+                break
+        # A decision that the same pass took back is none: a lease would seem new, and its zone be flushed.
+        while self._stored:
+            key, stored = self._stored.popitem()
+            if self.unsaved[key] == stored:
+                del self.unsaved[key]
 
     def _run(self, unit: Unit) -> None:
         function, record_id = unit
@@ -125,9 +132,11 @@ class Planner:
         return isinstance(record, Switch | NodeHealth) and record.id not in self.wants
 
     def _decide(self, model: type[Record], record_id: str, record: Record | None) -> None:
-        if self.view.records[model].get(record_id) != record:
+        if (old := self.view.records[model].get(record_id)) != record:
             self._put(model, record_id, record)
             if model in PLACEMENTS:
+                if (model, record_id) not in self.unsaved:
+                    self._stored[model, record_id] = old
                 self.unsaved[model, record_id] = record
 
     def _put(self, model: type[Record], record_id: str, record: Record | None) -> bool:
@@ -152,6 +161,7 @@ class Planner:
 
     def _forget_node(self, node_id: str) -> None:
         self.distribution.remove_node(node_id)
+        self._lessor.forget(node_id)
         indexes: list[Index[Any]] = [INTERFACES_BY_NODE, FAULTS_BY_NODE, _LEASES_BY_NODE]
         for index in indexes:
             for record_id in self.view.find(index, node_id):
