@@ -82,6 +82,10 @@ class Engine:
                 await self._progress.until(
                     lambda: not any(node.is_updating for node in self.nodes.values() if node.responsive)
                 )
+                if all_nodes:
+                    await self._progress.until(
+                        lambda: all(node.database.connected for node in self.nodes.values())
+                    )
                 await asyncio.gather(*(node.database.sync() for node in self.nodes.values()))
                 target = await self.workshop.settle()
                 clock.reschedule(deadline)
@@ -93,7 +97,7 @@ class Engine:
                 reached = True
         nodes = sorted(self.nodes.values(), key=lambda node: node.node.name)
         lagging = [each.node.name for each in nodes if each.connected and not each.has_confirmed(target)]
-        disconnected = [each.node.name for each in nodes if not each.connected]
+        disconnected = [each.node.name for each in nodes if not (each.connected and each.database.connected)]
         return Convergence(reached, self._journal.revision or 0, [] if reached else lagging, disconnected)
 
     def status(self) -> EngineStatus:
@@ -132,6 +136,8 @@ class Engine:
                     await node.serve(link)
         except ConnectionError as error:
             log.info("A switch's connection ended before it was used: %s", error)
+        except asyncio.CancelledError:
+            pass  # the loop is closing, and Python 3.11 would log this task's end as an error
         finally:
             connection.close()
 

@@ -17,6 +17,10 @@ _NXAC2PT_METER_ID = 5
 _DELETE_LEARNED = 2
 
 
+class _Ericsson(oxm_fields.OpenFlowBasic):  # type: ignore[misc]
+    _class = 0x1000
+
+
 _nicira = oxm_fields.NiciraExtended1
 ofp.oxm_types += [
     _nicira("ct_nw_proto", 119, type_desc.Int1),
@@ -26,6 +30,8 @@ ofp.oxm_types += [
     _nicira("ct_ipv6_dst", 123, type_desc.IPv6Addr),
     _nicira("ct_tp_src", 124, type_desc.Int2),
     _nicira("ct_tp_dst", 125, type_desc.Int2),
+    _Ericsson("nd_reserved", 1, type_desc.Int4),
+    _Ericsson("nd_options_type", 2, type_desc.Int1),
 ]
 oxm_fields.generate(ofp.__name__)
 

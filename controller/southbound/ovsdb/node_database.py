@@ -56,6 +56,10 @@ class NodeDatabase:
         self._settle_by = time.monotonic() + _SETTLE_SECONDS
         self._task = asyncio.create_task(self._run(), name=f"ovsdb {self._node.name}")
 
+    @property
+    def connected(self) -> bool:
+        return self._connection is not None
+
     def update(self, node: Node) -> None:
         self._node = node
         if self._connection is not None:
