@@ -46,6 +46,7 @@ class Attribute:
     read: Who = USER
     required: bool = False
     accepts: Any = None
+    shows: Any = None
     references: str | None = None
     indexed: bool = False
     rows: Rows | None = None
@@ -68,6 +69,7 @@ def attribute(
     read: Who = USER,
     required: bool = False,
     accepts: Any = None,
+    shows: Any = None,
     references: str | None = None,
     indexed: bool = False,
     rows: Rows | None = None,
@@ -76,7 +78,8 @@ def attribute(
 
     `create`, `update` and `read` say who may set or see it; anyone may send the default at creation.
     `required` makes a client send it at creation. `accepts` is the type that clients send, if it differs
-    from the stored one. `references` names the collection that an id points into.
+    from the stored one, and `shows` that of a reply, where a model stands for its view. `references` names
+    the collection that an id points into.
     """
     options = {
         "default": default,
@@ -86,6 +89,7 @@ def attribute(
         "read": read,
         "required": required,
         "accepts": accepts,
+        "shows": shows,
         "references": references,
         "indexed": indexed,
         "rows": rows,

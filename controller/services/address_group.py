@@ -1,14 +1,19 @@
 """Named sets of addresses, which security group rules refer to."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from ipaddress import ip_network
 
-from controller.model.errors import BadRequest, Conflict, InvalidInput, Malformed, NotFound
+from controller.model.errors import BadRequest, Conflict, InvalidInput, NotFound
 from controller.model.security_group import MAX_ADDRESSES, AddressGroup, Prefixes, SecurityGroupRule
 from controller.services.service import Service, action
-from controller.services.validation import Values, parse
+from controller.services.validation import Values
 from controller.services.views import View, render
+
+
+@dataclass(frozen=True)
+class Addresses:
+    addresses: Prefixes
 
 
 class AddressGroupService(Service[AddressGroup]):
@@ -24,18 +29,18 @@ class AddressGroupService(Service[AddressGroup]):
             message = f"Address group {resource.id} is in use. Delete its rules, such as {rule.id}."
             raise Conflict("AddressGroupInUse", message)
 
-    @action()
-    def add_addresses(self, group: AddressGroup, body: object) -> View:
-        added = _addresses_in(body)
+    @action(gives={"address_group": AddressGroup})
+    def add_addresses(self, group: AddressGroup, body: Addresses) -> View:
+        added = _cidrs(body.addresses)
         if held := added.intersection(group.addresses):
             raise BadRequest("AddressesAlreadyExist", f"Address group {group.id} already has {min(held)}.")
         if len(added) + len(group.addresses) > MAX_ADDRESSES:
             raise InvalidInput("addresses", f"a group holds at most {MAX_ADDRESSES}")
         return self._store(group, added.union(group.addresses))
 
-    @action()
-    def remove_addresses(self, group: AddressGroup, body: object) -> View:
-        removed = _addresses_in(body)
+    @action(gives={"address_group": AddressGroup})
+    def remove_addresses(self, group: AddressGroup, body: Addresses) -> View:
+        removed = _cidrs(body.addresses)
         if missing := removed.difference(group.addresses):
             raise NotFound("AddressesNotFound", f"Address group {group.id} does not have {min(missing)}.")
         return self._store(group, set(group.addresses) - removed)
@@ -43,12 +48,6 @@ class AddressGroupService(Service[AddressGroup]):
     def _store(self, group: AddressGroup, addresses: set[str]) -> View:
         saved = self.save(group, replace(group, addresses=tuple(sorted(addresses))))
         return {self.kind.singular: render(self, [saved])[0]}
-
-
-def _addresses_in(body: object) -> set[str]:
-    if not isinstance(body, dict) or "addresses" not in body:
-        raise Malformed('The body must look like {"addresses": ["10.0.0.0/24"]}.')
-    return _cidrs(parse(Prefixes, body["addresses"], "addresses"))
 
 
 def _cidrs(prefixes: Iterable[str]) -> set[str]:

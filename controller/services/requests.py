@@ -89,7 +89,8 @@ class Requests:
         check_storable(body, "the body")
         writes = vars(method)["verb"] != "GET"
         with self._transaction(writes=writes) as service:
-            return method(service, self._target(service, id_, writes=writes), body)
+            target, takes = self._target(service, id_, writes=writes), vars(method)["takes"]
+            return method(service, target, parse(takes, body, "the body") if takes else body)
 
     @contextmanager
     def _transaction(self, *, writes: bool) -> Iterator[Service[Any]]:

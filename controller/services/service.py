@@ -2,6 +2,7 @@
 
 import dataclasses
 import enum
+import inspect
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -41,11 +42,16 @@ def on(event: Event, model: type[Resource]) -> Callable[[_Method], _Method]:
     return mark
 
 
-def action(verb: str = "PUT") -> Callable[[_Method], _Method]:
-    """Serve `method(resource, body) -> reply` below the resource. Any verb but GET needs an owner."""
+def action(verb: str = "PUT", gives: Mapping[str, Any] | None = None) -> Callable[[_Method], _Method]:
+    """Serve `method(resource, body) -> reply` below the resource. Any verb but GET needs an owner.
+
+    A `body` annotated with a dataclass arrives checked. `gives` has the type of each key of the reply;
+    a model stands for its view.
+    """
 
     def mark(method: _Method) -> _Method:
-        vars(method)["verb"] = verb
+        body = list(inspect.signature(method).parameters.values())[2].annotation
+        vars(method).update(verb=verb, takes=body if dataclasses.is_dataclass(body) else None, gives=gives)
         return method
 
     return mark
