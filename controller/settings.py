@@ -90,6 +90,8 @@ class Settings(BaseSettings):
 
     node_timeout: _Seconds = 10.0
     audit_interval: _Seconds = 300.0
+    neighbour_refresh: _Seconds = 60.0
+    advertisement_interval: _Seconds = 200.0
     log_level: Annotated[Literal["debug", "info", "warning", "error"], ANY_CASE] = "info"
 
     @property

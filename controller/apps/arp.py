@@ -6,6 +6,7 @@ from controller.model.derived import Cloud, LivePort
 from controller.model.network import Network
 from controller.model.placement import Attachment
 from controller.model.port import Port
+from controller.model.router_port import role_of
 from controller.pipeline import tables as t
 from controller.pipeline.actions import BACK, Copy, Jump, Output, assign, load_address
 from controller.pipeline.audience import EVERY_NODE, Parcel, node, nodes_on
@@ -13,7 +14,7 @@ from controller.pipeline.fields import ADDRESS, ARP_SHA, ARP_SPA, ARP_THA, ARP_T
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import View, app
 from controller.pipeline.table import Priority
-from controller.pipeline.values import ARP, ARP_REPLY, ARP_REQUEST, MULTICAST, UNKNOWN
+from controller.pipeline.values import ARP, ARP_REPLY, ARP_REQUEST, MULTICAST, NO_PORT, UNKNOWN
 
 
 @app(Cloud)
@@ -36,7 +37,11 @@ def answer(view: View, cloud: Cloud) -> Iterator[Parcel]:
             (Copy(ARP_SHA, ARP_THA), Copy(MAC, ARP_SHA)),
             (Copy(ARP_SPA, ARP_TPA), Copy(ADDRESS, ARP_SPA)),
             assign(arp_op=ARP_REPLY),
-            Output(BACK),
+            Jump(t.ANSWER),
+        ),
+        Flow(t.ANSWER, Match(from_uplink=False), Output(BACK)),
+        Flow(
+            t.ANSWER, Match(from_uplink=True), assign(from_uplink=False, arrival_port=NO_PORT), Jump(t.UPLINK)
         ),
     )
 
@@ -44,7 +49,7 @@ def answer(view: View, cloud: Cloud) -> Iterator[Parcel]:
 @app(Attachment)
 def list_addresses(view: View, attachment: Attachment) -> Iterator[Parcel]:
     port, network = view.need(Port, attachment.id), view.need(Network, attachment.network_id)
-    if not port.admin_state_up:
+    if role_of(port.device_owner) or not port.admin_state_up:
         return
     for fixed in port.fixed_ips:
         match = Match(network=network.key, address=fixed.ip_address)

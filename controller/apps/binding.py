@@ -1,20 +1,18 @@
 """Where a guest's port lives, and whether it is open there."""
 
+from controller.apps.health import is_dead
 from controller.apps.indexes import FAULTS, INTERFACES_BY_PORT, NODE_BY_NAME
+from controller.apps.routing.placement import router_port_node
 from controller.apps.segments import nodes_in_the_way, provider_patch
 from controller.model.derived import LivePort, LocalVlan, Zone
 from controller.model.network import PROVIDER_TYPES, Network
 from controller.model.node import Node
-from controller.model.placement import Attachment, NodeHealth
+from controller.model.placement import Attachment
 from controller.model.port import Port
 from controller.model.reports import Interface, Switch
+from controller.model.router_port import role_of
 from controller.pipeline.audience import Pool, lease_id
 from controller.pipeline.program import View, rule
-
-
-def is_dead(view: View, node_id: str) -> bool:
-    health = view.get(NodeHealth, node_id)
-    return health is not None and not health.alive
 
 
 def guest_node(view: View, port: Port) -> str | None:
@@ -52,7 +50,8 @@ def why_closed(view: View, port: Port, node_id: str) -> str | None:
 @rule(Attachment, Port, Attachment)
 def attach(view: View, port_id: str) -> Attachment | None:
     port = view.need(Port, port_id)
-    node_id = guest_node(view, port)
+    role = role_of(port.device_owner)
+    node_id = router_port_node(view, port, role) if role else guest_node(view, port)
     if node_id is None or nodes_in_the_way(view, view.need(Network, port.network_id), node_id):
         return None
     return Attachment(id=port_id, node_id=node_id, network_id=port.network_id, device_owner=port.device_owner)
@@ -68,7 +67,7 @@ def newest_interface(view: View, port_id: str, node_id: str) -> Interface | None
 def open_port(view: View, port_id: str) -> LivePort | None:
     port, node_id = view.need(Port, port_id), view.need(Attachment, port_id).node_id
     interface = newest_interface(view, port_id, node_id)
-    if interface is None or why_closed(view, port, node_id):
+    if interface is None or role_of(port.device_owner) or why_closed(view, port, node_id):
         return None
     view.need(LocalVlan, lease_id(node_id, Pool.VLAN, port.network_id))
     return LivePort(

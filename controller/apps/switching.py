@@ -7,6 +7,7 @@ from controller.model.network import Network
 from controller.model.placement import Attachment
 from controller.model.port import Port
 from controller.model.reports import Interface
+from controller.model.router_port import role_of
 from controller.pipeline import tables as t
 from controller.pipeline.actions import Copy, Drop, Jump, Learn, Output, assign
 from controller.pipeline.audience import EVERY_NODE, Claim, Parcel, Pool, hosts_of, node, nodes_on
@@ -41,6 +42,8 @@ def switch_frames(view: View, cloud: Cloud) -> Iterator[Parcel]:
 @app(Attachment)
 def list_port(view: View, attachment: Attachment) -> Iterator[Parcel]:
     """A port brings its network to its node, and the network's nodes know its MAC."""
+    if role_of(attachment.device_owner):
+        return
     port, network = view.need(Port, attachment.id), view.need(Network, attachment.network_id)
     yield node(attachment.node_id).gets(hosts_of(network.id), Claim(Pool.ZONE, port.id))
     yield nodes_on(network.id).gets(

@@ -11,6 +11,7 @@ from controller.model.node import Node
 from controller.model.placement import Attachment
 from controller.model.port import Port
 from controller.model.reports import Switch
+from controller.model.router_port import Role, role_of
 from controller.pipeline import tables as t
 from controller.pipeline.actions import Copy, Drop, Jump, Learn, Output, OutputTo, PopVlan, PushVlan, assign
 from controller.pipeline.audience import EVERY_NODE, Parcel, node, nodes_on
@@ -103,6 +104,9 @@ def flood_endpoints(view: View, local: LocalVlan) -> Iterator[Parcel]:
 
 @app(Attachment)
 def list_endpoint(view: View, attachment: Attachment) -> Iterator[Parcel]:
+    """Routers that share an external network stay strangers to each other, and are learned like any."""
+    if role_of(attachment.device_owner) in (Role.GATEWAY, Role.FLOATING):
+        return
     network, port = _tunnel_network(view, attachment.network_id), view.need(Port, attachment.id)
     endpoint = view.need(Node, attachment.node_id).tunnel_ip
     yield nodes_on(network.id).gets(

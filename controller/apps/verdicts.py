@@ -1,7 +1,9 @@
 """The true status of each resource, and why."""
 
-from controller.apps.binding import guest_node, is_dead, why_closed
+from controller.apps.binding import guest_node, why_closed
+from controller.apps.health import is_dead
 from controller.apps.indexes import FAULTS, INTERFACES_BY_PORT
+from controller.apps.routing.verdicts import router_port_verdict
 from controller.apps.segments import nodes_in_the_way
 from controller.model.derived import LivePort, Verdict
 from controller.model.network import Network
@@ -10,6 +12,7 @@ from controller.model.placement import Attachment
 from controller.model.port import Port
 from controller.model.reports import Switch
 from controller.model.resource import ACTIVE, DOWN, ERROR
+from controller.model.router_port import role_of
 from controller.pipeline.program import View, rule
 
 
@@ -26,6 +29,8 @@ def _why_unattached(view: View, port: Port) -> str:
 @rule(Verdict, Port)
 def port_verdict(view: View, port_id: str) -> Verdict | None:
     port, attachment = view.need(Port, port_id), view.get(Attachment, port_id)
+    if role_of(port.device_owner):
+        return router_port_verdict(view, port_id)
     if attachment is None:
         return Verdict(id=port_id, model=Port, status=DOWN, reason=_why_unattached(view, port))
     node_id = attachment.node_id

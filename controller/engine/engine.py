@@ -3,10 +3,12 @@
 import asyncio
 import logging
 from contextlib import suppress
+from functools import partial
 
 from controller.engine.errors import NodeUnreachable
 from controller.engine.journal import JournalFollower
 from controller.engine.managed_node import RESPONSIVE_SECONDS, ManagedNode
+from controller.engine.packets.desk import PacketDesk
 from controller.engine.reports import Convergence, EngineStatus, NodeStatus
 from controller.engine.statuses import StatusWriter
 from controller.engine.workshop import Records, Workshop
@@ -39,6 +41,7 @@ class Engine:
         self._view, self._progress = self.workshop.planner.view, self.workshop.progress
         self._journal = JournalFollower(store, self.workshop)
         self._statuses = StatusWriter(store, self.workshop, self.nodes)
+        self._packets = PacketDesk(settings, self.workshop, self.nodes)
         self._full_loads = asyncio.Semaphore(FULL_LOADS_AT_ONCE)
         self._server: asyncio.Server | None = None
 
@@ -53,7 +56,12 @@ class Engine:
     async def run(self) -> None:
         try:
             async with self.workshop.tasks:
-                for work in (self._journal.run(), self.workshop.run(), self._statuses.run()):
+                for work in (
+                    self._journal.run(),
+                    self.workshop.run(),
+                    self._statuses.run(),
+                    self._packets.run(),
+                ):
                     self.workshop.spawn(work)
                 while True:
                     await asyncio.sleep(RESPONSIVE_SECONDS / 4)
@@ -133,6 +141,7 @@ class Engine:
             if link and link.node_id in self.nodes:
                 await link.become_master(GENERATION)
                 if node := self.nodes.get(link.node_id):
+                    connection.on_packet = partial(self._packets.take, node)
                     await node.serve(link)
         except ConnectionError as error:
             log.info("A switch's connection ended before it was used: %s", error)
@@ -157,6 +166,7 @@ class Engine:
             node.wants.changed = False
             node.note_change(self._progress.passes)
         self._statuses.review(changed, self._progress.passes, touched)
+        self._packets.review(changed)
 
     def _manage(self, node_id: str) -> None:
         node, managed = self._view.get(Node, node_id), self.nodes.get(node_id)

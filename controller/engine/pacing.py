@@ -36,6 +36,10 @@ class Progress:
         self._moved.set()
         self._moved = asyncio.Event()
 
+    @property
+    def next_move(self) -> asyncio.Event:
+        return self._moved
+
     async def until(self, condition: Callable[[], bool]) -> None:
         while not condition():
             await self._moved.wait()

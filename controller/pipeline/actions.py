@@ -96,6 +96,24 @@ class Untrack(Action):
 
 
 @dataclass(frozen=True, slots=True)
+class DecrementTtl(Action):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class CheckSize(Action):
+    """Set the one bit of `result` if the frame is longer than `size` bytes."""
+
+    size: int
+    result: Field
+
+
+@dataclass(frozen=True, slots=True)
+class ToController(Action):
+    meter: int
+
+
+@dataclass(frozen=True, slots=True)
 class Drop(Action):
     reason: Reason
 

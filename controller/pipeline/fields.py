@@ -104,9 +104,23 @@ TUNNEL_DST = _field("tunnel_dst", 32, "tun_ipv4_dst")
 NETWORK = _field("network", 32, "xreg0")  # the key of the network that the frame is on
 SOURCE = _field("source", 32, "xreg0", 32)  # the key of the port that it came from, or `uplink_key`
 TARGET = _field("target", 32, "xreg1")  # the key of the port that it goes to; on br-tun, a node's address
+ROUTER = _field(
+    "router", 32, "xreg1", 32
+)  # the key of the router that has the packet; it entered by `target`
 MAC = _field("mac", 48, "xreg2")  # the question to, or the answer of, a table that is looked up
+QUESTION = _field("question", 4, "xreg2", 48)  # what the controller is asked
 FROM_UPLINK = _field("from_uplink", 1, "xreg3")
+FROM_OUTSIDE = _field("from_outside", 1, "xreg3", 1)
+TO_OUTSIDE = _field("to_outside", 1, "xreg3", 2)
+TRANSLATED = _field("translated", 1, "xreg3", 3)  # its destination has been through NAT
+TO_TRANSLATE = _field("to_translate", 1, "xreg3", 4)  # its source will go through NAT
+TOO_BIG = _field("too_big", 1, "xreg3", 5)
+BORROWED_MAC = _field(
+    "borrowed_mac", 1, "xreg3", 6
+)  # its source MAC is a router's that lives on another node
 FLOOD_LIST = _field("flood_list", 8, "xreg3", 16)
+EXIT = _field("exit", 32, "xreg4")  # the key of the router's port that it leaves by
+SCOPE = _field("scope", 32, "xreg4", 32)  # the key of the address scope that it came from
 ADDRESS = _field("address", 128, "xxreg3")  # the address that is looked up, of either family
 
 CT_STATE = _field("ct_state", 32)

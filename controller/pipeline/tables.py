@@ -15,23 +15,27 @@ CLASSIFY = _int(
     miss=Reason.UNKNOWN_PORT)
 FIND_SOURCE = _int(
     30, "find_source", "Ask whether the sender's MAC is a port's",
-    sets="mac", leads_to="mac_book learn_source")
+    matches="eth_type ip_proto icmpv6_type icmpv6_code", sets="mac address",
+    leads_to="watch_neighbour mac_book learn_source")
 LEARN_SOURCE = _int(
     31, "learn_source", "Learn where a MAC that is no port's lives",
     matches="network target", leads_to="arp_responder", miss="arp_responder")
 ARP_RESPONDER = _int(
     40, "arp_responder", "Look up the address that a local guest asks for",
-    matches="eth_dst eth_type arp_op arp_tpa from_uplink source", sets="mac address",
-    leads_to="address_book arp_reply switch", miss="switch")
+    matches="network source from_uplink eth_dst eth_type arp_op arp_tpa ip_proto icmpv6_type icmpv6_code "
+            "nd_target",
+    sets="mac address question", leads_to="address_book arp_reply nd_reply ask_controller switch",
+    miss="switch")
 ARP_REPLY = _int(
     41, "arp_reply", "Turn the request into its reply if the address is known",
-    matches="eth_type mac", sets="eth_src eth_dst arp_op arp_sha arp_tha arp_spa arp_tpa", leads_to="switch")
+    matches="eth_type mac", sets="eth_src eth_dst arp_op arp_sha arp_tha arp_spa arp_tpa",
+    leads_to="switch answer")
 SWITCH = _int(
     50, "switch", "Find the port that owns the destination MAC",
     matches="eth_dst", sets="mac target", leads_to="learned_macs mac_book deliver flood")
 DELIVER = _int(
     51, "deliver", "Hand the frame to its port if that is here",
-    matches="target", leads_to="flood", miss="uplink")
+    matches="target from_uplink", sets="router from_outside", leads_to="router_in flood", miss="uplink")
 FLOOD = _int(
     52, "flood", "Copy the frame to local ports, and to the uplink unless it came from there",
     matches="from_uplink", sets="target", leads_to="flood_ports uplink")
@@ -40,7 +44,77 @@ FLOOD_PORTS = _int(
     matches="network flood_list from_uplink", sets="flood_list", leads_to="flood_ports")
 UPLINK = _int(
     60, "uplink", "Tag the frame with its local VLAN and pass it to br-tun or a provider bridge",
-    matches="network from_uplink target", sets="vlan", miss=Reason.NO_UPLINK)
+    matches="network from_uplink target borrowed_mac", sets="vlan eth_src borrowed_mac", leads_to="uplink",
+    miss=Reason.NO_UPLINK)
+
+ROUTER_IN = _int(
+    100, "router_in", "Take ARP and ND replies, note the address scope, and undo NAT",
+    matches="target eth_type arp_op ip_proto icmpv6_type icmpv6_code ipv4_dst", sets="scope question",
+    leads_to="route after_nat_in forward_port ask_controller", miss=Reason.NOT_ROUTABLE)
+FORWARD_PORT = _int(
+    101, "forward_port", "Lead a new connection to its forwarding's guest, and keep old ones to theirs",
+    matches="target eth_type ct_state ct_mark ct_proto ct_tp_dst", leads_to="after_nat_in router_self",
+    miss=Reason.FORWARDING_CHANGED)
+AFTER_NAT_IN = _int(
+    102, "after_nat_in", "Drop what NAT could not translate",
+    matches="ct_state", sets="translated", leads_to="route")
+ROUTE = _int(
+    110, "route", "Choose the exit and the next hop, by the longest prefix",
+    matches="router eth_type ipv4_dst ipv6_dst", sets="exit to_outside address question",
+    leads_to="check_ttl router_self ask_controller")
+ROUTER_SELF = _int(
+    111, "router_self", "Answer a ping for the router's own address",
+    matches="eth_type ip_proto icmpv4_type icmpv6_type fragment",
+    sets="eth_src eth_dst ipv4_src ipv4_dst ipv6_src ipv6_dst icmpv4_type icmpv6_type ttl mac address "
+         "arrival_port from_uplink translated scope question",
+    leads_to="switch ask_controller")
+CHECK_TTL = _int(
+    112, "check_ttl", "Stop a packet that may go no further",
+    matches="eth_type ttl ipv6_src", sets="question", leads_to="ask_controller", miss="check_size")
+CHECK_SIZE = _int(
+    113, "check_size", "Measure the packet against the exit's MTU",
+    matches="exit", sets="too_big", leads_to="too_big", miss="detour")
+TOO_BIG = _int(
+    114, "too_big", "Stop a packet that is too large",
+    matches="too_big", sets="question", leads_to="ask_controller", miss="detour")
+DETOUR = _int(
+    115, "detour", "Choose the way out: from here, by a floating IP, by source NAT, or by the gateway node",
+    matches="exit from_outside to_outside eth_type scope ipv4_src ipv4_dst", sets="exit to_translate",
+    leads_to="check_scope next_hop to_gateway", miss="check_scope")
+TO_GATEWAY = _int(
+    116, "to_gateway", "Pass the frame, unrouted, to the gateway node",
+    matches="from_uplink", leads_to="uplink", miss=Reason.NO_GATEWAY)
+CHECK_SCOPE = _int(
+    117, "check_scope", "Keep the packet in its address scope",
+    matches="exit eth_type scope translated", leads_to="next_hop", miss=Reason.OTHER_SCOPE)
+NEXT_HOP = _int(
+    130, "next_hop", "Move to the exit's network, and look the next hop up there",
+    matches="exit", sets="network mac", leads_to="neighbour_book address_book nat_out",
+    miss=Reason.NO_GATEWAY)
+NAT_OUT = _int(
+    131, "nat_out", "Ask for an unknown next hop, or translate the source",
+    matches="mac exit eth_type to_translate ipv4_src", sets="question",
+    leads_to="after_nat_out ask_controller",
+    miss="router_out")
+AFTER_NAT_OUT = _int(
+    132, "after_nat_out", "Drop what NAT could not translate",
+    matches="ct_state", leads_to="router_out")
+ROUTER_OUT = _int(
+    140, "router_out", "Give the frame the exit's MAC",
+    matches="exit", sets="eth_src borrowed_mac", leads_to="forward", miss=Reason.NO_GATEWAY)
+FORWARD = _int(
+    141, "forward", "Lower the TTL, address the frame to the next hop, and switch it",
+    matches="eth_type", sets="ttl eth_dst arrival_port from_uplink translated to_translate scope",
+    leads_to="switch")
+ND_REPLY = _int(
+    150, "nd_reply", "Turn a solicitation for a router's address into its advertisement",
+    matches="eth_type ip_proto icmpv6_type icmpv6_code nd_sll",
+    sets="eth_src eth_dst ipv6_src ipv6_dst nd_sll nd_option nd_flags icmpv6_type question",
+    leads_to="answer ask_controller")
+ANSWER = _int(
+    151, "answer", "Send a reply back the way that its request came",
+    matches="from_uplink", sets="from_uplink arrival_port", leads_to="uplink")
+
 MAC_BOOK = _int(
     200, "mac_book", "Look-up: a MAC's port",
     matches="network mac", sets="target")
@@ -49,6 +123,15 @@ LEARNED_MACS = _int(
 ADDRESS_BOOK = _int(
     202, "address_book", "Look-up: a fixed address's MAC",
     matches="network address", sets="mac")
+NEIGHBOUR_BOOK = _int(
+    203, "neighbour_book", "Look-up, for routers: the MAC of an address that no port owns for good",
+    matches="network address", sets="mac")
+WATCH_NEIGHBOUR = _int(
+    204, "watch_neighbour", "Tell the controller when another MAC claims such an address",
+    matches="network address mac", sets="question", leads_to="ask_controller")
+ASK_CONTROLLER = _int(
+    205, "ask_controller", "Copy the packet to the controller, through its sender's meter",
+    matches="source")
 
 TUNNEL_CLASSIFY = _tun(
     0, "tunnel_classify", "Tell frames of br-int from those of a tunnel, and name the former's network",

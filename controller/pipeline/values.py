@@ -1,5 +1,7 @@
 """Names for the values that flows match and set."""
 
+from enum import IntEnum, auto
+
 from controller.pipeline.fields import Masked
 
 ARP, IPV4, IPV6 = 0x0806, 0x0800, 0x86DD
@@ -20,6 +22,23 @@ UNKNOWN = 0
 NO_PORT = 0xFFFF
 # Port keys stay below this bit.
 UPLINK_BIT = 1 << 31
+# In br-tun's `target`: a router's MAC that lives on no node.
+NOWHERE = 0xFFFFFFFF
+# In `scope`. Nothing may be forwarded in the second.
+NO_SCOPE, BEHIND_NAT = 0, 0xFFFFFFFF
+
+
+class Question(IntEnum):
+    """Why a packet goes to the controller."""
+
+    EXPIRED = auto()
+    NO_ROUTE = auto()
+    NO_LISTENER = auto()
+    TOO_BIG = auto()
+    UNKNOWN_NEIGHBOUR = auto()
+    NEIGHBOUR_HEARD = auto()
+    NEIGHBOUR_SOLICITED = auto()
+    ROUTER_SOLICITED = auto()
 
 
 def ct_state(**flags: bool) -> Masked:

@@ -7,10 +7,13 @@ from typing import Any, Protocol
 from os_ken.ofproto import ofproto_v1_5 as ofp
 from os_ken.ofproto import ofproto_v1_5_parser as parser
 
+from controller.pipeline.actions import Action
 from controller.pipeline.audience import Meter
 from controller.southbound.openflow import cookies, extensions, messages
 from controller.southbound.openflow.connection import Connection, Refused
+from controller.southbound.openflow.encoder import encode_actions
 from controller.southbound.openflow.extensions import PROTOCOL
+from controller.southbound.openflow.packets import packet_out
 
 _FLOWS_A_WRITE = 500
 _PORT_NAME_BYTES = 15
@@ -83,6 +86,9 @@ class BridgeLink:
 
     def delete_meter(self, number: int) -> None:
         self.connection.send(parser.OFPMeterMod(PROTOCOL, ofp.OFPMC_DELETE, meter_id=number))
+
+    def send_packet(self, frame: bytes, actions: Iterable[Action]) -> None:
+        self.connection.offer(packet_out(self.connection.take_xids(1)[0], frame, encode_actions(actions)))
 
     def flush_zones(self, zones: Iterable[int]) -> None:
         for zone in zones:

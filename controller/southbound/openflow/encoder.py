@@ -172,6 +172,21 @@ def _(action: a.Learn) -> Any:
 
 
 @os_ken_action.register
+def _(action: a.DecrementTtl) -> Any:
+    return parser.OFPActionDecNwTtl()
+
+
+@os_ken_action.register
+def _(action: a.CheckSize) -> Any:
+    return extensions.check_packet_larger(action.size, _oxm(action.result.oxm).exact, action.result.offset)
+
+
+@os_ken_action.register
+def _(action: a.ToController) -> Any:
+    return extensions.metered_controller(action.meter)
+
+
+@os_ken_action.register
 def _(action: a.Untrack) -> Any:
     return parser.NXActionCTClear()
 

@@ -44,6 +44,15 @@ def learn_with_limit(limit: int, **arguments: Any) -> Any:
     return parser.NXActionUnknown(_NXAST_LEARN2, body[:fixed] + struct.pack("!I4x", limit) + body[fixed:])
 
 
+def check_packet_larger(size: int, field_header: bytes, bit: int) -> Any:
+    return parser.NXActionUnknown(_NXAST_CHECK_PKT_LARGER, struct.pack("!HH4s6x", size, bit, field_header))
+
+
+def metered_controller(meter: int) -> Any:
+    """os-ken's `controller2` leaves the meter out."""
+    return parser.NXActionUnknown(_NXAST_CONTROLLER2, struct.pack("!6xHHI", _NXAC2PT_METER_ID, 8, meter))
+
+
 def flush_zone(zone: int) -> Any:
     data = struct.pack("!6xH", zone)
     return parser.OFPExperimenter(PROTOCOL, ofproto_common.NX_EXPERIMENTER_ID, _NXT_CT_FLUSH_ZONE, data)

@@ -1,0 +1,1 @@
+"""Routers as flows: forwarding, NAT, and what a router says for itself."""

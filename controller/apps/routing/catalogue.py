@@ -1,0 +1,15 @@
+"""The modules that hold routing's apps and rules."""
+
+from controller.apps.routing import (
+    answers,
+    floating,
+    gateways,
+    neighbours,
+    ports,
+    questions,
+    routes,
+    scopes,
+    verdicts,
+)
+
+MODULES = (ports, routes, scopes, gateways, floating, answers, neighbours, questions, verdicts)

@@ -1,0 +1,138 @@
+"""Each router's routing table, and the checks that a packet passes before it is forwarded."""
+
+from collections.abc import Iterator
+from enum import IntEnum
+from ipaddress import ip_address, ip_network
+
+from controller.apps.routing.audiences import nodes_routing
+from controller.apps.routing.families import FAMILIES, family_of
+from controller.apps.routing.indexes import (
+    MTUS_BY_ROUTER,
+    PORTS_BY_ADDRESS,
+    PORTS_BY_ROUTER,
+    SUBNETS_BY_NETWORK,
+)
+from controller.apps.routing.questions import ask
+from controller.model.derived import Cloud
+from controller.model.router import Router
+from controller.model.router_port import Role, RouterPort
+from controller.pipeline import tables as t
+from controller.pipeline.actions import CheckSize, Drop, Jump, assign, load_address
+from controller.pipeline.audience import EVERY_NODE, Parcel
+from controller.pipeline.drops import Reason
+from controller.pipeline.fields import TOO_BIG
+from controller.pipeline.flow import Flow, Match
+from controller.pipeline.program import View, app
+from controller.pipeline.table import Priority
+from controller.pipeline.values import IPV6, Question
+
+_ETHERNET_HEADER = 14
+
+
+class Kind(IntEnum):
+    """Among routes of one length, the later kind wins."""
+
+    UNROUTABLE = 0
+    DEFAULT = 1
+    EXTRA = 2
+    CONNECTED = 3
+
+
+def _priority(prefix: str, kind: Kind) -> int:
+    return Priority.NORMAL + ip_network(prefix).prefixlen * len(Kind) + kind
+
+
+def _route(port: RouterPort, prefix: str, kind: Kind, via: str | None = None) -> Flow:
+    family = family_of(prefix)
+    return Flow(
+        t.ROUTE,
+        family.to(prefix, router=port.router_key),
+        assign(exit=port.key, to_outside=port.role is Role.GATEWAY),
+        assign(address=via) if via else load_address(family.destination),
+        Jump(t.CHECK_TTL),
+        priority=_priority(prefix, kind),
+    )
+
+
+def own_address(port: RouterPort, address: str) -> Flow:
+    match = family_of(address).to(address, router=port.router_key)
+    return Flow(t.ROUTE, match, Jump(t.ROUTER_SELF), priority=Priority.EXCEPTION)
+
+
+@app(Cloud)
+def check_packets(view: View, cloud: Cloud) -> Iterator[Parcel]:
+    unroutable = Drop(Reason.NOT_ROUTABLE)
+    yield EVERY_NODE.gets(
+        Flow(t.ROUTE, Match(), ask(Question.NO_ROUTE), Drop(Reason.NO_ROUTE), priority=Priority.MISS),
+        Flow(
+            t.CHECK_TTL, Match(eth_type=IPV6, ipv6_src="fe80::/10"), unroutable, priority=Priority.EXCEPTION
+        ),
+        Flow(t.TOO_BIG, Match(too_big=True), ask(Question.TOO_BIG), Drop(Reason.TOO_BIG)),
+    )
+    for family in FAMILIES.values():
+        yield EVERY_NODE.gets(
+            Flow(t.ROUTER_IN, Match(eth_type=family.eth_type), Jump(t.ROUTE), priority=Priority.FALLBACK),
+            *(
+                Flow(t.ROUTE, family.to(prefix), unroutable, priority=_priority(prefix, Kind.UNROUTABLE))
+                for prefix in family.unroutable
+            ),
+            *(
+                Flow(
+                    t.CHECK_TTL,
+                    Match(eth_type=family.eth_type, ttl=ttl),
+                    ask(Question.EXPIRED),
+                    Drop(Reason.EXPIRED),
+                )
+                for ttl in (0, 1)
+            ),
+        )
+
+
+@app(RouterPort)
+def connected_routes(view: View, port: RouterPort) -> Iterator[Parcel]:
+    """A gateway reaches every subnet of its network directly, and all else through the upstream router."""
+    if port.role is Role.FLOATING:
+        return
+    flows = [own_address(port, address.ip_address) for address in port.addresses]
+    prefixes = {address.cidr for address in port.addresses if address.subnet_id}
+    if port.role is Role.GATEWAY:
+        subnets = view.all(SUBNETS_BY_NETWORK, port.network_id)
+        prefixes |= {subnet.cidr for subnet in subnets if port.address(subnet.ip_version)}
+        upstreams = {each.version: each.upstream for each in reversed(port.addresses) if each.upstream}
+        everywhere = {4: "0.0.0.0/0", 6: "::/0"}
+        flows += [_route(port, everywhere[version], Kind.DEFAULT, via) for version, via in upstreams.items()]
+    # An inside subnet wins over an outside one that the gateway has no address on.
+    own = {address.cidr for address in port.addresses}
+    flows += [_route(port, prefix, Kind.CONNECTED if prefix in own else Kind.DEFAULT) for prefix in prefixes]
+    yield nodes_routing(port.router_id).gets(*flows)
+
+
+@app(Router)
+def extra_routes(view: View, router: Router) -> Iterator[Parcel]:
+    """Of several next hops for one destination, the first is used. One that is a router routes here too."""
+    if not router.routes:
+        return
+    routing = nodes_routing(router.id)
+    ports = view.all(PORTS_BY_ROUTER, router.id)
+    links = [(ip_network(each.cidr), port) for port in ports for each in port.addresses if each.subnet_id]
+    routed = set()
+    for route in router.routes:
+        via = ip_address(route.nexthop)
+        port = next((port for prefix, port in links if via in prefix), None)
+        if port is None or route.destination in routed:
+            continue
+        routed.add(route.destination)
+        yield routing.gets(_route(port, route.destination, Kind.EXTRA, route.nexthop))
+        for neighbour in view.all(PORTS_BY_ADDRESS, (port.network_id, route.nexthop)):
+            if port.role is neighbour.role is Role.INTERFACE:
+                yield routing.gets(nodes_routing(neighbour.router_id))
+
+
+@app(RouterPort)
+def check_size(view: View, port: RouterPort) -> Iterator[Parcel]:
+    """Only where another of the router's networks carries larger packets."""
+    if port.role is not Role.FLOATING and port.mtu < max(map(int, view.find(MTUS_BY_ROUTER, port.router_id))):
+        check = CheckSize(port.mtu + _ETHERNET_HEADER, TOO_BIG)
+        yield nodes_routing(port.router_id).gets(
+            Flow(t.CHECK_SIZE, Match(exit=port.key), check, Jump(t.TOO_BIG))
+        )

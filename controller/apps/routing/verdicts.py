@@ -1,0 +1,52 @@
+"""The true status of routers, their ports and floating IPs."""
+
+from controller.apps.health import is_dead
+from controller.apps.indexes import FAULTS
+from controller.model.derived import Verdict
+from controller.model.floatingip import FloatingIp
+from controller.model.node import Node
+from controller.model.placement import Attachment
+from controller.model.port import Port
+from controller.model.resource import ACTIVE, DOWN, ERROR
+from controller.model.router import Router
+from controller.model.router_port import Role, RouterPort
+from controller.pipeline.program import View, rule
+
+
+def router_port_verdict(view: View, port_id: str) -> Verdict:
+    def verdict(status: str, reason: str = "", node_id: str = "") -> Verdict:
+        return Verdict(id=port_id, model=Port, status=status, reason=reason, node_id=node_id)
+
+    if (port := view.get(RouterPort, port_id)) is None:
+        return verdict(DOWN, "it has no router, or it, its router or its network is disabled")
+    if faults := view.all(FAULTS, port_id):
+        return verdict(ERROR, faults[0].message)
+    if port.role is Role.INTERFACE:
+        return verdict(ACTIVE)
+    if (attachment := view.get(Attachment, port_id)) is None:
+        return verdict(DOWN, "no gateway node reaches its network")
+    if is_dead(view, attachment.node_id):
+        return verdict(DOWN, f"{view.need(Node, attachment.node_id).name} does not answer")
+    return verdict(ACTIVE, node_id=attachment.node_id)
+
+
+@rule(Verdict, FloatingIp)
+def floatingip_verdict(view: View, floatingip_id: str) -> Verdict:
+    floating = view.need(FloatingIp, floatingip_id)
+    if faults := view.all(FAULTS, floatingip_id):
+        return Verdict(id=floatingip_id, model=FloatingIp, status=ERROR, reason=faults[0].message)
+    if not floating.router_id:
+        return Verdict(id=floatingip_id, model=FloatingIp, status=DOWN, reason="it points at nothing")
+    port = router_port_verdict(view, floating.floating_port_id)
+    return Verdict(
+        id=floatingip_id, model=FloatingIp, status=port.status, reason=port.reason, node_id=port.node_id
+    )
+
+
+@rule(Verdict, Router)
+def router_verdict(view: View, router_id: str) -> Verdict:
+    if not view.need(Router, router_id).admin_state_up:
+        return Verdict(id=router_id, model=Router, status=DOWN, reason="it is disabled")
+    if faults := view.all(FAULTS, router_id):
+        return Verdict(id=router_id, model=Router, status=ERROR, reason=faults[0].message)
+    return Verdict(id=router_id, model=Router, status=ACTIVE)

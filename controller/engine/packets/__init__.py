@@ -1,0 +1,1 @@
+"""What routers cannot do in flows: ICMP errors, finding neighbours, announcements, IPv6 discovery."""

@@ -1,0 +1,88 @@
+"""Takes the routers' questions, and keeps their timers."""
+
+import asyncio
+from collections.abc import Iterable, Mapping
+
+from controller.apps.routing.indexes import PORTS_BY_ADDRESS, PORTS_BY_NETWORK
+from controller.engine.managed_node import ManagedNode
+from controller.engine.packets import frames
+from controller.engine.packets.announcer import Announcer
+from controller.engine.packets.icmp_errors import ERRORS, send_error
+from controller.engine.packets.mouthpiece import Mouthpiece
+from controller.engine.packets.resolver import NETWORKS_BY_KEY, Resolver
+from controller.engine.workshop import Workshop
+from controller.model.placement import Attachment
+from controller.model.record import RecordKey
+from controller.model.router_port import Role, RouterPort
+from controller.model.subnet import Subnet
+from controller.pipeline.values import Question
+from controller.settings import Settings
+from controller.southbound.openflow.packets import PacketIn
+
+_REST_SECONDS = 0.005
+
+
+class PacketDesk:
+    def __init__(self, settings: Settings, workshop: Workshop, nodes: Mapping[str, ManagedNode]) -> None:
+        self._view, self._progress = workshop.planner.view, workshop.progress
+        self._mouthpiece = Mouthpiece(workshop.planner, nodes)
+        self._resolver = Resolver(workshop, self._mouthpiece, settings.neighbour_refresh)
+        self._announcer = Announcer(
+            self._view, self._mouthpiece, settings.advertisement_interval, self._resolver.expect_upstreams
+        )
+
+    def review(self, changed: Iterable[RecordKey]) -> None:
+        """Announce the ports that are new, changed or moved."""
+        for model, record_id in changed:
+            ports = []
+            if model in (RouterPort, Attachment) and (port := self._view.get(RouterPort, record_id)):
+                ports = [port]
+            elif model is Subnet and (subnet := self._view.get(Subnet, record_id)) and subnet.ipv6_ra_mode:
+                ports = self._view.all(PORTS_BY_NETWORK, (subnet.network_id, Role.INTERFACE))
+            for port in ports:
+                self._announcer.note(port, self._progress.passes)
+
+    async def run(self) -> None:
+        """A confirmation can make something due, so this does not wait for the clock alone."""
+        while True:
+            moved = self._progress.next_move
+            if self._progress.settled:
+                self._announcer.tick()
+                self._resolver.tick()
+                self._resolver.release_held()
+            await asyncio.sleep(_REST_SECONDS)
+            await moved.wait()
+
+    def take(self, node: ManagedNode, message: bytes) -> None:
+        asked = PacketIn.read(message)
+        match asked["question"]:
+            case Question.UNKNOWN_NEIGHBOUR:
+                self._resolver.search(node, asked)
+            case Question.NEIGHBOUR_HEARD:
+                self._resolver.hear(asked)
+            case Question.NEIGHBOUR_SOLICITED:
+                self._answer_solicitation(node, asked)
+            case Question.ROUTER_SOLICITED:
+                for network_id in self._view.find(NETWORKS_BY_KEY, asked["network"]):
+                    for port in self._view.all(PORTS_BY_NETWORK, (network_id, Role.INTERFACE)):
+                        self._announcer.advertise(port, node, to=frames.source_mac(asked.frame))
+            case question if question in ERRORS:
+                send_error(self._view, self._mouthpiece, node, asked)
+
+    def _answer_solicitation(self, node: ManagedNode, asked: PacketIn) -> None:
+        if (solicitation := frames.Datagram.read(asked.frame)) is None:
+            return
+        for network_id in self._view.find(NETWORKS_BY_KEY, asked["network"]):
+            for port in self._view.all(PORTS_BY_ADDRESS, (network_id, asked.address)):
+                macs, flags = (
+                    (port.mac_address, frames.source_mac(asked.frame)),
+                    frames.ND_ROUTER | frames.ND_OVERRIDE,
+                )
+                # A guest that has no address yet is checking that this one is free.
+                if solicitation.source == "::":
+                    frame = frames.neighbour_advertisement(macs, asked.address, frames.ALL_NODES, flags)
+                else:
+                    frame = frames.neighbour_advertisement(
+                        macs, asked.address, solicitation.source, flags | frames.ND_SOLICITED
+                    )
+                self._mouthpiece.say(port, frame, node)
