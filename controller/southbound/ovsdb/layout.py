@@ -140,7 +140,9 @@ class Layout:
             ports.append(WantedPort(self.integration, near, "patch", {"peer": far}))
             ports.append(WantedPort(bridge, far, "patch", {"peer": near}))
         for kind in TUNNEL_TYPES:
-            options = {"remote_ip": "flow", "key": "flow", "local_ip": self.node.tunnel_ip}
+            options = {"remote_ip": "flow", "key": "flow"}
+            if self.datapath_type != "dummy":  # a source needs a kernel's local route, and a sandbox has none
+                options["local_ip"] = self.node.tunnel_ip
             if kind == "vxlan":
                 options["dst_port"] = str(self.settings.vxlan_port)
             ports.append(WantedPort(self.tunnel, _tunnel_name(kind), kind, options))
