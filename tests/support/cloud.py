@@ -157,7 +157,7 @@ class Cloud:
         return [line for line in self._dump(node, bridge) if LEARNED_COOKIE.match(line)]
 
     def tables(self, *nodes):
-        """All that the bridges hold, in a form that no restart changes."""
+        """All that the bridges hold, without Baryon's cookies and what was learned."""
         tables = {}
         for node in map(self.node, nodes or self.lab.nodes):
             for bridge in ("br-int", "br-tun", *node.bridge_mappings.values()):
