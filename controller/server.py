@@ -15,11 +15,13 @@ import uvicorn
 import uvloop
 
 from controller.api.rest.app import create_app
+from controller.api.rest.call import MAX_BODY_BYTES
 from controller.api.rest.operator import Readiness, serve_operators
 from controller.engine.engine import Engine
 from controller.logs import configure_logging
 from controller.settings import Endpoint, Settings
 from controller.store.store import Store, StoreUnavailable
+from controller.tls import CA, CERTIFICATE, KEY
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +61,7 @@ async def _run(settings: Settings, store: Store, rest: socket.socket) -> None:
         await engine.listen()
     except OSError as error:
         raise _cannot_listen("openflow", settings.openflow, error) from None
-    rpc = _listen_for_grpc(settings.grpc)
+    rpc = _listen_for_grpc(settings)
     readiness = Readiness()
     app = create_app(settings, store)
     serve_operators(app, settings, store, engine, readiness)
@@ -69,6 +71,8 @@ async def _run(settings: Settings, store: Store, rest: socket.socket) -> None:
             log_config=None,
             access_log=False,
             server_header=False,
+            ssl_certfile=settings.tls / CERTIFICATE if settings.tls else None,
+            ssl_keyfile=settings.tls / KEY if settings.tls else None,
             timeout_graceful_shutdown=_GRACE_SECONDS,
         )
     )
@@ -81,7 +85,8 @@ async def _run(settings: Settings, store: Store, rest: socket.socket) -> None:
     working = asyncio.create_task(_work(store, engine, readiness))
     working.add_done_callback(lambda _: setattr(api, "should_exit", True))
     log.info(
-        "Serving the API at http://%s, gRPC at %s and OpenFlow at %s",
+        "Serving the API at %s://%s, gRPC at %s and OpenFlow at %s",
+        "https" if settings.tls else "http",
         settings.rest,
         settings.grpc,
         settings.openflow,
@@ -123,11 +128,20 @@ def _listen(setting: str, endpoint: Endpoint) -> socket.socket:
         raise _cannot_listen(setting, endpoint, error) from None
 
 
-def _listen_for_grpc(endpoint: Endpoint) -> grpc.aio.Server:
+def _listen_for_grpc(settings: Settings) -> grpc.aio.Server:
     """Services are added to it before it starts."""
-    _listen("grpc", endpoint).close()  # gRPC would not say why it cannot
-    server = grpc.aio.server(options=[("grpc.so_reuseport", False)])
-    server.add_insecure_port(str(endpoint))
+    _listen("grpc", settings.grpc).close()  # gRPC would not say why it cannot
+    options = {"grpc.so_reuseport": False, "grpc.max_receive_message_length": MAX_BODY_BYTES}
+    server = grpc.aio.server(options=list(options.items()))
+    if not settings.tls:
+        server.add_insecure_port(str(settings.grpc))
+        return server
+    _listen("shims", settings.shims).close()
+    key, certificate, nodes = ((settings.tls / name).read_bytes() for name in (KEY, CERTIFICATE, CA))
+    server.add_secure_port(str(settings.grpc), grpc.ssl_server_credentials([(key, certificate)]))
+    server.add_secure_port(
+        str(settings.shims), grpc.ssl_server_credentials([(key, certificate)], nodes, True)
+    )
     return server
 
 

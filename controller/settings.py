@@ -15,6 +15,7 @@ from sqlalchemy.exc import ArgumentError
 
 from controller.model.network import HIGHEST_SEGMENT_ID
 from controller.model.values import ANY_CASE, BridgeName
+from controller.tls import CA, CERTIFICATE, KEY, accepting_nodes
 
 
 class SettingsError(Exception):
@@ -76,6 +77,11 @@ class Settings(BaseSettings):
     auth: Annotated[Literal["none", "token", "keystone"], ANY_CASE] = "none"
     keystone_cache: float = Field(default=30, ge=0, le=3600)
     allow_remote_without_auth: bool = False
+    # A folder from `baryon pki controller`. With it, everything that is served has TLS.
+    tls: Path | None = None
+    # Where shims connect under TLS: gRPC can ask a port's every client for a certificate, or none.
+    shims: Annotated[_Address, NoDecode] = Endpoint("127.0.0.1", 9698)
+    allow_remote_without_tls: bool = False
     default_project: str = Field(default="default", min_length=1, max_length=255)
 
     tenant_network_type: Annotated[Literal["vxlan", "gre", "geneve", "vlan", "local"], ANY_CASE] = "vxlan"
@@ -97,7 +103,7 @@ class Settings(BaseSettings):
     @property
     def openflow_target(self) -> str:
         """What switches dial."""
-        return f"tcp:{self.advertised_openflow or self.openflow}"
+        return f"{'ssl' if self.tls else 'tcp'}:{self.advertised_openflow or self.openflow}"
 
     def segment_ranges(self, network_type: str) -> tuple[SegmentRange, ...]:
         ranges: tuple[SegmentRange, ...] = getattr(self, f"{network_type}_ranges")
@@ -115,6 +121,19 @@ class Settings(BaseSettings):
         if url.database == ":memory:":
             raise ValueError("a database in memory would lose everything; name a file")
         return text
+
+    @field_validator("tls")
+    @classmethod
+    def _check_tls(cls, folder: Path | None) -> Path | None:
+        try:
+            if folder:
+                accepting_nodes(folder)
+        except OSError as error:
+            raise ValueError(
+                f"{folder} must hold a matching {CERTIFICATE} and {KEY}, and {CA}: {error.strerror}. "
+                "Make it with: baryon pki controller"
+            ) from None
+        return folder
 
     @field_validator("advertised_rest")
     @classmethod
@@ -148,6 +167,13 @@ class Settings(BaseSettings):
                 f"advertised_openflow: switches cannot dial {self.openflow_target}. "
                 "Set it to the HOST:PORT by which nodes reach this controller"
             )
+        for name, endpoint in (("rest", self.rest), ("grpc", self.grpc), ("openflow", self.openflow)):
+            if not (endpoint.is_loopback or self.tls or self.allow_remote_without_tls):
+                raise ValueError(
+                    f"{name}: without TLS, others can read and forge what goes to {endpoint}. Set tls "
+                    "(see: baryon pki --help), or allow_remote_without_tls "
+                    "(BARYON_ALLOW_REMOTE_WITHOUT_TLS=true)"
+                )
         if self.integration_bridge == self.tunnel_bridge:
             raise ValueError("tunnel_bridge: it must differ from integration_bridge")
         if self.tenant_network_type != "local" and not self.segment_ranges(self.tenant_network_type):

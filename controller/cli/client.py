@@ -15,12 +15,20 @@ class Controller:
     """The controller at BARYON_URL. A call that fails ends the command, with the fitting exit code."""
 
     def __init__(self) -> None:
+        import ssl
+
         import httpx
 
+        authority = os.environ.get("BARYON_CA")
         url = os.environ.get("BARYON_URL", "").strip() or _DEFAULT_URL
         self._url = (url if "://" in url else f"http://{url}").rstrip("/")
         try:
-            self._http = httpx.Client(base_url=f"{self._url}/baryon/v1")
+            trusted = ssl.create_default_context(cafile=authority) if authority else True
+            self._http = httpx.Client(
+                base_url=f"{self._url}/baryon/v1", headers=_credentials(), verify=trusted
+            )
+        except OSError as error:
+            fail(f"BARYON_CA: {authority} is not a CA's certificate: {error.strerror}", Exit.WRONG_CALL)
         except httpx.InvalidURL as error:
             fail(f"BARYON_URL: {url!r} is not a URL: {error}. Try {_DEFAULT_URL}", Exit.WRONG_CALL)
 
@@ -40,11 +48,14 @@ class Controller:
         try:
             reply = self._http.request(method, path, json=body, params=query, timeout=takes + _ANSWER_SECONDS)
         except httpx.HTTPError as error:
-            fail(
-                f"cannot reach the controller at {self._url}: {error}. "
-                "Start it with `baryon serve`, or point BARYON_URL at it.",
-                Exit.UNREACHABLE,
-            )
+            advice = "Start it with `baryon serve`, or point BARYON_URL at it."
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                advice = (
+                    "Point BARYON_CA at authorities/controllers.pem, and dial an address in its certificate."
+                )
+            fail(f"cannot reach the controller at {self._url}: {error}. {advice}", Exit.UNREACHABLE)
+        if reply.status_code == httpx.codes.UNAUTHORIZED:
+            fail("the controller needs an admin's valid token. Put one in BARYON_TOKEN.", Exit.WRONG_CALL)
         if reply.status_code == httpx.codes.NO_CONTENT:
             return None
         try:
@@ -59,3 +70,10 @@ class Controller:
                 "Point BARYON_URL at one.",
                 Exit.UNREACHABLE,
             )
+
+
+def _credentials() -> dict[str, str]:
+    token = os.environ.get("BARYON_TOKEN", "").strip()
+    if not (token.isascii() and token.isprintable()):
+        fail("BARYON_TOKEN has characters that no token has. Copy it again.", Exit.WRONG_CALL)
+    return {"X-Auth-Token": token} if token else {}

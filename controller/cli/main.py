@@ -2,7 +2,7 @@
 
 import typer
 
-from controller.cli import lab, node, token
+from controller.cli import lab, node, pki, token
 from controller.cli.demo import demo
 from controller.cli.serve import serve
 from controller.cli.wait import wait
@@ -20,6 +20,7 @@ app.command()(wait)
 app.command()(demo)
 app.add_typer(node.app, name="node")
 app.add_typer(token.app, name="token")
+app.add_typer(pki.app, name="pki")
 app.add_typer(lab.app, name="lab")
 
 

@@ -14,7 +14,7 @@ app = typer.Typer(help="Add, list, change and remove the hosts that run Open vSw
 _POLL_SECONDS = 0.1
 
 _Existing = Annotated[str, typer.Argument(metavar="NAME", help="The node's name or id.")]
-_OVSDB = typer.Option(metavar="ADDRESS", help="Its ovsdb-server: tcp:IP:PORT or unix:PATH.")
+_OVSDB = typer.Option(metavar="ADDRESS", help="Its ovsdb-server: ssl:IP:PORT, tcp:IP:PORT or unix:PATH.")
 _TUNNEL_IP = typer.Option(metavar="IP", help="Its IPv4 address on the underlay.")
 _Mappings = Annotated[
     list[str] | None,

@@ -26,8 +26,14 @@ def serve(
     openflow: Annotated[
         str | None, typer.Option(metavar="HOST:PORT", help="Where switches connect (127.0.0.1:6653).")
     ] = None,
+    shims: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Where shims connect with --tls (127.0.0.1:9698).")
+    ] = None,
     auth: Annotated[
         str | None, typer.Option(metavar="MODE", help="token, keystone, or none: all are admins (none).")
+    ] = None,
+    tls: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Use TLS, with what `baryon pki controller` made.")
     ] = None,
 ) -> None:
     """Run the controller. Every setting also has a TOML key and a BARYON_* variable."""
@@ -35,7 +41,14 @@ def serve(
 
     try:
         settings = load_settings(
-            config, database=database, rest=rest, grpc=grpc, openflow=openflow, auth=auth
+            config,
+            database=database,
+            rest=rest,
+            grpc=grpc,
+            openflow=openflow,
+            shims=shims,
+            auth=auth,
+            tls=tls,
         )
     except SettingsError as error:
         fail(str(error), Exit.WRONG_CALL)

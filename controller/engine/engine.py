@@ -5,6 +5,7 @@ import logging
 from contextlib import suppress
 from functools import partial
 
+from controller import tls
 from controller.engine.errors import NodeUnreachable
 from controller.engine.journal import JournalFollower
 from controller.engine.managed_node import RESPONSIVE_SECONDS, ManagedNode
@@ -51,7 +52,10 @@ class Engine:
 
     async def listen(self) -> None:
         address = self._settings.openflow
-        self._server = await asyncio.start_server(self._accept, address.host, address.port, backlog=1024)
+        context = tls.accepting_nodes(self._settings.tls) if self._settings.tls else None
+        self._server = await asyncio.start_server(
+            self._accept, address.host, address.port, backlog=1024, ssl=context
+        )
 
     async def run(self) -> None:
         try:
@@ -139,10 +143,14 @@ class Engine:
             link = await BridgeLink.identify(connection)
             await self._progress.until(lambda: self.loaded or connection.closed.is_set())
             if link and link.node_id in self.nodes:
+                if self._settings.tls:
+                    tls.require_node(writer.get_extra_info("peercert"), self.nodes[link.node_id].node.name)
                 await link.become_master(GENERATION)
                 if node := self.nodes.get(link.node_id):
                     connection.on_packet = partial(self._packets.take, node)
                     await node.serve(link)
+        except tls.WrongNode as error:
+            log.warning("A switch was refused: %s", error)
         except ConnectionError as error:
             log.info("A switch's connection ended before it was used: %s", error)
         except asyncio.CancelledError:

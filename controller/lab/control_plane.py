@@ -26,6 +26,7 @@ def controller_environment(settings: Mapping[str, object]) -> dict[str, str]:
     chosen = {
         "auth": "none",
         "allow_remote_without_auth": True,
+        "allow_remote_without_tls": True,
         "vlan_ranges": "{}:{}:{}".format(PHYSNET1, *PHYSNET1_VLANS),
         **settings,
     }

@@ -32,6 +32,13 @@ _SWITCH_OPTIONS = {
     # Not `override`: that would make dummies of the tunnel ports too.
     Datapath.DUMMY: ("--enable-dummy=system", "--disable-system-route"),
 }
+# What makes `ovs-vsctl set-manager` and `set-ssl` work.
+_AS_PACKAGED = (
+    "--remote=db:Open_vSwitch,Open_vSwitch,manager_options",
+    "--private-key=db:Open_vSwitch,SSL,private_key",
+    "--certificate=db:Open_vSwitch,SSL,certificate",
+    "--ca-cert=db:Open_vSwitch,SSL,ca_cert",
+)
 
 
 class OpenVSwitch:
@@ -76,7 +83,7 @@ class OpenVSwitch:
         self.folder.mkdir(parents=True, exist_ok=True)
         if not (self.folder / "conf.db").exists():
             run("ovsdb-tool", "create", env=self.environment)
-        remotes = ["--remote=punix:db.sock"]
+        remotes = ["--remote=punix:db.sock", *_AS_PACKAGED]
         if self._listen:
             remotes.append("--remote=ptcp:{1}:{0}".format(*self._listen))
         self._start(self.database, *remotes)

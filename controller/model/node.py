@@ -22,15 +22,16 @@ class BridgeMapping:
 
 def _ovsdb_address(text: str) -> str:
     scheme, _, rest = text.partition(":")
-    if scheme.lower() == "unix" and rest.startswith("/") and rest.isprintable():
+    scheme = scheme.lower()
+    if scheme == "unix" and rest.startswith("/") and rest.isprintable():
         if len(rest.encode()) > _LONGEST_SOCKET_PATH:
             raise ValueError(f"a socket's path has at most {_LONGEST_SOCKET_PATH} bytes")
         return f"unix:{rest}"
     host, _, port = rest.rpartition(":")
-    if scheme.lower() == "tcp" and port.isdecimal() and len(port) <= 5 and 0 < int(port) < 65536:
+    if scheme in ("tcp", "ssl") and port.isdecimal() and len(port) <= 5 and 0 < int(port) < 65536:
         host = canonical_address(host.removeprefix("[").removesuffix("]"))
-        return f"tcp:[{host}]:{int(port)}" if ":" in host else f"tcp:{host}:{int(port)}"
-    raise ValueError(f"{text!r} is neither tcp:IP:PORT nor unix:/PATH")
+        return f"{scheme}:[{host}]:{int(port)}" if ":" in host else f"{scheme}:{host}:{int(port)}"
+    raise ValueError(f"{text!r} is neither ssl:IP:PORT, tcp:IP:PORT nor unix:/PATH")
 
 
 def _tunnel_address(text: str) -> str:

@@ -20,7 +20,12 @@ def test_a_flag_beats_a_variable_which_beats_the_file(tmp_path, monkeypatch):
 def test_listening_beyond_loopback_without_auth_needs_the_setting():
     with pytest.raises(SettingsError, match=r"rest: .*allow_remote_without_auth"):
         load_settings(None, rest="0.0.0.0:9696")
-    assert load_settings(None, rest="0.0.0.0:9696", allow_remote_without_auth=True).rest.host == "0.0.0.0"
+    assert (
+        load_settings(
+            None, rest="0.0.0.0:9696", allow_remote_without_auth=True, allow_remote_without_tls=True
+        ).rest.host
+        == "0.0.0.0"
+    )
 
 
 @pytest.mark.parametrize(

@@ -12,9 +12,11 @@ from typing import Any, Self
 import orjson
 from ovs import jsonrpc, stream, timeval
 
+from controller.model.node import Node
+from controller.settings import Settings
+from controller.southbound.ovsdb.dialling import dial
 from controller.southbound.ovsdb.replica import DATABASE, Replica
 
-_CONNECT_SECONDS = 2.0
 _LARGEST_SCHEMA = 1 << 20
 # The library parses in pure Python. More than this would hold up the loop, so a worker takes it.
 # One worker serves all nodes: more would only take the interpreter away from the loop more often.
@@ -37,18 +39,12 @@ class Connection:
         self._applied_bytes = 0
 
     @classmethod
-    async def open(cls, address: str, patience: float) -> Self:
-        """Connect and load the replica, or raise OSError. A peer may be silent for `patience` seconds."""
-        family, target = _parse_address(address)
-        peer = socket.socket(family)
+    async def open(cls, node: Node, settings: Settings) -> Self:
+        """Connect and load the replica, or raise OSError."""
+        peer, patience = await dial(node, settings), settings.node_timeout / 2
         try:
-            peer.setblocking(False)
-            async with asyncio.timeout(_CONNECT_SECONDS):
-                await asyncio.get_running_loop().sock_connect(peer, target)
-            if family != socket.AF_UNIX:
-                peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             async with asyncio.timeout(patience):
-                connection = cls(peer, address, await _fetch_schema(peer), patience)
+                connection = cls(peer, node.ovsdb, await _fetch_schema(peer), patience)
         except BaseException:
             peer.close()
             raise
@@ -117,14 +113,6 @@ class Connection:
         if self._rpc.get_status():
             return 0
         return int.from_bytes(fcntl.ioctl(self._socket, termios.FIONREAD, bytes(4)), sys.byteorder)
-
-
-def _parse_address(address: str) -> tuple[socket.AddressFamily, str | tuple[str, int]]:
-    scheme, _, rest = address.partition(":")
-    if scheme == "unix":
-        return socket.AF_UNIX, rest
-    host, _, port = rest.rpartition(":")
-    return socket.AF_INET6 if ":" in host else socket.AF_INET, (host.strip("[]"), int(port))
 
 
 async def _fetch_schema(peer: socket.socket) -> dict[str, Any]:

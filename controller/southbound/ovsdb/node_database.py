@@ -99,7 +99,7 @@ class NodeDatabase:
     async def _run(self) -> None:
         while True:
             try:
-                await self._serve(await Connection.open(self._node.ovsdb, self._settings.node_timeout / 2))
+                await self._serve(await Connection.open(self._node, self._settings))
                 return
             except OSError as error:
                 cause = _cause(error)

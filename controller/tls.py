@@ -1,0 +1,38 @@
+"""The controller's side of TLS. Its folder, which `baryon pki` makes, holds these three files."""
+
+import ssl
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+# The CA is the other side's: a controller has that of the nodes, and a node that of the controllers.
+CERTIFICATE, KEY, CA = "cert.pem", "key.pem", "ca.pem"
+
+
+class WrongNode(ConnectionError):
+    pass
+
+
+@cache
+def accepting_nodes(folder: Path) -> ssl.SSLContext:
+    return _for_nodes(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), folder)
+
+
+@cache
+def dialling_nodes(folder: Path) -> ssl.SSLContext:
+    return _for_nodes(ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), folder)
+
+
+def require_node(certificate: Any, name: str) -> None:
+    """A peer's verified certificate speaks for one node."""
+    subject = dict(pair for part in certificate["subject"] for pair in part)
+    if (named := subject.get("commonName", "")).lower() != name.lower():
+        raise WrongNode(f"its certificate is that of {named!r}, not of {name}")
+
+
+def _for_nodes(context: ssl.SSLContext, folder: Path) -> ssl.SSLContext:
+    context.check_hostname = False  # a node is known by its name in Baryon, not by an address
+    context.verify_mode = ssl.CERT_REQUIRED
+    context.load_cert_chain(folder / CERTIFICATE, folder / KEY, password="")
+    context.load_verify_locations(folder / CA)
+    return context

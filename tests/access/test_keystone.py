@@ -1,0 +1,89 @@
+"""`--auth keystone`, against the Identity stand-in."""
+
+import openstack
+import pytest
+
+from controller.lab.waiting import wait_until
+from tests.support.identity import Identity
+from tests.support.server import Server
+
+VALIDATION = "GET", "/v3/auth/tokens"
+
+
+@pytest.fixture(scope="module")
+def identity():
+    with Identity() as identity:
+        yield identity
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory, identity):
+    variables = identity.environment(identity.account("service", "service"))
+    variables |= {"BARYON_KEYSTONE_CACHE": "2", "BARYON_LOG_LEVEL": "debug", "no_proxy": "*"}
+    with Server(tmp_path_factory.mktemp("server"), variables=variables, auth="keystone") as server:
+        identity.catalog["network"] = server.url
+        yield server.answers("/readyz")
+
+
+def status(server, token):
+    return server.http.get("/v2.0/networks", headers={"X-Auth-Token": token}).status_code
+
+
+def test_the_sdk_signs_in_and_acts_with_its_projects_roles(server, identity, monkeypatch):
+    def connect(role):
+        for name, value in identity.environment(identity.account("red", role)).items():
+            monkeypatch.setenv(name, value)
+        return openstack.connect().network
+
+    network = connect("member").create_network(name="mine")
+    assert network.project_id == identity.account("red", "member").project_id
+    assert connect("reader").get_network(network.id).name == "mine"
+    with pytest.raises(openstack.exceptions.ForbiddenException):
+        connect("reader").delete_network(network.id)
+
+
+def test_a_token_needs_to_be_valid_and_to_have_a_project_and_a_role(server, identity):
+    member = identity.account("red", "member")
+    assert status(server, identity.issue(member)) == 200
+    assert status(server, "forged") == status(server, "") == 401
+    assert status(server, identity.issue(member, seconds=-1)) == 401
+    assert status(server, identity.issue(member, scoped=False)) == 403
+    assert status(server, identity.issue(identity.account("red", "gardener"))) == 403
+
+
+def test_a_token_is_remembered_briefly(server, identity):
+    token, asked = identity.issue(identity.account("red", "member")), identity.calls[VALIDATION]
+    assert {status(server, token) for _ in range(10)} == {200}
+    assert identity.calls[VALIDATION] - asked < 5
+    identity.revoke(token)
+    wait_until(lambda: status(server, token) == 401, "the revocation to count")
+
+
+def test_while_keystone_is_down_the_answer_is_503(server, identity):
+    member = identity.account("red", "member")
+    known, new = identity.issue(member), identity.issue(member)
+    assert status(server, known) == 200
+    identity.stop()
+    try:
+        assert status(server, new) == status(server, "forged") == 503
+        wait_until(lambda: status(server, known) == 503, "the known token to be forgotten")
+        assert server.http.get("/healthz").is_success
+    finally:
+        identity.start()
+    assert status(server, new) == 200
+    assert "cannot check tokens" in server.log
+    for secret in (known, new, identity.account("service", "service").password):
+        assert secret not in server.log
+
+
+def test_a_wrong_account_of_baryons_own_is_not_the_callers_fault(identity, tmp_path):
+    variables = identity.environment(identity.account("service", "service")) | {"OS_PASSWORD": "mistyped"}
+    with Server(tmp_path, variables=variables | {"no_proxy": "*"}, auth="keystone") as server:
+        assert status(server.answers("/readyz"), identity.issue(identity.account("red", "admin"))) == 503
+        assert "401" in server.log and "mistyped" not in server.log
+
+
+def test_with_no_account_the_server_says_what_to_set(tmp_path):
+    with Server(tmp_path, auth="keystone") as server:
+        assert server.exit_code() == 2
+        assert "OS_AUTH_URL" in server.log and "Traceback" not in server.log

@@ -1,0 +1,71 @@
+"""A real `baryon serve` on loopback."""
+
+import os
+import socket
+import ssl
+import subprocess
+import sys
+
+import httpx
+
+from controller.lab.waiting import wait_until
+
+BARYON = ("-m", "controller.cli.main")
+
+
+def free_address():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return f"127.0.0.1:{listener.getsockname()[1]}"
+
+
+class Server:
+    def __init__(self, folder, program=BARYON, variables=(), ca=None, **flags):
+        self.flags = {name: free_address() for name in ("rest", "grpc", "openflow", "shims")}
+        self.flags |= {"database": f"sqlite:///{folder}/baryon.db", **flags}
+        self.url = f"{'https' if ca else 'http'}://{self.flags['rest']}"
+        trusted = ssl.create_default_context(cafile=ca) if ca else False
+        self.http = httpx.Client(verify=trusted, base_url=self.url, trust_env=False, timeout=60)
+        self._log = folder / "log"
+        environment = {
+            name: value for name, value in os.environ.items() if not name.startswith(("BARYON_", "OS_"))
+        }
+        with self._log.open("w") as log:
+            self.process = subprocess.Popen(
+                [
+                    sys.executable,
+                    *program,
+                    "serve",
+                    *(f"--{name}={value}" for name, value in self.flags.items()),
+                ],
+                stderr=log,
+                env=environment | dict(variables),
+            )
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    def answers(self, path):
+        def answered():
+            assert self.process.poll() is None, self.log
+            try:
+                return self.http.get(path).is_success
+            except httpx.TransportError:
+                return False
+
+        wait_until(answered, f"the server to answer {path}")
+        return self
+
+    def exit_code(self):
+        return self.process.wait(60)
+
+    def close(self):
+        self.process.kill()
+        self.process.wait()
+        self.http.close()
