@@ -22,6 +22,10 @@ def contains(cidr: str, address: str) -> bool:
     return IPAddress(address) in IPNetwork(cidr)
 
 
+def overlap(one: str, other: str) -> bool:
+    return IPNetwork(one) in IPNetwork(other) or IPNetwork(other) in IPNetwork(one)
+
+
 def is_usable(cidr: str, address: str) -> bool:
     first, last = usable_span(cidr)
     return contains(cidr, address) and first <= int(IPAddress(address)) <= last

@@ -68,6 +68,9 @@ class Api:
     def delete(self, kind: str, id: str) -> None:
         self.call("DELETE", f"{_path(kind)}/{id}")
 
+    def act(self, kind: str, id: str, action: str, /, **body: Any) -> Resource:
+        return dict(self.call("PUT", f"{_path(kind)}/{id}/{action}", body))
+
     def converge(self, all_nodes: bool = True) -> None:
         """Return once the switches hold all that was committed or plugged before the call."""
         self.call("GET", "/baryon/v1/converged", timeout=PATIENCE, all=all_nodes)

@@ -47,3 +47,5 @@ class Network(Resource):
 
     class Unstored:
         subnets: tuple[str, ...] = attribute()
+        ipv4_address_scope: str | None = attribute()
+        ipv6_address_scope: str | None = attribute()

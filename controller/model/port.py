@@ -108,4 +108,4 @@ class Port(Resource):
     @property
     def autoconfigures(self) -> bool:
         """Whether the port makes its own address on a SLAAC subnet. A router's interface is given one."""
-        return not self.device_owner.startswith(ROUTER_INTERFACE_PREFIX)
+        return not self.device_owner.startswith((ROUTER_INTERFACE_PREFIX, FLOATING_OWNER))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from controller.ipam.segments import allocate_segment
 from controller.model.errors import Conflict, InvalidInput
+from controller.model.floatingip import FloatingIp
 from controller.model.network import (
     ENCAPSULATION_BYTES,
     HIGHEST_SEGMENT_ID,
@@ -13,6 +14,7 @@ from controller.model.network import (
 )
 from controller.model.port import DHCP_OWNER, Port
 from controller.model.subnet import Subnet
+from controller.model.subnetpool import SubnetPool
 from controller.services.service import Service
 from controller.services.validation import Values
 from controller.store.transaction import Condition
@@ -43,6 +45,10 @@ class NetworkService(Service[Network]):
         return super().revise(old, values)
 
     def release(self, resource: Network) -> None:
+        floating_ips = self.context.elevated().service(FloatingIp)
+        for floating_ip in self.tx.find(FloatingIp, floating_network_id=resource.id):
+            if not floating_ip.router_id:
+                floating_ips.remove(floating_ip)
         ports = self.context.elevated().service(Port)
         here = ports.table.c.network_id == resource.id
         for port in ports.find(here, ports.table.c.device_owner != DHCP_OWNER, limit=1):
@@ -52,10 +58,15 @@ class NetworkService(Service[Network]):
             ports.remove(port)
 
     def derive(self, resources: Sequence[Network]) -> Sequence[Values]:
-        subnets: dict[str, list[str]] = {network.id: [] for network in resources}
-        for subnet in self.tx.among(Subnet, "network_id", subnets):
-            subnets[subnet.network_id].append(subnet.id)
-        return [{"subnets": tuple(subnets[network.id])} for network in resources]
+        derived: dict[str, Values] = {
+            network.id: {"subnets": (), "ipv4_address_scope": None, "ipv6_address_scope": None}
+            for network in resources
+        }
+        for subnet in self.tx.among(Subnet, "network_id", derived):
+            derived[subnet.network_id]["subnets"] += (subnet.id,)
+            if subnet.subnetpool_id and (pool := self.tx.get(SubnetPool, subnet.subnetpool_id)):
+                derived[subnet.network_id][f"ipv{subnet.ip_version}_address_scope"] = pool.address_scope_id
+        return [derived[network.id] for network in resources]
 
     def _mtu(self, network_type: str, asked: int | None) -> int:
         largest = self.settings.underlay_mtu - ENCAPSULATION_BYTES.get(network_type, 0)

@@ -12,7 +12,7 @@ from controller.ipam.macs import allocate_macs
 from controller.model.errors import Conflict, Forbidden, InvalidInput
 from controller.model.network import Network
 from controller.model.node import Node
-from controller.model.port import DHCP_OWNER, TRUSTED_OWNER_PREFIX, FixedIp, Port
+from controller.model.port import DHCP_OWNER, ROUTER_INTERFACE_PREFIX, TRUSTED_OWNER_PREFIX, FixedIp, Port
 from controller.model.resource import DOWN
 from controller.model.subnet import Subnet
 from controller.services.port_addresses import Addressing
@@ -69,7 +69,9 @@ class PortService(Service[Port]):
     def revise(self, old: Port, values: Values) -> Port:
         values = {name: value for name, value in values.items() if value != getattr(old, name)}
         self._check_request(self._network_of(old), values, held=old.fixed_ips)
-        if values.keys() & {"device_owner", "device_id", "fixed_ips"}:
+        # A router's interface is its project's to readdress.
+        readdressed = "fixed_ips" in values and not old.device_owner.startswith(ROUTER_INTERFACE_PREFIX)
+        if readdressed or values.keys() & {"device_owner", "device_id"}:
             self._check_owner(old.device_owner)
         wanted = values.pop("fixed_ips", None)
         port = PortSecurity(self.context).for_changed(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from controller.ipam.addresses import AddressAllocator
 from controller.ipam.layout import contains, eui64_address, is_usable
 from controller.model.errors import BadRequest, InvalidInput
-from controller.model.port import FixedIp, FixedIpRequest, Port
+from controller.model.port import FLOATING_OWNER, FixedIp, FixedIpRequest, Port
 from controller.model.subnet import Subnet
 from controller.services.service import Context
 
@@ -20,7 +20,8 @@ class Addressing:
     def by_default(self, port: Port) -> tuple[FixedIp, ...]:
         """One address of each family, and one on every subnet where the guest makes its own."""
         managed = [subnet for subnet in self._subnets.values() if not subnet.autoconfigured]
-        families = [[subnet for subnet in managed if subnet.ip_version == version] for version in (4, 6)]
+        versions = (4,) if port.device_owner == FLOATING_OWNER else (4, 6)
+        families = [[subnet for subnet in managed if subnet.ip_version == version] for version in versions]
         automatic = [s for s in self._subnets.values() if s.autoconfigured and port.autoconfigures]
         return (
             *(self._allocator.take(subnets) for subnets in families if subnets),

@@ -4,9 +4,9 @@ import sqlalchemy as sa
 from netaddr import IPNetwork
 
 from controller.ipam.addresses import cursor_of
-from controller.ipam.layout import check_layout, default_gateway, default_pools
+from controller.ipam.layout import check_layout, default_gateway, default_pools, overlap
 from controller.ipam.prefixes import cut_prefix
-from controller.model.errors import BadRequest, Conflict, InvalidInput
+from controller.model.errors import Conflict, InvalidInput
 from controller.model.network import SMALLEST_MTU, Network
 from controller.model.subnet import Subnet
 from controller.model.subnetpool import SubnetPool
@@ -137,9 +137,7 @@ def _check_mtu(network: Network, subnet: Subnet) -> None:
 
 
 def _check_siblings(subnet: Subnet, sibling: Subnet) -> None:
-    ours, theirs = IPNetwork(subnet.cidr), IPNetwork(sibling.cidr)
-    if ours in theirs or theirs in ours:
-        raise InvalidInput("cidr", f"{ours} overlaps with another subnet of the network, {theirs}")
-    if subnet.subnetpool_id != sibling.subnetpool_id:
-        message = f"A network's IPv{subnet.ip_version} subnets must all come from the same subnet pool."
-        raise BadRequest("NetworkSubnetPoolAffinityError", message)
+    if overlap(subnet.cidr, sibling.cidr):
+        raise InvalidInput(
+            "cidr", f"{subnet.cidr} overlaps with another subnet of the network, {sibling.cidr}"
+        )

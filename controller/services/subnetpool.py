@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from netaddr import IPNetwork, IPSet, cidr_merge
 
+from controller.model.address_scope import AddressScope
 from controller.model.errors import BadRequest, InvalidInput
 from controller.model.subnet import Subnet
 from controller.model.subnetpool import SubnetPool
@@ -23,6 +24,7 @@ class SubnetPoolService(Service[SubnetPool]):
         return self.table.c.shared
 
     def build(self, values: Values) -> SubnetPool:
+        self._check_sees_scope(values)
         prefixes = _merged(values["prefixes"])
         version = IPNetwork(prefixes[0]).version
         shortest, longest = _DEFAULT_BOUNDS[version]
@@ -32,6 +34,7 @@ class SubnetPoolService(Service[SubnetPool]):
         return self._checked(SubnetPool(**values))
 
     def revise(self, old: SubnetPool, values: Values) -> SubnetPool:
+        self._check_sees_scope(values)
         if "prefixes" in values:
             values["prefixes"] = _merged(values["prefixes"])
             if not IPSet(old.prefixes).issubset(IPSet(values["prefixes"])):
@@ -43,6 +46,10 @@ class SubnetPoolService(Service[SubnetPool]):
         if subnets := self.tx.find(Subnet, subnetpool_id=resource.id):
             message = f"Unable to delete subnet pool {resource.id}: subnet {subnets[0].id} was cut from it."
             raise BadRequest("SubnetPoolDeleteError", message)
+
+    def _check_sees_scope(self, values: Values) -> None:
+        if scope_id := values.get("address_scope_id"):
+            self.context.service(AddressScope).get(scope_id)
 
     def _checked(self, pool: SubnetPool) -> SubnetPool:
         longest = _DEFAULT_BOUNDS[pool.ip_version][1]

@@ -95,6 +95,53 @@ class Cloud:
         ways = itertools.product(("ingress", "egress"), ("IPv4", "IPv6"))
         return self.security_group(*({"direction": way, "ethertype": family} for way, family in ways))
 
+    def public(self, *cidrs, **fields):
+        """The external network that `outside` is on. Addresses below .10 are left to tests."""
+        defaults = {"type": "flat", "physnet": "public", "router:external": True}
+        network = self.network(**defaults | fields)
+        for cidr in cidrs or ("203.0.113.0/24",):
+            block = ip_network(cidr)
+            self.subnet(network, cidr, allocation_pools=[{"start": str(block[10]), "end": str(block[-2])}])
+        return network
+
+    def router(self, *networks, gateway=None, snat=None, **fields):
+        """A router on every subnet of the networks. With a gateway, `router.ip` is its first address there."""
+        if gateway:
+            fields["external_gateway_info"] = {"network_id": gateway.id, "enable_snat": snat}
+        owner = {"project_id": networks[0]["project_id"]} if networks else {}
+        router = self.create("router", **owner | fields)
+        if gateway:
+            router.ip = router["external_gateway_info"]["external_fixed_ips"][0]["ip_address"]
+        for network in networks:
+            for subnet_id in self.api.get("network", network.id)["subnets"]:
+                self.api.act("router", router.id, "add_router_interface", subnet_id=subnet_id)
+        self._settle()
+        return router
+
+    def act(self, resource, action, **body):
+        """Such as `act(router, "add_router_interface", port_id=port.id)`."""
+        reply = self.api.act(resource.kind, resource.id, action, **body)
+        self._settle()
+        return reply
+
+    def floating_ip(self, public, target=None, **fields):
+        """Pointed at a guest or a port. Its address is `.ip`."""
+        if target:
+            port = getattr(target, "port", target)
+            fields = {"port_id": port.id, "project_id": port["project_id"]} | fields
+        floating_ip = self.create("floatingip", floating_network_id=public.id, **fields)
+        floating_ip.ip = floating_ip["floating_ip_address"]
+        self._settle()
+        return floating_ip
+
+    def forward(self, floating_ip, protocol, external_port, guest, internal_port):
+        fields = {"protocol": protocol, "external_port": external_port, "internal_port": internal_port}
+        fields |= {"internal_port_id": guest.port.id, "internal_ip_address": guest.ip}
+        path = f"/v2.0/floatingips/{floating_ip.id}/port_forwardings"
+        forwarding = self.api.call("POST", path, {"port_forwarding": fields})["port_forwarding"]
+        self._settle()
+        return forwarding
+
     # Hosts
 
     def guest(self, network, *addresses, on="hv1", **fields):

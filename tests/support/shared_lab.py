@@ -7,7 +7,15 @@ from controller.lab.lab import Lab
 from tests.support.cloud import Cloud
 
 # What refers to another kind comes before it.
-DELETION_ORDER = ("port", "network", "subnetpool", "security_group", "address_group")
+DELETION_ORDER = (
+    "router",
+    "port",
+    "network",
+    "subnetpool",
+    "address_scope",
+    "security_group",
+    "address_group",
+)
 
 _COMPLAINT = re.compile(r"^\S+ \S+ (ERROR|CRITICAL) |^\s*Traceback \(most recent call last\)")
 
@@ -51,9 +59,20 @@ class SharedLab:
     def _delete_resources(self):
         for guest in self._lab.guests.values():
             guest.unplug()
+        self._take_routers_apart()
         for kind in DELETION_ORDER:
             for resource in self._lab.api.list(kind, fields="id"):
                 self._lab.api.delete(kind, resource["id"])
+
+    def _take_routers_apart(self):
+        api = self._lab.api
+        for floating_ip in api.list("floatingip", fields="id"):
+            api.delete("floatingip", floating_ip["id"])
+        for router in api.list("router"):
+            if router["routes"]:
+                api.update("router", router["id"], routes=[])
+            for port in api.list("port", device_id=router["id"], device_owner="network:router_interface"):
+                api.act("router", router["id"], "remove_router_interface", port_id=port["id"])
 
     def _restore_nodes(self):
         api = self._lab.api

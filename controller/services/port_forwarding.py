@@ -1,0 +1,101 @@
+"""Port forwardings, which share one floating IP among several fixed addresses."""
+
+from dataclasses import replace
+
+from controller.model.errors import BadRequest, Conflict
+from controller.model.floatingip import FloatingIp
+from controller.model.port import Port
+from controller.model.port_forwarding import PortForwarding
+from controller.model.resource import DOWN
+from controller.services.router_wiring import inside_port, router_between
+from controller.services.service import Event, Service, on
+from controller.services.validation import Values
+
+
+class PortForwardingService(Service[PortForwarding]):
+    model = PortForwarding
+    paths = ("/v2.0/floatingips/{floatingip_id}/port_forwardings",)
+    extensions = (
+        ("floating-ip-port-forwarding", "Floating IP Port Forwarding"),
+        ("floating-ip-port-forwarding-description", "Floating IP Port Forwarding new attribute description"),
+        ("floating-ip-port-forwarding-detail", "Floating IP Port Forwarding Detail"),
+        ("expose-port-forwarding-in-fip", "Expose Port Forwarding in FloatingIP"),
+    )
+    operations = frozenset({"list", "show", "create", "update", "delete"})
+
+    def build(self, values: Values) -> PortForwarding:
+        floating_ip = self._floating_ips.get(values["floatingip_id"])
+        if floating_ip.port_id:
+            message = (
+                f"Floating IP {floating_ip.floating_ip_address} points at a port. Disassociate it first."
+            )
+            raise Conflict("FloatingIPPortAlreadyAssociated", message)
+        return self._routed(PortForwarding(**values | {"project_id": floating_ip.project_id}))
+
+    def revise(self, old: PortForwarding, values: Values) -> PortForwarding:
+        return self._routed(super().revise(old, values))
+
+    def release(self, resource: PortForwarding) -> None:
+        if not self._siblings(resource):
+            self._route_through(self._floating_ips.get(resource.floatingip_id), None)
+
+    @on(Event.DELETING, FloatingIp)
+    def go_with_floating_ip(self, floating_ip: FloatingIp) -> None:
+        for forwarding in self.tx.find(PortForwarding, floatingip_id=floating_ip.id):
+            self.remove(forwarding)
+
+    @on(Event.DELETING, Port)
+    def go_with_port(self, port: Port) -> None:
+        for forwarding in self.tx.find(PortForwarding, internal_port_id=port.id):
+            self.remove(forwarding)
+
+    @on(Event.UPDATED, Port)
+    def go_with_address(self, old: Port, new: Port) -> None:
+        for address in {ip.ip_address for ip in old.fixed_ips} - {ip.ip_address for ip in new.fixed_ips}:
+            for forwarding in self.tx.find(
+                PortForwarding, internal_port_id=new.id, internal_ip_address=address
+            ):
+                self.remove(forwarding)
+
+    @property
+    def _floating_ips(self) -> Service[FloatingIp]:
+        return self.context.service(FloatingIp)
+
+    def _siblings(self, forwarding: PortForwarding) -> list[PortForwarding]:
+        """One is enough to show that the floating IP has others."""
+        columns = self.table.c
+        return self.find(
+            columns.floatingip_id == forwarding.floatingip_id, columns.id != forwarding.id, limit=1
+        )
+
+    def _routed(self, forwarding: PortForwarding) -> PortForwarding:
+        """Check the forwarding, and give its floating IP the router that it needs."""
+        floating_ip, address = (
+            self._floating_ips.get(forwarding.floatingip_id),
+            forwarding.internal_ip_address,
+        )
+        port = inside_port(self.context.service(Port), forwarding.internal_port_id, floating_ip)
+        router_id = router_between(self.tx, port, address, floating_ip.floating_network_id)
+        if router_id != floating_ip.router_id and self._siblings(forwarding):
+            raise BadRequest(
+                "BadRequest",
+                f"{address} is behind router {router_id}, but the other port forwardings of "
+                f"{floating_ip.floating_ip_address} use router {floating_ip.router_id}.",
+            )
+        for other in self.tx.find(FloatingIp, port_id=port.id, fixed_ip_address=address):
+            message = f"{address} has the floating IP {other.floating_ip_address}. Disassociate that first."
+            raise Conflict("PortHasBindingFloatingIP", message)
+        self._check_is_new(forwarding)
+        self._route_through(floating_ip, router_id)
+        return forwarding
+
+    def _check_is_new(self, forwarding: PortForwarding) -> None:
+        for fields in self.kind.unique:
+            for other in self.tx.find(PortForwarding, **{name: getattr(forwarding, name) for name in fields}):
+                if other.id != forwarding.id:
+                    message = f"A duplicate port forwarding, {other.id}, has the same {', '.join(fields)}."
+                    raise BadRequest("BadRequest", message)
+
+    def _route_through(self, floating_ip: FloatingIp, router_id: str | None) -> None:
+        if router_id != floating_ip.router_id:
+            self._floating_ips.save(floating_ip, replace(floating_ip, router_id=router_id, status=DOWN))

@@ -1,0 +1,306 @@
+"""Routers: their gateway, interfaces and extra routes."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from controller.ipam.layout import overlap
+from controller.model.errors import BadRequest, Conflict, Forbidden, InvalidInput, Malformed, NotFound
+from controller.model.floatingip import FloatingIp
+from controller.model.network import Network
+from controller.model.port import GATEWAY_OWNER, ROUTER_INTERFACE_PREFIX, FixedIpRequest, Port
+from controller.model.router import MAX_ROUTES, GatewayRequest, Router, Routes
+from controller.model.subnet import Subnet
+from controller.model.values import Id, Route, closed
+from controller.services.router_wiring import Wiring, external_network, is_interface, subnet_ids
+from controller.services.service import Event, Service, action, on
+from controller.services.validation import Values, parse
+from controller.services.views import render
+
+
+@closed
+@dataclass(frozen=True)
+class _InterfaceRequest:
+    subnet_id: Id | None = None
+    port_id: Id | None = None
+
+
+@closed
+@dataclass(frozen=True)
+class _RouteList:
+    routes: Routes = ()
+
+
+@closed
+@dataclass(frozen=True)
+class _RoutesRequest:
+    router: _RouteList
+
+
+class RouterService(Service[Router]):
+    model = Router
+    paths = ("/v2.0/routers",)
+    extensions = (
+        ("router", "Neutron L3 Router"),
+        ("ext-gw-mode", "Neutron L3 Configurable external gateway mode"),
+        ("extraroute", "Neutron Extra Route"),
+        ("extraroute-atomic", "Atomically add/remove extra routes"),
+        ("dvr", "Distributed Virtual Router"),
+        ("l3-ha", "HA Router extension"),
+    )
+
+    def build(self, values: Values) -> Router:
+        gateway = values.pop("external_gateway_info", None)
+        return self._with_gateway(Router(**values), gateway)
+
+    def revise(self, old: Router, values: Values) -> Router:
+        new = old
+        if "external_gateway_info" in values:
+            new = self._with_gateway(old, values.pop("external_gateway_info"))
+        new = replace(new, **values)
+        if "routes" in values:
+            Wiring(self.tx, new).check_routes(new.routes)
+        elif new.gw_port_id != old.gw_port_id:
+            Wiring(self.tx, new).check_nothing_needs(())
+        return new
+
+    def remove(self, resource: Router) -> None:
+        wiring = Wiring(self.tx, resource)
+        for port in wiring.interfaces:
+            message = f"Router {resource.id} still has ports, such as {port.id}. Remove its interfaces first."
+            raise Conflict("RouterInUse", message)
+        super().remove(resource)
+        if wiring.gateway:
+            self._ports.remove(wiring.gateway)
+
+    def derive(self, resources: Sequence[Router]) -> Sequence[Values]:
+        ports = self.tx.among(Port, "id", [router.gw_port_id for router in resources if router.gw_port_id])
+        gateways = {port.device_id: port for port in ports}
+        return [{"external_gateway_info": _describe(each, gateways.get(each.id))} for each in resources]
+
+    @action()
+    def add_router_interface(self, router: Router, body: object) -> Values:
+        request = _interface_request(body)
+        if request.subnet_id and request.port_id:
+            raise InvalidInput("router", "cannot specify both subnet_id and port_id")
+        if request.subnet_id:
+            return _interface_reply(router, self._attach_subnet(router, request.subnet_id), request.subnet_id)
+        port = self.context.service(Port).get_to_change(request.port_id or "")
+        if port.device_id or port.device_owner:
+            message = f"Port {port.id} is in use: it belongs to {port.device_owner!r} {port.device_id!r}."
+            raise Conflict("PortInUse", message)
+        port = self._ports.change(port, device_id=router.id, device_owner=ROUTER_INTERFACE_PREFIX, host_id="")
+        return _interface_reply(router, port)
+
+    @action()
+    def remove_router_interface(self, router: Router, body: object) -> Values:
+        request = _interface_request(body)
+        port = self._interface(router, request)
+        kept = tuple(fixed for fixed in port.fixed_ips if fixed.subnet_id != request.subnet_id)
+        if kept and not request.port_id:
+            self._ports.save(port, replace(port, fixed_ips=kept))
+        else:
+            # A port that still belongs to a router cannot be deleted.
+            self._ports.remove(self._ports.save(port, replace(port, device_id="")))
+        return _interface_reply(router, port, None if request.port_id else request.subnet_id)
+
+    @action()
+    def add_extraroutes(self, router: Router, body: object) -> Values:
+        routes = tuple(dict.fromkeys((*router.routes, *_routes_request(body))))
+        if len(routes) > MAX_ROUTES:
+            raise BadRequest("RoutesExhausted", f"Router {router.id} can have at most {MAX_ROUTES} routes.")
+        return {"router": render(self, [self.change(router, routes=routes)])[0]}
+
+    @action()
+    def remove_extraroutes(self, router: Router, body: object) -> Values:
+        unwanted = set(_routes_request(body))
+        routes = tuple(route for route in router.routes if route not in unwanted)
+        return {"router": render(self, [self.change(router, routes=routes)])[0]}
+
+    # A router's ports are checked as they change, so the rules hold whichever request changed them.
+
+    @on(Event.CREATED, Port)
+    def check_new_port(self, port: Port) -> None:
+        if router := self._router_of(port):
+            Wiring(self.tx, router).check_interface(port, subnet_ids(port))
+
+    @on(Event.UPDATED, Port)
+    def check_changed_port(self, old: Port, new: Port) -> None:
+        if (old.device_id, old.device_owner, old.fixed_ips) == (
+            new.device_id,
+            new.device_owner,
+            new.fixed_ips,
+        ):
+            return
+        before, after = self._router_of(old), self._router_of(new)
+        if before and not is_interface(old) and (after != before or is_interface(new)):
+            raise _owned_by(before, old)
+        kept = subnet_ids(old) & subnet_ids(new) if before == after else set()
+        if after and is_interface(new):
+            Wiring(self.tx, after).check_interface(new, subnet_ids(new) - kept)
+        elif after:
+            self.tx.update([after])  # its external_gateway_info changes, so its revision does
+        if before:
+            wiring = Wiring(self.tx, before)
+            wiring.check_nothing_needs(subnet_ids(old) - kept)
+            wiring.check_routes(before.routes)
+
+    @on(Event.DELETING, Port)
+    def hold_port(self, port: Port) -> None:
+        if router := self._router_of(port):
+            raise _owned_by(router, port)
+
+    @on(Event.UPDATED, Router)
+    def drop_former_gateway(self, old: Router, new: Router) -> None:
+        if old.gw_port_id and old.gw_port_id != new.gw_port_id:
+            self._ports.remove(self._ports.get(old.gw_port_id))
+
+    @on(Event.UPDATED, Network)
+    def keep_network_external(self, old: Network, new: Network) -> None:
+        if old.external and not new.external:
+            gateways = self.tx.find(Port, network_id=new.id, device_owner=GATEWAY_OWNER)
+            if gateways or self.tx.find(FloatingIp, floating_network_id=new.id):
+                message = f"Network {new.id} must stay external: it has router gateways or floating IPs."
+                raise Conflict("ExternalNetworkInUse", message)
+
+    @on(Event.CREATED, Subnet)
+    def follow_external_subnet(self, subnet: Subnet) -> None:
+        """Give an address to each gateway that has none of this family, while the subnet has any left."""
+        for port in self.tx.find(Port, network_id=subnet.network_id, device_owner=GATEWAY_OWNER):
+            if router := self._router_of(port):
+                wiring = Wiring(self.tx, router)
+                served = any(each.ip_version == subnet.ip_version for each in wiring.subnets(port))
+                clashes = any(overlap(subnet.cidr, each.cidr) for each in wiring.subnets(*wiring.interfaces))
+                if not (served or clashes):
+                    with suppress(Conflict):
+                        self._ports.change(port, fixed_ips=(*port.fixed_ips, FixedIpRequest(subnet.id)))
+
+    @property
+    def _ports(self) -> Service[Port]:
+        return self.context.elevated().service(Port)
+
+    def _router_of(self, port: Port) -> Router | None:
+        if not (is_interface(port) or port.device_owner == GATEWAY_OWNER):
+            return None
+        router = self.tx.get(Router, port.device_id)
+        return router if router and (is_interface(port) or router.gw_port_id == port.id) else None
+
+    def _with_gateway(self, router: Router, request: GatewayRequest | None) -> Router:
+        port = self._ports.get(router.gw_port_id) if router.gw_port_id else None
+        if port and not (request and request.network_id == port.network_id):
+            for floating_ip in self.tx.find(FloatingIp, router_id=router.id):
+                raise Conflict(
+                    "RouterExternalGatewayInUseByFloatingIp",
+                    f"The gateway of router {router.id} cannot change while floating IPs, such as "
+                    f"{floating_ip.floating_ip_address}, need it. Disassociate them first.",
+                )
+            port = None
+        if request is None:
+            return replace(router, gw_port_id=None, enable_snat=True)
+        self._check_may_ask(router, port, request)
+        addresses = {"fixed_ips": request.external_fixed_ips} if request.external_fixed_ips else {}
+        if port:
+            self._ports.change(port, **addresses)
+        else:
+            network = external_network(self.context.service(Network), request.network_id)
+            wiring = Wiring(self.tx, replace(router, gw_port_id=None))
+            wiring.check_room_for(self.tx.find(Subnet, network_id=network.id))
+            port = self._ports.add(
+                network_id=network.id,
+                project_id="",
+                device_id=router.id,
+                device_owner=GATEWAY_OWNER,
+                **addresses,
+            )
+        return replace(router, gw_port_id=port.id, enable_snat=request.enable_snat is not False)
+
+    def _check_may_ask(self, router: Router, gateway: Port | None, request: GatewayRequest) -> None:
+        """Anyone may send back what the router already has."""
+        held = {FixedIpRequest(ip.subnet_id, ip.ip_address) for ip in (gateway.fixed_ips if gateway else ())}
+        chooses = request.external_fixed_ips and set(request.external_fixed_ips) != held
+        if (chooses or (request.enable_snat is False and router.enable_snat)) and not self.caller.is_admin:
+            raise Forbidden("Only an admin may set enable_snat or external_fixed_ips on a router.")
+
+    def _attach_subnet(self, router: Router, subnet_id: str) -> Port:
+        subnets = self.context.service(Subnet)
+        subnet = subnets.get(subnet_id)
+        if not subnets.may_change(subnet):
+            raise InvalidInput(
+                "subnet_id", f"subnet {subnet.id} is another project's; add a port on it instead"
+            )
+        if not subnet.gateway_ip:
+            raise InvalidInput(
+                "subnet_id", f"subnet {subnet.id} must have a gateway IP, for the router to take"
+            )
+        if subnet.ipv6_address_mode and not subnet.ipv6_ra_mode:
+            cause = (
+                f"subnet {subnet.id} has no ipv6_ra_mode, so it expects advertisements from an outside router"
+            )
+            raise InvalidInput("subnet_id", cause)
+        wiring = Wiring(self.tx, router)
+        wiring.check_room_for([subnet])
+        address = FixedIpRequest(subnet.id, subnet.gateway_ip)
+        if subnet.ip_version == 6 and (port := wiring.ipv6_interface(subnet.network_id)):
+            return self._ports.change(port, fixed_ips=(*port.fixed_ips, address))
+        return self._ports.add(
+            network_id=subnet.network_id,
+            project_id=router.project_id,
+            device_id=router.id,
+            device_owner=ROUTER_INTERFACE_PREFIX,
+            fixed_ips=(address,),
+        )
+
+    def _interface(self, router: Router, request: _InterfaceRequest) -> Port:
+        interfaces = Wiring(self.tx, router).interfaces
+        if not request.port_id:
+            for port in interfaces:
+                if request.subnet_id in subnet_ids(port):
+                    return port
+            message = f"Router {router.id} has no interface on subnet {request.subnet_id}."
+            raise NotFound("RouterInterfaceNotFoundForSubnet", message)
+        for port in interfaces:
+            if port.id == request.port_id:
+                if request.subnet_id and request.subnet_id not in subnet_ids(port):
+                    message = f"Port {port.id} has no address on subnet {request.subnet_id}."
+                    raise BadRequest("SubnetMismatchForPort", message)
+                return port
+        message = f"Router {router.id} does not have an interface with id {request.port_id}."
+        raise NotFound("RouterInterfaceNotFound", message)
+
+
+def _describe(router: Router, gateway: Port | None) -> Values | None:
+    return gateway and {
+        "network_id": gateway.network_id,
+        "enable_snat": router.enable_snat,
+        "external_fixed_ips": gateway.fixed_ips,
+    }
+
+
+def _owned_by(router: Router, port: Port) -> Conflict:
+    way_out = "Remove the router's interface" if is_interface(port) else "Unset the router's gateway"
+    return Conflict("ServicePortInUse", f"Port {port.id} belongs to router {router.id}. {way_out} instead.")
+
+
+def _interface_request(body: object) -> _InterfaceRequest:
+    request: _InterfaceRequest = parse(_InterfaceRequest, body or {}, "the interface")
+    if not (request.subnet_id or request.port_id):
+        raise Malformed("Either subnet_id or port_id must be specified.")
+    return request
+
+
+def _routes_request(body: object) -> tuple[Route, ...]:
+    request: _RoutesRequest = parse(_RoutesRequest, body, "the body")
+    return request.router.routes
+
+
+def _interface_reply(router: Router, port: Port, subnet_id: str | None = None) -> Values:
+    subnets = [subnet_id] if subnet_id else [fixed.subnet_id for fixed in port.fixed_ips]
+    return {
+        "id": router.id,
+        "project_id": port.project_id,
+        "tenant_id": port.project_id,
+        "port_id": port.id,
+        "network_id": port.network_id,
+        "subnet_id": subnets[0],
+        "subnet_ids": subnets,
+    }
