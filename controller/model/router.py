@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field
 
 from controller.model.declaration import ADMIN, NOBODY, USER, attribute, declare
-from controller.model.port import FixedIpRequest
+from controller.model.port import FixedIp, FixedIpRequest
 from controller.model.resource import ACTIVE, Resource
 from controller.model.values import DISTINCT, NULL_IS_EMPTY, Id, Route, Text, closed
 
@@ -20,6 +20,13 @@ class GatewayRequest:
     network_id: Id
     enable_snat: bool | None = None
     external_fixed_ips: Annotated[tuple[FixedIpRequest, ...], Field(max_length=100), NULL_IS_EMPTY] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class GatewayInfo:
+    network_id: Id
+    enable_snat: bool
+    external_fixed_ips: tuple[FixedIp, ...]
 
 
 @declare("router", unique=(("gw_port_id",),))
@@ -38,6 +45,11 @@ class Router(Resource):
     ha: bool = attribute(False, create=ADMIN, update=ADMIN, read=ADMIN)
 
     class Unstored:
-        external_gateway_info: Annotated[
-            GatewayRequest | None, BeforeValidator(lambda value: None if value == {} else value)
-        ] = attribute(None, create=USER, update=USER)
+        external_gateway_info: GatewayInfo | None = attribute(
+            None,
+            create=USER,
+            update=USER,
+            accepts=Annotated[
+                GatewayRequest | None, BeforeValidator(lambda value: None if value == {} else value)
+            ],
+        )

@@ -68,6 +68,6 @@ class AddressScopeService(Service[AddressScope]):
                 if None in pool_ids or None in scopes or len(scopes) > 1:
                     raise BadRequest(
                         "NetworkSubnetPoolAffinityError",
-                        f"The IPv{version} subnets of network {network_id} must all come from the same subnet "
-                        "pool, or from pools of one address scope.",
+                        f"The IPv{version} subnets of network {network_id} must all come from the same "
+                        "subnet pool, or from pools of one address scope.",
                     )

@@ -3,38 +3,52 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Self
+
+from pydantic import model_validator
 
 from controller.ipam.layout import overlap
-from controller.model.errors import BadRequest, Conflict, Forbidden, InvalidInput, Malformed, NotFound
+from controller.model.errors import BadRequest, Conflict, Forbidden, InvalidInput, NotFound
 from controller.model.floatingip import FloatingIp
 from controller.model.network import Network
 from controller.model.port import GATEWAY_OWNER, ROUTER_INTERFACE_PREFIX, FixedIpRequest, Port
-from controller.model.router import MAX_ROUTES, GatewayRequest, Router, Routes
+from controller.model.router import MAX_ROUTES, GatewayInfo, GatewayRequest, Router, Routes
 from controller.model.subnet import Subnet
-from controller.model.values import Id, Route, closed
+from controller.model.values import Id, closed
 from controller.services.router_wiring import Wiring, external_network, is_interface, subnet_ids
 from controller.services.service import Event, Service, action, on
-from controller.services.validation import Values, parse
+from controller.services.validation import Values
 from controller.services.views import render
 
 
 @closed
 @dataclass(frozen=True)
-class _InterfaceRequest:
+class InterfaceRequest:
     subnet_id: Id | None = None
     port_id: Id | None = None
+
+    @model_validator(mode="after")
+    def _names_something(self) -> Self:
+        if not (self.subnet_id or self.port_id):
+            raise ValueError("Either subnet_id or port_id must be specified")
+        return self
 
 
 @closed
 @dataclass(frozen=True)
-class _RouteList:
+class RouteList:
     routes: Routes = ()
 
 
 @closed
 @dataclass(frozen=True)
-class _RoutesRequest:
-    router: _RouteList
+class RoutesRequest:
+    router: RouteList
+
+
+_INTERFACE_REPLY = dict.fromkeys(
+    ("id", "project_id", "tenant_id", "port_id", "network_id", "subnet_id"), str
+) | {"subnet_ids": tuple[str, ...]}
 
 
 class RouterService(Service[Router]):
@@ -78,9 +92,8 @@ class RouterService(Service[Router]):
         gateways = {port.device_id: port for port in ports}
         return [{"external_gateway_info": _describe(each, gateways.get(each.id))} for each in resources]
 
-    @action()
-    def add_router_interface(self, router: Router, body: object) -> Values:
-        request = _interface_request(body)
+    @action(gives=_INTERFACE_REPLY)
+    def add_router_interface(self, router: Router, request: InterfaceRequest) -> Values:
         if request.subnet_id and request.port_id:
             raise InvalidInput("router", "cannot specify both subnet_id and port_id")
         if request.subnet_id:
@@ -89,12 +102,14 @@ class RouterService(Service[Router]):
         if port.device_id or port.device_owner:
             message = f"Port {port.id} is in use: it belongs to {port.device_owner!r} {port.device_id!r}."
             raise Conflict("PortInUse", message)
-        port = self._ports.change(port, device_id=router.id, device_owner=ROUTER_INTERFACE_PREFIX, host_id="")
+        # A router forwards for others, and is on every node.
+        unfiltered = {"port_security_enabled": False, "security_groups": (), "allowed_address_pairs": ()}
+        owner = {"device_id": router.id, "device_owner": ROUTER_INTERFACE_PREFIX, "host_id": ""}
+        port = self._ports.change(port, **owner, **unfiltered)
         return _interface_reply(router, port)
 
-    @action()
-    def remove_router_interface(self, router: Router, body: object) -> Values:
-        request = _interface_request(body)
+    @action(gives=_INTERFACE_REPLY)
+    def remove_router_interface(self, router: Router, request: InterfaceRequest) -> Values:
         port = self._interface(router, request)
         kept = tuple(fixed for fixed in port.fixed_ips if fixed.subnet_id != request.subnet_id)
         if kept and not request.port_id:
@@ -104,16 +119,16 @@ class RouterService(Service[Router]):
             self._ports.remove(self._ports.save(port, replace(port, device_id="")))
         return _interface_reply(router, port, None if request.port_id else request.subnet_id)
 
-    @action()
-    def add_extraroutes(self, router: Router, body: object) -> Values:
-        routes = tuple(dict.fromkeys((*router.routes, *_routes_request(body))))
+    @action(gives={"router": Router})
+    def add_extraroutes(self, router: Router, body: RoutesRequest) -> Values:
+        routes = tuple(dict.fromkeys((*router.routes, *body.router.routes)))
         if len(routes) > MAX_ROUTES:
             raise BadRequest("RoutesExhausted", f"Router {router.id} can have at most {MAX_ROUTES} routes.")
         return {"router": render(self, [self.change(router, routes=routes)])[0]}
 
-    @action()
-    def remove_extraroutes(self, router: Router, body: object) -> Values:
-        unwanted = set(_routes_request(body))
+    @action(gives={"router": Router})
+    def remove_extraroutes(self, router: Router, body: RoutesRequest) -> Values:
+        unwanted = set(body.router.routes)
         routes = tuple(route for route in router.routes if route not in unwanted)
         return {"router": render(self, [self.change(router, routes=routes)])[0]}
 
@@ -250,7 +265,7 @@ class RouterService(Service[Router]):
             fixed_ips=(address,),
         )
 
-    def _interface(self, router: Router, request: _InterfaceRequest) -> Port:
+    def _interface(self, router: Router, request: InterfaceRequest) -> Port:
         interfaces = Wiring(self.tx, router).interfaces
         if not request.port_id:
             for port in interfaces:
@@ -268,29 +283,13 @@ class RouterService(Service[Router]):
         raise NotFound("RouterInterfaceNotFound", message)
 
 
-def _describe(router: Router, gateway: Port | None) -> Values | None:
-    return gateway and {
-        "network_id": gateway.network_id,
-        "enable_snat": router.enable_snat,
-        "external_fixed_ips": gateway.fixed_ips,
-    }
+def _describe(router: Router, gateway: Port | None) -> GatewayInfo | None:
+    return GatewayInfo(gateway.network_id, router.enable_snat, gateway.fixed_ips) if gateway else None
 
 
 def _owned_by(router: Router, port: Port) -> Conflict:
     way_out = "Remove the router's interface" if is_interface(port) else "Unset the router's gateway"
     return Conflict("ServicePortInUse", f"Port {port.id} belongs to router {router.id}. {way_out} instead.")
-
-
-def _interface_request(body: object) -> _InterfaceRequest:
-    request: _InterfaceRequest = parse(_InterfaceRequest, body or {}, "the interface")
-    if not (request.subnet_id or request.port_id):
-        raise Malformed("Either subnet_id or port_id must be specified.")
-    return request
-
-
-def _routes_request(body: object) -> tuple[Route, ...]:
-    request: _RoutesRequest = parse(_RoutesRequest, body, "the body")
-    return request.router.routes
 
 
 def _interface_reply(router: Router, port: Port, subnet_id: str | None = None) -> Values:

@@ -45,6 +45,23 @@ class Client(httpx.Client):
         asked = {"fixed_ips": [{"ip_address": address} for address in wanted]} if wanted else {}
         return self.create("port", network_id=subnet["network_id"], **asked, **fields)
 
+    def public(self, cidr="203.0.113.0/24"):
+        """The subnet of a new external network."""
+        return self.subnet(cidr, self.create("network", **{"router:external": True}))
+
+    def router(self, *subnets, gateway=None, **fields):
+        info = gateway and {"network_id": gateway["network_id"]}
+        router = self.create("router", external_gateway_info=info, **fields)
+        for subnet in subnets:
+            self.attach(router, subnet_id=subnet["id"])
+        return router
+
+    def attach(self, router, **interface):
+        return self.call("PUT", f"{path('router', router)}/add_router_interface", interface)
+
+    def detach(self, router, **interface):
+        return self.call("PUT", f"{path('router', router)}/remove_router_interface", interface)
+
     def node(self, name="hv1", number=1, **fields):
         addresses = {"ovsdb": f"unix:/nowhere/{number}.sock", "tunnel_ip": f"192.0.2.{number}"}
         return self.create("node", name=name, **addresses | fields)

@@ -67,7 +67,20 @@ def test_a_malformed_query_is_named(api):
 @on_both_databases
 def test_no_value_of_any_declared_field_breaks_the_server(api):
     network = api.create("network")
+    public, inside = api.public(), api.subnet("10.9.0.0/24")
+    api.router(inside, gateway=public)
+    floating_ip = api.create("floatingip", floating_network_id=public["network_id"])
+    nested = {"port_forwarding": f"{path('floatingip', floating_ip)}/port_forwardings"}
     valid = {
+        "router": {},
+        "floatingip": {"floating_network_id": public["network_id"]},
+        "port_forwarding": {
+            "external_port": 80,
+            "internal_port": 80,
+            "internal_port_id": api.port(inside, "10.9.0.5")["id"],
+            "internal_ip_address": "10.9.0.5",
+        },
+        "address_scope": {"ip_version": 4},
         "network": {},
         "subnet": {"network_id": network["id"], "ip_version": 4, "cidr": "10.0.0.0/24"},
         "subnetpool": {"name": "p", "prefixes": ["10.0.0.0/8"]},
@@ -92,9 +105,10 @@ def test_no_value_of_any_declared_field_breaks_the_server(api):
         KINDS[model] for model, service in REGISTRY.services.items() if "create" in service.operations
     ):
         name, body = kind.singular, valid[kind.singular]
-        existing = api.create(name, **body)
+        url = nested.get(name) or path(name)
+        existing = api.call("POST", url, {name: body})[name]
         for field in kind.attributes.values():
             if field.create is not NOBODY:
-                send("POST", path(name), name, body, field.api_name)
+                send("POST", url, name, body, field.api_name)
             if field.update is not NOBODY and "update" in REGISTRY.services[kind.model].operations:
-                send("PUT", path(name, existing), name, {}, field.api_name)
+                send("PUT", f"{url}/{existing['id']}", name, {}, field.api_name)

@@ -105,7 +105,7 @@ class Cloud:
         return network
 
     def router(self, *networks, gateway=None, snat=None, **fields):
-        """A router on every subnet of the networks. With a gateway, `router.ip` is its first address there."""
+        """A router on every subnet of the networks. `router.ip` is its first external address."""
         if gateway:
             fields["external_gateway_info"] = {"network_id": gateway.id, "enable_snat": snat}
         owner = {"project_id": networks[0]["project_id"]} if networks else {}
