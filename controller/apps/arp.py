@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from controller.apps.security.pairs import is_movable
 from controller.model.derived import Cloud, LivePort
 from controller.model.network import Network
 from controller.model.placement import Attachment
@@ -52,6 +53,8 @@ def list_addresses(view: View, attachment: Attachment) -> Iterator[Parcel]:
     if role_of(port.device_owner) or not port.admin_state_up:
         return
     for fixed in port.fixed_ips:
+        if not port.trusted and is_movable(view, network.id, fixed.ip_address):
+            continue
         match = Match(network=network.key, address=fixed.ip_address)
         yield nodes_on(network.id).gets(Flow(t.ADDRESS_BOOK, match, assign(mac=port.mac_address)))
 

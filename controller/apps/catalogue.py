@@ -4,10 +4,24 @@ from typing import Any
 
 from controller.apps import arp, binding, flooding, misses, providers, segments, switching, tunnels, verdicts
 from controller.apps.routing.catalogue import MODULES as ROUTING
+from controller.apps.security import gates, groups, questions, sources
 from controller.pipeline.program import App, Rule
 
+SECURITY = (sources, gates, questions, groups)
 # Rules run in this order, so that each mostly sees what those before it decided.
-MODULES = (segments, binding, *ROUTING, verdicts, misses, switching, flooding, arp, tunnels, providers)
+MODULES = (
+    segments,
+    binding,
+    *ROUTING,
+    verdicts,
+    misses,
+    switching,
+    flooding,
+    *SECURITY,
+    arp,
+    tunnels,
+    providers,
+)
 
 FUNCTIONS: list[App[Any] | Rule[Any]] = [
     member for module in MODULES for member in vars(module).values() if isinstance(member, App | Rule)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from controller.apps.security.gates import from_guest, to_guest
 from controller.model.derived import Cloud, LivePort, LocalVlan
 from controller.model.network import Network
 from controller.model.placement import Attachment
@@ -9,7 +10,7 @@ from controller.model.port import Port
 from controller.model.reports import Interface
 from controller.model.router_port import role_of
 from controller.pipeline import tables as t
-from controller.pipeline.actions import Copy, Drop, Jump, Learn, Output, assign
+from controller.pipeline.actions import Copy, Drop, Jump, Learn, assign
 from controller.pipeline.audience import EVERY_NODE, Claim, Parcel, Pool, hosts_of, node, nodes_on
 from controller.pipeline.drops import Reason
 from controller.pipeline.fields import ETH_DST, ETH_SRC, MAC, SOURCE
@@ -59,9 +60,9 @@ def connect_guest(view: View, port: LivePort) -> Iterator[Parcel]:
             t.CLASSIFY,
             Match(in_port=port.ofport, vlan=UNTAGGED),
             assign(network=network.key, source=port.key),
-            Jump(t.FIND_SOURCE),
+            from_guest(view, port),
         ),
-        Flow(t.DELIVER, Match(target=port.key), Output(port.ofport)),
+        Flow(t.DELIVER, Match(target=port.key), to_guest(view, port)),
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from controller.pipeline.flow import Flow
 from controller.pipeline.program import App
 from controller.southbound.openflow import cookies
-from controller.southbound.openflow.encoder import encode_actions, encode_key
+from controller.southbound.openflow.encoder import encode_actions, encode_key, join_conjunctions
 
 
 class Origin(NamedTuple):
@@ -35,4 +35,6 @@ def encode(flow: Flow, origin: Origin) -> Entry:
 
 def combine(rivals: Sequence[Entry]) -> Entry:
     """The one flow that stands for entries with the same key, whatever order they came in."""
-    return min(rivals, key=lambda entry: entry.cookie)
+    first = min(rivals, key=lambda entry: entry.cookie)
+    joined = join_conjunctions([entry.actions for entry in rivals])
+    return first if joined is None else _entry(first.bridge, first.key, joined, first.origin)

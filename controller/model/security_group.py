@@ -51,6 +51,11 @@ class SecurityGroupRule(Resource):
     belongs_to_default_sg: bool = attribute(False)
 
     @property
+    def remote_id(self) -> str:
+        """The group or address group that it names, if any."""
+        return self.remote_group_id or self.remote_address_group_id or ""
+
+    @property
     def ip_version(self) -> int:
         return IP_VERSIONS[self.ethertype]
 

@@ -95,6 +95,22 @@ class Untrack(Action):
     pass
 
 
+# What fits in one OpenFlow message.
+MAX_CONJUNCTIONS = 4000
+
+
+@dataclass(frozen=True, slots=True)
+class Conjunction(Action):
+    """The flow meets one of `clauses` conditions, counted from 0. A flow with these has no other action.
+
+    A packet that meets them all is looked up again, with `number` in the field `conjunction`.
+    """
+
+    number: int
+    clause: int
+    clauses: int
+
+
 @dataclass(frozen=True, slots=True)
 class DecrementTtl(Action):
     pass

@@ -119,8 +119,20 @@ BORROWED_MAC = _field(
     "borrowed_mac", 1, "xreg3", 6
 )  # its source MAC is a router's that lives on another node
 FLOOD_LIST = _field("flood_list", 8, "xreg3", 16)
+ARRIVING = _field("arriving", 1, "xreg3", 8)  # the packet goes to `guest`, and does not come from it
+FLOODED = _field("flooded", 1, "xreg3", 9)  # `guest` is one of many that are offered it
+FORGED = _field("forged", 1, "xreg3", 10)  # it claims a source that is not `guest`'s
+INGRESS = _field("ingress", 1, "xreg3", 11)  # the direction of the rules that judge it
+HEADLESS = _field("headless", 1, "xreg3", 12)  # it is a later fragment, and conntrack has not seen it
+FAMILY = _field("family", 3, "xreg3", 13)  # the IP version of `address`, in a claim to a source
+PROTOCOL = _field("protocol", 8, "xreg3", 24)  # the IP protocol that the rules judge
+SERVICE = _field("service", 16, "xreg3", 32)  # the server's port, or ICMP's code
+MESSAGE_TYPE = _field("message_type", 8, "xreg3", 48)  # ICMP's type
 EXIT = _field("exit", 32, "xreg4")  # the key of the router's port that it leaves by
 SCOPE = _field("scope", 32, "xreg4", 32)  # the key of the address scope that it came from
+GUEST = _field("guest", 32, "xreg5")  # the key of the port whose security is applied
+OUTLET = _field("outlet", 16, "xreg5", 32)  # that port's number on the switch
+ZONE = _field("zone", 16, "xreg5", 48)  # that port's conntrack zone
 ADDRESS = _field("address", 128, "xxreg3")  # the address that is looked up, of either family
 
 CT_STATE = _field("ct_state", 32)

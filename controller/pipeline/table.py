@@ -18,8 +18,10 @@ class Priority(IntEnum):
     MISS = 0
     FALLBACK = 100
     NORMAL = 1000
+    DETAIL = 1500
     EXCEPTION = 2000
     OVERRIDE = 3000
+    VETO = 4000
 
 
 @dataclass(frozen=True, slots=True, eq=False)

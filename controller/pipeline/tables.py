@@ -11,8 +11,18 @@ _tun = partial(declare, Bridge.TUNNEL)
 # fmt: off
 CLASSIFY = _int(
     0, "classify", "Name the network and the port that a frame came from",
-    matches="in_port vlan", sets="network source from_uplink", leads_to="find_source",
+    matches="in_port vlan", sets="network source from_uplink guest zone",
+    leads_to="port_security find_source",
     miss=Reason.UNKNOWN_PORT)
+PORT_SECURITY = _int(
+    10, "port_security", "Look up each source that a guest's frame claims",
+    matches="eth_type ipv4_src ipv4_dst ipv6_src ipv6_dst ip_proto udp_src udp_dst icmpv6_type icmpv6_code "
+            "nd_sll nd_tll arp_spa",
+    sets="mac family address", leads_to="source_book egress", miss=Reason.NOT_IP)
+EGRESS = _int(
+    11, "egress", "Stop what is forged, pass what every guest needs, and track the rest if it is unicast",
+    matches="forged zone eth_dst eth_type ipv6_dst ttl ip_proto udp_src udp_dst icmpv6_type",
+    leads_to="denied find_source judge", miss=Reason.NOT_IP)
 FIND_SOURCE = _int(
     30, "find_source", "Ask whether the sender's MAC is a port's",
     matches="eth_type ip_proto icmpv6_type icmpv6_code", sets="mac address",
@@ -35,17 +45,47 @@ SWITCH = _int(
     matches="eth_dst", sets="mac target", leads_to="learned_macs mac_book deliver flood")
 DELIVER = _int(
     51, "deliver", "Hand the frame to its port if that is here",
-    matches="target from_uplink", sets="router from_outside", leads_to="router_in flood", miss="uplink")
+    matches="target from_uplink", sets="router from_outside guest outlet zone",
+    leads_to="router_in flood ingress", miss="uplink")
 FLOOD = _int(
     52, "flood", "Copy the frame to local ports, and to the uplink unless it came from there",
-    matches="from_uplink", sets="target", leads_to="flood_ports uplink")
+    matches="from_uplink", sets="target flood_list", leads_to="flood_ports uplink")
 FLOOD_PORTS = _int(
-    53, "flood_ports", "A network's local ports, in lists of bounded length",
-    matches="network flood_list from_uplink", sets="flood_list", leads_to="flood_ports")
+    53, "flood_ports", "A network's local ports without port security, in lists of bounded length",
+    matches="network flood_list from_uplink", sets="flood_list", leads_to="flood_ports flood_secured")
 UPLINK = _int(
     60, "uplink", "Tag the frame with its local VLAN and pass it to br-tun or a provider bridge",
     matches="network from_uplink target borrowed_mac", sets="vlan eth_src borrowed_mac", leads_to="uplink",
     miss=Reason.NO_UPLINK)
+
+FLOOD_SECURED = _int(
+    70, "flood_secured", "Choose how a flood reaches the ports with port security",
+    matches="network eth_dst eth_type ipv6_src ipv6_dst ttl ip_proto udp_src udp_dst icmpv6_type",
+    sets="flood_list arriving flooded target",
+    leads_to="flood_always read_peer read_service flood_by_rules deliver")
+FLOOD_ALWAYS = _int(
+    71, "flood_always", "Copy ARP, neighbour discovery, MLD and DHCP replies to each of those ports",
+    matches="network flood_list", sets="flood_list", leads_to="flood_always")
+FLOOD_BY_RULES = _int(
+    72, "flood_by_rules", "Ask the rules of each of those ports",
+    matches="network flood_list", sets="flood_list guest outlet", leads_to="rules flood_by_rules")
+INGRESS = _int(
+    75, "ingress", "Pass what every guest needs, and track the rest",
+    matches="zone eth_type ipv6_src ipv6_dst ttl ip_proto udp_src udp_dst icmpv6_type",
+    sets="arriving flooded", leads_to="judge", miss=Reason.NOT_IP)
+JUDGE = _int(
+    80, "judge", "In both directions: drop what conntrack finds invalid, and put the rest to the rules",
+    matches="ct_state eth_type ip_proto fragment", leads_to="read_peer read_service rules")
+RULES = _int(
+    81, "rules", "Security groups, as conjunctions of local ports, rules and the members of remotes",
+    matches="conjunction guest eth_type ingress protocol service message_type headless address",
+    leads_to="allowed", miss="denied")
+ALLOWED = _int(
+    82, "allowed", "Commit a new connection, then switch the packet or hand it to the guest",
+    matches="arriving eth_type ct_state", leads_to="find_source")
+DENIED = _int(
+    83, "denied", "Drop the packet, and count it for its port",
+    matches="guest forged ingress flooded", sets="outlet", miss=Reason.PORT_CLOSED)
 
 ROUTER_IN = _int(
     100, "router_in", "Take ARP and ND replies, note the address scope, and undo NAT",
@@ -132,6 +172,15 @@ WATCH_NEIGHBOUR = _int(
 ASK_CONTROLLER = _int(
     205, "ask_controller", "Copy the packet to the controller, through its sender's meter",
     matches="source")
+SOURCE_BOOK = _int(
+    210, "source_book", "Look-up: the sources that a guest may claim. Any other sets `forged`",
+    matches="guest mac family address", sets="forged mac")
+READ_PEER = _int(
+    211, "read_peer", "Look-up: the direction of the packet's connection, and the address at its far end",
+    matches="eth_type arriving ct_state", sets="ingress address")
+READ_SERVICE = _int(
+    212, "read_service", "Look-up: the protocol of the packet's connection, and its port or ICMP type",
+    matches="eth_type ip_proto fragment ct_state ct_proto", sets="protocol service message_type headless")
 
 TUNNEL_CLASSIFY = _tun(
     0, "tunnel_classify", "Tell frames of br-int from those of a tunnel, and name the former's network",

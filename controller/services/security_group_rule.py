@@ -123,4 +123,4 @@ def _check_icmp(icmp_type: int | None, code: int | None) -> None:
 def _meaning(rule: SecurityGroupRule) -> Hashable:
     prefix = None if rule.normalized_cidr in ("0.0.0.0/0", "::/0") else rule.normalized_cidr
     service = protocol_number(rule.protocol), rule.port_range_min, rule.port_range_max
-    return rule.direction, rule.ethertype, service, prefix, rule.remote_group_id, rule.remote_address_group_id
+    return rule.direction, rule.ethertype, service, prefix, rule.remote_id

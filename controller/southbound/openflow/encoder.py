@@ -5,7 +5,7 @@ distinct action once, and values are packed into those bytes.
 """
 
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache, singledispatch
 from typing import Any, NamedTuple
 
@@ -24,6 +24,7 @@ _KEY = struct.Struct("!BHHH")  # table, priority, then the match's own header
 MATCH_OFFSET = 3
 _NAT_SOURCE, _NAT_DESTINATION = 1, 2
 _NO_TABLE = 0xFF
+_NICIRA_HEADER = 10
 
 
 class _Oxm(NamedTuple):
@@ -187,6 +188,11 @@ def _(action: a.ToController) -> Any:
 
 
 @os_ken_action.register
+def _(action: a.Conjunction) -> Any:
+    return parser.NXActionConjunction(action.clause, action.clauses, action.number)
+
+
+@os_ken_action.register
 def _(action: a.Untrack) -> Any:
     return parser.NXActionCTClear()
 
@@ -231,3 +237,13 @@ def _encode_action(action: a.Action) -> bytes:
 
 def encode_actions(actions: Iterable[a.Action]) -> bytes:
     return b"".join(map(_encode_action, actions))
+
+
+def join_conjunctions(encoded: Sequence[bytes]) -> bytes | None:
+    """The distinct conjunctions of several flows, lowest id first. None if any flow does something else."""
+    sample = _encode_action(a.Conjunction(0, 0, 2))
+    size, header = len(sample), sample[:_NICIRA_HEADER]
+    if not all(actions.startswith(header) for actions in encoded):
+        return None
+    distinct = {actions[at : at + size] for actions in encoded for at in range(0, len(actions), size)}
+    return b"".join(sorted(distinct, key=lambda action: action[-4:] + action)[: a.MAX_CONJUNCTIONS])

@@ -1,0 +1,149 @@
+"""Security groups as conjunctions, so that flows grow as ports + rules + members.
+
+A group has one conjunction, (its local ports) x (its rules), for the rules that name a prefix or no remote.
+For each group or address group that its rules name, it has another: (ports) x (rules) x (members).
+Their ids come from keys, which are never reused.
+"""
+
+from collections.abc import Iterator
+
+from controller.apps.security.traffic import ETH_TYPES
+from controller.model.derived import LivePort, Reference, Remotes
+from controller.model.port import Port
+from controller.model.protocols import ANY_PROTOCOL, ICMP_PROTOCOLS, protocol_number
+from controller.model.security_group import INGRESS, AddressGroup, SecurityGroup, SecurityGroupRule
+from controller.pipeline import tables as t
+from controller.pipeline.actions import MAX_CONJUNCTIONS, Conjunction, Jump
+from controller.pipeline.audience import Audience, Parcel, node
+from controller.pipeline.fields import Masked, Value
+from controller.pipeline.flow import Flow, Match
+from controller.pipeline.program import Index, View, app, rule
+
+_PORTS, _RULES, _MEMBERS = range(3)
+
+_RULES_WITH_REMOTES = Index(
+    SecurityGroupRule, lambda each: [each.security_group_id] if each.remote_id else []
+)
+_REFERENCES_TO = Index(Reference, lambda reference: [reference.remote_id])
+
+
+def _enforcers(group_id: str) -> Audience:
+    """The nodes with a port in the group."""
+    return Audience("security group", group_id)
+
+
+def _referrers(remote_id: str) -> Audience:
+    """The nodes that enforce a rule which names this group or address group."""
+    return Audience("remote", remote_id)
+
+
+def _own(group: SecurityGroup, clause: int) -> Conjunction:
+    return Conjunction(2 * group.key, clause, clauses=2)
+
+
+def _with_remote(first_rule_key: int, clause: int) -> Conjunction:
+    return Conjunction(2 * first_rule_key + 1, clause, clauses=3)
+
+
+def _allow(conjunction: Conjunction) -> Flow:
+    return Flow(t.RULES, Match(conjunction=conjunction.number), Jump(t.ALLOWED))
+
+
+@rule(Remotes, SecurityGroup)
+def gather_remotes(view: View, group_id: str) -> Remotes:
+    view.need(SecurityGroup, group_id)
+    newest_first = sorted(view.all(_RULES_WITH_REMOTES, group_id), key=lambda each: -each.key)
+    return Remotes(id=group_id, first_rule_keys={each.remote_id: each.key for each in newest_first})
+
+
+@rule(Reference, SecurityGroupRule)
+def refer(view: View, rule_id: str) -> Reference | None:
+    """Members read these and not the rules, so that another rule costs them nothing."""
+    it = view.need(SecurityGroupRule, rule_id)
+    if it.remote_id and view.need(Remotes, it.security_group_id).first_rule_keys.get(it.remote_id) == it.key:
+        return Reference(id=rule_id, key=it.key, remote_id=it.remote_id)
+    return None
+
+
+@app(SecurityGroup)
+def allow(view: View, group: SecurityGroup) -> Iterator[Parcel]:
+    yield _enforcers(group.id).gets(_allow(_own(group, _RULES)))
+    for remote_id, key in view.need(Remotes, group.id).first_rule_keys.items():
+        yield _enforcers(group.id).gets(_allow(_with_remote(key, _RULES)), _referrers(remote_id))
+
+
+@app(LivePort)
+def list_guest(view: View, live: LivePort) -> Iterator[Parcel]:
+    port, here = view.need(Port, live.id), node(live.node_id)
+    if not (port.filtered and port.security_groups):
+        return
+    clauses = []
+    for group_id in port.security_groups:
+        clauses.append(_own(view.need(SecurityGroup, group_id), _PORTS))
+        clauses += [
+            _with_remote(key, _PORTS) for key in view.need(Remotes, group_id).first_rule_keys.values()
+        ]
+    yield here.gets(*map(_enforcers, port.security_groups), *_clause(Match(guest=live.key), clauses))
+
+
+@app(SecurityGroupRule)
+def list_rule(view: View, it: SecurityGroupRule) -> Iterator[Parcel]:
+    if it.remote_id:
+        clause = _with_remote(view.need(Remotes, it.security_group_id).first_rule_keys[it.remote_id], _RULES)
+    else:
+        clause = _own(view.need(SecurityGroup, it.security_group_id), _RULES)
+    common: dict[str, Value] = {"eth_type": ETH_TYPES[it.ip_version], "ingress": it.direction == INGRESS}
+    if it.normalized_cidr and not it.normalized_cidr.endswith("/0"):
+        common["address"] = it.normalized_cidr
+    flows = (Flow(t.RULES, Match(**common, **service), clause) for service in _services(it))
+    yield _enforcers(it.security_group_id).gets(*flows)
+
+
+@app(Port)
+def list_member(view: View, port: Port) -> Iterator[Parcel]:
+    addresses = [each.ip_address for each in port.fixed_ips] + [
+        each.ip_address for each in port.allowed_address_pairs
+    ]
+    for group_id in port.security_groups:
+        yield _list_addresses(view, group_id, addresses)
+
+
+@app(AddressGroup)
+def list_address_group(view: View, group: AddressGroup) -> Iterator[Parcel]:
+    yield _list_addresses(view, group.id, list(group.addresses))
+
+
+def _list_addresses(view: View, remote_id: str, addresses: list[str]) -> Parcel:
+    clauses = [_with_remote(each.key, _MEMBERS) for each in view.all(_REFERENCES_TO, remote_id)]
+    matches = (Match(eth_type=ETH_TYPES[6 if ":" in each else 4], address=each) for each in addresses)
+    return _referrers(remote_id).gets(*(flow for match in matches for flow in _clause(match, clauses)))
+
+
+def _clause(match: Match, conjunctions: list[Conjunction]) -> list[Flow]:
+    oldest = sorted(conjunctions, key=lambda each: each.number)[:MAX_CONJUNCTIONS]
+    return [Flow(t.RULES, match, oldest)] if oldest else []
+
+
+def _services(it: SecurityGroupRule) -> Iterator[dict[str, Value]]:
+    protocol, low, high = protocol_number(it.protocol), it.port_range_min, it.port_range_max
+    if protocol == ANY_PROTOCOL:
+        yield {}
+        return
+    # Without conntrack a later fragment shows no ports, and in IPv6 no protocol. It is useless alone.
+    yield {"headless": True} | ({"protocol": protocol} if it.ip_version == 4 else {})
+    if low is None:
+        yield {"protocol": protocol}
+    elif high is None:
+        yield {"protocol": protocol, "message_type": low}
+    elif protocol in ICMP_PROTOCOLS:
+        yield {"protocol": protocol, "message_type": low, "service": high}
+    else:
+        yield from ({"protocol": protocol, "service": block} for block in port_blocks(low, high))
+
+
+def port_blocks(low: int, high: int) -> Iterator[Masked]:
+    """The fewest aligned blocks that cover a range."""
+    while low <= high:
+        size = min(low & -low, 1 << (high - low + 1).bit_length() - 1)
+        yield Masked(low, 0x10000 - size)
+        low += size
