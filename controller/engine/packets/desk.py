@@ -1,6 +1,7 @@
 """Takes the routers' questions, and keeps their timers."""
 
 import asyncio
+import logging
 from collections.abc import Iterable, Mapping
 
 from controller.apps.routing.indexes import PORTS_BY_ADDRESS, PORTS_BY_NETWORK
@@ -18,6 +19,8 @@ from controller.model.subnet import Subnet
 from controller.pipeline.values import Question
 from controller.settings import Settings
 from controller.southbound.openflow.packets import PacketIn
+
+log = logging.getLogger(__name__)
 
 _REST_SECONDS = 0.005
 
@@ -54,7 +57,13 @@ class PacketDesk:
             await moved.wait()
 
     def take(self, node: ManagedNode, message: bytes) -> None:
-        asked = PacketIn.read(message)
+        try:
+            self._answer(node, PacketIn.read(message))
+        except Exception:
+            # Guests write these packets, and none may cost a node its connection.
+            log.exception("%s: a packet for the controller was not understood", node.node.name)
+
+    def _answer(self, node: ManagedNode, asked: PacketIn) -> None:
         match asked["question"]:
             case Question.UNKNOWN_NEIGHBOUR:
                 self._resolver.search(node, asked)

@@ -20,7 +20,8 @@ class PacketIn:
     @classmethod
     def read(cls, message: bytes) -> "PacketIn":
         parsed = messages.parse(message)
-        wire = dict(parsed.match.items())
+        # A register whose one half is zero comes with a mask.
+        wire = {name: value[0] if isinstance(value, tuple) else value for name, value in parsed.match.items()}
         wire[ADDRESS.oxm] = wire.get("xreg6", 0) << 64 | wire.get("xreg7", 0)
         values = {
             name: wire.get(field.oxm, 0) >> field.offset & (1 << field.bits) - 1
