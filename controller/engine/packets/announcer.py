@@ -57,6 +57,9 @@ class Announcer:
                 and node.has_confirmed(news.pass_number)
             ):
                 self._announce(port, node, news, now)
+
+    def advertise_due(self) -> None:
+        now = time.monotonic()
         for port_id in [port_id for port_id, due in self._next_advertisement.items() if now >= due]:
             del self._next_advertisement[port_id]
             if port := self._view.get(RouterPort, port_id):

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Iterable, Mapping
 
 from controller.apps.routing.indexes import PORTS_BY_ADDRESS, PORTS_BY_NETWORK
@@ -23,6 +24,7 @@ from controller.southbound.openflow.packets import PacketIn
 log = logging.getLogger(__name__)
 
 _REST_SECONDS = 0.005
+_SWEEP_SECONDS = 0.2
 
 
 class PacketDesk:
@@ -47,12 +49,18 @@ class PacketDesk:
 
     async def run(self) -> None:
         """A confirmation can make something due, so this does not wait for the clock alone."""
+        sweep_at = 0.0
         while True:
             moved = self._progress.next_move
             if self._progress.settled:
                 self._announcer.tick()
                 self._resolver.tick()
                 self._resolver.release_held()
+                # These visit every router and neighbour, which no single change should pay for.
+                if time.monotonic() >= sweep_at:
+                    sweep_at = time.monotonic() + _SWEEP_SECONDS
+                    self._announcer.advertise_due()
+                    self._resolver.age()
             await asyncio.sleep(_REST_SECONDS)
             await moved.wait()
 

@@ -102,7 +102,6 @@ class Resolver:
                 self._upstreams[name] = now + TRY_SECONDS
                 network_id, address = name.split("/")
                 self._ask(network_id, address)
-        self._age(now)
 
     def release_held(self) -> None:
         """A held packet goes on once its node has the neighbour's flow."""
@@ -167,7 +166,8 @@ class Resolver:
             oldest = next(each for each in ages if each in here and self._workshop.latest(Neighbour, each))
             self._workshop.tell({(Neighbour, oldest): None})
 
-    def _age(self, now: float) -> None:
+    def age(self) -> None:
+        now = time.monotonic()
         known: dict[str, Neighbour] = self._view.records[Neighbour]
         self._next_refresh = {name: self._next_refresh.get(name, now + self._refresh) for name in known}
         for name in self._unanswered.keys() - known.keys():

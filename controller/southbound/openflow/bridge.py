@@ -42,8 +42,10 @@ class BridgeLink:
     @classmethod
     async def identify(cls, connection: Connection) -> "BridgeLink | None":
         """Baryon's bridges describe themselves as `baryon:NODE_ID:NAME`."""
-        (reply,) = await connection.request(parser.OFPDescStatsRequest(PROTOCOL, 0))
-        match messages.parse(reply).body.dp_desc.decode(errors="replace").split(":", 2):
+        reply, *_ = await connection.request(parser.OFPDescStatsRequest(PROTOCOL, 0))
+        # Not parsed, since it may come from anything at all.
+        description = reply[-ofp.DESC_STR_LEN :].rstrip(b"\0")
+        match description.decode(errors="replace").split(":", 2):
             case ["baryon", node_id, name]:
                 return cls(connection, node_id, name)
         return None

@@ -25,6 +25,8 @@ MATCH_OFFSET = 3
 _NAT_SOURCE, _NAT_DESTINATION = 1, 2
 _NO_TABLE = 0xFF
 _NICIRA_HEADER = 10
+# Inside `learn` a switch gives these back under their older names, and the flow would look changed.
+_LEARNED_FROM = {ETH_SRC: "eth_src_nxm"}
 
 
 class _Oxm(NamedTuple):
@@ -156,7 +158,8 @@ def _(action: a.PopVlan) -> Any:
 @os_ken_action.register
 def _(action: a.Learn) -> Any:
     def spec(kind: Any, source: Field, destination: Field) -> Any:
-        return kind((source.oxm, source.offset), (destination.oxm, destination.offset), destination.bits)
+        name = _LEARNED_FROM.get(source, source.oxm)
+        return kind((name, source.offset), (destination.oxm, destination.offset), destination.bits)
 
     return extensions.learn_with_limit(
         action.limit,
