@@ -100,7 +100,7 @@ AFTER_NAT_IN = _int(
     matches="ct_state", sets="translated", leads_to="route")
 ROUTE = _int(
     110, "route", "Choose the exit and the next hop, by the longest prefix",
-    matches="router eth_type ipv4_dst ipv6_dst", sets="exit to_outside address question",
+    matches="router from_outside eth_type ipv4_dst ipv6_dst", sets="exit to_outside address question",
     leads_to="check_ttl router_self ask_controller")
 ROUTER_SELF = _int(
     111, "router_self", "Answer a ping for the router's own address",
@@ -149,8 +149,8 @@ FORWARD = _int(
 ND_REPLY = _int(
     150, "nd_reply", "Turn a solicitation for a router's address into its advertisement",
     matches="eth_type ip_proto icmpv6_type icmpv6_code nd_sll",
-    sets="eth_src eth_dst ipv6_src ipv6_dst nd_sll nd_option nd_flags icmpv6_type question",
-    leads_to="answer ask_controller")
+    sets="eth_src eth_dst ipv6_src ipv6_dst nd_tll nd_option nd_flags icmpv6_type question",
+    leads_to="nd_reply answer ask_controller")
 ANSWER = _int(
     151, "answer", "Send a reply back the way that its request came",
     matches="from_uplink", sets="from_uplink arrival_port", leads_to="uplink")

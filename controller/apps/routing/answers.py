@@ -92,11 +92,15 @@ def advertise_neighbour(view: View, switch: Switch) -> Iterator[Parcel]:
         Flow(
             t.ND_REPLY,
             _icmpv6(NEIGHBOUR_SOLICITATION, icmpv6_code=0),
-            (Copy(f.ETH_SRC, f.ETH_DST), Copy(f.MAC, f.ETH_SRC), Copy(f.MAC, f.ND_SLL)),
+            (Copy(f.ETH_SRC, f.ETH_DST), Copy(f.MAC, f.ETH_SRC)),
             (Copy(f.IPV6_SRC, f.IPV6_DST), Copy(f.ADDRESS, f.IPV6_SRC)),
             assign(nd_option=_TARGET_MAC_OPTION, nd_flags=ROUTER_SOLICITED_OVERRIDE),
             assign(icmpv6_type=NEIGHBOUR_ADVERTISEMENT),
-            Jump(t.ANSWER),
+            Jump(t.ND_REPLY),
+        ),
+        # A switch lets only a flow that matches an advertisement write its target's MAC.
+        Flow(
+            t.ND_REPLY, _icmpv6(NEIGHBOUR_ADVERTISEMENT, icmpv6_code=0), Copy(f.MAC, f.ND_TLL), Jump(t.ANSWER)
         ),
     )
 

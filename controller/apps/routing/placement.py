@@ -2,6 +2,7 @@
 
 from controller.apps.health import is_dead
 from controller.apps.routing.indexes import FORWARDINGS, GATEWAYS_BY_NODE, INTERFACE_NETWORKS, NODES
+from controller.apps.security.pairs import is_movable
 from controller.apps.segments import reaches
 from controller.model.floatingip import FloatingIp
 from controller.model.network import PROVIDER_TYPES, Network
@@ -63,4 +64,12 @@ def _floating_node(view: View, port: Port, external: Network) -> Node | None:
     if not floating.router_id or not (floating.port_id or view.find(FORWARDINGS, floating.id)):
         return None
     gateway_port_id = view.need(Router, floating.router_id).gw_port_id
-    return _node_of(view, floating.port_id, external) or _node_of(view, gateway_port_id, external)
+    return _guest_node(view, floating, external) or _node_of(view, gateway_port_id, external)
+
+
+def _guest_node(view: View, floating: FloatingIp, external: Network) -> Node | None:
+    """An address that guests pass between them has no node of its own."""
+    guest = view.get(Port, floating.port_id or "")
+    if guest is None or is_movable(view, guest.network_id, floating.fixed_ip_address or ""):
+        return None
+    return _node_of(view, guest.id, external)

@@ -54,8 +54,10 @@ def _route(port: RouterPort, prefix: str, kind: Kind, via: str | None = None) ->
     )
 
 
-def own_address(port: RouterPort, address: str) -> Flow:
-    match = family_of(address).to(address, router=port.router_key)
+def _own_address(port: RouterPort, address: str) -> Flow:
+    """From inside, a gateway's address is reached by going out: the packet may answer a translated one."""
+    only_outside = {"from_outside": True} if port.role is Role.GATEWAY else {}
+    match = family_of(address).to(address, router=port.router_key, **only_outside)
     return Flow(t.ROUTE, match, Jump(t.ROUTER_SELF), priority=Priority.EXCEPTION)
 
 
@@ -93,7 +95,7 @@ def connected_routes(view: View, port: RouterPort) -> Iterator[Parcel]:
     """A gateway reaches every subnet of its network directly, and all else through the upstream router."""
     if port.role is Role.FLOATING:
         return
-    flows = [own_address(port, address.ip_address) for address in port.addresses]
+    flows = [_own_address(port, address.ip_address) for address in port.addresses]
     prefixes = {address.cidr for address in port.addresses if address.subnet_id}
     if port.role is Role.GATEWAY:
         subnets = view.all(SUBNETS_BY_NETWORK, port.network_id)
