@@ -62,9 +62,8 @@ class StatusWriter:
 
     async def _write(self, verdicts: list[Verdict]) -> None:
         while verdicts := [each for each in verdicts if self._waiting.get(each.id) is each]:
-            statuses = {(each.model, each.id): each.status for each in verdicts}
             try:
-                await asyncio.to_thread(self._store.set_statuses, statuses)
+                await asyncio.to_thread(self._store.set_statuses, verdicts)
             except StoreUnavailable as error:
                 log.warning("Statuses wait for the database: %s", error)
                 await asyncio.sleep(STORE_RETRY_SECONDS)
@@ -77,7 +76,8 @@ class StatusWriter:
         # While another verdict may be on its way to the store, the status in the view says nothing.
         if verdict.id in self._waiting:
             return self._waiting[verdict.id] is not verdict
-        return bool(self._view.records[verdict.model][verdict.id].status != verdict.status)
+        resource = self._view.records[verdict.model][verdict.id]
+        return bool(verdict.applied_to(resource) != resource)
 
     def _is_due(self, batch: _Batch) -> bool:
         own = self._nodes.get(batch.own_node_id)

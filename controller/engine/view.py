@@ -18,7 +18,7 @@ Unit = tuple[App[Any] | Rule[Any], str]
 Dependency = tuple[Any, Hashable]
 
 # No flow depends on these, so a change to them alone costs nothing.
-_BOOKKEEPING = {"status", "revision_number", "updated_at", "description", "tags"}
+_BOOKKEEPING = {"status", "operating_status", "revision_number", "updated_at", "description", "tags"}
 
 
 @cache

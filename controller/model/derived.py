@@ -1,6 +1,7 @@
 """What the engine works out from resources and reports. It is never stored."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from controller.model.record import Record
 
@@ -77,3 +78,6 @@ class Verdict(Record):
     reason: str = ""
     # The node whose confirmation cannot be done without.
     node_id: str = ""
+
+    def applied_to(self, resource: Any) -> Any:
+        return resource if resource.status == self.status else replace(resource, status=self.status)

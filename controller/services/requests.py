@@ -72,9 +72,12 @@ class Requests:
             new = service.change(old, **accept_update(service.kind, body, self.caller))
             return _render_latest(service, [new])[0]
 
-    def delete(self, id_: str) -> None:
+    def delete(self, id_: str, *, cascade: bool = False) -> None:
         with self._transaction(writes=True) as service:
-            service.remove(self._target(service, id_, writes=True))
+            target = self._target(service, id_, writes=True)
+            if cascade:
+                service.clear(target)
+            service.remove(target)
 
     def retag(self, id_: str, edit: Callable[[tuple[str, ...]], object]) -> tuple[str, ...]:
         """Replace a resource's tags by `edit(tags)`."""

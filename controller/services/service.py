@@ -42,16 +42,19 @@ def on(event: Event, model: type[Resource]) -> Callable[[_Method], _Method]:
     return mark
 
 
-def action(verb: str = "PUT", gives: Mapping[str, Any] | None = None) -> Callable[[_Method], _Method]:
+def action(
+    verb: str = "PUT", gives: Mapping[str, Any] | None = None, status: int = 204
+) -> Callable[[_Method], _Method]:
     """Serve `method(resource, body) -> reply` below the resource. Any verb but GET needs an owner.
 
     A `body` annotated with a dataclass arrives checked. `gives` has the type of each key of the reply;
-    a model stands for its view.
+    a model stands for its view. `status` is that of an empty reply.
     """
 
     def mark(method: _Method) -> _Method:
         body = list(inspect.signature(method).parameters.values())[2].annotation
-        vars(method).update(verb=verb, takes=body if dataclasses.is_dataclass(body) else None, gives=gives)
+        takes = body if dataclasses.is_dataclass(body) else None
+        vars(method).update(verb=verb, takes=takes, gives=gives, status=status)
         return method
 
     return mark
@@ -141,6 +144,9 @@ class Service(Generic[R]):
 
     def release(self, resource: R) -> None:
         """Refuse a deletion, or remove what goes with the resource."""
+
+    def clear(self, resource: R) -> None:
+        """For a cascading deletion, remove what would otherwise refuse it."""
 
     def derive(self, resources: Sequence[R]) -> Sequence[Values]:
         """For each resource, the values of the model's `Unstored` fields that a reply shows."""

@@ -1,15 +1,14 @@
 """The store: durable transactions, and a journal of them for the engine to follow."""
 
-import dataclasses
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 import sqlalchemy as sa
 from alembic.util import CommandError
 
 from controller.model.declaration import stored_models
+from controller.model.derived import Verdict
 from controller.model.record import Record, RecordKey
 from controller.store import migrations
 from controller.store.codec import decode_changes, encode_changes
@@ -108,14 +107,13 @@ class Store:
         with self.writing() as transaction:
             transaction.replace(records)
 
-    def set_statuses(self, statuses: Mapping[RecordKey, str]) -> None:
+    def set_statuses(self, verdicts: Collection[Verdict]) -> None:
         """Set resources' statuses, leaving out what is gone or has that status already."""
         with self.writing() as transaction:
-            for model in {model for model, _ in statuses}:
-                wanted = {id_: status for (kind, id_), status in statuses.items() if kind is model}
-                found: list[Any] = transaction.among(model, "id", wanted)
-                stale = [each for each in found if each.status != wanted[each.id]]
-                transaction.update([dataclasses.replace(each, status=wanted[each.id]) for each in stale])
+            for model in {verdict.model for verdict in verdicts}:
+                wanted = {verdict.id: verdict for verdict in verdicts if verdict.model is model}
+                found = transaction.among(model, "id", wanted)
+                transaction.update([new for old in found if (new := wanted[old.id].applied_to(old)) != old])
 
     def _append(self, connection: sa.Connection, changes: Mapping[RecordKey, Record | None]) -> None:
         revision = connection.execute(_APPEND, {"changes": encode_changes(changes)}).scalar_one()

@@ -3,6 +3,7 @@ from threading import Barrier
 
 import sqlalchemy as sa
 
+from controller.model.derived import Verdict
 from controller.model.port import Port
 from controller.services.caller import Caller
 from controller.services.requests import Requests
@@ -125,7 +126,7 @@ def test_a_binding_names_a_node_and_a_move_takes_the_port_down(api, store):
     with refused("409 PortBound"):
         api.update("port", port, mac_address=MAC)
 
-    store.set_statuses({(Port, port["id"]): "ACTIVE"})
+    store.set_statuses([Verdict(id=port["id"], model=Port, status="ACTIVE")])
     assert api.update("port", port, name="web", **{"binding:host_id": "hv1"})["status"] == "ACTIVE"
     moved = api.update("port", port, **{"binding:host_id": "hv9"})
     assert (moved["status"], moved["binding:vif_type"]) == ("DOWN", "binding_failed")

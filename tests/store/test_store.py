@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import pytest
 
+from controller.model.derived import Verdict
 from controller.model.network import Network
 from controller.model.node import BridgeMapping, Node
 from controller.model.placement import Lease, NodeHealth
@@ -130,10 +131,10 @@ def test_leases_can_swap_numbers_but_not_share_one(store):
 
 def test_statuses_skip_what_is_gone_or_unchanged(store):
     insert(store, network(), SUBNET, port())
-    gone = {(Port, f"gone{number}"): "ACTIVE" for number in range(70_000)}
-    statuses = gone | {(Port, "port"): "ACTIVE", (Network, "net"): "ACTIVE"}
-    store.set_statuses(statuses)
-    store.set_statuses({(Port, "port"): "ACTIVE"})
+    gone = [Verdict(id=f"gone{number}", model=Port, status="ACTIVE") for number in range(70_000)]
+    active = Verdict(id="port", model=Port, status="ACTIVE")
+    store.set_statuses([*gone, active, Verdict(id="net", model=Network, status="ACTIVE")])
+    store.set_statuses([active])
 
     changes = store.changes_since(1)
     [changed] = changes.records.values()

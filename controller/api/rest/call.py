@@ -70,6 +70,9 @@ class Call:
         key, value = body.popitem()
         return key, value
 
+    def flag(self, name: str) -> bool:
+        return bool(parse(bool, self.request.query_params.get(name, False), name))
+
     def if_match(self) -> frozenset[int] | None:
         header = ",".join(self.request.headers.getlist("if-match"))
         if header in ("", "*"):
@@ -96,7 +99,7 @@ class Call:
             order=[(key, direction == "asc") for key, direction in zip(keys, directions, strict=True)],
             limit=parse(Integer, parameters.get("limit", 0), "limit") or None,
             marker=parameters.get("marker"),
-            backwards=parse(bool, parameters.get("page_reverse", False), "page_reverse"),
+            backwards=self.flag("page_reverse"),
         )
 
     def chosen_fields(self, views: list[View]) -> list[View]:

@@ -48,13 +48,16 @@ def _update(requests: Requests, call: Call) -> Response:
 
 
 def _delete(requests: Requests, call: Call) -> Response:
-    requests.delete(call.id)
+    requests.delete(call.id, cascade=call.flag("cascade"))
     return Response(status_code=204)
 
 
 def _act(method: Callable[..., object], requests: Requests, call: Call) -> Response:
-    reply = requests.act(call.id, method, call.json() if call.body else None)
-    return Response(status_code=204) if reply is None else json_reply(reply)
+    body = call.json() if call.body else None
+    if isinstance(body, dict) and call.flag("additive_only"):  # Octavia has this one in the query
+        body["additive_only"] = True
+    reply = requests.act(call.id, method, body)
+    return Response(status_code=vars(method)["status"]) if reply is None else json_reply(reply)
 
 
 def _list_tags(requests: Requests, call: Call) -> Response:
