@@ -10,10 +10,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationError, ValidationInfo, field_validator, model_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
+from pydantic_settings import SettingsError as UnreadableVariable
 from sqlalchemy.engine import make_url
 from sqlalchemy.exc import ArgumentError
 
 from controller.model.network import HIGHEST_SEGMENT_ID
+from controller.model.quota import DEFAULT_LIMITS, Limit
 from controller.model.values import ANY_CASE, BridgeName
 from controller.tls import CA, CERTIFICATE, KEY, accepting_nodes
 
@@ -53,6 +55,15 @@ def _endpoint(value: object) -> Endpoint:
         raise ValueError(f"{host!r} is not an IP address") from None
 
 
+def _origins(value: object) -> tuple[str, ...]:
+    items = value if isinstance(value, list | tuple) else str(value).replace(",", " ").split()
+    origins = tuple(str(item).lower().rstrip("/") for item in items)
+    for origin in origins:
+        if not re.fullmatch(r"\*|https?://[\w.:\[\]-]+", origin):
+            raise ValueError(f"{origin!r} is not an origin, such as https://dashboard.example.org")
+    return origins
+
+
 def _default_database() -> str:
     state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
     return f"sqlite:///{state}/baryon/baryon.db"
@@ -83,6 +94,11 @@ class Settings(BaseSettings):
     shims: Annotated[_Address, NoDecode] = Endpoint("127.0.0.1", 9698)
     allow_remote_without_tls: bool = False
     default_project: str = Field(default="default", min_length=1, max_length=255)
+    # For every kind of resource, in place of Neutron's defaults. `default_quotas` beats it, kind by kind.
+    default_quota: Limit | None = None
+    default_quotas: dict[str, Limit] = {}
+    max_page_size: int | None = Field(default=None, ge=1, le=2**31)
+    cors_origins: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_origins)] = ()
 
     tenant_network_type: Annotated[Literal["vxlan", "gre", "geneve", "vlan", "local"], ANY_CASE] = "vxlan"
     vxlan_ranges: _Ranges = (SegmentRange(None, 1, HIGHEST_SEGMENT_ID["vxlan"]),)
@@ -134,6 +150,13 @@ class Settings(BaseSettings):
                 "Make it with: baryon pki controller"
             ) from None
         return folder
+
+    @field_validator("default_quotas")
+    @classmethod
+    def _check_default_quotas(cls, limits: dict[str, int]) -> dict[str, int]:
+        if unknown := sorted(limits.keys() - DEFAULT_LIMITS.keys()):
+            raise ValueError(f"{unknown[0]!r} has no quota. These have: {', '.join(DEFAULT_LIMITS)}")
+        return limits
 
     @field_validator("advertised_rest")
     @classmethod
@@ -197,6 +220,8 @@ def load_settings(config: Path | None, **flags: Any) -> Settings:
     given = {name: value for name, value in flags.items() if value is not None}
     try:
         return Settings(**_read_file(config) | EnvSettingsSource(Settings)() | given)
+    except UnreadableVariable as error:
+        raise SettingsError(f"{error}: {error.__cause__}. Its value must be JSON") from None
     except ValidationError as error:
         raise SettingsError("\n".join(_explain(problem) for problem in error.errors())) from None
 

@@ -27,6 +27,7 @@ def controller_environment(settings: Mapping[str, object]) -> dict[str, str]:
         "auth": "none",
         "allow_remote_without_auth": True,
         "allow_remote_without_tls": True,
+        "default_quota": -1,
         "vlan_ranges": "{}:{}:{}".format(PHYSNET1, *PHYSNET1_VLANS),
         **settings,
     }

@@ -30,6 +30,8 @@ class Network(Resource):
     status: str = attribute(ACTIVE)
     shared: bool = attribute(False, create=ADMIN, update=ADMIN)
     external: bool = attribute(False, api_name="router:external", create=ADMIN, update=ADMIN)
+    # Whether auto-allocated topologies are routed to it.
+    is_default: bool = attribute(False, create=ADMIN, update=ADMIN)
     # What its new ports get.
     port_security_enabled: bool = attribute(True, create=USER, update=USER)
     mtu: Integer = attribute(create=USER, update=USER)

@@ -74,6 +74,8 @@ class Port(Resource):
         accepts=Annotated[tuple[FixedIpRequest, ...], Field(max_length=100), NULL_IS_EMPTY],
         rows=Rows(unique=("subnet_id", "ip_address"), references={"subnet_id": "subnets"}),
     )
+    # "none" if it was created with an empty list of addresses, which Nova then accepts.
+    ip_allocation: str = attribute("immediate")
     port_security_enabled: bool = attribute(True, create=USER, update=USER)
     security_groups: Annotated[tuple[Id, ...], Field(max_length=100), AS_SET, NULL_IS_EMPTY] = attribute(
         (), create=USER, update=USER, rows=Rows(references={"value": "security_groups"})

@@ -23,6 +23,17 @@ class Resource(Record):
     revision_number: int = attribute(1)
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Bare(Resource):
+    """A resource that Neutron shows without tags, timestamps or a description."""
+
+    description: str = attribute("", read=NOBODY)
+    tags: tuple[str, ...] = attribute((), read=NOBODY)
+    created_at: str = attribute("", read=NOBODY)
+    updated_at: str = attribute("", read=NOBODY)
+    revision_number: int = attribute(1, read=NOBODY)
+
+
 def timestamp(seconds: float | None = None) -> str:
     """A moment, by default now, as the API writes it. Such strings sort by time."""
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))

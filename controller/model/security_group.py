@@ -3,15 +3,17 @@
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from controller.model.declaration import NOBODY, USER, attribute, declare
 from controller.model.protocols import Protocol
 from controller.model.resource import Resource
-from controller.model.values import ANY_CASE, Id, Integer, Prefix, Text
+from controller.model.values import ANY_CASE, Id, Integer, Prefix, Text, canonical_uuid
 
 INGRESS, EGRESS = "ingress", "egress"
 IP_VERSIONS = {"IPv4": 4, "IPv6": 6}
+# In a template, the group that is being made.
+PARENT = "PARENT"
 MAX_ADDRESSES = 10_000
 
 Ethertype = Annotated[
@@ -22,11 +24,16 @@ PortNumber = Annotated[Integer, Field(le=65535)]
 Prefixes = Annotated[tuple[Prefix, ...], Field(max_length=MAX_ADDRESSES)]
 
 
+def _parent_or_id(text: str) -> str:
+    return PARENT if text.upper() == PARENT else canonical_uuid(text)
+
+
 @declare("security_group", unique=(("default_of",),))
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SecurityGroup(Resource):
     name: Text = attribute("", create=USER, update=USER, indexed=True)
     stateful: bool = attribute(True, create=USER, update=USER)
+    shared: bool = attribute(False)
     # The project whose ports get this group unless they name others.
     default_of: str | None = attribute(None, read=NOBODY)
 
@@ -34,10 +41,10 @@ class SecurityGroup(Resource):
         security_group_rules: tuple[dict[str, Any], ...] = attribute()
 
 
-@declare("security_group_rule")
 @dataclass(frozen=True, slots=True, kw_only=True)
-class SecurityGroupRule(Resource):
-    security_group_id: Id = attribute(create=USER, required=True, references="security_groups")
+class Traffic(Resource):
+    """What a rule lets through."""
+
     direction: Annotated[Literal["ingress", "egress"], ANY_CASE] = attribute(create=USER, required=True)
     ethertype: Ethertype = attribute("IPv4", create=USER)
     protocol: Protocol | None = attribute(None, create=USER)
@@ -45,9 +52,26 @@ class SecurityGroupRule(Resource):
     port_range_min: PortNumber | None = attribute(None, create=USER)
     port_range_max: PortNumber | None = attribute(None, create=USER)
     remote_ip_prefix: Prefix | None = attribute(None, create=USER)
+    remote_address_group_id: Id | None = attribute(None, create=USER, references="address_groups")
+
+
+@declare("default_security_group_rule")
+@dataclass(frozen=True, slots=True, kw_only=True)
+class DefaultSecurityGroupRule(Traffic):
+    """A template of a rule that new groups start with."""
+
+    project_id: str = attribute("", read=NOBODY)
+    remote_group_id: Annotated[str, AfterValidator(_parent_or_id)] | None = attribute(None, create=USER)
+    used_in_default_sg: bool = attribute(False, create=USER)
+    used_in_non_default_sg: bool = attribute(True, create=USER)
+
+
+@declare("security_group_rule")
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SecurityGroupRule(Traffic):
+    security_group_id: Id = attribute(create=USER, required=True, references="security_groups")
     normalized_cidr: str | None = attribute(None)
     remote_group_id: Id | None = attribute(None, create=USER, references="security_groups")
-    remote_address_group_id: Id | None = attribute(None, create=USER, references="address_groups")
     belongs_to_default_sg: bool = attribute(False)
 
     @property
@@ -65,3 +89,4 @@ class SecurityGroupRule(Resource):
 class AddressGroup(Resource):
     name: Text = attribute("", create=USER, update=USER, indexed=True)
     addresses: Prefixes = attribute((), create=USER)
+    shared: bool = attribute(False)

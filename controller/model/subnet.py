@@ -22,6 +22,7 @@ from controller.model.values import (
 )
 
 Ipv6Mode = Annotated[Literal["slaac", "dhcpv6-stateless", "dhcpv6-stateful"], ANY_CASE]
+ServiceType = Annotated[str, Field(max_length=255, pattern="^(network|compute):")]
 AUTOCONFIGURED_MODES = ("slaac", "dhcpv6-stateless")
 
 
@@ -53,8 +54,13 @@ class Subnet(Resource):
     ipv6_ra_mode: Ipv6Mode | None = attribute(None, create=USER)
     ipv6_address_mode: Ipv6Mode | None = attribute(None, create=USER)
     subnetpool_id: Id | None = attribute(None, create=USER, references="subnetpools")
+    # The device owners whose ports get addresses here. Without any, all do.
+    service_types: Annotated[tuple[ServiceType, ...], Field(max_length=100), NULL_IS_EMPTY, DISTINCT] = (
+        attribute((), create=USER, update=USER)
+    )
 
     class Unstored:
+        external: bool = attribute(api_name="router:external")
         prefixlen: PrefixLength = attribute(create=USER, read=NOBODY)
         use_default_subnetpool: bool = attribute(False, create=USER, read=NOBODY)
 

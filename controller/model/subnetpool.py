@@ -9,12 +9,14 @@ from controller.model.declaration import ADMIN, USER, attribute, declare
 from controller.model.resource import Resource
 from controller.model.values import Cidr, Id, Integer, IpVersion, PrefixLength, Text
 
+MAX_PREFIXES = 1000
+
 
 @declare("subnetpool")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SubnetPool(Resource):
     name: Text = attribute("", create=USER, update=USER, required=True)
-    prefixes: Annotated[tuple[Cidr, ...], Field(min_length=1, max_length=1000)] = attribute(
+    prefixes: Annotated[tuple[Cidr, ...], Field(min_length=1, max_length=MAX_PREFIXES)] = attribute(
         create=USER, update=USER, required=True
     )
     ip_version: IpVersion = attribute()

@@ -47,14 +47,14 @@ def _canonical_mac(text: str) -> str:
     return str(mac)
 
 
-def _canonical_uuid(text: str) -> str:
+def canonical_uuid(text: str) -> str:
     try:
         return str(uuid.UUID(text))
     except ValueError:
         raise ValueError(f"{text!r} is not a valid UUID") from None
 
 
-def _not_boolean(value: object) -> object:
+def not_boolean(value: object) -> object:
     if isinstance(value, bool):
         raise ValueError(f"{str(value).lower()} is not an integer")
     return value
@@ -97,19 +97,19 @@ AS_SET = AfterValidator(_sorted_set)
 NULL_IS_EMPTY = BeforeValidator(lambda value: () if value is None else value)
 NULL_IS_BLANK = BeforeValidator(lambda value: "" if value is None else value)
 
-Integer = Annotated[int, Field(ge=0, le=2**63 - 1), BeforeValidator(_not_boolean)]
+Integer = Annotated[int, Field(ge=0, le=2**63 - 1), BeforeValidator(not_boolean)]
 Text = Annotated[str, Field(max_length=255)]
 # A name that is safe in a switch's configuration and on a command line.
 Word = Annotated[Text, AfterValidator(_plain_word)]
 BridgeName = Annotated[str, Field(max_length=15), AfterValidator(_plain_word)]
-Id = Annotated[str, AfterValidator(_canonical_uuid)]
+Id = Annotated[str, AfterValidator(canonical_uuid)]
 IpAddress = Annotated[str, AfterValidator(canonical_address)]
 Cidr = Annotated[str, AfterValidator(_canonical_cidr)]
 AddressOrCidr = Annotated[str, AfterValidator(_address_or_cidr)]
 Prefix = Annotated[AddressOrCidr, AfterValidator(_with_length)]
 Mac = Annotated[str, AfterValidator(_canonical_mac)]
 IpVersion = Annotated[Literal[4, 6], BeforeValidator(_digits)]
-PrefixLength = Annotated[int, Field(ge=0, le=128), BeforeValidator(_not_boolean)]
+PrefixLength = Annotated[int, Field(ge=0, le=128), BeforeValidator(not_boolean)]
 Tag = Annotated[str, Field(min_length=1, max_length=255), AfterValidator(_tag)]
 Tags = Annotated[tuple[Tag, ...], Field(max_length=50), AS_SET]
 

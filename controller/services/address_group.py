@@ -6,7 +6,8 @@ from ipaddress import ip_network
 
 from controller.model.errors import BadRequest, Conflict, InvalidInput, NotFound
 from controller.model.security_group import MAX_ADDRESSES, AddressGroup, Prefixes, SecurityGroupRule
-from controller.services.service import Service, action
+from controller.services.service import action
+from controller.services.sharing import SharingService
 from controller.services.validation import Values
 from controller.services.views import View, render
 
@@ -16,7 +17,7 @@ class Addresses:
     addresses: Prefixes
 
 
-class AddressGroupService(Service[AddressGroup]):
+class AddressGroupService(SharingService[AddressGroup]):
     model = AddressGroup
     paths = ("/v2.0/address-groups",)
     extensions = (("address-group", "Address group"),)

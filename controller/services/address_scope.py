@@ -8,18 +8,15 @@ from controller.model.address_scope import AddressScope
 from controller.model.errors import BadRequest, Conflict
 from controller.model.subnet import Subnet
 from controller.model.subnetpool import SubnetPool
-from controller.services.service import Event, Service, on
+from controller.services.service import Event, on
+from controller.services.sharing import SharingService
 from controller.services.validation import Values
-from controller.store.transaction import Condition
 
 
-class AddressScopeService(Service[AddressScope]):
+class AddressScopeService(SharingService[AddressScope]):
     model = AddressScope
     paths = ("/v2.0/address-scopes",)
     extensions = (("address-scope", "Address scope"),)
-
-    def shared_with_caller(self) -> Condition:
-        return self.table.c.shared
 
     def revise(self, old: AddressScope, values: Values) -> AddressScope:
         if old.shared and values.get("shared") is False:

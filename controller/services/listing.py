@@ -72,11 +72,13 @@ def _filter(service: Service[Any], name: str, texts: Sequence[str]) -> Condition
     check_storable(texts, repr(name))
     if name in _TAG_FILTERS and "tag" in service.operations:
         return _tag_filter(service, name, texts)
-    if name == "changed_since":
+    if (own := service.narrow(name, texts)) is not None:
+        return own
+    if name == "changed_since" and "updated_at" in service.table.c:
         return service.table.c.updated_at >= _moment(texts[0])
     found = _field(service, name, "filtering")
     if found.rows:
-        return _item_filter(service, found, texts)
+        return item_filter(service, found, texts)
     if found.plain_type is str:
         values = [*texts, *_canonical(found.accepts or found.annotation, texts)]
     else:
@@ -95,7 +97,7 @@ def _canonical(annotation: Any, texts: Sequence[str]) -> list[Any]:
     return values
 
 
-def _item_filter(service: Service[Any], found: Attribute, texts: Sequence[str]) -> Condition:
+def item_filter(service: Service[Any], found: Attribute, texts: Sequence[str]) -> Condition:
     """A filter such as `fixed_ips=ip_address=10.0.0.5`."""
     rows, columns = rows_of(service.model, found.name), item_columns(found)
     wanted: dict[str, list[str]] = {}

@@ -15,12 +15,11 @@ from controller.model.network import (
 from controller.model.port import DHCP_OWNER, Port
 from controller.model.subnet import Subnet
 from controller.model.subnetpool import SubnetPool
-from controller.services.service import Service
+from controller.services.sharing import SharingService
 from controller.services.validation import Values
-from controller.store.transaction import Condition
 
 
-class NetworkService(Service[Network]):
+class NetworkService(SharingService[Network]):
     model = Network
     paths = ("/v2.0/networks",)
     service_role = "reads"
@@ -30,9 +29,6 @@ class NetworkService(Service[Network]):
         ("net-mtu-writable", "Network MTU (writable)"),
         ("provider", "Provider Network"),
     )
-
-    def shared_with_caller(self) -> Condition:
-        return self.table.c.shared | self.table.c.external
 
     def build(self, values: Values) -> Network:
         segment = self._segment(values)

@@ -1,5 +1,6 @@
 """Ports: their MAC, addresses and binding, and what they keep from being deleted."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -15,14 +16,17 @@ from controller.model.node import Node
 from controller.model.port import DHCP_OWNER, ROUTER_INTERFACE_PREFIX, TRUSTED_OWNER_PREFIX, FixedIp, Port
 from controller.model.resource import DOWN
 from controller.model.subnet import Subnet
+from controller.services.listing import item_filter
 from controller.services.port_addresses import Addressing
 from controller.services.port_security import PortSecurity
 from controller.services.service import Event, Service, on
+from controller.services.sharing import is_shared_with
 from controller.services.validation import Values
 from controller.store.tables import rows_of
 from controller.store.transaction import Condition
 
 MAX_PROFILE_BYTES = 4095
+_SUBSTRING = "ip_address_substr="
 
 
 class PortService(Service[Port]):
@@ -31,6 +35,8 @@ class PortService(Service[Port]):
     service_role = "manages"
     extensions = (
         ("binding", "Port Binding"),
+        ("ip_allocation", "IP Allocation"),
+        ("ip-substring-filtering", "IP address substring filtering"),
         ("tag-ports-during-bulk-creation", "Tag Ports During Bulk Creation"),
     )
 
@@ -39,6 +45,19 @@ class PortService(Service[Port]):
         return self.table.c.network_id.in_(
             sa.select(networks.id).where(networks.project_id == self.caller.project_id)
         )
+
+    def narrow(self, name: str, texts: Sequence[str]) -> Condition | None:
+        parts = [text.removeprefix(_SUBSTRING).lower() for text in texts if text.startswith(_SUBSTRING)]
+        if name != "fixed_ips" or not parts:
+            return None
+        # Nothing else can be part of an address, so no client's text is ever taken for a pattern.
+        patterns = [part.replace(".", r"\.") for part in parts if re.fullmatch(r"[0-9a-f.:]{0,45}", part)]
+        addresses = sa.cast(self.table.c.fixed_ips, sa.Text)
+        found = (
+            addresses.regexp_match(f'"ip_address": ?"[^"]*({"|".join(patterns)})') if patterns else sa.false()
+        )
+        exact = [text for text in texts if not text.startswith(_SUBSTRING)]
+        return found & item_filter(self, self.kind.attributes[name], exact) if exact else found
 
     def may_change(self, resource: Port) -> bool:
         return super().may_change(resource) or self.caller.acts_for(self._network_of(resource).project_id)
@@ -62,7 +81,9 @@ class PortService(Service[Port]):
             port, rules = Port(**values), addressing[values["network_id"]]
             port = security.for_new(port, networks[port.network_id], values)
             fixed_ips = rules.by_default(port) if wanted is None else rules.as_asked(port, wanted)
-            ports[port.id] = replace(port, fixed_ips=fixed_ips)
+            ports[port.id] = replace(
+                port, fixed_ips=fixed_ips, ip_allocation="none" if wanted == () else "immediate"
+            )
         allocator.finish()
         return self.tx.insert([ports[values["id"]] for values in requests])
 
@@ -108,15 +129,6 @@ class PortService(Service[Port]):
         failed: Values = {"vif_type": "binding_failed", "vif_details": {}}
         return [bindings.get(port.host_id.lower(), failed) for port in resources]
 
-    @on(Event.UPDATED, Network)
-    def keep_network_shared(self, old: Network, new: Network) -> None:
-        if old.shared and not new.shared:
-            ports = self.table.c
-            guests = ~ports.device_owner.startswith(TRUSTED_OWNER_PREFIX)
-            if self.find(ports.network_id == new.id, ports.project_id != new.project_id, guests, limit=1):
-                message = f"Network {new.id} must stay shared: other projects have ports on it."
-                raise Conflict("InvalidSharedSetting", message)
-
     @on(Event.CREATED, Subnet)
     def autoconfigure(self, subnet: Subnet) -> None:
         if subnet.autoconfigured:
@@ -153,8 +165,12 @@ class PortService(Service[Port]):
         return self.context.elevated().service(Network).get(port.network_id)
 
     def _network_to_join(self, id_: str) -> Network:
-        network = self.context.service(Network).get(id_)
-        if not (network.shared or self.caller.acts_for(network.project_id)):
+        networks = self.context.service(Network)
+        network = networks.get(id_)
+        if not (
+            self.caller.acts_for(network.project_id)
+            or is_shared_with(networks, network.id, self.caller.project_id)
+        ):
             raise Forbidden(f"Network {network.id} is not shared, so only its project may add ports.")
         return network
 

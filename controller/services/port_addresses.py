@@ -5,7 +5,14 @@ from collections.abc import Sequence
 from controller.ipam.addresses import AddressAllocator
 from controller.ipam.layout import contains, eui64_address, is_usable
 from controller.model.errors import BadRequest, InvalidInput
-from controller.model.port import FLOATING_OWNER, FixedIp, FixedIpRequest, Port
+from controller.model.port import (
+    DHCP_OWNER,
+    FLOATING_OWNER,
+    ROUTER_INTERFACE_PREFIX,
+    FixedIp,
+    FixedIpRequest,
+    Port,
+)
 from controller.model.subnet import Subnet
 from controller.services.service import Context
 
@@ -19,10 +26,15 @@ class Addressing:
 
     def by_default(self, port: Port) -> tuple[FixedIp, ...]:
         """One address of each family, and one on every subnet where the guest makes its own."""
-        managed = [subnet for subnet in self._subnets.values() if not subnet.autoconfigured]
+        serving = [subnet for subnet in self._subnets.values() if _serves(subnet, port)]
+        if self._subnets and not serving:
+            message = f"No subnet of network {port.network_id} has the service type {port.device_owner!r}."
+            raise BadRequest("IpAddressGenerationFailureNoMatchingSubnet", message)
+        serving.sort(key=lambda subnet: port.device_owner not in subnet.service_types)
+        managed = [subnet for subnet in serving if not subnet.autoconfigured]
         versions = (4,) if port.device_owner == FLOATING_OWNER else (4, 6)
         families = [[subnet for subnet in managed if subnet.ip_version == version] for version in versions]
-        automatic = [s for s in self._subnets.values() if s.autoconfigured and port.autoconfigures]
+        automatic = [s for s in serving if s.autoconfigured and port.autoconfigures]
         return (
             *(self._allocator.take(subnets) for subnets in families if subnets),
             *(
@@ -34,6 +46,12 @@ class Addressing:
     def as_asked(self, port: Port, requests: Sequence[FixedIpRequest]) -> tuple[FixedIp, ...]:
         """The addresses asked for. The port keeps those that it has wherever they fit a request."""
         wanted = [(self._subnet_for(request), request.ip_address) for request in requests]
+        held = {fixed.subnet_id for fixed in port.fixed_ips}
+        for subnet, _ in wanted:
+            if subnet.id not in held and not _serves(subnet, port):
+                raise InvalidInput(
+                    "fixed_ips", f"subnet {subnet.id} is only for {', '.join(subnet.service_types)}"
+                )
         # Named addresses go first, so that none is given to a request for just any address.
         found = {
             index: self._named(port, subnet, address)
@@ -97,3 +115,9 @@ class Addressing:
     def _claim(self, port: Port, subnet: Subnet, address: str) -> FixedIp:
         fixed = FixedIp(subnet.id, address)
         return fixed if fixed in port.fixed_ips else self._allocator.claim(subnet, address)
+
+
+def _serves(subnet: Subnet, port: Port) -> bool:
+    """Any subnet may need a DHCP server and a router, whatever its service types."""
+    needed = port.device_owner.startswith((DHCP_OWNER, ROUTER_INTERFACE_PREFIX))
+    return needed or not subnet.service_types or port.device_owner in subnet.service_types

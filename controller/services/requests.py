@@ -1,7 +1,7 @@
 """What a transport calls. Each method takes a client's raw values and is one transaction."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,6 +12,7 @@ from controller.model.resource import Resource
 from controller.model.values import Tags
 from controller.services.caller import Caller
 from controller.services.listing import Query, list_resources
+from controller.services.quota import check_quotas
 from controller.services.registry import REGISTRY
 from controller.services.service import Context, Registry, Service
 from controller.services.validation import MAX_BULK, accept_create, accept_update, check_storable, parse
@@ -51,13 +52,21 @@ class Requests:
         requests = [accept_create(kind, body, self.caller, implied=self.parents) for body in bodies]
         with self._transaction(writes=True) as service:
             parents = self._parent_ids(service, writes=True)
-            return _render_latest(service, service.add_all([values | parents for values in requests]))
+            created = service.add_all([values | parents for values in requests])
+            check_quotas(service, {resource.project_id for resource in created})
+            return _render_latest(service, created)
 
-    def show(self, id_: str) -> View:
-        with self._transaction(writes=False) as service:
-            return render(service, [self._target(service, id_, writes=False)])[0]
+    def show(self, id_: str, fields: Collection[str] = ()) -> View:
+        with self._transaction(writes=self.registry.services[self.model].show_writes) as service:
+            return render(service, [service.for_show(self._target(service, id_, writes=False), fields)])[0]
+
+    def paged(self, query: Query) -> Query:
+        """The query with the limit that `search` applies, which tells whether a page is full."""
+        most = self.settings.max_page_size
+        return dataclasses.replace(query, limit=min(query.limit or most, most)) if most else query
 
     def search(self, query: Query) -> list[View]:
+        query = self.paged(query)
         with self._transaction(writes=False) as service:
             views = self._list(service, query)
             if not service.owed(query.filters):

@@ -5,15 +5,17 @@ from collections.abc import Mapping, Sequence
 from controller.model.errors import Conflict
 from controller.model.network import Network
 from controller.model.port import Port
-from controller.model.security_group import EGRESS, INGRESS, IP_VERSIONS, SecurityGroup, SecurityGroupRule
+from controller.model.security_group import SecurityGroup, SecurityGroupRule
+from controller.services.default_rule import DefaultRuleService
 from controller.services.port_security import DEFAULT_NAME, default_group, default_group_values
-from controller.services.service import Event, Service, on
+from controller.services.service import Event, on
+from controller.services.sharing import SharingService
 from controller.services.validation import Values
 from controller.services.views import View, render
 from controller.store.tables import rows_of
 
 
-class SecurityGroupService(Service[SecurityGroup]):
+class SecurityGroupService(SharingService[SecurityGroup]):
     model = SecurityGroup
     paths = ("/v2.0/security-groups",)
     extensions = (
@@ -41,7 +43,8 @@ class SecurityGroupService(Service[SecurityGroup]):
     def store_new(self, requests: Sequence[Values]) -> list[SecurityGroup]:
         groups = super().store_new(requests)
         for group in groups:
-            self.context.elevated().service(SecurityGroupRule).add_all(_first_rules(group))
+            if rules := DefaultRuleService(self.context.elevated()).rules_for(group):
+                self.context.elevated().service(SecurityGroupRule).add_all(rules)
         return groups
 
     def revise(self, old: SecurityGroup, values: Values) -> SecurityGroup:
@@ -90,12 +93,3 @@ def _check_name(name: str) -> None:
     if name.lower() == DEFAULT_NAME:
         message = "Default security group already exists. Give this one another name."
         raise Conflict("SecurityGroupDefaultAlreadyExists", message)
-
-
-def _first_rules(group: SecurityGroup) -> list[Values]:
-    """Anything may leave. The ports of a default group also hear each other."""
-    kinds: list[Values] = [{"direction": EGRESS}]
-    if group.default_of is not None:
-        kinds.append({"direction": INGRESS, "remote_group_id": group.id})
-    owner = {"security_group_id": group.id, "project_id": group.project_id}
-    return [owner | kind | {"ethertype": ethertype} for kind in kinds for ethertype in IP_VERSIONS]

@@ -43,11 +43,11 @@ class SecurityGroupRuleService(Service[SecurityGroupRule]):
         rules = [
             self.build(each | {"belongs_to_default_sg": group.default_of is not None}) for each in requests
         ]
-        if len(set(map(_meaning, rules))) < len(rules):
+        if len(set(map(meaning, rules))) < len(rules):
             raise Conflict("DuplicateSecurityGroupRuleInPost", "The request has the same rule twice.")
-        held = {_meaning(rule): rule for rule in self.tx.find(SecurityGroupRule, security_group_id=group.id)}
+        held = {meaning(rule): rule for rule in self.tx.find(SecurityGroupRule, security_group_id=group.id)}
         for rule in rules:
-            if twin := held.get(_meaning(rule)):
+            if twin := held.get(meaning(rule)):
                 message = f"Security group rule already exists. Rule id is {twin.id}."
                 raise Conflict("SecurityGroupRuleExists", message)
         if (SecurityGroup, group.id) not in self.tx.changes:
@@ -79,7 +79,7 @@ class SecurityGroupRuleService(Service[SecurityGroupRule]):
         if rule.normalized_cidr and ip_network(rule.normalized_cidr).version != rule.ip_version:
             message = f"Conflicting value ethertype {rule.ethertype} for CIDR {rule.remote_ip_prefix}."
             raise BadRequest("SecurityGroupRuleParameterConflict", message)
-        if rule.remote_group_id:
+        if rule.remote_group_id and rule.remote_group_id != rule.security_group_id:
             self.context.service(SecurityGroup).get(rule.remote_group_id)
         if rule.remote_address_group_id:
             self.context.service(AddressGroup).get(rule.remote_address_group_id)
@@ -120,7 +120,7 @@ def _check_icmp(icmp_type: int | None, code: int | None) -> None:
         raise BadRequest("SecurityGroupMissingIcmpType", message)
 
 
-def _meaning(rule: SecurityGroupRule) -> Hashable:
+def meaning(rule: SecurityGroupRule) -> Hashable:
     prefix = None if rule.normalized_cidr in ("0.0.0.0/0", "::/0") else rule.normalized_cidr
     service = protocol_number(rule.protocol), rule.port_range_min, rule.port_range_max
     return rule.direction, rule.ethertype, service, prefix, rule.remote_id

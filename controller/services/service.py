@@ -4,7 +4,7 @@ import dataclasses
 import enum
 import inspect
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
@@ -105,6 +105,10 @@ class Service(Generic[R]):
     admin_only: ClassVar[bool] = False
     # Whether the role `service` reads every project's resources of this kind, or manages them as an admin.
     service_role: ClassVar[Literal["reads", "manages"] | None] = None
+    # Whether showing one may create it, through `for_show`.
+    show_writes: ClassVar[bool] = False
+    # What REST leaves out when it shows one alone, because Neutron does.
+    listed_only: ClassVar[frozenset[str]] = frozenset()
 
     def __init__(self, context: Context) -> None:
         self.context = context
@@ -129,6 +133,17 @@ class Service(Generic[R]):
     def owed(self, filters: Mapping[str, Sequence[str]]) -> Sequence[Values]:
         """What a list with these filters must show, and nobody has created yet."""
         return []
+
+    def narrow(self, name: str, texts: Sequence[str]) -> Condition | None:
+        """A list's filter, if it is not a plain comparison of a stored field."""
+        return None
+
+    def for_show(self, resource: R, fields: Collection[str]) -> R:
+        return resource
+
+    def as_seen(self, resources: Sequence[R]) -> Sequence[R]:
+        """The resources, with the stored fields whose value depends on who asks."""
+        return resources
 
     def build(self, values: Values) -> R:
         """Check a request to create, and make the resource."""

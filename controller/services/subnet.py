@@ -1,5 +1,7 @@
 """Subnets: their prefix, gateway, pools and IPv6 modes."""
 
+from collections.abc import Sequence
+
 import sqlalchemy as sa
 from netaddr import IPNetwork
 
@@ -8,9 +10,11 @@ from controller.ipam.layout import check_layout, default_gateway, default_pools,
 from controller.ipam.prefixes import cut_prefix
 from controller.model.errors import Conflict, InvalidInput
 from controller.model.network import SMALLEST_MTU, Network
+from controller.model.rbac_policy import AS_SHARED
 from controller.model.subnet import Subnet
 from controller.model.subnetpool import SubnetPool
 from controller.services.service import Event, Service, on
+from controller.services.sharing import either, granted
 from controller.services.validation import Values
 from controller.store.transaction import Condition
 
@@ -19,10 +23,27 @@ class SubnetService(Service[Subnet]):
     model = Subnet
     paths = ("/v2.0/subnets",)
     service_role = "reads"
+    extensions = (
+        ("subnet-external-network", "Subnet belongs to an external network"),
+        ("subnet-service-types", "Subnet service types"),
+    )
 
     def shared_with_caller(self) -> Condition:
         networks = self.context.service(Network)
         return self.table.c.network_id.in_(sa.select(networks.table.c.id).where(networks.visible()))
+
+    def narrow(self, name: str, texts: Sequence[str]) -> Condition | None:
+        networks = self.context.service(Network)
+        wanted = {
+            "shared": granted(networks, AS_SHARED),
+            "router:external": sa.select(networks.table.c.id).where(networks.table.c.external),
+        }
+        return either(self.table.c.network_id.in_(wanted[name]), name, texts) if name in wanted else None
+
+    def derive(self, resources: Sequence[Subnet]) -> Sequence[Values]:
+        networks = self.tx.among(Network, "id", {subnet.network_id for subnet in resources})
+        external = {network.id for network in networks if network.external}
+        return [{"external": subnet.network_id in external} for subnet in resources]
 
     def may_change(self, resource: Subnet) -> bool:
         network = self.context.service(Network).get(resource.network_id)

@@ -1,27 +1,38 @@
 """Subnet pools: their prefixes and the lengths that they give out."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated
 
 from netaddr import IPNetwork, IPSet, cidr_merge
+from pydantic import Field
 
 from controller.model.address_scope import AddressScope
 from controller.model.errors import BadRequest, InvalidInput
 from controller.model.subnet import Subnet
-from controller.model.subnetpool import SubnetPool
-from controller.services.service import Service
+from controller.model.subnetpool import MAX_PREFIXES, SubnetPool
+from controller.model.values import Cidr, closed
+from controller.services.service import action
+from controller.services.sharing import SharingService
 from controller.services.validation import Values
-from controller.store.transaction import Condition
 
 _DEFAULT_BOUNDS = {4: (8, 32), 6: (64, 128)}
 
 
-class SubnetPoolService(Service[SubnetPool]):
+@closed
+@dataclass(frozen=True)
+class PoolPrefixes:
+    prefixes: Annotated[tuple[Cidr, ...], Field(max_length=MAX_PREFIXES)]
+
+
+class SubnetPoolService(SharingService[SubnetPool]):
     model = SubnetPool
     paths = ("/v2.0/subnetpools",)
-    extensions = (("subnet_allocation", "Subnet Allocation"), ("default-subnetpools", "Default Subnetpools"))
-
-    def shared_with_caller(self) -> Condition:
-        return self.table.c.shared
+    extensions = (
+        ("subnet_allocation", "Subnet Allocation"),
+        ("default-subnetpools", "Default Subnetpools"),
+        ("subnetpool-prefix-ops", "Subnet Pool Prefix Operations"),
+    )
 
     def build(self, values: Values) -> SubnetPool:
         self._check_sees_scope(values)
@@ -46,6 +57,24 @@ class SubnetPoolService(Service[SubnetPool]):
         if subnets := self.tx.find(Subnet, subnetpool_id=resource.id):
             message = f"Unable to delete subnet pool {resource.id}: subnet {subnets[0].id} was cut from it."
             raise BadRequest("SubnetPoolDeleteError", message)
+
+    @action(gives={"prefixes": tuple[str, ...]})
+    def add_prefixes(self, pool: SubnetPool, body: PoolPrefixes) -> Values:
+        return self._store(pool, _merged((*pool.prefixes, *body.prefixes)))
+
+    @action(gives={"prefixes": tuple[str, ...]})
+    def remove_prefixes(self, pool: SubnetPool, body: PoolPrefixes) -> Values:
+        removed = IPSet(body.prefixes)
+        for subnet in self.tx.find(Subnet, subnetpool_id=pool.id):
+            if removed & IPSet([subnet.cidr]):
+                message = f"Illegal update to prefixes: {subnet.cidr} is in use by subnet {subnet.id}."
+                raise BadRequest("IllegalSubnetPoolPrefixUpdate", message)
+        return self._store(pool, tuple(map(str, (IPSet(pool.prefixes) - removed).iter_cidrs())))
+
+    def _store(self, pool: SubnetPool, prefixes: tuple[str, ...]) -> Values:
+        if not 0 < len(prefixes) <= MAX_PREFIXES:
+            raise InvalidInput("prefixes", f"a pool keeps from 1 to {MAX_PREFIXES}, not {len(prefixes)}")
+        return {"prefixes": self.save(pool, replace(pool, prefixes=prefixes)).prefixes}
 
     def _check_sees_scope(self, values: Values) -> None:
         if scope_id := values.get("address_scope_id"):

@@ -92,7 +92,7 @@ def _known_fields(kind: Kind, body: object) -> Mapping[str, object]:
 
 
 def _internal(field: Attribute) -> bool:
-    return field.read is NOBODY and field.create is NOBODY
+    return field.read is field.create is field.update is NOBODY
 
 
 def _admins_only(kind: Kind, field: Attribute) -> Forbidden:

@@ -14,9 +14,9 @@ def render(service: Service[R], resources: Sequence[R]) -> list[View]:
     stored = [(field.api_name, field.name) for field in fields if field.stored]
     if ("project_id", "project_id") in stored:
         stored.append(("tenant_id", "project_id"))
-    unstored = [(field.api_name, field.name) for field in fields if not field.stored]
+    api_names = {field.name: field.api_name for field in fields}
     return [
         {api_name: getattr(resource, name) for api_name, name in stored}
-        | {api_name: derived[name] for api_name, name in unstored}
-        for resource, derived in zip(resources, service.derive(resources), strict=True)
+        | {api_names[name]: value for name, value in derived.items() if name in api_names}
+        for resource, derived in zip(service.as_seen(resources), service.derive(resources), strict=True)
     ]

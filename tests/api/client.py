@@ -30,7 +30,7 @@ class Client(httpx.Client):
         self.call("DELETE", path(kind, resource))
 
     def list(self, kind, query=""):
-        return self.call("GET", f"{path(kind)}?{query}")[f"{kind}s"]
+        return self.call("GET", f"{path(kind)}?{query}")[plural(kind)]
 
     def names(self, kind, query=""):
         return sorted(each["name"] for each in self.list(kind, query))
@@ -71,8 +71,12 @@ class Refused(Exception):
     pass
 
 
+def plural(kind):
+    return f"{kind[:-1]}ies" if kind.endswith("y") else f"{kind}s"
+
+
 def path(kind, resource=None):
-    collection = "/baryon/v1/nodes" if kind == "node" else f"/v2.0/{kind.replace('_', '-')}s"
+    collection = "/baryon/v1/nodes" if kind == "node" else f"/v2.0/{plural(kind).replace('_', '-')}"
     return f"{collection}/{resource['id']}" if resource else collection
 
 

@@ -1,10 +1,12 @@
 import socket
 import threading
+from contextlib import ExitStack
 
 import pytest
 import uvicorn
 
 from controller.api.rest.app import create_app
+from controller.api.tokens import issue
 from controller.lab.waiting import wait_until
 from controller.settings import Settings
 from tests.api.client import Client
@@ -42,7 +44,7 @@ def configure(listener, store):
     """Serves the test's store with other settings, as a restart would."""
 
     def restart(**settings):
-        listener.app = create_app(Settings(**settings), store)
+        listener.app = create_app(Settings(**{"default_quota": -1} | settings), store)
 
     return restart
 
@@ -51,4 +53,18 @@ def configure(listener, store):
 def api(listener, configure):
     configure()
     with Client(base_url=listener.url, timeout=60, trust_env=False, verify=False) as client:
+        yield client
+
+
+@pytest.fixture
+def login(listener, configure, store):
+    """Turns tokens on, and gives a client for a project and role."""
+    configure(auth="token")
+    with ExitStack() as clients:
+
+        def client(project, role="member"):
+            headers = {"X-Auth-Token": issue(store, project, role, "", None)[1]}
+            options = {"timeout": 60, "trust_env": False, "verify": False}
+            return clients.enter_context(Client(base_url=listener.url, headers=headers, **options))
+
         yield client

@@ -91,6 +91,13 @@ def test_no_value_of_any_declared_field_breaks_the_server(api):
             "direction": "ingress",
         },
         "address_group": {},
+        "default_security_group_rule": {"direction": "ingress"},
+        "rbac_policy": {
+            "object_type": "network",
+            "object_id": network["id"],
+            "action": "access_as_shared",
+            "target_tenant": "blue",
+        },
         "node": {"name": "hv1", "ovsdb": "unix:/nowhere", "tunnel_ip": "192.0.2.1"},
     }
 

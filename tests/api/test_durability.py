@@ -15,7 +15,7 @@ import socket, sys, uvicorn
 from controller.api.rest.app import create_app
 from controller.settings import Settings
 from controller.store.store import Store
-config = uvicorn.Config(create_app(Settings(), Store(sys.argv[1])), log_config=None)
+config = uvicorn.Config(create_app(Settings(default_quota=-1), Store(sys.argv[1])), log_config=None)
 uvicorn.Server(config).run([socket.socket(fileno=int(sys.argv[2]))])
 """
 

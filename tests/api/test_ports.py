@@ -17,7 +17,9 @@ MAC = "fa:16:3e:12:34:56"
 @on_both_databases
 def test_thirty_clients_share_a_subnet_with_just_enough_room(api, open_store):
     subnet = api.subnet("10.0.0.0/27", gateway_ip=None)
-    second_controller = Requests(Settings(), open_store(), Port, Caller("default", frozenset({"member"})))
+    second_controller = Requests(
+        Settings(default_quota=-1), open_store(), Port, Caller("default", frozenset({"member"}))
+    )
     together = Barrier(30)
 
     def client(number):

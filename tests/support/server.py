@@ -38,7 +38,7 @@ class Server:
                     *(f"--{name}={value}" for name, value in self.flags.items()),
                 ],
                 stderr=log,
-                env=environment | dict(variables),
+                env=environment | {"BARYON_DEFAULT_QUOTA": "-1"} | dict(variables),
             )
 
     def __enter__(self):

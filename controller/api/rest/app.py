@@ -1,6 +1,7 @@
 """Neutron's API as an ASGI application."""
 
 from fastapi import FastAPI
+from starlette.middleware.cors import CORSMiddleware
 
 from controller.api.authentication import Authenticator
 from controller.api.rest.collections import serve_collections
@@ -18,6 +19,14 @@ def create_app(settings: Settings, store: Store, registry: Registry = REGISTRY) 
     app = FastAPI(title="Baryon", openapi_url=None, redirect_slashes=False)
     app.state.authenticator = Authenticator(settings, store)
     app.add_middleware(Gate, app.state.authenticator)
+    if settings.cors_origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=settings.cors_origins,
+            allow_methods=["*"],
+            allow_headers=["*"],
+            expose_headers=["X-Openstack-Request-Id"],
+        )
     app.add_middleware(Envelope)
     handle_errors(app)
     serve_collections(app, settings, store, registry)

@@ -11,6 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from controller.model.errors import Malformed
+from controller.model.topology import DRY_RUN
 from controller.model.values import Integer
 from controller.services.listing import Query
 from controller.services.validation import MAX_NESTING, parse
@@ -52,6 +53,10 @@ class Call:
     @property
     def id(self) -> str:
         return str(self.request.path_params["id"])
+
+    @property
+    def fields(self) -> set[str]:
+        return set(self.request.query_params.getlist("fields")) - {""}
 
     def json(self) -> Any:
         # Unlike orjson, this parser lets a lone surrogate or a huge number through, to be refused by name.
@@ -103,7 +108,7 @@ class Call:
         )
 
     def chosen_fields(self, views: list[View]) -> list[View]:
-        wanted = set(self.request.query_params.getlist("fields")) - {""}
+        wanted = self.fields - {DRY_RUN}
         return [{name: view[name] for name in view if name in wanted} for view in views] if wanted else views
 
     def page_links(self, query: Query, views: list[View]) -> list[dict[str, str]]:

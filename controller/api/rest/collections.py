@@ -15,6 +15,7 @@ from controller.model.values import Tags
 from controller.services.requests import Requests
 from controller.services.service import Registry, Service
 from controller.services.validation import parse
+from controller.services.views import View
 from controller.settings import Settings
 from controller.store.store import Store
 
@@ -22,7 +23,7 @@ _Handler = Callable[[Requests, Call], Response]
 
 
 def _list(requests: Requests, call: Call) -> Response:
-    plural, query = KINDS[requests.model].plural, call.query()
+    plural, query = KINDS[requests.model].plural, requests.paged(call.query())
     views = requests.search(query)
     links = call.page_links(query, views)
     return json_reply({plural: call.chosen_fields(views)} | ({f"{plural}_links": links} if links else {}))
@@ -39,12 +40,19 @@ def _create(requests: Requests, call: Call) -> Response:
 
 
 def _show(requests: Requests, call: Call) -> Response:
-    return json_reply({KINDS[requests.model].singular: call.chosen_fields([requests.show(call.id)])[0]})
+    return _one(requests, call.chosen_fields([requests.show(call.id, call.fields)])[0])
 
 
 def _update(requests: Requests, call: Call) -> Response:
-    key, body = call.unwrap(KINDS[requests.model].singular)
-    return json_reply({key: requests.update(call.id, body)})
+    _, body = call.unwrap(KINDS[requests.model].singular)
+    return _one(requests, requests.update(call.id, body))
+
+
+def _one(requests: Requests, view: View) -> Response:
+    hidden = requests.registry.services[requests.model].listed_only
+    return json_reply(
+        {KINDS[requests.model].singular: {name: view[name] for name in view if name not in hidden}}
+    )
 
 
 def _delete(requests: Requests, call: Call) -> Response:

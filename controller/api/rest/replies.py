@@ -1,6 +1,7 @@
 """JSON replies, and errors as Neutron writes them."""
 
 from collections.abc import Mapping
+from decimal import Decimal
 from http import HTTPStatus
 
 import orjson
@@ -27,8 +28,15 @@ _HEADERS = {
 }
 
 
+def _long_number(number: Decimal) -> orjson.Fragment:
+    """A count of IPv6 addresses can pass the 64 bits of orjson's integers."""
+    return orjson.Fragment(f"{number:f}")
+
+
 def json_reply(content: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
-    return Response(orjson.dumps(content), status, headers, media_type="application/json")
+    return Response(
+        orjson.dumps(content, default=_long_number), status, headers, media_type="application/json"
+    )
 
 
 def error_reply(status: int, name: str, message: str, headers: Mapping[str, str] | None = None) -> Response:

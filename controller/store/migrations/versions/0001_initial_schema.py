@@ -20,6 +20,7 @@ def upgrade() -> None:
         sa.Column("revision_number", sa.BigInteger(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("addresses", sa.JSON(), nullable=False),
+        sa.Column("shared", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_address_groups")),
     )
     with op.batch_alter_table("address_groups", schema=None) as batch_op:
@@ -99,6 +100,7 @@ def upgrade() -> None:
         sa.Column("status", sa.Text(), nullable=False),
         sa.Column("shared", sa.Boolean(), nullable=False),
         sa.Column("external", sa.Boolean(), nullable=False),
+        sa.Column("is_default", sa.Boolean(), nullable=False),
         sa.Column("port_security_enabled", sa.Boolean(), nullable=False),
         sa.Column("mtu", sa.BigInteger(), nullable=False),
         sa.Column("network_type", sa.Text(), nullable=False),
@@ -152,6 +154,52 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_nodes_project_id"), ["project_id"], unique=False)
 
     op.create_table(
+        "quotas",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("key", sa.BigInteger(), nullable=False),
+        sa.Column("project_id", sa.Text(), nullable=False),
+        sa.Column("description", sa.Text(), nullable=False),
+        sa.Column("tags", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.Text(), nullable=False),
+        sa.Column("updated_at", sa.Text(), nullable=False),
+        sa.Column("revision_number", sa.BigInteger(), nullable=False),
+        sa.Column("limits", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_quotas")),
+    )
+    with op.batch_alter_table("quotas", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_quotas_project_id"), ["project_id"], unique=False)
+
+    op.create_table(
+        "rbac_policies",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("key", sa.BigInteger(), nullable=False),
+        sa.Column("project_id", sa.Text(), nullable=False),
+        sa.Column("description", sa.Text(), nullable=False),
+        sa.Column("tags", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.Text(), nullable=False),
+        sa.Column("updated_at", sa.Text(), nullable=False),
+        sa.Column("revision_number", sa.BigInteger(), nullable=False),
+        sa.Column("object_type", sa.Text(), nullable=False),
+        sa.Column("object_id", sa.Text(), nullable=False),
+        sa.Column("action", sa.Text(), nullable=False),
+        sa.Column("target_tenant", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_rbac_policies")),
+        sa.UniqueConstraint(
+            "object_id",
+            "action",
+            "target_tenant",
+            name=op.f("uq_rbac_policies_object_id_action_target_tenant"),
+        ),
+    )
+    with op.batch_alter_table("rbac_policies", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_rbac_policies_project_id"), ["project_id"], unique=False)
+        batch_op.create_index(
+            batch_op.f("ix_rbac_policies_target_tenant_object_type"),
+            ["target_tenant", "object_type"],
+            unique=False,
+        )
+
+    op.create_table(
         "security_groups",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("key", sa.BigInteger(), nullable=False),
@@ -163,6 +211,7 @@ def upgrade() -> None:
         sa.Column("revision_number", sa.BigInteger(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("stateful", sa.Boolean(), nullable=False),
+        sa.Column("shared", sa.Boolean(), nullable=False),
         sa.Column("default_of", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_security_groups")),
         sa.UniqueConstraint("default_of", name=op.f("uq_security_groups_default_of")),
@@ -184,6 +233,63 @@ def upgrade() -> None:
         sa.UniqueConstraint("digest", name=op.f("uq_tokens_digest")),
     )
     op.create_table(
+        "auto_allocated_topologies",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("key", sa.BigInteger(), nullable=False),
+        sa.Column("project_id", sa.Text(), nullable=False),
+        sa.Column("description", sa.Text(), nullable=False),
+        sa.Column("tags", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.Text(), nullable=False),
+        sa.Column("updated_at", sa.Text(), nullable=False),
+        sa.Column("revision_number", sa.BigInteger(), nullable=False),
+        sa.Column("network_id", sa.Text(), nullable=False),
+        sa.Column("router_id", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["network_id"], ["networks.id"], name=op.f("fk_auto_allocated_topologies_network_id")
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_auto_allocated_topologies")),
+        sa.UniqueConstraint("project_id", name=op.f("uq_auto_allocated_topologies_project_id")),
+    )
+    with op.batch_alter_table("auto_allocated_topologies", schema=None) as batch_op:
+        batch_op.create_index(
+            batch_op.f("ix_auto_allocated_topologies_network_id"), ["network_id"], unique=False
+        )
+
+    op.create_table(
+        "default_security_group_rules",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("key", sa.BigInteger(), nullable=False),
+        sa.Column("project_id", sa.Text(), nullable=False),
+        sa.Column("description", sa.Text(), nullable=False),
+        sa.Column("tags", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.Text(), nullable=False),
+        sa.Column("updated_at", sa.Text(), nullable=False),
+        sa.Column("revision_number", sa.BigInteger(), nullable=False),
+        sa.Column("direction", sa.Text(), nullable=False),
+        sa.Column("ethertype", sa.Text(), nullable=False),
+        sa.Column("protocol", sa.Text(), nullable=True),
+        sa.Column("port_range_min", sa.BigInteger(), nullable=True),
+        sa.Column("port_range_max", sa.BigInteger(), nullable=True),
+        sa.Column("remote_ip_prefix", sa.Text(), nullable=True),
+        sa.Column("remote_address_group_id", sa.Text(), nullable=True),
+        sa.Column("remote_group_id", sa.Text(), nullable=True),
+        sa.Column("used_in_default_sg", sa.Boolean(), nullable=False),
+        sa.Column("used_in_non_default_sg", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["remote_address_group_id"],
+            ["address_groups.id"],
+            name=op.f("fk_default_security_group_rules_remote_address_group_id"),
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_default_security_group_rules")),
+    )
+    with op.batch_alter_table("default_security_group_rules", schema=None) as batch_op:
+        batch_op.create_index(
+            batch_op.f("ix_default_security_group_rules_remote_address_group_id"),
+            ["remote_address_group_id"],
+            unique=False,
+        )
+
+    op.create_table(
         "ports",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("key", sa.BigInteger(), nullable=False),
@@ -201,6 +307,7 @@ def upgrade() -> None:
         sa.Column("device_id", sa.Text(), nullable=False),
         sa.Column("device_owner", sa.Text(), nullable=False),
         sa.Column("fixed_ips", sa.JSON(), nullable=False),
+        sa.Column("ip_allocation", sa.Text(), nullable=False),
         sa.Column("port_security_enabled", sa.Boolean(), nullable=False),
         sa.Column("security_groups", sa.JSON(), nullable=False),
         sa.Column("allowed_address_pairs", sa.JSON(), nullable=False),
@@ -229,16 +336,16 @@ def upgrade() -> None:
         sa.Column("created_at", sa.Text(), nullable=False),
         sa.Column("updated_at", sa.Text(), nullable=False),
         sa.Column("revision_number", sa.BigInteger(), nullable=False),
-        sa.Column("security_group_id", sa.Text(), nullable=False),
         sa.Column("direction", sa.Text(), nullable=False),
         sa.Column("ethertype", sa.Text(), nullable=False),
         sa.Column("protocol", sa.Text(), nullable=True),
         sa.Column("port_range_min", sa.BigInteger(), nullable=True),
         sa.Column("port_range_max", sa.BigInteger(), nullable=True),
         sa.Column("remote_ip_prefix", sa.Text(), nullable=True),
+        sa.Column("remote_address_group_id", sa.Text(), nullable=True),
+        sa.Column("security_group_id", sa.Text(), nullable=False),
         sa.Column("normalized_cidr", sa.Text(), nullable=True),
         sa.Column("remote_group_id", sa.Text(), nullable=True),
-        sa.Column("remote_address_group_id", sa.Text(), nullable=True),
         sa.Column("belongs_to_default_sg", sa.Boolean(), nullable=False),
         sa.ForeignKeyConstraint(
             ["remote_address_group_id"],
@@ -363,6 +470,7 @@ def upgrade() -> None:
         sa.Column("ipv6_ra_mode", sa.Text(), nullable=True),
         sa.Column("ipv6_address_mode", sa.Text(), nullable=True),
         sa.Column("subnetpool_id", sa.Text(), nullable=True),
+        sa.Column("service_types", sa.JSON(), nullable=False),
         sa.ForeignKeyConstraint(["network_id"], ["networks.id"], name=op.f("fk_subnets_network_id")),
         sa.ForeignKeyConstraint(["subnetpool_id"], ["subnetpools.id"], name=op.f("fk_subnets_subnetpool_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_subnets")),

@@ -1,0 +1,173 @@
+"""RBAC policies, and the flags `shared` and `router:external` that stand for them."""
+
+import uuid
+from dataclasses import replace
+from typing import Any
+
+import sqlalchemy as sa
+
+from controller.model.address_scope import AddressScope
+from controller.model.declaration import KINDS
+from controller.model.errors import Conflict, Forbidden, InvalidInput
+from controller.model.floatingip import FloatingIp
+from controller.model.network import Network
+from controller.model.port import ROUTER_INTERFACE_PREFIX, TRUSTED_OWNER_PREFIX, Port
+from controller.model.rbac_policy import AS_EXTERNAL, AS_SHARED, EVERY_PROJECT, RbacPolicy
+from controller.model.resource import Resource
+from controller.model.router import Router
+from controller.model.security_group import AddressGroup, SecurityGroup, SecurityGroupRule
+from controller.model.subnet import Subnet
+from controller.model.subnetpool import SubnetPool
+from controller.services.service import Event, Service, on
+from controller.services.sharing import is_shared_with
+from controller.services.validation import Values
+from controller.store.tables import rows_of, table_of
+
+_MODELS: dict[str, type[Resource]] = {
+    KINDS[model].singular: model for model in (Network, SecurityGroup, AddressGroup, AddressScope, SubnetPool)
+}
+_FLAGS = {AS_SHARED: "shared", AS_EXTERNAL: "external"}
+
+
+class RbacPolicyService(Service[RbacPolicy]):
+    model = RbacPolicy
+    paths = ("/v2.0/rbac-policies",)
+    extensions = (
+        ("rbac-policies", "RBAC Policies"),
+        ("rbac-address-group", "Add address_group type to RBAC"),
+        ("rbac-address-scope", "Add address_scope type to RBAC"),
+        ("rbac-security-groups", "Add security_group type to network RBAC"),
+        ("rbac-subnetpool", "Add subnetpool type to RBAC"),
+        ("security-groups-shared-filtering", "Security group filtering on the shared field"),
+    )
+    operations = frozenset({"list", "show", "create", "update", "delete"})
+
+    def build(self, values: Values) -> RbacPolicy:
+        policy = RbacPolicy(**values)
+        if policy.action == AS_EXTERNAL and policy.object_type != "network":
+            raise InvalidInput("action", f"only a network can have {AS_EXTERNAL}; use {AS_SHARED}")
+        return self._checked(policy)
+
+    def revise(self, old: RbacPolicy, values: Values) -> RbacPolicy:
+        new = replace(old, **values)
+        return new if new == old else self._checked(new)
+
+    def remove(self, resource: RbacPolicy) -> None:
+        super().remove(resource)
+        self._check_unneeded(resource, "RbacPolicyInUse")
+        self._set_flag(resource)
+
+    @on(Event.CREATED, Resource)
+    def share_new(self, resource: Resource) -> None:
+        if isinstance(resource, RbacPolicy):
+            self._set_flag(resource)
+        elif type(resource) in _MODELS.values():
+            for action, flag in _FLAGS.items():
+                if getattr(resource, flag, False):
+                    self._follow_flag(resource, action, True)
+
+    @on(Event.UPDATED, Resource)
+    def share_changed(self, old: Resource, new: Resource) -> None:
+        if isinstance(old, RbacPolicy):
+            self._check_unneeded(old, "RbacPolicyInUse")
+            self._set_flag(old)
+        elif type(new) in _MODELS.values():
+            for action, flag in _FLAGS.items():
+                if (wanted := getattr(new, flag, False)) != getattr(old, flag, False):
+                    self._follow_flag(new, action, wanted)
+
+    @on(Event.DELETING, Resource)
+    def go_with_object(self, resource: Resource) -> None:
+        if type(resource) in _MODELS.values():
+            self.tx.delete(RbacPolicy, [each.id for each in self.tx.find(RbacPolicy, object_id=resource.id)])
+
+    def _checked(self, policy: RbacPolicy) -> RbacPolicy:
+        target = policy.target_tenant
+        shared = self.context.service(_MODELS[policy.object_type]).get_to_change(policy.object_id)
+        if target == EVERY_PROJECT and not self.caller.is_admin:
+            raise Forbidden("Only an admin may share with every project. Name one as target_tenant.")
+        for twin in self.tx.find(RbacPolicy, object_id=shared.id, action=policy.action, target_tenant=target):
+            raise Conflict(
+                "DuplicateRbacPolicy", f"An RBAC policy already exists with those values: {twin.id}."
+            )
+        if isinstance(shared, SubnetPool) and shared.address_scope_id:
+            scopes = self.context.elevated().service(AddressScope)
+            scope = scopes.get(shared.address_scope_id)
+            if scope.project_id != target and not is_shared_with(scopes, scope.id, target):
+                raise InvalidInput(
+                    "target_tenant", f"share the pool's address scope, {scope.id}, with it first"
+                )
+        return policy
+
+    def _policies(self, object_id: str, action: str) -> list[RbacPolicy]:
+        return self.tx.find(RbacPolicy, object_id=object_id, action=action)
+
+    def _set_flag(self, policy: RbacPolicy) -> None:
+        service = self.context.elevated().service(_MODELS[policy.object_type])
+        shared = service.get(policy.object_id)
+        flag: Values = {_FLAGS[policy.action]: any(map(_counts, self._policies(shared.id, policy.action)))}
+        service.save(shared, replace(shared, **flag))
+
+    def _follow_flag(self, resource: Resource, action: str, wanted: bool) -> None:
+        held = list(filter(_counts, self._policies(resource.id, action)))
+        if wanted and not held:
+            policy = RbacPolicy(
+                id=str(uuid.uuid4()),
+                project_id=resource.project_id,
+                object_type=KINDS[type(resource)].singular,
+                object_id=resource.id,
+                action=action,
+                target_tenant=EVERY_PROJECT,
+            )
+            self.tx.insert([policy])
+        elif held and not wanted:
+            self.tx.delete(RbacPolicy, [policy.id for policy in held])
+            if action == AS_SHARED:  # routers hold an external network themselves
+                self._check_unneeded(held[0], "InvalidSharedSetting")
+
+    def _check_unneeded(self, gone: RbacPolicy, error: str) -> None:
+        """Refuse to leave a project using what it may no longer see."""
+        owner = self.context.elevated().service(_MODELS[gone.object_type]).get(gone.object_id).project_id
+        allowed = {owner, *(policy.target_tenant for policy in self._policies(gone.object_id, gone.action))}
+        if EVERY_PROJECT in allowed:
+            return
+        for project_id in sorted(set(self.tx.scalars(_users(gone))) - allowed):
+            if gone.target_tenant in (project_id, EVERY_PROJECT):
+                raise Conflict(
+                    error,
+                    f"The {gone.object_type} {gone.object_id} must stay shared with project {project_id}, "
+                    "which still uses it.",
+                )
+
+
+def _counts(policy: RbacPolicy) -> bool:
+    """Whether a policy sets its object's flag: any makes a network external, and only `*` shares."""
+    return policy.action == AS_EXTERNAL or policy.target_tenant == EVERY_PROJECT
+
+
+def _users(policy: RbacPolicy) -> Any:
+    """The projects that have something which depends on the policy's object."""
+    ports, id_ = table_of(Port).c, policy.object_id
+
+    def having(model: type[Resource], field: str, values: Any = (id_,)) -> sa.Select[Any]:
+        columns = table_of(model).c
+        return sa.select(columns.project_id).where(columns[field].in_(values))
+
+    match policy.object_type:
+        case "network" if policy.action == AS_EXTERNAL:
+            gateways = having(Router, "gw_port_id", sa.select(ports.id).where(ports.network_id == id_))
+            return gateways.union(having(FloatingIp, "floating_network_id"))
+        case "network":
+            owned_by = ports.device_owner.startswith
+            return having(Port, "network_id").where(
+                ~owned_by(TRUSTED_OWNER_PREFIX) | owned_by(ROUTER_INTERFACE_PREFIX)
+            )
+        case "security_group":
+            rows = rows_of(Port, "security_groups").c
+            members = having(Port, "id", sa.select(rows.owner_id).where(rows.value == id_))
+            return members.union(having(SecurityGroupRule, "remote_group_id"))
+        case "address_group":
+            return having(SecurityGroupRule, "remote_address_group_id")
+        case "address_scope":
+            return having(SubnetPool, "address_scope_id")
+    return having(Subnet, "subnetpool_id")

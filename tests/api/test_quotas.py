@@ -1,0 +1,77 @@
+import pytest
+import sqlalchemy as sa
+
+from controller.model.declaration import KINDS
+from controller.model.quota import DEFAULT_LIMITS
+from controller.services.registry import REGISTRY
+from controller.settings import SettingsError, load_settings
+from tests.api.client import refused
+from tests.store.databases import on_both_databases
+
+RED = {"id": "Red"}
+
+
+@on_both_databases
+def test_a_project_is_held_to_its_quota_until_an_admin_changes_it(login, configure):
+    configure(auth="token", default_quota=None, default_quotas={"network": 2})
+    admin, red, blue = login("ops", "admin"), login("Red"), login("blue")
+    defaults = red.show("quota", RED)
+    assert defaults == DEFAULT_LIMITS | {"network": 2}
+
+    with refused("409 OverQuota.*network.*Red may have 2"):
+        red.create_all("network", [{}] * 3)
+    red.create_all("network", [{}] * 2)
+    with refused("409 OverQuota"):
+        admin.create("network", project_id="Red")
+    blue.create("network")
+
+    assert admin.update("quota", RED, network=3) == defaults | {"network": 3}
+    red.create("network")
+    with refused("400 .*1 is less than the 3 in use"):
+        admin.update("quota", RED, network=1, port=7)
+    admin.update("quota", RED, network=1, force=True)
+    details = red.call("GET", "/v2.0/quotas/Red/details.json")["quota"]
+    assert details["network"] == {"limit": 1, "used": 3, "reserved": 0}
+    assert details["port"]["limit"] == 500
+    assert red.call("GET", "/v2.0/quotas/Red/default")["quota"] == defaults
+    assert [(each["project_id"], each["network"]) for each in admin.list("quota")] == [("Red", 1)]
+
+    for attempt in (lambda: red.update("quota", RED, network=9), lambda: blue.show("quota", RED)):
+        with refused("403"):
+            attempt()
+    for bad in ({"network": -2}, {"network": 2**31}, {"network": True}, {"volumes": 1}):
+        with refused("400"):
+            admin.update("quota", RED, **bad)
+    admin.remove("quota", RED)
+    assert (admin.list("quota"), red.show("quota", RED)) == ([], defaults)
+
+
+def test_every_quota_belongs_to_a_kind_that_can_be_created():
+    creatable = {
+        KINDS[model].singular for model, each in REGISTRY.services.items() if "create" in each.operations
+    }
+    assert DEFAULT_LIMITS.keys() <= creatable
+
+
+def test_ports_are_counted_only_under_a_limit(api):
+    subnet, statements = api.subnet("10.0.0.0/24"), []
+
+    def note(connection, cursor, statement, *_):
+        statements.append(statement)
+
+    sa.event.listen(sa.Engine, "before_cursor_execute", note)
+    try:
+        api.port(subnet)
+        assert not any("count(" in each for each in statements)
+        api.update("quota", {"id": "default"}, port=2, force=True)
+        api.port(subnet)
+        assert any("count(" in each for each in statements)
+    finally:
+        sa.event.remove(sa.Engine, "before_cursor_execute", note)
+
+
+def test_a_bad_default_quota_is_named(monkeypatch):
+    for text, error in {'{"ports": 1}': "'ports' has no quota", "port=1": "default_quotas.*JSON"}.items():
+        monkeypatch.setenv("BARYON_DEFAULT_QUOTAS", text)
+        with pytest.raises(SettingsError, match=error):
+            load_settings(None)
