@@ -1,0 +1,77 @@
+"""A change costs what it touches."""
+
+from controller.model.reports import Interface
+from tests.support.recompute import check_everything
+from tests.support.sample import furnish
+
+PORTS_A_NETWORK = 25
+
+
+def add_tenants(rig, numbers):
+    """Their interfaces are only reported, since a switch takes long to make a thousand."""
+    nodes, reports = list(rig.nodes.values()), {}
+    for number in numbers:
+        network = rig.network("10.0.0.0/24", project_id=f"tenant{number}")
+        body = {"network_id": network["id"], "project_id": network["project_id"]}
+        for index, port in enumerate(rig.api.create_all("port", [body] * PORTS_A_NETWORK)):
+            node_id, ofport = nodes[index % len(nodes)]["id"], 1000 + number * PORTS_A_NETWORK + index
+            name = f"{node_id}/far{ofport}"
+            reports[Interface, name] = Interface(
+                id=name, node_id=node_id, name=f"far{ofport}", port_id=port["id"], ofport=ofport
+            )
+    rig.between_passes(lambda: rig.engine.workshop.tell(reports))
+    rig.converge()
+    assert rig.status(port) == "ACTIVE"
+
+
+def test_one_more_port_costs_the_same_in_a_cloud_twenty_times_the_size(start_rig, sent, monkeypatch):
+    rig = start_rig()
+    network = rig.network("10.0.0.0/24")
+    for node in rig.nodes:
+        rig.guest(network, node)
+    reads, get = [], rig.planner.view.get
+    in_unit = lambda: rig.planner.view._reads is not None  # noqa: E731
+    monkeypatch.setattr(rig.planner.view, "get", lambda *key: (in_unit() and reads.append(key)) or get(*key))
+
+    def cost_of_one_more_port():
+        sent.clear()
+        reads.clear()
+        before = rig.planner.units_run
+        port = rig.port(network, "hv1")
+        rig.converge()
+        interface = rig.plug(port, "hv1")
+        rig.converge()
+        assert rig.status(port) == "ACTIVE"
+        rig.unplug(interface)
+        rig.converge()
+        rig.api.remove("port", port)
+        rig.converge()
+        return {"units": rig.planner.units_run - before, "reads": len(reads), "flows": len(sent)}
+
+    add_tenants(rig, range(2))
+    small = cost_of_one_more_port()
+    add_tenants(rig, range(2, 40))
+
+    assert cost_of_one_more_port() == small
+    assert all(small.values())
+
+
+def test_what_changes_no_flow_sends_none(start_rig, sent):
+    rig = start_rig()
+    furnish(rig)
+    check_everything(rig)
+    assert sent
+    sent.clear()
+
+    units = rig.planner.units_run
+    for port in rig.api.list("port"):
+        rig.api.update("port", port, description="of no interest to a switch")
+    rig.converge()
+    assert rig.planner.units_run == units
+
+    rig.stop_engine()
+    revision = rig.store.snapshot().revision
+    rig.start_engine()
+    check_everything(rig)
+    assert not sent
+    assert not rig.store.changes_since(revision).records

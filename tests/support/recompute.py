@@ -1,0 +1,114 @@
+"""A full recompute defines what is right. These checks hold a rig's engine and switches to it."""
+
+from collections import deque
+
+from controller.engine.entries import combine
+from controller.engine.planner import Planner
+from controller.model.derived import Verdict
+from controller.model.reports import Interface, Switch
+from controller.model.resource import Resource
+from controller.pipeline.table import Bridge
+from controller.southbound.openflow import cookies, messages
+from controller.southbound.openflow.encoder import in_our_order
+from tests.support.rig import BRIDGES
+
+_ROLES = {"br-int": Bridge.INTEGRATION, "br-tun": Bridge.TUNNEL}
+
+
+def check_everything(rig):
+    """Returns a planner that has worked everything out afresh."""
+    rig.converge()
+    stored, reports, incremental = rig.between_passes(
+        lambda: (rig.store.snapshot().records, _reports(rig.planner), _contents(rig.planner))
+    )
+    fresh = Planner()
+    _work(fresh.load(stored), *map(fresh.tell, reports.values()), fresh.settle())
+    for part, expected in _contents(fresh).items():
+        assert incremental.pop(part, None) == expected, f"{part} differs from a full recompute"
+    assert not incremental, "a full recompute has none of this"
+    assert not fresh.unsaved, "the store lacks these placements"
+    _check_restart(stored, reports, fresh)
+    _check_rivals(fresh)
+    _check_switches(rig, fresh)
+    for verdict in fresh.view.records[Verdict].values():
+        assert stored[verdict.model, verdict.id].status == verdict.status, verdict
+    return fresh
+
+
+def _check_restart(stored, reports, fresh):
+    """A node is written to once it has reported, and that may be before any other has."""
+    for node_id, report in reports.items():
+        restarted = Planner()
+        _work(restarted.load(stored), restarted.settle())
+        assert not restarted.unsaved, "a restart changes placements before any node has reported"
+        _work(restarted.tell(report), restarted.settle())
+        assert not restarted.unsaved, "a restart changes placements when one node has reported"
+        wanted = _wanted(restarted.wants[node_id])
+        assert wanted == _wanted(fresh.wants[node_id]), "a node's flows depend on another's report"
+
+
+def _check_rivals(planner):
+    for wants in planner.wants.values():
+        for table in wants.tables.values():
+            for key in table.flows():
+                rivals = table.sources(key)
+                for rival in rivals:
+                    assert rival.actions == combine(rivals).actions, (
+                        f"these compete for one flow: {[each.origin.app.name for each in rivals]}"
+                    )
+
+
+def _check_switches(rig, planner):
+    for name, node in rig.nodes.items():
+        wants = planner.wants[node["id"]]
+        for bridge in BRIDGES:
+            flows, meters = rig.held(name, bridge)
+            held = {
+                in_our_order(key): flow
+                for key, flow in flows.items()
+                if bridge in _ROLES or flow[0] & cookies.MARK_MASK == cookies.OURS
+            }
+            wanted = wants.tables[_ROLES.get(bridge, bridge)].flows()
+            wrong = [
+                (flow.origin.app.name, flow.key.hex(), flow.actions.hex())
+                for key, flow in wanted.items()
+                if held.pop(key, None) != (flow.cookie, messages.instructions(flow.actions))
+            ]
+            assert not wrong, f"{name} {bridge} lacks these flows, or has other bytes for them"
+            assert not held, f"{name} {bridge} has flows that nothing wants"
+            assert meters == (set(wants.meters) if bridge == "br-int" else set())
+
+
+def _work(*steps):
+    for step in steps:
+        deque(step, maxlen=0)
+
+
+def _reports(planner):
+    reports = {node_id: {} for node_id in planner.wants}
+    for switch in planner.view.records[Switch].values():
+        reports[switch.id][Switch, switch.id] = switch
+    for interface in planner.view.records[Interface].values():
+        reports[interface.node_id][Interface, interface.id] = interface
+    return reports
+
+
+def _wanted(wants):
+    flows = {flow for table in wants.tables.values() for flow in table.flows().values()}
+    return flows | set(wants.meters) | {claim for claims in wants.claims.values() for claim in claims}
+
+
+def _contents(planner):
+    """Its bookkeeping too: anything more than a fresh planner has is a leak."""
+    view, distribution = planner.view, planner.distribution
+    contents = {f"what {node_id} wants": _wanted(wants) for node_id, wants in planner.wants.items()}
+    contents |= {
+        model.__name__: set(records) if issubclass(model, Resource) else dict(records)
+        for model, records in view.records.items()
+        if records
+    }
+    return contents | {
+        "who read what": {read: set(units) for read, units in view._readers.items()},
+        "what each unit gave": {unit: set(output) for unit, output in distribution._outputs.items()},
+        "who is in each audience": {name: set(group.members) for name, group in distribution._groups.items()},
+    }
