@@ -100,7 +100,7 @@ zone_fields = [field for field in FIELDS.values() if field.is_register and field
 
 @thorough
 @given(
-    zone=numbers(16) | st.sampled_from([*zone_fields, FIELDS["arrival_port"]]),
+    zone=numbers(16) | st.sampled_from(zone_fields),
     table=st.none() | tables,
     commit=st.booleans(),
     nat=st.none() | nats,

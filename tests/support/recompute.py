@@ -2,14 +2,13 @@
 
 from collections import deque
 
-from controller.engine.entries import combine
 from controller.engine.planner import Planner
 from controller.model.derived import Verdict
 from controller.model.reports import Interface, Switch
 from controller.model.resource import Resource
 from controller.pipeline.table import Bridge
 from controller.southbound.openflow import cookies, messages
-from controller.southbound.openflow.encoder import in_our_order
+from controller.southbound.openflow.encoder import in_our_order, join_conjunctions
 from tests.support.rig import BRIDGES
 
 _ROLES = {"br-int": Bridge.INTEGRATION, "br-tun": Bridge.TUNNEL}
@@ -52,10 +51,9 @@ def _check_rivals(planner):
         for table in wants.tables.values():
             for key in table.flows():
                 rivals = table.sources(key)
-                for rival in rivals:
-                    assert rival.actions == combine(rivals).actions, (
-                        f"these compete for one flow: {[each.origin.app.name for each in rivals]}"
-                    )
+                actions = list({rival.actions for rival in rivals})
+                if len(actions) > 1 and not join_conjunctions(actions):
+                    raise AssertionError(f"{[each.origin.app.name for each in rivals]} compete for one flow")
 
 
 def _check_switches(rig, planner):

@@ -1,13 +1,77 @@
 """A small cloud with one of everything. A new app needs something here that makes it write its flows."""
 
+from controller.model.placement import Neighbour
+from tests.api.client import path
+
 
 def furnish(rig):
     tenant = rig.network("10.0.0.0/24", "2001:db8:1::/64")
-    public = rig.network("203.0.113.0/24", type="flat", physnet="public", **{"router:external": True})
+    public = rig.network(
+        "203.0.113.0/24", "2001:db8:ff::/64", type="flat", physnet="public", **{"router:external": True}
+    )
     vlan = rig.network("10.0.1.0/24", type="vlan", physnet="physnet1")
-    local = rig.network("10.0.2.0/24", type="local")
-    for node in rig.nodes:
-        rig.guest(tenant, node)
-    for network in (public, vlan, local):
+    web, db = rig.guest(tenant, "hv1"), rig.guest(tenant, "hv2")
+    for network in (public, vlan, rig.network("10.0.2.0/24", type="local")):
         rig.guest(network, "hv1")
     rig.guest(tenant, "hv2", admin_state_up=False)
+    rig.guest(tenant, "hv2", port_security_enabled=False)
+    _route(rig, public, [tenant, vlan, _scoped_network(rig)], web, db)
+    _secure(rig.api, web, db)
+    rig.converge()
+    learn_neighbour(rig, public, "203.0.113.1", "02:00:00:00:ff:01")
+
+
+def learn_neighbour(rig, network, address, mac):
+    name = f"{network['id']}/{address}"
+    neighbour = Neighbour(id=name, network_id=network["id"], ip_address=address, mac_address=mac)
+    rig.between_passes(lambda: rig.engine.workshop.tell({(Neighbour, name): neighbour}))
+
+
+def forward(api, floating, port, number):
+    address = next((ip["ip_address"] for ip in port["fixed_ips"] if "." in ip["ip_address"]), "192.0.2.1")
+    body = {"internal_port_id": port["id"], "internal_ip_address": address}
+    body |= {"external_port": number, "internal_port": number + 1}
+    api.call("POST", f"{path('floatingip', floating)}/port_forwardings", {"port_forwarding": body})
+
+
+def _scoped_network(rig):
+    scope = rig.api.create("address_scope", name="scope", ip_version=4)
+    pool = rig.api.create("subnetpool", name="pool", prefixes=["10.9.0.0/16"], address_scope_id=scope["id"])
+    network = rig.network(type="geneve")
+    rig.api.subnet("10.9.0.0/24", network, subnetpool_id=pool["id"])
+    return rig.api.show("network", network)
+
+
+def _route(rig, public, networks, web, db):
+    api = rig.api
+    router = api.create("router", external_gateway_info={"network_id": public["id"]})
+    for network in networks:
+        for subnet_id in network["subnets"]:
+            api.attach(router, subnet_id=subnet_id)
+    api.update("router", router, routes=[{"destination": "192.168.0.0/16", "nexthop": "10.0.0.200"}])
+    api.create("floatingip", floating_network_id=public["id"], port_id=web["id"])
+    no_snat = api.create("router", external_gateway_info={"network_id": public["id"], "enable_snat": False})
+    behind = rig.network("10.0.3.0/24", type="gre")
+    api.attach(no_snat, subnet_id=behind["subnets"][0])
+    api.create("floatingip", floating_network_id=public["id"], port_id=rig.guest(behind, "hv2")["id"])
+    forward(api, api.create("floatingip", floating_network_id=public["id"]), db, 8080)
+
+
+def _secure(api, web, db):
+    group = api.create("security_group", name="web")
+    stateless = api.create("security_group", name="db", stateful=False)
+    office = api.create("address_group", name="office", addresses=["198.51.100.0/24", "2001:db8:9::/48"])
+    for rule in (
+        {
+            "protocol": "tcp",
+            "port_range_min": 1000,
+            "port_range_max": 1999,
+            "remote_group_id": stateless["id"],
+        },
+        {"protocol": "icmp", "port_range_min": 8, "port_range_max": 0, "remote_ip_prefix": "10.0.0.0/8"},
+        {"protocol": "udp", "ethertype": "IPv6", "remote_address_group_id": office["id"]},
+    ):
+        api.create("security_group_rule", security_group_id=group["id"], direction="ingress", **rule)
+    pairs = [{"ip_address": "10.0.0.200"}, {"ip_address": "192.168.0.0/16"}]
+    api.update("port", web, security_groups=[group["id"]], allowed_address_pairs=pairs)
+    api.update("port", db, security_groups=[stateless["id"]])
