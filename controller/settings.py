@@ -115,6 +115,7 @@ class Settings(BaseSettings):
     neighbour_refresh: _Seconds = 60.0
     advertisement_interval: _Seconds = 200.0
     log_level: Annotated[Literal["debug", "info", "warning", "error"], ANY_CASE] = "info"
+    log_format: Annotated[Literal["text", "json"], ANY_CASE] = "text"
 
     @property
     def openflow_target(self) -> str:

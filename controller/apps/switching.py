@@ -74,7 +74,9 @@ def refuse_the_rest(view: View, interface: Interface) -> Iterator[Parcel]:
     is_live = live is not None and (live.node_id, live.ofport) == (interface.node_id, interface.ofport)
     drop = Drop(Reason.TAGGED_FRAME if is_live else Reason.PORT_CLOSED)
     here = node(interface.node_id)
-    yield here.gets(Flow(t.CLASSIFY, Match(in_port=interface.ofport), drop, priority=Priority.FALLBACK))
+    # A flow that replaced the other reason's would inherit its counters.
+    priority = Priority.FALLBACK + is_live
+    yield here.gets(Flow(t.CLASSIFY, Match(in_port=interface.ofport), drop, priority=priority))
     if live is None and attachment and attachment.node_id == interface.node_id:
         yield here.gets(Flow(t.DELIVER, Match(target=port.key), drop))
 

@@ -118,6 +118,7 @@ class Engine:
                 name=each.node.name,
                 connected=bool(each.links),
                 lagging=not each.has_confirmed(self._progress.passes),
+                lag_seconds=round(each.lag, 3),
                 flows=sum(map(len, each.wants.tables.values())),
                 problems=each.problems,
             )

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from controller.pipeline.actions import Drop
 from controller.pipeline.flow import Flow
 from controller.pipeline.program import App
 from controller.southbound.openflow import cookies
@@ -30,7 +31,9 @@ def _entry(bridge: str, key: bytes, actions: bytes, origin: Origin) -> Entry:
 
 
 def encode(flow: Flow, origin: Origin) -> Entry:
-    return _entry(flow.bridge, encode_key(flow), encode_actions(flow.actions), origin)
+    entry = _entry(flow.bridge, encode_key(flow), encode_actions(flow.actions), origin)
+    drops = flow.actions and isinstance(flow.actions[-1], Drop)
+    return entry._replace(cookie=entry.cookie | cookies.DROPS) if drops else entry
 
 
 def combine(rivals: Sequence[Entry]) -> Entry:

@@ -4,9 +4,11 @@ import asyncio
 import logging
 import random
 import time
+from collections import deque
 from collections.abc import Coroutine, Iterator, Mapping
 from contextlib import suppress
 
+from controller import metrics
 from controller.engine.entries import Entry
 from controller.engine.errors import NodeUnreachable
 from controller.engine.pacing import wait_at_most
@@ -28,6 +30,7 @@ log = logging.getLogger(__name__)
 # No port's status waits for a node that has owed an answer for longer than this.
 RESPONSIVE_SECONDS = 1.0
 _RETRY_SECONDS = 0.1
+_MOST_TIMED = 100
 
 
 class ManagedNode:
@@ -44,8 +47,12 @@ class ManagedNode:
         self._problems: tuple[str, ...] = ()
         self._last_seen = time.monotonic()
         self._changed_at = self._confirmed = 0
+        # The oldest passes that the node has yet to confirm, and when each ended.
+        self._owed: deque[tuple[int, float]] = deque()
         # Nodes that were audited together would queue, and their changes with them.
         self._audit_at = time.monotonic() + settings.audit_interval * random.uniform(0.5, 1.5)
+        # When the last finished audit began.
+        self._audited_at = 0.0
         self._applied = node
         self._wake = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
@@ -91,7 +98,20 @@ class ManagedNode:
 
     def note_change(self, pass_number: int) -> None:
         self._changed_at = pass_number
+        if len(self._owed) < _MOST_TIMED:
+            self._owed.append((pass_number, time.monotonic()))
         self._wake.set()
+
+    @property
+    def lag(self) -> float:
+        """For how many seconds the oldest unconfirmed change has waited."""
+        return time.monotonic() - self._owed[0][1] if self._owed else 0.0
+
+    async def audit(self) -> None:
+        """Have the bridges read and mended now, and wait for that."""
+        asked_at = self._audit_at = time.monotonic()
+        self._wake.set()
+        await self._workshop.progress.until(lambda: self._audited_at >= asked_at)
 
     def reported(
         self, switch: Switch | None, interfaces: Mapping[str, Interface | None], problems: tuple[str, ...]
@@ -197,7 +217,7 @@ class ManagedNode:
             await wait_at_most(self._wake, self._audit_at - time.monotonic())
 
     async def _reconcile(self, links: Links, audit: bool) -> None:
-        in_step = self.has_confirmed(self._changed_at)
+        began = time.monotonic()
         try:
             outcome = await self.reconciler.reconcile(links, audit)
         except Outdated:
@@ -218,11 +238,15 @@ class ManagedNode:
             await self._workshop.settle({(Fault, fault.id): fault for fault in faults})
             self._wake.set()
             return
-        if audit and in_step and self._changed_at <= self._confirmed and outcome.flows_changed:
-            log.warning(
-                "%s: mended %d flows that were changed by hand", self.node.name, outcome.flows_changed
-            )
+        if audit:
+            self._audited_at = began
+        if outcome.drift:
+            metrics.DRIFT.labels(self.node.name).inc(outcome.drift)
+            message = "%s: mended %d flows, groups or meters that were changed by hand"
+            log.warning(message, self.node.name, outcome.drift, extra={"resources": [self.node.id]})
         self._confirmed = outcome.confirmed
+        while self._owed and self._owed[0][0] <= self._confirmed:
+            metrics.CONVERGENCE.observe(time.monotonic() - self._owed.popleft()[1])
         self._workshop.release(outcome.released)
         self._workshop.progress.announce()
 

@@ -108,7 +108,9 @@ class Planner:
             pass
         except Exception:
             # One resource's bug closes that resource, and no other.
-            log.exception("%s failed for %s", function.function.__name__, record_id)
+            log.exception(
+                "%s failed for %s", function.function.__name__, record_id, extra={"resources": [record_id]}
+            )
         triggers = function.triggers if isinstance(function, Rule) else (function.model,)
         self.view.end_reading(unit, remember=any(record_id in self.view.records[each] for each in triggers))
         if isinstance(function, Rule):

@@ -38,7 +38,8 @@ class Outcome:
     confirmed: int
     released: list[Lease]
     rejected: list[tuple[Entry, str]]
-    flows_changed: int
+    # How many flows, groups and meters were not as they had been left.
+    drift: int
 
 
 def compare(wanted: dict[bytes, Entry], dump: list[bytes], difference: Difference) -> Iterator[None]:
@@ -90,21 +91,28 @@ class Reconciler:
     async def reconcile(self, links: Links, audit: bool) -> Outcome:
         unknown = {role: link for role, link in links.items() if audit or link not in self._known}
         if not unknown:
-            return await self._send(links, {}, {})
+            return await self._send(links, {}, {}, 0)
         # Asked first, so that a frozen switch never holds a place in the queue.
         ports = {role: await link.port_numbers() for role, link in unknown.items()}
         await self._check_report(links, ports)
         async with self._full_loads:
-            dumps = {role: await link.dump(only_ours=role not in _OWN) for role, link in unknown.items()}
-            for role in _OWN.intersection(unknown):
+            dumps = {
+                role: await link.dump(only_ours=role not in OWN_BRIDGES) for role, link in unknown.items()
+            }
+            drift, meters = 0, self._meters
+            for role in OWN_BRIDGES.intersection(unknown):
+                if links[role] in self._known:
+                    drift += len(await links[role].groups())
                 links[role].delete_groups()
             if Bridge.INTEGRATION in unknown:
                 links[Bridge.INTEGRATION].show_first_fragments()
                 self._meters = await links[Bridge.INTEGRATION].meters()
-            return await self._send(links, dumps, ports)
+                if links[Bridge.INTEGRATION] in self._known:
+                    drift += len({number for number, _ in meters.items() ^ self._meters.items()})
+            return await self._send(links, dumps, ports, drift)
 
     async def _send(
-        self, links: Links, dumps: dict[str, list[bytes]], ports: dict[str, dict[int, bytes]]
+        self, links: Links, dumps: dict[str, list[bytes]], ports: dict[str, dict[int, bytes]], drift: int
     ) -> Outcome:
         await self._check_report(links, ports)
 
@@ -114,6 +122,7 @@ class Reconciler:
             list(self._leases.values()),
             list(self._wants.meters),
         )
+        audited = {role: self._wants.tables[role].unsent for role in dumps if links[role] in self._known}
         whole = {role: self._wants.tables[role].take_all() for role in dumps}
         differences = {
             role: Difference() if role in dumps else Difference(*self._wants.tables[role].take_changes())
@@ -121,6 +130,10 @@ class Reconciler:
         }
         for role, dump in dumps.items():
             await in_slices(compare(whole.pop(role), dump, differences[role]))
+        for role, unsent in audited.items():
+            drift += len(
+                {*differences[role].deletes, *(flow.key for flow in differences[role].adds)} - unsent
+            )
 
         integration = links[Bridge.INTEGRATION]
         zones = [lease for lease in leases if lease.pool == Pool.ZONE]
@@ -128,7 +141,7 @@ class Reconciler:
         unwanted_meters = self._write_meters(integration, meters)
         # A provider bridge floods whatever comes from a patch port that it has no flow for, so it goes first.
         rejected = []
-        for roles in (links.keys() - _OWN, _OWN):
+        for roles in (links.keys() - OWN_BRIDGES, OWN_BRIDGES):
             rejected += await _commit([(links[role], differences[role]) for role in roles])
             if rejected:
                 self.forget()
@@ -144,8 +157,7 @@ class Reconciler:
         for lease in leases:
             if self._leases.get(lease.id) is lease:
                 del self._leases[lease.id]
-        changed = sum(len(each.adds) + len(each.deletes) for each in differences.values())
-        return Outcome(taken_at, [lease for lease in leases if not lease.active], [], changed)
+        return Outcome(taken_at, [lease for lease in leases if not lease.active], [], drift)
 
     async def _check_report(self, links: Links, ports: dict[str, dict[int, bytes]]) -> None:
         """Returns between two passes. Flows for old numbers would join a guest to another's network."""
@@ -167,7 +179,7 @@ class Reconciler:
 
 
 # On these, whatever is not wanted goes. On a provider bridge only Baryon's own flows count.
-_OWN = frozenset[str]((Bridge.INTEGRATION, Bridge.TUNNEL))
+OWN_BRIDGES = frozenset[str]((Bridge.INTEGRATION, Bridge.TUNNEL))
 # The records whose flows many ports depend on.
 _SHARED = frozenset((Cloud, Node, Switch, Network, LocalVlan))
 

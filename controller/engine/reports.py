@@ -16,6 +16,7 @@ class NodeStatus:
     name: str
     connected: bool
     lagging: bool
+    lag_seconds: float
     flows: int
     problems: tuple[str, ...]
 

@@ -51,6 +51,11 @@ class FlowTable:
             if any(entry.origin.resource_id == resource_id for entry in self.sources(key)):
                 self._touch(key)
 
+    @property
+    def unsent(self) -> set[bytes]:
+        """The keys that have changed since the last take."""
+        return set(self._before or ())
+
     def take_all(self) -> dict[bytes, Entry]:
         self._before = {}
         return self.flows()

@@ -12,7 +12,7 @@ LATER_FRAGMENT = Masked(2, 2)
 ARP_REQUEST, ARP_REPLY = 1, 2
 MULTICAST = Masked(1 << 40, 1 << 40)
 
-_CT_FLAGS = ("new", "established", "related", "reply", "invalid", "tracked", "source_nat", "destination_nat")
+CT_FLAGS = ("new", "established", "related", "reply", "invalid", "tracked", "source_nat", "destination_nat")
 
 UNTAGGED = 0
 _TAG_PRESENT = 0x1000
@@ -44,7 +44,7 @@ class Question(IntEnum):
 
 def ct_state(**flags: bool) -> Masked:
     """For example `ct_state(tracked=True, new=False)`."""
-    bits = {name: 1 << _CT_FLAGS.index(name) for name in flags}
+    bits = {name: 1 << CT_FLAGS.index(name) for name in flags}
     return Masked(sum(bits[name] for name, wanted in flags.items() if wanted), sum(bits.values()))
 
 

@@ -1,6 +1,7 @@
 """What a transport calls. Each method takes a client's raw values and is one transaction."""
 
 import dataclasses
+import logging
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ from typing import Any
 
 from controller.model.declaration import KINDS
 from controller.model.errors import Conflict, Forbidden, Malformed, StaleRevision
+from controller.model.record import Record, RecordKey
 from controller.model.resource import Resource
 from controller.model.values import Tags
 from controller.services.caller import Caller
@@ -20,6 +22,8 @@ from controller.services.views import View, render
 from controller.settings import Settings
 from controller.store.errors import ConstraintViolated
 from controller.store.store import Store
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -112,6 +116,8 @@ class Requests:
         except ConstraintViolated as error:
             message = f"The change would duplicate a value, or remove what is in use: {error}."
             raise Conflict("Conflict", message) from error
+        if writes:
+            _log_changes(tx.changes)
 
     def _list(self, service: Service[Any], query: Query) -> list[View]:
         parents = self._parent_ids(service, writes=False)
@@ -146,3 +152,13 @@ class Requests:
 def _render_latest(service: Service[Any], resources: Sequence[Resource]) -> list[View]:
     # Another service's handler may have changed them since.
     return render(service, [service.tx.changes.get((service.model, each.id), each) for each in resources])
+
+
+def _log_changes(changes: Mapping[RecordKey, Record | None]) -> None:
+    done = {
+        id_: f"{'wrote' if record else 'deleted'} {KINDS[model].singular} {id_}"
+        for (model, id_), record in changes.items()
+        if issubclass(model, Resource)
+    }
+    if done:
+        log.info("%s", ", ".join(done.values()), extra={"resources": list(done)})

@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from controller import logs, metrics
 from controller.api.rest.replies import error_reply
 
 log = logging.getLogger(__name__)
@@ -23,7 +24,8 @@ class Envelope:
         request_id, started, status = f"req-{uuid.uuid4()}", time.perf_counter(), 0
         scope["path"] = _plain(scope["path"])
         state = scope.setdefault("state", {})
-        request = f"{request_id} {scope['method']} {quote(scope['path'])}"
+        logs.request_id.set(request_id)
+        request = f"{scope['method']} {quote(scope['path'])}"
 
         async def send_with_id(message: Message) -> None:
             nonlocal status
@@ -41,7 +43,13 @@ class Envelope:
                 await error_reply(500, "HTTPInternalServerError", message)(scope, receive, send_with_id)
         if failure := state.get("failure"):
             log.warning("%s: %s", request, failure)
-        log.info("%s %d %.1f ms", request, status, (time.perf_counter() - started) * 1000)
+        seconds = time.perf_counter() - started
+        log.info("%s %d %.1f ms", request, status, seconds * 1000)
+        # Only what the routes declare becomes a label: a client's own words would have no bound.
+        route = scope.get("route")
+        known = route is not None and scope["method"] in route.methods
+        labels = (scope["method"], route.path) if known and route else ("other", "other")
+        metrics.API_LATENCY.labels(*labels, status).observe(seconds)
 
 
 def _plain(path: str) -> str:

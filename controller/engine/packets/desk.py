@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Iterable, Mapping
 
+from controller import metrics
 from controller.apps.routing.indexes import PORTS_BY_ADDRESS, PORTS_BY_NETWORK
 from controller.engine.managed_node import ManagedNode
 from controller.engine.packets import frames
@@ -65,6 +66,7 @@ class PacketDesk:
             await moved.wait()
 
     def take(self, node: ManagedNode, message: bytes) -> None:
+        metrics.PACKET_INS.labels(node.node.name).inc()
         try:
             self._answer(node, PacketIn.read(message))
         except Exception:

@@ -72,6 +72,18 @@ class BridgeLink:
         request = parser.OFPFlowDescStatsRequest(PROTOCOL, cookie=cookie, cookie_mask=mask)
         return await self.connection.request(request)
 
+    async def dump_table(self, number: int) -> list[bytes]:
+        return await self.connection.request(parser.OFPFlowDescStatsRequest(PROTOCOL, table_id=number))
+
+    async def dump_drops(self) -> list[bytes]:
+        cookie, mask = cookies.OURS | cookies.DROPS, cookies.MARK_MASK | cookies.DROPS
+        request = parser.OFPFlowDescStatsRequest(PROTOCOL, cookie=cookie, cookie_mask=mask)
+        return await self.connection.request(request)
+
+    async def groups(self) -> list[int]:
+        found = await self._describe(parser.OFPGroupStatsRequest(PROTOCOL, 0, ofp.OFPG_ALL))
+        return [group.group_id for group in found]
+
     async def meters(self) -> dict[int, Meter]:
         found = await self._describe(parser.OFPMeterDescStatsRequest(PROTOCOL, 0, ofp.OFPM_ALL))
         return {

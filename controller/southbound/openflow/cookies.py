@@ -1,4 +1,5 @@
-"""A cookie is a mark (8 bits), a digest of the flow's resource (24) and a digest of the flow and app (32).
+"""A cookie is a mark (8 bits), a digest of the flow's resource (24) and a digest of the flow and app (31).
+The last bit marks a flow that drops, so that a switch can be asked for those alone.
 
 So `cookie=VALUE/0xffffffff00000000` picks one resource's flows, and equal cookies mean equal flows.
 """
@@ -8,6 +9,7 @@ from zlib import crc32
 MARK_MASK = 0xFF << 56
 OURS = 0xBA << 56
 LEARNED = 0xBB << 56
+DROPS = 1
 
 
 def for_resource(resource_id: str) -> int:
@@ -15,7 +17,7 @@ def for_resource(resource_id: str) -> int:
 
 
 def for_flow(resource_id: str, app_name: str, key: bytes, actions: bytes) -> int:
-    return for_resource(resource_id) | crc32(app_name.encode() + key + actions)
+    return for_resource(resource_id) | crc32(app_name.encode() + key + actions) & ~DROPS
 
 
 def learned(network_key: int) -> int:

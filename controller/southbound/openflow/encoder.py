@@ -5,7 +5,7 @@ distinct action once, and values are packed into those bytes.
 """
 
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, lru_cache, singledispatch
 from typing import Any, NamedTuple
 
@@ -97,14 +97,18 @@ def _ranks() -> dict[bytes, int]:
     return {header: _oxm(name).rank for name in _ORDER for header in (_oxm(name).exact, _oxm(name).masked)}
 
 
+def match_tlvs(key: bytes) -> Iterator[bytes]:
+    """Each field of a key's match, with its header."""
+    at, end = _KEY.size, MATCH_OFFSET + _KEY.unpack_from(key)[-1]
+    while at < end:
+        start, at = at, at + 4 + key[at + 3]
+        yield key[start:at]
+
+
 def in_our_order(key: bytes) -> bytes:
     """A dumped flow's key as `encode_key` would give it, whichever order the switch wrote its fields in."""
-    table, priority, _, length = _KEY.unpack_from(key)
-    tlvs, at = [], _KEY.size
-    while at < MATCH_OFFSET + length:
-        tlvs.append(key[at : at + 4 + key[at + 3]])
-        at += len(tlvs[-1])
-    tlvs.sort(key=lambda tlv: _ranks().get(tlv[:4], len(_ORDER)))
+    table, priority, _, _ = _KEY.unpack_from(key)
+    tlvs = sorted(match_tlvs(key), key=lambda tlv: _ranks().get(tlv[:4], len(_ORDER)))
     return _key(table, priority, b"".join(tlvs))
 
 

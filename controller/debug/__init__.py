@@ -1,0 +1,1 @@
+"""Explains what the switches hold, and what they would do with a packet."""
