@@ -14,11 +14,13 @@ import grpc
 import uvicorn
 import uvloop
 
+from baryon.v1.shim_pb2_grpc import add_ShimServicer_to_server
 from controller.api.rest.app import create_app
 from controller.api.rest.call import MAX_BODY_BYTES
 from controller.api.rest.operator import Readiness, serve_operators
 from controller.engine.engine import Engine
 from controller.logs import configure_logging
+from controller.scheduler import Scheduler
 from controller.settings import Endpoint, Settings
 from controller.store.store import Store, StoreUnavailable
 from controller.tls import CA, CERTIFICATE, KEY
@@ -62,6 +64,8 @@ async def _run(settings: Settings, store: Store, rest: socket.socket) -> None:
     except OSError as error:
         raise _cannot_listen("openflow", settings.openflow, error) from None
     rpc = _listen_for_grpc(settings)
+    add_ShimServicer_to_server(engine.shims, rpc)
+    engine.followers.append(Scheduler(settings, store, engine))
     readiness = Readiness()
     app = create_app(settings, store)
     serve_operators(app, settings, store, engine, readiness)
@@ -132,6 +136,7 @@ def _listen_for_grpc(settings: Settings) -> grpc.aio.Server:
     """Services are added to it before it starts."""
     _listen("grpc", settings.grpc).close()  # gRPC would not say why it cannot
     options = {"grpc.so_reuseport": False, "grpc.max_receive_message_length": MAX_BODY_BYTES}
+    options["grpc.http2.min_ping_interval_without_data_ms"] = 500  # shims ping once a second
     server = grpc.aio.server(options=list(options.items()))
     if not settings.tls:
         server.add_insecure_port(str(settings.grpc))

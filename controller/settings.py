@@ -14,6 +14,7 @@ from pydantic_settings import SettingsError as UnreadableVariable
 from sqlalchemy.engine import make_url
 from sqlalchemy.exc import ArgumentError
 
+from controller.model.dhcp import DnsDomain
 from controller.model.network import HIGHEST_SEGMENT_ID
 from controller.model.quota import DEFAULT_LIMITS, Limit
 from controller.model.values import ANY_CASE, BridgeName
@@ -109,6 +110,11 @@ class Settings(BaseSettings):
     vxlan_port: int = Field(default=4789, ge=1, le=65535)
     integration_bridge: BridgeName = "br-int"
     tunnel_bridge: BridgeName = "br-tun"
+
+    dhcp_agents_per_network: int = Field(default=2, ge=1, le=10)
+    dhcp_lease_seconds: int = Field(default=86400, ge=120, le=2**31 - 1)
+    dns_domain: Annotated[DnsDomain, Field(min_length=1)] = "openstacklocal"
+    metadata_address: ipaddress.IPv4Address = ipaddress.IPv4Address("169.254.169.254")
 
     node_timeout: _Seconds = 10.0
     audit_interval: _Seconds = 300.0

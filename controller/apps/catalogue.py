@@ -2,7 +2,19 @@
 
 from typing import Any
 
-from controller.apps import arp, binding, flooding, misses, providers, segments, switching, tunnels, verdicts
+from controller.apps import (
+    arp,
+    binding,
+    flooding,
+    metadata,
+    misses,
+    providers,
+    segments,
+    shims,
+    switching,
+    tunnels,
+    verdicts,
+)
 from controller.apps.routing.catalogue import MODULES as ROUTING
 from controller.apps.security import gates, groups, questions, sources
 from controller.pipeline.program import App, Rule
@@ -13,11 +25,13 @@ MODULES = (
     segments,
     binding,
     *ROUTING,
+    shims,
     verdicts,
     misses,
     switching,
     flooding,
     *SECURITY,
+    metadata,
     arp,
     tunnels,
     providers,

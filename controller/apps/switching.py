@@ -88,7 +88,7 @@ def learn_strangers(view: View, network: Network) -> Iterator[Parcel]:
             t.LEARN_SOURCE,
             Match(network=network.key, target=UNKNOWN),
             Learn(t.LEARNED_MACS, SOURCE, network.key),
-            Jump(t.ARP_RESPONDER),
+            Jump(t.METADATA),
         )
     )
 

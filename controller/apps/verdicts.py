@@ -5,6 +5,7 @@ from controller.apps.health import is_dead
 from controller.apps.indexes import FAULTS, INTERFACES_BY_PORT
 from controller.apps.routing.verdicts import router_port_verdict
 from controller.apps.segments import nodes_in_the_way
+from controller.apps.shims import awaits_lease
 from controller.model.derived import LivePort, Verdict
 from controller.model.network import Network
 from controller.model.node import Node
@@ -13,6 +14,7 @@ from controller.model.port import Port
 from controller.model.reports import Switch
 from controller.model.resource import ACTIVE, DOWN, ERROR
 from controller.model.router_port import role_of
+from controller.model.shim import NamespaceState
 from controller.pipeline.program import View, rule
 
 
@@ -31,6 +33,9 @@ def port_verdict(view: View, port_id: str) -> Verdict | None:
     port, attachment = view.need(Port, port_id), view.get(Attachment, port_id)
     if role_of(port.device_owner):
         return router_port_verdict(view, port_id)
+    if (state := view.get(NamespaceState, port_id)) and state.problem:
+        reason = f"{view.need(Node, state.node_id).name}: its shim says: {state.problem}"
+        return Verdict(id=port_id, model=Port, status=ERROR, reason=reason)
     if attachment is None:
         return Verdict(id=port_id, model=Port, status=DOWN, reason=_why_unattached(view, port))
     node_id = attachment.node_id
@@ -40,6 +45,8 @@ def port_verdict(view: View, port_id: str) -> Verdict | None:
     # Until its node reports, the port keeps the status that it has.
     view.need(Switch, node_id)
     if view.get(LivePort, port_id):
+        if awaits_lease(view, port):
+            return None  # a new port stays DOWN, and one that is ACTIVE stays so while its servers move
         return Verdict(id=port_id, model=Port, status=ACTIVE, node_id=node_id)
     reason = why_closed(view, port, node_id) or "its node is not ready for it"
     faults = view.all(FAULTS, port_id) + view.all(FAULTS, port.network_id)

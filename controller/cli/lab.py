@@ -78,10 +78,11 @@ def plug(
     port_id: str,
     node: Annotated[str, typer.Option(help="The node to start the guest on.")],
     name: Annotated[str, typer.Option(help="The guest's name.")],
+    dhcp: Annotated[bool, typer.Option("--dhcp", help="Have a real DHCP client configure it.")] = False,
 ) -> None:
     """Start a guest on a port, and return when the port is ACTIVE."""
     with _running_lab() as lab:
-        lab.plug(port_id.strip().lower(), node, name)
+        lab.plug(port_id.strip().lower(), node, name, dhcp)
 
 
 @app.command()

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from contextlib import suppress
 from functools import partial
+from typing import Protocol
 
 from controller import tls
 from controller.engine.errors import NodeUnreachable
@@ -11,6 +12,7 @@ from controller.engine.journal import JournalFollower
 from controller.engine.managed_node import RESPONSIVE_SECONDS, ManagedNode
 from controller.engine.packets.desk import PacketDesk
 from controller.engine.reports import Convergence, EngineStatus, NodeStatus
+from controller.engine.shims import Shims
 from controller.engine.statuses import StatusWriter
 from controller.engine.workshop import Records, Workshop
 from controller.model.derived import Verdict
@@ -31,7 +33,18 @@ FULL_LOADS_AT_ONCE = 8
 # The OpenFlow role generation. A single controller has only one.
 GENERATION = 1
 # Confirmations can free a lease or bring a status, and those take passes of their own.
-_FOLLOW_UP_PASSES = 3
+_FOLLOW_UP_PASSES = 6
+
+
+class Follower(Protocol):
+    """Acts on each pass from outside the engine, and runs while the engine does."""
+
+    @property
+    def idle(self) -> bool: ...
+
+    def review(self, changed: set[RecordKey]) -> None: ...
+
+    async def run(self) -> None: ...
 
 
 class Engine:
@@ -43,6 +56,8 @@ class Engine:
         self._journal = JournalFollower(store, self.workshop)
         self._statuses = StatusWriter(store, self.workshop, self.nodes)
         self._packets = PacketDesk(settings, self.workshop, self.nodes)
+        self.shims = Shims(settings, self.workshop, self.nodes)
+        self.followers: list[Follower] = []
         self._full_loads = asyncio.Semaphore(FULL_LOADS_AT_ONCE)
         self._server: asyncio.Server | None = None
 
@@ -65,6 +80,7 @@ class Engine:
                     self.workshop.run(),
                     self._statuses.run(),
                     self._packets.run(),
+                    *(follower.run() for follower in self.followers),
                 ):
                     self.workshop.spawn(work)
                 while True:
@@ -78,10 +94,17 @@ class Engine:
                 self._server.close()
             await asyncio.gather(*(node.stop() for node in self.nodes.values()))
 
+    async def catch_up(self) -> None:
+        """Return once all that was committed before the call has been through a pass."""
+        await self._journal.catch_up()
+        await self.workshop.settle()
+
     async def converged(self, timeout: float, all_nodes: bool) -> Convergence:
         reached, target = False, self.workshop.due
 
         def is_there() -> bool:
+            if self.shims.lagging(target) or not all(follower.idle for follower in self.followers):
+                return False
             awaited = [node for node in self.nodes.values() if all_nodes or node.connected]
             return all(node.has_confirmed(target) for node in awaited) and self._statuses.is_written(target)
 
@@ -109,6 +132,7 @@ class Engine:
                 reached = True
         nodes = sorted(self.nodes.values(), key=lambda node: node.node.name)
         lagging = [each.node.name for each in nodes if each.connected and not each.has_confirmed(target)]
+        lagging += [f"{each.node.name}-shim" for each in nodes if each.node.id in self.shims.lagging(target)]
         disconnected = [each.node.name for each in nodes if not (each.connected and each.database.connected)]
         return Convergence(reached, self._journal.revision or 0, [] if reached else lagging, disconnected)
 
@@ -132,8 +156,7 @@ class Engine:
         return EngineStatus("leader", self._journal.revision or 0, nodes, errors)
 
     async def clean(self, node_id: str) -> None:
-        await self._journal.catch_up()
-        await self.workshop.settle()
+        await self.catch_up()
         if node_id not in self.nodes:
             raise NodeUnreachable(f"Node {node_id} has just been removed.")
         await self.nodes[node_id].clean()
@@ -176,6 +199,9 @@ class Engine:
             node.note_change(self._progress.passes)
         self._statuses.review(changed, self._progress.passes, touched)
         self._packets.review(changed)
+        self.shims.publish(changed)
+        for follower in self.followers:
+            follower.review(changed)
 
     def _manage(self, node_id: str) -> None:
         node, managed = self._view.get(Node, node_id), self.nodes.get(node_id)

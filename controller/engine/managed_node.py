@@ -277,7 +277,8 @@ class ManagedNode:
         await self._workshop.settle()
         interfaces = self._view.find(INTERFACES_BY_NODE, node.id)
         self._workshop.tell({(Switch, node.id): None} | {(Interface, name): None for name in interfaces})
-        self.database = NodeDatabase(node, self._settings, self)
+        plugs, self.database = self.database.plugs, NodeDatabase(node, self._settings, self)
+        self.database.plug(plugs)
         self.database.start()
 
     @property

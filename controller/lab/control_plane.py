@@ -10,6 +10,7 @@ from controller.lab.host import Host
 from controller.lab.plan import (
     MANAGEMENT,
     MANAGEMENT_SUBNET,
+    METADATA_ADDRESS,
     PHYSNET1,
     PHYSNET1_VLANS,
     Plan,
@@ -30,6 +31,7 @@ def controller_environment(settings: Mapping[str, object]) -> dict[str, str]:
         "default_quota": -1,
         "vlan_ranges": "{}:{}:{}".format(PHYSNET1, *PHYSNET1_VLANS),
         **settings,
+        "metadata_address": METADATA_ADDRESS,
     }
     variables = {
         f"BARYON_{name.upper()}": value if isinstance(value, str) else json.dumps(value)

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from controller.lab.dhcp import DhcpClient
 from controller.lab.host import Machine
 from controller.lab.node import Node
 from controller.lab.wires import add_address, add_cable
@@ -23,6 +24,7 @@ class Guest(Machine):
         super().__init__(node.site, node.plan, name)
         self.node = node
         self.port_id = port_id
+        self.dhcp = DhcpClient(self)
         self.tap = f"tap{port_id[:11]}"
 
     @classmethod
@@ -57,6 +59,14 @@ class Guest(Machine):
         commands += [f"route replace {to} via {via} dev eth0 onlink" for to, via in routes.items()]
         self.netns.ip(*commands)
         self.resolve_with(list(dict.fromkeys(ip for subnet in subnets for ip in subnet["dns_nameservers"])))
+
+    def ask_dhcp(self, subnets: Sequence[Mapping[str, Any]]) -> None:
+        """Over IPv6, routes and self-made addresses come from a router's advertisements."""
+        if any(subnet["ip_version"] == 4 for subnet in subnets):
+            self.dhcp.ask_ipv4()
+        modes = {s["ipv6_address_mode"] or s["ipv6_ra_mode"] for s in subnets if s["ip_version"] == 6}
+        if modes := modes - {"slaac"}:
+            self.dhcp.ask_ipv6(stateless=modes == {"dhcpv6-stateless"})
 
     def unplug(self) -> None:
         """Undo as much of `plug` as was done."""

@@ -3,12 +3,13 @@
 import os
 import re
 import shutil
+import signal
 import socket
 import sys
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -28,11 +29,13 @@ from controller.lab.plan import (
     METADATA_ADDRESS,
     OUTSIDE_ADDRESSES,
     PUBLIC,
+    SHIM_STATES,
     Plan,
     Site,
     address_in,
 )
 from controller.lab.processes import Processes, environment
+from controller.lab.shim import Shim, start_nova
 from controller.lab.waiting import wait_until
 from controller.lab.wires import Wires
 
@@ -49,6 +52,8 @@ class Unit:
     processes: Processes
     start: Callable[[], None]
     kill: Callable[[], None]
+    # If not all of its processes are to freeze.
+    freeze: Callable[[], None] | None = None
 
 
 class Lab:
@@ -63,6 +68,12 @@ class Lab:
         self.wires = Wires(site, plan)
         self.controllers = {host.name: host for host in [Controller(site, plan, 1)]}
         self.nodes = {host.name: host for host in (Node(site, plan, n + 1) for n in range(plan.nodes))}
+        addresses = [controller.endpoints["grpc"] for controller in self.controllers.values()]
+        self.shims = {
+            name: Shim(node, addresses)
+            for name, node in self.nodes.items()
+            if node.gateway and not plan.sandbox
+        }
         url = self.controllers["controller1"].url
         self.mgmt = Host(site, plan, "mgmt", _client_environment(url, site, plan))
         self.outside = Machine(site, plan, "outside")
@@ -142,6 +153,13 @@ class Lab:
         for name, node in self.nodes.items():
             units[name] = Unit(node.processes, partial(node.power_on, peers), node.power_off)
             units[f"{name}-ovs"] = Unit(node.ovs.processes, partial(node.start_switch, peers), node.ovs.kill)
+        for name, shim in self.shims.items():
+            # What a shim has started outlives it, but not its node.
+            kill, freeze = (
+                partial(shim.processes.signal_server, n) for n in (signal.SIGKILL, signal.SIGSTOP)
+            )
+            units[f"{name}-shim"] = Unit(shim.processes, shim.start, kill, freeze)
+            units[name] = replace(units[name], start=partial(_in_turn, units[name].start, shim.start))
         return units
 
     def host(self, name: str) -> Host:
@@ -154,12 +172,13 @@ class Lab:
         _named("unit", unit, self.units).start()
 
     def freeze(self, unit: str) -> None:
-        _named("unit", unit, self.units).processes.freeze()
+        named = _named("unit", unit, self.units)
+        (named.freeze or named.processes.freeze)()
 
     def thaw(self, unit: str) -> None:
         _named("unit", unit, self.units).processes.thaw()
 
-    def plug(self, port_id: str, node: str, name: str) -> Guest:
+    def plug(self, port_id: str, node: str, name: str, dhcp: bool = False) -> Guest:
         """Bind the port to the node and start a guest on it, as Nova would. Returns once it is ACTIVE."""
         guest = Guest(name, _named("node", node, self.nodes), port_id)
         port = self.api.get("port", port_id)
@@ -170,12 +189,17 @@ class Lab:
                 enable = f"openstack {kind} set --enable {resource['id']}"
                 raise LabError(f"The {kind} is disabled, so the guest would be cut off. First: {enable}")
         addresses = [(ip["ip_address"], self.api.get("subnet", ip["subnet_id"])) for ip in port["fixed_ips"]]
+        if dhcp and not (self.shims and any(subnet["enable_dhcp"] for _, subnet in addresses)):
+            cause = "None of its subnets has DHCP" if self.shims else "A sandbox has no shims"
+            raise LabError(f"{cause}, so port {port_id} would get no lease. Plug it without --dhcp.")
+        leased = [each for each in addresses if dhcp and each[1]["enable_dhcp"]]
         binding = {"binding:host_id": guest.node.name, "device_owner": port["device_owner"] or "compute:nova"}
         try:
             guest.plug(port["mac_address"], network["mtu"])
-            guest.configure(addresses)
+            guest.configure([each for each in addresses if each not in leased])
             self.api.update("port", port_id, **binding)
             wait_until(partial(self._is_active, port_id), f"port {port_id} to be ACTIVE on {guest.node.name}")
+            guest.ask_dhcp([subnet for _, subnet in leased])
         except BaseException:
             guest.unplug()
             raise
@@ -208,6 +232,10 @@ class Lab:
             pool.shutdown(cancel_futures=True)
         wait_until(partial(self.api.answers, "/readyz"), "the controller to be ready")
         self.api.create_many("node", [node.registration() for node in self.nodes.values()])
+        with ThreadPoolExecutor() as starters:
+            list(starters.map(Shim.start, self.shims.values()))
+        agents = partial(self.api.list, "agent", binary="baryon-shim")
+        wait_until(lambda: len(agents()) == len(self.shims), "the shims to connect")
         self.api.converge()
 
     def _build_clients(self) -> None:
@@ -216,6 +244,7 @@ class Lab:
         if not self.plan.sandbox:
             self.wires.connect(self.mgmt, MANAGEMENT, MANAGEMENT, str(address_in(MANAGEMENT_SUBNET, 1)))
             self.wires.connect(self.outside, PUBLIC, "eth0", *OUTSIDE_ADDRESSES)
+            start_nova(self.mgmt)
 
     def _check_room_for(self, guest: Guest) -> None:
         if not _HOST_NAME.fullmatch(guest.name):
@@ -250,6 +279,13 @@ def _remove_what_runs(site: Site) -> None:
     Processes(site.state).kill()
     for path in NAMESPACES.glob(f"{site.namespace_prefix}*"):
         Namespace(path.name).delete()
+    for path in SHIM_STATES.glob(f"{site.namespace_prefix}*"):
+        shutil.rmtree(path)
+
+
+def _in_turn(*steps: Callable[[], None]) -> None:
+    for step in steps:
+        step()
 
 
 def _named(kind: str, name: str, known: Mapping[str, T]) -> T:

@@ -24,6 +24,9 @@ PHYSNET1_VLANS = (100, 199)
 MANAGEMENT_SUBNET = IPv4Network("198.18.0.0/22")
 UNDERLAY_SUBNET = IPv4Network("198.19.0.0/22")
 METADATA_ADDRESS = "198.18.169.254"
+# The stand-in for Nova's metadata service runs on mgmt.
+NOVA_ADDRESS, NOVA_PORT, NOVA_SECRET = str(MANAGEMENT_SUBNET[1]), 8775, "lab"
+SHIM_STATES = Path("/run")
 OUTSIDE_ADDRESSES = ("203.0.113.1/24", "2001:db8:ff::1/64")
 
 
@@ -58,6 +61,10 @@ class Site:
     @property
     def namespace_prefix(self) -> str:
         return f"baryon-{hashlib.sha256(os.fsencode(self.folder)).hexdigest()[:10]}-"
+
+    def shim_state(self, node: str) -> Path:
+        """Outside the folder, because dnsmasq runs as nobody, and a socket's path must be short."""
+        return SHIM_STATES / (self.namespace_prefix + node)
 
     def namespace(self, host: str) -> Namespace:
         return Namespace(self.namespace_prefix + host)

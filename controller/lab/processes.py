@@ -57,17 +57,28 @@ class Processes:
     def log(self) -> Path:
         return self.path.with_name(f"{self.path.name}.log")
 
+    @property
+    def _pid_file(self) -> Path:
+        return self.path.with_name(f"{self.path.name}.server")
+
     def pids(self) -> list[int]:
         everyone = (int(entry.name) for entry in Path("/proc").iterdir() if entry.name.isdigit())
         return [pid for pid in everyone if pid != os.getpid() and self._owns(pid)]
 
     def server_pid(self) -> int | None:
-        """The process that `start` started, as opposed to its children."""
-        for pid in self.pids():
-            with suppress(ProcessLookupError):
-                if os.getsid(pid) == pid:
-                    return pid
+        """The process that `start` started, as opposed to its children, which may outlive it."""
+        with suppress(FileNotFoundError):
+            pid = int(self._pid_file.read_text())
+            return pid if self._owns(pid) else None
         return None
+
+    def signal_server(self, number: signal.Signals) -> None:
+        """After SIGKILL, return once it is gone."""
+        server = self.server_pid()
+        for handle in self._handles([server] if server else []):
+            _send(handle, number)
+            if number is signal.SIGKILL:
+                _has_ended(handle, PATIENCE)
 
     def start(self, command: Sequence[str], env: Mapping[str, str], ready: Callable[[], object]) -> None:
         """Start a server that outlives us, unless it is running, and wait until it is `ready`."""
@@ -84,6 +95,7 @@ class Processes:
             setsid=True,
         )
         handle = os.pidfd_open(pid)
+        self._pid_file.write_text(str(pid))
 
         def ready_unless_dead() -> object:
             if _has_ended(handle, timeout=0):
@@ -104,19 +116,19 @@ class Processes:
 
     def kill(self) -> None:
         """Return once all are gone, and with them their sockets and locks."""
-        while self.pids():
-            for handle in self._handles():
+        while pids := self.pids():
+            for handle in self._handles(pids):
                 _send(handle, signal.SIGKILL)
                 if not _has_ended(handle, PATIENCE):
                     raise LabError(f"A process of {self.path} survived SIGKILL. Try again.")
 
     def _signal(self, number: signal.Signals) -> None:
-        for handle in self._handles():
+        for handle in self._handles(self.pids()):
             _send(handle, number)
 
-    def _handles(self) -> Iterator[int]:
+    def _handles(self, pids: list[int]) -> Iterator[int]:
         """A descriptor for each process: unlike a pid, it cannot come to mean another."""
-        for pid in self.pids():
+        for pid in pids:
             try:
                 handle = os.pidfd_open(pid)
             except ProcessLookupError:

@@ -1,10 +1,12 @@
-"""A node, as Neutron's clients expect to see it."""
+"""A node or its shim, as Neutron's clients expect to see it."""
 
 from dataclasses import dataclass
 from typing import Any
 
 from controller.model.declaration import ADMIN, NOBODY, attribute, declare
 from controller.model.resource import Resource
+
+DHCP_AGENT = "DHCP agent"
 
 
 @declare("agent", view=True)

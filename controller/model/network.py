@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from controller.model.declaration import ADMIN, NOBODY, USER, attribute, declare
+from controller.model.dhcp import DnsDomain
 from controller.model.resource import ACTIVE, Resource
 from controller.model.values import ANY_CASE, Integer, Text, Word
 
@@ -34,6 +35,9 @@ class Network(Resource):
     is_default: bool = attribute(False, create=ADMIN, update=ADMIN)
     # What its new ports get.
     port_security_enabled: bool = attribute(True, create=USER, update=USER)
+    dns_domain: DnsDomain = attribute("", create=USER, update=USER)
+    # How many DHCP servers it has, once an admin has added or removed one.
+    dhcp_servers: int | None = attribute(None, read=NOBODY)
     mtu: Integer = attribute(create=USER, update=USER)
     network_type: str = attribute(
         api_name="provider:network_type", accepts=NetworkType, create=ADMIN, read=ADMIN
@@ -51,3 +55,7 @@ class Network(Resource):
         subnets: tuple[str, ...] = attribute()
         ipv4_address_scope: str | None = attribute()
         ipv6_address_scope: str | None = attribute()
+
+    def domain(self, default: str) -> str:
+        """Where its guests' names are."""
+        return (self.dns_domain or default).rstrip(".")

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from controller.model.declaration import ADMIN, USER, Rows, attribute, declare
+from controller.model.dhcp import DnsAssignment, DnsName, ExtraDhcpOption
 from controller.model.resource import DOWN, Resource
 from controller.model.values import (
     ANY_CASE,
@@ -27,6 +28,11 @@ DHCP_OWNER = "network:dhcp"
 ROUTER_INTERFACE_PREFIX = "network:router_interface"
 GATEWAY_OWNER = "network:router_gateway"
 FLOATING_OWNER = "network:floatingip"
+
+
+def dhcp_device(network_id: str) -> str:
+    """The device_id of the ports of a network's DHCP servers."""
+    return f"dhcp-{network_id}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +89,10 @@ class Port(Resource):
     allowed_address_pairs: Annotated[tuple[AddressPair, ...], Field(max_length=10), NULL_IS_EMPTY] = (
         attribute((), create=USER, update=USER)
     )
+    dns_name: DnsName = attribute("", create=USER, update=USER)
+    extra_dhcp_opts: Annotated[tuple[ExtraDhcpOption, ...], Field(max_length=100), NULL_IS_EMPTY] = attribute(
+        (), create=USER, update=USER
+    )
     # A node's name in any letter case, or "" while the port is unbound.
     host_id: Annotated[Text, NULL_IS_BLANK] = attribute(
         "", api_name="binding:host_id", create=ADMIN, update=ADMIN, read=ADMIN, indexed=True
@@ -95,12 +105,17 @@ class Port(Resource):
     )
 
     class Unstored:
+        dns_assignment: tuple[DnsAssignment, ...] = attribute()
         vif_type: str = attribute(api_name="binding:vif_type", read=ADMIN)
         vif_details: dict[str, Any] = attribute(api_name="binding:vif_details", read=ADMIN)
 
     @property
     def trusted(self) -> bool:
         return self.device_owner.startswith(TRUSTED_OWNER_PREFIX)
+
+    @property
+    def serves_dhcp(self) -> bool:
+        return self.device_owner == DHCP_OWNER and self.device_id == dhcp_device(self.network_id)
 
     @property
     def filtered(self) -> bool:

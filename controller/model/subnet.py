@@ -68,3 +68,7 @@ class Subnet(Resource):
     def autoconfigured(self) -> bool:
         """Whether guests make their own addresses from their MACs."""
         return self.ipv6_address_mode in AUTOCONFIGURED_MODES or self.ipv6_ra_mode in AUTOCONFIGURED_MODES
+
+    @property
+    def speaks_dhcp(self) -> bool:
+        return self.enable_dhcp and (self.ipv6_address_mode or self.ipv6_ra_mode) != "slaac"

@@ -29,4 +29,5 @@ class Reason(Enum):
     INVALID_CONNECTION = "conntrack finds that it neither starts a connection nor fits one"
     NO_EGRESS_RULE = "no egress rule of the port's security groups allows its connection"
     NO_INGRESS_RULE = "no ingress rule of the port's security groups allows its connection"
+    NO_METADATA = "it asks for metadata from an address that is not its port's, or on a network without DHCP"
     NO_PEERS = "no other node has a port on the network"

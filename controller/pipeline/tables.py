@@ -29,7 +29,13 @@ FIND_SOURCE = _int(
     leads_to="watch_neighbour mac_book learn_source")
 LEARN_SOURCE = _int(
     31, "learn_source", "Learn where a MAC that is no port's lives",
-    matches="network target", leads_to="arp_responder", miss="arp_responder")
+    matches="network target", leads_to="metadata", miss="metadata")
+METADATA = _int(
+    32, "metadata", "Pass a metadata request only from its port's own fixed address",
+    matches="source from_uplink eth_type ipv4_src ipv4_dst", leads_to="metadata_server", miss="arp_responder")
+METADATA_SERVER = _int(
+    33, "metadata_server", "Address the request to one of its network's servers",
+    matches="network eth_dst", sets="eth_dst", leads_to="switch", miss=Reason.NO_METADATA)
 ARP_RESPONDER = _int(
     40, "arp_responder", "Look up the address that a local guest asks for",
     matches="network source from_uplink eth_dst eth_type arp_op arp_tpa ip_proto icmpv6_type icmpv6_code "

@@ -1,59 +1,129 @@
-"""Nodes in the shape of Neutron's agents."""
+"""Nodes and their shims in the shape of Neutron's agents."""
 
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import sqlalchemy as sa
 
-from controller.model.agent import Agent
-from controller.model.network import TUNNEL_TYPES
+from controller.model.agent import DHCP_AGENT, Agent
+from controller.model.errors import Conflict
+from controller.model.network import TUNNEL_TYPES, Network
 from controller.model.node import Node
 from controller.model.placement import NodeHealth
+from controller.model.port import DHCP_OWNER, Port
 from controller.model.resource import timestamp
-from controller.services.service import Service
+from controller.model.shim import Shim
+from controller.model.values import Id
+from controller.services.dhcp import DhcpServers
+from controller.services.service import Event, Service, action, on
 from controller.services.validation import Values
+from controller.services.views import render
 from controller.store.tables import table_of
+
+_OWN_COLUMNS = ("id", "description", "created_at", "updated_at", "revision_number", "admin_state_up")
+
+
+@dataclass(frozen=True)
+class NetworkChoice:
+    network_id: Id
 
 
 class AgentService(Service[Agent]):
     model = Agent
     paths = ("/v2.0/agents",)
-    extensions = (("agent", "agent"),)
+    extensions = (("agent", "agent"), ("dhcp_agent_scheduler", "DHCP Agent Scheduler"))
     operations = frozenset({"list", "show", "update", "delete"})
     admin_only = True
 
     def source(self) -> sa.FromClause:
-        nodes, health = table_of(Node), table_of(NodeHealth)
-        return (
-            sa.select(
-                *nodes.c[
-                    "id", "description", "created_at", "updated_at", "revision_number", "admin_state_up"
-                ],
-                nodes.c.name.label("host"),
-                sa.literal("Open vSwitch agent").label("agent_type"),
-                sa.literal("ovs-vswitchd").label("binary"),
-                sa.literal("N/A").label("topic"),
-                sa.cast(sa.null(), sa.Text).label("availability_zone"),
-                sa.func.coalesce(health.c.alive, sa.false()).label("alive"),
-            )
-            .select_from(nodes.outerjoin(health, health.c.id == nodes.c.id))
-            .subquery()
-        )
+        nodes, health, shims = table_of(Node), table_of(NodeHealth), table_of(Shim)
+        alive = sa.func.coalesce(health.c.alive, sa.false())
+        switches = _agents(nodes, "Open vSwitch agent", "ovs-vswitchd", alive)
+        servers = _agents(shims, DHCP_AGENT, "baryon-shim", shims.c.alive)
+        return sa.union_all(
+            switches.select_from(nodes.outerjoin(health, health.c.id == nodes.c.id)),
+            servers.select_from(shims.join(nodes, nodes.c.id == shims.c.node_id)),
+        ).subquery()
 
     def save(self, old: Agent, new: Agent) -> Agent:
-        nodes = self.context.service(Node)
-        nodes.change(nodes.get(old.id), admin_state_up=new.admin_state_up, description=new.description)
+        if not (shim := self.tx.get(Shim, old.id)):
+            nodes = self.context.service(Node)
+            nodes.change(nodes.get(old.id), admin_state_up=new.admin_state_up, description=new.description)
+        elif new != old:
+            self.tx.update([replace(shim, admin_state_up=new.admin_state_up, description=new.description)])
         return self.get(old.id)
 
     def remove(self, resource: Agent) -> None:
-        nodes = self.context.service(Node)
-        nodes.remove(nodes.get(resource.id))
+        """A shim that still runs comes back as a new agent."""
+        if self.tx.get(Shim, resource.id):
+            self.tx.delete(Shim, [resource.id])
+        else:
+            nodes = self.context.service(Node)
+            nodes.remove(nodes.get(resource.id))
 
     def derive(self, resources: Sequence[Agent]) -> Sequence[Values]:
         ids = [agent.id for agent in resources]
-        nodes = {node.id: node for node in self.tx.among(Node, "id", ids)}
         health = {report.id: report for report in self.tx.among(NodeHealth, "id", ids)}
-        return [_describe(nodes[id_], health.get(id_)) for id_ in ids]
+        values = {node.id: _describe(node, health.get(node.id)) for node in self.tx.among(Node, "id", ids)}
+        return [values.get(agent.id) or self._describe_shim(agent) for agent in resources]
+
+    @on(Event.DELETING, Node)
+    def forget_shim(self, node: Node) -> None:
+        self.tx.delete(Shim, [shim.id for shim in self.tx.find(Shim, node_id=node.id)])
+
+    @action("GET", path="dhcp-networks", gives={"networks": tuple[Network, ...]})
+    def list_dhcp_networks(self, agent: Agent, body: object) -> Values:
+        served = self._served_networks(agent) if self.tx.get(Shim, agent.id) else set()
+        return {"networks": render(self.context.service(Network), self.tx.among(Network, "id", served))}
+
+    @action("POST", path="dhcp-networks", gives={}, status=201)
+    def add_dhcp_network(self, agent: Agent, body: NetworkChoice) -> Values:
+        self._servers(body).add_by_hand(self._node_of_shim(agent))
+        return {}
+
+    @action("DELETE", path="dhcp-networks/{network_id}")
+    def remove_dhcp_network(self, agent: Agent, body: NetworkChoice) -> None:
+        self._servers(body).remove_by_hand(self._node_of_shim(agent))
+
+    def _servers(self, choice: NetworkChoice) -> DhcpServers:
+        return DhcpServers(self.context, self.context.service(Network).get(choice.network_id))
+
+    def _node_of_shim(self, agent: Agent) -> Node:
+        if not (shim := self.tx.get(Shim, agent.id)):
+            message = (
+                f"Agent {agent.id} is no DHCP agent. See: openstack network agent list --agent-type dhcp"
+            )
+            raise Conflict("InvalidDHCPAgent", message)
+        return self.context.service(Node).get(shim.node_id)
+
+    def _served_networks(self, agent: Agent) -> set[str]:
+        ports = self.tx.find(Port, host_id=agent.host, device_owner=DHCP_OWNER)
+        return {port.network_id for port in ports if port.serves_dhcp}
+
+    def _describe_shim(self, agent: Agent) -> Values:
+        return {
+            "started_at": agent.created_at,
+            "heartbeat_timestamp": timestamp() if agent.alive else agent.updated_at,
+            "configurations": {
+                "dhcp_driver": "dnsmasq",
+                "dhcp_lease_duration": self.settings.dhcp_lease_seconds,
+                "networks": len(self._served_networks(agent)),
+            },
+        }
+
+
+def _agents(table: sa.Table, agent_type: str, binary: str, alive: sa.ColumnElement[bool]) -> sa.Select[Any]:
+    return sa.select(
+        *table.c[_OWN_COLUMNS],
+        table_of(Node).c.name.label("host"),
+        sa.literal(agent_type).label("agent_type"),
+        sa.literal(binary).label("binary"),
+        sa.literal("N/A").label("topic"),
+        sa.cast(sa.null(), sa.Text).label("availability_zone"),
+        alive.label("alive"),
+    )
 
 
 def _describe(node: Node, health: NodeHealth | None) -> Values:

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from controller.ipam.segments import allocate_segment
-from controller.model.errors import Conflict, InvalidInput
+from controller.model.agent import DHCP_AGENT, Agent
+from controller.model.errors import Conflict, Forbidden, InvalidInput
 from controller.model.floatingip import FloatingIp
 from controller.model.network import (
     ENCAPSULATION_BYTES,
@@ -15,8 +16,11 @@ from controller.model.network import (
 from controller.model.port import DHCP_OWNER, Port
 from controller.model.subnet import Subnet
 from controller.model.subnetpool import SubnetPool
+from controller.services.dhcp import DhcpServers
+from controller.services.service import action
 from controller.services.sharing import SharingService
 from controller.services.validation import Values
+from controller.services.views import render
 
 
 class NetworkService(SharingService[Network]):
@@ -52,6 +56,15 @@ class NetworkService(SharingService[Network]):
             raise Conflict("NetworkInUse", message)
         for port in ports.find(here):
             ports.remove(port)
+
+    @action("GET", path="dhcp-agents", gives={"agents": tuple[Agent, ...]})
+    def list_dhcp_agents(self, network: Network, body: object) -> Values:
+        if not self.caller.is_admin:
+            raise Forbidden("Only an admin may list a network's DHCP agents.")
+        agents = self.context.service(Agent)
+        hosts = [port.host_id for port in DhcpServers(self.context, network).ports]
+        found = agents.find(agents.table.c.agent_type == DHCP_AGENT, agents.table.c.host.in_(hosts))
+        return {"agents": render(agents, found)}
 
     def derive(self, resources: Sequence[Network]) -> Sequence[Values]:
         derived: dict[str, Values] = {

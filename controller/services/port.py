@@ -18,6 +18,7 @@ from controller.model.resource import DOWN
 from controller.model.subnet import Subnet
 from controller.services.listing import item_filter
 from controller.services.port_addresses import Addressing
+from controller.services.port_dhcp import dns_assignment, with_dhcp_checked
 from controller.services.port_security import PortSecurity
 from controller.services.service import Event, Service, on
 from controller.services.sharing import is_shared_with
@@ -37,6 +38,8 @@ class PortService(Service[Port]):
         ("binding", "Port Binding"),
         ("ip_allocation", "IP Allocation"),
         ("ip-substring-filtering", "IP address substring filtering"),
+        ("dns-integration", "DNS Integration"),
+        ("extra_dhcp_opt", "Neutron Extra DHCP options"),
         ("tag-ports-during-bulk-creation", "Tag Ports During Bulk Creation"),
     )
 
@@ -80,6 +83,7 @@ class PortService(Service[Port]):
             wanted = values.pop("fixed_ips", None)
             port, rules = Port(**values), addressing[values["network_id"]]
             port = security.for_new(port, networks[port.network_id], values)
+            port = with_dhcp_checked(port, networks[port.network_id].domain(self.settings.dns_domain))
             fixed_ips = rules.by_default(port) if wanted is None else rules.as_asked(port, wanted)
             ports[port.id] = replace(
                 port, fixed_ips=fixed_ips, ip_allocation="none" if wanted == () else "immediate"
@@ -98,6 +102,9 @@ class PortService(Service[Port]):
         port = PortSecurity(self.context).for_changed(
             old, replace(old, **values), self._network_of(old), values
         )
+        if values.keys() & {"dns_name", "extra_dhcp_opts"}:
+            domain = self._network_of(old).domain(self.settings.dns_domain)
+            port = with_dhcp_checked(port, domain, held=old.extra_dhcp_opts)
         if port.host_id.lower() != old.host_id.lower():
             port = replace(port, status=DOWN)
         if wanted is None and "mac_address" not in values:
@@ -127,7 +134,13 @@ class PortService(Service[Port]):
             } | ({"datapath_type": node.datapath_type} if node.datapath_type else {})
             bindings[node.lower_name] = {"vif_type": "ovs", "vif_details": details}
         failed: Values = {"vif_type": "binding_failed", "vif_details": {}}
-        return [bindings.get(port.host_id.lower(), failed) for port in resources]
+        networks = self.tx.among(Network, "id", {port.network_id for port in resources})
+        domains = {network.id: network.domain(self.settings.dns_domain) for network in networks}
+        return [
+            bindings.get(port.host_id.lower(), failed)
+            | {"dns_assignment": dns_assignment(port, domains[port.network_id])}
+            for port in resources
+        ]
 
     @on(Event.CREATED, Subnet)
     def autoconfigure(self, subnet: Subnet) -> None:

@@ -43,18 +43,19 @@ def on(event: Event, model: type[Resource]) -> Callable[[_Method], _Method]:
 
 
 def action(
-    verb: str = "PUT", gives: Mapping[str, Any] | None = None, status: int = 204
+    verb: str = "PUT", gives: Mapping[str, Any] | None = None, status: int = 204, path: str = ""
 ) -> Callable[[_Method], _Method]:
     """Serve `method(resource, body) -> reply` below the resource. Any verb but GET needs an owner.
 
     A `body` annotated with a dataclass arrives checked. `gives` has the type of each key of the reply;
-    a model stands for its view. `status` is that of an empty reply.
+    a model stands for its view. `status` is that of an empty reply. `path` is by default the method's
+    name, and its `{FIELD}`s make the body.
     """
 
     def mark(method: _Method) -> _Method:
         body = list(inspect.signature(method).parameters.values())[2].annotation
         takes = body if dataclasses.is_dataclass(body) else None
-        vars(method).update(verb=verb, takes=takes, gives=gives, status=status)
+        vars(method).update(verb=verb, takes=takes, gives=gives, status=status, path=path or method.__name__)
         return method
 
     return mark

@@ -144,12 +144,12 @@ class Cloud:
 
     # Hosts
 
-    def guest(self, network, *addresses, on="hv1", **fields):
-        return self.plug(self.port(network, *addresses, **fields), on)
+    def guest(self, network, *addresses, on="hv1", dhcp=False, **fields):
+        return self.plug(self.port(network, *addresses, **fields), on, dhcp)
 
-    def plug(self, port, on):
+    def plug(self, port, on, dhcp=False):
         """Bind the port, start a guest on it, and wait until it is ACTIVE."""
-        host = self.lab.plug(port.id, on, f"guest{next(self._numbers)}")
+        host = self.lab.plug(port.id, on, f"guest{next(self._numbers)}", dhcp)
         self._forget_cached_flows()
         return GuestEndpoint(host, port, self.cleanup)
 

@@ -61,8 +61,9 @@ class SharedLab:
             guest.unplug()
         self._take_routers_apart()
         for kind in DELETION_ORDER:
-            for resource in self._lab.api.list(kind, fields="id"):
-                self._lab.api.delete(kind, resource["id"])
+            for resource in self._lab.api.list(kind, fields=["id", "device_owner"]):
+                if resource.get("device_owner") != "network:dhcp":  # those go with their network
+                    self._lab.api.delete(kind, resource["id"])
 
     def _take_routers_apart(self):
         api = self._lab.api

@@ -61,11 +61,17 @@ def _delete(requests: Requests, call: Call) -> Response:
 
 
 def _act(method: Callable[..., object], requests: Requests, call: Call) -> Response:
-    body = call.json() if call.body else None
+    body = _parameters(call.request, vars(method)["path"]) or (call.json() if call.body else None)
     if isinstance(body, dict) and call.flag("additive_only"):  # Octavia has this one in the query
         body["additive_only"] = True
     reply = requests.act(call.id, method, body)
-    return Response(status_code=vars(method)["status"]) if reply is None else json_reply(reply)
+    status = vars(method)["status"]
+    return Response(status_code=status) if reply is None else json_reply(reply, 200 if reply else status)
+
+
+def _parameters(request: Request, *paths: str) -> dict[str, str]:
+    """Those of the request's path parameters that the paths name."""
+    return {name: value for name, value in request.path_params.items() if f"{{{name}}}" in "".join(paths)}
 
 
 def _list_tags(requests: Requests, call: Call) -> Response:
@@ -130,13 +136,13 @@ def _routes(service: type[Service[Any]]) -> Iterator[tuple[str, str, _Handler]]:
         if operation in service.operations:
             yield verb, tail, handler
     for method in service.methods_marked("verb"):
-        yield vars(method)["verb"], f"/{{id}}/{method.__name__}", partial(_act, method)
+        yield vars(method)["verb"], f"/{{id}}/{vars(method)['path']}", partial(_act, method)
 
 
 def serve_collections(app: FastAPI, settings: Settings, store: Store, registry: Registry) -> None:
     def run(service: type[Service[Any]], handlers: dict[str, _Handler], call: Call) -> Response:
         request = call.request
-        parents = {name: value for name, value in request.path_params.items() if name not in ("id", "tag")}
+        parents = _parameters(request, *service.paths)
         caller = request.state.caller
         requests = Requests(settings, store, service.model, caller, parents, call.if_match(), registry)
         return handlers["GET" if request.method == "HEAD" else request.method](requests, call)

@@ -1,6 +1,6 @@
 """The edits that give a switch its layout, and those that take it away again."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from controller.southbound.ovsdb.editor import Editor, made
 from controller.southbound.ovsdb.layout import Layout, WantedPort, datapath_of
@@ -16,7 +16,8 @@ def owner_of(bridge: Row) -> str | None:
     return description.split(":")[1] if description.startswith(_DESCRIPTION_PREFIX) else None
 
 
-def set_up(editor: Editor, layout: Layout) -> None:
+def set_up(editor: Editor, layout: Layout, plugs: Mapping[str, str]) -> None:
+    """`plugs` need not exist yet: the switch takes each once the shim has made it."""
     replica = layout.replica
     bridges = {name: _own_bridge(editor, layout, name) for name in (layout.integration, layout.tunnel)}
     for name, bridge in bridges.items():
@@ -25,10 +26,14 @@ def set_up(editor: Editor, layout: Layout) -> None:
         bridges[name] = replica.bridges[name]
         # A primary controller would empty the operator's flow table, and take it over when unreachable.
         _connect(editor, layout, name, bridges[name], "service")
-    for port in layout.ports:
+    ports = [
+        *layout.ports,
+        *(WantedPort(layout.integration, name, "", {}, id_) for name, id_ in plugs.items()),
+    ]
+    for port in ports:
         if not layout.is_taken(port.name):
             _keep_port(editor, replica, bridges[port.bridge], port)
-    _remove_others(editor, replica, bridges, {port.name for port in layout.ports})
+    _remove_others(editor, replica, bridges, {port.name for port in ports})
     if layout.datapath_type not in layout.root.datapaths:
         # The switch writes a datapath's capabilities only into a row that someone has made for them.
         layout.root.verify("datapaths")
@@ -88,13 +93,14 @@ def _connect(editor: Editor, layout: Layout, name: str, bridge: Row, controller_
 
 def _keep_port(editor: Editor, replica: Replica, bridge: Row, wanted: WantedPort) -> None:
     port, interface = replica.ports.get(wanted.name), replica.interfaces.get(wanted.name)
-    if interface is not None and replica.is_on(wanted.bridge, wanted.name):
-        editor.set(interface, {"type": wanted.type, "options": wanted.options})
-        return
-    if port is not None:
-        _remove_port(replica, port)
-    interface = editor.insert("Interface", name=wanted.name, type=wanted.type, options=wanted.options)
-    bridge.addvalue("ports", editor.insert("Port", name=wanted.name, interfaces=[interface]))
+    if interface is None or not replica.is_on(wanted.bridge, wanted.name):
+        if port is not None:
+            _remove_port(replica, port)
+        interface = editor.insert("Interface", name=wanted.name, type=wanted.type, options=wanted.options)
+        bridge.addvalue("ports", editor.insert("Port", name=wanted.name, interfaces=[interface]))
+    editor.set(
+        interface, {"type": wanted.type, "options": wanted.options, "external_ids:iface-id": wanted.port_id}
+    )
 
 
 def _remove_port(replica: Replica, port: Row) -> None:

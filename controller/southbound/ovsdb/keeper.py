@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from ovs.db.idl import Transaction
 
@@ -51,7 +51,7 @@ class Keeper:
             return [*problems, "ovs-vswitchd does not act on its database. Check that it is running."]
         return problems
 
-    def keep(self, node: Node) -> None:
+    def keep(self, node: Node, plugs: Mapping[str, str]) -> None:
         self._collect()
         due = self._replica.layout_changed or time.monotonic() >= self._retry_at
         if self._transaction is not None or not due:
@@ -69,7 +69,7 @@ class Keeper:
             if any(layout.is_taken(port.name) for port in layout.ports):
                 self._retry_later()
             editor = Editor(self._replica)
-            set_up(editor, layout)
+            set_up(editor, layout, plugs)
             self._commit(editor, root)
 
     def clean(self, node: Node) -> bool:

@@ -15,6 +15,7 @@ class WantedPort:
     name: str
     type: str
     options: dict[str, str]
+    port_id: str | None = None
 
 
 def datapath_of(bridge: Row) -> str:

@@ -37,6 +37,8 @@ class NodeDatabase:
         self._node = node
         self._settings = settings
         self._listener = listener
+        # The interfaces that the node's shim makes, each with its port's id.
+        self.plugs: Mapping[str, str] = {}
         self._task: asyncio.Task[None] | None = None
         self._connection: Connection | None = None
         self._wake = asyncio.Event()
@@ -66,6 +68,11 @@ class NodeDatabase:
             self._connection.replica.layout_changed = True
             self._unsettle()
             self._wake.set()
+
+    def plug(self, plugs: Mapping[str, str]) -> None:
+        if plugs != self.plugs:
+            self.plugs = plugs
+            self.update(self._node)
 
     async def close(self) -> None:
         """Stop, and change nothing on the node."""
@@ -141,7 +148,7 @@ class NodeDatabase:
                 self._fail_cleaning(self._cleaning, "its Open vSwitch database stopped answering")
 
     def _keep(self, keeper: Keeper, replica: Replica) -> None:
-        keeper.keep(self._node)
+        keeper.keep(self._node, self.plugs)
         if keeper.settled:
             self._settled.set()
         else:

@@ -102,6 +102,8 @@ def upgrade() -> None:
         sa.Column("external", sa.Boolean(), nullable=False),
         sa.Column("is_default", sa.Boolean(), nullable=False),
         sa.Column("port_security_enabled", sa.Boolean(), nullable=False),
+        sa.Column("dns_domain", sa.Text(), nullable=False),
+        sa.Column("dhcp_servers", sa.BigInteger(), nullable=True),
         sa.Column("mtu", sa.BigInteger(), nullable=False),
         sa.Column("network_type", sa.Text(), nullable=False),
         sa.Column("physical_network", sa.Text(), nullable=True),
@@ -311,6 +313,8 @@ def upgrade() -> None:
         sa.Column("port_security_enabled", sa.Boolean(), nullable=False),
         sa.Column("security_groups", sa.JSON(), nullable=False),
         sa.Column("allowed_address_pairs", sa.JSON(), nullable=False),
+        sa.Column("dns_name", sa.Text(), nullable=False),
+        sa.Column("extra_dhcp_opts", sa.JSON(), nullable=False),
         sa.Column("host_id", sa.Text(), nullable=False),
         sa.Column("vnic_type", sa.Text(), nullable=False),
         sa.Column("profile", sa.JSON(), nullable=False),
@@ -375,6 +379,26 @@ def upgrade() -> None:
         batch_op.create_index(
             batch_op.f("ix_security_group_rules_security_group_id"), ["security_group_id"], unique=False
         )
+
+    op.create_table(
+        "shims",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("key", sa.BigInteger(), nullable=False),
+        sa.Column("project_id", sa.Text(), nullable=False),
+        sa.Column("description", sa.Text(), nullable=False),
+        sa.Column("tags", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.Text(), nullable=False),
+        sa.Column("updated_at", sa.Text(), nullable=False),
+        sa.Column("revision_number", sa.BigInteger(), nullable=False),
+        sa.Column("node_id", sa.Text(), nullable=False),
+        sa.Column("alive", sa.Boolean(), nullable=False),
+        sa.Column("admin_state_up", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(["node_id"], ["nodes.id"], name=op.f("fk_shims_node_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_shims")),
+        sa.UniqueConstraint("node_id", name=op.f("uq_shims_node_id")),
+    )
+    with op.batch_alter_table("shims", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_shims_project_id"), ["project_id"], unique=False)
 
     op.create_table(
         "subnetpools",

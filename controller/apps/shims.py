@@ -1,0 +1,159 @@
+"""What the shims should run: a namespace for each port that has a service behind it, and its guests."""
+
+from collections.abc import Iterator
+
+from controller.apps.binding import why_closed
+from controller.apps.health import is_dead
+from controller.apps.indexes import NODE_BY_NAME
+from controller.model import dhcp
+from controller.model.derived import LivePort
+from controller.model.dhcp import DhcpOption, hostname
+from controller.model.network import Network
+from controller.model.port import Port
+from controller.model.shim import (
+    Applied,
+    Dhcp,
+    Guest,
+    GuestAddress,
+    Namespace,
+    NamespaceState,
+    Proxy,
+    ServedSubnet,
+    Shim,
+    ShimSettings,
+    applied_id,
+)
+from controller.model.subnet import Subnet
+from controller.model.values import Route
+from controller.pipeline.program import Index, View, rule
+
+DHCP_SERVERS = Index(Namespace, lambda space: [space.network_id] if space.dhcp else [])
+# A set with one member or none, so that a server that comes or goes beside another touches no guest.
+SERVED = Index(Namespace, DHCP_SERVERS.keys, lambda space: "served")
+_LIVE_SHIMS = Index(Shim, lambda shim: [shim.node_id] if shim.alive else [])
+_DHCP_PORTS = Index(Port, lambda port: [port.network_id] if port.serves_dhcp else [])
+_EVERYWHERE = {4: "0.0.0.0/0", 6: "::/0"}
+
+
+@rule(Namespace, Port)
+def make_namespace(view: View, port_id: str) -> Namespace | None:
+    port, proxy = view.need(Port, port_id), view.get(Proxy, port_id)
+    if not (port.serves_dhcp or proxy) or not (hosts := view.find(NODE_BY_NAME, port.host_id.lower())):
+        return None
+    network, settings = view.need(Network, port.network_id), shim_settings(view)
+    held = [(fixed.ip_address, view.need(Subnet, fixed.subnet_id)) for fixed in port.fixed_ips]
+    routes: dict[str, Route] = {}
+    for _, subnet in held:
+        for route in _routes(subnet):
+            routes.setdefault(route.destination, route)
+    service = None
+    if port.serves_dhcp:
+        domain = network.domain(settings.dns_domain)
+        subnets = {
+            subnet.id: ServedSubnet(subnet.id, subnet.cidr, tuple(_options(view, subnet, address, domain)))
+            for address, subnet in held
+            if subnet.speaks_dhcp
+        }
+        service = Dhcp(tuple(subnets.values()), domain, settings.lease_seconds)
+    has_ipv4 = any(subnet.ip_version == 4 for _, subnet in held)
+    return Namespace(
+        id=port_id,
+        node_id=hosts[0],
+        network_id=network.id,
+        mac=port.mac_address,
+        mtu=network.mtu,
+        addresses=tuple(f"{address}/{subnet.cidr.partition('/')[2]}" for address, subnet in held),
+        # The kernel refuses a route through its own address.
+        routes=tuple(route for route in routes.values() if route.nexthop not in dict(held)),
+        dhcp=service,
+        metadata_address=settings.metadata_address if service and has_ipv4 else "",
+        haproxy=proxy.config if proxy else "",
+    )
+
+
+@rule(Guest, Port)
+def list_guest(view: View, port_id: str) -> Guest | None:
+    port = view.need(Port, port_id)
+    if port.trusted or not view.find(SERVED, port.network_id):
+        return None
+    addresses = []
+    for fixed in port.fixed_ips:
+        subnet = view.need(Subnet, fixed.subnet_id)
+        leased = subnet.enable_dhcp and not subnet.autoconfigured
+        addresses.append(GuestAddress(fixed.ip_address, hostname(port.dns_name, fixed.ip_address), leased))
+    return Guest(
+        id=port_id,
+        network_id=port.network_id,
+        mac=port.mac_address,
+        addresses=tuple(addresses),
+        options=tuple(option.parse() for option in port.extra_dhcp_opts),
+        instance_id=port.device_id,
+        project_id=port.project_id,
+    )
+
+
+@rule(NamespaceState, Namespace)
+def read_report(view: View, port_id: str) -> NamespaceState:
+    space = view.need(Namespace, port_id)
+    applied = view.need(Applied, applied_id(space.node_id, Namespace, port_id))
+    return NamespaceState(
+        id=port_id,
+        node_id=space.node_id,
+        current=applied.record == space,
+        problem=applied.problem,
+        statuses=applied.statuses,
+    )
+
+
+def shim_settings(view: View) -> ShimSettings:
+    return view.need(ShimSettings, "shims")
+
+
+def has_live_shim(view: View, node_id: str) -> bool:
+    return bool(view.find(_LIVE_SHIMS, node_id)) and not is_dead(view, node_id)
+
+
+def awaits_lease(view: View, port: Port) -> bool:
+    """Whether some live shim is about to be able to give the port its lease, and none can yet."""
+    guest, hopeful = view.get(Guest, port.id), False
+    if guest is None or not any(each.leased for each in guest.addresses):
+        return False
+    for server in view.all(DHCP_SERVERS, port.network_id):
+        state, node_id = view.get(NamespaceState, server.id), server.node_id
+        if not has_live_shim(view, node_id) or (state and state.problem):
+            continue
+        applied = view.get(Applied, applied_id(node_id, Guest, port.id))
+        if applied and applied.record == guest and state and state.current and view.get(LivePort, server.id):
+            return False
+        hopeful |= not why_closed(view, view.need(Port, server.id), node_id)
+    return hopeful
+
+
+def _routes(subnet: Subnet) -> list[Route]:
+    default = [Route(_EVERYWHERE[subnet.ip_version], subnet.gateway_ip)] if subnet.gateway_ip else []
+    return [*subnet.host_routes, *default]
+
+
+def _options(view: View, subnet: Subnet, own_address: str, domain: str) -> Iterator[DhcpOption]:
+    # As in Neutron, a name server of all zeros means none at all.
+    resolvers = tuple(each for each in subnet.dns_nameservers if each not in ("0.0.0.0", "::"))
+    if not subnet.dns_nameservers:
+        resolvers = _server_addresses(view, subnet)
+    if subnet.ip_version == 6:
+        yield DhcpOption(6, dhcp.DNS_SERVER_6, resolvers)
+        yield DhcpOption(6, dhcp.DOMAIN_SEARCH_6, (domain,))
+        return
+    yield DhcpOption(4, dhcp.DNS_SERVER, resolvers)
+    # A client that gets routes ignores the router option, so the default route is among them.
+    routes = {f"{shim_settings(view).metadata_address}/32": own_address}
+    for route in _routes(subnet):
+        routes.setdefault(route.destination, route.nexthop)
+    gateway = routes.get(_EVERYWHERE[4])
+    yield DhcpOption(4, dhcp.ROUTER, (gateway,) if gateway else ())
+    for code in (dhcp.CLASSLESS_ROUTES, dhcp.MICROSOFT_ROUTES):
+        yield DhcpOption(4, code, tuple(word for route in routes.items() for word in route))
+
+
+def _server_addresses(view: View, subnet: Subnet) -> tuple[str, ...]:
+    held = (fixed for port in view.all(_DHCP_PORTS, subnet.network_id) for fixed in port.fixed_ips)
+    return tuple(fixed.ip_address for fixed in held if fixed.subnet_id == subnet.id)

@@ -1,0 +1,184 @@
+"""Gives each shim its part of what the rules decided, and the rules what the shims report."""
+
+import asyncio
+import logging
+import time
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from functools import partial
+
+import grpc
+
+from baryon.v1.shim_pb2 import ShimReport
+from baryon.v1.shim_pb2_grpc import ShimServicer
+from controller.apps.indexes import NODE_BY_NAME
+from controller.engine.managed_node import ManagedNode
+from controller.engine.workshop import Workshop
+from controller.model.node import Node
+from controller.model.record import RecordKey
+from controller.model.reports import Interface
+from controller.model.shim import Applied, Guest, Namespace, ShimSettings
+from controller.settings import Settings
+from controller.southbound.shim.stream import Call, News, ShimStream
+
+log = logging.getLogger(__name__)
+
+# A shim speaks once a second, so it is given this long however short `node_timeout` is.
+_LEAST_PATIENCE = 3.0
+
+
+class Shims(ShimServicer):
+    def __init__(self, settings: Settings, workshop: Workshop, nodes: Mapping[str, ManagedNode]) -> None:
+        self._workshop, self._nodes, self._view = workshop, nodes, workshop.planner.view
+        self._patience = max(settings.node_timeout, _LEAST_PATIENCE)
+        self.streams: dict[str, ShimStream] = {}
+        self._heard_at: dict[str, float] = {}
+        # The records as of the last finished pass. During a pass the view's are half worked out.
+        self._records: dict[RecordKey, Namespace | Guest] = {}
+        self._spaces: dict[str, dict[str, Namespace]] = defaultdict(dict)  # by node
+        self._servers: dict[str, dict[str, str]] = defaultdict(dict)  # by network, each one's node
+        self._guests: dict[str, set[RecordKey]] = defaultdict(set)  # by network
+        self._told: dict[str, set[RecordKey]] = defaultdict(set)  # by node
+        known = ShimSettings(
+            metadata_address=str(settings.metadata_address),
+            dns_domain=settings.dns_domain,
+            lease_seconds=settings.dhcp_lease_seconds,
+        )
+        # Not through the workshop, whose first pass must be the one that loads the database.
+        list(workshop.planner.tell({(ShimSettings, known.id): known}))
+
+    def is_alive(self, node_id: str) -> bool | None:
+        """None for a shim that has not spoken lately, but may yet."""
+        if node_id in self.streams:
+            return True
+        missed_since = self._heard_at.setdefault(node_id, time.monotonic())
+        return False if time.monotonic() - missed_since > self._patience else None
+
+    def counters(self, port_id: str) -> Sequence[ShimReport.Proxy]:
+        space = self._records.get((Namespace, port_id))
+        stream = self.streams.get(space.node_id) if isinstance(space, Namespace) else None
+        return stream.reports[port_id].proxies if stream and port_id in stream.reports else ()
+
+    def lagging(self, pass_number: int) -> list[str]:
+        """The ids of the nodes whose shims are connected, and behind."""
+        return [
+            node_id
+            for node_id, stream in self.streams.items()
+            if not (stream.has_confirmed(pass_number) and self._is_plugged(stream))
+        ]
+
+    def publish(self, changed: set[RecordKey]) -> None:
+        stale: dict[str, set[RecordKey]] = defaultdict(set)
+        replug = set()
+        for key in changed:
+            model, record_id = key
+            if model is Node and record_id not in self._nodes and record_id in self.streams:
+                self.streams[record_id].close()
+            if model is not Namespace and model is not Guest:
+                continue
+            old, new = self._records.pop(key, None), self._view.records[model].get(record_id)
+            if new:
+                self._records[key] = new
+            for record, present in ((old, False), (new, True)):
+                if isinstance(record, Namespace):
+                    replug.add(record.node_id)
+                for node_id, keys in self._file(key, record, present) if record else ():
+                    stale[node_id] |= keys
+        for node_id in replug & self._nodes.keys():
+            plugs = {space.interface: space.id for space in self._spaces[node_id].values()}
+            self._nodes[node_id].database.plug(plugs)
+        for node_id in stale.keys() & self.streams.keys():
+            self.streams[node_id].review(stale[node_id], self._workshop.progress.passes)
+
+    async def Follow(self, reports: AsyncIterator[ShimReport], call: Call) -> None:  # noqa: N802
+        name = (await anext(reports, ShimReport())).node
+        # A shim removes whatever its first update leaves out, so that waits for the whole database.
+        progress = self._workshop.progress
+        await progress.until(lambda: progress.passes > 0 and progress.settled)
+        node_id = next(iter(self._view.find(NODE_BY_NAME, name.lower())), None)
+        if node_id is None:
+            message = f"no node is named {name!r}. Add it with `baryon node add`, or correct --node"
+            await call.abort(grpc.StatusCode.NOT_FOUND, message)
+        stream = self._open(node_id)
+        log.info("%s: its shim has connected", name)
+        listening = asyncio.create_task(self._listen(stream, reports))
+        sending = asyncio.create_task(stream.send(call))
+        try:
+            await asyncio.wait([listening, sending], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            listening.cancel()
+            sending.cancel()
+            if self.streams.get(node_id) is stream:
+                log.info("%s: its shim has gone", name)
+                self._heard_at[node_id] = self.streams.pop(node_id).heard_at
+                progress.announce()
+
+    def _open(self, node_id: str) -> ShimStream:
+        if old := self.streams.get(node_id):
+            old.close()
+        stream = self.streams[node_id] = ShimStream(node_id, partial(self._wanted, node_id))
+        for space in self._spaces[node_id].values():
+            stream.review({(Namespace, space.id)} | self._guests.get(space.network_id, set()), 0)
+        self._workshop.progress.announce()
+        return stream
+
+    async def _listen(self, stream: ShimStream, reports: AsyncIterator[ShimReport]) -> None:
+        # What its last stream said stands until this one has said it all again.
+        outdated = set(self._told[stream.node_id])
+        while True:
+            try:
+                async with asyncio.timeout(self._patience):
+                    report = await anext(reports)
+            except (TimeoutError, StopAsyncIteration):
+                return
+            news = stream.take(report)
+            if report.serial:
+                news, outdated = dict.fromkeys(outdated) | news, set()
+            self._tell(stream.node_id, news)
+
+    def _tell(self, node_id: str, news: News) -> None:
+        for key, record in news.items():
+            (self._told[node_id].add if record else self._told[node_id].discard)(key)
+        latest = partial(self._workshop.latest, Applied)
+        self._workshop.tell({key: record for key, record in news.items() if record != latest(key[1])})
+        self._workshop.progress.announce()
+
+    def _file(
+        self, key: RecordKey, record: Namespace | Guest, present: bool
+    ) -> Iterator[tuple[str, set[RecordKey]]]:
+        """Enter a record or take it out, and yield the nodes that this may concern, with their keys."""
+        network_id = record.network_id
+        if isinstance(record, Guest):
+            (self._guests[network_id].add if present else self._guests[network_id].discard)(key)
+            yield from ((node_id, {key}) for node_id in self._servers[network_id].values())
+        else:
+            if present:
+                self._spaces[record.node_id][record.id] = record
+            else:
+                del self._spaces[record.node_id][record.id]
+            yield record.node_id, {key}
+            if record.dhcp:
+                if present:
+                    self._servers[network_id][record.id] = record.node_id
+                else:
+                    del self._servers[network_id][record.id]
+                yield record.node_id, self._guests[network_id]
+        if not (self._guests[network_id] or self._servers[network_id]):
+            del self._guests[network_id], self._servers[network_id]
+
+    def _wanted(self, node_id: str, key: RecordKey) -> Namespace | Guest | None:
+        record = self._records.get(key)
+        if isinstance(record, Guest):
+            return record if node_id in self._servers[record.network_id].values() else None
+        return record if record and record.node_id == node_id else None
+
+    def _is_plugged(self, stream: ShimStream) -> bool:
+        """The switch takes a moment to find an interface that the shim has just made."""
+        node = self._nodes.get(stream.node_id)
+        if not (node and node.links and node.database.connected):
+            return True
+        return all(
+            self._view.get(Interface, f"{stream.node_id}/{space.interface}")
+            for space in self._spaces[stream.node_id].values()
+            if space.id in stream.reports and not stream.reports[space.id].problem
+        )

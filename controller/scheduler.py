@@ -1,0 +1,128 @@
+"""Notes which shims are alive, and places services on them. Only the leader runs it."""
+
+import asyncio
+import logging
+import time
+import uuid
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from controller.engine.engine import Engine
+from controller.model.errors import Refusal
+from controller.model.node import Node
+from controller.model.port import Port
+from controller.model.record import Record, RecordKey
+from controller.model.shim import Shim
+from controller.model.subnet import Subnet
+from controller.services.caller import Caller
+from controller.services.dhcp import networks_to_serve, place_dhcp
+from controller.services.registry import REGISTRY
+from controller.services.service import Context
+from controller.settings import Settings
+from controller.store.store import Store, StoreUnavailable
+
+log = logging.getLogger(__name__)
+
+_LOOK_SECONDS = 0.5
+_RETRY_SECONDS = 5.0
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """When a record of `models` changes, or any shim does, `place` runs for each of the record's `keys`."""
+
+    models: tuple[type[Record], ...]
+    keys: Callable[[Any], Iterable[str]]
+    place: Callable[[Context, str], None]
+
+
+JOBS = (Job((Subnet, Port), networks_to_serve, place_dhcp),)
+
+_Task = tuple[Job, str]
+
+
+class Scheduler:
+    def __init__(self, settings: Settings, store: Store, engine: Engine) -> None:
+        self._settings, self._store, self._engine = settings, store, engine
+        self._records = engine.workshop.planner.view.records
+        # Kept by record, because a deleted one can no longer be asked for its keys.
+        self._tasks: dict[RecordKey, set[_Task]] = {}
+        self._due: set[_Task] = set()
+        self._refused: dict[_Task, str] = {}
+        self._working = False
+
+    @property
+    def idle(self) -> bool:
+        return not (self._working or self._due or self._health_news())
+
+    def review(self, changed: set[RecordKey]) -> None:
+        for key in changed:
+            model, record_id = key
+            jobs = [job for job in JOBS if model in job.models]
+            record = self._records[model].get(record_id)
+            tasks = {(job, id_) for job in jobs for id_ in job.keys(record)} if record else set()
+            self._due |= tasks | self._tasks.pop(key, set())
+            if tasks:
+                self._tasks[key] = tasks
+        if any(model in (Shim, Node) for model, _ in changed):
+            self._due.update(*self._tasks.values())
+        elif not self._records[Shim]:
+            self._due.clear()
+
+    async def run(self) -> None:
+        progress, retry_at = self._engine.workshop.progress, 0.0
+        await progress.until(lambda: self._engine.loaded)
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_LOOK_SECONDS):  # time alone makes a shim dead
+                    await progress.until(lambda: not self.idle)
+            if time.monotonic() > retry_at:
+                retry_at = time.monotonic() + _RETRY_SECONDS
+                self._due |= self._refused.keys()
+            if self.idle:
+                continue
+            due, self._due, self._working = self._due, set(), True
+            try:
+                await asyncio.to_thread(self._work, self._health_news(), due)
+                await self._engine.catch_up()
+            except StoreUnavailable as error:
+                log.warning("Placement waits for the database: %s", error)
+                self._due |= due
+                await asyncio.sleep(_LOOK_SECONDS)
+            self._working = False
+            progress.announce()
+
+    def _health_news(self) -> dict[str, bool]:
+        """By node, whether its shim is alive, where the store says otherwise."""
+        shims = self._engine.shims
+        stored = {shim.node_id: shim.alive for shim in self._records[Shim].values()}
+        found = {id_: shims.is_alive(id_) for id_ in {*stored, *shims.streams} if id_ in self._engine.nodes}
+        return {id_: alive for id_, alive in found.items() if alive not in (None, stored.get(id_))}
+
+    def _work(self, health: dict[str, bool], due: set[_Task]) -> None:
+        for node_id, alive in health.items():
+            self._note_health(node_id, alive)
+        for task in due:
+            job, id_ = task
+            try:
+                with self._store.writing() as tx:
+                    admin = Caller(self._settings.default_project, frozenset({"admin"}))
+                    job.place(Context(admin, tx, self._settings, REGISTRY), id_)
+            except Refusal as refusal:
+                if self._refused.get(task) != str(refusal):
+                    log.warning("%s cannot be placed on a shim: %s", id_, refusal)
+                self._refused[task] = str(refusal)
+            else:
+                self._refused.pop(task, None)
+
+    def _note_health(self, node_id: str, alive: bool) -> None:
+        with self._store.writing() as tx:
+            node, known = tx.get(Node, node_id), tx.find(Shim, node_id=node_id)
+            if known:
+                tx.update([replace(known[0], alive=alive)])
+            elif node and alive:
+                tx.insert([Shim(id=str(uuid.uuid4()), node_id=node_id)])
+        if node and not alive:
+            log.warning("%s: its shim does not answer. Check that baryon-shim runs there.", node.name)

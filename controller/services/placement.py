@@ -1,0 +1,38 @@
+"""Which shims run what. A service is placed by binding its port to a shim's node."""
+
+from collections import Counter
+from collections.abc import Collection
+
+import sqlalchemy as sa
+
+from controller.model.network import PROVIDER_TYPES, Network
+from controller.model.node import Node
+from controller.model.port import Port
+from controller.model.shim import Shim
+from controller.services.service import Context
+from controller.store.tables import table_of
+
+
+def reaches(node: Node, network: Network) -> bool:
+    mapped = {mapping.physical_network for mapping in node.bridge_mappings}
+    return network.network_type not in PROVIDER_TYPES or network.physical_network in mapped
+
+
+def usable_nodes(context: Context, network: Network | None = None) -> list[Node]:
+    """Those with a shim that is alive and enabled, and that reach the network."""
+    shims = context.tx.find(Shim, alive=True, admin_state_up=True)
+    nodes = context.tx.among(Node, "id", [shim.node_id for shim in shims])
+    return [node for node in nodes if network is None or reaches(node, network)]
+
+
+def choose_nodes(
+    context: Context, owner: str, count: int, avoid: Collection[str] = (), network: Network | None = None
+) -> list[Node]:
+    """At most `count` usable nodes, those with the fewest ports of `owner`. `avoid` has names of nodes."""
+    ports, avoided = table_of(Port).c, {name.lower() for name in avoid}
+    nodes = [node for node in usable_nodes(context, network) if node.lower_name not in avoided]
+    if count <= 0 or not nodes:
+        return []
+    hosts = sa.select(ports.host_id).where(ports.device_owner == owner)
+    load = Counter(host.lower() for host in context.tx.scalars(hosts))
+    return sorted(nodes, key=lambda node: (load[node.lower_name], node.lower_name))[:count]

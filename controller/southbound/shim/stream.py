@@ -1,0 +1,96 @@
+"""One shim's stream: what it has been sent, and what of that it has carried out."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable, Iterable
+
+import grpc
+
+from baryon.v1.shim_pb2 import ShimReport, ShimUpdate
+from controller.model.record import RecordKey
+from controller.model.shim import Applied, Guest, Namespace, applied_id
+from controller.southbound.shim.messages import Changes, encode_update
+
+Call = grpc.aio.ServicerContext[ShimReport, ShimUpdate]
+News = dict[RecordKey, Applied | None]
+
+
+class ShimStream:
+    """Changes wait here as keys, not as messages, so a slow shim costs no more than its state."""
+
+    def __init__(self, node_id: str, wanted: Callable[[RecordKey], Namespace | Guest | None]) -> None:
+        self.node_id, self._wanted = node_id, wanted
+        self.heard_at = time.monotonic()
+        self.closed = False
+        self.applied: dict[RecordKey, Namespace | Guest] = {}
+        self.reports: dict[str, ShimReport.Namespace] = {}
+        self._sent: dict[RecordKey, Namespace | Guest] = {}
+        self._stale: set[RecordKey] = set()
+        # The first of the engine's passes that is not yet sent. The first update is due even if it is empty.
+        self._stale_since: int | None = 0
+        self._unanswered: deque[tuple[int, int, Changes]] = deque()
+        self._wake = asyncio.Event()
+
+    def review(self, keys: Iterable[RecordKey], pass_number: int) -> None:
+        self._stale.update(keys)
+        if self._stale_since is None:
+            self._stale_since = pass_number
+        self._wake.set()
+
+    def close(self) -> None:
+        self.closed = True
+        self._wake.set()
+
+    def has_confirmed(self, pass_number: int) -> bool:
+        owed = self._unanswered[0][1] if self._unanswered else self._stale_since
+        return owed is None or owed > pass_number
+
+    async def send(self, call: Call) -> None:
+        """Until the stream is closed."""
+        serial = 0
+        while not self.closed:
+            self._wake.clear()
+            if self._stale_since is not None:
+                changes = self._take_changes()
+                serial += 1
+                self._unanswered.append((serial, self._stale_since, changes))
+                self._stale_since = None
+                await call.write(encode_update(serial, changes))
+            await self._wake.wait()
+
+    def take(self, report: ShimReport) -> News:
+        """The records that the report changes."""
+        self.heard_at = time.monotonic()
+        self.reports |= {state.id: state for state in report.namespaces}
+        keys: set[RecordKey] = {(Namespace, state.id) for state in report.namespaces}
+        while self._unanswered and self._unanswered[0][0] <= report.serial:
+            *_, changes = self._unanswered.popleft()
+            keys.update(changes)
+            _apply(self.applied, changes)
+        return {(Applied, applied_id(self.node_id, *key)): self._applied(key) for key in keys}
+
+    def _applied(self, key: RecordKey) -> Applied | None:
+        id_, record = applied_id(self.node_id, *key), self.applied.get(key)
+        if record is None:
+            self.reports.pop(key[1], None)
+            return None
+        state = self.reports.get(record.id, ShimReport.Namespace()) if key[0] is Namespace else None
+        if state is None:
+            return Applied(id=id_, record=record)
+        statuses = tuple((row.proxy, row.server, row.status) for row in state.proxies)
+        return Applied(id=id_, record=record, problem=state.problem, statuses=statuses)
+
+    def _take_changes(self) -> Changes:
+        stale, self._stale = self._stale, set()
+        changes = {key: record for key in stale if (record := self._wanted(key)) != self._sent.get(key)}
+        _apply(self._sent, changes)
+        return changes
+
+
+def _apply(records: dict[RecordKey, Namespace | Guest], changes: Changes) -> None:
+    for key, record in changes.items():
+        if record is None:
+            del records[key]
+        else:
+            records[key] = record

@@ -1,0 +1,56 @@
+"""An haproxy that takes a new config without dropping a connection."""
+
+import csv
+import socket
+from pathlib import Path
+
+from baryon.v1.shim_pb2 import ShimReport
+from node_shim.daemon import Daemon, Runner, run
+
+_ANSWER_SECONDS = 2
+_COUNTERS = {
+    "active_connections": "scur",
+    "total_connections": "stot",
+    "bytes_in": "bin",
+    "bytes_out": "bout",
+    "request_errors": "ereq",
+}
+
+
+class Haproxy:
+    def __init__(self, stem: Path, runner: Runner, connections: int = 8000) -> None:
+        self.daemon = Daemon(stem)
+        self._socket, self._runner, self._connections = stem.with_suffix(".sock"), runner, connections
+
+    def run(self, sections: str, reload: bool = False) -> None:
+        config = (
+            f"global\n  user nobody\n  nbthread 1\n  maxconn {self._connections}\n"
+            f"  stats socket {self._socket} mode 600 level admin expose-fd listeners\n{sections}"
+        )
+        if reload or not self.daemon.runs(config):
+            # Only root may read it: one of them holds Nova's secret.
+            self.daemon.configure(config, lambda path: run("haproxy", "-c", "-f", path), self._start, 0o600)
+
+    def ask(self, command: str) -> str:
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.settimeout(_ANSWER_SECONDS)
+            connection.connect(str(self._socket))
+            connection.sendall(f"{command}\n".encode())
+            with connection.makefile() as answer:
+                return answer.read()
+
+    def statistics(self) -> list[ShimReport.Proxy]:
+        return [
+            ShimReport.Proxy(
+                proxy=row["# pxname"],
+                server=row["svname"],
+                status=row["status"],
+                **{name: int(row[column] or 0) for name, column in _COUNTERS.items()},
+            )
+            for row in csv.DictReader(self.ask("show stat").splitlines())
+        ]
+
+    def _start(self, config: Path) -> None:
+        # The new process takes over the old one's sockets, and the old one finishes its connections.
+        handover = ("-x", self._socket, "-sf", str(pid)) if (pid := self.daemon.pid) else ()
+        self._runner("haproxy", "-D", "-f", config, "-p", self.daemon.pid_file, *handover)

@@ -1,0 +1,165 @@
+"""Holds the desired state, and keeps making it so."""
+
+import logging
+import time
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+from queue import Empty, SimpleQueue
+from typing import NoReturn
+
+from baryon.v1.shim_pb2 import ShimGuest, ShimNamespace, ShimReport, ShimUpdate
+from node_shim.daemon import Failure
+from node_shim.dnsmasq import Dhcp, Dns
+from node_shim.haproxy import Haproxy
+from node_shim.metadata import MetadataProxy, NovaRelay
+from node_shim.namespace import Namespace
+from node_shim.settings import Settings
+
+log = logging.getLogger(__name__)
+
+_CHECK_SECONDS = 1.0
+# While updates keep coming, the pause between two rounds doubles, so that a burst costs few reloads.
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.02, 0.2
+_WORKERS = 4
+
+
+@dataclass
+class Feed:
+    """One stream from a controller, and what it has been told."""
+
+    reports: SimpleQueue[ShimReport] = field(default_factory=SimpleQueue)
+    told: dict[str, ShimReport.Namespace] = field(default_factory=dict)
+    serial: int = 0
+    closed: bool = False
+
+
+class Keeper:
+    def __init__(self, settings: Settings) -> None:
+        self.inbox: SimpleQueue[tuple[Feed, ShimUpdate]] = SimpleQueue()
+        self._settings = settings
+        self._folder = settings.state / "namespaces"
+        self._folder.mkdir(exist_ok=True)
+        self._relay = NovaRelay(settings)
+        self._pool = ThreadPoolExecutor(_WORKERS)
+        self._feed = Feed()
+        self._wanted: dict[str, ShimNamespace] = {}
+        self._guests: dict[str, dict[str, ShimGuest]] = defaultdict(dict)
+        self._network_of_guest: dict[str, str] = {}
+        self._problems: dict[str, str] = {}
+        # Namespaces to make, change or remove in the next round.
+        self._stale: set[str] = set()
+
+    def run(self) -> NoReturn:
+        """Nothing is touched before a controller has said what is wanted."""
+        self._take(*self.inbox.get())
+        pause, check_at = _SHORTEST_PAUSE, 0.0
+        while True:
+            while not self.inbox.empty():
+                self._take(*self.inbox.get())
+            looked_at = set(self._stale)
+            if time.monotonic() >= check_at:
+                check_at = time.monotonic() + _CHECK_SECONDS
+                self._relay.keep()
+                self._stale |= {id_ for id_, wanted in self._wanted.items() if not self._is_whole(wanted)}
+                looked_at = self._stale | self._wanted.keys()
+            stale, self._stale = list(self._stale), set()
+            list(self._pool.map(self._keep, stale))
+            self._report(looked_at)
+            rested_from = time.monotonic()
+            with suppress(Empty):
+                self._take(*self.inbox.get(timeout=max(0, check_at - rested_from)))
+                rested = time.monotonic() - rested_from
+                time.sleep(max(0, pause - rested))
+                pause = min(2 * pause, _LONGEST_PAUSE) if rested < pause else _SHORTEST_PAUSE
+
+    def _take(self, feed: Feed, update: ShimUpdate) -> None:
+        if feed is not self._feed:
+            self._feed = feed
+            for known in (self._wanted, self._guests, self._network_of_guest):
+                known.clear()
+            self._stale |= {path.name for path in self._folder.iterdir()}
+        feed.serial = update.serial
+        for id_ in update.removed_namespaces:
+            del self._wanted[id_]
+        self._wanted |= {wanted.id: wanted for wanted in update.namespaces}
+        self._stale |= {*update.removed_namespaces, *(wanted.id for wanted in update.namespaces)}
+        networks = {guest.network_id for guest in update.guests}
+        for id_ in update.removed_guests:
+            networks.add(network_id := self._network_of_guest.pop(id_))
+            del self._guests[network_id][id_]
+        for guest in update.guests:
+            self._network_of_guest[guest.id] = guest.network_id
+            self._guests[guest.network_id][guest.id] = guest
+        self._stale |= {
+            id_ for id_, each in self._wanted.items() if each.network_id in networks and each.HasField("dhcp")
+        }
+
+    def _services(
+        self, namespace: Namespace, wanted: ShimNamespace
+    ) -> dict[Dhcp | Dns | MetadataProxy | Haproxy, bool]:
+        """Each, and whether it is wanted."""
+        return {
+            Dhcp(namespace): bool(wanted.dhcp.subnets),
+            Dns(namespace, self._settings): wanted.HasField("dhcp"),
+            MetadataProxy(namespace, self._relay): bool(wanted.metadata_address and self._relay.wanted),
+            _balancer(namespace): bool(wanted.haproxy),
+        }
+
+    def _is_whole(self, wanted: ShimNamespace) -> bool:
+        namespace = Namespace(self._folder / wanted.id)
+        needed = (service for service, on in self._services(namespace, wanted).items() if on)
+        return (
+            not self._problems.get(wanted.id)
+            and namespace.is_whole(wanted)
+            and all(service.daemon.pid for service in needed)
+        )
+
+    def _keep(self, id_: str) -> None:
+        namespace, wanted, problem = Namespace(self._folder / id_), self._wanted.get(id_), ""
+        try:
+            if wanted is None or not namespace.is_whole(wanted):
+                namespace.remove()
+            if wanted is not None:
+                namespace.apply(wanted)
+                self._run_services(namespace, wanted)
+        except (Failure, OSError) as error:
+            problem = str(error)
+        if problem and problem != self._problems.get(id_):
+            log.error("Port %s: %s", id_, problem)
+        self._problems.pop(id_, None)
+        if problem and wanted:
+            self._problems[id_] = problem
+
+    def _run_services(self, namespace: Namespace, wanted: ShimNamespace) -> None:
+        guests = [guest for _, guest in sorted(self._guests.get(wanted.network_id, {}).items())]
+        for service, on in self._services(namespace, wanted).items():
+            if not on:
+                service.daemon.stop()
+            elif isinstance(service, Haproxy):
+                service.run(wanted.haproxy)
+            else:
+                service.apply(wanted, guests)
+
+    def _report(self, ids: set[str]) -> None:
+        feed = self._feed
+        if feed.closed:
+            return
+        report = ShimReport(serial=feed.serial)
+        for id_ in ids:
+            if id_ not in self._wanted:
+                feed.told.pop(id_, None)
+                continue
+            state = ShimReport.Namespace(id=id_, problem=self._problems.get(id_, ""))
+            if self._wanted[id_].haproxy:
+                with suppress(OSError):  # it has just died, and the next check will tell
+                    state.proxies.extend(_balancer(Namespace(self._folder / id_)).statistics())
+            if state != feed.told.get(id_):
+                feed.told[id_] = state
+                report.namespaces.append(state)
+        feed.reports.put(report)
+
+
+def _balancer(namespace: Namespace) -> Haproxy:
+    return Haproxy(namespace.folder / "haproxy", namespace.run)

@@ -1,0 +1,112 @@
+"""Metadata: a network's haproxy names the guest, and the node's own signs that and passes it to Nova."""
+
+import logging
+import ssl
+from base64 import b64encode
+from collections.abc import Sequence
+
+from baryon.v1.shim_pb2 import ShimGuest, ShimNamespace
+from node_shim.daemon import Failure, read, run, text_of, write
+from node_shim.haproxy import Haproxy
+from node_shim.namespace import Namespace
+from node_shim.settings import Settings
+
+log = logging.getLogger(__name__)
+
+_DEFAULTS = """\
+defaults
+  mode http
+  timeout connect 5s
+  timeout http-request 10s
+  timeout client 60s
+  timeout server 60s
+"""
+# Whatever a guest's own headers claim is dropped. Nova's web server reads "_" in a name as "-".
+_NAME_THE_GUEST = """\
+listen metadata
+  bind {address}:80
+  http-request del-header ^(x.(instance|tenant|forwarded|metadata)|forwarded$) -m reg
+  http-request set-var(txn.guest) src,map_str({guests})
+  http-request deny deny_status 404 unless {{ var(txn.guest) -m found }}
+  http-request set-header X-Instance-ID %[var(txn.guest),field(1,:),b64dec]
+  http-request set-header X-Tenant-ID %[var(txn.guest),field(2,:),b64dec]
+  http-request set-header X-Forwarded-For %[src]
+  server relay unix@{relay}
+"""
+_SIGN = """\
+listen nova
+  bind unix@{relay} user nobody mode 600
+  http-request set-header X-Instance-ID-Signature %[req.fhdr(X-Instance-ID),hmac(sha256,{secret}),hex,lower]
+  http-request set-header Host {host}:{port}
+  server nova {host}:{port} {tls}
+"""
+_GUEST_CONNECTIONS = 200
+# With more changes than this, a reload is quicker than telling haproxy of each.
+_MOST_EDITS = 100
+
+
+class NovaRelay:
+    """Runs outside the namespaces, which cannot reach Nova."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.socket = settings.state / "nova"
+        self.wanted = settings.nova_metadata_url is not None
+        self._settings = settings
+        self._haproxy = Haproxy(settings.state / "relay", run)
+        self._problem = ""
+
+    def keep(self) -> None:
+        url, secret = self._settings.nova_metadata_url, self._settings.metadata_secret
+        if not (url and secret):
+            self._haproxy.daemon.stop()
+            return
+        authorities = ssl.get_default_verify_paths().cafile
+        tls = f"ssl verify required ca-file {authorities} verifyhost {url.host} sni str({url.host})"
+        section = _SIGN.format(
+            relay=self.socket,
+            secret=_encode(secret.get_secret_value()),
+            host=url.host,
+            port=url.port,
+            tls=tls if url.scheme == "https" else "",
+        )
+        try:
+            self._haproxy.run(_DEFAULTS + section)
+            self._problem = ""
+        except (Failure, OSError) as error:
+            if not self._problem:
+                log.error("Metadata cannot be passed to %s: %s", url, error)
+            self._problem = str(error)
+
+
+class MetadataProxy:
+    def __init__(self, namespace: Namespace, relay: NovaRelay) -> None:
+        self._haproxy = Haproxy(namespace.folder / "metadata", namespace.run, _GUEST_CONNECTIONS)
+        self.daemon = self._haproxy.daemon
+        self._map, self._relay = namespace.folder / "instances", relay
+
+    def apply(self, wanted: ShimNamespace, guests: Sequence[ShimGuest]) -> None:
+        entries = [
+            f"{each.address} {_encode(guest.instance_id)}:{_encode(guest.project_id)}"
+            for guest in guests
+            for each in guest.addresses
+            if guest.instance_id and "." in each.address
+        ]
+        before = set(read(self._map).splitlines())
+        edits = [f"del map {self._map} {entry.split()[0]}" for entry in before.difference(entries)]
+        edits += [f"add map {self._map} {entry}" for entry in entries if entry not in before]
+        write(self._map, text_of(entries))
+        section = _NAME_THE_GUEST.format(
+            address=wanted.metadata_address, guests=self._map, relay=self._relay.socket
+        )
+        editable = bool(self.daemon.pid) and len(edits) <= _MOST_EDITS
+        try:
+            for edit in edits if editable else ():
+                self._haproxy.ask(edit)
+            self._haproxy.run(_DEFAULTS + section, reload=not editable)
+        except (Failure, OSError):
+            self.daemon.stop()  # it may still know an address by its last holder
+            raise
+
+
+def _encode(text: str) -> str:
+    return b64encode(text.encode()).decode()

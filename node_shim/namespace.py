@@ -1,0 +1,91 @@
+"""A network namespace, and the veth pair that leads into it."""
+
+import json
+import shutil
+import socket
+from pathlib import Path
+
+from baryon.v1.shim_pb2 import ShimNamespace
+from node_shim.daemon import Daemon, Failure, read, run, text_of, write
+
+INTERFACE = "eth0"
+
+# A process that only sleeps holds the namespace: a mount would be lost with the shim's mount namespace.
+_HOLD = """
+cd /proc/sys/net && echo 0 >ipv4/ip_forward && echo 0 >ipv6/conf/all/forwarding || exit
+for setting in accept_dad accept_ra; do echo 0 >ipv6/conf/default/$setting; done
+echo $$ >"$0" && exec <&- >&- 2>&-
+while kill -STOP $$; do :; done
+"""
+
+
+class Namespace:
+    """All that the shim knows of one is in its folder, so it needs no memory to adopt or remove it."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._holder = Daemon(folder / "namespace")
+        self._outer_name = folder / "interface"
+        self._applied = folder / "link"
+
+    def run(self, *command: str | Path, stdin: str = "") -> str:
+        if not (pid := self._holder.pid):
+            raise Failure("its namespace has gone")
+        return run("nsenter", f"--net=/proc/{pid}/ns/net", *command, stdin=stdin)
+
+    def is_whole(self, wanted: ShimNamespace) -> bool:
+        return bool(self._holder.pid) and self._applied.exists() and _exists(wanted.interface)
+
+    def apply(self, wanted: ShimNamespace) -> None:
+        if not self.folder.exists():
+            self._create(wanted.interface)
+        commands = ["link set lo up", f"link set {INTERFACE} address {wanted.mac} mtu {wanted.mtu} up"]
+        addresses = dict.fromkeys(wanted.addresses, INTERFACE)
+        if wanted.metadata_address:
+            addresses[f"{wanted.metadata_address}/32"] = "lo"
+        commands += [f"address replace {address} dev {device}" for address, device in addresses.items()]
+        for route in wanted.routes:
+            way = f"via {route.nexthop} dev {INTERFACE} onlink" if route.nexthop else f"dev {INTERFACE}"
+            commands.append(f"route replace {route.destination} {way} proto static")
+        if read(self._applied) != (batch := text_of(commands)):
+            run("ip", "link", "set", wanted.interface, "mtu", str(wanted.mtu), "up")
+            self.run("ip", "-batch", "-", stdin=self._removals(set(addresses)) + batch)
+            write(self._applied, batch)
+
+    def remove(self) -> None:
+        if not self.folder.exists():
+            return
+        if (name := read(self._outer_name)) and _exists(name):
+            run("ip", "link", "delete", name)
+        for pid_file in self.folder.glob("*.pid"):
+            Daemon(pid_file).stop()
+        shutil.rmtree(self.folder)
+
+    def _create(self, name: str) -> None:
+        if _exists(name):
+            raise Failure(f"an interface that the shim did not make is named {name}. Remove or rename it.")
+        self.folder.mkdir()
+        run("unshare", "--net", "setsid", "--fork", "sh", "-c", _HOLD, self._holder.pid_file)
+        write(self._outer_name, name)
+        peer = f"peer name {INTERFACE} netns {self._holder.pid}"
+        # The node's own stack must not talk to the tenant's network.
+        batch = f"link add {name} type veth {peer}\nlink set {name} arp off addrgenmode none\n"
+        run("ip", "-batch", "-", stdin=batch)
+        # The userspace datapath would forward a checksum that the kernel left for a card to fill in.
+        self.run("ethtool", "--offload", INTERFACE, "tx", "off")
+
+    def _removals(self, wanted: set[str]) -> str:
+        if not self._applied.exists():
+            return ""
+        commands = ["route flush root 0.0.0.0/0 proto static", "route flush root ::/0 proto static"]
+        for link in json.loads(self.run("ip", "-json", "address", "show", "scope", "global")):
+            held = {f"{each['local']}/{each['prefixlen']}" for each in link.get("addr_info", ()) if each}
+            commands += [f"address delete {address} dev {link['ifname']}" for address in held - wanted]
+        return text_of(commands)
+
+
+def _exists(interface: str) -> bool:
+    try:
+        return bool(socket.if_nametoindex(interface))
+    except OSError:
+        return False
