@@ -6,6 +6,7 @@ from controller.engine.planner import Planner
 from controller.model.derived import Verdict
 from controller.model.reports import Interface, Switch
 from controller.model.resource import Resource
+from controller.model.shim import ShimSettings
 from controller.pipeline.table import Bridge
 from controller.southbound.openflow import cookies, messages
 from controller.southbound.openflow.encoder import in_our_order, join_conjunctions
@@ -20,6 +21,7 @@ def check_everything(rig):
     stored, reports, incremental = rig.between_passes(
         lambda: (rig.store.snapshot().records, _reports(rig.planner), _contents(rig.planner))
     )
+    stored[ShimSettings, "shims"] = rig.planner.view.get(ShimSettings, "shims")
     fresh = Planner()
     _work(fresh.load(stored), *map(fresh.tell, reports.values()), fresh.settle())
     for part, expected in _contents(fresh).items():

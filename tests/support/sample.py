@@ -1,6 +1,7 @@
 """A small cloud with one of everything. A new app needs something here that makes it write its flows."""
 
 from controller.model.placement import Neighbour
+from controller.model.port import DHCP_OWNER, dhcp_device
 from tests.api.client import path
 
 
@@ -15,6 +16,7 @@ def furnish(rig):
         rig.guest(network, "hv1")
     rig.guest(tenant, "hv2", admin_state_up=False)
     rig.guest(tenant, "hv2", port_security_enabled=False)
+    rig.port(tenant, "hv1", device_owner=DHCP_OWNER, device_id=dhcp_device(tenant["id"]))
     _route(rig, public, [tenant, vlan, _scoped_network(rig)], web, db)
     _secure(rig.api, web, db)
     rig.converge()
