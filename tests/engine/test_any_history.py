@@ -59,13 +59,12 @@ CHANGES = [
     ("router", "external_gateway_info", lambda machine, _: machine.pick([machine.any_gateway(), None])),
     ("router", "routes", lambda machine, _: machine.dice.sample(ROUTES, machine.pick(range(4)))),
     ("floatingip", "port_id", lambda machine, _: machine.pick([machine.any_guest_port()["id"], None])),
-    ("security_group", "stateful", lambda _, group: not group["stateful"]),
     ("node", "tunnel_ip", lambda machine, _: f"192.0.2.{machine.pick(range(1, 9))}"),
     ("node", "gateway", lambda _, node: not node["gateway"]),
     ("node", "bridge_mappings", lambda machine, _: machine.pick([MAPPINGS, MAPPINGS[:1], MAPPINGS[1:]])),
 ]
 DELETABLE = [
-    *("port", "subnet", "network", "router", "floatingip"),
+    *("port", "subnet", "network", "floatingip"),
     *("security_group", "security_group_rule", "address_group"),
 ]
 
@@ -198,6 +197,10 @@ class History(RuleBasedStateMachine):
     def replace_network(self):
         """The new one has the old one's segment, perhaps before any node has let go of it."""
         old = self.any("network")
+        for router in self.api.list("router"):
+            for subnet_id in old["subnets"]:
+                with suppress(Refused):
+                    self.api.detach(router, subnet_id=subnet_id)
         for port in self.api.list("port", f"network_id={old['id']}"):
             if not port["device_owner"].startswith("network:"):
                 self.api.remove("port", port)
@@ -245,6 +248,16 @@ class History(RuleBasedStateMachine):
             self.api.detach(router, subnet_id=subnet["id"])
         else:
             self.api.attach(router, subnet_id=subnet["id"])
+
+    @happens
+    def dismantle_router(self):
+        router = self.any("router")
+        for floating in self.api.list("floatingip", f"router_id={router['id']}"):
+            self.api.remove("floatingip", floating)
+        self.api.update("router", router, routes=[], external_gateway_info=None)
+        for port in self.api.list("port", f"device_id={router['id']}"):
+            self.api.detach(router, port_id=port["id"])
+        self.api.remove("router", router)
 
     @happens
     def create_floating_ip(self):

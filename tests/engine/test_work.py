@@ -1,6 +1,14 @@
 """A change costs what it touches."""
 
+from itertools import chain
+
+from controller.engine.planner import Planner
+from controller.model.derived import Cloud
+from controller.model.node import Node
+from controller.model.placement import Lease
 from controller.model.reports import Interface
+from controller.pipeline.audience import EVERY_NODE, Claim, Pool, lease_id
+from controller.pipeline.program import app
 from tests.support.recompute import check_everything
 from tests.support.sample import furnish
 
@@ -75,3 +83,25 @@ def test_what_changes_no_flow_sends_none(start_rig, sent):
     check_everything(rig)
     assert not sent
     assert not rig.store.changes_since(revision).records
+
+
+def test_a_lease_that_a_pass_gives_up_and_takes_back_is_no_news():
+    """News of a lease flushes its conntrack zone."""
+
+    @app(Cloud)
+    def claim(view, cloud):
+        lease = view.get(Lease, lease_id("hv", Pool.ZONE, "owner"))
+        if not (view.get(Interface, "plugged") and lease.active and not flips):
+            yield EVERY_NODE.gets(Claim(Pool.ZONE, "owner"))
+        else:
+            flips.append(lease)
+
+    flips, planner = [], Planner([claim])
+    node = Node(id="hv", name="hv", ovsdb="unix:/nowhere", tunnel_ip="192.0.2.1")
+    list(chain(planner.load({(Node, "hv"): node}), planner.settle()))
+    assert planner.unsaved
+    planner.unsaved = {}
+
+    plugged = Interface(id="plugged", node_id="hv", name="tap", port_id="port", ofport=1)
+    list(chain(planner.tell({(Interface, "plugged"): plugged}), planner.settle()))
+    assert flips and not planner.unsaved

@@ -3,6 +3,7 @@
 from collections import deque
 
 from controller.engine.planner import Planner
+from controller.lab.waiting import wait_until
 from controller.model.derived import Verdict
 from controller.model.reports import Interface, Switch
 from controller.model.resource import Resource
@@ -17,10 +18,7 @@ _ROLES = {"br-int": Bridge.INTEGRATION, "br-tun": Bridge.TUNNEL}
 
 def check_everything(rig):
     """Returns a planner that has worked everything out afresh."""
-    rig.converge()
-    stored, reports, incremental = rig.between_passes(
-        lambda: (rig.store.snapshot().records, _reports(rig.planner), _contents(rig.planner))
-    )
+    stored, reports, incremental, held = wait_until(lambda: _photograph(rig), "the engine to keep still")
     stored[ShimSettings, "shims"] = rig.planner.view.get(ShimSettings, "shims")
     fresh = Planner()
     _work(fresh.load(stored), *map(fresh.tell, reports.values()), fresh.settle())
@@ -30,10 +28,23 @@ def check_everything(rig):
     assert not fresh.unsaved, "the store lacks these placements"
     _check_restart(stored, reports, fresh)
     _check_rivals(fresh)
-    _check_switches(rig, fresh)
+    _check_switches(rig, held, fresh)
     for verdict in fresh.view.records[Verdict].values():
         assert stored[verdict.model, verdict.id].status == verdict.status, verdict
     return fresh
+
+
+def _photograph(rig):
+    """None if the engine moved meanwhile, as it does when a timer finds a neighbour."""
+    rig.converge()
+    workshop = rig.engine.workshop
+    due = rig.between_passes(lambda: workshop.due)
+    rig.converge()
+    inside = rig.between_passes(
+        lambda: (rig.store.snapshot().records, _reports(rig.planner), _contents(rig.planner))
+    )
+    held = {(name, bridge): rig.held(name, bridge) for name in rig.nodes for bridge in BRIDGES}
+    return (*inside, held) if rig.between_passes(lambda: workshop.due) == due else None
 
 
 def _check_restart(stored, reports, fresh):
@@ -58,11 +69,11 @@ def _check_rivals(planner):
                     raise AssertionError(f"{[each.origin.app.name for each in rivals]} compete for one flow")
 
 
-def _check_switches(rig, planner):
+def _check_switches(rig, bridges, planner):
     for name, node in rig.nodes.items():
         wants = planner.wants[node["id"]]
         for bridge in BRIDGES:
-            flows, meters = rig.held(name, bridge)
+            flows, meters = bridges[name, bridge]
             held = {
                 in_our_order(key): flow
                 for key, flow in flows.items()
