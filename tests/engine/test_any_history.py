@@ -126,7 +126,9 @@ class History(RuleBasedStateMachine):
     def all_is_as_if_computed_afresh(self):
         view = check_everything(self.rig).view
         assert not all_breaches(view)
-        reported = {each.name: (each.node_id, each.port_id) for each in view.records[Interface].values()}
+        # The engine plugs a shim's interfaces by itself.
+        guests = [each for each in view.records[Interface].values() if not each.name.startswith("shim")]
+        reported = {each.name: (each.node_id, each.port_id) for each in guests}
         nodes, plugged = self.rig.nodes, self.rig.plugged
         assert reported == {name: (nodes[on]["id"], port_id) for name, (on, port_id) in plugged.items()}
 
