@@ -15,6 +15,7 @@ import uvicorn
 import uvloop
 
 from baryon.v1.shim_pb2_grpc import add_ShimServicer_to_server
+from controller.api.grpc.northbound import serve_northbound
 from controller.api.rest.app import create_app
 from controller.api.rest.call import MAX_BODY_BYTES
 from controller.api.rest.operator import Readiness, serve_operators
@@ -68,6 +69,7 @@ async def _run(settings: Settings, store: Store, rest: socket.socket) -> None:
     engine.followers.append(Scheduler(settings, store, engine))
     readiness = Readiness()
     app = create_app(settings, store)
+    serve_northbound(rpc, settings, store, app.state.authenticator)
     serve_operators(app, settings, store, engine, readiness)
     api = _Api(
         uvicorn.Config(

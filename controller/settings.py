@@ -117,6 +117,7 @@ class Settings(BaseSettings):
     metadata_address: ipaddress.IPv4Address = ipaddress.IPv4Address("169.254.169.254")
 
     node_timeout: _Seconds = 10.0
+    watch_timeout: _Seconds = 30.0
     audit_interval: _Seconds = 300.0
     neighbour_refresh: _Seconds = 60.0
     advertisement_interval: _Seconds = 200.0

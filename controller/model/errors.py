@@ -46,6 +46,10 @@ class StaleRevision(Refusal):
     pass
 
 
+class Forgotten(Refusal):
+    """The journal does not have that revision."""
+
+
 class Exhausted(Refusal):
     """The cloud has run out of something that only its operator can add."""
 

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from controller.model.declaration import ADMIN, NOBODY, USER, attribute, declare
+from controller.model.port import Port
+from controller.model.port_forwarding import PortForwarding
 from controller.model.resource import DOWN, Resource
 from controller.model.values import Id, IpAddress
 
@@ -26,5 +28,5 @@ class FloatingIp(Resource):
 
     class Unstored:
         subnet_id: Id | None = attribute(None, create=USER, read=NOBODY)
-        port_details: dict[str, Any] | None = attribute()
-        port_forwardings: tuple[dict[str, Any], ...] = attribute()
+        port_details: dict[str, Any] | None = attribute(shows=Port | None)
+        port_forwardings: tuple[dict[str, Any], ...] = attribute(shows=tuple[PortForwarding, ...])

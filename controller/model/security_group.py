@@ -28,19 +28,6 @@ def _parent_or_id(text: str) -> str:
     return PARENT if text.upper() == PARENT else canonical_uuid(text)
 
 
-@declare("security_group", unique=(("default_of",),))
-@dataclass(frozen=True, slots=True, kw_only=True)
-class SecurityGroup(Resource):
-    name: Text = attribute("", create=USER, update=USER, indexed=True)
-    stateful: bool = attribute(True, create=USER, update=USER)
-    shared: bool = attribute(False)
-    # The project whose ports get this group unless they name others.
-    default_of: str | None = attribute(None, read=NOBODY)
-
-    class Unstored:
-        security_group_rules: tuple[dict[str, Any], ...] = attribute()
-
-
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Traffic(Resource):
     """What a rule lets through."""
@@ -82,6 +69,19 @@ class SecurityGroupRule(Traffic):
     @property
     def ip_version(self) -> int:
         return IP_VERSIONS[self.ethertype]
+
+
+@declare("security_group", unique=(("default_of",),))
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SecurityGroup(Resource):
+    name: Text = attribute("", create=USER, update=USER, indexed=True)
+    stateful: bool = attribute(True, create=USER, update=USER)
+    shared: bool = attribute(False)
+    # The project whose ports get this group unless they name others.
+    default_of: str | None = attribute(None, read=NOBODY)
+
+    class Unstored:
+        security_group_rules: tuple[dict[str, Any], ...] = attribute(shows=tuple[SecurityGroupRule, ...])
 
 
 @declare("address_group")

@@ -18,7 +18,7 @@ from controller.store.tables import item_columns, rows_of
 from controller.store.transaction import Condition
 
 MAX_FILTER_VALUES = 5000
-_TAG_FILTERS = ("tags", "tags-any", "not-tags", "not-tags-any")
+TAG_FILTERS = ("tags", "tags-any", "not-tags", "not-tags-any")
 
 # A field, and whether it ascends.
 _Order = Sequence[tuple[str, bool]]
@@ -52,9 +52,13 @@ def list_resources(service: Service[R], query: Query, *conditions: Condition) ->
     return resources[::-1] if query.backwards else resources
 
 
+def filterable(found: Attribute) -> bool:
+    return found.stored and found.read is not NOBODY and bool(found.scalar or found.rows)
+
+
 def _field(service: Service[Any], name: str, use: str) -> Attribute:
     found = service.kind.by_api_name.get("project_id" if name == "tenant_id" else name)
-    if not (found and found.stored and found.read is not NOBODY and (found.scalar or found.rows)):
+    if not (found and filterable(found)):
         raise Malformed(f"{name!r} is an invalid attribute for {use} {service.kind.plural}.")
     if not service.caller.is_among(found.read):
         raise Forbidden(f"Only an admin may use {name} for {use} {service.kind.plural}.")
@@ -70,7 +74,7 @@ def _sort_key(service: Service[Any], name: str) -> str:
 
 def _filter(service: Service[Any], name: str, texts: Sequence[str]) -> Condition:
     check_storable(texts, repr(name))
-    if name in _TAG_FILTERS and "tag" in service.operations:
+    if name in TAG_FILTERS and "tag" in service.operations:
         return _tag_filter(service, name, texts)
     if (own := service.narrow(name, texts)) is not None:
         return own

@@ -47,7 +47,8 @@ def action(
 ) -> Callable[[_Method], _Method]:
     """Serve `method(resource, body) -> reply` below the resource. Any verb but GET needs an owner.
 
-    A `body` annotated with a dataclass arrives checked. `gives` has the type of each key of the reply;
+    An action that takes a `body` annotates it with a dataclass, and gets it checked.
+    `gives` has the type of each key of the reply;
     a model stands for its view. `status` is that of an empty reply. `path` is by default the method's
     name, and its `{FIELD}`s make the body.
     """

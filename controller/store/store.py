@@ -11,7 +11,7 @@ from controller.model.declaration import stored_models
 from controller.model.derived import Verdict
 from controller.model.record import Record, RecordKey
 from controller.store import migrations
-from controller.store.codec import decode_changes, encode_changes
+from controller.store.codec import Touched, decode_changes, decode_touched, encode_changes
 from controller.store.database import Database
 from controller.store.errors import StoreUnavailable
 from controller.store.tables import define_tables, journal
@@ -61,8 +61,7 @@ class Store:
         self._database.close()
 
     def ping(self) -> None:
-        with self._database.connect() as connection:
-            connection.execute(_HEAD).one()
+        self.head()
 
     def on_commit(self, callback: Callable[[], object]) -> None:
         """Have `callback` called after each change by this process, from the thread that made it."""
@@ -81,7 +80,7 @@ class Store:
             transaction = Transaction(connection)
             yield transaction
             if transaction.changes:
-                self._append(connection, transaction.changes)
+                self._append(connection, transaction)
         if transaction.changes:
             for callback in self._callbacks:
                 callback()
@@ -94,13 +93,18 @@ class Store:
 
     def changes_since(self, revision: int) -> Changes | None:
         """The newest value of all that changed after a revision, or None if the journal has lost that."""
+        since = self._entries_since(revision)
+        return since and Changes(since[0], decode_changes(since[1]))
+
+    def touched_since(self, revision: int) -> tuple[int, Touched] | None:
+        """As `changes_since`, but with no values."""
+        since = self._entries_since(revision)
+        return since and (since[0], decode_touched(since[1]))
+
+    def head(self) -> int:
+        """The newest revision."""
         with self._database.connect() as connection:
-            entries = connection.execute(_SINCE, {"since": revision}).all()
-        if not entries:
-            return None if revision else Changes(0, {})
-        if entries[0].revision != max(revision, 1):
-            return None
-        return Changes(entries[-1].revision, decode_changes(entry for _, entry in entries if entry))
+            return int(connection.execute(_HEAD).scalar_one())
 
     def record(self, records: Mapping[RecordKey, Record | None]) -> None:
         """Write or delete the engine's records."""
@@ -115,7 +119,17 @@ class Store:
                 found = transaction.among(model, "id", wanted)
                 transaction.update([new for old in found if (new := wanted[old.id].applied_to(old)) != old])
 
-    def _append(self, connection: sa.Connection, changes: Mapping[RecordKey, Record | None]) -> None:
-        revision = connection.execute(_APPEND, {"changes": encode_changes(changes)}).scalar_one()
+    def _entries_since(self, revision: int) -> tuple[int, list[bytes]] | None:
+        with self._database.connect() as connection:
+            entries = connection.execute(_SINCE, {"since": revision}).all()
+        if not entries:
+            return None if revision else (0, [])
+        if entries[0].revision != max(revision, 1):
+            return None
+        return entries[-1].revision, [entry for _, entry in entries if entry]
+
+    def _append(self, connection: sa.Connection, transaction: Transaction) -> None:
+        entry = encode_changes(transaction.changes, transaction.last_owners)
+        revision = connection.execute(_APPEND, {"changes": entry}).scalar_one()
         if revision % self._journal_length == 0:
             connection.execute(sa.delete(journal).where(journal.c.revision < revision - self._journal_length))

@@ -33,6 +33,7 @@ class Transaction:
         self._connection = connection
         self._known: dict[RecordKey, Record | None] = {}
         self.changes: dict[RecordKey, Record | None] = {}
+        self.last_owners: dict[RecordKey, str] = {}
 
     def get(self, model: type[R], id_: str) -> R | None:
         if (model, id_) not in self._known:
@@ -100,6 +101,9 @@ class Transaction:
         return stamped
 
     def delete(self, model: type[Record], ids: Sequence[str]) -> None:
+        if issubclass(model, Resource):
+            for resource in filter(None, (self.get(model, id_) for id_ in ids)):
+                self.last_owners[model, resource.id] = resource.project_id
         self._delete_where(table_of(model).c.id, ids)
         self._note({(model, id_): None for id_ in ids})
 

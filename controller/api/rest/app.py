@@ -8,6 +8,7 @@ from controller.api.rest.collections import serve_collections
 from controller.api.rest.discovery import serve_discovery
 from controller.api.rest.envelope import Envelope
 from controller.api.rest.gate import Gate
+from controller.api.rest.openapi import serve_openapi
 from controller.api.rest.replies import handle_errors
 from controller.services.registry import REGISTRY
 from controller.services.service import Registry
@@ -31,4 +32,5 @@ def create_app(settings: Settings, store: Store, registry: Registry = REGISTRY) 
     handle_errors(app)
     serve_collections(app, settings, store, registry)
     serve_discovery(app, settings, registry)
+    serve_openapi(app, registry)
     return app

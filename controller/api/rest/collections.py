@@ -131,7 +131,7 @@ _ROUTES: tuple[tuple[str, str, str, _Handler], ...] = (
 )
 
 
-def _routes(service: type[Service[Any]]) -> Iterator[tuple[str, str, _Handler]]:
+def routes(service: type[Service[Any]]) -> Iterator[tuple[str, str, _Handler]]:
     for operation, verb, tail, handler in _ROUTES:
         if operation in service.operations:
             yield verb, tail, handler
@@ -157,7 +157,7 @@ def serve_collections(app: FastAPI, settings: Settings, store: Store, registry: 
 
     for service in registry.services.values():
         by_tail: dict[str, dict[str, _Handler]] = {}
-        for verb, tail, handler in _routes(service):
+        for verb, tail, handler in routes(service):
             by_tail.setdefault(tail, {})[verb] = handler
         for path in service.paths:
             for tail, handlers in by_tail.items():

@@ -1,0 +1,90 @@
+"""Turns messages into the values that REST's JSON would be, and views into messages."""
+
+import dataclasses
+from collections.abc import Collection, Mapping
+from functools import cache
+from typing import Any
+
+import orjson
+from google.protobuf.json_format import MessageToDict
+from google.protobuf.message import Message
+
+from controller.api.grpc.names import field_name
+from controller.api.surface import public_fields
+from controller.model.declaration import Attribute, allows_none
+from controller.model.errors import Malformed
+
+_STRUCT = "google.protobuf.Struct"
+
+
+@cache
+def fields_of(model: type[Any]) -> Mapping[str, Attribute]:
+    """By their names in the protos."""
+    return {field_name(field.api_name): field for field in public_fields(model)}
+
+
+def masked(model: type[Any], paths: Collection[str]) -> list[Attribute]:
+    fields = fields_of(model)
+    if unknown := [path for path in paths if path not in fields]:
+        raise Malformed(
+            f"The mask names {unknown[0]!r}, but takes only whole fields of {model.__name__}: "
+            f"{', '.join(fields)}."
+        )
+    return [fields[path] for path in paths]
+
+
+def resource_body(model: type[Any], message: Any, even_if_unset: Collection[Attribute]) -> dict[str, Any]:
+    body = {fields_of(model)[name].api_name: value for name, value in plain(message).items()}
+    for field in even_if_unset:
+        if field.api_name not in body:
+            name, nullable = field_name(field.api_name), allows_none(field.accepts or field.annotation)
+            zero = _plain_field(message.DESCRIPTOR.fields_by_name[name], getattr(message, name))
+            body[field.api_name] = None if nullable else zero
+    return body
+
+
+def plain(message: Any) -> dict[str, Any]:
+    """The fields that are set."""
+    if message.DESCRIPTOR.full_name == _STRUCT:
+        try:
+            return MessageToDict(message)
+        except ValueError:
+            raise Malformed("A Struct holds NaN or an infinity, which JSON cannot.") from None
+    return {field.name: _plain_field(field, value) for field, value in message.ListFields()}
+
+
+def _plain_field(field: Any, value: Any) -> Any:
+    if field.is_repeated:
+        return list(map(plain, value) if field.message_type else value)
+    return plain(value) if field.message_type else value
+
+
+def fill(message: Any, values: Any) -> Message:
+    """Copy a view or a dataclass into a message. What is None stays unset."""
+    if message.DESCRIPTOR.full_name == _STRUCT:
+        message.update(orjson.loads(orjson.dumps(values)))
+    else:
+        for key, value in (values if isinstance(values, dict) else dataclasses.asdict(values)).items():
+            # A view also has tenant_id, which only repeats project_id.
+            if value is not None and (field := _field(message.DESCRIPTOR, key)):
+                _fill_field(message, field, value)
+    filled: Message = message
+    return filled
+
+
+def _fill_field(message: Any, field: Any, value: Any) -> None:
+    if field.is_repeated and field.message_type:
+        for item in value:
+            fill(getattr(message, field.name).add(), item)
+    elif field.is_repeated:
+        getattr(message, field.name).extend(value)
+    elif field.message_type:
+        getattr(message, field.name).SetInParent()
+        fill(getattr(message, field.name), value)
+    else:
+        setattr(message, field.name, value)
+
+
+@cache
+def _field(descriptor: Any, api_name: str) -> Any:
+    return descriptor.fields_by_name.get(field_name(api_name))

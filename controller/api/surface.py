@@ -1,0 +1,58 @@
+"""What the declarations show to clients. The protos and the OpenAPI document are both written from this."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from controller.model.declaration import KINDS, NOBODY, Attribute
+from controller.services.service import Service
+
+AnyService = type[Service[Any]]
+
+
+@dataclass(frozen=True)
+class Action:
+    method: Callable[..., object]
+    verb: str
+    # Below the resource.
+    path: str
+    # The body's dataclass, and the type of each key of the reply. With None, there is no body, or
+    # the reply has no fixed form.
+    takes: type | None
+    gives: Mapping[str, Any] | None
+
+    @property
+    def name(self) -> str:
+        return self.method.__name__
+
+
+def actions(service: AnyService) -> list[Action]:
+    found = []
+    for method in service.methods_marked("verb"):
+        marks = vars(method)
+        gives = {} if method.__annotations__["return"] is None else marks["gives"]
+        found.append(Action(method, marks["verb"], marks["path"], marks["takes"], gives))
+    return found
+
+
+def cascades(service: AnyService) -> bool:
+    return service.clear is not Service.clear
+
+
+def has_revisions(service: AnyService) -> bool:
+    return KINDS[service.model].attributes["revision_number"].read is not NOBODY
+
+
+def parameters(path: str) -> list[str]:
+    return re.findall(r"\{(\w+)\}", path)
+
+
+def parents(service: AnyService) -> list[str]:
+    """The fields by which a nested collection names what it is under."""
+    return parameters(service.paths[0])
+
+
+def public_fields(model: type[Any]) -> list[Attribute]:
+    fields = KINDS[model].attributes.values()
+    return [field for field in fields if {field.read, field.create, field.update} != {NOBODY}]
