@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 from queue import Empty
 
 import grpc
@@ -12,7 +13,7 @@ import grpc
 from baryon.v1.shim_pb2 import ShimReport
 from baryon.v1.shim_pb2_grpc import ShimStub
 from node_shim.keeper import Feed, Keeper
-from node_shim.settings import Settings
+from node_shim.settings import TLS_FILES, Settings
 
 log = logging.getLogger(__name__)
 
@@ -36,18 +37,27 @@ def follow(settings: Settings, keeper: Keeper) -> None:
     for controller in itertools.cycle(settings.controllers):
         feed = Feed()
         try:
-            with grpc.insecure_channel(controller, _OPTIONS) as channel:
+            with _channel(controller, settings.tls) as channel:
                 for update in ShimStub(channel).Follow(_reports(settings.node, feed)):
                     if update.serial == 1:
                         log.info("Following %s", controller)
                         complaints.clear()
                     keeper.inbox.put((feed, update))
+        except OSError as error:
+            log.warning("%s: %s. Trying again.", error.filename, error.strerror)
         except grpc.RpcError as error:
             if complaints.get(controller) != error.details():
                 complaints[controller] = error.details()
                 log.warning("%s: %s. What runs here goes on as it is.", controller, error.details())
         feed.closed = True
         time.sleep(_REDIAL_SECONDS)
+
+
+def _channel(controller: str, tls: Path | None) -> grpc.Channel:
+    if tls is None:
+        return grpc.insecure_channel(controller, _OPTIONS)
+    credentials = grpc.ssl_channel_credentials(*((tls / name).read_bytes() for name in TLS_FILES))
+    return grpc.secure_channel(controller, credentials, _OPTIONS)
 
 
 def _reports(node: str, feed: Feed) -> Iterator[ShimReport]:

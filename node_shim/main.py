@@ -24,10 +24,13 @@ def run(
         list[str] | None, typer.Option(metavar="HOST:PORT", help="A controller's gRPC address. Repeatable.")
     ] = None,
     config: Annotated[Path | None, typer.Option(metavar="FILE", help="A TOML file of settings.")] = None,
+    tls: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Use TLS, with what `baryon pki node` made.")
+    ] = None,
 ) -> None:
     """Run DHCP, DNS, metadata and load balancers on this node. They go on when the shim stops."""
     try:
-        settings = load_settings(config, node=node, controllers=controller)
+        settings = load_settings(config, node=node, controllers=controller, tls=tls)
     except ValidationError as error:
         causes = (": ".join([*map(str, each["loc"][:1]), each["msg"]]) for each in error.errors())
         _fail("\n".join(causes).replace("Value error, ", "") + "\nSee: baryon-shim --help", _WRONG_CALL)

@@ -1,5 +1,6 @@
 """The shim's settings. A flag beats a BARYON_SHIM_* variable, which beats the TOML file."""
 
+import os
 import re
 import tomllib
 from pathlib import Path
@@ -16,6 +17,8 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
 
+TLS_FILES = ("ca.pem", "key.pem", "cert.pem")
+
 
 def _endpoint(text: str) -> str:
     parts = re.fullmatch(r"(?:[\w.-]+|\[[0-9a-fA-F:.]+\]):(\d{1,5})", text.strip())
@@ -31,6 +34,12 @@ def _state_folder(path: Path) -> Path:
     return path
 
 
+def _tls_folder(path: Path) -> Path:
+    if missing := [name for name in TLS_FILES if not os.access(path / name, os.R_OK)]:
+        raise ValueError(f"{path / missing[0]} cannot be read. Make the folder with: baryon pki node")
+    return path
+
+
 _LIST = BeforeValidator(lambda value: value.replace(",", " ").split() if isinstance(value, str) else value)
 
 
@@ -42,6 +51,7 @@ class Settings(BaseSettings):
         tuple[Annotated[str, AfterValidator(_endpoint)], ...], NoDecode, _LIST, Field(min_length=1)
     ]
     state: Annotated[Path, AfterValidator(_state_folder)] = Path("/run/baryon-shim")
+    tls: Annotated[Path, AfterValidator(_tls_folder)] | None = None
     upstream_resolvers: Annotated[tuple[IPvAnyAddress, ...], NoDecode, _LIST] = ()
     nova_metadata_url: HttpUrl | None = None
     metadata_secret: SecretStr | None = None

@@ -31,6 +31,7 @@ class Shims(ShimServicer):
     def __init__(self, settings: Settings, workshop: Workshop, nodes: Mapping[str, ManagedNode]) -> None:
         self._workshop, self._nodes, self._view = workshop, nodes, workshop.planner.view
         self._patience = max(settings.node_timeout, _LEAST_PATIENCE)
+        self._needs_certificate = bool(settings.tls)
         self.streams: dict[str, ShimStream] = {}
         self._heard_at: dict[str, float] = {}
         # The records as of the last finished pass. During a pass the view's are half worked out.
@@ -92,6 +93,12 @@ class Shims(ShimServicer):
 
     async def Follow(self, reports: AsyncIterator[ShimReport], call: Call) -> None:  # noqa: N802
         name = (await anext(reports, ShimReport())).node
+        if self._needs_certificate and list(call.peer_identities() or ()) != [name.lower().encode()]:
+            message = (
+                f"only a shim with the certificate of {name!r} may speak for it, at the address in `shims`"
+            )
+            log.warning("A shim was refused: %s", message)
+            await call.abort(grpc.StatusCode.PERMISSION_DENIED, message)
         # A shim removes whatever its first update leaves out, so that waits for the whole database.
         progress = self._workshop.progress
         await progress.until(lambda: progress.passes > 0 and progress.settled)

@@ -1,18 +1,26 @@
 """A cloud with TLS everywhere, on real Open vSwitch."""
 
+import os
 import ssl
 import stat
 import subprocess
+import sys
 import tempfile
+import threading
 from contextlib import ExitStack
 from pathlib import Path
 
+import grpc
 import httpx
 import pytest
 
+from baryon.v1.shim_pb2 import ShimReport
+from baryon.v1.shim_pb2_grpc import ShimStub
 from controller.lab.openvswitch import OpenVSwitch
 from controller.lab.waiting import wait_until
 from controller.settings import SettingsError, load_settings
+from tests.support.doors import Grpc
+from tests.support.guarded import CHANNEL_OPTIONS
 from tests.support.server import Server, free_address
 
 
@@ -122,6 +130,58 @@ def test_openflow_speaks_only_to_a_nodes_certificate(secure, pki):
         False,
         False,
     ]
+
+
+def channel(secure, listener, folder=None):
+    own = [Path(name).read_bytes() for name in files(folder)[:2]] if folder else []
+    credentials = grpc.ssl_channel_credentials(secure.ca.read_bytes(), *own)
+    return grpc.secure_channel(secure.server.flags[listener], credentials, CHANNEL_OPTIONS)
+
+
+def test_grpc_has_tls_and_needs_a_token_but_no_certificate(secure):
+    with (
+        channel(secure, "grpc") as tls,
+        grpc.insecure_channel(secure.server.flags["grpc"], CHANNEL_OPTIONS) as plain,
+    ):
+        assert len(Grpc(tls, secure.token).rpc("NodeService.List").nodes) == 2
+        with pytest.raises(grpc.RpcError, match="UNAUTHENTICATED"):
+            Grpc(tls).rpc("NodeService.List")
+        with pytest.raises(grpc.RpcError, match="UNAVAILABLE"):
+            Grpc(plain, secure.token).rpc("NodeService.List")
+
+
+def test_a_shims_certificate_speaks_for_its_own_node_alone(secure, pki):
+    def speaking_for_hv2(listener, folder):
+        with channel(secure, listener, folder) as opened:
+            try:
+                return next(ShimStub(opened).Follow(reports("HV2"), timeout=60)).serial
+            except grpc.RpcError as error:
+                return error.code().name
+
+    def reports(node):
+        yield ShimReport(node=node)
+        done.wait()
+
+    done = threading.Event()
+    try:
+        assert speaking_for_hv2("shims", pki / "nodes/hv2") == 1
+        assert speaking_for_hv2("shims", pki / "nodes/hv1") == "PERMISSION_DENIED"
+        assert speaking_for_hv2("shims", None) == "UNAVAILABLE"
+        assert speaking_for_hv2("grpc", None) == "PERMISSION_DENIED"
+    finally:
+        done.set()
+
+
+def test_the_real_shim_connects_with_its_folder(secure, pki, root):
+    with tempfile.TemporaryDirectory(dir="/tmp") as state:
+        options = ["--node=hv1", f"--controller={secure.server.flags['shims']}", f"--tls={pki}/nodes/hv1"]
+        # No network here has a subnet, so it is asked to make nothing.
+        command = [sys.executable, "-m", "node_shim.main", *options]
+        with subprocess.Popen(command, env=os.environ | {"BARYON_SHIM_STATE": state}) as shim:
+            try:
+                wait_until(lambda: "hv1: its shim has connected" in secure.server.log, "the shim to connect")
+            finally:
+                shim.kill()
 
 
 def test_the_command_line_says_which_credential_is_missing(secure, pki):

@@ -55,4 +55,4 @@ class Envelope:
 def _plain(path: str) -> str:
     """Neutron's paths may end in a slash or in `.json`. A tag that ends so is left whole."""
     path = path.rstrip("/") or "/"
-    return path if "/tags/" in path else path.removesuffix(".json")
+    return path if "/tags/" in path or path == "/openapi.json" else path.removesuffix(".json")
