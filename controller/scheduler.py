@@ -11,11 +11,13 @@ from typing import Any
 
 from controller.engine.engine import Engine
 from controller.model.errors import Refusal
+from controller.model.load_balancer import LoadBalancer
 from controller.model.node import Node
 from controller.model.port import Port
 from controller.model.record import Record, RecordKey
 from controller.model.shim import Shim
 from controller.model.subnet import Subnet
+from controller.services.balancing.load_balancer import place_balancer
 from controller.services.caller import Caller
 from controller.services.dhcp import networks_to_serve, place_dhcp
 from controller.services.registry import REGISTRY
@@ -38,7 +40,10 @@ class Job:
     place: Callable[[Context, str], None]
 
 
-JOBS = (Job((Subnet, Port), networks_to_serve, place_dhcp),)
+JOBS = (
+    Job((Subnet, Port), networks_to_serve, place_dhcp),
+    Job((LoadBalancer,), lambda balancer: [balancer.id], place_balancer),
+)
 
 _Task = tuple[Job, str]
 

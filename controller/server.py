@@ -25,6 +25,7 @@ from controller.scheduler import Scheduler
 from controller.settings import Endpoint, Settings
 from controller.store.store import Store, StoreUnavailable
 from controller.tls import CA, CERTIFICATE, KEY
+from controller.traffic import TrafficRecorder
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +67,7 @@ async def _run(settings: Settings, store: Store, rest: socket.socket) -> None:
         raise _cannot_listen("openflow", settings.openflow, error) from None
     rpc = _listen_for_grpc(settings)
     add_ShimServicer_to_server(engine.shims, rpc)
-    engine.followers.append(Scheduler(settings, store, engine))
+    engine.followers += [Scheduler(settings, store, engine), TrafficRecorder(store, engine)]
     readiness = Readiness()
     app = create_app(settings, store)
     serve_northbound(rpc, settings, store, app.state.authenticator)

@@ -2,6 +2,7 @@
 
 import csv
 import socket
+from contextlib import suppress
 from pathlib import Path
 
 from baryon.v1.shim_pb2 import ShimReport
@@ -53,4 +54,14 @@ class Haproxy:
     def _start(self, config: Path) -> None:
         # The new process takes over the old one's sockets, and the old one finishes its connections.
         handover = ("-x", self._socket, "-sf", str(pid)) if (pid := self.daemon.pid) else ()
+        failed = self._servers_that_are("DOWN")
         self._runner("haproxy", "-D", "-f", config, "-p", self.daemon.pid_file, *handover)
+        # It takes every server to be up until it has checked it.
+        for server in failed and failed & self._servers_that_are("UP"):
+            self.ask(f"set server {server} health down")
+
+    def _servers_that_are(self, status: str) -> set[str]:
+        with suppress(OSError):
+            rows = (row for row in self.statistics() if row.server != "BACKEND")
+            return {f"{row.proxy}/{row.server}" for row in rows if row.status.startswith(status)}
+        return set()

@@ -9,6 +9,9 @@ from controller.lab.host import Host
 from controller.lab.waiting import PATIENCE
 
 Resource = dict[str, Any]
+_ROOTS = {"node": "/baryon/v1"} | dict.fromkeys(
+    ("loadbalancer", "listener", "pool", "healthmonitor"), "/v2/lbaas"
+)
 
 
 class ApiError(LabError):
@@ -84,5 +87,4 @@ def _plural(kind: str) -> str:
 
 
 def _path(kind: str) -> str:
-    root = "/baryon/v1" if kind == "node" else "/v2.0"
-    return f"{root}/{_plural(kind).replace('_', '-')}"
+    return f"{_ROOTS.get(kind, '/v2.0')}/{_plural(kind).replace('_', '-')}"

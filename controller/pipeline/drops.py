@@ -30,4 +30,5 @@ class Reason(Enum):
     NO_EGRESS_RULE = "no egress rule of the port's security groups allows its connection"
     NO_INGRESS_RULE = "no ingress rule of the port's security groups allows its connection"
     NO_METADATA = "it asks for metadata from an address that is not its port's, or on a network without DHCP"
+    CLIENT_NOT_ALLOWED = "its source is not among the allowed_cidrs of the load balancer's listener"
     NO_PEERS = "no other node has a port on the network"

@@ -51,8 +51,8 @@ SWITCH = _int(
     matches="eth_dst", sets="mac target", leads_to="learned_macs mac_book deliver flood")
 DELIVER = _int(
     51, "deliver", "Hand the frame to its port if that is here",
-    matches="target from_uplink", sets="router from_outside guest outlet zone",
-    leads_to="router_in flood ingress", miss="uplink")
+    matches="target from_uplink eth_type ip_proto tcp_dst ipv4_src ipv6_src",
+    sets="router from_outside guest outlet zone", leads_to="router_in flood ingress", miss="uplink")
 FLOOD = _int(
     52, "flood", "Copy the frame to local ports, and to the uplink unless it came from there",
     matches="from_uplink", sets="target flood_list", leads_to="flood_ports uplink")

@@ -3,6 +3,11 @@
 from controller.services.address_group import AddressGroupService
 from controller.services.address_scope import AddressScopeService
 from controller.services.agent import AgentService
+from controller.services.balancing.health_monitor import HealthMonitorService
+from controller.services.balancing.listener import ListenerService
+from controller.services.balancing.load_balancer import LoadBalancerService
+from controller.services.balancing.member import MemberService
+from controller.services.balancing.pool import PoolService
 from controller.services.default_rule import DefaultRuleService
 from controller.services.floatingip import FloatingIpService
 from controller.services.ip_availability import IpAvailabilityService
@@ -30,8 +35,13 @@ REGISTRY = Registry(
         FloatingIpPoolService,
         FloatingIpService,
         IpAvailabilityService,
+        HealthMonitorService,
+        ListenerService,
+        LoadBalancerService,
+        MemberService,
         NetworkService,
         NodeService,
+        PoolService,
         PortForwardingService,
         PortService,
         QuotaService,

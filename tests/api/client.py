@@ -77,6 +77,8 @@ def plural(kind):
 
 def path(kind, resource=None):
     collection = "/baryon/v1/nodes" if kind == "node" else f"/v2.0/{plural(kind).replace('_', '-')}"
+    if kind in ("loadbalancer", "listener", "pool", "healthmonitor"):
+        collection = f"/v2.0/lbaas/{kind}s"
     return f"{collection}/{resource['id']}" if resource else collection
 
 

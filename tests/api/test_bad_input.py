@@ -71,7 +71,16 @@ def test_no_value_of_any_declared_field_breaks_the_server(api):
     api.router(inside, gateway=public)
     floating_ip = api.create("floatingip", floating_network_id=public["network_id"])
     nested = {"port_forwarding": f"{path('floatingip', floating_ip)}/port_forwardings"}
+    balancer = {"loadbalancer_id": api.create("loadbalancer", vip_subnet_id=inside["id"])["id"]}
+    new_pool = balancer | {"protocol": "HTTP", "lb_algorithm": "SOURCE_IP"}
+    pool = api.create("pool", **new_pool)
+    nested["member"] = f"{path('pool', pool)}/members"
     valid = {
+        "loadbalancer": {"vip_subnet_id": api.subnet("10.8.0.0/20")["id"]},
+        "listener": balancer | {"protocol": "HTTP", "protocol_port": 80},
+        "pool": new_pool,
+        "member": {"address": "10.9.0.9", "protocol_port": 80},
+        "healthmonitor": {"pool_id": pool["id"], "type": "HTTP", "delay": 1, "timeout": 1, "max_retries": 1},
         "router": {},
         "floatingip": {"floating_network_id": public["network_id"]},
         "port_forwarding": {

@@ -19,6 +19,7 @@ def furnish(rig):
     rig.port(tenant, "hv1", device_owner=DHCP_OWNER, device_id=dhcp_device(tenant["id"]))
     _route(rig, public, [tenant, vlan, _scoped_network(rig)], web, db)
     _secure(rig.api, web, db)
+    _balance(rig, tenant)
     rig.converge()
     learn_neighbour(rig, public, "203.0.113.1", "02:00:00:00:ff:01")
 
@@ -77,3 +78,13 @@ def _secure(api, web, db):
     pairs = [{"ip_address": "10.0.0.200"}, {"ip_address": "192.168.0.0/16"}]
     api.update("port", web, security_groups=[group["id"]], allowed_address_pairs=pairs)
     api.update("port", db, security_groups=[stateless["id"]])
+
+
+def _balance(rig, network):
+    listener = {"protocol": "TCP", "protocol_port": 80, "allowed_cidrs": ["10.0.0.0/8", "2001:db8::/32"]}
+    first, second = rig.api.show("network", network)["subnets"]
+    balancer = rig.api.create(
+        "loadbalancer", vip_subnet_id=first, additional_vips=[{"subnet_id": second}], listeners=[listener]
+    )
+    # There is no shim here to bind and plug the VIP.
+    rig.plug(rig.api.update("port", {"id": balancer["vip_port_id"]}, **{"binding:host_id": "hv1"}), "hv1")

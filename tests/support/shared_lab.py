@@ -59,6 +59,8 @@ class SharedLab:
     def _delete_resources(self):
         for guest in self._lab.guests.values():
             guest.unplug()
+        for balancer in self._lab.api.list("loadbalancer", fields="id"):
+            self._lab.api.call("DELETE", f"/v2/lbaas/loadbalancers/{balancer['id']}", cascade=True)
         self._take_routers_apart()
         for kind in DELETION_ORDER:
             for resource in self._lab.api.list(kind, fields=["id", "device_owner"]):

@@ -8,6 +8,7 @@ from controller.api.rest.collections import serve_collections
 from controller.api.rest.discovery import serve_discovery
 from controller.api.rest.envelope import Envelope
 from controller.api.rest.gate import Gate
+from controller.api.rest.octavia import serve_octavia
 from controller.api.rest.openapi import serve_openapi
 from controller.api.rest.replies import handle_errors
 from controller.services.registry import REGISTRY
@@ -31,6 +32,7 @@ def create_app(settings: Settings, store: Store, registry: Registry = REGISTRY) 
     app.add_middleware(Envelope)
     handle_errors(app)
     serve_collections(app, settings, store, registry)
+    serve_octavia(app)
     serve_discovery(app, settings, registry)
     serve_openapi(app, registry)
     return app

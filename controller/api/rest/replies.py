@@ -39,9 +39,18 @@ def json_reply(content: object, status: int = 200, headers: Mapping[str, str] | 
     )
 
 
-def error_reply(status: int, name: str, message: str, headers: Mapping[str, str] | None = None) -> Response:
+def error_reply(
+    status: int, name: str, message: str, headers: Mapping[str, str] | None = None, path: str = ""
+) -> Response:
     message = message.encode(errors="backslashreplace").decode()
-    return json_reply({"NeutronError": {"type": name, "message": message, "detail": ""}}, status, headers)
+    body: dict[str, object] = {"NeutronError": {"type": name, "message": message, "detail": ""}}
+    if "/lbaas/" in path:  # Octavia's clients look here
+        body |= {
+            "faultcode": "Client" if status < 500 else "Server",
+            "faultstring": message,
+            "debuginfo": None,
+        }
+    return json_reply(body, status, headers)
 
 
 def refusal_reply(request: Request, error: errors.Refusal | StoreUnavailable) -> Response:
@@ -51,7 +60,7 @@ def refusal_reply(request: Request, error: errors.Refusal | StoreUnavailable) ->
         error = errors.DatabaseUnavailable()
     status = next(status for category, status in _STATUSES.items() if isinstance(error, category))
     headers = next((each for category, each in _HEADERS.items() if isinstance(error, category)), None)
-    return error_reply(status, error.name, error.message, headers)
+    return error_reply(status, error.name, error.message, headers, request.scope["path"])
 
 
 def handle_errors(app: FastAPI) -> None:

@@ -235,6 +235,18 @@ def upgrade() -> None:
         sa.UniqueConstraint("digest", name=op.f("uq_tokens_digest")),
     )
     op.create_table(
+        "traffics",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("active_connections", sa.BigInteger(), nullable=False),
+        sa.Column("total_connections", sa.BigInteger(), nullable=False),
+        sa.Column("bytes_in", sa.BigInteger(), nullable=False),
+        sa.Column("bytes_out", sa.BigInteger(), nullable=False),
+        sa.Column("request_errors", sa.BigInteger(), nullable=False),
+        sa.Column("process", sa.Text(), nullable=False),
+        sa.Column("readings", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_traffics")),
+    )
+    op.create_table(
         "auto_allocated_topologies",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("key", sa.BigInteger(), nullable=False),
@@ -432,6 +444,36 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_subnetpools_project_id"), ["project_id"], unique=False)
 
     op.create_table(
+        "loadbalancers",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("key", sa.BigInteger(), nullable=False),
+        sa.Column("project_id", sa.Text(), nullable=False),
+        sa.Column("description", sa.Text(), nullable=False),
+        sa.Column("tags", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.Text(), nullable=False),
+        sa.Column("updated_at", sa.Text(), nullable=False),
+        sa.Column("revision_number", sa.BigInteger(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("admin_state_up", sa.Boolean(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("operating_status", sa.Text(), nullable=False),
+        sa.Column("generation", sa.BigInteger(), nullable=False),
+        sa.Column("vip_port_id", sa.Text(), nullable=False),
+        sa.Column("vip_network_id", sa.Text(), nullable=False),
+        sa.Column("vip_subnet_id", sa.Text(), nullable=False),
+        sa.Column("vip_address", sa.Text(), nullable=False),
+        sa.Column("additional_vips", sa.JSON(), nullable=False),
+        sa.Column("provider", sa.Text(), nullable=False),
+        sa.Column("borrows_port", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(["vip_port_id"], ["ports.id"], name=op.f("fk_loadbalancers_vip_port_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_loadbalancers")),
+        sa.UniqueConstraint("vip_port_id", name=op.f("uq_loadbalancers_vip_port_id")),
+    )
+    with op.batch_alter_table("loadbalancers", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_loadbalancers_name"), ["name"], unique=False)
+        batch_op.create_index(batch_op.f("ix_loadbalancers_project_id"), ["project_id"], unique=False)
+
+    op.create_table(
         "ports_security_groups",
         sa.Column("owner_id", sa.Text(), nullable=False),
         sa.Column("value", sa.Text(), nullable=False),
@@ -550,6 +592,35 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_floatingips_router_id"), ["router_id"], unique=False)
 
     op.create_table(
+        "pools",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("key", sa.BigInteger(), nullable=False),
+        sa.Column("project_id", sa.Text(), nullable=False),
+        sa.Column("description", sa.Text(), nullable=False),
+        sa.Column("tags", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.Text(), nullable=False),
+        sa.Column("updated_at", sa.Text(), nullable=False),
+        sa.Column("revision_number", sa.BigInteger(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("admin_state_up", sa.Boolean(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("operating_status", sa.Text(), nullable=False),
+        sa.Column("generation", sa.BigInteger(), nullable=False),
+        sa.Column("loadbalancer_id", sa.Text(), nullable=False),
+        sa.Column("protocol", sa.Text(), nullable=False),
+        sa.Column("lb_algorithm", sa.Text(), nullable=False),
+        sa.Column("session_persistence", sa.JSON(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["loadbalancer_id"], ["loadbalancers.id"], name=op.f("fk_pools_loadbalancer_id")
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_pools")),
+    )
+    with op.batch_alter_table("pools", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_pools_loadbalancer_id"), ["loadbalancer_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_pools_name"), ["name"], unique=False)
+        batch_op.create_index(batch_op.f("ix_pools_project_id"), ["project_id"], unique=False)
+
+    op.create_table(
         "ports_fixed_ips",
         sa.Column("owner_id", sa.Text(), nullable=False),
         sa.Column("subnet_id", sa.Text(), nullable=False),
@@ -563,6 +634,124 @@ def upgrade() -> None:
     with op.batch_alter_table("ports_fixed_ips", schema=None) as batch_op:
         batch_op.create_index(batch_op.f("ix_ports_fixed_ips_ip_address"), ["ip_address"], unique=False)
         batch_op.create_index(batch_op.f("ix_ports_fixed_ips_owner_id"), ["owner_id"], unique=False)
+
+    op.create_table(
+        "healthmonitors",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("key", sa.BigInteger(), nullable=False),
+        sa.Column("project_id", sa.Text(), nullable=False),
+        sa.Column("description", sa.Text(), nullable=False),
+        sa.Column("tags", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.Text(), nullable=False),
+        sa.Column("updated_at", sa.Text(), nullable=False),
+        sa.Column("revision_number", sa.BigInteger(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("admin_state_up", sa.Boolean(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("operating_status", sa.Text(), nullable=False),
+        sa.Column("generation", sa.BigInteger(), nullable=False),
+        sa.Column("loadbalancer_id", sa.Text(), nullable=False),
+        sa.Column("pool_id", sa.Text(), nullable=False),
+        sa.Column("type", sa.Text(), nullable=False),
+        sa.Column("delay", sa.BigInteger(), nullable=False),
+        sa.Column("timeout", sa.BigInteger(), nullable=False),
+        sa.Column("max_retries", sa.BigInteger(), nullable=False),
+        sa.Column("max_retries_down", sa.BigInteger(), nullable=False),
+        sa.Column("http_method", sa.Text(), nullable=True),
+        sa.Column("http_version", sa.Double(), nullable=True),
+        sa.Column("url_path", sa.Text(), nullable=True),
+        sa.Column("expected_codes", sa.Text(), nullable=True),
+        sa.Column("domain_name", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["loadbalancer_id"], ["loadbalancers.id"], name=op.f("fk_healthmonitors_loadbalancer_id")
+        ),
+        sa.ForeignKeyConstraint(["pool_id"], ["pools.id"], name=op.f("fk_healthmonitors_pool_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_healthmonitors")),
+        sa.UniqueConstraint("pool_id", name=op.f("uq_healthmonitors_pool_id")),
+    )
+    with op.batch_alter_table("healthmonitors", schema=None) as batch_op:
+        batch_op.create_index(
+            batch_op.f("ix_healthmonitors_loadbalancer_id"), ["loadbalancer_id"], unique=False
+        )
+        batch_op.create_index(batch_op.f("ix_healthmonitors_name"), ["name"], unique=False)
+        batch_op.create_index(batch_op.f("ix_healthmonitors_project_id"), ["project_id"], unique=False)
+
+    op.create_table(
+        "listeners",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("key", sa.BigInteger(), nullable=False),
+        sa.Column("project_id", sa.Text(), nullable=False),
+        sa.Column("description", sa.Text(), nullable=False),
+        sa.Column("tags", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.Text(), nullable=False),
+        sa.Column("updated_at", sa.Text(), nullable=False),
+        sa.Column("revision_number", sa.BigInteger(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("admin_state_up", sa.Boolean(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("operating_status", sa.Text(), nullable=False),
+        sa.Column("generation", sa.BigInteger(), nullable=False),
+        sa.Column("loadbalancer_id", sa.Text(), nullable=False),
+        sa.Column("protocol", sa.Text(), nullable=False),
+        sa.Column("protocol_port", sa.BigInteger(), nullable=False),
+        sa.Column("default_pool_id", sa.Text(), nullable=True),
+        sa.Column("connection_limit", sa.BigInteger(), nullable=False),
+        sa.Column("allowed_cidrs", sa.JSON(), nullable=False),
+        sa.Column("insert_headers", sa.JSON(), nullable=False),
+        sa.Column("timeout_client_data", sa.BigInteger(), nullable=False),
+        sa.Column("timeout_member_connect", sa.BigInteger(), nullable=False),
+        sa.Column("timeout_member_data", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["default_pool_id"], ["pools.id"], name=op.f("fk_listeners_default_pool_id")),
+        sa.ForeignKeyConstraint(
+            ["loadbalancer_id"], ["loadbalancers.id"], name=op.f("fk_listeners_loadbalancer_id")
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_listeners")),
+        sa.UniqueConstraint(
+            "loadbalancer_id", "protocol_port", name=op.f("uq_listeners_loadbalancer_id_protocol_port")
+        ),
+    )
+    with op.batch_alter_table("listeners", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_listeners_default_pool_id"), ["default_pool_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_listeners_name"), ["name"], unique=False)
+        batch_op.create_index(batch_op.f("ix_listeners_project_id"), ["project_id"], unique=False)
+
+    op.create_table(
+        "members",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("key", sa.BigInteger(), nullable=False),
+        sa.Column("project_id", sa.Text(), nullable=False),
+        sa.Column("description", sa.Text(), nullable=False),
+        sa.Column("tags", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.Text(), nullable=False),
+        sa.Column("updated_at", sa.Text(), nullable=False),
+        sa.Column("revision_number", sa.BigInteger(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("admin_state_up", sa.Boolean(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("operating_status", sa.Text(), nullable=False),
+        sa.Column("generation", sa.BigInteger(), nullable=False),
+        sa.Column("loadbalancer_id", sa.Text(), nullable=False),
+        sa.Column("pool_id", sa.Text(), nullable=False),
+        sa.Column("address", sa.Text(), nullable=False),
+        sa.Column("protocol_port", sa.BigInteger(), nullable=False),
+        sa.Column("subnet_id", sa.Text(), nullable=True),
+        sa.Column("weight", sa.BigInteger(), nullable=False),
+        sa.Column("backup", sa.Boolean(), nullable=False),
+        sa.Column("monitor_address", sa.Text(), nullable=True),
+        sa.Column("monitor_port", sa.BigInteger(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["loadbalancer_id"], ["loadbalancers.id"], name=op.f("fk_members_loadbalancer_id")
+        ),
+        sa.ForeignKeyConstraint(["pool_id"], ["pools.id"], name=op.f("fk_members_pool_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_members")),
+        sa.UniqueConstraint(
+            "pool_id", "address", "protocol_port", name=op.f("uq_members_pool_id_address_protocol_port")
+        ),
+    )
+    with op.batch_alter_table("members", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_members_loadbalancer_id"), ["loadbalancer_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_members_name"), ["name"], unique=False)
+        batch_op.create_index(batch_op.f("ix_members_project_id"), ["project_id"], unique=False)
 
     op.create_table(
         "port_forwardings",

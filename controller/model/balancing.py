@@ -1,0 +1,135 @@
+"""The types of load balancers' fields. Whatever reaches haproxy's file is held to a narrow form here."""
+
+import re
+from dataclasses import dataclass
+from ipaddress import IPv6Address, ip_address
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from controller.model.values import ANY_CASE, Id, Integer, IpAddress, Text, closed
+
+HEADERS = ("X-Forwarded-For", "X-Forwarded-Port", "X-Forwarded-Proto")
+
+
+def null_is(default: object) -> BeforeValidator:
+    """Octavia's clients unset a field by sending null."""
+    return BeforeValidator(lambda value: default if value is None else value)
+
+
+def only(blank: object, feature: str) -> AfterValidator:
+    """For a field that clients send even when they do not use it."""
+
+    def check(value: object) -> object:
+        if value and value != blank:
+            raise ValueError(f"Baryon does not offer {feature}. Leave this out")
+        return blank
+
+    return AfterValidator(check)
+
+
+def _among(choices: Any) -> BeforeValidator:
+    """Takes any letter case, and names what it refuses."""
+
+    def check(value: object) -> str:
+        if not (isinstance(value, str) and value.upper() in get_args(choices)):
+            raise ValueError(f"{value!r:.60} is not supported. Choose from {', '.join(get_args(choices))}")
+        return value.upper()
+
+    return BeforeValidator(check)
+
+
+def _shaped(pattern: str, form: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text.strip()):
+            raise ValueError(f"{text!r} must be {form}")
+        return text.strip()
+
+    return AfterValidator(check)
+
+
+def _ascending_codes(text: str) -> str:
+    first, dash, last = text.partition("-")
+    if dash and first > last:
+        raise ValueError(f"{text!r} must name the lower code first")
+    return text.replace(" ", "")
+
+
+def _another_host(text: str) -> str:
+    """These would lead to haproxy's own namespace, or to the metadata service."""
+    address = ip_address(text)
+    mapped = isinstance(address, IPv6Address) and address.ipv4_mapped
+    if mapped or address.is_loopback or address.is_link_local or address.is_multicast or not int(address):
+        raise ValueError(f"{text} is a loopback, link-local, multicast, mapped or zero address")
+    return text
+
+
+def _connection_limit(value: object) -> object:
+    if value in (0, "0") or isinstance(value, bool):
+        raise ValueError("it must be at least 1, or -1 for no limit")
+    return -1 if value is None else value
+
+
+def _headers(asked: dict[str, Any]) -> dict[str, Any]:
+    known, headers = {name.lower(): name for name in HEADERS}, {}
+    for name, value in asked.items():
+        if name.lower() not in known:
+            raise ValueError(f"{name!r:.60} is not supported. Choose from {', '.join(HEADERS)}")
+        if str(value).lower() not in ("true", "false"):
+            raise ValueError(f"{name} must be true or false")
+        headers[known[name.lower()]] = str(value).lower()
+    return headers
+
+
+_ListenerProtocol = Literal["TCP", "HTTP", "HTTPS"]
+_PoolProtocol = Literal["TCP", "HTTP", "HTTPS", "PROXY", "PROXYV2"]
+_Algorithm = Literal["ROUND_ROBIN", "LEAST_CONNECTIONS", "SOURCE_IP"]
+_PersistenceType = Literal["SOURCE_IP", "HTTP_COOKIE", "APP_COOKIE"]
+_MonitorType = Literal["TCP", "HTTP", "HTTPS", "TLS-HELLO"]
+_HttpMethod = Literal["GET", "HEAD", "POST", "PUT", "DELETE", "OPTIONS", "PATCH", "TRACE", "CONNECT"]
+
+ListenerProtocol = Annotated[_ListenerProtocol, _among(_ListenerProtocol)]
+PoolProtocol = Annotated[_PoolProtocol, _among(_PoolProtocol)]
+Algorithm = Annotated[_Algorithm, _among(_Algorithm)]
+MonitorType = Annotated[_MonitorType, _among(_MonitorType)]
+HttpMethod = Annotated[_HttpMethod, _among(_HttpMethod)]
+Provider = Annotated[Literal["baryon"], ANY_CASE, null_is("baryon")]
+
+ConnectionLimit = Annotated[int, Field(ge=-1, le=1_000_000), BeforeValidator(_connection_limit)]
+Headers = Annotated[dict[str, Any], AfterValidator(_headers), null_is({})]
+Milliseconds = Annotated[Integer, Field(le=2**31 - 1)]
+Seconds = Annotated[Integer, Field(ge=1, le=86_400)]
+Retries = Annotated[Integer, Field(ge=1, le=10)]
+Weight = Annotated[Integer, Field(le=256), null_is(1)]
+MemberAddress = Annotated[IpAddress, AfterValidator(_another_host)]
+HttpVersion = Annotated[float, Field(ge=1.0, le=1.1, multiple_of=0.1)]
+UrlPath = Annotated[
+    Text, _shaped(r"/[A-Za-z0-9._~!$&()*+,;=:@/?%-]*", "a path that starts with '/', with the rest %-encoded")
+]
+StatusCodes = Annotated[
+    Text,
+    _shaped(r"[1-5][0-9]{2}(-[1-5][0-9]{2}|( *, *[1-5][0-9]{2})*)", "like 200, 200,202 or 200-204"),
+    AfterValidator(_ascending_codes),
+]
+DomainName = Annotated[Text, _shaped(r"[A-Za-z0-9][A-Za-z0-9.-]*", "a host name")]
+CookieName = Annotated[Text, _shaped(r"[A-Za-z0-9._-]+", "made of letters, digits, '.', '_' and '-'")]
+
+
+@closed
+@dataclass(frozen=True, slots=True)
+class Vip:
+    subnet_id: Id
+    ip_address: IpAddress | None = None
+
+
+@closed
+@dataclass(frozen=True, slots=True)
+class Persistence:
+    type: Annotated[_PersistenceType, _among(_PersistenceType)]
+    cookie_name: CookieName | None = None
+
+    @model_validator(mode="after")
+    def _names_its_cookie(self) -> Self:
+        if (self.type == "APP_COOKIE") != bool(self.cookie_name):
+            raise ValueError("APP_COOKIE needs a cookie_name, and the other types take none")
+        return self
