@@ -11,8 +11,10 @@ from controller.lab.frames import datagram
 from controller.lab.lab import Lab
 from controller.lab.ping import RunningPing, pings
 from controller.lab.waiting import wait_until
+from controller.lab.web import fetch, serve_own_name
 
 SUBNET = "10.0.0.0/24"
+VIP = "10.0.0.80"
 # Each guest's tenant, address and node.
 GUESTS = {
     "red-web": ("red", "10.0.0.5", "hv1"),
@@ -25,7 +27,10 @@ NEXT_COMMANDS = (
     "lab exec mgmt -- baryon node list",
     "lab exec hv1 -- ovs-ofctl -O OpenFlow15 dump-flows br-tun",
 )
-NEXT_COMMANDS_WITH_PACKETS = ("lab exec red-web -- ping -c 3 10.0.0.6",)
+NEXT_COMMANDS_WITH_PACKETS = (
+    "lab exec mgmt -- openstack loadbalancer status show front",
+    "lab exec red-web -- ping -c 3 10.0.0.6",
+)
 
 
 @dataclass
@@ -105,6 +110,31 @@ def _ping_another_tenant(stage: Stage) -> Iterator[str]:
     yield f"red-web -> blue-db ({address}): no answer"
 
 
+def _balance_load(stage: Stage) -> Iterator[str]:
+    api, servers = stage.lab.api, ("red-web", "red-db")
+    for name in servers:
+        serve_own_name(stage.lab.host(name))
+    pool = {
+        "protocol": "HTTP",
+        "lb_algorithm": "ROUND_ROBIN",
+        "members": [{"name": name, "address": stage.address(name), "protocol_port": 80} for name in servers],
+        "healthmonitor": {"type": "HTTP", "delay": 1, "timeout": 2, "max_retries": 1},
+    }
+    on_red = {"project_id": "red", "vip_network_id": stage.networks["red"]["id"], "vip_address": VIP}
+    [group] = api.list("security_group", project_id="red")
+    from_vip = {"protocol": "tcp", "port_range_min": 80, "port_range_max": 80, "remote_ip_prefix": VIP}
+    api.create("security_group_rule", security_group_id=group["id"], direction="ingress", **from_vip)
+    listener = {"protocol": "HTTP", "protocol_port": 80, "default_pool": pool}
+    balancer = api.create("loadbalancer", name="front", listeners=[listener], **on_red)
+    wait_until(
+        lambda: api.get("loadbalancer", balancer["id"])["operating_status"] == "ONLINE", "the load balancer"
+    )
+    yield f"front: {VIP} on {api.get('port', balancer['vip_port_id'])['binding:host_id']} is ONLINE"
+    answers = [fetch(stage.lab.host("red-web"), VIP) or "nobody" for _ in range(4)]
+    _require(set(answers) == set(servers), f"the load balancer's answers came from {', '.join(answers)}")
+    yield f"red-web -> http://{VIP}/ four times: answered by {', '.join(answers)}"
+
+
 def _kill_controller_under_ping(stage: Stage) -> Iterator[str]:
     with RunningPing(stage.lab.host("red-web"), stage.address("red-db")) as ping:
         stage.lab.kill("controller1")
@@ -139,6 +169,7 @@ STEPS = (
     Step("Plug guests into them", _plug_guests),
     Step("Ping across nodes", _ping_across_nodes, needs="packets"),
     Step("Ping the other tenant", _ping_another_tenant, needs="packets"),
+    Step("Reach two web servers through a load balancer", _balance_load, needs="packets"),
     Step("Kill the controller under a running ping", _kill_controller_under_ping, needs="packets"),
     Step("Inject frames on one node and read them on another", _inject_frames, needs="sandbox"),
     Step("Do it again without a controller", _inject_without_controller, needs="sandbox"),
