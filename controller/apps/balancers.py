@@ -75,8 +75,8 @@ def judge(view: View, balancer_id: str) -> Outlook | None:
     if node_id is None or is_dead(view, node_id):
         reason = f"{port.host_id} does not answer" if node_id else "no shim can run it"
         return Outlook(id=balancer_id, status=ERROR, reason=reason, operating=failed)
-    if reason := why_closed(view, port, node_id):
-        return Outlook(id=balancer_id, status=ERROR, reason=reason, operating=failed)
+    if closed := why_closed(view, port, node_id):
+        return Outlook(id=balancer_id, status=ERROR, reason=closed, operating=failed)
     state = view.get(NamespaceState, port.id)
     rows = {(proxy, server): status for proxy, server, status in state.statuses} if state else {}
     # An haproxy outlives its shim, and a file that it refuses.
@@ -146,4 +146,4 @@ def balancer_verdict(view: View, balancer_id: str) -> Verdict:
 @rule(Verdict, *lb.PARTS)
 def part_verdict(view: View, part_id: str) -> Verdict | None:
     part = next(filter(None, (view.get(model, part_id) for model in lb.PARTS)), None)
-    return part and _verdict(view, part, part.loadbalancer_id)
+    return _verdict(view, part, part.loadbalancer_id) if part else None

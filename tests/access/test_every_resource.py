@@ -29,6 +29,7 @@ POLICIES = {
     "network": ("reader member service", "member"),
     "subnet": ("reader member service", "member"),
     "port": ("reader member service", "member service"),
+    "loadbalancer.Failover": ("", ""),
     "quota": ("reader member", ""),
     "network_ip_availability": ("service", ""),
     **dict.fromkeys(["agent", "node", "network.ListDhcpAgents"], ("", "")),

@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import openstack
 import pytest
 
 from controller.apps.balancers import BalancingVerdict
@@ -73,6 +74,8 @@ def test_the_vip_port_is_kept_from_its_tenant_and_a_borrowed_one_given_back(api,
             api.update("port", port, **change)
     with refused("409 .*is the VIP"):
         api.remove("port", port)
+    with refused("409"):
+        api.remove("network", {"id": subnet["network_id"]})
     with refused("409 PortInUse"):
         api.create("loadbalancer", vip_port_id=port["id"])
     api.update("port", port, name="front")
@@ -174,3 +177,16 @@ def test_a_verdict_on_an_earlier_change_does_not_make_a_later_one_active(api, st
     assert status() == "PENDING_UPDATE"
     store.set_statuses([replace(verdict, generation=1)])
     assert status() == "ACTIVE"
+
+
+def test_the_sdk_finds_the_api(api, listener, balancer, pool):
+    octavia = openstack.connect(
+        auth_type="none", endpoint=listener.url, load_yaml_config=False, load_envvars=False
+    ).load_balancer
+
+    made = octavia.create_listener(load_balancer_id=balancer["id"], protocol="HTTP", protocol_port=80)
+    octavia.create_member(pool["id"], address="10.0.0.5", protocol_port=80)
+    assert [each.id for each in octavia.listeners(load_balancer_id=balancer["id"])] == [made.id]
+    assert octavia.get_load_balancer_statistics(balancer["id"]).total_connections == 0
+    octavia.delete_load_balancer(balancer["id"], cascade=True)
+    assert api.list("loadbalancer") == []

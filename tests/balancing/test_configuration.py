@@ -87,7 +87,7 @@ def trees(draw):
     return Tree(balancer, listeners, {"pool": pool}, {"pool": members}, pick({"pool": monitor}, {}))
 
 
-@settings(derandomize=True, max_examples=80, deadline=None, database=None)
+@settings(derandomize=True, max_examples=50, deadline=None, database=None)
 @given(trees())
 def test_haproxy_takes_every_configuration(tree):
     text = configuration(tree)

@@ -96,6 +96,7 @@ def test_a_change_drops_no_connection_and_no_session(cloud, site):
         name = browser.get("/login" if port == 83 else "/")
         sessions[port, name] = browser.cookie
     assert len(sessions) == 4
+    wait_until(balancer.hands_over_sessions, "haproxy to finish starting")
 
     balancer.set_members(tcp, b.as_member())
     balancer.set_members(by_address, a.as_member(), b.as_member(), c.as_member())
@@ -187,3 +188,21 @@ def test_it_outlives_the_controller_and_moves_off_a_dead_node(cloud):
     cloud.api.call("PUT", f"/v2/lbaas/loadbalancers/{balancer.id}/failover")
     balancer.settle()
     assert (balancer.node, fetch(client.host, balancer.ip)) == (home, "a")
+
+
+def test_without_a_shim_it_goes_on_and_says_that_it_cannot_change(cloud, site):
+    balancer, a, b, client = site
+    listener = balancer.listen(80, a)
+    browser, home = Browser(client, balancer.ip), balancer.node
+    other = next(name for name in cloud.lab.shims if name != home)
+    cloud.kill(f"{other}-shim")
+    wait_until(lambda: not cloud.api.list("agent", host=other, agent_type="DHCP agent")[0]["alive"], "a death")
+    cloud.kill(f"{home}-shim")
+
+    cloud.api.call("POST", f"/v2/lbaas/pools/{listener['default_pool_id']}/members", {"member": b.as_member()})
+    wait_until(lambda: balancer.tree()["provisioning_status"] == "ERROR", "the status to tell")
+    assert balancer.answers(client) == ["a"] * 6
+
+    cloud.start(f"{home}-shim")
+    balancer.settle()
+    assert (browser.get(), balancer.node, balancer.answers(client)) == ("a", home, EVENLY)

@@ -1,5 +1,6 @@
 """Load balancers, and web servers to put behind them."""
 
+import re
 import socket
 import socketserver
 import threading
@@ -10,7 +11,10 @@ from http.server import BaseHTTPRequestHandler
 from controller.lab.errors import LabError
 from controller.lab.waiting import wait_until
 from controller.lab.web import fetch
+from node_shim.daemon import run
+from node_shim.haproxy import Haproxy
 
+_RESYNC_FINISHED = 0b11
 QUICK_MONITOR = {"type": "HTTP", "delay": 1, "timeout": 2, "max_retries": 1, "max_retries_down": 2}
 
 
@@ -122,6 +126,12 @@ class Balancer:
     @property
     def node(self):
         return self._api.get("port", self.port_id)["binding:host_id"]
+
+    def hands_over_sessions(self):
+        """A first haproxy listens for a few seconds for another's tables, and hands on none meanwhile."""
+        folder = self._cloud.lab.site.shim_state(self.node) / "namespaces" / self.port_id
+        flags = re.search(r"flags=(0x\w+)", Haproxy(folder / "haproxy", run).ask("show peers"))[1]
+        return int(flags, 16) & _RESYNC_FINISHED == _RESYNC_FINISHED
 
     def answers(self, client, port=80, times=6, address=None):
         """Who answered each of several connections, sorted."""

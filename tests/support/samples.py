@@ -121,6 +121,10 @@ class Samples:
                 return {"protocol": "tcp", "port_range_min": number, "port_range_max": number}
             case "floatingip":
                 return {"floating_network_id": self._public()}
+            case "loadbalancer":
+                return {"vip_subnet_id": self.make(MODELS["subnet"])["id"]}
+            case "pool":
+                return {"loadbalancer_id": self.make(MODELS["loadbalancer"])["id"]}
             case "port_forwarding":
                 return {"internal_port_id": self._routed_port("10.0.0.9")}
         return {}

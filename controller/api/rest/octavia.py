@@ -11,6 +11,7 @@ from controller.services.balancing.base import octavia_paths
 _UNOFFERED = {
     "l7policies": "L7 policies",
     "flavors": "flavors",
+    "quotas": "quotas for load balancers; each counts as a port",
     "flavorprofiles": "flavors",
     "availabilityzones": "zones for load balancers",
     "availabilityzoneprofiles": "zones for load balancers",
