@@ -179,6 +179,7 @@ def test_a_verdict_on_an_earlier_change_does_not_make_a_later_one_active(api, st
     assert status() == "ACTIVE"
 
 
+@pytest.mark.filterwarnings("ignore:Support for InfluxDB")
 def test_the_sdk_finds_the_api(api, listener, balancer, pool):
     octavia = openstack.connect(
         auth_type="none", endpoint=listener.url, load_yaml_config=False, load_envvars=False

@@ -196,10 +196,14 @@ def test_without_a_shim_it_goes_on_and_says_that_it_cannot_change(cloud, site):
     browser, home = Browser(client, balancer.ip), balancer.node
     other = next(name for name in cloud.lab.shims if name != home)
     cloud.kill(f"{other}-shim")
-    wait_until(lambda: not cloud.api.list("agent", host=other, agent_type="DHCP agent")[0]["alive"], "a death")
+    wait_until(
+        lambda: not cloud.api.list("agent", host=other, agent_type="DHCP agent")[0]["alive"], "a death"
+    )
     cloud.kill(f"{home}-shim")
 
-    cloud.api.call("POST", f"/v2/lbaas/pools/{listener['default_pool_id']}/members", {"member": b.as_member()})
+    cloud.api.call(
+        "POST", f"/v2/lbaas/pools/{listener['default_pool_id']}/members", {"member": b.as_member()}
+    )
     wait_until(lambda: balancer.tree()["provisioning_status"] == "ERROR", "the status to tell")
     assert balancer.answers(client) == ["a"] * 6
 

@@ -61,7 +61,7 @@ def _delete(requests: Requests, call: Call) -> Response:
 
 
 def _act(method: Callable[..., object], requests: Requests, call: Call) -> Response:
-    body = _parameters(call.request, vars(method)["path"]) or (call.json() if call.body else None)
+    body: Any = _parameters(call.request, vars(method)["path"]) or (call.json() if call.body else None)
     if isinstance(body, dict) and call.flag("additive_only"):  # Octavia has this one in the query
         body["additive_only"] = True
     reply = requests.act(call.id, method, body)
