@@ -18,7 +18,9 @@ from baryon.v1.shim_pb2_grpc import add_ShimServicer_to_server
 from controller.api.grpc.northbound import serve_northbound
 from controller.api.rest.app import create_app
 from controller.api.rest.call import MAX_BODY_BYTES
+from controller.api.rest.debugging import serve_debugging
 from controller.api.rest.operator import Readiness, serve_operators
+from controller.debug.window import Window
 from controller.engine.engine import Engine
 from controller.logs import configure_logging
 from controller.scheduler import Scheduler
@@ -72,6 +74,7 @@ async def _run(settings: Settings, store: Store, rest: socket.socket) -> None:
     app = create_app(settings, store)
     serve_northbound(rpc, settings, store, app.state.authenticator)
     serve_operators(app, settings, store, engine, readiness)
+    serve_debugging(app, Window(engine))
     api = _Api(
         uvicorn.Config(
             app,

@@ -4,19 +4,24 @@ import typer
 
 from controller.cli import lab, node, pki, token
 from controller.cli.demo import demo
+from controller.cli.flows import diff, drops, flows
 from controller.cli.serve import serve
+from controller.cli.status import status
+from controller.cli.topology import topology
+from controller.cli.trace import trace
 from controller.cli.wait import wait
 
 app = typer.Typer(
     help="Baryon gives tenants virtual networks on stock Open vSwitch, through Neutron's API.",
     no_args_is_help=True,
-    add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(serve)
 app.command()(wait)
+for command in (status, trace, flows, diff, drops, topology):
+    app.command()(command)
 app.command()(demo)
 app.add_typer(node.app, name="node")
 app.add_typer(token.app, name="token")

@@ -10,6 +10,8 @@ from controller.store.errors import StoreUnavailable
 
 OPEN_PATHS = ("/", "/healthz", "/readyz", "/openapi.json")
 _ADMIN_PATHS = ("/baryon/", "/metrics")
+# It shows each caller only what is its own.
+TRACE_PATH = "/baryon/v1/trace"
 
 
 class Gate:
@@ -22,7 +24,11 @@ class Gate:
             request = Request(scope)
             try:
                 request.state.caller = caller = await self._authenticator.identify(request.headers)
-                if scope["path"].startswith(_ADMIN_PATHS) and not caller.is_admin:
+                if (
+                    scope["path"].startswith(_ADMIN_PATHS)
+                    and scope["path"] != TRACE_PATH
+                    and not caller.is_admin
+                ):
                     raise Forbidden("Only an admin may use the operators' routes.")
             except (Refusal, StoreUnavailable) as error:
                 answer = refusal_reply(request, error)

@@ -1,0 +1,87 @@
+"""The routes behind `baryon flows`, `trace`, `diff`, `drops`, `status` and `topology`, and /metrics."""
+
+from typing import Annotated
+
+from fastapi import FastAPI, Query, Request, Response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+
+from controller.api.rest.gate import TRACE_PATH
+from controller.api.rest.replies import json_reply
+from controller.debug.drift import find_drift
+from controller.debug.drops import count_drops
+from controller.debug.flows import Selection, list_flows
+from controller.debug.gauges import Gauges
+from controller.debug.names import Names
+from controller.debug.overview import overview
+from controller.debug.topology import topology
+from controller.debug.trace.tracer import trace
+from controller.debug.window import Window
+from controller.model.errors import Forbidden
+from controller.model.node import Node
+
+_LONGEST_NAME = 255
+Name = Annotated[str | None, Query(min_length=1, max_length=_LONGEST_NAME)]
+
+
+def serve_debugging(app: FastAPI, window: Window) -> None:
+    gauges, names = Gauges(window), Names(window.view)
+
+    def chosen(node: str | None) -> list[Node]:
+        return [names.find(node, Node)] if node else window.nodes
+
+    @app.get("/metrics")
+    async def metrics() -> Response:
+        return Response(await gauges.exposition(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    @app.get("/baryon/v1/overview")
+    async def status() -> Response:
+        await window.settled()
+        return json_reply(overview(window))
+
+    @app.get("/baryon/v1/topology")
+    async def draw(project: Name = None) -> Response:
+        await window.catch_up()
+        return json_reply(await topology(window, project))
+
+    @app.get("/baryon/v1/flows")
+    async def flows(
+        node: Annotated[str, Query(max_length=_LONGEST_NAME)],
+        bridge: Name = None,
+        table: Name = None,
+        resource: Name = None,
+        used: bool = False,
+    ) -> Response:
+        await window.catch_up()
+        selection = Selection(bridge, table, resource, used)
+        return json_reply({"flows": await list_flows(window, names.find(node, Node), selection)})
+
+    @app.get("/baryon/v1/diff")
+    async def diff(node: Name = None) -> Response:
+        await window.catch_up()
+        return json_reply(await find_drift(window, chosen(node), repair=False))
+
+    @app.post("/baryon/v1/repair")
+    async def repair(node: Name = None) -> Response:
+        await window.catch_up()
+        return json_reply(await find_drift(window, chosen(node), repair=True))
+
+    @app.get("/baryon/v1/drops")
+    async def drops(port: Name = None) -> Response:
+        await window.catch_up()
+        return json_reply(await count_drops(window, port))
+
+    @app.get(TRACE_PATH)
+    async def follow(
+        request: Request,
+        source: Annotated[str, Query(alias="from", max_length=_LONGEST_NAME)],
+        target: Annotated[str, Query(alias="to", max_length=_LONGEST_NAME)],
+        traffic: Annotated[str, Query(max_length=_LONGEST_NAME)] = "icmp",
+        size: Annotated[int, Query(ge=48, le=65535)] = 68,
+        verbose: bool = False,
+    ) -> Response:
+        """The one route here that a tenant may use."""
+        caller = request.state.caller
+        if verbose and not caller.is_admin:
+            raise Forbidden("Only an admin may see flows. Leave out `verbose`.")
+        seen = names if caller.is_admin else Names(window.view, caller.project_id)
+        return json_reply(await trace(window, seen, source, target, traffic, size, verbose))

@@ -1,0 +1,50 @@
+"""baryon trace"""
+
+from typing import Annotated
+
+import typer
+
+from controller.cli.client import Controller
+from controller.cli.completion import port_names
+from controller.cli.display import Reply, show
+from controller.cli.flows import origin_of
+from controller.cli.output import AsJson, Exit, print_json
+
+
+def trace(
+    source: Annotated[str, typer.Argument(metavar="FROM", autocompletion=port_names)],
+    target: Annotated[str, typer.Argument(metavar="TO", autocompletion=port_names)],
+    traffic: Annotated[str, typer.Argument(metavar="[icmp|tcp/PORT|udp/PORT]", show_default=False)] = "icmp",
+    size: Annotated[
+        int, typer.Option(metavar="BYTES", help="The packet's length, as an MTU counts it.")
+    ] = 68,
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Show each flow that matched.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Follow a packet and its reply through the installed flows. Exit 1 if either is dropped.
+
+    FROM and TO are ports or addresses, outside ones included. Nothing is sent.
+
+    Example: baryon trace web db tcp/5432
+    """
+    query = {"from": source, "to": target, "traffic": traffic, "size": size, "verbose": verbose}
+    outcome = Controller().call("GET", "/trace", query=query)
+    if as_json:
+        print_json(outcome)
+    else:
+        _show_trace(outcome)
+    raise typer.Exit(0 if outcome["delivered"] else Exit.FAILED)
+
+
+def _show_trace(outcome: Reply) -> None:
+    width = max(len(step["node"]) for step in outcome["request"] + outcome["reply"])
+    for title, steps in ((outcome["question"], outcome["request"]), ("its reply", outcome["reply"])):
+        if steps:
+            show((title, "bold"))
+        for step in steps:
+            for flow in step["flows"]:
+                origin, colour = origin_of(flow)
+                text = f"{flow['bridge']} {flow['table']}, if {flow['match']}: {flow['actions']}  [{origin}]"
+                show(" " * (width + 6), (text, colour or "dim"))
+            show("  ", (f"{step['node']:{width}}  " if width else "", "cyan"), step["text"])
+    show((outcome["verdict"], "green" if outcome["delivered"] else "red"))

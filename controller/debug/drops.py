@@ -1,0 +1,70 @@
+"""The packets that the switches really dropped, from the counters of the flows that drop."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import partial
+
+from controller.debug.held import Recogniser
+from controller.debug.names import Names, label
+from controller.debug.window import Window
+from controller.model.node import Node
+from controller.model.port import Port
+from controller.pipeline.drops import Reason
+from controller.southbound.openflow import decoder, messages
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """One flow's counter."""
+
+    node: str
+    role: str
+    key: bytes
+    reason: Reason
+    port: Port | None
+    packets: int
+
+
+@dataclass(frozen=True, slots=True)
+class DropCount:
+    reason: str
+    explanation: str
+    node: str
+    port: str | None
+    port_id: str | None
+    packets: int
+
+
+async def read_drops(window: Window) -> tuple[list[Reading], list[str]]:
+    """Also the names of the nodes that do not answer."""
+    return await window.from_each(window.nodes, partial(_read_node, window, Recogniser(window)))
+
+
+async def _read_node(window: Window, recogniser: Recogniser, node: Node) -> list[Reading]:
+    readings = []
+    for role, link in window.links(node).items():
+        async for dumped in window.in_slices(
+            messages.dumped_flows(await window.ask(node, link.dump_drops()))
+        ):
+            if not (packets := decoder.read_counters(dumped.statistics)[0]):
+                continue
+            flow = recogniser.held(node, role, dumped)
+            if flow.reason:
+                port = window.view.get(Port, flow.sources[0].origin.resource_id)
+                readings.append(Reading(node.name, role, flow.key, flow.reason, port, packets))
+    return readings
+
+
+async def count_drops(window: Window, port_name: str | None) -> dict[str, object]:
+    chosen = Names(window.view).find(port_name, Port).id if port_name else None
+    readings, unreachable = await read_drops(window)
+    totals = Counter[tuple[Reason, str, str | None, str | None]]()
+    for each in readings:
+        name, port_id = (label(each.port), each.port.id) if each.port else (None, None)
+        if chosen in (None, port_id):
+            totals[each.reason, each.node, name, port_id] += each.packets
+    counts = [
+        DropCount(reason.name.lower(), reason.value, node, name, port_id, packets)
+        for (reason, node, name, port_id), packets in totals.most_common()
+    ]
+    return {"drops": counts, "unreachable": unreachable}

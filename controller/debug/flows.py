@@ -1,0 +1,78 @@
+"""What a node's bridges hold."""
+
+from dataclasses import dataclass
+
+from controller.debug.held import Held, Recogniser, table_at
+from controller.debug.names import Names, every_kind
+from controller.debug.window import Window
+from controller.debug.wording import FlowLine, describe
+from controller.engine.reconciler import Links
+from controller.model.errors import NotFound
+from controller.model.node import Node
+from controller.pipeline.table import TABLES, Bridge
+from controller.southbound.openflow import decoder, messages
+
+_LAST_TABLE = 254
+# The fields by which a resource is part of another.
+_PARENTS = ("id", "device_id", "security_group_id")
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    bridge: str | None = None
+    # A name or a number.
+    table: str | None = None
+    resource: str | None = None
+    # Only flows that have met a packet.
+    used: bool = False
+
+
+def in_order(links: Links) -> list[str]:
+    return sorted(links, key=lambda role: (role != Bridge.INTEGRATION, role != Bridge.TUNNEL, role))
+
+
+async def list_flows(window: Window, node: Node, selection: Selection) -> list[FlowLine]:
+    names, recogniser, links = Names(window.view), Recogniser(window), window.links(node)
+    owner = names.find(selection.resource, *every_kind()).id if selection.resource else None
+
+    def is_for_owner(flow: Held) -> bool:
+        resources = (names.by_id(each.origin.resource_id) for each in flow.sources)
+        return any(getattr(resource, field, None) == owner for resource in resources for field in _PARENTS)
+
+    lines = []
+    for role, number in _tables(node, links, selection).items():
+        link, listed = links[role], []
+        dump = await window.ask(
+            node, link.dump(only_ours=False) if number is None else link.dump_table(number)
+        )
+        async for dumped in window.in_slices(messages.dumped_flows(dump)):
+            if selection.used and not decoder.read_counters(dumped.statistics)[0]:
+                continue
+            flow = recogniser.held(node, role, dumped)
+            if owner is None or is_for_owner(flow):
+                listed.append(describe(names, flow, link.name))
+        lines += sorted(listed, key=lambda line: (line.table_number, -line.priority, line.match))
+    return lines
+
+
+def _tables(node: Node, links: Links, selection: Selection) -> dict[str, int | None]:
+    """The table to dump on each chosen bridge, or None for all."""
+    roles = in_order(links)
+    if selection.bridge:
+        known = ", ".join(links[role].name for role in roles)
+        roles = [role for role in roles if links[role].name.lower() == selection.bridge.strip().lower()]
+        if not roles:
+            raise NotFound(
+                "NotFound", f"Baryon uses no bridge {selection.bridge!r} on {node.name}, only {known}."
+            )
+    if not selection.table:
+        return dict.fromkeys(roles)
+    word = selection.table.strip().lower()
+    if word.isascii() and word.isdecimal() and len(word) <= 3 and int(word) <= _LAST_TABLE:
+        return dict.fromkeys(roles, int(word))
+    if word not in TABLES:
+        raise NotFound(
+            "NotFound", f"There is no table {word!r}. Give a number, or one of: {', '.join(TABLES)}."
+        )
+    table = TABLES[word]
+    return {role: table.number for role in roles if table_at(role, table.number) is table}

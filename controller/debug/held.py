@@ -1,0 +1,111 @@
+"""Flows that a switch holds, recognised by their bytes as the values that apps wrote."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cache, partial
+
+from controller.debug.window import Window
+from controller.engine.entries import Entry, Origin
+from controller.engine.reconciler import OWN_BRIDGES
+from controller.model.node import Node
+from controller.pipeline.actions import Action, Drop
+from controller.pipeline.drops import Reason
+from controller.pipeline.flow import Flow
+from controller.pipeline.program import Absent
+from controller.pipeline.table import TABLES, Bridge, Table
+from controller.southbound.openflow import cookies, decoder, messages
+from controller.southbound.openflow.encoder import encode_actions, encode_key, in_our_order
+from controller.southbound.openflow.messages import DumpedFlow
+
+
+class Standing(StrEnum):
+    WANTED = "wanted"
+    LEARNED = "learned"
+    # Baryon wants a flow with this match, but not this one.
+    CHANGED = "changed"
+    # It has Baryon's cookie, and nothing wants it.
+    STALE = "stale"
+    FOREIGN = "foreign"
+    # Wanted, and not held at all.
+    MISSING = "missing"
+
+
+@cache
+def table_at(role: str, number: int) -> Table:
+    bridge = Bridge(role) if role in OWN_BRIDGES else Bridge.PROVIDER
+    declared = (each for each in TABLES.values() if (each.bridge, each.number) == (bridge, number))
+    return next(declared, None) or Table(bridge, number, f"table{number}", "Not one of Baryon's tables")
+
+
+@dataclass(frozen=True, slots=True)
+class Held:
+    node: Node
+    # A role, or a provider bridge's name.
+    role: str
+    key: bytes
+    cookie: int
+    actions: tuple[Action, ...]
+    standing: Standing
+    # What the apps that want a flow with this match gave.
+    sources: list[Entry]
+    statistics: bytes = b""
+
+    @property
+    def table(self) -> Table:
+        return table_at(self.role, self.key[0])
+
+    @property
+    def priority(self) -> int:
+        return decoder.priority_of(self.key)
+
+    @property
+    def reason(self) -> Reason | None:
+        return next((action.reason for action in self.actions if isinstance(action, Drop)), None)
+
+    @property
+    def is_drift(self) -> bool:
+        if self.standing is Standing.FOREIGN:
+            return self.role in OWN_BRIDGES
+        return self.standing not in (Standing.WANTED, Standing.LEARNED)
+
+
+class Recogniser:
+    """Runs each app again at most once for a record, so one serves a single request."""
+
+    def __init__(self, window: Window) -> None:
+        self._window = window
+        self._written: dict[Origin, dict[tuple[bytes, bytes], Flow]] = {}
+
+    def held(self, node: Node, role: str, dumped: DumpedFlow) -> Held:
+        table = self._window.wants(node).tables[role]
+        wanted = table.flow(dumped.key) or table.flow(in_our_order(dumped.key))
+        same = wanted is not None and messages.instructions(wanted.actions) == dumped.instructions
+        actions = self._actions(wanted) if wanted and same else _parse(role, dumped.instructions)
+        if wanted:
+            standing = Standing.WANTED if same and wanted.cookie == dumped.cookie else Standing.CHANGED
+        else:
+            marks = {cookies.LEARNED: Standing.LEARNED, cookies.OURS: Standing.STALE}
+            standing = marks.get(dumped.cookie & cookies.MARK_MASK, Standing.FOREIGN)
+        sources = list(table.sources(wanted.key)) if wanted else []
+        return Held(node, role, dumped.key, dumped.cookie, actions, standing, sources, dumped.statistics)
+
+    def missing(self, node: Node, wanted: Entry) -> Held:
+        actions = self._actions(wanted)
+        return Held(node, wanted.bridge, wanted.key, wanted.cookie, actions, Standing.MISSING, [wanted])
+
+    def _actions(self, entry: Entry) -> tuple[Action, ...]:
+        """No app wrote a flow that joins several apps' conjunctions, so that one is parsed."""
+        origin, view = entry.origin, self._window.view
+        if origin not in self._written:
+            written = self._written[origin] = {}
+            with suppress(Absent):
+                for parcel in origin.app.function(view, view.need(origin.app.model, origin.record_id)):
+                    for flow in (item for item in parcel.items if isinstance(item, Flow)):
+                        written[encode_key(flow), encode_actions(flow.actions)] = flow
+        known = self._written[origin].get((entry.key, entry.actions))
+        return known.actions if known else _parse(entry.bridge, messages.instructions(entry.actions))
+
+
+def _parse(role: str, instructions: bytes) -> tuple[Action, ...]:
+    return decoder.read_actions(instructions, partial(table_at, role))

@@ -1,0 +1,132 @@
+"""A flow as a line for `ovs-ofctl -O OpenFlow15 add-flows`."""
+
+from controller.debug.held import Held, Standing
+from controller.pipeline import actions as a
+from controller.pipeline import fields as f
+from controller.pipeline.fields import Field, Masked
+from controller.pipeline.table import Priority
+from controller.southbound.openflow import cookies, decoder
+from controller.southbound.openflow.decoder import Foreign
+
+RESERVED_PORTS = {
+    a.BACK: "in_port",
+    0xFFFFFFF9: "table",
+    a.NORMAL: "normal",
+    0xFFFFFFFB: "flood",
+    0xFFFFFFFC: "all",
+    0xFFFFFFFD: "controller",
+    0xFFFFFFFE: "local",
+}
+_RENAMED = {
+    "ipv4_src": "ip_src",
+    "ipv4_dst": "ip_dst",
+    "icmpv4_type": "icmp_type",
+    "icmpv4_code": "icmp_code",
+    "ipv6_nd_target": "nd_target",
+    "ipv6_nd_sll": "nd_sll",
+    "ipv6_nd_tll": "nd_tll",
+    "ipv6_flabel": "ipv6_label",
+    "tun_ipv4_src": "tun_src",
+    "tun_ipv4_dst": "tun_dst",
+    "in_port_nxm": "in_port",
+}
+_FRAGMENTS = {(0, 1): "no", (0, 3): "no", (1, 1): "yes", (1, 3): "first", (0, 2): "not_later"}
+_VLAN_BITS = 0x1FFF
+_LEARNED_SECONDS = 300
+
+
+def raw_line(flow: Held) -> str:
+    """A flow with an action that cannot be written comes as a comment."""
+    words = [f"cookie={flow.cookie:#x}", f"table={flow.table.number}", f"priority={flow.priority}"]
+    if flow.standing is Standing.LEARNED:
+        words.append(f"hard_timeout={_LEARNED_SECONDS}")
+    words += [_condition(oxm, masked) for oxm, masked in decoder.read_match(flow.key).items()]
+    actions = [text for action in flow.actions if (text := syntax(action))]
+    unwritable = any(isinstance(action, Foreign) and not action.syntax for action in flow.actions)
+    return f"{'# ' * unwritable}{','.join(words)} actions={','.join(actions) or 'drop'}"
+
+
+def _condition(oxm: str, masked: Masked) -> str:
+    if oxm == f.VLAN.oxm:
+        return f"vlan_tci={masked.value:#x}/{masked.mask & _VLAN_BITS:#x}"
+    if oxm == f.FRAGMENT.oxm:
+        return f"ip_frag={_FRAGMENTS.get((masked.value, masked.mask & 3), 'later')}"
+    if oxm == f.IN_PORT.oxm:
+        return f"in_port={RESERVED_PORTS.get(masked.value, masked.value)}"
+    return f"{_RENAMED.get(oxm, oxm)}={masked_text(oxm, masked)}"
+
+
+def masked_text(oxm: str, masked: Masked) -> str:
+    value, mask = (decoder.as_text(oxm, part) or f"{part:#x}" for part in masked)
+    return value if masked.mask == (1 << decoder.width(oxm)) - 1 else f"{value}/{mask}"
+
+
+def _bits(field: Field, count: int = 0) -> str:
+    return f"{_RENAMED.get(field.oxm, field.oxm)}[{field.offset}..{field.offset + (count or field.bits) - 1}]"
+
+
+def syntax(action: a.Action) -> str:
+    match action:
+        case a.Set(f.ARRIVAL_PORT, value):
+            return f"load:{value:#x}->in_port[]"
+        case a.Set(field, value):
+            masked = Masked(value << field.offset, (1 << field.bits) - 1 << field.offset)
+            return f"set_field:{masked_text(field.oxm, masked)}->{_RENAMED.get(field.oxm, field.oxm)}"
+        case a.Copy(source, destination):
+            count = min(source.bits, destination.bits)
+            return f"move:{_bits(source, count)}->{_bits(destination, count)}"
+        case a.Jump(table):
+            return f"resubmit(,{table.number})"
+        case a.Output(ofport):
+            return RESERVED_PORTS.get(ofport, f"output:{ofport}")
+        case a.OutputTo(field):
+            return f"output:{_bits(field)}"
+        case a.PushVlan():
+            return "push_vlan:0x8100"
+        case a.PopVlan():
+            return "pop_vlan"
+        case a.DecrementTtl():
+            return "dec_ttl"
+        case a.Untrack():
+            return "ct_clear"
+        case a.Conjunction(number, clause, clauses):
+            return f"conjunction({number},{clause + 1}/{clauses})"
+        case a.CheckSize(size, result):
+            return f"check_pkt_larger({size})->{result.oxm}[{result.offset}]"
+        case a.ToController(meter):
+            return f"controller(meter_id={meter})"
+        case a.Learn():
+            return _learn(action)
+        case a.Track():
+            return _track(action)
+        case a.Drop():
+            return ""
+        case Foreign(name, text):
+            return text or f"<{name}>"
+    raise TypeError(f"{action!r} has no syntax")
+
+
+def _learn(action: a.Learn) -> str:
+    return (
+        f"learn(table={action.table.number},hard_timeout={action.seconds},priority={Priority.NORMAL:d},"
+        f"delete_learned,cookie={cookies.learned(action.network_key):#x},limit={action.limit},"
+        f"{_bits(f.NETWORK)},{_bits(f.MAC)}={_bits(f.ETH_SRC)},load:{_bits(action.location)}->{_bits(f.TARGET)})"
+    )
+
+
+def nat_syntax(nat: a.Nat) -> str:
+    if not (nat.source or nat.destination):
+        return "nat"
+    port = "" if nat.port is None else f":{nat.port}"
+    return f"nat({'src' if nat.source else 'dst'}={nat.source or nat.destination}{port})"
+
+
+def _track(action: a.Track) -> str:
+    words = (
+        action.commit and "commit",
+        action.table and f"table={action.table.number}",
+        f"zone={_bits(action.zone) if isinstance(action.zone, Field) else action.zone}",
+        action.nat and nat_syntax(action.nat),
+        action.mark is not None and f"exec(set_field:{action.mark:#x}->ct_mark)",
+    )
+    return f"ct({','.join(word for word in words if isinstance(word, str))})"

@@ -1,0 +1,92 @@
+"""The state of the whole cloud, and the usual mistakes in setting one up."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+from controller.apps.health import is_dead
+from controller.apps.segments import reaches
+from controller.debug.names import Names
+from controller.debug.window import Window
+from controller.model.derived import Verdict
+from controller.model.network import Network
+from controller.model.node import Node
+from controller.model.placement import Attachment
+from controller.model.port import Port
+from controller.model.reports import Interface
+from controller.model.resource import ERROR
+from controller.model.shim import Namespace, NamespaceState, Shim
+
+
+def overview(window: Window) -> dict[str, Any]:
+    """Nodes report what is wrong with their bridges themselves."""
+    names, status = Names(window.view), window.status()
+    errors = [
+        f"{names.of(names.by_id(verdict.id))} ({verdict.id}): {verdict.reason}"
+        for verdict in window.every(Verdict)
+        if verdict.status == ERROR
+    ]
+    mistakes = [problem for node in status.nodes for problem in node.problems]
+    mistakes += [*_misplugged(window, names), *_without_gateway(window, names)]
+    return asdict(status) | {"shims": _shims(window), "errors": errors, "mistakes": mistakes}
+
+
+def _shims(window: Window) -> list[dict[str, Any]]:
+    """`behind` counts the namespaces that do not run as they are wanted now."""
+    namespaces = window.every(Namespace)
+    current = {state.id for state in window.every(NamespaceState) if state.current}
+    wanted = Counter(each.node_id for each in namespaces)
+    behind = Counter(each.node_id for each in namespaces if each.id not in current)
+    shims = {shim.node_id: shim for shim in window.every(Shim)}
+    return [
+        {
+            "name": node.name,
+            "connected": shims[node.id].alive,
+            "enabled": shims[node.id].admin_state_up,
+            "namespaces": wanted[node.id],
+            "behind": behind[node.id],
+        }
+        for node in window.nodes
+        if node.id in shims
+    ]
+
+
+def _misplugged(window: Window, names: Names) -> Iterator[str]:
+    view = window.view
+    for interface in window.every(Interface):
+        node, port = view.need(Node, interface.node_id).name, view.get(Port, interface.port_id)
+        attachment = view.get(Attachment, interface.port_id)
+        if port is None:
+            yield (
+                f"{node}: interface {interface.name} has the iface-id {interface.port_id!r}, "
+                "which is no port's. "
+                f"Correct it, or remove it with: ovs-vsctl del-port {interface.name}"
+            )
+        elif attachment and attachment.node_id != interface.node_id:
+            yield (
+                f"{node}: {names.of(port)} is plugged here as {interface.name}, but lives on "
+                f"{view.need(Node, attachment.node_id).name}. Unless it is migrating, unplug it here."
+            )
+        elif port.host_id and port.host_id.lower() != node.lower():
+            yield (
+                f"{node}: {names.of(port)} is plugged here, but bound to {port.host_id!r}. "
+                f"Bind it here with: openstack port set --host {node} {names.word(port)}"
+            )
+
+
+def _without_gateway(window: Window, names: Names) -> Iterator[str]:
+    gateways = [node for node in window.nodes if node.gateway]
+    for network in (each for each in window.every(Network) if each.external):
+        able = [node for node in gateways if reaches(node, network)]
+        if not able:
+            mapping = (
+                f" --bridge-mapping {network.physical_network}:BRIDGE" if network.physical_network else ""
+            )
+            yield (
+                f"The external {names.of(network)} has no gateway node. "
+                f"Make one with: baryon node set NODE --gateway{mapping}"
+            )
+        elif all(is_dead(window.view, node.id) for node in able):
+            dead = ", ".join(node.name for node in able)
+            yield f"Every gateway node of the external {names.of(network)} is dead: {dead}."

@@ -1,0 +1,1 @@
+"""Follows an imagined packet through the flows that the switches really hold."""

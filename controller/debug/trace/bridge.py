@@ -1,0 +1,156 @@
+"""One bridge at work on one packet. It knows the actions, and no table in particular."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from controller.debug.held import table_at
+from controller.debug.trace.conntrack import Conntrack
+from controller.debug.trace.packet import Packet
+from controller.debug.trace.tables import Tables, Visit
+from controller.model.node import Node
+from controller.pipeline import actions as a
+from controller.pipeline import fields as f
+from controller.pipeline.flow import Flow, Match
+from controller.pipeline.table import Table
+from controller.pipeline.values import UNTAGGED, tagged
+from controller.southbound.openflow.decoder import Foreign
+
+# Open vSwitch gives up on a packet here too.
+_MOST_LOOKUPS = 4096
+_FIRST_TABLE = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Translation:
+    before: Packet
+    after: Packet
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    node: Node
+    role: str
+    ofport: int
+    packet: Packet
+
+
+Event = Visit | Translation | Output
+
+
+@dataclass(slots=True)
+class _Branch:
+    """A packet and its history. Jumps share one, and a recirculation starts another."""
+
+    packet: Packet
+    trail: list[Event]
+    # NAT without a recirculation changes the packet, but not what the later tables see.
+    unseen: Translation | None = None
+
+    def real_packet(self) -> Packet:
+        packet = self.packet.copy()
+        if self.unseen:
+            for each in (f.IPV6_SRC, f.IPV6_DST, f.TCP_SRC, f.TCP_DST):
+                if self.unseen.after[each] != self.unseen.before[each]:
+                    packet[each] = self.unseen.after[each]
+        return packet
+
+
+@dataclass(slots=True)
+class Result:
+    # Each trail ends in its `Output`.
+    sent: list[tuple[Output, list[Event]]] = field(default_factory=list)
+    # Each ends in the visit where the packet stopped, for good or for a reason that cannot be followed.
+    stopped: list[list[Event]] = field(default_factory=list)
+    for_controller: list[Packet] = field(default_factory=list)
+    looped: bool = False
+
+
+class Bridge:
+    def __init__(self, tables: Tables, conntrack: Conntrack, node: Node, role: str) -> None:
+        self._tables, self._conntrack, self._node, self._role = tables, conntrack, node, role
+        self._result = Result()
+        self._calls: list[tuple[_Branch, Iterator[a.Action]]] = []
+
+    async def run(self, packet: Packet, trail: list[Event]) -> Result:
+        self._call(_Branch(packet, list(trail)), table_at(self._role, _FIRST_TABLE))
+        lookups, latest = 0, trail
+        while self._calls and not self._result.looped:
+            branch, actions = self._calls[-1]
+            match next(actions, None):
+                case None:
+                    self._calls.pop()
+                case a.Jump(table):
+                    visit = await self._tables.look_up(self._node, self._role, table, branch.packet)
+                    branch.trail.append(visit)
+                    self._calls.append((branch, iter(visit.flow.actions if visit.flow else ())))
+                    lookups, latest = lookups + 1, branch.trail
+                    self._result.looped = lookups > _MOST_LOOKUPS
+                case action:
+                    self._apply(branch, action)
+        if not (self._result.sent or self._result.stopped):
+            self._result.stopped.append(latest)
+        return self._result
+
+    def _call(self, branch: _Branch, table: Table) -> None:
+        self._calls.append((branch, iter([a.Jump(table)])))
+
+    def _apply(self, branch: _Branch, action: a.Action) -> None:
+        packet = branch.packet
+        match action:
+            case a.Set(target, value):
+                packet[target] = value
+            case a.Copy(source, destination):
+                packet.write(destination, packet[source], min(source.bits, destination.bits))
+            case a.PushVlan():
+                packet[f.VLAN] = tagged(0)
+            case a.PopVlan():
+                packet[f.VLAN] = UNTAGGED
+            case a.DecrementTtl():
+                packet[f.TTL] -= 1
+            case a.CheckSize(size, result):
+                packet[result] = packet.frame_size > size
+            case a.Untrack():
+                packet.untrack()
+            case a.Track():
+                self._track(branch, action)
+            case a.Learn(table, location):
+                learned = Match(network=packet[f.NETWORK], mac=packet[f.ETH_SRC])
+                self._tables.presume(Flow(table, learned, a.assign(target=packet[location])), self._node.id)
+            case a.Output(ofport):
+                self._output(branch, ofport)
+            case a.OutputTo(register):
+                self._output(branch, packet[register])
+            case a.ToController():
+                self._result.for_controller.append(packet.copy())
+            case a.Drop() | Foreign():
+                self._result.stopped.append(_up_to(branch.trail, action))
+            case _:
+                raise TypeError(f"{action!r} cannot be traced")
+
+    def _track(self, branch: _Branch, action: a.Track) -> None:
+        before = branch.real_packet()
+        translation = Translation(before, self._conntrack.track(self._node.id, before, action))
+        branch.packet.untrack()
+        if action.table:
+            self._call(_Branch(translation.after.copy(), [*branch.trail, translation]), action.table)
+        elif action.nat:
+            branch.unseen = translation
+            branch.trail.append(translation)
+
+    def _output(self, branch: _Branch, ofport: int) -> None:
+        arrival = branch.packet[f.IN_PORT]
+        if ofport != arrival:
+            output = Output(
+                self._node, self._role, arrival if ofport == a.BACK else ofport, branch.real_packet()
+            )
+            self._result.sent.append((output, [*branch.trail, output]))
+
+
+def _up_to(trail: list[Event], action: a.Action) -> list[Event]:
+    """Without the tables that the action's flow called first."""
+    last = max(
+        index
+        for index, event in enumerate(trail)
+        if isinstance(event, Visit) and event.flow and action in event.flow.actions
+    )
+    return trail[: last + 1]

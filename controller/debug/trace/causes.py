@@ -1,0 +1,124 @@
+"""Why a packet cannot arrive, as far as the records show it without any flow."""
+
+from typing import NamedTuple
+
+from controller.apps.health import is_dead
+from controller.apps.indexes import INTERFACES_BY_PORT
+from controller.debug.indexes import (
+    FLOATING_IPS_OF,
+    ROUTERS_OF_PROJECT,
+)
+from controller.debug.names import Names
+from controller.debug.trace import hosts
+from controller.debug.trace.hosts import Host
+from controller.debug.trace.question import Question
+from controller.model.derived import Verdict
+from controller.model.floatingip import FloatingIp
+from controller.model.network import Network
+from controller.model.node import Node
+from controller.model.placement import Attachment
+from controller.model.port import Port
+from controller.model.resource import ACTIVE
+from controller.model.router import Router
+from controller.model.router_port import role_of
+from controller.model.subnet import Subnet
+
+
+class Why(NamedTuple):
+    because: str
+    fix: str = ""
+    reason: str = ""
+
+
+# What a tenant is told where the cause lies in the nodes.
+OPERATORS_MATTER = "of a fault in the cloud itself, which its operator can find with the same trace"
+
+
+def why_down(names: Names, port: Port) -> Why | None:
+    """None for a port that works."""
+    view, role = names.view, role_of(port.device_owner)
+    owner = names.by_id(port.device_id) if role else None
+    router = view.get(Router, owner.router_id or "") if isinstance(owner, FloatingIp) else owner
+    for part in (port, view.get(Network, port.network_id), router):
+        if isinstance(part, Port | Network | Router) and not part.admin_state_up:
+            command = f"openstack {type(part).__name__.lower()} set --enable {names.word(part)}"
+            return Why(f"{names.of(part)} is disabled", command, "disabled")
+    if isinstance(owner, FloatingIp) and not owner.router_id:
+        command = f"openstack floating ip set --port PORT {names.word(owner)}"
+        return Why(f"{names.of(owner)} points at no port", command, "unbound")
+    attachment, verdict = view.get(Attachment, port.id), view.get(Verdict, port.id)
+    if attachment and is_dead(view, attachment.node_id):
+        return why_silent(names, view.need(Node, attachment.node_id))
+    if verdict is None or verdict.status == ACTIVE:
+        return None
+    if not names.for_admin:
+        return Why(f"{names.of(port)} is {verdict.status}: no running server has it plugged", "", "unbound")
+    if role:
+        return Why(
+            f"{names.of(port)} is {verdict.status}: {verdict.reason}",
+            "baryon node set NODE --gateway",
+            "no_gateway",
+        )
+    state = verdict.status if attachment or port.host_id else "unbound"
+    fix = "" if attachment or port.device_id else f"openstack server add port SERVER {names.word(port)}"
+    if not attachment and (plugged := view.all(INTERFACES_BY_PORT, port.id)):
+        fix = f"openstack port set --host {view.need(Node, plugged[0].node_id).name} {names.word(port)}"
+    return Why(
+        f"{names.of(port)} is {state}: {verdict.reason}", fix, "port_closed" if attachment else "unbound"
+    )
+
+
+def why_silent(names: Names, node: Node) -> Why:
+    if not names.for_admin:
+        return Why(OPERATORS_MATTER, reason="fault")
+    return Why(f"node {node.name} is dead, or cut off from the controller", reason="dead_node")
+
+
+def why_nobody(names: Names, network: Network, address: str) -> Why:
+    """No one answers for an address."""
+    host = hosts.holder(names.view, network, address)
+    if host and host.port:
+        return why_down(names, host.port) or Why(
+            f"{names.of(host.port)} is never asked for {address}", reason="unheard"
+        )
+    subnet = hosts.subnet_with(names.view, network.id, address)
+    if subnet and subnet.gateway_ip == address:
+        because = f"no router has {address}, the gateway address on {names.of(network)}"
+        return Why(because, join_command(names, _any_router(names, subnet), subnet), "no_router")
+    return Why(f"no port on {names.of(network)} has the address {address}", reason="no_such_address")
+
+
+def why_no_way(names: Names, sender: Host, destination: str) -> Why:
+    """The sender itself has no route."""
+    if sender.port is None:
+        because = f"no router on {names.of(sender.network)} leads to {destination}"
+        return Why(
+            because,
+            f"openstack router set --external-gateway {names.word(sender.network)} ROUTER",
+            "no_route",
+        )
+    subnet = hosts.subnet_with(names.view, sender.network.id, sender.address)
+    fix = f"openstack subnet set --gateway ADDRESS {names.word(subnet)}" if subnet else ""
+    return Why(f"{names.of(sender.port)} has no gateway, and no route to {destination}", fix, "no_route")
+
+
+def why_unjoined(names: Names, question: Question, router: Router | None) -> Why:
+    """The target's network cannot be reached from the sender's."""
+    assert question.target
+    network = names.view.need(Network, question.target.network_id)
+    subnet = hosts.subnet_with(names.view, network.id, question.destination)
+    because = f"no router leads from {names.of(question.sender.network)} to {names.of(network)}"
+    if hosts.subnet_with(names.view, question.sender.network.id, question.destination):
+        because = f"{names.of(question.sender.network)} uses the same addresses as {names.of(network)}"
+        subnet = None
+    for floating in names.view.all(FLOATING_IPS_OF, question.target.id):
+        return Why(f"{because} (try {names.of(floating)})", reason="no_route")
+    return Why(because, join_command(names, router, subnet) if router and subnet else "", "no_route")
+
+
+def _any_router(names: Names, subnet: Subnet) -> Router | None:
+    return next(iter(names.view.all(ROUTERS_OF_PROJECT, subnet.project_id)), None)
+
+
+def join_command(names: Names, router: Router | None, subnet: Subnet) -> str:
+    return f"openstack router add subnet {names.word(router) if router else 'ROUTER'} {names.word(subnet)}"

@@ -1,0 +1,208 @@
+"""What lies between the bridges: patch ports, tunnels and the providers' wires."""
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+from ipaddress import IPv4Address
+
+from controller.apps.binding import newest_interface
+from controller.debug.indexes import INTERFACE_AT, NETWORK_ON_WIRE, NODE_AT, PORTS_WITH_MAC
+from controller.debug.trace import bridge
+from controller.debug.trace.bridge import Event, Output
+from controller.debug.trace.conntrack import Conntrack
+from controller.debug.trace.hosts import Host
+from controller.debug.trace.packet import Packet
+from controller.debug.trace.tables import Tables
+from controller.debug.window import Silent, Window
+from controller.model.network import Network
+from controller.model.node import Node
+from controller.model.placement import Attachment
+from controller.model.port import Port
+from controller.model.reports import Patch, Switch
+from controller.pipeline import fields as f
+from controller.pipeline.actions import NORMAL
+from controller.pipeline.table import Bridge
+from controller.pipeline.values import UNTAGGED, tagged
+
+# More than a TTL allows, at three bridges a node.
+_MOST_BRIDGES = 1000
+_FIRST_RESERVED_PORT = 0xFFFFFF00
+
+
+class Fate(Enum):
+    RECEIVED = auto()
+    ON_WIRE = auto()
+    FOR_CONTROLLER = auto()
+    STOPPED = auto()
+    LOOPED = auto()
+    # It left by a port that leads to nothing that Baryon knows.
+    ASTRAY = auto()
+    NODE_SILENT = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Ending:
+    fate: Fate
+    node: Node
+    packet: Packet
+    trail: list[Event]
+    port: Port | None = None
+    network: Network | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class _Arrival:
+    node: Node
+    role: str
+    packet: Packet
+    trail: list[Event]
+
+
+class Fabric:
+    def __init__(self, window: Window) -> None:
+        self._window, self._view = window, window.view
+        self.tables, self._conntrack = Tables(window), Conntrack()
+
+    def node_of(self, port: Port | None) -> Node | None:
+        attachment = self._view.get(Attachment, port.id) if port else None
+        return self._view.get(Node, attachment.node_id) if attachment else None
+
+    async def carry(self, sender: Host, packet: Packet, wanted: Host | None = None) -> list[Ending]:
+        """Where the copies of a packet end. A flood is followed only to the node of `wanted`."""
+        pending: deque[_Arrival | Ending] = deque(self._start(sender, packet, wanted))
+        endings: list[Ending] = []
+        for _ in range(_MOST_BRIDGES):
+            while pending and isinstance(pending[0], Ending):
+                endings.append(pending[0])
+                pending.popleft()
+            if not pending:
+                return endings
+            if isinstance(arrival := pending.popleft(), _Arrival):
+                try:
+                    pending += await self._cross(arrival, wanted)
+                except Silent:
+                    endings.append(Ending(Fate.NODE_SILENT, arrival.node, arrival.packet, arrival.trail))
+        return [Ending(Fate.LOOPED, arrival.node, arrival.packet, arrival.trail)]
+
+    def _start(self, sender: Host, packet: Packet, wanted: Host | None) -> Iterator[_Arrival | Ending]:
+        if sender.port is None:
+            packet = packet.copy()
+            packet[f.VLAN] = tagged(vlan) if (vlan := sender.network.segmentation_id) else UNTAGGED
+            yield from self._off_wire(sender.network, packet, [], wanted, None)
+        elif node := self.node_of(sender.port):
+            if interface := newest_interface(self._view, sender.port.id, node.id):
+                yield _Arrival(node, Bridge.INTEGRATION, packet.arriving_at(interface.ofport), [])
+            else:
+                yield Ending(Fate.NODE_SILENT, node, packet, [])
+
+    async def _cross(self, arrival: _Arrival, wanted: Host | None) -> list[_Arrival | Ending]:
+        node, role, packet = arrival.node, arrival.role, arrival.packet
+        if not packet[f.IN_PORT]:
+            packet[f.IN_PORT] = await self._uplink(node, role)
+        result = await bridge.Bridge(self.tables, self._conntrack, node, role).run(
+            packet.copy(), arrival.trail
+        )
+        if result.looped:
+            return [Ending(Fate.LOOPED, node, packet, arrival.trail)]
+        onward: list[_Arrival | Ending] = [
+            Ending(Fate.STOPPED, node, packet, each) for each in result.stopped
+        ]
+        onward += [Ending(Fate.FOR_CONTROLLER, node, each, arrival.trail) for each in result.for_controller]
+        for output, trail in result.sent:
+            if role == Bridge.INTEGRATION:
+                onward.append(self._from_integration(output, trail))
+            elif role == Bridge.TUNNEL:
+                onward += self._from_tunnel_bridge(output, trail, wanted, flooded=len(result.sent) > 1)
+            else:
+                onward += self._from_provider(output, trail, wanted)
+        return onward
+
+    def _from_integration(self, output: Output, trail: list[Event]) -> _Arrival | Ending:
+        node, packet, switch = output.node, output.packet, self._switch(output.node)
+        for patch in (switch.tunnel_patch, *(patch for _, patch in switch.provider_patches)):
+            if patch.integration_ofport == output.ofport:
+                role = Bridge.TUNNEL if patch is switch.tunnel_patch else patch.bridge
+                return _Arrival(node, role, packet.arriving_at(patch.far_ofport), trail)
+        for interface in self._view.all(INTERFACE_AT, (node.id, output.ofport)):
+            if port := self._view.get(Port, interface.port_id):
+                return Ending(Fate.RECEIVED, node, packet, trail, port)
+        return Ending(Fate.ASTRAY, node, packet, trail)
+
+    def _from_tunnel_bridge(
+        self, output: Output, trail: list[Event], wanted: Host | None, flooded: bool
+    ) -> Iterator[_Arrival | Ending]:
+        node, packet, switch = output.node, output.packet, self._switch(output.node)
+        if output.ofport == switch.tunnel_patch.far_ofport:
+            yield _Arrival(
+                node, Bridge.INTEGRATION, packet.arriving_at(switch.tunnel_patch.integration_ofport), trail
+            )
+            return
+        kind = next((each.network_type for each in switch.tunnel_ports if each.ofport == output.ofport), None)
+        peer = next(iter(self._view.all(NODE_AT, str(IPv4Address(packet[f.TUNNEL_DST])))), None)
+        if peer and (flooded or packet.is_multicast) and peer not in self._nodes_for(packet, wanted):
+            return
+        far = self._view.get(Switch, peer.id) if peer else None
+        ofport = (
+            next((each.ofport for each in far.tunnel_ports if each.network_type == kind), None)
+            if far
+            else None
+        )
+        if peer and ofport:
+            arrived = packet.arriving_at(ofport)
+            arrived[f.TUNNEL_KEY], arrived[f.TUNNEL_DST] = packet[f.TUNNEL_KEY], packet[f.TUNNEL_DST]
+            arrived[f.TUNNEL_SRC] = int(IPv4Address(node.tunnel_ip))
+            yield _Arrival(peer, Bridge.TUNNEL, arrived, trail)
+        elif peer and not far:
+            yield Ending(Fate.NODE_SILENT, peer, packet, trail)
+        else:
+            yield Ending(Fate.ASTRAY, node, packet, trail)
+
+    def _from_provider(
+        self, output: Output, trail: list[Event], wanted: Host | None
+    ) -> Iterator[_Arrival | Ending]:
+        node, packet = output.node, output.packet
+        physnet, patch = self._provider(node, output.role)
+        inward = output.ofport == NORMAL and packet[f.IN_PORT] != patch.far_ofport
+        if inward or output.ofport == patch.far_ofport:
+            yield _Arrival(node, Bridge.INTEGRATION, packet.arriving_at(patch.integration_ofport), trail)
+            return
+        networks = self._view.all(NETWORK_ON_WIRE, (physnet, packet[f.VLAN] & ~tagged(0)))
+        for network in networks:
+            yield Ending(Fate.ON_WIRE, node, packet, trail, network=network)
+            yield from self._off_wire(network, packet, trail, wanted, node)
+        if not networks:
+            yield Ending(Fate.ASTRAY, node, packet, trail)
+
+    def _off_wire(
+        self, network: Network, packet: Packet, trail: list[Event], wanted: Host | None, sender: Node | None
+    ) -> Iterator[_Arrival | Ending]:
+        for node in self._nodes_for(packet, wanted):
+            if (switch := self._view.get(Switch, node.id)) is None:
+                yield Ending(Fate.NODE_SILENT, node, packet, trail)
+            elif node != sender and (
+                patch := dict(switch.provider_patches).get(network.physical_network or "")
+            ):
+                yield _Arrival(node, patch.bridge, packet.arriving_at(0), trail)
+
+    def _nodes_for(self, packet: Packet, wanted: Host | None) -> list[Node]:
+        """Where a frame that every node gets is of use."""
+        if packet.is_multicast:
+            ports = [wanted.port] if wanted and wanted.port else []
+        else:
+            ports = self._view.all(PORTS_WITH_MAC, packet.mac(f.ETH_DST))
+        return list({node.id: node for port in ports if (node := self.node_of(port))}.values())
+
+    async def _uplink(self, node: Node, role: str) -> int:
+        """The first port of a provider bridge that is not Baryon's. Its operator's flows may ask for it."""
+        ofports = await self._window.ask(node, self._window.links(node)[role].port_numbers())
+        _, patch = self._provider(node, role)
+        return min(
+            (each for each in ofports if each != patch.far_ofport and each < _FIRST_RESERVED_PORT), default=0
+        )
+
+    def _provider(self, node: Node, role: str) -> tuple[str, Patch]:
+        return next(each for each in self._switch(node).provider_patches if each[1].bridge == role)
+
+    def _switch(self, node: Node) -> Switch:
+        return self._view.need(Switch, node.id)

@@ -1,0 +1,261 @@
+"""One packet from host to host: finding the next hop's MAC, the way itself, and what came of it."""
+
+from dataclasses import dataclass, field
+from ipaddress import ip_address
+
+from controller.apps.routing.families import FAMILIES
+from controller.debug.held import Held, Standing
+from controller.debug.indexes import PORTS_WITH_MAC, addresses_of
+from controller.debug.names import Names
+from controller.debug.trace import causes, hosts
+from controller.debug.trace.bridge import Event
+from controller.debug.trace.causes import OPERATORS_MATTER, Why
+from controller.debug.trace.fabric import Ending, Fabric, Fate
+from controller.debug.trace.hosts import Host
+from controller.debug.trace.packet import DESTINATION, MESSAGE_TYPE, Packet
+from controller.debug.trace.question import Question
+from controller.debug.trace.reasons import Scene, explain
+from controller.debug.trace.tables import Visit
+from controller.debug.window import Window
+from controller.debug.wording import address_text
+from controller.model.node import Node
+from controller.model.port import Port
+from controller.model.router import Router
+from controller.model.router_port import role_of
+from controller.pipeline import fields as f
+from controller.pipeline import values as v
+from controller.pipeline.actions import assign
+from controller.pipeline.drops import Reason
+from controller.pipeline.flow import Flow, Match
+from controller.pipeline.tables import NEIGHBOUR_BOOK
+from controller.southbound.openflow.decoder import Foreign
+
+_BROADCAST = "ff:ff:ff:ff:ff:ff"
+_SOLICITED_NODE, _SOLICITED_MAC, _LOW_24 = int(ip_address("ff02::1:ff00:0")), 0x3333FF000000, 0xFFFFFF
+_FULL_HOP_LIMIT = 255
+# Each router on the way may have one next hop to learn.
+_MOST_NEIGHBOURS = 8
+_DRIFT = {
+    Standing.MISSING: "lacks a flow that Baryon wants",
+    Standing.CHANGED: "has a flow that was changed by hand",
+    Standing.STALE: "has a flow that Baryon no longer wants",
+    Standing.FOREIGN: "has a flow that is not Baryon's",
+}
+
+
+@dataclass(slots=True)
+class Leg:
+    """It has either a `receiver`, with the packet as that got it, or a `why`."""
+
+    sender: Host
+    packet: Packet
+    trail: list[Event] = field(default_factory=list)
+    node: Node | None = None
+    receiver: Host | None = None
+    why: Why | None = None
+    # The addresses that were taken to answer on a wire, which no flow can show.
+    presumed: list[str] = field(default_factory=list)
+
+    @property
+    def visits(self) -> list[Visit]:
+        return [event for event in self.trail if isinstance(event, Visit)]
+
+
+class Journey:
+    def __init__(self, window: Window, names: Names, question: Question) -> None:
+        self._names, self._view, self._question = names, window.view, question
+        self._fabric = Fabric(window)
+
+    async def send(self, sender: Host, packet: Packet, target: Port | None) -> Leg:
+        """`target` is the port that should get it, where that is known."""
+        leg = Leg(sender, packet.copy(), node=self._fabric.node_of(sender.port))
+        leg.why = causes.why_down(self._names, sender.port) if sender.port else None
+        if leg.why is None and (mac := await self._resolve(leg, target)):
+            leg.packet[f.ETH_SRC], leg.packet[f.ETH_DST] = f.ETH_SRC.parse(sender.mac).value, mac
+            for _ in range(_MOST_NEIGHBOURS):
+                endings = await self._fabric.carry(sender, leg.packet)
+                if not self._learn_neighbour(leg, endings):
+                    break
+            self._conclude(leg, endings, target)
+        return leg
+
+    async def _resolve(self, leg: Leg, target: Port | None) -> int | None:
+        """The next hop's MAC, asked for as the sender would."""
+        names, sender, destination = self._names, leg.sender, leg.packet.address(DESTINATION)
+        if (via := hosts.next_hop(self._view, sender, destination)) is None:
+            leg.why = causes.why_no_way(names, sender, destination)
+            return None
+        holder = hosts.holder(self._view, sender.network, via)
+        if (
+            target
+            and via == destination
+            and target.network_id != sender.network.id
+            and via in addresses_of(target)
+        ):
+            leg.why = causes.why_unjoined(names, self._question, None)
+            return None
+        endings = await self._fabric.carry(sender, _solicitation(sender, via), holder)
+        if mac := _answer(sender, holder, endings):
+            leg.presumed += [via] if holder and not holder.port else []
+            return mac
+        nobody = causes.why_nobody(names, sender.network, via)
+        if nobody.reason == "unheard" and endings:
+            self._fail(leg, endings)
+        else:
+            leg.why = self._drift(leg, endings) or nobody
+        return None
+
+    def _learn_neighbour(self, leg: Leg, endings: list[Ending]) -> bool:
+        """A router's first packet for a new next hop waits while the controller asks for its MAC."""
+        for ending in endings:
+            last = ending.trail[-1] if ending.fate is Fate.STOPPED else None
+            if isinstance(last, Visit) and last.flow and last.flow.reason is Reason.UNKNOWN_NEIGHBOUR:
+                network, address = (
+                    Scene(self._names, self._question, last).network_of(f.EXIT),
+                    address_text(last.packet[f.ADDRESS]),
+                )
+                holder = network and hosts.holder(self._view, network, address)
+                if holder and not (holder.port and causes.why_down(self._names, holder.port)):
+                    if self._fabric.tables.drift_along(
+                        [each for each in ending.trail if isinstance(each, Visit)]
+                    ):
+                        return False
+                    match = Match(network=holder.network.key, address=address)
+                    self._fabric.tables.presume(Flow(NEIGHBOUR_BOOK, match, assign(mac=holder.mac)))
+                    leg.presumed += [] if holder.port else [address]
+                    return True
+        return False
+
+    def _conclude(self, leg: Leg, endings: list[Ending], target: Port | None) -> None:
+        arrivals = [(ending, host) for ending in endings if (host := self._receiver(ending))]
+        if not arrivals:
+            self._fail(leg, endings)
+            return
+        ending, host = max(arrivals, key=lambda arrival: arrival[1].port == target)
+        leg.trail, leg.node, leg.packet = ending.trail, ending.node, ending.packet
+        if target is None or host.port == target or role_of(target.device_owner):
+            leg.receiver = host
+            return
+        where = self._names.of(host.port) if host.port else f"the wire of {self._names.of(host.network)}"
+        routers = (self._names.by_key(Router, visit.packet[f.ROUTER]) for visit in leg.visits)
+        if host.forwards:
+            leg.receiver = host
+        elif leg.packet.is_reply or host.network.id == target.network_id:
+            leg.why = self._drift(leg, [ending]) or Why(f"it goes to {where} instead", reason="misdelivered")
+        else:
+            why = causes.why_unjoined(self._names, self._question, next(filter(None, routers), None))
+            leg.why = self._drift(leg, [ending]) or why._replace(
+                because=f"it goes to {where} instead: {why.because}"
+            )
+
+    def _receiver(self, ending: Ending) -> Host | None:
+        """A host takes only what is for its MAC."""
+        address, mac = ending.packet.address(DESTINATION), ending.packet.mac(f.ETH_DST)
+        owners = self._view.all(PORTS_WITH_MAC, mac)
+        if ending.port in owners and ending.port:
+            return hosts.on_port(self._view, ending.port, address)
+        if ending.network and not any(port.network_id == ending.network.id for port in owners):
+            return Host(ending.network, address, mac)
+        return None
+
+    def _fail(self, leg: Leg, endings: list[Ending]) -> None:
+        """The copy that got furthest tells most."""
+        names = self._names
+        if not endings:
+            leg.why = Why(
+                "it is flooded, and no port has its MAC" if names.for_admin else OPERATORS_MATTER,
+                reason="lost",
+            )
+            return
+        ending = max(
+            endings,
+            key=lambda each: (
+                each.fate is not Fate.FOR_CONTROLLER,
+                len(each.trail),
+                each.fate is Fate.NODE_SILENT,
+            ),
+        )
+        leg.trail, leg.node = ending.trail, ending.node
+        last = leg.visits[-1] if leg.visits else None
+        if ending.fate is Fate.NODE_SILENT:
+            leg.why = causes.why_silent(names, ending.node)
+        elif drift := self._drift(leg, [ending]):
+            leg.why = drift
+        elif ending.fate is Fate.LOOPED:
+            leg.why = Why("it goes round in a loop", reason="loop")
+        elif ending.fate is Fate.STOPPED and last and last.flow and last.flow.reason:
+            leg.why = explain(Scene(names, self._question, last), last.flow.reason)
+        else:
+            leg.why = Why(_lost(ending, last) if names.for_admin else OPERATORS_MATTER, reason="lost")
+
+    def _drift(self, leg: Leg, endings: list[Ending]) -> Why | None:
+        for ending in endings:
+            if flow := self._fabric.tables.drift_along(
+                [each for each in ending.trail if isinstance(each, Visit)]
+            ):
+                leg.trail, leg.node = ending.trail, flow.node
+                return self._why_drifted(flow)
+        return None
+
+    def _why_drifted(self, flow: Held) -> Why:
+        if not self._names.for_admin:
+            return Why(OPERATORS_MATTER, reason="fault")
+        owner = self._names.by_id(flow.sources[0].origin.resource_id) if flow.sources else None
+        because = f"table {flow.table.name} {_DRIFT[flow.standing]}" + (
+            f", for {self._names.of(owner)}" if owner else ""
+        )
+        return Why(because, f"baryon diff {flow.node.name} --repair", "drift")
+
+
+def _lost(ending: Ending, last: Visit | None) -> str:
+    if ending.fate is not Fate.STOPPED or last is None:
+        return "it leaves by a port where nothing takes it"
+    if last.flow is None:
+        return f"no flow in table {last.table.name} of {last.role.strip('<>')} takes it"
+    if last.flow.standing is not Standing.FOREIGN:
+        return f"table {last.table.name} sends it nowhere"
+    unknown = [action.name for action in last.flow.actions if isinstance(action, Foreign)]
+    does = f"uses {unknown[0]}, which a trace cannot follow" if unknown else "drops it"
+    return f"a flow of the operator's on {last.role}, with priority {last.flow.priority}, {does}"
+
+
+def _solicitation(sender: Host, address: str) -> Packet:
+    if ":" not in address:
+        return Packet(
+            eth_src=sender.mac,
+            eth_dst=_BROADCAST,
+            eth_type=v.ARP,
+            arp_op=v.ARP_REQUEST,
+            arp_sha=sender.mac,
+            arp_spa=sender.address,
+            arp_tpa=address,
+        )
+    low = int(ip_address(address)) & _LOW_24
+    return Packet(
+        eth_src=sender.mac,
+        eth_dst=_SOLICITED_MAC | low,
+        eth_type=v.IPV6,
+        ipv6_src=sender.address,
+        ipv6_dst=_SOLICITED_NODE | low,
+        ttl=_FULL_HOP_LIMIT,
+        ip_proto=FAMILIES[6].icmp,
+        icmpv6_type=v.NEIGHBOUR_SOLICITATION,
+        nd_target=address,
+        nd_sll=sender.mac,
+    )
+
+
+def _answer(sender: Host, holder: Host | None, endings: list[Ending]) -> int | None:
+    """A switch may answer, or the controller, or the holder once the question reaches it."""
+    for ending in endings:
+        packet = ending.packet
+        if ending.fate is Fate.FOR_CONTROLLER and packet[f.QUESTION] == v.Question.NEIGHBOUR_SOLICITED:
+            return packet[f.MAC]
+        if ending.fate not in (Fate.RECEIVED, Fate.ON_WIRE):
+            continue
+        is_answer = packet[f.ARP_OP] == v.ARP_REPLY or packet[MESSAGE_TYPE] == v.NEIGHBOUR_ADVERTISEMENT
+        if is_answer and ending.port == sender.port:
+            return packet[f.ETH_SRC]
+        if holder and ending.port == holder.port:
+            return f.MAC.parse(holder.mac).value
+    return None

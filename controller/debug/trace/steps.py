@@ -1,0 +1,125 @@
+"""A packet's way, as the few things that happened to it. A tenant is told only those that are its own."""
+
+from dataclasses import dataclass, field
+from ipaddress import IPv4Address
+
+from controller.debug.indexes import INTERFACE_AT, NODE_AT
+from controller.debug.names import Names, label
+from controller.debug.trace.bridge import Event, Output, Translation
+from controller.debug.trace.journey import Leg
+from controller.debug.trace.packet import DESTINATION, DESTINATION_PORT, SOURCE, SOURCE_PORT, Packet
+from controller.debug.trace.tables import Visit
+from controller.debug.window import Window
+from controller.debug.wording import FlowLine, describe
+from controller.model.network import Network
+from controller.model.port import Port
+from controller.model.reports import Switch
+from controller.model.router import Router
+from controller.model.security_group import INGRESS, SecurityGroup, SecurityGroupRule
+from controller.pipeline import fields as f
+from controller.pipeline.actions import DecrementTtl
+from controller.pipeline.table import Bridge
+from controller.pipeline.values import ct_state, tagged
+
+# A loop repeats itself.
+_MOST_STEPS = 24
+_REPLY = ct_state(reply=True).mask
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    # Empty for a tenant, and outside.
+    node: str
+    text: str
+    # The flows that matched since the step before, if they were asked for.
+    flows: list[FlowLine] = field(default_factory=list)
+
+
+def steps_of(window: Window, names: Names, leg: Leg, verbose: bool) -> list[Step]:
+    sender, visits = leg.sender, leg.visits
+    origin = visits[0].node.name if visits and sender.port and names.for_admin else ""
+    who = names.of(sender.port) if sender.port else f"{sender.address}, outside,"
+    steps = [Step(origin, f"{who} sends it on {names.of(sender.network)}")]
+    flows: list[FlowLine] = []
+    node = origin
+    for event in leg.trail:
+        if isinstance(event, Visit) and names.for_admin:
+            node = event.node.name
+            if verbose and event.flow:
+                bridge = window.links(event.node)[event.role].name
+                flows += [describe(names, flow, bridge) for flow in (*event.clauses, event.flow)]
+        if text := _tell(names, event):
+            steps.append(Step(node, text, flows))
+            flows = []
+    if flows:
+        steps.append(Step(node, "it goes no further", flows))
+    if len(steps) > _MOST_STEPS:
+        return [*steps[:_MOST_STEPS], Step("", f"and {len(steps) - _MOST_STEPS} steps more")]
+    return steps
+
+
+def _tell(names: Names, event: Event) -> str:
+    if isinstance(event, Translation):
+        return _translation(names, event)
+    if isinstance(event, Output):
+        return _output(names, event)
+    if event.flow and DecrementTtl() in event.flow.actions:
+        router, network = (
+            names.by_key(Router, event.packet[f.ROUTER]),
+            names.by_key(Network, event.packet[f.NETWORK]),
+        )
+        return f"{names.of(router)} routes it to {names.of(network)}"
+    return _permission(names, event)
+
+
+def _permission(names: Names, visit: Visit) -> str:
+    rules = (names.view.get(SecurityGroupRule, each.origin.record_id) for each in visit.grounds)
+    if (rule := next(filter(None, rules), None)) is None:
+        return ""
+    group = names.view.need(SecurityGroup, rule.security_group_id)
+    if not names.sees(group):
+        return ""
+    way = "in" if visit.packet[f.ARRIVING] else "out"
+    if visit.packet[f.CT_STATE] & _REPLY:
+        return f"{names.of(group)} lets it {way} as a reply"
+    low, high = rule.port_range_min, rule.port_range_max
+    ports = "" if low is None else f"/{low}" if high in (None, low) else f"/{low}-{high}"
+    remote = names.of(names.by_id(rule.remote_id)) if rule.remote_id else rule.normalized_cidr or "anywhere"
+    peer = f"{'from' if rule.direction == INGRESS else 'to'} {remote}"
+    return f"{names.of(group)} lets it {way} by rule {label(rule)} ({rule.protocol or 'all'}{ports} {peer})"
+
+
+def _translation(names: Names, event: Translation) -> str:
+    def end(packet: Packet, address: f.Field, port: f.Field) -> str:
+        moved = event.before[port] != event.after[port]
+        return packet.address(address) + (f":{packet[port]}" if moved else "")
+
+    router = names.by_key(Router, event.before[f.ROUTER])
+    for word, address, port in (
+        ("source", SOURCE, SOURCE_PORT),
+        ("destination", DESTINATION, DESTINATION_PORT),
+    ):
+        before, after = (end(packet, address, port) for packet in (event.before, event.after))
+        if before != after and router and names.sees(router):
+            return f"{names.of(router)} translates its {word} {before} to {after}"
+    return ""
+
+
+def _output(names: Names, output: Output) -> str:
+    view, packet = names.view, output.packet
+    if output.role == Bridge.INTEGRATION:
+        ports = (
+            view.get(Port, each.port_id) for each in view.all(INTERFACE_AT, (output.node.id, output.ofport))
+        )
+        return next((f"{names.of(port)} receives it" for port in ports), "")
+    if not names.for_admin:
+        return ""
+    switch = view.need(Switch, output.node.id)
+    if output.role == Bridge.TUNNEL:
+        address = str(IPv4Address(packet[f.TUNNEL_DST]))
+        peer = next((node.name for node in view.all(NODE_AT, address)), address)
+        kinds = (each.network_type for each in switch.tunnel_ports if each.ofport == output.ofport)
+        return next((f"{kind} tunnel {packet[f.TUNNEL_KEY]} carries it to {peer}" for kind in kinds), "")
+    physnet, patch = next(each for each in switch.provider_patches if each[1].bridge == output.role)
+    wire = f"the wire {physnet}" + (f", VLAN {packet[f.VLAN] & ~tagged(0)}" if packet[f.VLAN] else "")
+    return f"{output.role} {'puts it on' if packet[f.IN_PORT] == patch.far_ofport else 'takes it off'} {wire}"

@@ -1,0 +1,129 @@
+"""The switches' tables, each fetched when a packet first meets it, and the look-up in one."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import groupby
+
+from controller.debug.held import Held, Recogniser, Standing
+from controller.debug.trace.packet import Packet
+from controller.debug.window import Window
+from controller.engine.entries import Entry
+from controller.model.node import Node
+from controller.pipeline.actions import Conjunction
+from controller.pipeline.fields import CONJUNCTION
+from controller.pipeline.flow import Flow
+from controller.pipeline.table import Table
+from controller.southbound.openflow import decoder, messages
+from controller.southbound.openflow.encoder import encode_actions, encode_key, in_our_order
+from controller.southbound.openflow.messages import DumpedFlow
+
+
+@dataclass(frozen=True, slots=True)
+class Visit:
+    """A packet, as it was when it entered a table, and the flow that took it."""
+
+    node: Node
+    role: str
+    table: Table
+    packet: Packet
+    flow: Held | None
+    # If that is a conjunction's flow, those that met its conditions, and what their apps gave for it.
+    clauses: tuple[Held, ...] = ()
+    grounds: tuple[Entry, ...] = ()
+
+
+class Tables:
+    def __init__(self, window: Window) -> None:
+        self._window, self._recogniser = window, Recogniser(window)
+        self._dumps: dict[tuple[str, str, int], list[DumpedFlow]] = {}
+        # What the switches would have learned by now, newest first. A node's id of "" means every node.
+        self._presumed: dict[tuple[str, Table], list[Flow]] = defaultdict(list)
+
+    def presume(self, flow: Flow, node_id: str = "") -> None:
+        self._presumed[node_id, flow.table].insert(0, flow)
+
+    async def look_up(self, node: Node, role: str, table: Table, packet: Packet) -> Visit:
+        packet = packet.copy()
+        for flow in (*self._presumed[node.id, table], *self._presumed["", table]):
+            if packet.matches(key := encode_key(flow)):
+                return Visit(
+                    node, role, table, packet, Held(node, role, key, 0, flow.actions, Standing.LEARNED, [])
+                )
+        dump = await self._dump(node, role, table.number)
+
+        def matching() -> list[Held]:
+            found = [self._recogniser.held(node, role, each) for each in dump if packet.matches(each.key)]
+            return sorted(found, key=lambda flow: (-flow.priority, _is_clause(flow)))
+
+        # Conjunctions count only above the best ordinary flow.
+        for (_, are_clauses), flows in groupby(matching(), lambda flow: (flow.priority, _is_clause(flow))):
+            if not are_clauses:
+                return Visit(node, role, table, packet, next(flows))
+            for packet[CONJUNCTION], clauses in _complete(list(flows)).items():
+                if winner := next((flow for flow in matching() if not _is_clause(flow)), None):
+                    grounds = _grounds(clauses, packet[CONJUNCTION])
+                    return Visit(node, role, table, packet, winner, tuple(clauses), grounds)
+            packet[CONJUNCTION] = 0
+        return Visit(node, role, table, packet, None)
+
+    def drift_along(self, trail: list[Visit]) -> Held | None:
+        """The first flow on a packet's way that is not as Baryon wants it, or that it should have met."""
+        absent: dict[tuple[str, str], list[Entry]] = {}
+        for visit in trail:
+            node, role, flow = visit.node, visit.role, visit.flow
+            if (node.id, role) not in absent:
+                absent[node.id, role] = self._absent(node, role)
+            for entry in absent[node.id, role]:
+                outranked = flow and flow.priority > decoder.priority_of(entry.key)
+                if entry.key[0] == visit.table.number and visit.packet.matches(entry.key) and not outranked:
+                    return self._recogniser.missing(node, entry)
+            if flow and flow.is_drift:
+                return flow
+        return None
+
+    def _absent(self, node: Node, role: str) -> list[Entry]:
+        """Of the tables that were fetched."""
+        dumps = {number: dump for (*where, number), dump in self._dumps.items() if where == [node.id, role]}
+        wanted = {
+            key: flow
+            for key, flow in self._window.wants(node).tables[role].flows().items()
+            if key[0] in dumps
+        }
+        for dump in dumps.values():
+            for each in dump:
+                if not wanted.pop(each.key, None):
+                    wanted.pop(in_our_order(each.key), None)
+        return list(wanted.values())
+
+    async def _dump(self, node: Node, role: str, number: int) -> list[DumpedFlow]:
+        if (node.id, role, number) not in self._dumps:
+            replies = await self._window.ask(node, self._window.links(node)[role].dump_table(number))
+            self._dumps[node.id, role, number] = list(messages.dumped_flows(replies))
+        return self._dumps[node.id, role, number]
+
+
+def _is_clause(flow: Held) -> bool:
+    return bool(flow.actions) and isinstance(flow.actions[0], Conjunction)
+
+
+def _complete(flows: list[Held]) -> dict[int, list[Held]]:
+    """The conjunctions whose every condition one of the flows meets."""
+    met: dict[tuple[int, int], dict[int, Held]] = defaultdict(dict)
+    for flow in flows:
+        for action in flow.actions:
+            if isinstance(action, Conjunction):
+                met[action.number, action.clauses][action.clause] = flow
+    return {
+        number: list(found.values()) for (number, count), found in sorted(met.items()) if len(found) == count
+    }
+
+
+def _grounds(clauses: list[Held], number: int) -> tuple[Entry, ...]:
+    return tuple(
+        source
+        for flow in clauses
+        for action in flow.actions
+        if isinstance(action, Conjunction) and action.number == number
+        for source in flow.sources
+        if encode_actions([action]) in source.actions
+    )

@@ -1,0 +1,112 @@
+"""A packet and its reply, ending in one sentence."""
+
+from dataclasses import dataclass
+
+from controller.apps.routing.families import FAMILIES
+from controller.debug.indexes import PORTS_WITH_ADDRESS
+from controller.debug.names import Names, label
+from controller.debug.trace.causes import Why
+from controller.debug.trace.journey import Journey, Leg
+from controller.debug.trace.packet import (
+    DESTINATION,
+    DESTINATION_PORT,
+    MESSAGE_TYPE,
+    SOURCE,
+    SOURCE_PORT,
+    Packet,
+)
+from controller.debug.trace.question import FRESH_TTL, Question, read_question
+from controller.debug.trace.steps import Step, steps_of
+from controller.debug.window import Window
+from controller.model.errors import Unavailable
+from controller.model.router_port import role_of
+from controller.pipeline.fields import TARGET, TTL, VLAN
+from controller.pipeline.program import Absent
+from controller.pipeline.values import UNTAGGED
+
+
+@dataclass(frozen=True, slots=True)
+class Trace:
+    question: str
+    request: list[Step]
+    reply: list[Step]
+    delivered: bool
+    verdict: str
+    # Of a drop: a word for its cause, its node, and the command that would mend it.
+    reason: str | None = None
+    node: str | None = None
+    fix: str | None = None
+
+
+async def trace(
+    window: Window, names: Names, source: str, target: str, traffic: str, size: int, verbose: bool
+) -> Trace:
+    await window.catch_up()
+    try:
+        question = read_question(names, source, target, traffic, size)
+        legs = await _follow(Journey(window, names, question), question)
+        request, reply, *_ = *(steps_of(window, names, leg, verbose) for leg in legs), []
+    except Absent:
+        raise Unavailable("Something on the packet's way was deleted during the trace. Try again.") from None
+    heading, last = _heading(question), legs[-1]
+    if last.why is None:
+        return Trace(heading, request, reply, True, _delivery(names, question, legs))
+    node = last.node.name if last.node and names.for_admin else None
+    verdict = "The reply is dropped" if reply else "Dropped"
+    verdict += f"{f' at {node}' if node else ''} because {last.why.because}"
+    verdict += f"; mend it with: {last.why.fix}" if last.why.fix else "."
+    return Trace(heading, request, reply, False, verdict, last.why.reason, node, last.why.fix or None)
+
+
+async def _follow(journey: Journey, question: Question) -> list[Leg]:
+    there = await journey.send(question.sender, question.packet, question.target)
+    # A router answers a ping by turning it round.
+    if there.receiver is None or there.packet.is_echo_reply or there.receiver.forwards:
+        return [there]
+    back = await journey.send(there.receiver, _reply_to(there.packet), question.sender.port)
+    if back.receiver and not back.receiver.forwards:
+        seen, meant = back.packet.address(SOURCE), question.destination
+        if seen != meant:
+            back.why = Why(f"it comes from {seen}, and the sender waits for {meant}", reason="asymmetric")
+    return [there, back]
+
+
+def _reply_to(request: Packet) -> Packet:
+    reply = request.arriving_at(0)
+    reply.is_reply, reply[TTL], reply[VLAN] = True, FRESH_TTL, UNTAGGED
+    reply[SOURCE], reply[DESTINATION] = request[DESTINATION], request[SOURCE]
+    if reply.is_icmp:
+        reply[MESSAGE_TYPE] = FAMILIES[reply.version].echo_reply
+    else:
+        reply[SOURCE_PORT], reply[DESTINATION_PORT] = request[DESTINATION_PORT], request[SOURCE_PORT]
+    return reply
+
+
+def _heading(question: Question) -> str:
+    sender, target = question.sender, question.target
+    source = f"{label(sender.port)} ({sender.address})" if sender.port else sender.address
+    destination = f"{label(target)} ({question.destination})" if target else question.destination
+    return f"{question.traffic} from {source} to {destination}"
+
+
+def _delivery(names: Names, question: Question, legs: list[Leg]) -> str:
+    there = legs[0]
+    assert there.receiver
+    if there.packet.is_echo_reply:
+        owners = (
+            each
+            for each in names.view.all(PORTS_WITH_ADDRESS, question.destination)
+            if role_of(each.device_owner)
+        )
+        passed = {visit.packet[TARGET] for visit in there.visits}
+        owner = max(owners, key=lambda port: port.key in passed)
+        return f"Delivered to {names.of(owner)}, which answers."
+    at = f" on {there.node.name}" if there.node and names.for_admin else ""
+    port, address = there.receiver.port, there.receiver.address
+    if there.receiver.forwards:
+        return f"Delivered to {names.of(port)}{at}, the next hop for {address}; the rest is up to that guest."
+    if port:
+        return f"Delivered to {names.of(port)}{at}, and the reply comes back."
+    presumed = f", provided that {there.presumed[-1]} answers there" if there.presumed else ""
+    wire = f"the wire of {names.of(there.receiver.network)}"
+    return f"Delivered to {wire}{at}{presumed}, and a reply would come back."
