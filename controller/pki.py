@@ -39,7 +39,7 @@ def authority(folder: Path, side: Side) -> Path:
 def create_authorities(folder: Path) -> None:
     if (target := authority(folder, "nodes").parent).exists():
         raise PkiError(f"{folder} already has authorities, and new ones would void their certificates.")
-    files = {}
+    files: dict[str, bytes] = {}
     for side in _OTHER:
         key, name = ec.generate_private_key(ec.SECP256R1()), _name(f"Baryon {side} CA")
         certificate = (

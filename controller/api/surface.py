@@ -3,9 +3,10 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from types import GenericAlias
 from typing import Any
 
-from controller.model.declaration import KINDS, NOBODY, Attribute
+from controller.model.declaration import KINDS, NOBODY, Attribute, Holds, allows_none, item_type
 from controller.services.service import Service
 
 AnyService = type[Service[Any]]
@@ -56,3 +57,14 @@ def parents(service: AnyService) -> list[str]:
 def public_fields(model: type[Any]) -> list[Attribute]:
     fields = KINDS[model].attributes.values()
     return [field for field in fields if {field.read, field.create, field.update} != {NOBODY}]
+
+
+def with_models(annotation: Any) -> Any:
+    """The annotation, with the model that it `Holds` in place of its dicts."""
+    for mark in getattr(annotation, "__metadata__", ()):
+        if isinstance(mark, Holds):
+            model: Any = next(kind.model for kind in KINDS.values() if kind.singular == mark.singular)
+            if item_type(annotation):
+                return GenericAlias(tuple, (model, ...))
+            return model | None if allows_none(annotation) else model
+    return annotation

@@ -32,6 +32,13 @@ class Rows:
     references: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Holds:
+    """In `Annotated`, says that the dicts there have the fields of the resource with this singular."""
+
+    singular: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class Attribute:
     """One field of a resource. `attribute()` explains the options."""
@@ -46,7 +53,6 @@ class Attribute:
     read: Who = USER
     required: bool = False
     accepts: Any = None
-    shows: Any = None
     references: str | None = None
     indexed: bool = False
     rows: Rows | None = None
@@ -69,7 +75,6 @@ def attribute(
     read: Who = USER,
     required: bool = False,
     accepts: Any = None,
-    shows: Any = None,
     references: str | None = None,
     indexed: bool = False,
     rows: Rows | None = None,
@@ -78,8 +83,7 @@ def attribute(
 
     `create`, `update` and `read` say who may set or see it; anyone may send the default at creation.
     `required` makes a client send it at creation. `accepts` is the type that clients send, if it differs
-    from the stored one, and `shows` that of a reply, where a model stands for its view. `references` names
-    the collection that an id points into.
+    from the stored one. `references` names the collection that an id points into.
     """
     options = {
         "default": default,
@@ -89,7 +93,6 @@ def attribute(
         "read": read,
         "required": required,
         "accepts": accepts,
-        "shows": shows,
         "references": references,
         "indexed": indexed,
         "rows": rows,

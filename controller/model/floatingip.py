@@ -1,11 +1,9 @@
 """An address on an external network that stands for a fixed one."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
-from controller.model.declaration import ADMIN, NOBODY, USER, attribute, declare
-from controller.model.port import Port
-from controller.model.port_forwarding import PortForwarding
+from controller.model.declaration import ADMIN, NOBODY, USER, Holds, attribute, declare
 from controller.model.resource import DOWN, Resource
 from controller.model.values import Id, IpAddress
 
@@ -28,5 +26,5 @@ class FloatingIp(Resource):
 
     class Unstored:
         subnet_id: Id | None = attribute(None, create=USER, read=NOBODY)
-        port_details: dict[str, Any] | None = attribute(shows=Port | None)
-        port_forwardings: tuple[dict[str, Any], ...] = attribute(shows=tuple[PortForwarding, ...])
+        port_details: Annotated[dict[str, Any] | None, Holds("port")] = attribute()
+        port_forwardings: Annotated[tuple[dict[str, Any], ...], Holds("port_forwarding")] = attribute()

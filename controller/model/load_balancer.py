@@ -8,7 +8,7 @@ from pydantic import Field
 
 from controller.model import balancing as b
 from controller.model.balancing import null_is, only
-from controller.model.declaration import NOBODY, USER, attribute, declare
+from controller.model.declaration import NOBODY, USER, Holds, attribute, declare
 from controller.model.port_forwarding import TransportPort
 from controller.model.resource import Resource
 from controller.model.values import AS_SET, NULL_IS_BLANK, NULL_IS_EMPTY, Cidr, Id, IpAddress, Tags, Text
@@ -50,8 +50,8 @@ class LoadBalancer(Balancing):
     borrows_port: bool = attribute(False, read=NOBODY)
 
     class Unstored:
-        listeners: Nested = attribute(create=USER)
-        pools: Nested = attribute(create=USER)
+        listeners: Annotated[Nested, Holds("listener")] = attribute(create=USER)
+        pools: Annotated[Nested, Holds("pool")] = attribute(create=USER)
         flavor_id: Annotated[str | None, only(None, "flavors")] = attribute(create=USER)
         availability_zone: Annotated[str | None, only(None, "zones for load balancers")] = attribute(
             create=USER
@@ -94,8 +94,8 @@ class Listener(Part):
     )
 
     class Unstored:
-        loadbalancers: Nested = attribute()
-        default_pool: dict[str, Any] | None = attribute(create=USER, read=NOBODY)
+        loadbalancers: Annotated[Nested, Holds("loadbalancer")] = attribute()
+        default_pool: Annotated[dict[str, Any] | None, Holds("pool")] = attribute(create=USER, read=NOBODY)
         l7policies: Annotated[Nested, only((), "L7 policies")] = attribute(create=USER)
         timeout_tcp_inspect: Annotated[int, only(0, "content inspection"), null_is(0)] = attribute(
             create=USER, update=USER
@@ -118,10 +118,12 @@ class Pool(Part):
 
     class Unstored:
         listener_id: Id | None = attribute(create=USER, read=NOBODY)
-        loadbalancers: Nested = attribute()
-        listeners: Nested = attribute()
-        members: Nested = attribute(create=USER)
-        healthmonitor: dict[str, Any] | None = attribute(create=USER, read=NOBODY)
+        loadbalancers: Annotated[Nested, Holds("loadbalancer")] = attribute()
+        listeners: Annotated[Nested, Holds("listener")] = attribute()
+        members: Annotated[Nested, Holds("member")] = attribute(create=USER)
+        healthmonitor: Annotated[dict[str, Any] | None, Holds("healthmonitor")] = attribute(
+            create=USER, read=NOBODY
+        )
         healthmonitor_id: str | None = attribute()
         tls_enabled: Annotated[bool, only(False, "TLS to members"), null_is(False)] = attribute(
             create=USER, update=USER
@@ -161,7 +163,7 @@ class HealthMonitor(Part):
     domain_name: b.DomainName | None = attribute(None, create=USER, update=USER)
 
     class Unstored:
-        pools: Nested = attribute()
+        pools: Annotated[Nested, Holds("pool")] = attribute()
 
 
 PARTS: tuple[type[Part], ...] = (Listener, Pool, Member, HealthMonitor)

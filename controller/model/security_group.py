@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from controller.model.declaration import NOBODY, USER, attribute, declare
+from controller.model.declaration import NOBODY, USER, Holds, attribute, declare
 from controller.model.protocols import Protocol
 from controller.model.resource import Resource
 from controller.model.values import ANY_CASE, Id, Integer, Prefix, Text, canonical_uuid
@@ -81,7 +81,9 @@ class SecurityGroup(Resource):
     default_of: str | None = attribute(None, read=NOBODY)
 
     class Unstored:
-        security_group_rules: tuple[dict[str, Any], ...] = attribute(shows=tuple[SecurityGroupRule, ...])
+        security_group_rules: Annotated[tuple[dict[str, Any], ...], Holds("security_group_rule")] = (
+            attribute()
+        )
 
 
 @declare("address_group")

@@ -154,11 +154,17 @@ def test_another_projects_resource_is_refused_like_one_that_does_not_exist(model
     for method, target, naming in ways_to_refer(model) if "member" in entitled(model, reads=False) else ():
         theirs = red.make(target)["id"]
         where, body = blue.request(model) if method == "Create" else (blue.make(model), {})
-        refusal, miss = (
-            enter("blue").call(model, method, where, body | naming(id_)) for id_ in (theirs, absent)
-        )
-        assert refusal.status in {400, *DENIED}, (method, naming(theirs), refusal)
-        assert (refusal.status, refusal.value.replace(theirs, absent)) == (miss.status, miss.value)
+        # It goes beside the sample's optional references, and also in their place.
+        fields, statuses = KINDS[model].by_api_name, set()
+        alone = {name: body[name] for name in body if fields[name].required or not name.endswith("_id")}
+        for rest in [body] if alone == body else [body, alone]:
+            refusal, miss = (
+                enter("blue").call(model, method, where, rest | naming(id_)) for id_ in (theirs, absent)
+            )
+            assert refusal.status in {400, *DENIED}, (method, naming(theirs), refusal)
+            assert (refusal.status, refusal.value.replace(theirs, absent)) == (miss.status, miss.value)
+            statuses.add(refusal.status)
+        assert statuses & DENIED, (method, naming(theirs), refusal)
 
 
 def test_an_admins_fields_are_neither_set_nor_seen_by_a_member(model, enter, red):

@@ -67,6 +67,33 @@ def test_tags_and_actions(rpc):
     assert (reply.address_group.addresses, reply.address_group.tags) == (["10.0.0.0/24"], ["z"])
 
 
+def test_a_load_balancer_is_made_whole_from_typed_parts_and_deleted_by_cascade(rpc):
+    network = rpc("NetworkService.Create", network={})
+    subnet = rpc(
+        "SubnetService.Create", subnet={"network_id": network.id, "ip_version": 4, "cidr": "10.0.0.0/24"}
+    )
+    pool = {
+        "protocol": "TCP",
+        "lb_algorithm": "ROUND_ROBIN",
+        "members": [{"address": "10.0.0.9", "protocol_port": 80}],
+    }
+    listener = {"protocol": "TCP", "protocol_port": 80, "default_pool": pool}
+    balancer = rpc(
+        "LoadBalancerService.Create", loadbalancer={"vip_subnet_id": subnet.id, "listeners": [listener]}
+    )
+    [member] = rpc("MemberService.List", pool_id=balancer.pools[0].id).members
+    assert member.address == "10.0.0.9"
+
+    with refused("INVALID_ARGUMENT", "the body"):
+        rpc("PoolService.Members", id=member.pool_id)
+    rpc("PoolService.Members", id=member.pool_id, body={"members": []})
+    assert not rpc("MemberService.List", pool_id=member.pool_id).members
+    with refused("INVALID_ARGUMENT", "cascade"):
+        rpc("LoadBalancerService.Delete", id=balancer.id)
+    rpc("LoadBalancerService.Delete", id=balancer.id, cascade=True)
+    assert not rpc("PoolService.List").pools
+
+
 def test_each_refusal_has_its_code_and_writes_nothing(rpc):
     network = rpc("NetworkService.Create", network={})
     rpc("SubnetService.Create", subnet={"network_id": network.id, "ip_version": 4, "cidr": "10.0.0.0/30"})

@@ -5,7 +5,7 @@ import itertools
 from contextlib import suppress
 from typing import Literal, get_args, get_origin, get_type_hints
 
-from controller.api.surface import parents, public_fields
+from controller.api.surface import parents, public_fields, with_models
 from controller.model.declaration import KINDS, item_type, plain_type
 from controller.model.errors import Malformed
 from controller.services.registry import REGISTRY
@@ -38,7 +38,9 @@ def some_value(annotation, other_than=...):
 def _candidates(annotation):
     plain = plain_type(annotation)
     yield from _literals(annotation)
-    if item := item_type(annotation):
+    if item_type(with_models(annotation)) in KINDS:
+        yield []
+    elif item := item_type(annotation):
         yield [some_value(item)]
     elif dataclasses.is_dataclass(plain):
         yield least_of(plain)
@@ -119,6 +121,10 @@ class Samples:
                 return {"object_id": self._create("network")}
             case "default_security_group_rule":
                 return {"protocol": "tcp", "port_range_min": number, "port_range_max": number}
+            case "loadbalancer":
+                return {"vip_subnet_id": self.make(MODELS["subnet"])["id"]}
+            case "pool":
+                return {"loadbalancer_id": self.make(MODELS["loadbalancer"])["id"]}
             case "floatingip":
                 return {"floating_network_id": self._public()}
             case "loadbalancer":

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from controller.api.grpc.messages import fields_of, masked, plain, resource_body
+from controller.api.grpc.messages import action_body, fields_of, masked, resource_body
 from controller.api.grpc.names import type_name
 from controller.api.surface import Action, AnyService, actions
 from controller.model.declaration import KINDS
@@ -91,7 +91,8 @@ def _retag(edit: Callable[[set[str], set[str]], set[str]], requests: Requests, r
 
 
 def _act(action: Action, requests: Requests, request: Any) -> object:
-    return requests.act(request.id, action.method, plain(request.body) if action.takes else None)
+    body = action_body(request.body) if action.takes and request.HasField("body") else None
+    return requests.act(request.id, action.method, body)
 
 
 _STANDARD: dict[str, Handler] = {

@@ -11,16 +11,20 @@ from google.protobuf.message import Message
 
 from controller.api.grpc.names import field_name
 from controller.api.surface import public_fields
-from controller.model.declaration import Attribute, allows_none
+from controller.model.declaration import KINDS, Attribute, Kind, allows_none
 from controller.model.errors import Malformed
 
 _STRUCT = "google.protobuf.Struct"
 
 
-@cache
 def fields_of(model: type[Any]) -> Mapping[str, Attribute]:
     """By their names in the protos."""
-    return {field_name(field.api_name): field for field in public_fields(model)}
+    return _fields_of(KINDS[model])
+
+
+@cache
+def _fields_of(kind: Kind) -> Mapping[str, Attribute]:
+    return {field_name(field.api_name): field for field in public_fields(kind.model)}
 
 
 def masked(model: type[Any], paths: Collection[str]) -> list[Attribute]:
@@ -41,6 +45,11 @@ def resource_body(model: type[Any], message: Any, even_if_unset: Collection[Attr
             zero = _plain_field(message.DESCRIPTOR.fields_by_name[name], getattr(message, name))
             body[field.api_name] = None if nullable else zero
     return body
+
+
+def action_body(message: Any) -> dict[str, Any]:
+    """A list is always sent, because protobuf cannot tell an empty one from none."""
+    return {field.name: [] for field in message.DESCRIPTOR.fields if field.is_repeated} | plain(message)
 
 
 def plain(message: Any) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from controller.api.surface import (
     has_revisions,
     parents,
     public_fields,
+    with_models,
 )
 from controller.model.declaration import ADMIN, KINDS, NOBODY, Attribute, item_type, plain_type
 from controller.services.service import Registry
@@ -60,6 +61,7 @@ class _Types:
         self.messages: dict[type, Message] = {}
 
     def of(self, annotation: Any) -> str:
+        annotation = with_models(annotation)
         if item := item_type(annotation):
             return f"repeated {self.of(item).removeprefix('optional ')}"
         plain = plain_type(annotation)
@@ -79,9 +81,9 @@ class _Types:
 
     def _fields(self, owner: type[Any]) -> list[Field]:
         if owner not in KINDS:
-            return self.named(get_type_hints(owner))
+            return self.named(get_type_hints(owner, include_extras=True))
         return [
-            Field(self.of(each.shows or each.annotation), field_name(each.api_name), _rules(each))
+            Field(self.of(each.annotation), field_name(each.api_name), _rules(each))
             for each in public_fields(owner)
         ]
 

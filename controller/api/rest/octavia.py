@@ -28,7 +28,7 @@ async def _refuse(feature: str, request: Request) -> Response:
 
 def serve_octavia(app: FastAPI) -> None:
     for path in octavia_paths("providers"):
-        app.add_route(path, _list_providers)
+        app.add_api_route(path, _list_providers)
     for collection, feature in _UNOFFERED.items():
         for path in octavia_paths(collection):
             app.add_route(path, partial(_refuse, feature), ["GET", "POST"])

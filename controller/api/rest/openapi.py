@@ -12,7 +12,15 @@ from pydantic import TypeAdapter
 from controller.api.rest.collections import routes
 from controller.api.rest.gate import OPEN_PATHS
 from controller.api.rest.replies import json_reply
-from controller.api.surface import AnyService, actions, cascades, parameters, parents, public_fields
+from controller.api.surface import (
+    AnyService,
+    actions,
+    cascades,
+    parameters,
+    parents,
+    public_fields,
+    with_models,
+)
 from controller.model.declaration import KINDS, NOBODY, USER, allows_none, item_type, plain_type
 from controller.model.values import Tags
 from controller.services.listing import TAG_FILTERS, filterable
@@ -42,6 +50,7 @@ def _document(app: FastAPI, registry: Registry) -> Schema:
         for tail, verb, operation in _Collection(service, schemas).operations():
             document["paths"].setdefault(service.paths[0] + tail, {})[verb.lower()] = operation
     error = _object({"NeutronError": _object(dict.fromkeys(("type", "message", "detail"), _STRING))})
+    error["additionalProperties"] = True  # Octavia's clients get their own fields too
     refusal = {"$ref": "#/components/responses/Refusal"}
     for path, operations in document["paths"].items():
         operations.pop("head", None)
@@ -139,7 +148,7 @@ class _Collection:
     def _view(self) -> Schema:
         """Nothing is required, because `fields` chooses among them."""
         shown = {
-            field.api_name: self._schemas.of(field.shows or field.annotation)
+            field.api_name: self._schemas.of(with_models(field.annotation))
             | ({} if field.read is USER else {"description": "Only admins see it."})
             for field in self._fields
             if field.read is not NOBODY

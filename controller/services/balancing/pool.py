@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from controller.model.declaration import KINDS, NOBODY
+from controller.model.declaration import KINDS, NOBODY, Holds
 from controller.model.errors import Conflict, InvalidInput
 from controller.model.load_balancer import (
     MAX_MEMBERS,
@@ -24,7 +24,7 @@ from controller.services.validation import Values, accept_create
 
 @dataclass(frozen=True)
 class Members:
-    members: Annotated[Nested, Field(max_length=MAX_MEMBERS)]
+    members: Annotated[Nested, Holds("member"), Field(max_length=MAX_MEMBERS)]
     additive_only: bool = False
 
 
