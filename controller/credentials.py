@@ -1,9 +1,11 @@
 """Baryon's own account in the cloud, from the `OS_*` variables or the cloud that `OS_CLOUD` names."""
 
+from keystoneauth1.adapter import Adapter
 from keystoneauth1.exceptions import ClientException
 from keystoneauth1.identity import BaseIdentityPlugin
 from keystoneauth1.session import Session
 from openstack.config import OpenStackConfig
+from openstack.config.cloud_region import CloudRegion
 from openstack.exceptions import SDKException
 
 from controller.settings import SettingsError
@@ -13,11 +15,28 @@ ANSWER_SECONDS = 5.0
 
 def service_session() -> Session:
     """A session that signs in at first use, and again whenever its token runs out."""
+    return _account("auth")[1]
+
+
+def compute_api() -> Adapter:
+    """Nova, as the catalog has it for the account's region and interface."""
+    cloud, session = _account("notify_nova")
+    return Adapter(
+        session,
+        service_type="compute",
+        region_name=cloud.get_region_name("compute") or None,
+        interface=cloud.get_interface("compute"),
+        endpoint_override=cloud.get_endpoint("compute"),
+    )
+
+
+def _account(setting: str) -> tuple[CloudRegion, Session]:
     advice = "Set OS_CLOUD, or OS_AUTH_URL, OS_USERNAME, OS_PASSWORD and the rest, for Baryon's own account"
     try:
-        session: Session = OpenStackConfig().get_one(api_timeout=ANSWER_SECONDS).get_session()
+        cloud = OpenStackConfig().get_one(api_timeout=ANSWER_SECONDS)
+        session: Session = cloud.get_session()
     except (ClientException, SDKException) as error:
-        raise SettingsError(f"auth: {str(error).rstrip('.')}. {advice}") from None
+        raise SettingsError(f"{setting}: {str(error).rstrip('.')}. {advice}") from None
     if not isinstance(session.auth, BaseIdentityPlugin):
-        raise SettingsError(f"auth: the OS_* settings name no Keystone. {advice}")
-    return session
+        raise SettingsError(f"{setting}: the OS_* settings name no Keystone. {advice}")
+    return cloud, session

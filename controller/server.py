@@ -70,6 +70,10 @@ async def _run(settings: Settings, store: Store, rest: socket.socket) -> None:
     rpc = _listen_for_grpc(settings)
     add_ShimServicer_to_server(engine.shims, rpc)
     engine.followers += [Scheduler(settings, store, engine), TrafficRecorder(store, engine)]
+    if settings.auth == "keystone" if settings.notify_nova is None else settings.notify_nova:
+        from controller.nova import NovaNotifier  # its libraries are slow to load
+
+        engine.followers.append(NovaNotifier(store, engine))
     readiness = Readiness()
     app = create_app(settings, store)
     serve_northbound(rpc, settings, store, app.state.authenticator)

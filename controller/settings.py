@@ -87,6 +87,8 @@ class Settings(BaseSettings):
     advertised_rest: str | None = None
 
     auth: Annotated[Literal["none", "token", "keystone"], ANY_CASE] = "none"
+    # None: only with auth "keystone".
+    notify_nova: bool | None = None
     keystone_cache: float = Field(default=30, ge=0, le=3600)
     allow_remote_without_auth: bool = False
     # A folder from `baryon pki controller`. With it, everything that is served has TLS.

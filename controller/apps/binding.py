@@ -9,20 +9,28 @@ from controller.model.network import PROVIDER_TYPES, Network
 from controller.model.node import Node
 from controller.model.placement import Attachment
 from controller.model.port import Port
-from controller.model.reports import Interface, Switch
+from controller.model.reports import Arrival, Interface, Switch
 from controller.model.router_port import role_of
 from controller.pipeline.audience import Pool, lease_id
 from controller.pipeline.program import View, rule
 
 
 def guest_node(view: View, port: Port) -> str | None:
-    """The node that `binding:host_id` names, or else the first to plug the port, once it is plugged."""
+    """The node that `binding:host_id` names, or else the first to plug the port, once it is plugged.
+
+    A migration's destination takes the port when the guest speaks there.
+    """
     plugged = [interface.node_id for interface in view.all(INTERFACES_BY_PORT, port.id)]
     current = view.get(Attachment, port.id)
     holder = current.node_id if current and view.get(Node, current.node_id) else None
     # A node that has not reported since this controller started is taken to hold what it held.
     if holder and holder not in plugged and view.get(Switch, holder):
         holder = None
+    if destinations := port.destinations:
+        arrival = view.get(Arrival, port.id)
+        for node_id in (holder, arrival.node_id if arrival else None):
+            if node_id and view.need(Node, node_id).name.lower() in destinations:
+                return node_id
     if port.host_id:
         hosts = view.find(NODE_BY_NAME, port.host_id.lower())
         return next((host for host in hosts if host == holder or host in plugged), None)

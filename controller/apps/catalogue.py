@@ -9,6 +9,7 @@ from controller.apps import (
     flooding,
     listeners,
     metadata,
+    migration,
     misses,
     providers,
     segments,
@@ -26,6 +27,7 @@ SECURITY = (sources, gates, questions, groups)
 MODULES = (
     segments,
     binding,
+    migration,
     *ROUTING,
     shims,
     balancers,

@@ -16,6 +16,7 @@ _POLL_SECONDS = 0.1
 _Existing = Annotated[str, typer.Argument(metavar="NAME", help="The node's name or id.")]
 _OVSDB = typer.Option(metavar="ADDRESS", help="Its ovsdb-server: ssl:IP:PORT, tcp:IP:PORT or unix:PATH.")
 _TUNNEL_IP = typer.Option(metavar="IP", help="Its IPv4 address on the underlay.")
+_ZONE = typer.Option(metavar="AZ", help="Its availability zone. A new node's is nova.")
 _Mappings = Annotated[
     list[str] | None,
     typer.Option("--bridge-mapping", metavar="PHYSNET:BRIDGE", help="A provider bridge. Repeat for more."),
@@ -35,6 +36,7 @@ def add(
     tunnel_ip: Annotated[str, _TUNNEL_IP],
     mappings: _Mappings = None,
     gateway: Annotated[bool, typer.Option("--gateway", help="It may host routers' gateways.")] = False,
+    zone: Annotated[str | None, _ZONE] = None,
     datapath_type: _DatapathType = None,
     timeout: _Patience = 10,
     as_json: AsJson = False,
@@ -46,6 +48,7 @@ def add(
         "tunnel_ip": tunnel_ip,
         "bridge_mappings": _as_list(_parse_mappings(mappings)),
         "gateway": gateway,
+        **({} if zone is None else {"availability_zone": zone}),
         **_datapath(datapath_type),
     }
     controller = Controller()
@@ -64,7 +67,8 @@ def list_nodes(as_json: AsJson = False) -> None:
         print_json(nodes)
         return
     print_table(
-        ("NAME", "STATE", "OVSDB", "TUNNEL IP", "GATEWAY", "FLOWS", "MAPPINGS"), list(map(_row, nodes))
+        ("NAME", "STATE", "OVSDB", "TUNNEL IP", "GATEWAY", "ZONE", "FLOWS", "MAPPINGS"),
+        list(map(_row, nodes)),
     )
     for node in nodes:
         for problem in node["problems"]:
@@ -84,12 +88,13 @@ def set_node(
     gateway: Annotated[
         bool | None, typer.Option("--gateway/--no-gateway", help="Whether it may host routers' gateways.")
     ] = None,
+    zone: Annotated[str | None, _ZONE] = None,
     datapath_type: _DatapathType = None,
     timeout: _Patience = 10,
     as_json: AsJson = False,
 ) -> None:
     """Change a node. What is not named stays as it is."""
-    given = {"ovsdb": ovsdb, "tunnel_ip": tunnel_ip, "gateway": gateway}
+    given = {"ovsdb": ovsdb, "tunnel_ip": tunnel_ip, "gateway": gateway, "availability_zone": zone}
     fields: dict[str, Any] = {field: value for field, value in given.items() if value is not None}
     fields |= _datapath(datapath_type)
     added = _parse_mappings(mappings)
@@ -202,6 +207,7 @@ def _row(node: dict[str, Any]) -> tuple[str, ...]:
         node["ovsdb"],
         node["tunnel_ip"],
         "yes" if node["gateway"] else "no",
+        node["availability_zone"],
         str(node["flows"]),
         mappings or "-",
     )

@@ -190,7 +190,11 @@ class ManagedNode:
         old = self._workshop.latest(NodeHealth, self.node.id)
         alive = not self._is_overdue and (online or (old is not None and old.alive))
         since = old.since if old and old.alive == alive else time.time()
-        health = NodeHealth(id=self.node.id, alive=alive, since=since, problems=self.problems)
+        seen = self._workshop.latest(Switch, self.node.id) or old
+        datapath_type = seen.datapath_type if seen else ""
+        health = NodeHealth(
+            id=self.node.id, alive=alive, since=since, problems=self.problems, datapath_type=datapath_type
+        )
         if health != old:
             for problem in set(health.problems) - set(old.problems if old else ()):
                 log.warning("%s", problem)

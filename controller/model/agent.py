@@ -6,7 +6,7 @@ from typing import Any
 from controller.model.declaration import ADMIN, NOBODY, attribute, declare
 from controller.model.resource import Resource
 
-DHCP_AGENT = "DHCP agent"
+DHCP_AGENT, L3_AGENT = "DHCP agent", "L3 agent"
 
 
 @declare("agent", view=True)

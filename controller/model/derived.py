@@ -81,3 +81,13 @@ class Verdict(Record):
 
     def applied_to(self, resource: Any) -> Any:
         return resource if resource.status == self.status else replace(resource, status=self.status)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Landing(Record):
+    """Where a migrating guest is plugged and has yet to speak. The id is the interface's."""
+
+    node_id: str
+    port_id: str
+    key: int
+    ofport: int

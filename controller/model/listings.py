@@ -57,3 +57,13 @@ class ServiceProvider(Bare):
     service_type: str = attribute()
     name: str = attribute()
     default: bool = attribute()
+
+
+@declare("availability_zone", view=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AvailabilityZone(Bare):
+    project_id: str = attribute("", read=NOBODY)
+    name: str = attribute()
+    # What it can host: "network" or "router".
+    resource: str = attribute()
+    state: str = attribute()

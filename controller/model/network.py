@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from controller.model.declaration import ADMIN, NOBODY, USER, attribute, declare
 from controller.model.dhcp import DnsDomain
 from controller.model.resource import ACTIVE, Resource
-from controller.model.values import ANY_CASE, Integer, Text, Word
+from controller.model.values import ANY_CASE, Integer, Text, Word, ZoneHints
 
 TUNNEL_TYPES = ("vxlan", "gre", "geneve")
 PROVIDER_TYPES = ("flat", "vlan")
@@ -50,8 +50,10 @@ class Network(Resource):
     )
     # The three fields above as one value, because a unique constraint does not compare NULLs.
     segment_key: str | None = attribute(None, read=NOBODY)
+    availability_zone_hints: ZoneHints = attribute((), create=USER)
 
     class Unstored:
+        availability_zones: tuple[str, ...] = attribute()
         subnets: tuple[str, ...] = attribute()
         ipv4_address_scope: str | None = attribute()
         ipv6_address_scope: str | None = attribute()

@@ -65,6 +65,9 @@ class Node(Resource):
         tuple[BridgeMapping, ...], Field(max_length=64), AfterValidator(_one_to_one)
     ] = attribute((), create=ADMIN, update=ADMIN)
     gateway: bool = attribute(False, create=ADMIN, update=ADMIN)
+    # Its id as an L3 agent, while it is a gateway.
+    l3_agent_id: str = attribute("", read=NOBODY)
+    availability_zone: Word = attribute("nova", create=ADMIN, update=ADMIN)
     # None leaves it to the controller to work out.
     datapath_type: Annotated[Literal["system", "netdev", "dummy"], ANY_CASE] | None = attribute(
         None, create=ADMIN, update=ADMIN

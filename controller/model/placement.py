@@ -45,6 +45,8 @@ class NodeHealth(Record):
     # When `alive` last changed, in seconds since the epoch.
     since: float
     problems: tuple[str, ...] = ()
+    # That of its bridges, when it was last seen.
+    datapath_type: str = ""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

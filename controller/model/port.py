@@ -1,11 +1,11 @@
 """A place on a network for one interface, with its MAC and addresses."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from controller.model.declaration import ADMIN, USER, Rows, attribute, declare
+from controller.model.declaration import ADMIN, NOBODY, USER, Rows, attribute, declare
 from controller.model.dhcp import DnsAssignment, DnsName, ExtraDhcpOption
 from controller.model.resource import DOWN, Resource
 from controller.model.values import (
@@ -28,6 +28,11 @@ DHCP_OWNER = "network:dhcp"
 ROUTER_INTERFACE_PREFIX = "network:router_interface"
 GATEWAY_OWNER = "network:router_gateway"
 FLOATING_OWNER = "network:floatingip"
+# The device_id of such a port is its instance's id in Nova.
+COMPUTE_OWNER_PREFIX = "compute:"
+
+VnicType = Annotated[Literal["normal"], ANY_CASE]
+Profile = Annotated[dict[str, Any], BeforeValidator(lambda value: {} if value is None else value)]
 
 
 def dhcp_device(network_id: str) -> str:
@@ -61,6 +66,15 @@ class AddressPair:
 
     ip_address: AddressOrCidr
     mac_address: Mac = ""
+
+
+@dataclass(frozen=True, slots=True)
+class InactiveBinding:
+    """A host that the port is moving to, or has left."""
+
+    host: str
+    profile: dict[str, Any] = field(hash=False)
+    left: bool = False
 
 
 @declare("port", unique=(("network_id", "mac_address"),), indexes=(("network_id", "id"),))
@@ -97,12 +111,9 @@ class Port(Resource):
     host_id: Annotated[Text, NULL_IS_BLANK] = attribute(
         "", api_name="binding:host_id", create=ADMIN, update=ADMIN, read=ADMIN, indexed=True
     )
-    vnic_type: Annotated[Literal["normal"], ANY_CASE] = attribute(
-        "normal", api_name="binding:vnic_type", create=USER, update=USER
-    )
-    profile: Annotated[dict[str, Any], BeforeValidator(lambda value: {} if value is None else value)] = (
-        attribute({}, api_name="binding:profile", create=ADMIN, update=ADMIN, read=ADMIN)
-    )
+    vnic_type: VnicType = attribute("normal", api_name="binding:vnic_type", create=USER, update=USER)
+    profile: Profile = attribute({}, api_name="binding:profile", create=ADMIN, update=ADMIN, read=ADMIN)
+    inactive_bindings: tuple[InactiveBinding, ...] = attribute((), read=NOBODY)
 
     class Unstored:
         dns_assignment: tuple[DnsAssignment, ...] = attribute()
@@ -116,6 +127,15 @@ class Port(Resource):
     @property
     def serves_dhcp(self) -> bool:
         return self.device_owner == DHCP_OWNER and self.device_id == dhcp_device(self.network_id)
+
+    @property
+    def destinations(self) -> frozenset[str]:
+        """The names, in lower case, of the nodes that its guest is migrating to."""
+        named = self.profile.get("migrating_to")
+        if not (self.host_id and (named or self.inactive_bindings)):
+            return frozenset()
+        hosts = [named, *(binding.host for binding in self.inactive_bindings if not binding.left)]
+        return frozenset(host.lower() for host in hosts if isinstance(host, str)) - {self.host_id.lower()}
 
     @property
     def filtered(self) -> bool:

@@ -46,3 +46,11 @@ class Switch(Record):
     provider_patches: tuple[tuple[str, Patch], ...]
     # The names that are "true" in the datapath's capabilities, such as `nd_ext`.
     capabilities: frozenset[str]
+    datapath_type: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Arrival(Record):
+    """A migrating guest has just spoken on this node. It lasts for one pass. The id is the port's."""
+
+    node_id: str

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field
 from controller.model.declaration import ADMIN, NOBODY, USER, attribute, declare
 from controller.model.port import FixedIp, FixedIpRequest
 from controller.model.resource import ACTIVE, Resource
-from controller.model.values import DISTINCT, NULL_IS_EMPTY, Id, Route, Text, closed
+from controller.model.values import DISTINCT, NULL_IS_EMPTY, Id, Route, Text, ZoneHints, closed
 
 MAX_ROUTES = 1000
 Routes = Annotated[tuple[Route, ...], Field(max_length=MAX_ROUTES), NULL_IS_EMPTY]
@@ -43,8 +43,13 @@ class Router(Resource):
     # Kept for clients that set them. Every router is distributed, and every gateway can move.
     distributed: bool = attribute(False, create=ADMIN, update=ADMIN, read=ADMIN)
     ha: bool = attribute(False, create=ADMIN, update=ADMIN, read=ADMIN)
+    # What an admin has said about its gateway node, through the L3 agent scheduler.
+    chosen_node_id: str | None = attribute(None, read=NOBODY)
+    shunned_node_id: str | None = attribute(None, read=NOBODY)
+    availability_zone_hints: ZoneHints = attribute((), create=USER)
 
     class Unstored:
+        availability_zones: tuple[str, ...] = attribute()
         external_gateway_info: GatewayInfo | None = attribute(
             None,
             create=USER,

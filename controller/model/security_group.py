@@ -29,7 +29,7 @@ def _parent_or_id(text: str) -> str:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Traffic(Resource):
+class RuleFields(Resource):
     """What a rule lets through."""
 
     direction: Annotated[Literal["ingress", "egress"], ANY_CASE] = attribute(create=USER, required=True)
@@ -44,7 +44,7 @@ class Traffic(Resource):
 
 @declare("default_security_group_rule")
 @dataclass(frozen=True, slots=True, kw_only=True)
-class DefaultSecurityGroupRule(Traffic):
+class DefaultSecurityGroupRule(RuleFields):
     """A template of a rule that new groups start with."""
 
     project_id: str = attribute("", read=NOBODY)
@@ -55,7 +55,7 @@ class DefaultSecurityGroupRule(Traffic):
 
 @declare("security_group_rule")
 @dataclass(frozen=True, slots=True, kw_only=True)
-class SecurityGroupRule(Traffic):
+class SecurityGroupRule(RuleFields):
     security_group_id: Id = attribute(create=USER, required=True, references="security_groups")
     normalized_cidr: str | None = attribute(None)
     remote_group_id: Id | None = attribute(None, create=USER, references="security_groups")

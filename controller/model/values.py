@@ -111,6 +111,8 @@ Mac = Annotated[str, AfterValidator(_canonical_mac), Field(examples=["fa:16:3e:0
 IpVersion = Annotated[Literal[4, 6], BeforeValidator(_digits)]
 PrefixLength = Annotated[int, Field(ge=0, le=128), BeforeValidator(not_boolean)]
 Tag = Annotated[str, Field(min_length=1, max_length=255), AfterValidator(_tag)]
+# Where a network's DHCP servers or a router's gateway should be, if a node there can take it.
+ZoneHints = Annotated[tuple[Word, ...], Field(max_length=20), NULL_IS_EMPTY, DISTINCT]
 Tags = Annotated[tuple[Tag, ...], Field(max_length=50), AS_SET]
 
 

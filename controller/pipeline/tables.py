@@ -11,8 +11,8 @@ _tun = partial(declare, Bridge.TUNNEL)
 # fmt: off
 CLASSIFY = _int(
     0, "classify", "Name the network and the port that a frame came from",
-    matches="in_port vlan", sets="network source from_uplink guest zone",
-    leads_to="port_security find_source",
+    matches="in_port vlan eth_src", sets="network source from_uplink guest zone question",
+    leads_to="ask_controller port_security find_source",
     miss=Reason.UNKNOWN_PORT)
 PORT_SECURITY = _int(
     10, "port_security", "Look up each source that a guest's frame claims",

@@ -40,6 +40,7 @@ class Question(IntEnum):
     NEIGHBOUR_HEARD = auto()
     NEIGHBOUR_SOLICITED = auto()
     ROUTER_SOLICITED = auto()
+    GUEST_ARRIVED = auto()
 
 
 def ct_state(**flags: bool) -> Masked:

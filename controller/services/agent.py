@@ -7,22 +7,24 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from controller.model.agent import DHCP_AGENT, Agent
+from controller.model.agent import DHCP_AGENT, L3_AGENT, Agent
 from controller.model.errors import Conflict
 from controller.model.network import TUNNEL_TYPES, Network
 from controller.model.node import Node
 from controller.model.placement import NodeHealth
 from controller.model.port import DHCP_OWNER, Port
 from controller.model.resource import timestamp
+from controller.model.router import Router
 from controller.model.shim import Shim
 from controller.model.values import Id
 from controller.services.dhcp import DhcpServers
+from controller.services.l3_scheduler import hosted_routers, move_from, move_to
 from controller.services.service import Event, Service, action, on
 from controller.services.validation import Values
 from controller.services.views import render
 from controller.store.tables import table_of
 
-_OWN_COLUMNS = ("id", "description", "created_at", "updated_at", "revision_number", "admin_state_up")
+_OWN_COLUMNS = ("description", "created_at", "updated_at", "revision_number", "admin_state_up")
 
 
 @dataclass(frozen=True)
@@ -30,10 +32,19 @@ class NetworkChoice:
     network_id: Id
 
 
+@dataclass(frozen=True)
+class RouterChoice:
+    router_id: Id
+
+
 class AgentService(Service[Agent]):
     model = Agent
     paths = ("/v2.0/agents",)
-    extensions = (("agent", "agent"), ("dhcp_agent_scheduler", "DHCP Agent Scheduler"))
+    extensions = (
+        ("agent", "agent"),
+        ("dhcp_agent_scheduler", "DHCP Agent Scheduler"),
+        ("l3_agent_scheduler", "L3 Agent Scheduler"),
+    )
     operations = frozenset({"list", "show", "update", "delete"})
     admin_only = True
 
@@ -42,15 +53,18 @@ class AgentService(Service[Agent]):
         alive = sa.func.coalesce(health.c.alive, sa.false())
         switches = _agents(nodes, "Open vSwitch agent", "ovs-vswitchd", alive)
         servers = _agents(shims, DHCP_AGENT, "baryon-shim", shims.c.alive)
+        gateways = _agents(nodes, L3_AGENT, "ovs-vswitchd", alive, "l3_agent_id").where(nodes.c.gateway)
+        with_health = nodes.outerjoin(health, health.c.id == nodes.c.id)
         return sa.union_all(
-            switches.select_from(nodes.outerjoin(health, health.c.id == nodes.c.id)),
+            switches.select_from(with_health),
+            gateways.select_from(with_health),
             servers.select_from(shims.join(nodes, nodes.c.id == shims.c.node_id)),
         ).subquery()
 
     def save(self, old: Agent, new: Agent) -> Agent:
         if not (shim := self.tx.get(Shim, old.id)):
             nodes = self.context.service(Node)
-            nodes.change(nodes.get(old.id), admin_state_up=new.admin_state_up, description=new.description)
+            nodes.change(self._node(old), admin_state_up=new.admin_state_up, description=new.description)
         elif new != old:
             self.tx.update([replace(shim, admin_state_up=new.admin_state_up, description=new.description)])
         return self.get(old.id)
@@ -59,14 +73,19 @@ class AgentService(Service[Agent]):
         """A shim that still runs comes back as a new agent."""
         if self.tx.get(Shim, resource.id):
             self.tx.delete(Shim, [resource.id])
+        elif resource.agent_type == L3_AGENT:
+            self.context.service(Node).change(self._node(resource), gateway=False)
         else:
-            nodes = self.context.service(Node)
-            nodes.remove(nodes.get(resource.id))
+            self.context.service(Node).remove(self._node(resource))
 
     def derive(self, resources: Sequence[Agent]) -> Sequence[Values]:
-        ids = [agent.id for agent in resources]
-        health = {report.id: report for report in self.tx.among(NodeHealth, "id", ids)}
-        values = {node.id: _describe(node, health.get(node.id)) for node in self.tx.among(Node, "id", ids)}
+        nodes = self.tx.among(Node, "name", {agent.host for agent in resources})
+        health = {
+            report.id: report for report in self.tx.among(NodeHealth, "id", [node.id for node in nodes])
+        }
+        values = {
+            id_: _describe(node, health.get(node.id)) for node in nodes for id_ in (node.id, node.l3_agent_id)
+        }
         return [values.get(agent.id) or self._describe_shim(agent) for agent in resources]
 
     @on(Event.DELETING, Node)
@@ -86,6 +105,29 @@ class AgentService(Service[Agent]):
     @action("DELETE", path="dhcp-networks/{network_id}")
     def remove_dhcp_network(self, agent: Agent, body: NetworkChoice) -> None:
         self._servers(body).remove_by_hand(self._node_of_shim(agent))
+
+    @action("GET", path="l3-routers", gives={"routers": tuple[Router, ...]})
+    def list_l3_routers(self, agent: Agent, body: object) -> Values:
+        routers = hosted_routers(self.tx, self._node(agent)) if agent.agent_type == L3_AGENT else []
+        return {"routers": render(self.context.service(Router), routers)}
+
+    @action("POST", path="l3-routers", gives={}, status=201)
+    def add_l3_router(self, agent: Agent, body: RouterChoice) -> Values:
+        move_to(self.context, self.context.service(Router).get(body.router_id), self._gateway(agent))
+        return {}
+
+    @action("DELETE", path="l3-routers/{router_id}")
+    def remove_l3_router(self, agent: Agent, body: RouterChoice) -> None:
+        move_from(self.context, self.context.service(Router).get(body.router_id), self._gateway(agent))
+
+    def _node(self, agent: Agent) -> Node:
+        return self.tx.find(Node, name=agent.host)[0]
+
+    def _gateway(self, agent: Agent) -> Node:
+        if agent.agent_type != L3_AGENT:
+            message = f"Agent {agent.id} is no L3 agent. See: openstack network agent list --agent-type l3"
+            raise Conflict("InvalidL3Agent", message)
+        return self._node(agent)
 
     def _servers(self, choice: NetworkChoice) -> DhcpServers:
         return DhcpServers(self.context, self.context.service(Network).get(choice.network_id))
@@ -114,14 +156,17 @@ class AgentService(Service[Agent]):
         }
 
 
-def _agents(table: sa.Table, agent_type: str, binary: str, alive: sa.ColumnElement[bool]) -> sa.Select[Any]:
+def _agents(
+    table: sa.Table, agent_type: str, binary: str, alive: sa.ColumnElement[bool], id_column: str = "id"
+) -> sa.Select[Any]:
     return sa.select(
+        table.c[id_column].label("id"),
         *table.c[_OWN_COLUMNS],
         table_of(Node).c.name.label("host"),
         sa.literal(agent_type).label("agent_type"),
         sa.literal(binary).label("binary"),
         sa.literal("N/A").label("topic"),
-        sa.cast(sa.null(), sa.Text).label("availability_zone"),
+        table_of(Node).c.availability_zone,
         alive.label("alive"),
     )
 

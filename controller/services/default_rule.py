@@ -15,16 +15,16 @@ from controller.model.security_group import (
     PARENT,
     AddressGroup,
     DefaultSecurityGroupRule,
+    RuleFields,
     SecurityGroup,
     SecurityGroupRule,
-    Traffic,
 )
 from controller.services.security_group_rule import meaning
 from controller.services.service import Event, Service, on
 from controller.services.validation import Values
 from controller.store.transaction import Condition
 
-_TRAFFIC = {field.name for field in fields(Traffic)} - {field.name for field in fields(Resource)}
+_TRAFFIC = {field.name for field in fields(RuleFields)} - {field.name for field in fields(Resource)}
 # Anything may leave. The ports of a default group also hear each other.
 _STOCK: Sequence[Values] = [
     kind | {"ethertype": ethertype, "used_in_default_sg": True}
@@ -59,7 +59,7 @@ class DefaultRuleService(Service[DefaultSecurityGroupRule]):
         return stock if requests is _STOCK else super().add_all(requests)
 
     def build(self, values: Values) -> DefaultSecurityGroupRule:
-        template = DefaultSecurityGroupRule(**values | {"project_id": ""})
+        template = replace(DefaultSecurityGroupRule(**values), project_id="")
         rule = self._as_rule(template)
         for other in self._templates():
             in_one_group = (other.used_in_default_sg and template.used_in_default_sg) or (

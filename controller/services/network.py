@@ -13,7 +13,8 @@ from controller.model.network import (
     SMALLEST_MTU,
     Network,
 )
-from controller.model.port import DHCP_OWNER, Port
+from controller.model.node import Node
+from controller.model.port import DHCP_OWNER, Port, dhcp_device
 from controller.model.subnet import Subnet
 from controller.model.subnetpool import SubnetPool
 from controller.services.dhcp import DhcpServers
@@ -75,7 +76,16 @@ class NetworkService(SharingService[Network]):
             derived[subnet.network_id]["subnets"] += (subnet.id,)
             if subnet.subnetpool_id and (pool := self.tx.get(SubnetPool, subnet.subnetpool_id)):
                 derived[subnet.network_id][f"ipv{subnet.ip_version}_address_scope"] = pool.address_scope_id
-        return [derived[network.id] for network in resources]
+        servers = self.tx.among(Port, "device_id", [dhcp_device(id_) for id_ in derived])
+        hosts = self.tx.among(Node, "lower_name", {port.host_id.lower() for port in servers})
+        zone_of = {node.lower_name: node.availability_zone for node in hosts}
+        zones: dict[str, set[str]] = {id_: set() for id_ in derived}
+        for port in servers:
+            if port.serves_dhcp and (zone := zone_of.get(port.host_id.lower())):
+                zones[port.network_id].add(zone)
+        return [
+            derived[each.id] | {"availability_zones": tuple(sorted(zones[each.id]))} for each in resources
+        ]
 
     def _mtu(self, network_type: str, asked: int | None) -> int:
         largest = self.settings.underlay_mtu - ENCAPSULATION_BYTES.get(network_type, 0)

@@ -1,5 +1,6 @@
 """Nodes, which admins register."""
 
+import uuid
 from collections.abc import Sequence
 
 from controller.model.errors import Conflict, InvalidInput
@@ -22,7 +23,7 @@ class NodeService(Service[Node]):
         raise self.not_found(id_)
 
     def build(self, values: Values) -> Node:
-        return self._checked(Node(**values, lower_name=values["name"].lower()))
+        return self._checked(Node(**values, lower_name=values["name"].lower(), l3_agent_id=str(uuid.uuid4())))
 
     def revise(self, old: Node, values: Values) -> Node:
         return self._checked(super().revise(old, values))

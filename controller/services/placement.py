@@ -28,11 +28,25 @@ def usable_nodes(context: Context, network: Network | None = None) -> list[Node]
 def choose_nodes(
     context: Context, owner: str, count: int, avoid: Collection[str] = (), network: Network | None = None
 ) -> list[Node]:
-    """At most `count` usable nodes, those with the fewest ports of `owner`. `avoid` has names of nodes."""
+    """At most `count` usable nodes. `avoid` has names of nodes.
+
+    The network's hinted zones come first, then zones not yet used, then the fewest ports of `owner`.
+    """
     ports, avoided = table_of(Port).c, {name.lower() for name in avoid}
     nodes = [node for node in usable_nodes(context, network) if node.lower_name not in avoided]
     if count <= 0 or not nodes:
         return []
     hosts = sa.select(ports.host_id).where(ports.device_owner == owner)
     load = Counter(host.lower() for host in context.tx.scalars(hosts))
-    return sorted(nodes, key=lambda node: (load[node.lower_name], node.lower_name))[:count]
+    nodes.sort(key=lambda node: (load[node.lower_name], node.lower_name))
+    hints = network.availability_zone_hints if network else ()
+    in_zone = Counter(node.availability_zone for node in context.tx.among(Node, "lower_name", avoided))
+    chosen: list[Node] = []
+    while nodes and len(chosen) < count:
+        node = min(
+            nodes, key=lambda node: (node.availability_zone not in hints, in_zone[node.availability_zone])
+        )
+        in_zone[node.availability_zone] += 1
+        nodes.remove(node)
+        chosen.append(node)
+    return chosen

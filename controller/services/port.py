@@ -4,13 +4,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-import orjson
 import sqlalchemy as sa
 
 from controller.ipam.addresses import AddressAllocator
 from controller.ipam.layout import eui64_address
 from controller.ipam.macs import allocate_macs
-from controller.model.errors import Conflict, Forbidden, InvalidInput
+from controller.model.errors import Conflict, Forbidden
 from controller.model.network import Network
 from controller.model.node import Node
 from controller.model.port import DHCP_OWNER, ROUTER_INTERFACE_PREFIX, TRUSTED_OWNER_PREFIX, FixedIp, Port
@@ -18,24 +17,25 @@ from controller.model.resource import DOWN
 from controller.model.subnet import Subnet
 from controller.services.listing import item_filter
 from controller.services.port_addresses import Addressing
-from controller.services.port_dhcp import dns_assignment, with_dhcp_checked
+from controller.services.port_bindings import BindingService, check_profile, inactive_but
+from controller.services.port_dhcp import with_dhcp_checked
 from controller.services.port_security import PortSecurity
-from controller.services.service import Event, Service, on
+from controller.services.service import Event, on
 from controller.services.sharing import is_shared_with
 from controller.services.validation import Values
 from controller.store.tables import rows_of
 from controller.store.transaction import Condition
 
-MAX_PROFILE_BYTES = 4095
 _SUBSTRING = "ip_address_substr="
 
 
-class PortService(Service[Port]):
+class PortService(BindingService):
     model = Port
     paths = ("/v2.0/ports",)
     service_role = "manages"
     extensions = (
         ("binding", "Port Binding"),
+        ("binding-extended", "Port Bindings Extended"),
         ("ip_allocation", "IP Allocation"),
         ("ip-substring-filtering", "IP address substring filtering"),
         ("dns-integration", "DNS Integration"),
@@ -106,7 +106,7 @@ class PortService(Service[Port]):
             domain = self._network_of(old).domain(self.settings.dns_domain)
             port = with_dhcp_checked(port, domain, held=old.extra_dhcp_opts)
         if port.host_id.lower() != old.host_id.lower():
-            port = replace(port, status=DOWN)
+            port = replace(port, status=DOWN, inactive_bindings=inactive_but(port, port.host_id))
         if wanted is None and "mac_address" not in values:
             return port
         allocator = AddressAllocator(self.tx)
@@ -121,26 +121,6 @@ class PortService(Service[Port]):
             port = replace(port, fixed_ips=tuple(dict.fromkeys(addressing.for_new_mac(port))))
         allocator.finish()
         return port
-
-    def derive(self, resources: Sequence[Port]) -> Sequence[Values]:
-        hosts = {port.host_id.lower() for port in resources if port.host_id}
-        bindings = {"": {"vif_type": "unbound", "vif_details": {}}}
-        for node in self.tx.among(Node, "lower_name", hosts):
-            details = {
-                "connectivity": "l2",
-                "port_filter": True,
-                "ovs_hybrid_plug": False,
-                "bridge_name": self.settings.integration_bridge,
-            } | ({"datapath_type": node.datapath_type} if node.datapath_type else {})
-            bindings[node.lower_name] = {"vif_type": "ovs", "vif_details": details}
-        failed: Values = {"vif_type": "binding_failed", "vif_details": {}}
-        networks = self.tx.among(Network, "id", {port.network_id for port in resources})
-        domains = {network.id: network.domain(self.settings.dns_domain) for network in networks}
-        return [
-            bindings.get(port.host_id.lower(), failed)
-            | {"dns_assignment": dns_assignment(port, domains[port.network_id])}
-            for port in resources
-        ]
 
     @on(Event.CREATED, Subnet)
     def autoconfigure(self, subnet: Subnet) -> None:
@@ -189,8 +169,7 @@ class PortService(Service[Port]):
 
     def _check_request(self, network: Network, values: Values, held: Sequence[FixedIp]) -> None:
         self._check_owner(values.get("device_owner", ""))
-        if len(orjson.dumps(values.get("profile"))) > MAX_PROFILE_BYTES:
-            raise InvalidInput("binding:profile", f"it has more than {MAX_PROFILE_BYTES} bytes")
+        check_profile(values.get("profile", {}))
         chooses = "mac_address" in values or _named_addresses(values) - {fixed.ip_address for fixed in held}
         if chooses and not self.caller.acts_for(network.project_id):
             raise Forbidden(f"Only the project of network {network.id} may choose a MAC or IP address on it.")

@@ -3,6 +3,7 @@
 from controller.services.address_group import AddressGroupService
 from controller.services.address_scope import AddressScopeService
 from controller.services.agent import AgentService
+from controller.services.availability_zone import AvailabilityZoneService
 from controller.services.balancing.health_monitor import HealthMonitorService
 from controller.services.balancing.listener import ListenerService
 from controller.services.balancing.load_balancer import LoadBalancerService
@@ -31,6 +32,7 @@ REGISTRY = Registry(
         AddressGroupService,
         AddressScopeService,
         AgentService,
+        AvailabilityZoneService,
         DefaultRuleService,
         FloatingIpPoolService,
         FloatingIpService,

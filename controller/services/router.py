@@ -8,6 +8,7 @@ from typing import Self
 from pydantic import model_validator
 
 from controller.ipam.layout import overlap
+from controller.model.agent import Agent
 from controller.model.errors import BadRequest, Conflict, Forbidden, InvalidInput, NotFound
 from controller.model.floatingip import FloatingIp
 from controller.model.network import Network
@@ -15,6 +16,7 @@ from controller.model.port import GATEWAY_OWNER, ROUTER_INTERFACE_PREFIX, FixedI
 from controller.model.router import MAX_ROUTES, GatewayInfo, GatewayRequest, Router, Routes
 from controller.model.subnet import Subnet
 from controller.model.values import Id, closed
+from controller.services.l3_scheduler import gateway_nodes
 from controller.services.router_wiring import Wiring, external_network, is_interface, subnet_ids
 from controller.services.service import Event, Service, action, on
 from controller.services.validation import Values
@@ -90,7 +92,22 @@ class RouterService(Service[Router]):
     def derive(self, resources: Sequence[Router]) -> Sequence[Values]:
         ports = self.tx.among(Port, "id", [router.gw_port_id for router in resources if router.gw_port_id])
         gateways = {port.device_id: port for port in ports}
-        return [{"external_gateway_info": _describe(each, gateways.get(each.id))} for each in resources]
+        zones = {id_: (node.availability_zone,) for id_, node in gateway_nodes(self.tx, resources).items()}
+        return [
+            {
+                "external_gateway_info": _describe(each, gateways.get(each.id)),
+                "availability_zones": zones.get(each.id, ()),
+            }
+            for each in resources
+        ]
+
+    @action("GET", path="l3-agents", gives={"agents": tuple[Agent, ...]})
+    def list_l3_agents(self, router: Router, body: object) -> Values:
+        if not self.caller.is_admin:
+            raise Forbidden("Only an admin may list a router's L3 agents.")
+        agents = self.context.service(Agent)
+        ids = [node.l3_agent_id for node in gateway_nodes(self.tx, [router]).values()]
+        return {"agents": render(agents, agents.find(agents.table.c.id.in_(ids)))}
 
     @action(gives=_INTERFACE_REPLY)
     def add_router_interface(self, router: Router, request: InterfaceRequest) -> Values:

@@ -6,6 +6,7 @@ import inspect
 import uuid
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 import sqlalchemy as sa
@@ -47,10 +48,9 @@ def action(
 ) -> Callable[[_Method], _Method]:
     """Serve `method(resource, body) -> reply` below the resource. Any verb but GET needs an owner.
 
-    An action that takes a `body` annotates it with a dataclass, and gets it checked.
-    `gives` has the type of each key of the reply;
-    a model stands for its view. `status` is that of an empty reply. `path` is by default the method's
-    name, and its `{FIELD}`s make the body.
+    An action that takes a `body` annotates it with a dataclass, and gets it checked. `gives` has the type of
+    each key of the reply; a model stands for its view. `status` is REST's, where 204 with a reply is 200.
+    `path` is by default the method's name, and its `{FIELD}`s join the body.
     """
 
     def mark(method: _Method) -> _Method:
@@ -116,7 +116,10 @@ class Service(Generic[R]):
         self.context = context
         self.caller, self.tx, self.settings = context.caller, context.tx, context.settings
         self.kind = KINDS[self.model]
-        self.table = self.source()
+
+    @cached_property
+    def table(self) -> sa.FromClause:
+        return self.source()
 
     @classmethod
     def methods_marked(cls, mark: str) -> list[Callable[..., Any]]:

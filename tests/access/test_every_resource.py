@@ -32,9 +32,16 @@ POLICIES = {
     "loadbalancer.Failover": ("", ""),
     "quota": ("reader member", ""),
     "network_ip_availability": ("service", ""),
-    **dict.fromkeys(["agent", "node", "network.ListDhcpAgents"], ("", "")),
+    **dict.fromkeys(["agent", "node", "network.ListDhcpAgents", "router.ListL3Agents"], ("", "")),
+    **{
+        f"port.{method}": ("service", "service")
+        for method in (
+            "ListBindings",
+            *(f"{verb}Binding" for verb in ("Show", "Create", "Update", "Activate", "Delete")),
+        )
+    },
     **dict.fromkeys(
-        ["default_security_group_rule", "floatingip_pool", "service_provider"],
+        ["availability_zone", "default_security_group_rule", "floatingip_pool", "service_provider"],
         ("stranger reader member service", ""),
     ),
 }
@@ -107,7 +114,7 @@ def test_only_those_with_the_right_project_and_role_get_in(model, enter, red):
         # A write can be made only once, so it goes to the least entitled.
         for name in [each for each in CALLERS if each in allowed][: None if reads else 1]:
             outcome = enter(*CALLERS[name]).call(model, method, where, body)
-            if reads:
+            if reads and not body:
                 assert shows(outcome, where), (method, name, outcome)
             elif method in {type_name(each.name) for each in actions(REGISTRY.services[model])}:
                 # A sample body means little to an action. It is enough that they get further than the rest.

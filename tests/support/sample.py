@@ -17,6 +17,8 @@ def furnish(rig):
     rig.guest(tenant, "hv2", admin_state_up=False)
     rig.guest(tenant, "hv2", port_security_enabled=False)
     rig.port(tenant, "hv1", device_owner=DHCP_OWNER, device_id=dhcp_device(tenant["id"]))
+    moving = rig.guest(tenant, "hv1", **{"binding:profile": {"migrating_to": "hv2"}})
+    rig.plug(moving, "hv2")
     _route(rig, public, [tenant, vlan, _scoped_network(rig)], web, db)
     _secure(rig.api, web, db)
     _balance(rig, tenant)

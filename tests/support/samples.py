@@ -97,6 +97,8 @@ class Samples:
         match kind:
             case "agent":
                 return self.make(MODELS["node"])["id"]
+            case "availability_zone":
+                self.make(MODELS["node"], gateway=True)
             case "network_ip_availability":
                 return self._create("network")
             case "quota":

@@ -61,12 +61,16 @@ def _delete(requests: Requests, call: Call) -> Response:
 
 
 def _act(method: Callable[..., object], requests: Requests, call: Call) -> Response:
-    body: Any = _parameters(call.request, vars(method)["path"]) or (call.json() if call.body else None)
+    body: Any = call.json() if call.body else None
+    if named := _parameters(call.request, vars(method)["path"]):
+        body = (body if isinstance(body, dict) else {}) | named
     if isinstance(body, dict) and call.flag("additive_only"):  # Octavia has this one in the query
         body["additive_only"] = True
     reply = requests.act(call.id, method, body)
     status = vars(method)["status"]
-    return Response(status_code=status) if reply is None else json_reply(reply, 200 if reply else status)
+    return (
+        Response(status_code=status) if reply is None else json_reply(reply, 200 if status == 204 else status)
+    )
 
 
 def _parameters(request: Request, *paths: str) -> dict[str, str]:

@@ -27,15 +27,22 @@ def _node_of(view: View, port_id: str | None, reaching: Network) -> Node | None:
 
 
 def _gateway_node(view: View, port: Port, external: Network) -> Node | None:
-    """A router stays where it is. A new one goes to the least loaded gateway that can serve it."""
-    if (current := _node_of(view, port.id, external)) and current.gateway:
+    """A router stays where it is, unless an admin moves it. A new one goes to the best gateway for it."""
+    router = view.need(Router, port.device_id)
+    current = _node_of(view, port.id, external)
+    wanted = current and current.id != router.shunned_node_id and router.chosen_node_id in (None, current.id)
+    if current and current.gateway and wanted:
         return current
     inside = [view.need(Network, each) for each in view.find(INTERFACE_NETWORKS, port.device_id)]
     return min(
         (node for node in view.all(NODES, None) if node.gateway and reaches(node, external)),
         key=lambda node: (
             is_dead(view, node.id) or not node.admin_state_up,
+            node.id != router.chosen_node_id,
+            node.id == router.shunned_node_id,
+            node != current,
             not all(reaches(node, network) for network in inside),
+            node.availability_zone not in router.availability_zone_hints,
             len(view.find(GATEWAYS_BY_NODE, node.id)),
             node.name,
         ),

@@ -20,19 +20,19 @@ def ask(question: Question) -> tuple[Action, ...]:
     return *assign(question=question), Jump(t.ASK_CONTROLLER)
 
 
-def _metered(source: int, number: int, rate: int) -> tuple[Meter, Flow]:
+def metered(source: int, number: int, rate: int) -> tuple[Meter, Flow]:
     return Meter(number, rate, burst=rate), Flow(t.ASK_CONTROLLER, Match(source=source), ToController(number))
 
 
 @app(LivePort)
 def meter_port(view: View, port: LivePort) -> Iterator[Parcel]:
     if view.find(ROLES_BY_NETWORK, port.network_id):
-        yield node(port.node_id).gets(*_metered(port.key, port.zone, PORT_RATE))
+        yield node(port.node_id).gets(*metered(port.key, port.zone, PORT_RATE))
 
 
 @app(LocalVlan, about=lambda local: local.network_id)
 def meter_uplink(view: View, local: LocalVlan) -> Iterator[Parcel]:
     if view.find(ROLES_BY_NETWORK, local.network_id):
         yield node(local.node_id).gets(
-            *_metered(uplink_key(local.vlan), _UPLINK_METERS + local.vlan, UPLINK_RATE)
+            *metered(uplink_key(local.vlan), _UPLINK_METERS + local.vlan, UPLINK_RATE)
         )

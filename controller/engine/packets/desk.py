@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterable, Mapping
 
 from controller import metrics
+from controller.apps.migration import LANDINGS
 from controller.apps.routing.indexes import PORTS_BY_ADDRESS, PORTS_BY_NETWORK
 from controller.engine.managed_node import ManagedNode
 from controller.engine.packets import frames
@@ -16,6 +17,7 @@ from controller.engine.packets.resolver import NETWORKS_BY_KEY, Resolver
 from controller.engine.workshop import Workshop
 from controller.model.placement import Attachment
 from controller.model.record import RecordKey
+from controller.model.reports import Arrival
 from controller.model.router_port import Role, RouterPort
 from controller.model.subnet import Subnet
 from controller.pipeline.values import Question
@@ -31,6 +33,7 @@ _SWEEP_SECONDS = 0.2
 class PacketDesk:
     def __init__(self, settings: Settings, workshop: Workshop, nodes: Mapping[str, ManagedNode]) -> None:
         self._view, self._progress = workshop.planner.view, workshop.progress
+        self._workshop = workshop
         self._mouthpiece = Mouthpiece(workshop.planner, nodes)
         self._resolver = Resolver(workshop, self._mouthpiece, settings.neighbour_refresh)
         self._announcer = Announcer(
@@ -40,6 +43,9 @@ class PacketDesk:
     def review(self, changed: Iterable[RecordKey]) -> None:
         """Announce the ports that are new, changed or moved."""
         for model, record_id in changed:
+            # By now the port's attachment remembers it, and a later migration must not.
+            if model is Arrival and self._view.get(Arrival, record_id):
+                self._workshop.tell({(Arrival, record_id): None})
             ports = []
             if model in (RouterPort, Attachment) and (port := self._view.get(RouterPort, record_id)):
                 ports = [port]
@@ -85,6 +91,9 @@ class PacketDesk:
                 for network_id in self._view.find(NETWORKS_BY_KEY, asked["network"]):
                     for port in self._view.all(PORTS_BY_NETWORK, (network_id, Role.INTERFACE)):
                         self._announcer.advertise(port, node, to=frames.source_mac(asked.frame))
+            case Question.GUEST_ARRIVED:
+                for port_id in self._view.find(LANDINGS, (node.node.id, asked["source"])):
+                    self._workshop.tell({(Arrival, port_id): Arrival(id=port_id, node_id=node.node.id)})
             case question if question in ERRORS:
                 send_error(self._view, self._mouthpiece, node, asked)
 

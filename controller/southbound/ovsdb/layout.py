@@ -98,6 +98,7 @@ class Layout:
                 if (patch := self._patch(bridge))
             ),
             capabilities=frozenset(name for name, value in datapath.capabilities.items() if value == "true"),
+            datapath_type=self.datapath_type,
         )
 
     def plugged(self, name: str) -> Interface | None:

@@ -109,6 +109,7 @@ def upgrade() -> None:
         sa.Column("physical_network", sa.Text(), nullable=True),
         sa.Column("segmentation_id", sa.BigInteger(), nullable=True),
         sa.Column("segment_key", sa.Text(), nullable=True),
+        sa.Column("availability_zone_hints", sa.JSON(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_networks")),
         sa.UniqueConstraint("segment_key", name=op.f("uq_networks_segment_key")),
     )
@@ -127,6 +128,7 @@ def upgrade() -> None:
         sa.Column("alive", sa.Boolean(), nullable=False),
         sa.Column("since", sa.Double(), nullable=False),
         sa.Column("problems", sa.JSON(), nullable=False),
+        sa.Column("datapath_type", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_nodehealths")),
     )
     op.create_table(
@@ -145,6 +147,8 @@ def upgrade() -> None:
         sa.Column("tunnel_ip", sa.Text(), nullable=False),
         sa.Column("bridge_mappings", sa.JSON(), nullable=False),
         sa.Column("gateway", sa.Boolean(), nullable=False),
+        sa.Column("l3_agent_id", sa.Text(), nullable=False),
+        sa.Column("availability_zone", sa.Text(), nullable=False),
         sa.Column("datapath_type", sa.Text(), nullable=True),
         sa.Column("admin_state_up", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_nodes")),
@@ -155,6 +159,16 @@ def upgrade() -> None:
     with op.batch_alter_table("nodes", schema=None) as batch_op:
         batch_op.create_index(batch_op.f("ix_nodes_project_id"), ["project_id"], unique=False)
 
+    op.create_table(
+        "nova_notices",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("server_id", sa.Text(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("host", sa.Text(), nullable=False),
+        sa.Column("destination", sa.Text(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_nova_notices")),
+    )
     op.create_table(
         "quotas",
         sa.Column("id", sa.Text(), nullable=False),
@@ -330,6 +344,7 @@ def upgrade() -> None:
         sa.Column("host_id", sa.Text(), nullable=False),
         sa.Column("vnic_type", sa.Text(), nullable=False),
         sa.Column("profile", sa.JSON(), nullable=False),
+        sa.Column("inactive_bindings", sa.JSON(), nullable=False),
         sa.ForeignKeyConstraint(["network_id"], ["networks.id"], name=op.f("fk_ports_network_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_ports")),
         sa.UniqueConstraint("network_id", "mac_address", name=op.f("uq_ports_network_id_mac_address")),
@@ -506,6 +521,9 @@ def upgrade() -> None:
         sa.Column("routes", sa.JSON(), nullable=False),
         sa.Column("distributed", sa.Boolean(), nullable=False),
         sa.Column("ha", sa.Boolean(), nullable=False),
+        sa.Column("chosen_node_id", sa.Text(), nullable=True),
+        sa.Column("shunned_node_id", sa.Text(), nullable=True),
+        sa.Column("availability_zone_hints", sa.JSON(), nullable=False),
         sa.ForeignKeyConstraint(["gw_port_id"], ["ports.id"], name=op.f("fk_routers_gw_port_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_routers")),
         sa.UniqueConstraint("gw_port_id", name=op.f("uq_routers_gw_port_id")),
