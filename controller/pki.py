@@ -17,7 +17,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from controller.tls import CA, CERTIFICATE, KEY
+from controller.tls import CA, CERTIFICATE, KEY, PEER_CA
 
 Side = Literal["controllers", "nodes"]
 
@@ -72,6 +72,8 @@ def issue(folder: Path, side: Side, name: str, addresses: Sequence[str], days: i
         KEY: _private_bytes(key),
         CA: authority(folder, _OTHER[side]).read_bytes(),
     }
+    if addresses:
+        files[PEER_CA] = authority(folder, side).read_bytes()
     _write_folder(target, files)
     return target
 

@@ -60,7 +60,7 @@ class Scheduler:
 
     @property
     def idle(self) -> bool:
-        return not (self._working or self._due or self._health_news())
+        return not (self._engine.leadership.leads and (self._working or self._due or self._health_news()))
 
     def review(self, changed: set[RecordKey]) -> None:
         for key in changed:
@@ -112,7 +112,7 @@ class Scheduler:
         for task in due:
             job, id_ = task
             try:
-                with self._store.writing() as tx:
+                with self._store.writing_as_leader() as tx:
                     admin = Caller(self._settings.default_project, frozenset({"admin"}))
                     job.place(Context(admin, tx, self._settings, REGISTRY), id_)
             except Refusal as refusal:
@@ -123,7 +123,7 @@ class Scheduler:
                 self._refused.pop(task, None)
 
     def _note_health(self, node_id: str, alive: bool) -> None:
-        with self._store.writing() as tx:
+        with self._store.writing_as_leader() as tx:
             node, known = tx.get(Node, node_id), tx.find(Shim, node_id=node_id)
             if known:
                 tx.update([replace(known[0], alive=alive)])

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import os
 import resource
 import signal
@@ -21,6 +22,7 @@ from controller.api.rest.call import MAX_BODY_BYTES
 from controller.api.rest.debugging import serve_debugging
 from controller.api.rest.operator import Readiness, serve_operators
 from controller.debug.window import Window
+from controller.api.rest.relay import relay_to_leader
 from controller.engine.engine import Engine
 from controller.logs import configure_logging
 from controller.scheduler import Scheduler
@@ -56,6 +58,7 @@ def serve(settings: Settings) -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # a node takes four or more
     try:
         with _listen("rest", settings.rest) as rest, closing(Store(settings.database)) as store:
+            store.lock_file()
             uvloop.run(_run(settings, store, rest))
     except StoreUnavailable as error:
         raise ServerError(f"{error}. Mend it, or name another with --database URL") from None
@@ -77,8 +80,10 @@ async def _run(settings: Settings, store: Store, rest: socket.socket) -> None:
     readiness = Readiness()
     app = create_app(settings, store)
     serve_northbound(rpc, settings, store, app.state.authenticator)
+    stored_routes = len(app.routes)
     serve_operators(app, settings, store, engine, readiness)
     serve_debugging(app, Window(engine))
+    relay_to_leader(app, settings, engine, app.routes[stored_routes:])
     api = _Api(
         uvicorn.Config(
             app,
@@ -90,8 +95,14 @@ async def _run(settings: Settings, store: Store, rest: socket.socket) -> None:
             timeout_graceful_shutdown=_GRACE_SECONDS,
         )
     )
+
+    def leave(signal_number: int) -> None:
+        """The standby leads at once, while requests in progress finish here."""
+        engine.leadership.abstain(math.inf)
+        api.handle_exit(signal_number, None)
+
     for stop in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(stop, api.handle_exit, stop, None)
+        asyncio.get_running_loop().add_signal_handler(stop, leave, stop)
 
     await _migrate(store, readiness)  # before the first request, if the database is there
     if readiness.database_error and settings.database.startswith("sqlite"):

@@ -131,6 +131,13 @@ class Settings(BaseSettings):
         """What switches dial."""
         return f"{'ssl' if self.tls else 'tcp'}:{self.advertised_openflow or self.openflow}"
 
+    @property
+    def peer_url(self) -> str:
+        """Where the other controller of a pair reaches this one's API."""
+        listens_everywhere = ipaddress.ip_address(self.rest.host).is_unspecified
+        host = (self.advertised_openflow or self.openflow).host if listens_everywhere else self.rest.host
+        return f"{'https' if self.tls else 'http'}://{Endpoint(host, self.rest.port)}"
+
     def segment_ranges(self, network_type: str) -> tuple[SegmentRange, ...]:
         ranges: tuple[SegmentRange, ...] = getattr(self, f"{network_type}_ranges")
         return ranges

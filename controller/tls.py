@@ -1,4 +1,4 @@
-"""The controller's side of TLS. Its folder, which `baryon pki` makes, holds these three files."""
+"""The controller's side of TLS. Its folder, which `baryon pki` makes, holds these files."""
 
 import ssl
 from functools import cache
@@ -7,6 +7,8 @@ from typing import Any
 
 # The CA is the other side's: a controller has that of the nodes, and a node that of the controllers.
 CERTIFICATE, KEY, CA = "cert.pem", "key.pem", "ca.pem"
+# A controller also has its own side's CA, to know the other controller of a pair.
+PEER_CA = "peer-ca.pem"
 
 
 class WrongNode(ConnectionError):
@@ -21,6 +23,11 @@ def accepting_nodes(folder: Path) -> ssl.SSLContext:
 @cache
 def dialling_nodes(folder: Path) -> ssl.SSLContext:
     return _for_nodes(ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), folder)
+
+
+@cache
+def dialling_peer(folder: Path) -> ssl.SSLContext:
+    return ssl.create_default_context(cafile=folder / PEER_CA)
 
 
 def require_node(certificate: Any, name: str) -> None:

@@ -69,7 +69,7 @@ class TrafficRecorder:
         return readings
 
     def _record(self, readings: _Readings) -> None:
-        with self._store.writing() as tx:
+        with self._store.writing_as_leader() as tx:
             totals = {each.id: Traffic(id=each.id) for each in tx.among(Listener, "id", readings)}
             totals |= {each.id: each for each in tx.among(Traffic, "id", totals)}
             tx.replace({(Traffic, id_): add_reading(each, *readings[id_]) for id_, each in totals.items()})

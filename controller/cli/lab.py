@@ -55,12 +55,13 @@ def up(
             help="netdev: real packets in userspace. system: in the kernel. dummy: a sandbox, no root.",
         ),
     ] = Datapath.NETDEV,
+    controllers: Annotated[int, typer.Option(min=1, max=2, help="Two are a pair, on PostgreSQL.")] = 1,
 ) -> None:
     """Start a lab, and return when every node has converged."""
     from controller.lab.lab import Lab
 
     with lab_errors():
-        lab = Lab.up(default_folder(), nodes, datapath)
+        lab = Lab.up(default_folder(), nodes, datapath, controllers=controllers)
     typer.echo(f"The lab is up in {lab.site.folder}. Try: baryon lab exec mgmt -- baryon node list")
 
 

@@ -5,6 +5,7 @@ import typer
 from controller.cli import lab, node, pki, token
 from controller.cli.demo import demo
 from controller.cli.flows import diff, drops, flows
+from controller.cli.handover import handover
 from controller.cli.serve import serve
 from controller.cli.status import status
 from controller.cli.topology import topology
@@ -22,6 +23,7 @@ app.command()(serve)
 app.command()(wait)
 for command in (status, trace, flows, diff, drops, topology):
     app.command()(command)
+app.command()(handover)
 app.command()(demo)
 app.add_typer(node.app, name="node")
 app.add_typer(token.app, name="token")

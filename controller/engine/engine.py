@@ -9,11 +9,13 @@ from typing import Protocol
 from controller import tls
 from controller.engine.errors import NodeUnreachable
 from controller.engine.journal import JournalFollower
+from controller.engine.leadership import Leadership
 from controller.engine.managed_node import RESPONSIVE_SECONDS, ManagedNode
 from controller.engine.packets.desk import PacketDesk
-from controller.engine.reports import Convergence, EngineStatus, NodeStatus
+from controller.engine.reports import ControllerStatus, Convergence, EngineStatus, NodeStatus
 from controller.engine.shims import Shims
 from controller.engine.statuses import StatusWriter
+from controller.engine.succession import Succession
 from controller.engine.workshop import Records, Workshop
 from controller.model.derived import Verdict
 from controller.model.node import Node
@@ -30,8 +32,6 @@ log = logging.getLogger(__name__)
 
 # More at once, and switches miss their probes.
 FULL_LOADS_AT_ONCE = 8
-# The OpenFlow role generation. A single controller has only one.
-GENERATION = 1
 # Confirmations can free a lease or bring a status, and those take passes of their own.
 _FOLLOW_UP_PASSES = 6
 
@@ -54,6 +54,9 @@ class Engine:
         self.workshop = Workshop(store, self._publish)
         self._view, self._progress = self.workshop.planner.view, self.workshop.progress
         self._journal = JournalFollower(store, self.workshop)
+        self.leadership = Leadership(settings, store, self._note_election)
+        self.succession = Succession(store, self.leadership, self.workshop, self._journal, self._change_role)
+        self._targets = self.leadership.targets
         self._statuses = StatusWriter(store, self.workshop, self.nodes)
         self._packets = PacketDesk(settings, self.workshop, self.nodes)
         self.shims = Shims(settings, self.workshop, self.nodes)
@@ -63,7 +66,8 @@ class Engine:
 
     @property
     def loaded(self) -> bool:
-        return self._progress.passes > 0
+        """Whether it has read the store, and knows who leads."""
+        return self._progress.passes > 0 and bool(self.leadership.term or self.leadership.other_leader)
 
     async def listen(self) -> None:
         address = self._settings.openflow
@@ -76,6 +80,8 @@ class Engine:
         try:
             async with self.workshop.tasks:
                 for work in (
+                    self.leadership.run(self._journal.wake),
+                    self.succession.run(),
                     self._journal.run(),
                     self.workshop.run(),
                     self._statuses.run(),
@@ -113,6 +119,7 @@ class Engine:
         with suppress(TimeoutError):
             async with asyncio.timeout(max(timeout, RESPONSIVE_SECONDS)) as clock:
                 await asyncio.shield(self._journal.catch_up())
+                await self._progress.until(lambda: self.leadership.leads)
                 await self.workshop.settle()
                 await self._progress.until(
                     lambda: not any(node.is_updating for node in self.nodes.values() if node.responsive)
@@ -134,7 +141,7 @@ class Engine:
         lagging = [each.node.name for each in nodes if each.connected and not each.has_confirmed(target)]
         lagging += [f"{each.node.name}-shim" for each in nodes if each.node.id in self.shims.lagging(target)]
         disconnected = [each.node.name for each in nodes if not (each.connected and each.database.connected)]
-        return Convergence(reached, self._journal.revision or 0, [] if reached else lagging, disconnected)
+        return Convergence(reached, self._journal.revision, [] if reached else lagging, disconnected)
 
     def status(self) -> EngineStatus:
         nodes = [
@@ -153,7 +160,13 @@ class Engine:
             for verdict in self._view.records[Verdict].values()
             if verdict.status == ERROR
         ]
-        return EngineStatus("leader", self._journal.revision or 0, nodes, errors)
+        tally = self.leadership.tally
+        controllers = [
+            ControllerStatus(each.rest, "leader" if each.openflow == tally.leader else "standby", each.alive)
+            for each in tally.members
+        ]
+        role = "leader" if self.leadership.leads else "standby"
+        return EngineStatus(role, self._journal.revision, nodes, errors, controllers)
 
     async def clean(self, node_id: str) -> None:
         await self.catch_up()
@@ -169,10 +182,9 @@ class Engine:
             if link and link.node_id in self.nodes:
                 if self._settings.tls:
                     tls.require_node(writer.get_extra_info("peercert"), self.nodes[link.node_id].node.name)
-                await link.become_master(GENERATION)
-                if node := self.nodes.get(link.node_id):
-                    connection.on_packet = partial(self._packets.take, node)
-                    await node.serve(link)
+                node = self.nodes[link.node_id]
+                connection.on_packet = partial(self._packets.take, node)
+                await node.serve(link)
         except tls.WrongNode as error:
             log.warning("A switch was refused: %s", error)
         except ConnectionError as error:
@@ -182,6 +194,18 @@ class Engine:
         finally:
             connection.close()
 
+    def _note_election(self) -> None:
+        if self._targets != self.leadership.targets:
+            self._targets = self.leadership.targets
+            for node in self.nodes.values():
+                node.database.update(node.node)
+        self._progress.announce()
+
+    def _change_role(self) -> None:
+        for node in self.nodes.values():
+            node.change_role()
+        self.shims.start_afresh()
+
     def _publish(self, changed: set[RecordKey], decided: Records) -> None:
         for node_id in [record_id for model, record_id in changed if model is Node]:
             self._manage(node_id)
@@ -189,7 +213,7 @@ class Engine:
             if model is Switch and record_id in self.nodes:
                 self.nodes[record_id].wants.changed = True
             # A lease that was stored before this start is in use, and its zone must not be flushed.
-            lease = self._view.get(Lease, record_id) if model is Lease else None
+            lease = self._view.get(Lease, record_id) if model is Lease and self.workshop.term else None
             if lease and ((model, record_id) in decided or not lease.active):
                 self.nodes[lease.node_id].reconciler.note_lease(lease)
                 self.nodes[lease.node_id].wants.changed = True
@@ -197,8 +221,11 @@ class Engine:
         for node in touched:
             node.wants.changed = False
             node.note_change(self._progress.passes)
-        self._statuses.review(changed, self._progress.passes, touched)
-        self._packets.review(changed)
+        if self.workshop.term:
+            self._statuses.review(changed, self._progress.passes, touched)
+            self._packets.review(changed)
+        else:
+            self._statuses.forget()
         self.shims.publish(changed)
         for follower in self.followers:
             follower.review(changed)
@@ -210,5 +237,7 @@ class Engine:
         elif managed:
             self.workshop.spawn(self.nodes.pop(node_id).stop())
         elif node:
-            self.nodes[node_id] = ManagedNode(node, self._settings, self.workshop, self._full_loads)
+            self.nodes[node_id] = ManagedNode(
+                node, self._settings, self.workshop, self.leadership, self._full_loads
+            )
             self.nodes[node_id].start()

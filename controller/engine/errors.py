@@ -1,2 +1,6 @@
 class NodeUnreachable(Exception):
     """The message names the node and the way out."""
+
+
+class NoStandby(Exception):
+    """The lead cannot be handed over."""

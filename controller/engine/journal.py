@@ -6,22 +6,31 @@ import logging
 from controller.engine.pacing import wait_at_most
 from controller.engine.planner import PLACEMENTS
 from controller.engine.workshop import STORE_RETRY_SECONDS, Workshop
+from controller.model.declaration import stored_models
 from controller.model.record import Record, RecordKey
 from controller.store.store import Store, StoreUnavailable
 
 log = logging.getLogger(__name__)
 
-# For writes by other processes. This one's own wake the follower at once.
+# Commits wake the follower at once. This is for any that it missed.
 _POLL_SECONDS = 1.0
 
 
 class JournalFollower:
     def __init__(self, store: Store, workshop: Workshop) -> None:
-        self.revision: int | None = None
+        self.revision = 0
         self._store, self._workshop = store, workshop
-        self._resources: set[RecordKey] = set()
+        self._afresh = True
         self._wake = asyncio.Event()
         self._reading = asyncio.Lock()
+
+    def wake(self) -> None:
+        self._wake.set()
+
+    def start_afresh(self) -> None:
+        """A deposed leader may hold decisions that were never stored."""
+        self._afresh = True
+        self._wake.set()
 
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
@@ -39,19 +48,25 @@ class JournalFollower:
     async def catch_up(self) -> int:
         """Hand the workshop all that was committed before this call, and return the revision."""
         async with self._reading:
-            first, changes = self.revision is None, None
-            if self.revision is not None:
-                changes = await asyncio.to_thread(self._store.changes_since, self.revision)
-            records: dict[RecordKey, Record | None] = {}
-            if changes is None:
-                changes = await asyncio.to_thread(self._store.snapshot)
-                records = dict.fromkeys(self._resources)
+            afresh, self._afresh, changes = self._afresh, False, None
+            try:
+                if not afresh:
+                    changes = await asyncio.to_thread(self._store.changes_since, self.revision)
+                records = self._all_known() if changes is None else {}
+                changes = changes or await asyncio.to_thread(self._store.snapshot)
+            except BaseException:
+                self._afresh |= afresh
+                raise
             records |= changes.records
-            # After the first read the engine knows its own placements better than the store does.
-            resources = {key: record for key, record in records.items() if key[0] not in PLACEMENTS}
-            for key, record in resources.items():
-                (self._resources.add if record else self._resources.discard)(key)
-            if first or resources:
-                self._workshop.load(records if first else resources)
+            if not self._workshop.wants_placements:
+                records = {key: record for key, record in records.items() if key[0] not in PLACEMENTS}
+            if afresh or records:
+                self._workshop.load(records)
             self.revision = changes.revision
             return changes.revision
+
+    def _all_known(self) -> dict[RecordKey, Record | None]:
+        """Each is gone, unless a snapshot has it."""
+        records = self._workshop.planner.view.records
+        known = [(model, record_id) for model in stored_models() for record_id in records[model]]
+        return dict.fromkeys((*known, *self._workshop.unread))

@@ -11,6 +11,8 @@ from contextlib import suppress
 from controller import metrics
 from controller.engine.entries import Entry
 from controller.engine.errors import NodeUnreachable
+from controller.engine.leadership import Leadership
+from controller.engine.lookout import Lookout
 from controller.engine.pacing import wait_at_most
 from controller.engine.planner import FAULTS_BY_NODE, INTERFACES_BY_NODE
 from controller.engine.reconciler import Links, Outdated, Reconciler
@@ -31,17 +33,26 @@ log = logging.getLogger(__name__)
 RESPONSIVE_SECONDS = 1.0
 _RETRY_SECONDS = 0.1
 _MOST_TIMED = 100
+_LOOKOUT_SECONDS = 0.5
+# What a standby saw is checked by an audit soon after it takes over.
+_FIRST_AUDIT_SECONDS = (5.0, 30.0)
 
 
 class ManagedNode:
     def __init__(
-        self, node: Node, settings: Settings, workshop: Workshop, full_loads: asyncio.Semaphore
+        self,
+        node: Node,
+        settings: Settings,
+        workshop: Workshop,
+        leadership: Leadership,
+        full_loads: asyncio.Semaphore,
     ) -> None:
         self.node, self._settings, self._workshop = node, settings, workshop
         self._view, self.wants = workshop.planner.view, workshop.planner.wants[node.id]
         self.reconciler = Reconciler(
             self.wants, workshop.progress, full_loads, self._reported_ports, lambda: self.links
         )
+        self._leadership, self._lookout = leadership, Lookout(self.wants, workshop.progress, full_loads)
         self.database = NodeDatabase(node, settings, self)
         self._connected: dict[str, BridgeLink] = {}
         self._problems: tuple[str, ...] = ()
@@ -92,13 +103,32 @@ class ManagedNode:
                 f"{self.node.name} cannot be cleaned: {error}. Bring it back, or remove it without cleaning."
             ) from error
 
+    def change_role(self) -> None:
+        """A deposed leader hangs up, which discards a half-sent bundle. The bridges dial it again."""
+        self._halt()
+        if not self._leadership.term:
+            for link in list(self._connected.values()):
+                link.connection.close()
+            self.reconciler.forget()
+            self.reconciler.forget_leases()
+        self.database.update(self._applied)
+        self._task = self._workshop.spawn(self._run())
+
+    @property
+    def may_write(self) -> bool:
+        return self._leadership.may_write(self.node.id)
+
+    @property
+    def controllers(self) -> tuple[str, ...] | None:
+        return self._leadership.targets if self.may_write else None
+
     def update(self, node: Node) -> None:
         self.node = node
         self._wake.set()
 
     def note_change(self, pass_number: int) -> None:
         self._changed_at = pass_number
-        if len(self._owed) < _MOST_TIMED:
+        if self._leadership.term and len(self._owed) < _MOST_TIMED:
             self._owed.append((pass_number, time.monotonic()))
         self._wake.set()
 
@@ -126,6 +156,7 @@ class ManagedNode:
 
     async def serve(self, link: BridgeLink) -> None:
         """Use a bridge's connection for as long as it lasts."""
+        await self._take_role(link)
         if old := self._connected.get(link.name):
             old.connection.close()
         self._connected[link.name] = link
@@ -136,6 +167,15 @@ class ManagedNode:
             del self._connected[link.name]
         self._wake.set()
         self._workshop.progress.announce()
+
+    async def _take_role(self, link: BridgeLink) -> None:
+        try:
+            await link.take_role(self._leadership.tally.generation, self.may_write)
+        except Refused as refusal:
+            raise ConnectionError(
+                f"{self.node.name}: {link.name} has seen a later leader than this one ({refusal}). "
+                "If that was another cloud's, restart this controller."
+            ) from None
 
     @property
     def links(self) -> Links:
@@ -164,6 +204,8 @@ class ManagedNode:
         return max((link.connection.silence for link in self._connected.values()), default=0.0)
 
     def has_confirmed(self, pass_number: int) -> bool:
+        if not self._leadership.term:
+            return bool(links := self.links) and self._lookout.sees_no_difference(links)
         if self._confirmed < min(pass_number, self._changed_at):
             return False
         return bool(links := self.links) and self.reconciler.knows(links)
@@ -187,6 +229,8 @@ class ManagedNode:
         """A node keeps the health that it had until it is seen, or has been missing for too long."""
         if online := bool(self.links):
             self._last_seen = time.monotonic() - self._silence
+        if not self.may_write:
+            return
         old = self._workshop.latest(NodeHealth, self.node.id)
         alive = not self._is_overdue and (online or (old is not None and old.alive))
         since = old.since if old and old.alive == alive else time.time()
@@ -205,7 +249,28 @@ class ManagedNode:
             self._task.cancel()
 
     async def _run(self) -> None:
+        await (self._lead() if self._leadership.term else self._stand_by())
+
+    async def _stand_by(self) -> None:
+        self._owed.clear()
+        self._lookout.forget()
         while True:
+            # Time for the leader to act, and for a burst to end.
+            await asyncio.sleep(_LOOKOUT_SECONDS)
+            self._wake.clear()
+            if self.is_updating:
+                await self._apply_update(self.node)
+            if links := self.links:
+                with suppress(ConnectionError):
+                    await self._lookout.look(links)
+            else:
+                self.reconciler.forget()
+                self._lookout.forget()
+            if not links or self._lookout.sees_no_difference(links):
+                await self._wake.wait()
+
+    async def _lead(self) -> None:
+        while self.may_write:
             self._wake.clear()
             if self.is_updating:
                 await self._apply_update(self.node)
@@ -223,6 +288,7 @@ class ManagedNode:
     async def _reconcile(self, links: Links, audit: bool) -> None:
         began = time.monotonic()
         try:
+            await self._take_over(links)
             outcome = await self.reconciler.reconcile(links, audit)
         except Outdated:
             await asyncio.sleep(_RETRY_SECONDS)
@@ -254,11 +320,19 @@ class ManagedNode:
         self._workshop.release(outcome.released)
         self._workshop.progress.announce()
 
+    async def _take_over(self, links: Links) -> None:
+        if slaves := [link for link in links.values() if not link.is_master]:
+            await asyncio.gather(*map(self._take_role, slaves))
+            if not all(link.is_master for link in slaves):
+                raise ConnectionError("this controller no longer leads")
+            await self.reconciler.inherit(links, await self._lookout.hand_over(links))
+            self._audit_at = min(self._audit_at, time.monotonic() + random.uniform(*_FIRST_AUDIT_SECONDS))
+
     async def _apply_update(self, node: Node) -> None:
         """A bridge that is no longer mapped is about to lose its connection, and must not keep our flows."""
         kept = {mapping.bridge for mapping in node.bridge_mappings}
         kept |= {self._settings.integration_bridge, self._settings.tunnel_bridge}
-        if dropped := [link for name, link in self._connected.items() if name not in kept]:
+        if dropped := [link for name, link in self._connected.items() if name not in kept and link.is_master]:
             # br-int stops sending there first: an unguarded bridge would flood local VLANs.
             if links := self.links:
                 await self._reconcile(links, audit=False)

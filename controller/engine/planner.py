@@ -47,17 +47,35 @@ class Planner:
         self.changed: set[RecordKey] = set()
         self.unsaved: dict[RecordKey, Record | None] = {}
         self.units_run = 0
+        # A standby takes placements from the journal, and notes where it would have decided otherwise.
+        self._leading = True
+        self._overruled: set[Unit] = set()
         # What the store has of each placement that this pass has decided anew.
         self._stored: dict[RecordKey, Record | None] = {}
         self._put(Cloud, Cloud().id, Cloud())
 
+    def follow(self) -> None:
+        self._leading = False
+
+    def lead(self) -> None:
+        """Decide what the last leader left undecided, and have the caller look at every record anew."""
+        self._leading = True
+        for function, record_id in self._overruled:
+            self._stale[function].add(record_id)
+        self._overruled.clear()
+        self.changed |= {(model, each) for model, records in self.view.records.items() for each in records}
+        for model in (Lease, NodeHealth):
+            for record in list(filter(self._is_orphan, self.view.records[model].values())):
+                self._decide(model, record.id, None)
+
     def load(self, stored: Mapping[RecordKey, Record | None]) -> Iterator[None]:
         """Take records that the store already has."""
         for (model, record_id), record in sorted(stored.items(), key=lambda item: item[0][0] is not Node):
-            if self._is_orphan(record):
+            old = self.view.records[model].get(record_id)
+            if self._leading and self._is_orphan(record):
                 self.unsaved[model, record_id] = None
-            elif self._put(model, record_id, record) and isinstance(record, Lease):
-                self._lessor.notice(record)
+            elif self._put(model, record_id, record) and isinstance(lease := record or old, Lease):
+                self._lessor.notice(lease)
             yield
 
     def tell(self, news: Mapping[RecordKey, Record | None]) -> Iterator[None]:
@@ -82,7 +100,7 @@ class Planner:
                     self._run((function, record_id))
                     yield
             yield from self.distribution.regroup()
-            for (model, record_id), record in self._lessor.decide():
+            for (model, record_id), record in self._lessor.decide() if self._leading else ():
                 self._decide(model, record_id, record)
                 yield
             if not any(self._stale.values()):
@@ -115,6 +133,10 @@ class Planner:
         self.view.end_reading(unit, remember=any(record_id in self.view.records[each] for each in triggers))
         if isinstance(function, Rule):
             self._decide(function.model, record_id, decision)
+            if self.view.records[function.model].get(record_id) != decision:
+                self._overruled.add(unit)
+            else:
+                self._overruled.discard(unit)
         else:
             self.distribution.replace(unit, output)
 
@@ -134,6 +156,8 @@ class Planner:
         return isinstance(record, Switch | NodeHealth) and record.id not in self.wants
 
     def _decide(self, model: type[Record], record_id: str, record: Record | None) -> None:
+        if not self._leading and model in PLACEMENTS:
+            return
         if (old := self.view.records[model].get(record_id)) != record:
             self._put(model, record_id, record)
             if model in PLACEMENTS:

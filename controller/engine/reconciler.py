@@ -84,6 +84,15 @@ class Reconciler:
         for table in self._wants.tables.values():
             table.stop_tracking()
 
+    async def inherit(self, links: Links, known: set[BridgeLink]) -> None:
+        """Go on from what a standby knew of these bridges."""
+        self._meters = await links[Bridge.INTEGRATION].meters()
+        self._known = known
+
+    def forget_leases(self) -> None:
+        """Another leader may give their numbers to others."""
+        self._leases.clear()
+
     def note_lease(self, lease: Lease) -> None:
         """A lease that was just given, or that is no longer wanted."""
         self._leases[lease.id] = lease

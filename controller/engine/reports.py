@@ -22,8 +22,16 @@ class NodeStatus:
 
 
 @dataclass(frozen=True, slots=True)
+class ControllerStatus:
+    rest: str
+    role: str
+    alive: bool
+
+
+@dataclass(frozen=True, slots=True)
 class EngineStatus:
     role: str
     revision: int
     nodes: list[NodeStatus]
     errors: list[str]
+    controllers: list[ControllerStatus]

@@ -55,6 +55,12 @@ class Shims(ShimServicer):
         missed_since = self._heard_at.setdefault(node_id, time.monotonic())
         return False if time.monotonic() - missed_since > self._patience else None
 
+    def start_afresh(self) -> None:
+        """Shims follow the leader alone, and each has its full time to find a new one."""
+        self._heard_at.clear()
+        for stream in self.streams.values():
+            stream.close()
+
     def counters(self, port_id: str) -> Sequence[ShimReport.Proxy]:
         space = self._records.get((Namespace, port_id))
         stream = self.streams.get(space.node_id) if isinstance(space, Namespace) else None
@@ -106,10 +112,13 @@ class Shims(ShimServicer):
         if node_id is None:
             message = f"no node is named {name!r}. Add it with `baryon node add`, or correct --node"
             await call.abort(grpc.StatusCode.NOT_FOUND, message)
+        node = self._nodes[node_id]
+        if not node.may_write:
+            await call.abort(grpc.StatusCode.UNAVAILABLE, "it is not the leader")
         stream = self._open(node_id)
         log.info("%s: its shim has connected", name)
         listening = asyncio.create_task(self._listen(stream, reports))
-        sending = asyncio.create_task(stream.send(call))
+        sending = asyncio.create_task(stream.send(call, lambda: node.may_write))
         try:
             await asyncio.wait([listening, sending], return_when=asyncio.FIRST_COMPLETED)
         finally:

@@ -43,6 +43,11 @@ class StatusWriter:
                 batches.setdefault(verdict.node_id, batch).verdicts.append(verdict)
         self._batches += batches.values()
 
+    def forget(self) -> None:
+        """Statuses are the leader's to store."""
+        self._batches.clear()
+        self._waiting.clear()
+
     def is_written(self, pass_number: int) -> bool:
         """Whether every status of that pass, and those before, is stored if it can be."""
         batches = self._writing + [batch for batch in self._batches if self._is_due(batch)]

@@ -56,6 +56,14 @@ class FlowTable:
         """The keys that have changed since the last take."""
         return set(self._before or ())
 
+    def note_held(self, key: bytes, cookie: int | None) -> None:
+        """What the switch really has under a key."""
+        if self._before is not None:
+            flow = self.flow(key)
+            self._before[key] = cookie
+            if cookie == (flow.cookie if flow else None):
+                del self._before[key]
+
     def take_all(self) -> dict[bytes, Entry]:
         self._before = {}
         return self.flows()

@@ -24,14 +24,35 @@ class Workshop:
         self.tasks = asyncio.TaskGroup()
         self._store, self._publish = store, publish
         self._stored: dict[RecordKey, Record | None] = {}
+        self._in_pass: Records = {}
         self._news: dict[RecordKey, Record | None] = {}
         self._released: list[Lease] = []
         self._wake = asyncio.Event()
         self._started = 0
+        # The generation whose decisions are made here, or 0. A pass keeps the one that it began in.
+        self._wanted_term = self.term = 0
+        self.planner.follow()
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """A task that fails takes the engine with it, rather than leaving a node silently stale."""
         return self.tasks.create_task(work)
+
+    def lead(self, generation: int) -> None:
+        self._wanted_term = generation
+        self._wake.set()
+
+    def follow(self) -> None:
+        self.lead(0)
+
+    @property
+    def wants_placements(self) -> bool:
+        """A leader knows its own placements better than the journal does."""
+        return not self._wanted_term
+
+    @property
+    def unread(self) -> Iterable[RecordKey]:
+        """What was loaded, and may not be in the view yet."""
+        return (*self._stored, *self._in_pass)
 
     def load(self, stored: Records) -> None:
         self._stored.update(stored)
@@ -85,16 +106,24 @@ class Workshop:
     async def _plan(self) -> None:
         stored, news, released = self._stored, self._news, self._released
         self._stored, self._news, self._released = {}, {}, []
+        term, self._in_pass = self._wanted_term, stored
+        if term != self.term:
+            self.planner.follow()
         await in_slices(self.planner.load(stored))
+        if term and term != self.term:
+            self.planner.lead()
+        self.term, self._in_pass = term, {}
         await in_slices(self.planner.tell(news))
         for lease in released:
             self.planner.release(lease)
         await in_slices(self.planner.settle())
 
     async def _save(self, decided: Records) -> None:
-        while True:
+        """A deposed leader gives up. It reads the store anew before it decides anything else."""
+        while self.term == self._wanted_term:
             try:
-                return await asyncio.to_thread(self._store.record, decided)
+                await asyncio.to_thread(self._store.record, decided)
+                return
             except StoreUnavailable as error:
                 log.warning("Changes to flows wait for the database: %s", error)
                 await asyncio.sleep(STORE_RETRY_SECONDS)

@@ -6,6 +6,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from controller.lab.api import Api
+from controller.lab.database import Database
 from controller.lab.host import Host
 from controller.lab.plan import (
     MANAGEMENT,
@@ -46,7 +47,8 @@ class Controller(Host):
         self.address = address_in(MANAGEMENT_SUBNET, 10 + number)
         self.server = self.processes / "baryon"
         self.database = site.state / "baryon.db"
-        self.database_url = f"sqlite:///{quote(str(self.database))}"
+        shared = plan.controllers > 1
+        self.database_url = Database(site, plan).url if shared else f"sqlite:///{quote(str(self.database))}"
         self.endpoints = {
             service: f"127.0.0.1:{plan.ports[f'{self.name}/{service}']}"
             if plan.sandbox

@@ -14,8 +14,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+import httpx
+
 from controller.lab.api import Api
 from controller.lab.control_plane import SERVICES, Controller, controller_environment
+from controller.lab.database import Database, kill_cluster
 from controller.lab.errors import LabError
 from controller.lab.guest import RECORD, Guest
 from controller.lab.host import Host, Machine
@@ -43,6 +46,7 @@ T = TypeVar("T")
 
 _HOST_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}")
 _PARALLEL_BUILDS = 8
+_GLANCE_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,10 @@ class Lab:
         except (OSError, ValueError):
             raise LabError(f"There is no lab in {site.folder}. Start one with: baryon lab up") from None
         self.wires = Wires(site, plan)
-        self.controllers = {host.name: host for host in [Controller(site, plan, 1)]}
+        self.controllers = {
+            host.name: host for host in (Controller(site, plan, n + 1) for n in range(plan.controllers))
+        }
+        self.database = Database(site, plan) if plan.controllers > 1 else None
         self.nodes = {host.name: host for host in (Node(site, plan, n + 1) for n in range(plan.nodes))}
         addresses = [controller.endpoints["grpc"] for controller in self.controllers.values()]
         self.shims = {
@@ -86,6 +93,7 @@ class Lab:
         nodes: int = 3,
         datapath: Datapath = Datapath.NETDEV,
         settings: Mapping[str, object] | None = None,
+        controllers: int = 1,
     ) -> Self:
         """Start a lab, or leave nothing. `settings` are the controller's, named as in its config file."""
         if not 1 <= nodes <= MAX_NODES:
@@ -95,7 +103,10 @@ class Lab:
             raise LabError(
                 f"The {datapath} datapath needs root. Use sudo, or: baryon lab up --datapath dummy"
             )
-        services = [f"controller1/{service}" for service in SERVICES]
+        services = [
+            "database",
+            *(f"controller{n + 1}/{each}" for n in range(controllers) for each in SERVICES),
+        ]
         services += [f"hv{n + 1}/ovsdb" for n in range(nodes)]
         plan = Plan(
             nodes=nodes,
@@ -103,6 +114,7 @@ class Lab:
             ports=_free_ports(services) if sandbox else {},
             environment=controller_environment(settings or {}),
             python=sys.executable,
+            controllers=controllers,
         )
         site = Site(folder.resolve())
         if site.state.exists():
@@ -143,12 +155,14 @@ class Lab:
 
     @property
     def hosts(self) -> dict[str, Host]:
-        others = {host.name: host for host in (self.mgmt, self.outside, self.wires)}
+        others = {host.name: host for host in (self.mgmt, self.outside, self.wires, self.database) if host}
         return {**others, **self.controllers, **self.nodes, **self.guests}
 
     @property
     def units(self) -> dict[str, Unit]:
         units = {name: Unit(c.server, c.start, c.server.kill) for name, c in self.controllers.items()}
+        if database := self.database:
+            units[database.name] = Unit(database.server, database.start, database.server.kill)
         peers = self.nodes.values()
         for name, node in self.nodes.items():
             units[name] = Unit(node.processes, partial(node.power_on, peers), node.power_off)
@@ -161,6 +175,15 @@ class Lab:
             units[f"{name}-shim"] = Unit(shim.processes, shim.start, kill, freeze)
             units[name] = replace(units[name], start=partial(_in_turn, units[name].start, shim.start))
         return units
+
+    def api_of(self, controller: str) -> Api:
+        return Api(self.controllers[controller].url, self.mgmt)
+
+    def role_of(self, controller: str) -> str | None:
+        """None if it does not answer."""
+        with (api := self.api_of(controller)).http, suppress(httpx.TransportError):
+            return str(api.http.get("/baryon/v1/status", timeout=_GLANCE_SECONDS).json()["role"])
+        return None
 
     def host(self, name: str) -> Host:
         return _named("host", name, self.hosts)
@@ -219,6 +242,8 @@ class Lab:
 
     def _build(self) -> None:
         self.wires.create()
+        if self.database:
+            self.database.build(self.wires)
         pool = ThreadPoolExecutor(_PARALLEL_BUILDS)
         try:
             builds = [pool.submit(controller.build, self.wires) for controller in self.controllers.values()]
@@ -230,7 +255,9 @@ class Lab:
                 build.result()
         finally:
             pool.shutdown(cancel_futures=True)
-        wait_until(partial(self.api.answers, "/readyz"), "the controller to be ready")
+        for name in self.controllers:
+            with (api := self.api_of(name)).http:
+                wait_until(partial(api.answers, "/readyz"), f"{name} to be ready")
         self.api.create_many("node", [node.registration() for node in self.nodes.values()])
         with ThreadPoolExecutor() as starters:
             list(starters.map(Shim.start, self.shims.values()))
@@ -276,6 +303,7 @@ def remove(folder: Path) -> None:
 
 
 def _remove_what_runs(site: Site) -> None:
+    kill_cluster(site)
     Processes(site.state).kill()
     for path in NAMESPACES.glob(f"{site.namespace_prefix}*"):
         Namespace(path.name).delete()

@@ -81,6 +81,7 @@ class Plan:
     # The controllers' environment, and the interpreter that runs them.
     environment: dict[str, str]
     python: str
+    controllers: int = 1
 
     @property
     def sandbox(self) -> bool:

@@ -4,6 +4,8 @@ Writers take turns on both. That numbers the journal in commit order, and lets a
 and then write without another request getting in between. Readers never wait.
 """
 
+import fcntl
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -37,7 +39,8 @@ class Database:
             "json_serializer": lambda value: orjson.dumps(value).decode(),
             "json_deserializer": orjson.loads,
         }
-        if address.get_backend_name() == "sqlite":
+        self.is_shared = address.get_backend_name() != "sqlite"
+        if not self.is_shared:
             self._engine = _open_sqlite(address, timeout, options)
         else:
             from controller.store.postgresql import open_postgresql  # psycopg is slow to import
@@ -50,9 +53,38 @@ class Database:
     @contextmanager
     def connect(self) -> Iterator[sa.Connection]:
         """A connection on which each statement is a transaction."""
+        with self.failures(), self._engine.connect() as connection:
+            yield connection
+
+    @contextmanager
+    def session(self) -> Iterator[sa.Connection]:
+        """A connection that really ends afterwards, and its locks with it."""
+        connection = self._engine.connect()
         try:
-            with self._engine.connect() as connection:
-                yield connection
+            yield connection
+        finally:
+            connection.invalidate()
+            connection.close()
+
+    def lock_file(self) -> None:
+        """Keep other controllers off a SQLite file for as long as this process lives."""
+        if self.is_shared:
+            return
+        path = f"{Path(self._engine.url.database or '').resolve()}.lock"
+        try:
+            fcntl.flock(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise self.unavailable("another controller is using it, and a pair needs PostgreSQL") from None
+        except OSError as error:
+            raise self.unavailable(f"{path} cannot be locked: {error.strerror}") from None
+
+    @contextmanager
+    def failures(self) -> Iterator[None]:
+        """Turns the driver's errors into the store's."""
+        try:
+            yield
+        except self._engine.dialect.loaded_dbapi.OperationalError as error:
+            raise self.unavailable(_first_line(error)) from error
         except sa.exc.IntegrityError as error:
             raise ConstraintViolated(_first_line(error.orig)) from error
         except (sa.exc.DataError, sa.exc.ProgrammingError):

@@ -6,6 +6,8 @@ from typing import Any
 import psycopg
 import sqlalchemy as sa
 
+_LONGEST_PAUSE_SECONDS = 3.5
+
 
 class _ImpatientConnection(psycopg.Connection[Any]):
     """A frozen server keeps its socket open and enforces no timeout, so the client must."""
@@ -29,9 +31,8 @@ def open_postgresql(address: sa.URL, timeout: float, options: dict[str, Any]) ->
         connection = _ImpatientConnection.connect(*arguments, **parameters)
         connection.patience = timeout
         # The first frees the writers' lock if this process freezes while it holds it.
-        connection.execute(
-            f"SET idle_in_transaction_session_timeout = {int(timeout * 1000)}; SET synchronous_commit = on"
-        )
+        idle = int(min(timeout, _LONGEST_PAUSE_SECONDS) * 1000)
+        connection.execute(f"SET idle_in_transaction_session_timeout = {idle}; SET synchronous_commit = on")
         return connection
 
     return engine

@@ -13,8 +13,9 @@ from controller.model.record import Record, RecordKey
 from controller.store import migrations
 from controller.store.codec import Touched, decode_changes, decode_touched, encode_changes
 from controller.store.database import Database
+from controller.store.election import CHANNEL, Member, SharedElection, SoleElection
 from controller.store.errors import StoreUnavailable
-from controller.store.tables import define_tables, journal
+from controller.store.tables import define_tables, journal, leadership
 from controller.store.transaction import Transaction
 
 __all__ = ["Changes", "Store", "StoreUnavailable"]
@@ -48,6 +49,7 @@ class Store:
         self._database = Database(url, timeout)
         self._journal_length = journal_length
         self._callbacks: list[Callable[[], object]] = []
+        self._generation: int | None = None
 
     def migrate(self) -> None:
         """Create or upgrade the schema, in one transaction."""
@@ -62,6 +64,28 @@ class Store:
 
     def ping(self) -> None:
         self.head()
+
+    def lock_file(self) -> None:
+        self._database.lock_file()
+
+    def election(self, me: Member) -> SharedElection | SoleElection:
+        return (SharedElection if self._database.is_shared else SoleElection)(self._database, me)
+
+    def fence(self, generation: int) -> None:
+        """Write as this leader from now on. Returns once no write of an earlier one can commit."""
+        self._generation = generation
+        with self.writing_as_leader():
+            pass
+
+    @contextmanager
+    def writing_as_leader(self) -> Iterator[Transaction]:
+        """For what only the leader may decide. A deposed one finds the store unavailable."""
+        with self.writing() as transaction:
+            if self._generation and self._database.is_shared:
+                current = transaction.scalars(sa.select(leadership.c.generation))
+                if list(current) != [self._generation]:
+                    raise self._database.unavailable("another controller has taken the lead")
+            yield transaction
 
     def on_commit(self, callback: Callable[[], object]) -> None:
         """Have `callback` called after each change by this process, from the thread that made it."""
@@ -108,12 +132,12 @@ class Store:
 
     def record(self, records: Mapping[RecordKey, Record | None]) -> None:
         """Write or delete the engine's records."""
-        with self.writing() as transaction:
+        with self.writing_as_leader() as transaction:
             transaction.replace(records)
 
     def set_statuses(self, verdicts: Collection[Verdict]) -> None:
         """Set resources' statuses, leaving out what is gone or has that status already."""
-        with self.writing() as transaction:
+        with self.writing_as_leader() as transaction:
             for model in {verdict.model for verdict in verdicts}:
                 wanted = {verdict.id: verdict for verdict in verdicts if verdict.model is model}
                 found = transaction.among(model, "id", wanted)
@@ -131,5 +155,7 @@ class Store:
     def _append(self, connection: sa.Connection, transaction: Transaction) -> None:
         entry = encode_changes(transaction.changes, transaction.last_owners)
         revision = connection.execute(_APPEND, {"changes": entry}).scalar_one()
+        if self._database.is_shared:
+            connection.exec_driver_sql(f"NOTIFY {CHANNEL}")
         if revision % self._journal_length == 0:
             connection.execute(sa.delete(journal).where(journal.c.revision < revision - self._journal_length))

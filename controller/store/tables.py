@@ -49,6 +49,23 @@ cursors = sa.Table(
     sa.Column("position", sa.Text, nullable=False),
 )
 
+# One row: who leads, and until when by the database's clock. Neither table is journalled.
+leadership = sa.Table(
+    "leadership",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("generation", sa.BigInteger, nullable=False),
+    sa.Column("holder", sa.Text, nullable=False),
+    sa.Column("expires", sa.Double, nullable=False),
+)
+controllers = sa.Table(
+    "controllers",
+    metadata,
+    sa.Column("openflow", sa.Text, primary_key=True),
+    sa.Column("rest", sa.Text, nullable=False),
+    sa.Column("seen", sa.Double, nullable=False),
+)
+
 _COLUMN_TYPES: dict[Any, Any] = {str: sa.Text, int: sa.BigInteger, bool: sa.Boolean, float: sa.Double}
 _UNIQUE_IN_PLACEMENT: dict[type, tuple[tuple[str, ...], ...]] = {
     placement.Lease: (("node_id", "pool", "number"),)

@@ -21,7 +21,8 @@ _COMPLAINT = re.compile(r"^\S+ \S+ (ERROR|CRITICAL) |^\s*Traceback \(most recent
 
 
 class SharedLab:
-    def __init__(self, folder, datapath):
+    def __init__(self, folder, datapath, controllers=1):
+        self._controllers = controllers
         self._folder = folder
         self._datapath = datapath
         self._lab = None
@@ -35,9 +36,9 @@ class SharedLab:
     @contextmanager
     def lend(self):
         if self._lab is None:
-            self._lab = Lab.up(self._folder, datapath=self._datapath)
+            self._lab = Lab.up(self._folder, datapath=self._datapath, controllers=self._controllers)
             self._idle_tables = Cloud(self._lab).tables()
-            self._log_checked = 0
+            self._log_checked = dict.fromkeys(self._lab.controllers, 0)
         cloud = Cloud(self._lab)
         yield cloud
         try:
@@ -90,8 +91,11 @@ class SharedLab:
                 api.update("node", registered[name]["id"], **changed)
 
     def _unread_log(self):
-        log = self._lab.controllers["controller1"].server.log.read_bytes()
-        unread, self._log_checked = log[self._log_checked :], len(log)
+        unread = b""
+        for name, controller in self._lab.controllers.items():
+            log = controller.server.log.read_bytes()
+            unread += log[self._log_checked[name] :]
+            self._log_checked[name] = len(log)
         return unread.decode(errors="replace")
 
     def _discard(self):

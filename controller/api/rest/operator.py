@@ -8,7 +8,7 @@ from starlette.concurrency import run_in_threadpool
 
 from controller.api.rest.replies import error_reply, json_reply
 from controller.engine.engine import Engine
-from controller.engine.errors import NodeUnreachable
+from controller.engine.errors import NodeUnreachable, NoStandby
 from controller.model.node import Node
 from controller.services.requests import Requests
 from controller.settings import Settings
@@ -69,6 +69,14 @@ def serve_operators(
         message = f"Not converged after {timeout:g} s.{named} See why with: baryon node list"
         error = {"type": "NotConverged", "message": message, "detail": ""}
         return json_reply(body | {"NeutronError": error}, 504)
+
+    @app.post("/baryon/v1/handover")
+    async def handover() -> Response:
+        try:
+            leader = await engine.succession.hand_over()
+        except NoStandby as error:
+            return error_reply(409, "NoStandby", str(error))
+        return json_reply({"leader": leader.rest})
 
     @app.post("/baryon/v1/nodes/{name}/clean")
     async def clean(name: str, request: Request) -> Response:

@@ -59,7 +59,7 @@ class PacketDesk:
         sweep_at = 0.0
         while True:
             moved = self._progress.next_move
-            if self._progress.settled:
+            if self._progress.settled and self._workshop.term:
                 self._announcer.tick()
                 self._resolver.tick()
                 self._resolver.release_held()

@@ -14,7 +14,7 @@ from controller.pipeline.values import NO_PORT
 
 
 def inject(node: ManagedNode, frame: bytes, table: Table, registers: Mapping[str, int]) -> None:
-    if link := node.links.get(Bridge.INTEGRATION):
+    if node.may_write and (link := node.links.get(Bridge.INTEGRATION)):
         link.send_packet(frame, (*assign(**registers, arrival_port=NO_PORT), Jump(table)))
 
 

@@ -11,7 +11,7 @@ from controller.pipeline.actions import Action
 from controller.pipeline.audience import Meter
 from controller.southbound.openflow import cookies, extensions, messages
 from controller.southbound.openflow.connection import Connection, Refused
-from controller.southbound.openflow.encoder import encode_actions
+from controller.southbound.openflow.encoder import MATCH_OFFSET, encode_actions, in_our_order
 from controller.southbound.openflow.extensions import PROTOCOL
 from controller.southbound.openflow.packets import packet_out
 
@@ -38,6 +38,7 @@ def short_name(port_name: str) -> bytes:
 class BridgeLink:
     def __init__(self, connection: Connection, node_id: str, name: str) -> None:
         self.connection, self.node_id, self.name = connection, node_id, name
+        self.is_master = False
 
     @classmethod
     async def identify(cls, connection: Connection) -> "BridgeLink | None":
@@ -50,8 +51,21 @@ class BridgeLink:
                 return cls(connection, node_id, name)
         return None
 
-    async def become_master(self, generation: int) -> None:
-        await self.connection.request(parser.OFPRoleRequest(PROTOCOL, ofp.OFPCR_ROLE_MASTER, 0, generation))
+    async def take_role(self, generation: int, master: bool) -> None:
+        """A switch refuses an older generation than it has seen, and makes its last master a slave."""
+        role = ofp.OFPCR_ROLE_MASTER if master else ofp.OFPCR_ROLE_SLAVE
+        await self.connection.request(parser.OFPRoleRequest(PROTOCOL, role, 0, generation))
+        self.is_master = master
+
+    async def cookie_of(self, key: bytes) -> int | None:
+        """Of the flow that has this key, if there is one."""
+        match = messages.Encoded(key[MATCH_OFFSET:])
+        replies = await self.connection.request(
+            parser.OFPFlowDescStatsRequest(PROTOCOL, table_id=key[0], match=match)
+        )
+        return next(
+            (flow.cookie for flow in messages.dumped_flows(replies) if in_our_order(flow.key) == key), None
+        )
 
     def show_first_fragments(self) -> None:
         self.connection.send(parser.OFPSetConfig(PROTOCOL, _FRAGMENTS_NX_MATCH, ofp.OFPCML_NO_BUFFER))
@@ -102,7 +116,8 @@ class BridgeLink:
         self.connection.send(parser.OFPMeterMod(PROTOCOL, ofp.OFPMC_DELETE, meter_id=number))
 
     def send_packet(self, frame: bytes, actions: Iterable[Action]) -> None:
-        self.connection.offer(packet_out(self.connection.take_xids(1)[0], frame, encode_actions(actions)))
+        if self.is_master:
+            self.connection.offer(packet_out(self.connection.take_xids(1)[0], frame, encode_actions(actions)))
 
     def flush_zones(self, zones: Iterable[int]) -> None:
         for zone in zones:

@@ -30,6 +30,17 @@ class DumpedFlow(NamedTuple):
     statistics: bytes
 
 
+class Encoded:
+    """A match or actions that are bytes already, as os-ken expects them."""
+
+    def __init__(self, encoded: bytes) -> None:
+        self.len, self._encoded = len(encoded), encoded
+
+    def serialize(self, buffer: bytearray, offset: int) -> int:
+        buffer[offset:] = self._encoded
+        return self.len
+
+
 def serialize(message: Any, xid: int) -> bytes:
     message.set_xid(xid)
     message.serialize()

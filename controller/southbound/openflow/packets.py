@@ -39,18 +39,8 @@ class PacketIn:
         return str(address.ipv4_mapped or address)
 
 
-class _Encoded:
-    """Actions that are bytes already, as os-ken expects one."""
-
-    def __init__(self, actions: bytes) -> None:
-        self.len, self._actions = len(actions), actions
-
-    def serialize(self, buffer: bytearray, offset: int) -> None:
-        buffer[offset:] = self._actions
-
-
 def packet_out(xid: int, frame: bytes, actions: bytes) -> bytes:
     arrival = parser.OFPMatch(in_port=ofp.OFPP_CONTROLLER)
     return messages.serialize(
-        parser.OFPPacketOut(PROTOCOL, match=arrival, actions=[_Encoded(actions)], data=frame), xid
+        parser.OFPPacketOut(PROTOCOL, match=arrival, actions=[messages.Encoded(actions)], data=frame), xid
     )

@@ -16,16 +16,16 @@ def owner_of(bridge: Row) -> str | None:
     return description.split(":")[1] if description.startswith(_DESCRIPTION_PREFIX) else None
 
 
-def set_up(editor: Editor, layout: Layout, plugs: Mapping[str, str]) -> None:
+def set_up(editor: Editor, layout: Layout, plugs: Mapping[str, str], targets: tuple[str, ...]) -> None:
     """`plugs` need not exist yet: the switch takes each once the shim has made it."""
     replica = layout.replica
     bridges = {name: _own_bridge(editor, layout, name) for name in (layout.integration, layout.tunnel)}
     for name, bridge in bridges.items():
-        _connect(editor, layout, name, bridge, "primary")
+        _connect(editor, layout, name, bridge, targets, "primary")
     for name in set(layout.providers.values()):
         bridges[name] = replica.bridges[name]
         # A primary controller would empty the operator's flow table, and take it over when unreachable.
-        _connect(editor, layout, name, bridges[name], "service")
+        _connect(editor, layout, name, bridges[name], targets, "service")
     ports = [
         *layout.ports,
         *(WantedPort(layout.integration, name, "", {}, id_) for name, id_ in plugs.items()),
@@ -64,31 +64,34 @@ def _own_bridge(editor: Editor, layout: Layout, name: str) -> Row:
     return bridge
 
 
-def _connect(editor: Editor, layout: Layout, name: str, bridge: Row, controller_type: str) -> None:
+def _connect(
+    editor: Editor, layout: Layout, name: str, bridge: Row, targets: tuple[str, ...], controller_type: str
+) -> None:
     editor.set(bridge, {_DESCRIPTION: f"{_DESCRIPTION_PREFIX}{layout.node.id}:{name}"})
     if bridge.protocols:  # none listed means all of them
         editor.set(bridge, {"protocols": sorted({*bridge.protocols, "OpenFlow15"})})
-    target = layout.settings.openflow_target
+    rows = {row.target: row for row in bridge.controller if row.target in targets}
     # Edited in place, because replacing a bridge's only controller would empty its flow table.
-    candidates = [row for row in bridge.controller if row.target == target]
-    candidates += [row for row in bridge.controller if row.target != target and made(row)]
-    if not candidates:
-        candidates = [editor.insert("Controller")]
-        bridge.verify("controller")
-        bridge.controller = [*bridge.controller, *candidates]
-    controller, *spares = candidates
-    for spare in filter(made, spares):
+    spares = [row for row in bridge.controller if row not in rows.values() and made(row)]
+    for target in targets:
+        if target not in rows and spares:
+            rows[target] = spares.pop()
+        elif target not in rows:
+            rows[target] = editor.insert("Controller")
+            bridge.verify("controller")
+            bridge.controller = [*bridge.controller, rows[target]]
+        editor.set(
+            rows[target],
+            {
+                "target": target,
+                "type": [controller_type],
+                "connection_mode": ["out-of-band"],
+                "max_backoff": [1000],
+                "inactivity_probe": [30000],
+            },
+        )
+    for spare in spares:
         bridge.delvalue("controller", spare)
-    editor.set(
-        controller,
-        {
-            "target": target,
-            "type": [controller_type],
-            "connection_mode": ["out-of-band"],
-            "max_backoff": [1000],
-            "inactivity_probe": [30000],
-        },
-    )
 
 
 def _keep_port(editor: Editor, replica: Replica, bridge: Row, wanted: WantedPort) -> None:

@@ -51,7 +51,8 @@ class Keeper:
             return [*problems, "ovs-vswitchd does not act on its database. Check that it is running."]
         return problems
 
-    def keep(self, node: Node, plugs: Mapping[str, str]) -> None:
+    def keep(self, node: Node, plugs: Mapping[str, str], controllers: tuple[str, ...] | None) -> None:
+        """Without `controllers`, only look."""
         self._collect()
         due = self._replica.layout_changed or time.monotonic() >= self._retry_at
         if self._transaction is not None or not due:
@@ -68,9 +69,10 @@ class Keeper:
             self.layout, self.switch, self._problems = layout, layout.switch(), layout.problems()
             if any(layout.is_taken(port.name) for port in layout.ports):
                 self._retry_later()
-            editor = Editor(self._replica)
-            set_up(editor, layout, plugs)
-            self._commit(editor, root)
+            if controllers:
+                editor = Editor(self._replica)
+                set_up(editor, layout, plugs, controllers)
+                self._commit(editor, root)
 
     def clean(self, node: Node) -> bool:
         """Return whether all is gone. Raise ConnectionError if the database refuses."""

@@ -24,6 +24,10 @@ _SETTLE_SECONDS = 2.0
 
 
 class Listener(Protocol):
+    @property
+    def controllers(self) -> tuple[str, ...] | None:
+        """What the bridges should dial. None while this controller may only read."""
+
     def reported(
         self, switch: Switch | None, interfaces: Mapping[str, Interface | None], problems: tuple[str, ...]
     ) -> None:
@@ -148,7 +152,7 @@ class NodeDatabase:
                 self._fail_cleaning(self._cleaning, "its Open vSwitch database stopped answering")
 
     def _keep(self, keeper: Keeper, replica: Replica) -> None:
-        keeper.keep(self._node, self.plugs)
+        keeper.keep(self._node, self.plugs, self._listener.controllers)
         if keeper.settled:
             self._settled.set()
         else:

@@ -46,10 +46,10 @@ class ShimStream:
         owed = self._unanswered[0][1] if self._unanswered else self._stale_since
         return owed is None or owed > pass_number
 
-    async def send(self, call: Call) -> None:
+    async def send(self, call: Call, allowed: Callable[[], bool]) -> None:
         """Until the stream is closed."""
         serial = 0
-        while not self.closed:
+        while not self.closed and allowed():
             self._wake.clear()
             if self._stale_since is not None:
                 changes = self._take_changes()

@@ -1,0 +1,110 @@
+"""Whether this controller may write, kept up to date by a thread that no busy loop can starve."""
+
+import asyncio
+import logging
+import threading
+import time
+from collections.abc import Callable
+
+from controller.settings import Settings
+from controller.store.election import Member, Tally
+from controller.store.store import Store, StoreUnavailable
+
+log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 0.25
+
+
+class Leadership:
+    def __init__(self, settings: Settings, store: Store, on_change: Callable[[], None]) -> None:
+        self.me = Member(settings.openflow_target, settings.peer_url)
+        self._store, self._on_change = store, on_change
+        self._election = store.election(self.me)
+        # Replaced as one, since the thread writes them and the loop reads them.
+        self._state = Tally(0, "", (), 0), 0.0
+        # The generation that the engine has taken up, or 0.
+        self.term = 0
+        # Why the election cannot be held, if it cannot.
+        self.trouble = ""
+        self._abstain_until = 0.0
+        self._stopping = threading.Event()
+
+    @property
+    def tally(self) -> Tally:
+        return self._state[0]
+
+    @property
+    def lease(self) -> int:
+        """The generation that this controller holds at this instant, or 0. A frozen process runs out."""
+        tally, expires = self._state
+        now = time.monotonic()
+        return tally.generation if self._abstain_until <= now < expires else 0
+
+    @property
+    def leads(self) -> bool:
+        return self.term != 0 and self.term == self.lease
+
+    def may_write(self, node_id: str) -> bool:
+        """The one place that says who writes to a node. Today the leader has them all."""
+        return self.leads
+
+    @property
+    def other_leader(self) -> Member | None:
+        others = (each for each in self.tally.members if each.openflow != self.me.openflow)
+        return next((each for each in others if each.openflow == self.tally.leader), None)
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        """What every bridge should dial."""
+        return tuple(sorted({self.me.openflow, *(member.openflow for member in self.tally.members)}))
+
+    def abstain(self, seconds: float) -> None:
+        """Stop leading now, and leave the lease to another for a while."""
+        self._abstain_until = time.monotonic() + seconds
+        tally, _ = self._state
+        self._state = tally, 0.0
+        self._on_change()
+
+    async def run(self, on_commit: Callable[[], None]) -> None:
+        loop, done = asyncio.get_running_loop(), asyncio.Event()
+
+        def on_loop(callback: Callable[[], None]) -> None:
+            if not self._stopping.is_set():
+                loop.call_soon_threadsafe(callback)
+
+        def campaign() -> None:
+            try:
+                self._campaign(lambda: on_loop(self._on_change), lambda: on_loop(on_commit))
+            finally:
+                self._election.close()
+                on_loop(done.set)
+
+        threading.Thread(target=campaign, name="election", daemon=True).start()
+        try:
+            await done.wait()
+            raise RuntimeError("the election has stopped")
+        finally:
+            self._stopping.set()
+
+    def _campaign(self, changed: Callable[[], None], committed: Callable[[], None]) -> None:
+        while not self._stopping.is_set():
+            started = time.monotonic()
+            try:
+                self._count(self._election.hold_round(stand=started >= self._abstain_until), started, changed)
+                self.trouble = ""
+                while (left := started + self._election.round_seconds - time.monotonic()) > 0:
+                    if self._election.wait_for_commit(left):
+                        committed()
+            except StoreUnavailable as error:
+                if self.trouble != str(error):
+                    log.warning("This controller cannot lead: %s", error)
+                self.trouble = str(error)
+                self._count(Tally(self.tally.generation, "", self.tally.members, 0), started, changed)
+                self._election.close()
+                self._stopping.wait(_RETRY_SECONDS)
+
+    def _count(self, tally: Tally, started: float, changed: Callable[[], None]) -> None:
+        before = self.lease, self.tally.leader, self.targets
+        self._state = tally, started + tally.lease_seconds
+        if before != (self.lease, self.tally.leader, self.targets):
+            changed()

@@ -1,0 +1,73 @@
+"""The PostgreSQL of a lab with two controllers."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from controller.lab.errors import LabError
+from controller.lab.host import Host
+from controller.lab.plan import MANAGEMENT, MANAGEMENT_SUBNET, Plan, Site, address_in
+from controller.lab.processes import Processes, run
+from controller.lab.wires import Wires
+
+_PORT = 5432
+_NOBODY = "65534"
+
+
+class _Cluster(Processes):
+    """PostgreSQL's children write their titles over their environment, but all work in its data folder."""
+
+    def _owns(self, pid: int) -> bool:
+        with suppress(OSError):
+            process = Path(f"/proc/{pid}")
+            if (process / "cwd").readlink() == self.path and (process / "exe").readlink().name == "postgres":
+                return True
+        return super()._owns(pid)
+
+    def server_pid(self) -> int | None:
+        return Processes(self.path).server_pid()
+
+
+def kill_cluster(site: Site) -> None:
+    _Cluster(site.hosts / "database" / "postgresql").kill()
+
+
+class Database(Host):
+    def __init__(self, site: Site, plan: Plan) -> None:
+        super().__init__(site, plan, "database")
+        self.address = address_in(MANAGEMENT_SUBNET, 10)
+        self.server = _Cluster(self.folder / "postgresql")
+        self._host = "127.0.0.1" if plan.sandbox else str(self.address.ip)
+        self._port = plan.ports.get("database", _PORT)
+        self.url = f"postgresql://baryon@{self._host}:{self._port}/postgres"
+
+    def build(self, wires: Wires) -> None:
+        self.create()
+        if self.namespace:
+            wires.connect(self, MANAGEMENT, MANAGEMENT, str(self.address))
+        options = ("-U", "baryon", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
+        run(*_program("initdb"), "-D", str(self.server.path), *options)
+        (self.server.path / "pg_hba.conf").write_text("host all baryon samenet trust\n")
+        self.start()
+
+    def start(self) -> None:
+        listen = ("-h", self._host, "-p", str(self._port))
+        # Shared memory that is plain files in the folder goes with it, however the server ends.
+        private = ("-k", "", "-c", "dynamic_shared_memory_type=mmap")
+        command = self.command(*_program("postgres"), "-D", str(self.server.path), *listen, *private)
+        ready = (*_program("pg_isready"), "-q", "-U", "baryon", *listen)
+        self.server.start(command, {}, lambda: self.run(*ready, check=False).returncode == 0)
+
+
+def _program(name: str) -> list[str]:
+    """PostgreSQL refuses root. In a user namespace root is nobody, and still reaches the lab's folder."""
+    versions = sorted(
+        Path("/usr/lib/postgresql").glob(f"*/bin/{name}"), key=lambda path: float(path.parts[-3])
+    )
+    if not versions:
+        raise LabError(
+            "A lab with two controllers needs PostgreSQL. Install it with: apt-get install postgresql"
+        )
+    # With an IPC namespace too, so that a killed server leaves no shared memory behind.
+    as_nobody = ("unshare", "--ipc", "--map-user", _NOBODY)
+    return [*(as_nobody if os.geteuid() == 0 else ()), str(versions[-1])]

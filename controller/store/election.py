@@ -1,0 +1,159 @@
+"""Which controller leads. The database's clock and locks decide, so the controllers' own need not agree."""
+
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import Any
+
+import sqlalchemy as sa
+
+from controller.store.database import Database
+from controller.store.tables import controllers, leadership
+
+LEASE_SECONDS = 3.0
+# A controller that has been silent for this long is no longer one that switches should dial.
+MEMBERSHIP_SECONDS = 24 * 3600.0
+CHANNEL = "baryon"
+_HEARTBEAT_SECONDS = 1.0
+
+_NOW = "extract(epoch FROM clock_timestamp())::float8"
+_OPEN = sa.text("INSERT INTO leadership VALUES (1, 0, '', 0) ON CONFLICT DO NOTHING")
+_HEARTBEAT = sa.text(
+    f"INSERT INTO controllers (openflow, rest, seen) VALUES (:openflow, :rest, {_NOW}) "
+    "ON CONFLICT (openflow) DO UPDATE SET rest = excluded.rest, seen = excluded.seen"
+)
+_MEMBERS = sa.text(
+    f"SELECT openflow, rest, {_NOW} - seen FROM controllers WHERE seen > {_NOW} - :span ORDER BY openflow"
+)
+# A leader's session holds a lock named by its generation. A killed one loses it at once, and a frozen one
+# keeps it until its lease has run out.
+_LOOK = sa.text(
+    f"SELECT generation, holder, expires > {_NOW} AND NOT pg_try_advisory_xact_lock_shared(generation), "
+    f"{_NOW} FROM leadership"
+)
+_LOCK, _UNLOCK = sa.text("SELECT pg_advisory_lock(:generation)"), sa.text("SELECT pg_advisory_unlock_all()")
+_TAKE = sa.text(
+    f"UPDATE leadership SET generation = :new, holder = :holder, expires = {_NOW} + :span "
+    f"WHERE generation = :old AND (expires <= {_NOW} OR pg_try_advisory_xact_lock_shared(generation))"
+)
+_RENEW = sa.text(f"UPDATE leadership SET expires = {_NOW} + :span WHERE generation = :generation")
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    """A controller, by the addresses that switches and other controllers reach it at."""
+
+    openflow: str
+    rest: str
+    silent_seconds: float = field(default=0.0, compare=False)
+
+    @property
+    def alive(self) -> bool:
+        return self.silent_seconds < LEASE_SECONDS
+
+
+@dataclass(frozen=True, slots=True)
+class Tally:
+    generation: int
+    # The leader's `openflow`, or "" while there is none.
+    leader: str
+    members: tuple[Member, ...]
+    # For how long from the start of the round this controller may lead. Zero if it does not.
+    lease_seconds: float
+
+
+def _next_generation(previous: int, now: float) -> int:
+    """A time, so that it still grows for the switches after an old backup is restored."""
+    return max(previous + 1, int(now * 1000))
+
+
+class SoleElection:
+    """SQLite has one controller, which a lock on the file ensures."""
+
+    round_seconds = 1.0
+
+    def __init__(self, database: Database, me: Member) -> None:
+        self._database, self._me = database, me
+        self._generation = 0
+
+    def hold_round(self, stand: bool) -> Tally:
+        if not self._generation:
+            with self._database.writing() as connection:
+                previous = connection.execute(
+                    sa.delete(leadership).returning(leadership.c.generation)
+                ).scalar()
+                generation = _next_generation(previous or 0, time.time())
+                connection.execute(sa.insert(leadership).values((1, generation, self._me.openflow, 0)))
+                connection.execute(sa.delete(controllers))
+            self._generation = generation
+        return Tally(self._generation, self._me.openflow, (self._me,), float("inf"))
+
+    def wait_for_commit(self, seconds: float) -> bool:
+        time.sleep(min(seconds, SharedElection.round_seconds))
+        return False
+
+    def close(self) -> None:
+        pass
+
+
+class SharedElection:
+    """On PostgreSQL. Any call may raise StoreUnavailable, after which `close` starts it afresh."""
+
+    round_seconds = 0.1
+
+    def __init__(self, database: Database, me: Member) -> None:
+        self._database, self._me = database, me
+        self._session = ExitStack()
+        self._connection: sa.Connection | None = None
+        self._held = 0
+        self._members: tuple[Member, ...] = ()
+        self._next_heartbeat = 0.0
+
+    def hold_round(self, stand: bool) -> Tally:
+        """Renew the lease, or take it if it is free. With `stand` false, give it up instead."""
+        with self._database.failures():
+            if self._connection is None:
+                self._connection = self._session.enter_context(self._database.session())
+                self._connection.exec_driver_sql(f"LISTEN {CHANNEL}")
+                self._run(_OPEN)
+            self._beat()
+            if self._held and stand and self._run(_RENEW, generation=self._held, span=LEASE_SECONDS).rowcount:
+                return Tally(self._held, self._me.openflow, self._members, LEASE_SECONDS)
+            if self._held:
+                self._held = 0
+                self._run(_UNLOCK)
+            generation, holder, taken, now = self._run(_LOOK).one()
+            if stand and not taken and self._take(generation, _next_generation(generation, now)):
+                return Tally(self._held, self._me.openflow, self._members, LEASE_SECONDS)
+            return Tally(generation, holder if taken else "", self._members, 0)
+
+    def wait_for_commit(self, seconds: float) -> bool:
+        """Whether any controller committed a change meanwhile."""
+        if self._connection is None:
+            return False
+        with self._database.failures():
+            driver: Any = self._connection.connection.driver_connection
+            return bool(list(driver.notifies(timeout=seconds, stop_after=1)))
+
+    def close(self) -> None:
+        """Ending the session frees the lease."""
+        self._connection, self._held, self._next_heartbeat = None, 0, 0.0
+        self._session.close()
+
+    def _take(self, old: int, new: int) -> bool:
+        self._run(_LOCK, generation=new)
+        if self._run(_TAKE, old=old, new=new, holder=self._me.openflow, span=LEASE_SECONDS).rowcount:
+            self._held = new
+        else:
+            self._run(_UNLOCK)
+        return bool(self._held)
+
+    def _beat(self) -> None:
+        if time.monotonic() >= self._next_heartbeat:
+            self._next_heartbeat = time.monotonic() + _HEARTBEAT_SECONDS
+            self._run(_HEARTBEAT, openflow=self._me.openflow, rest=self._me.rest)
+            self._members = tuple(Member(*row) for row in self._run(_MEMBERS, span=MEMBERSHIP_SECONDS))
+
+    def _run(self, statement: sa.TextClause, **parameters: object) -> sa.CursorResult[Any]:
+        assert self._connection is not None
+        return self._connection.execute(statement, parameters)

@@ -1,0 +1,188 @@
+"""Each fault that a pair must survive. How long each takes is the benchmark's business."""
+
+import json
+import os
+import signal
+import time
+
+import pytest
+
+from controller.lab.api import ApiError
+from controller.lab.waiting import wait_until
+
+
+@pytest.fixture
+def cloud(pair):
+    return pair.cloud
+
+
+@pytest.fixture
+def guests(pair, cloud):
+    """Two guests on two nodes, a router apart."""
+    front = cloud.network("10.0.0.0/24")
+    back = cloud.network("10.0.1.0/24", project_id=front["project_id"])
+    cloud.router(front, back)
+    web, db = cloud.guest(front, "10.0.0.5", on="hv3"), cloud.guest(back, "10.0.1.5", on="hv2")
+    assert web.pings(db.ip)
+    web.network = front
+    pair.settle()
+    return web, db
+
+
+def changes_reach_switches(cloud, guests):
+    web, db = guests
+    newcomer = cloud.guest(web.network, on="hv1")
+    reached = newcomer.pings(db.ip)
+    cloud.update(newcomer.port, admin_state_up=False)
+    cloud.api.converge(all_nodes=False)
+    return reached and not newcomer.pings(db.ip)
+
+
+def roles_on(node):
+    rows = json.loads(node.ovs.vsctl("--format=json", "--columns=target,role", "list", "Controller"))["data"]
+    return {(target, role) for target, role in rows if isinstance(role, str)}
+
+
+def test_both_serve_and_the_standby_answers_for_the_leader(pair, cloud, guests):
+    through_standby = pair.use(pair.standby).create("network", name="shared-news")
+
+    assert pair.use(pair.leader).get("network", through_standby["id"])["name"] == "shared-news"
+    pair.use(pair.standby)
+    assert changes_reach_switches(cloud, guests)
+    assert sorted(each["role"] for each in pair.status(pair.standby)["controllers"]) == ["leader", "standby"]
+
+
+def test_a_killed_leader_costs_no_packet_and_no_flow(pair, cloud, guests):
+    web, db = guests
+    with web.keeps_pinging(db.ip) as ping:
+        killed_at = time.monotonic()
+        cloud.kill(pair.leader)
+        pair.use(pair.standby).converge()
+
+    assert ping.sent and not ping.lost
+    assert pair.lab.role_of(pair.standby) == "leader"
+    assert not pair.flows_written_since(killed_at)
+    assert changes_reach_switches(cloud, guests)
+
+
+def test_a_change_that_the_leader_never_saw_is_made_by_its_heir(pair, cloud, guests):
+    web, db = guests
+    cloud.freeze(pair.leader)
+    pair.use(pair.standby).update("port", db.port.id, admin_state_up=False)
+    cloud.kill(pair.leader)
+    cloud.converge()
+
+    assert not web.pings(db.ip)
+    assert web.pings("10.0.1.1")
+    assert cloud.status(db.port) == "DOWN"
+
+
+@pytest.mark.parametrize("fault", ["frozen", "cut off"])
+def test_a_deposed_leader_writes_nothing_and_stays_standby(pair, cloud, guests, fault):
+    old, new = pair.leader, pair.standby
+    cable = pair.lab.controllers[old].netns
+    if fault == "frozen":
+        cloud.freeze(old)
+    else:
+        cable.ip("link set dev mgmt down")
+        cloud.cleanup.callback(cable.ip, "link set dev mgmt up")
+    pair.use(new)
+    assert changes_reach_switches(cloud, guests)
+    returned_at = time.monotonic()
+    configurations = {name: node.ovs.vsctl("get", "Open_vSwitch", ".", "next_cfg") for name, node in pair.lab.nodes.items()}
+
+    cable.ip("link set dev mgmt up")
+    cloud.thaw(old)
+    pair.settle()
+
+    assert (pair.leader, pair.standby) == (new, old)
+    assert not pair.flows_written_since(returned_at)
+    for name, node in pair.lab.nodes.items():
+        assert node.ovs.vsctl("get", "Open_vSwitch", ".", "next_cfg") == configurations[name]
+    target = {name: f"tcp:{each.endpoints['openflow']}" for name, each in pair.lab.controllers.items()}
+    wanted = {(target[new], "master"), (target[old], "slave")}
+    wait_until(lambda: roles_on(cloud.node("hv3")) == wanted, "the switch to show the new roles")
+
+
+def test_the_two_can_be_upgraded_in_turn(pair, cloud, guests):
+    web, db = guests
+    first, second = pair.leader, pair.standby
+    with web.keeps_pinging(db.ip) as ping:
+        began_at = time.monotonic()
+        assert "leads" in cloud.baryon("handover").stdout
+        pair.settle()
+        assert pair.leader == second
+
+        os.kill(pair.lab.controllers[second].server.server_pid(), signal.SIGTERM)
+        pair.use(first).converge()
+        cloud.kill(second)
+
+    assert pair.lab.role_of(first) == "leader"
+    assert ping.sent and not ping.lost
+    assert not pair.flows_written_since(began_at)
+    wait_until(lambda: not all(each["alive"] for each in pair.status(first)["controllers"]), "its death to show")
+    with pytest.raises(ApiError, match="No other controller is running"):
+        cloud.api.call("POST", "/baryon/v1/handover")
+
+
+def test_a_stopped_database_stops_only_changes(pair, cloud, guests):
+    web, db = guests
+    before, stopped_at = cloud.tables(), time.monotonic()
+    with web.keeps_pinging(db.ip) as ping:
+        cloud.kill("database")
+        for name in pair.lab.controllers:
+            with pytest.raises(ApiError) as refusal:
+                pair.use(name).create("network")
+            assert refusal.value.status == 503
+        wait_until(lambda: "leader" not in map(pair.lab.role_of, pair.lab.controllers), "the lease to be lost")
+        assert web.tcp(db)
+
+        pair.lab.start("database")
+        pair.settle()
+
+    assert ping.sent and not ping.lost
+    assert cloud.tables() == before
+    assert not pair.flows_written_since(stopped_at)
+    assert changes_reach_switches(cloud, guests)
+
+
+def test_a_switch_that_restarts_or_is_cut_off_catches_up_exactly(pair, cloud, guests):
+    web, db = guests
+    before = cloud.tables("hv1")
+    cloud.cut("hv1")
+    cloud.kill(pair.leader)
+    pair.use(pair.standby)
+    cloud.update(db.port, admin_state_up=False)
+    wait_until(lambda: cloud.status(db.port) == "DOWN", "the port to close without hv1")
+    assert not web.pings(db.ip)
+    cloud.update(db.port, admin_state_up=True)
+
+    cloud.mend("hv1")
+    cloud.kill("hv2-ovs")
+    cloud.start("hv2-ovs")
+    cloud.start(pair.leader)
+    pair.settle()
+
+    assert cloud.tables("hv1") == before
+    assert web.pings(db.ip)
+
+
+def test_with_both_dead_the_cloud_goes_on(pair, cloud):
+    public, inside = cloud.public(), cloud.network()
+    cloud.subnet(inside, "10.0.0.0/24", enable_dhcp=True)
+    cloud.router(inside, gateway=public)
+    only_web = cloud.security_group({"direction": "ingress", "protocol": "tcp", "port_range_min": 80, "port_range_max": 80})
+    web, client = cloud.guest(inside, on="hv3", security_groups=[only_web.id]), cloud.guest(inside, on="hv2")
+    floating, outside = cloud.floating_ip(public, web), cloud.outside
+    assert client.pings(outside.ip)
+
+    for name in pair.lab.controllers:
+        cloud.kill(name)
+
+    assert client.tcp(web, 80)
+    assert not client.tcp(web, 81)
+    assert client.tcp(outside)
+    assert outside.tcp(web, 80, address=floating.ip)
+    client.run("ip", "address", "flush", "dev", "eth0")
+    client.host.ask_dhcp([{"ip_version": 4, "enable_dhcp": True}])
+    assert client.tcp(web, 80) == client.ip
