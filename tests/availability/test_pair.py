@@ -89,7 +89,9 @@ def test_a_deposed_leader_writes_nothing_and_stays_standby(pair, cloud, guests, 
     pair.use(new)
     assert changes_reach_switches(cloud, guests)
     returned_at = time.monotonic()
-    configurations = {name: node.ovs.vsctl("get", "Open_vSwitch", ".", "next_cfg") for name, node in pair.lab.nodes.items()}
+    configurations = {
+        name: node.ovs.vsctl("get", "Open_vSwitch", ".", "next_cfg") for name, node in pair.lab.nodes.items()
+    }
 
     cable.ip("link set dev mgmt up")
     cloud.thaw(old)
@@ -120,7 +122,9 @@ def test_the_two_can_be_upgraded_in_turn(pair, cloud, guests):
     assert pair.lab.role_of(first) == "leader"
     assert ping.sent and not ping.lost
     assert not pair.flows_written_since(began_at)
-    wait_until(lambda: not all(each["alive"] for each in pair.status(first)["controllers"]), "its death to show")
+    wait_until(
+        lambda: not all(each["alive"] for each in pair.status(first)["controllers"]), "its death to show"
+    )
     with pytest.raises(ApiError, match="No other controller is running"):
         cloud.api.call("POST", "/baryon/v1/handover")
 
@@ -134,7 +138,9 @@ def test_a_stopped_database_stops_only_changes(pair, cloud, guests):
             with pytest.raises(ApiError) as refusal:
                 pair.use(name).create("network")
             assert refusal.value.status == 503
-        wait_until(lambda: "leader" not in map(pair.lab.role_of, pair.lab.controllers), "the lease to be lost")
+        wait_until(
+            lambda: "leader" not in map(pair.lab.role_of, pair.lab.controllers), "the lease to be lost"
+        )
         assert web.tcp(db)
 
         pair.lab.start("database")
@@ -171,7 +177,9 @@ def test_with_both_dead_the_cloud_goes_on(pair, cloud):
     public, inside = cloud.public(), cloud.network()
     cloud.subnet(inside, "10.0.0.0/24", enable_dhcp=True)
     cloud.router(inside, gateway=public)
-    only_web = cloud.security_group({"direction": "ingress", "protocol": "tcp", "port_range_min": 80, "port_range_max": 80})
+    only_web = cloud.security_group(
+        {"direction": "ingress", "protocol": "tcp", "port_range_min": 80, "port_range_max": 80}
+    )
     web, client = cloud.guest(inside, on="hv3", security_groups=[only_web.id]), cloud.guest(inside, on="hv2")
     floating, outside = cloud.floating_ip(public, web), cloud.outside
     assert client.pings(outside.ip)

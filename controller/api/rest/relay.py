@@ -99,6 +99,8 @@ class Relay:
         deposed = asyncio.create_task(self._progress.until(lambda: self._leadership.other_leader != leader))
         try:
             await asyncio.wait([asking, deposed], return_when=asyncio.FIRST_COMPLETED)
+            if request.method != "GET":  # it may have been carried out, as a handover always has
+                await asyncio.wait([asking], timeout=LEASE_SECONDS)
             reply = asking.result() if asking.done() else None
         except httpx.TransportError:
             return None
