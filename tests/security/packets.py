@@ -1,6 +1,8 @@
 """Frames of either family, between ends that are each a MAC and an address."""
 
-from os_ken.lib.packet import arp, ethernet, icmp, icmpv6, ipv4, ipv6, sctp, tcp, udp
+import struct
+
+from os_ken.lib.packet import arp, ethernet, icmpv6, ipv4, ipv6, packet_utils, sctp, tcp, udp
 
 from controller.lab.frames import BROADCAST, build
 from controller.pipeline.values import ARP, ICMPV4, ICMPV6, IPV4, IPV6, SCTP, TCP, UDP
@@ -18,18 +20,24 @@ def ip_frame(source, destination, protocol, *layers):
 def opening(source, destination, protocol, first=0, second=0):
     """A packet that could start a connection. The two numbers are its ports, or ICMP's type and code."""
     mark = marker()
-    layers = {
-        TCP: lambda: [tcp.tcp(first, second, bits=tcp.TCP_SYN, window_size=1000), mark],
-        UDP: lambda: [udp.udp(first, second), mark],
-        SCTP: lambda: [sctp.sctp(first, second, chunks=[sctp.chunk_data(payload_data=mark)])],
-        ICMPV4: lambda: [
-            icmp.icmp(
-                first, second, data=icmp.echo(mark[0] << 8 | mark[1], 1, mark) if first in (0, 8) else mark
-            )
-        ],
-        ICMPV6: lambda: [icmpv6.icmpv6(first, second, data=mark)],
-    }.get(protocol, lambda: [mark])()
+    if protocol == TCP:
+        layers = [tcp.tcp(first, second, bits=tcp.TCP_SYN, window_size=1000), mark]
+    elif protocol == UDP:
+        layers = [udp.udp(first, second), mark]
+    elif protocol == SCTP:
+        layers = [sctp.sctp(first, second, chunks=[sctp.chunk_data(payload_data=mark)])]
+    elif protocol == ICMPV4:
+        layers = [_icmp(first, second, mark)]
+    elif protocol == ICMPV6:
+        layers = [icmpv6.icmpv6(first, second, data=icmpv6.echo(int.from_bytes(mark[:2]), 1, mark))]
+    else:
+        layers = [mark]
     return ip_frame(source, destination, protocol, *layers)
+
+
+def _icmp(icmp_type, code, body):
+    checksum = packet_utils.checksum(bytes([icmp_type, code, 0, 0]) + body)
+    return struct.pack("!BBH", icmp_type, code, checksum) + body
 
 
 def discovery(source, destination, icmp_type, target, link_address=None):
