@@ -21,8 +21,8 @@ from controller.api.rest.app import create_app
 from controller.api.rest.call import MAX_BODY_BYTES
 from controller.api.rest.debugging import serve_debugging
 from controller.api.rest.operator import Readiness, serve_operators
-from controller.debug.window import Window
 from controller.api.rest.relay import relay_to_leader
+from controller.debug.window import Window
 from controller.engine.engine import Engine
 from controller.logs import configure_logging
 from controller.scheduler import Scheduler

@@ -118,6 +118,8 @@ class Settings(BaseSettings):
     dns_domain: Annotated[DnsDomain, Field(min_length=1)] = "openstacklocal"
     metadata_address: ipaddress.IPv4Address = ipaddress.IPv4Address("169.254.169.254")
 
+    connections_per_port: Annotated[int, Field(ge=0, lt=2**32)] = 65536
+
     node_timeout: _Seconds = 10.0
     watch_timeout: _Seconds = 30.0
     audit_interval: _Seconds = 300.0

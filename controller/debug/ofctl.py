@@ -97,6 +97,8 @@ def syntax(action: a.Action) -> str:
             return f"controller(meter_id={meter})"
         case a.Learn():
             return _learn(action)
+        case a.Track(on_copy=True):
+            return f"clone({_track(action)})"
         case a.Track():
             return _track(action)
         case a.Drop():

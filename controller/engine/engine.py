@@ -20,9 +20,11 @@ from controller.engine.workshop import Records, Workshop
 from controller.model.derived import Verdict
 from controller.model.node import Node
 from controller.model.placement import Lease
+from controller.model.port import Port
 from controller.model.record import RecordKey
 from controller.model.reports import Switch
 from controller.model.resource import ERROR
+from controller.pipeline.audience import Pool
 from controller.settings import Settings
 from controller.southbound.openflow.bridge import BridgeLink
 from controller.southbound.openflow.connection import Connection
@@ -212,9 +214,12 @@ class Engine:
         for model, record_id in changed:
             if model is Switch and record_id in self.nodes:
                 self.nodes[record_id].wants.changed = True
+            lease = self._view.get(Lease, record_id) if model is Lease else None
+            if lease and lease.pool == Pool.ZONE:
+                limited = lease.active and self._view.get(Port, lease.owner) is not None
+                self.nodes[lease.node_id].database.limit_zone(lease.number, limited)
             # A lease that was stored before this start is in use, and its zone must not be flushed.
-            lease = self._view.get(Lease, record_id) if model is Lease and self.workshop.term else None
-            if lease and ((model, record_id) in decided or not lease.active):
+            if lease and self.workshop.term and ((model, record_id) in decided or not lease.active):
                 self.nodes[lease.node_id].reconciler.note_lease(lease)
                 self.nodes[lease.node_id].wants.changed = True
         touched = [node for node in self.nodes.values() if node.wants.changed]

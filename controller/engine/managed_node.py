@@ -355,8 +355,9 @@ class ManagedNode:
         await self._workshop.settle()
         interfaces = self._view.find(INTERFACES_BY_NODE, node.id)
         self._workshop.tell({(Switch, node.id): None} | {(Interface, name): None for name in interfaces})
-        plugs, self.database = self.database.plugs, NodeDatabase(node, self._settings, self)
-        self.database.plug(plugs)
+        old, self.database = self.database, NodeDatabase(node, self._settings, self)
+        self.database.plug(old.plugs)
+        self.database.port_zones = old.port_zones
         self.database.start()
 
     @property

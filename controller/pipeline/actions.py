@@ -88,6 +88,8 @@ class Track(Action):
     commit: bool = False
     nat: Nat | None = None
     mark: int | None = None
+    # Conntrack gets a copy, and whatever it hands back is dropped.
+    on_copy: bool = False
 
 
 @dataclass(frozen=True, slots=True)

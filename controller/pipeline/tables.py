@@ -88,7 +88,7 @@ RULES = _int(
     leads_to="allowed", miss="denied")
 ALLOWED = _int(
     82, "allowed", "Commit a new connection, then switch the packet or hand it to the guest",
-    matches="arriving eth_type ct_state", leads_to="find_source")
+    matches="arriving eth_type fragment ct_state", leads_to="find_source")
 DENIED = _int(
     83, "denied", "Drop the packet, and count it for its port",
     matches="guest forged ingress flooded", sets="outlet", miss=Reason.PORT_CLOSED)

@@ -81,6 +81,7 @@ ACTIONS = [
     ),
     (a.Untrack(), "ct_clear"),
     (a.Conjunction(9, 0, 3), "conjunction(9,1/3)"),
+    (a.Track(4, commit=True, on_copy=True), "clone(ct(commit,zone=4))"),
     (a.Track(f.ZONE, t.SWITCH), f"ct(table={t.SWITCH.number},zone=OXM_OF_PKT_REG5[48..63])"),
     (a.DecrementTtl(), "dec_ttl"),
     (a.CheckSize(1400, f.TOO_BIG), f"check_pkt_larger(1400)->OXM_OF_PKT_REG3[{f.TOO_BIG.offset}]"),

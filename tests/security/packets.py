@@ -8,6 +8,9 @@ from controller.lab.frames import BROADCAST, build
 from controller.pipeline.values import ARP, ICMPV4, ICMPV6, IPV4, IPV6, SCTP, TCP, UDP
 from tests.support.frames import marker
 
+# os-ken takes plain bytes as the body of any other type.
+_ICMPV6_WITH_CLASSES = (*range(128, 137), 143)
+
 
 def ip_frame(source, destination, protocol, *layers):
     if ":" in source[1]:
@@ -29,7 +32,15 @@ def opening(source, destination, protocol, first=0, second=0):
     elif protocol == ICMPV4:
         layers = [_icmp(first, second, mark)]
     elif protocol == ICMPV6:
-        layers = [icmpv6.icmpv6(first, second, data=icmpv6.echo(int.from_bytes(mark[:2]), 1, mark))]
+        layers = [
+            icmpv6.icmpv6(
+                first,
+                second,
+                data=icmpv6.echo(int.from_bytes(mark[:2]), 1, mark)
+                if first in _ICMPV6_WITH_CLASSES
+                else mark,
+            )
+        ]
     else:
         layers = [mark]
     return ip_frame(source, destination, protocol, *layers)
@@ -50,7 +61,7 @@ def discovery(source, destination, icmp_type, target, link_address=None):
 def announcement(frame_mac, mac, address, to=BROADCAST):
     """An ARP reply that says `address` is at `mac`."""
     header = ethernet.ethernet(src=frame_mac, dst=to, ethertype=ARP)
-    return build(header, arp.arp_ip(arp.ARP_REPLY, mac, address, to, address), marker())
+    return build(header, arp.arp_ip(arp.ARP_REPLY, mac, address, mac, address), marker())
 
 
 def end(guest, version=4):

@@ -84,7 +84,7 @@ def test_ingress_needs_a_rule_and_replies_do_not_on_one_node_as_on_two(cloud):
         assert arrivals(client, server, frames) == {(4, TCP, 80), (6, UDP, 53)}
 
     asker = server.socket(socket.SOCK_DGRAM)
-    asker.connect((clients[1].ip, 9))
+    asker.connect((clients[1].ip, 7777))
     asker.send(b"is anyone there?")
     with pytest.raises(ConnectionRefusedError):  # the ICMP error is related, so it gets in
         asker.recv(1)

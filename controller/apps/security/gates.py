@@ -15,7 +15,16 @@ from controller.pipeline.fields import OUTLET, ZONE
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import View, app
 from controller.pipeline.table import Priority
-from controller.pipeline.values import ICMPV4, ICMPV6, IPV4, IPV6, MULTICAST, NO_FRAGMENT, ct_state
+from controller.pipeline.values import (
+    ANY_FRAGMENT,
+    ICMPV4,
+    ICMPV6,
+    IPV4,
+    IPV6,
+    MULTICAST,
+    NO_FRAGMENT,
+    ct_state,
+)
 
 # In `zone`: the port's groups keep no state.
 STATELESS = 0
@@ -63,7 +72,7 @@ def _enter() -> Iterator[Flow]:
 
 def _judge() -> Iterator[Flow]:
     """Conntrack calls ICMP invalid unless it asks or answers something. A rule may still allow it."""
-    invalid = ct_state(tracked=True, invalid=True)
+    invalid = ct_state(invalid=True)
     yield Flow(t.JUDGE, Match(), POSE, Jump(t.RULES))
     yield Flow(t.JUDGE, Match(ct_state=invalid), Drop(Reason.INVALID_CONNECTION), priority=Priority.EXCEPTION)
     for eth_type, icmp in ((IPV4, ICMPV4), (IPV6, ICMPV6)):
@@ -72,12 +81,19 @@ def _judge() -> Iterator[Flow]:
 
 
 def _leave() -> Iterator[Flow]:
-    new = ct_state(tracked=True, invalid=False, new=True)
+    """The userspace conntrack holds a datagram's fragments until it has them all.
+
+    So fragments go through it once more: if the first was refused, the others never come out. Before Open
+    vSwitch 3.6 it hands expired ones to whoever calls next, which is why whole packets commit a copy.
+    """
+    new, tracked = ct_state(tracked=True, invalid=False, new=True), ct_state(tracked=True, invalid=False)
     for arriving, onward in ((False, Jump(t.FIND_SOURCE)), (True, OutputTo(OUTLET))):
         yield Flow(t.ALLOWED, Match(arriving=arriving), Untrack(), onward)
         for eth_type in ETH_TYPES.values():
-            match = Match(arriving=arriving, eth_type=eth_type, ct_state=new)
-            yield Flow(t.ALLOWED, match, Track(ZONE, commit=True), onward, priority=Priority.EXCEPTION)
+            for fragment, state in ((NO_FRAGMENT, new), (ANY_FRAGMENT, tracked)):
+                match = Match(arriving=arriving, eth_type=eth_type, fragment=fragment, ct_state=state)
+                commit = Track(ZONE, commit=True, on_copy=fragment == NO_FRAGMENT)
+                yield Flow(t.ALLOWED, match, commit, Untrack(), onward, priority=Priority.EXCEPTION)
     # A flood that passes a port by has lost nothing.
     yield Flow(t.DENIED, Match(flooded=True), assign(outlet=0), priority=Priority.EXCEPTION)
 

@@ -129,7 +129,7 @@ def _services(it: SecurityGroupRule) -> Iterator[dict[str, Value]]:
     if protocol == ANY_PROTOCOL:
         yield {}
         return
-    # Without conntrack a later fragment shows no ports, and in IPv6 no protocol. It is useless alone.
+    # A later fragment shows no ports, and in IPv6 no protocol. It is useless alone.
     yield {"headless": True} | ({"protocol": protocol} if it.ip_version == 4 else {})
     if low is None:
         yield {"protocol": protocol}

@@ -58,9 +58,7 @@ def _read_service(eth_type: int) -> Iterator[Flow]:
     message = Copy(icmp_code, f.SERVICE), Copy(icmp_type, f.MESSAGE_TYPE)
     yield read(f.IP_PROTO, *message, ct_state=_UNTRACKED, ip_proto=icmp)
     headless = assign(headless=True)
-    yield read(
-        f.IP_PROTO, *headless, ct_state=_UNTRACKED, fragment=LATER_FRAGMENT, priority=Priority.EXCEPTION
-    )
+    yield read(f.IP_PROTO, *headless, fragment=LATER_FRAGMENT, priority=Priority.EXCEPTION)
 
     # Conntrack keeps ICMP's type and code where the source and destination ports would be.
     port_or_code = Copy(f.CT_TP_DST, f.SERVICE)

@@ -217,7 +217,8 @@ def _(action: a.Track) -> Any:
     where = (zone.oxm, _bit_range(zone)) if isinstance(zone, Field) else (None, zone)
     table = action.table.number if action.table else _NO_TABLE
     tracking = parser.NXActionCT(int(action.commit), *where, table, alg=0, actions=[])
-    return parser.NXActionUnknown(tracking.subtype, tracking.serialize_body() + inside)
+    whole = parser.NXActionUnknown(tracking.subtype, tracking.serialize_body() + inside)
+    return extensions.clone(_serialize(whole)) if action.on_copy else whole
 
 
 def _serialize(theirs: Any) -> bytes:

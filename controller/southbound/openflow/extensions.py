@@ -12,7 +12,7 @@ from os_ken.ofproto.ofproto_protocol import ProtocolDesc
 PROTOCOL = ProtocolDesc(ofp.OFP_VERSION)
 
 _NXT_CT_FLUSH_ZONE = 29
-_NXAST_CONTROLLER2, _NXAST_LEARN2, _NXAST_CHECK_PKT_LARGER = 37, 45, 49
+_NXAST_CONTROLLER2, _NXAST_CLONE, _NXAST_LEARN2, _NXAST_CHECK_PKT_LARGER = 37, 42, 45, 49
 _NXAC2PT_METER_ID = 5
 _DELETE_LEARNED = 2
 
@@ -42,6 +42,10 @@ def learn_with_limit(limit: int, **arguments: Any) -> Any:
     body = plain.serialize_body()
     fixed = struct.calcsize(plain._fmt_str)
     return parser.NXActionUnknown(_NXAST_LEARN2, body[:fixed] + struct.pack("!I4x", limit) + body[fixed:])
+
+
+def clone(actions: bytes) -> Any:
+    return parser.NXActionUnknown(_NXAST_CLONE, bytes(6) + actions)
 
 
 def check_packet_larger(size: int, field_header: bytes, bit: int) -> Any:

@@ -45,6 +45,23 @@ def tear_down(editor: Editor, replica: Replica, root: Row) -> None:
     for datapath_type, datapath in root.datapaths.items():
         if made(datapath):
             root.delkey("datapaths", datapath_type)
+        elif replica.has_zone_limits:
+            limit_zones(editor, datapath, {})
+
+
+def limit_zones(editor: Editor, datapath: Row, limits: Mapping[int, int]) -> None:
+    """A zone that the operator has configured is left to them."""
+    zones = datapath.ct_zones
+    for number, zone in zones.items():
+        if made(zone) and number in limits:
+            editor.set(zone, {"limit": [limits[number]]})
+    kept = {number: zone for number, zone in zones.items() if number in limits or not made(zone)}
+    added = {
+        number: editor.insert("CT_Zone", limit=[limits[number]]) for number in limits.keys() - zones.keys()
+    }
+    if added or len(kept) < len(zones):
+        datapath.verify("ct_zones")
+        datapath.ct_zones = kept | added
 
 
 def _own_bridge(editor: Editor, layout: Layout, name: str) -> Row:

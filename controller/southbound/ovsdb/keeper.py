@@ -2,14 +2,14 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 from ovs.db.idl import Transaction
 
 from controller.model.node import Node
 from controller.model.reports import Switch
 from controller.settings import Settings
-from controller.southbound.ovsdb.bridges import owner_of, set_up, tear_down
+from controller.southbound.ovsdb.bridges import limit_zones, owner_of, set_up, tear_down
 from controller.southbound.ovsdb.editor import Editor
 from controller.southbound.ovsdb.layout import Layout
 from controller.southbound.ovsdb.replica import Replica, Row
@@ -51,7 +51,13 @@ class Keeper:
             return [*problems, "ovs-vswitchd does not act on its database. Check that it is running."]
         return problems
 
-    def keep(self, node: Node, plugs: Mapping[str, str], controllers: tuple[str, ...] | None) -> None:
+    def keep(
+        self,
+        node: Node,
+        plugs: Mapping[str, str],
+        port_zones: Collection[int],
+        controllers: tuple[str, ...] | None,
+    ) -> None:
         """Without `controllers`, only look."""
         self._collect()
         due = self._replica.layout_changed or time.monotonic() >= self._retry_at
@@ -71,6 +77,11 @@ class Keeper:
                 self._retry_later()
             if controllers:
                 editor = Editor(self._replica)
+                datapath = layout.root.datapaths.get(layout.datapath_type)
+                if datapath and self._replica.has_zone_limits:
+                    limit_zones(
+                        editor, datapath, dict.fromkeys(port_zones, self._settings.connections_per_port)
+                    )
                 set_up(editor, layout, plugs, controllers)
                 self._commit(editor, root)
 

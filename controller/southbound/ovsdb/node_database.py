@@ -51,6 +51,7 @@ class NodeDatabase:
         self._settled = asyncio.Event()
         self._settle_by = 0.0
         self._cleaning: asyncio.Future[None] | None = None
+        self.port_zones: set[int] = set()
         # What the listener has been told.
         self._switch: Switch | None = None
         self._interfaces: dict[str, Interface] = {}
@@ -76,6 +77,12 @@ class NodeDatabase:
     def plug(self, plugs: Mapping[str, str]) -> None:
         if plugs != self.plugs:
             self.plugs = plugs
+            self.update(self._node)
+
+    def limit_zone(self, zone: int, limited: bool) -> None:
+        """A conntrack zone has become a port's, or has ceased to be."""
+        (self.port_zones.add if limited else self.port_zones.discard)(zone)
+        if self._connection is not None and self._connection.replica.has_zone_limits:
             self.update(self._node)
 
     async def close(self) -> None:
@@ -152,7 +159,7 @@ class NodeDatabase:
                 self._fail_cleaning(self._cleaning, "its Open vSwitch database stopped answering")
 
     def _keep(self, keeper: Keeper, replica: Replica) -> None:
-        keeper.keep(self._node, self.plugs, self._listener.controllers)
+        keeper.keep(self._node, self.plugs, self.port_zones, self._listener.controllers)
         if keeper.settled:
             self._settled.set()
         else:

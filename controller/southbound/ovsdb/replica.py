@@ -24,6 +24,11 @@ _COLUMNS = {
     "Controller": ("target", "type", "connection_mode", "max_backoff", "inactivity_probe", "external_ids"),
     "Datapath": ("capabilities", "external_ids"),
 }
+# Open vSwitch has had a zone's `limit` since 3.3.
+_WITH_ZONE_LIMITS = _COLUMNS | {
+    "Datapath": (*_COLUMNS["Datapath"], "ct_zones"),
+    "CT_Zone": ("limit", "external_ids"),
+}
 _COUNTERS = {"next_cfg", "cur_cfg"}
 
 
@@ -48,6 +53,10 @@ class Replica(connection.OvsdbIdl):  # type: ignore[misc]
     @property
     def loaded(self) -> bool:
         return bool(self.state == self.IDL_S_MONITORING)
+
+    @property
+    def has_zone_limits(self) -> bool:
+        return "CT_Zone" in self.tables
 
     @property
     def root(self) -> Row | None:
@@ -120,9 +129,10 @@ def _index(rows: dict[str, Row], name: str, row: Row, gone: bool) -> None:
 def _monitored_part(schema: dict[str, Any]) -> dict[str, Any]:
     """Cut the schema down before the library parses it, which is most of a connection's cost."""
     try:
+        has_limits = "limit" in schema["tables"]["CT_Zone"]["columns"]
         tables = {
             name: {**table, "columns": {column: table["columns"][column] for column in columns}}
-            for name, columns in _COLUMNS.items()
+            for name, columns in (_WITH_ZONE_LIMITS if has_limits else _COLUMNS).items()
             for table in [schema["tables"][name]]
         }
     except KeyError as missing:
