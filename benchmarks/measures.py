@@ -5,8 +5,8 @@ from itertools import cycle, islice
 from statistics import median, quantiles
 
 from benchmarks.hypervisor import Hypervisor
-from benchmarks.workload import Cloud, port_fields
-from controller.lab.api import Api, Resource
+from benchmarks.workload import Cloud, port_fields, tcp_rule
+from controller.lab.api import Resource
 from controller.lab.waiting import wait_until
 
 Figures = dict[str, float]
@@ -18,7 +18,7 @@ def flows_on_a_node(cloud: Cloud) -> Figures:
 
 def one_more_port(cloud: Cloud, samples: int) -> Figures:
     places = islice(zip(cycle(cloud.networks), cycle(cloud.hypervisors)), samples)
-    runs = [_add_port(cloud.api, network, hypervisor) for network, hypervisor in places]
+    runs = [_add_port(cloud, network, hypervisor) for network, hypervisor in places]
     totals = [sum(run) for run in runs]
     create, plug, live = (median(step) for step in zip(*runs, strict=True))
     return {
@@ -30,8 +30,19 @@ def one_more_port(cloud: Cloud, samples: int) -> Figures:
     }
 
 
-def _add_port(api: Api, network: Resource, hypervisor: Hypervisor) -> tuple[float, float, float]:
+def one_more_rule(cloud: Cloud, samples: int) -> Figures:
+    times = []
+    for port, group in zip(range(1000, 1000 + samples), cycle(cloud.groups.values())):
+        start = time.perf_counter()
+        cloud.api.create("security_group_rule", **tcp_rule(group, port))
+        cloud.api.converge()
+        times.append((time.perf_counter() - start) * 1000)
+    return {"one more security rule, median (ms)": median(times)}
+
+
+def _add_port(cloud: Cloud, network: Resource, hypervisor: Hypervisor) -> tuple[float, float, float]:
     """Milliseconds to create a port, to plug it, and from there until every switch has confirmed it."""
+    api = cloud.api
 
     def is_live() -> bool:
         api.converge()
@@ -39,7 +50,7 @@ def _add_port(api: Api, network: Resource, hypervisor: Hypervisor) -> tuple[floa
         return bool(api.get("port", port["id"])["status"] == "ACTIVE")
 
     start = time.perf_counter()
-    port = api.create("port", **port_fields(network, hypervisor))
+    port = api.create("port", **port_fields(cloud, network, hypervisor))
     created = time.perf_counter()
     hypervisor.plug([port])
     plugged = time.perf_counter()

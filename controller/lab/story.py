@@ -1,6 +1,7 @@
 """What `baryon demo` shows. A feature joins it by adding a step to STEPS."""
 
 import os
+import socket
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
@@ -14,6 +15,7 @@ from controller.lab.waiting import wait_until
 from controller.lab.web import fetch, serve_own_name
 
 SUBNET = "10.0.0.0/24"
+DATABASE_PORT = 5432
 VIP = "10.0.0.80"
 # Each guest's tenant, address and node.
 GUESTS = {
@@ -148,6 +150,36 @@ def _kill_controller_under_ping(stage: Stage) -> Iterator[str]:
     yield f"{ping.sent} pings sent, {ping.lost} lost"
 
 
+def _open_a_port(stage: Stage) -> Iterator[str]:
+    api, client, address = stage.lab.api, stage.lab.host("blue-web"), stage.address("blue-db")
+    group = api.create("security_group", name="db", project_id="blue")
+    api.update("port", stage.ports["blue-db"]["id"], security_groups=[group["id"]])
+    api.converge()
+    with stage.lab.host("blue-db").entered():
+        listener = socket.create_server((address, DATABASE_PORT))
+
+    def connects() -> bool:
+        with client.entered(), socket.socket() as caller:
+            caller.settimeout(1)
+            return caller.connect_ex((address, DATABASE_PORT)) == 0
+
+    with listener:
+        wait_until(lambda: not connects(), "blue-db to refuse a connection that no rule allows", 10)
+        yield f"blue-web -> blue-db, TCP port {DATABASE_PORT}, in a group with no ingress rule: refused"
+        rule = {"protocol": "tcp", "port_range_min": DATABASE_PORT, "port_range_max": DATABASE_PORT}
+        [clients] = stage.ports["blue-web"]["security_groups"]
+        api.create(
+            "security_group_rule",
+            security_group_id=group["id"],
+            direction="ingress",
+            remote_group_id=clients,
+            **rule,
+        )
+        yield f"Rule added: TCP port {DATABASE_PORT} from blue's default group"
+        wait_until(connects, "the new rule to let blue-web connect", 10)
+        yield f"blue-web -> blue-db, TCP port {DATABASE_PORT}: connected"
+
+
 def _inject_frames(stage: Stage) -> Iterator[str]:
     stray = stage.inject("red-web", "blue-db")
     stage.deliver("red-web", "red-db")  # it takes the same way, so the stray one has had its turn
@@ -170,6 +202,7 @@ STEPS = (
     Step("Ping across nodes", _ping_across_nodes, needs="packets"),
     Step("Ping the other tenant", _ping_another_tenant, needs="packets"),
     Step("Reach two web servers through a load balancer", _balance_load, needs="packets"),
+    Step("Refuse a connection, then allow it with a security group rule", _open_a_port, needs="packets"),
     Step("Kill the controller under a running ping", _kill_controller_under_ping, needs="packets"),
     Step("Inject frames on one node and read them on another", _inject_frames, needs="sandbox"),
     Step("Do it again without a controller", _inject_without_controller, needs="sandbox"),

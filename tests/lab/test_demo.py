@@ -12,6 +12,7 @@ def test_the_demo_shows_real_packets_and_cleans_up(root, shell):
     assert "1450 bytes: answered" in output
     assert "no answer" in output
     assert "red-db, red-web, red-db" in output
+    assert output.index(": refused") < output.index("Rule added") < output.index(": connected")
     assert " 0 lost" in output
     assert "Skipped" not in output
     assert not shell.leftovers()
