@@ -23,7 +23,8 @@ class AddressGroupService(SharingService[AddressGroup]):
     extensions = (("address-group", "Address group"),)
 
     def build(self, values: Values) -> AddressGroup:
-        return AddressGroup(**values | {"addresses": tuple(sorted(_cidrs(values.get("addresses", ()))))})
+        values["addresses"] = tuple(sorted(_cidrs(values.get("addresses", ()))))
+        return AddressGroup(**values)
 
     def release(self, resource: AddressGroup) -> None:
         for rule in self.tx.find(SecurityGroupRule, remote_address_group_id=resource.id):

@@ -26,11 +26,13 @@ def test_a_ports_zone_is_limited_for_as_long_as_it_is_the_ports(tmp_path_factory
         network = rig.network("10.0.0.0/24")
 
         def limits():
-            return rig.switches["hv1"].vsctl("--bare", "--columns=limit", "list", "CT_Zone").split()
+            query = json.dumps(["Open_vSwitch", {"op": "select", "table": "CT_Zone", "where": []}])
+            reply = subprocess.check_output(["ovsdb-client", "query", rig.switches["hv1"].ovsdb, query])
+            return [row["limit"] for row in json.loads(reply)[0]["rows"]]
 
         leaver, _ = rig.guest(network), rig.guest(network)
-        wait_until(lambda: limits() == ["123", "123"], "both zones to be limited")
+        wait_until(lambda: limits() == [123, 123], "both zones to be limited")
         rig.stop_engine()
         rig.api.remove("port", leaver)
         rig.start_engine()
-        wait_until(lambda: limits() == ["123"], "the deleted port's limit to go")
+        wait_until(lambda: limits() == [123], "the deleted port's limit to go")

@@ -138,7 +138,8 @@ def _services(it: SecurityGroupRule) -> Iterator[dict[str, Value]]:
     elif protocol in ICMP_PROTOCOLS:
         yield {"protocol": protocol, "message_type": low, "service": high}
     else:
-        yield from ({"protocol": protocol, "service": block} for block in port_blocks(low, high))
+        for block in port_blocks(low, high):
+            yield {"protocol": protocol, "service": block}
 
 
 def port_blocks(low: int, high: int) -> Iterator[Masked]:

@@ -51,7 +51,7 @@ def _check_ipv4() -> Iterator[Flow]:
     yield _check({"eth_type": ARP}, frame, _claim(f.ARP_SHA, f.ARP_SPA))
     yield _check(REVERSE_ARP, frame)
     yield _check({"eth_type": ARP, "arp_spa": 0}, frame, _claim(f.ARP_SHA), priority=Priority.EXCEPTION)
-    discover = DHCP_REQUEST | {"ipv4_src": 0, "ipv4_dst": "255.255.255.255"}
+    discover: Kind = DHCP_REQUEST | {"ipv4_src": 0, "ipv4_dst": "255.255.255.255"}
     yield _check(discover, frame, priority=Priority.EXCEPTION)
 
 

@@ -51,7 +51,7 @@ _BOTH_WAYS: list[Kind] = [
     *MLD,
 ]
 ALWAYS_OUT = [*_BOTH_WAYS, REVERSE_ARP, DHCP_REQUEST, _udp(IPV6, 547) | {"udp_src": 546}]
-ALWAYS_IN = [
+ALWAYS_IN: list[Kind] = [
     *_BOTH_WAYS,
     _discovery(ROUTER_ADVERTISEMENT),
     _udp(IPV4, 68) | {"udp_src": 67},
