@@ -27,14 +27,16 @@ class Action:
     def name(self) -> str:
         return self.method.__name__
 
+    @property
+    def replies(self) -> bool:
+        return self.method.__annotations__["return"] is not None
+
 
 def actions(service: AnyService) -> list[Action]:
-    found = []
-    for method in service.methods_marked("verb"):
-        marks = vars(method)
-        gives = {} if method.__annotations__["return"] is None else marks["gives"]
-        found.append(Action(method, marks["verb"], marks["path"], marks["takes"], gives))
-    return found
+    return [
+        Action(method, **{mark: vars(method)[mark] for mark in ("verb", "path", "takes", "gives")})
+        for method in service.methods_marked("verb")
+    ]
 
 
 def cascades(service: AnyService) -> bool:

@@ -19,9 +19,12 @@ from baryon.v1.shim_pb2_grpc import ShimStub
 from controller.lab.openvswitch import OpenVSwitch
 from controller.lab.waiting import wait_until
 from controller.settings import SettingsError, load_settings
+from tests.store.databases import postgresql
 from tests.support.doors import Grpc
 from tests.support.guarded import CHANNEL_OPTIONS
 from tests.support.server import Server, free_address
+
+__all__ = ["postgresql"]
 
 
 @pytest.fixture(scope="module")
@@ -132,15 +135,15 @@ def test_openflow_speaks_only_to_a_nodes_certificate(secure, pki):
     ]
 
 
-def channel(secure, listener, folder=None):
+def channel(server, ca, listener, folder=None):
     own = [Path(name).read_bytes() for name in files(folder)[:2]] if folder else []
-    credentials = grpc.ssl_channel_credentials(secure.ca.read_bytes(), *own)
-    return grpc.secure_channel(secure.server.flags[listener], credentials, CHANNEL_OPTIONS)
+    credentials = grpc.ssl_channel_credentials(ca.read_bytes(), *own)
+    return grpc.secure_channel(server.flags[listener], credentials, CHANNEL_OPTIONS)
 
 
 def test_grpc_has_tls_and_needs_a_token_but_no_certificate(secure):
     with (
-        channel(secure, "grpc") as tls,
+        channel(secure.server, secure.ca, "grpc") as tls,
         grpc.insecure_channel(secure.server.flags["grpc"], CHANNEL_OPTIONS) as plain,
     ):
         assert len(Grpc(tls, secure.token).rpc("NodeService.List").nodes) == 2
@@ -152,7 +155,7 @@ def test_grpc_has_tls_and_needs_a_token_but_no_certificate(secure):
 
 def test_a_shims_certificate_speaks_for_its_own_node_alone(secure, pki):
     def speaking_for_hv2(listener, folder):
-        with channel(secure, listener, folder) as opened:
+        with channel(secure.server, secure.ca, listener, folder) as opened:
             try:
                 return next(ShimStub(opened).Follow(reports("HV2"), timeout=60)).serial
             except grpc.RpcError as error:
@@ -182,6 +185,29 @@ def test_the_real_shim_connects_with_its_folder(secure, pki, root):
                 wait_until(lambda: "hv1: its shim has connected" in secure.server.log, "the shim to connect")
             finally:
                 shim.kill()
+
+
+def test_a_pair_shares_tokens_and_watches_and_relays_over_tls(pki, baryon, postgresql, tmp_path_factory):
+    database, ca = postgresql.new_database(), pki / "authorities/controllers.pem"
+    token = baryon(
+        "token", "create", "--project=ops", "--role=admin", f"--database={database}"
+    ).stdout.strip()
+    flags = {"ca": ca, "tls": pki / "controllers/one", "auth": "token", "database": database}
+    with ExitStack() as stack:
+        pair = [stack.enter_context(Server(tmp_path_factory.mktemp("pair"), **flags)) for _ in range(2)]
+        for server in pair:
+            server.answers("/readyz").http.headers["Authorization"] = f"Bearer {token}"
+        assert [server.http.get("/baryon/v1/converged").status_code for server in pair] == [200, 200]
+        assert {server.http.get("/baryon/v1/status").json()["role"] for server in pair} == {
+            "leader",
+            "standby",
+        }
+
+        doors = [Grpc(stack.enter_context(channel(server, ca, "grpc")), token) for server in pair]
+        replies = doors[0].rpc("WatchService.Watch", collections=["networks"])
+        assert not next(replies).events
+        network = doors[1].rpc("NetworkService.Create", network={})
+        assert next(event for reply in replies for event in reply.events).network == network
 
 
 def test_the_command_line_says_which_credential_is_missing(secure, pki):

@@ -38,7 +38,7 @@ def test_the_document_is_valid_and_has_every_route(api, listener):
     assert (port["required"], port["properties"]["name"]["maxLength"]) == (["network_id"], 255)
 
 
-def test_nothing_generated_from_the_document_gets_a_500_or_a_reply_that_it_does_not_describe(api, configure):
+def test_no_generated_request_gets_a_500_or_a_reply_that_is_not_described(api):
     door = Rest(api)
     samples = Samples("default", door, door)
     places = {KINDS[model].plural: samples.make(model) for model in MODELS.values()}

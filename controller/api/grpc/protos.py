@@ -174,7 +174,8 @@ class _Collection:
     def _action(self, action: Action) -> _Call:
         body = [Field(self._types.of(action.takes), "body")] if action.takes else []
         fields = [_ID, *body, *(self._condition if action.verb != "GET" else ())]
-        reply = _STRUCT if action.gives is None else self._types.named(action.gives) or _EMPTY
+        formless = action.replies and action.gives is None
+        reply = _STRUCT if formless else self._types.named(action.gives or {}) or _EMPTY
         return self._call(type_name(action.name), fields, reply)
 
 

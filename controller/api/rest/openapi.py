@@ -13,6 +13,7 @@ from controller.api.rest.collections import routes
 from controller.api.rest.gate import OPEN_PATHS
 from controller.api.rest.replies import json_reply
 from controller.api.surface import (
+    Action,
     AnyService,
     actions,
     cascades,
@@ -140,10 +141,17 @@ class _Collection:
 
     def _actions(self) -> Iterator[tuple[tuple[str, str], tuple[str, str, Schema | None, Schema | None]]]:
         for action in actions(self._service):
-            body = self._schemas.of(action.takes) if action.takes and not parameters(action.path) else None
+            body = self._body(action) if action.takes else None
             given = {name: self._schemas.of(each) for name, each in (action.gives or {}).items()}
-            reply = {"type": "object", "properties": given}
+            reply = {"type": "object", "properties": given} if action.replies else None
             yield (action.verb, f"/{{id}}/{action.path}"), (action.name, "2XX", body, reply)
+
+    def _body(self, action: Action) -> Schema | None:
+        """What the action takes, less what its path gives."""
+        schema, in_path = self._schemas.of(action.takes), parameters(action.path)
+        rest = {name: each for name, each in schema["properties"].items() if name not in in_path}
+        required = [name for name in schema.get("required", ()) if name in rest]
+        return schema | {"properties": rest, "required": required} if rest else None
 
     def _view(self) -> Schema:
         """Nothing is required, because `fields` chooses among them."""
