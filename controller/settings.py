@@ -75,6 +75,15 @@ _Ranges = Annotated[tuple[SegmentRange, ...], NoDecode]
 _Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
+_SEVERAL_HOSTS = re.compile(r"^(postgresql[^/]*//(?:[^/@]*@)?)([^/@?]+,[^/@?]+)(/[^?]*)\??(.*)")
+
+
+def _hosts_as_query(url: re.Match[str]) -> str:
+    """PostgreSQL's own `HOST,HOST` form, as SQLAlchemy wants it."""
+    start, hosts, name, query = url.groups()
+    return f"{start}{name}?" + "&".join(filter(None, [*(f"host={host}" for host in hosts.split(",")), query]))
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="BARYON_", env_ignore_empty=True, frozen=True)
 
@@ -147,6 +156,7 @@ class Settings(BaseSettings):
     @field_validator("database")
     @classmethod
     def _check_database(cls, text: str) -> str:
+        text = _SEVERAL_HOSTS.sub(_hosts_as_query, text)
         try:
             url = make_url(text)
         except (ArgumentError, ValueError):

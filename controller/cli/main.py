@@ -2,7 +2,7 @@
 
 import typer
 
-from controller.cli import lab, node, pki, token
+from controller.cli import db, lab, node, pki, token
 from controller.cli.demo import demo
 from controller.cli.flows import diff, drops, flows
 from controller.cli.handover import handover
@@ -26,6 +26,7 @@ for command in (status, trace, flows, diff, drops, topology):
 app.command()(handover)
 app.command()(demo)
 app.add_typer(node.app, name="node")
+app.add_typer(db.app, name="db")
 app.add_typer(token.app, name="token")
 app.add_typer(pki.app, name="pki")
 app.add_typer(lab.app, name="lab")

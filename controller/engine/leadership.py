@@ -54,6 +54,10 @@ class Leadership:
         return next((each for each in others if each.openflow == self.tally.leader), None)
 
     @property
+    def cloud_id(self) -> str:
+        return self._store.cloud_id
+
+    @property
     def targets(self) -> tuple[str, ...]:
         """What every bridge should dial."""
         return tuple(sorted({self.me.openflow, *(member.openflow for member in self.tally.members)}))

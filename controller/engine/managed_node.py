@@ -119,6 +119,10 @@ class ManagedNode:
         return self._leadership.may_write(self.node.id)
 
     @property
+    def cloud_id(self) -> str:
+        return self._leadership.cloud_id
+
+    @property
     def controllers(self) -> tuple[str, ...] | None:
         return self._leadership.targets if self.may_write else None
 

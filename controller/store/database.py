@@ -25,7 +25,8 @@ _BEGIN_WRITE = {
 
 
 class Database:
-    def __init__(self, url: str, timeout: float) -> None:
+    def __init__(self, url: str, timeout: float, longest_pause: float = 3.5) -> None:
+        """A writer that pauses for longer than `longest_pause` is taken for frozen, and loses its turn."""
         address = sa.make_url(url)
         self.name = address.set(query={}).render_as_string(hide_password=True)
         self._timeout = timeout
@@ -45,7 +46,7 @@ class Database:
         else:
             from controller.store.postgresql import open_postgresql  # psycopg is slow to import
 
-            self._engine = open_postgresql(address, timeout, options)
+            self._engine = open_postgresql(address, timeout, min(timeout, longest_pause), options)
 
     def close(self) -> None:
         self._engine.dispose()

@@ -25,6 +25,7 @@ _HEARTBEAT = sa.text(
 _MEMBERS = sa.text(
     f"SELECT openflow, rest, {_NOW} - seen FROM controllers WHERE seen > {_NOW} - :span ORDER BY openflow"
 )
+RUNNING = sa.text(f"SELECT count(*) FROM controllers WHERE seen > {_NOW} - {LEASE_SECONDS}")
 # A leader's session holds a lock named by its generation. A killed one loses it at once, and a frozen one
 # keeps it until its lease has run out.
 _LOOK = sa.text(

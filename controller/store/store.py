@@ -1,5 +1,6 @@
 """The store: durable transactions, and a journal of them for the engine to follow."""
 
+import uuid
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from controller.store.codec import Touched, decode_changes, decode_touched, enco
 from controller.store.database import Database
 from controller.store.election import CHANNEL, Member, SharedElection, SoleElection
 from controller.store.errors import StoreUnavailable
-from controller.store.tables import define_tables, journal, leadership
+from controller.store.tables import cloud, define_tables, journal, leadership
 from controller.store.transaction import Transaction
 
 __all__ = ["Changes", "Store", "StoreUnavailable"]
@@ -49,6 +50,8 @@ class Store:
         self._database = Database(url, timeout)
         self._journal_length = journal_length
         self._callbacks: list[Callable[[], object]] = []
+        # Known once the store is migrated.
+        self.cloud_id = ""
         self._generation: int | None = None
 
     def migrate(self) -> None:
@@ -58,6 +61,9 @@ class Store:
                 migrations.upgrade(connection)
             except CommandError as error:
                 raise self._database.unavailable(f"a newer Baryon has upgraded it ({error})") from error
+            if not (known := connection.execute(sa.select(cloud.c.id)).scalar()):
+                connection.execute(sa.insert(cloud).values(id=(known := str(uuid.uuid4()))))
+        self.cloud_id = known
 
     def close(self) -> None:
         self._database.close()

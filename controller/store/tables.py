@@ -49,6 +49,9 @@ cursors = sa.Table(
     sa.Column("position", sa.Text, nullable=False),
 )
 
+# One row. Each node carries this id, so that a controller on another database leaves it alone.
+cloud = sa.Table("cloud", metadata, sa.Column("id", sa.Text, primary_key=True))
+
 # One row: who leads, and until when by the database's clock. Neither table is journalled.
 leadership = sa.Table(
     "leadership",

@@ -194,3 +194,11 @@ def test_with_both_dead_the_cloud_goes_on(pair, cloud):
     client.run("ip", "address", "flush", "dev", "eth0")
     client.host.ask_dhcp([{"ip_version": 4, "enable_dhcp": True}])
     assert client.tcp(web, 80) == client.ip
+
+
+def test_a_url_may_name_several_hosts(pair, tmp_path):
+    database = pair.lab.database
+    nobody, somebody = f"{database.address.ip}:1", f"{database.address.ip}:5432"
+    url = database.url.replace(somebody, f"{nobody},{somebody}")
+
+    assert "Wrote" in pair.cloud.baryon("db", "backup", str(tmp_path / "copy.db"), "--database", url).stdout

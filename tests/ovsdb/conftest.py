@@ -23,6 +23,7 @@ class Watched:
     def __init__(self, loop, node, settings):
         self.loop, self.node = loop, node
         self.switch, self.problems, self.interfaces, self.reports = None, (), {}, []
+        self.cloud_id = "cloud"
         self.controllers = (settings.openflow_target,)
         self.database = NodeDatabase(node, settings, self)
         loop.call_soon_threadsafe(self.database.start)

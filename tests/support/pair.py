@@ -8,6 +8,17 @@ from controller.lab.waiting import wait_until
 _AGED_FLOW = re.compile(r"(cookie=0xba\w+), duration=([\d.]+)s")
 
 
+def flows_written_since(ovs, bridges, moment):
+    """The cookies of Baryon's flows that are younger than a `time.monotonic()`."""
+    young = []
+    for bridge in bridges:
+        age = time.monotonic() - moment
+        flows = _AGED_FLOW.findall(ovs.ofctl("dump-flows", bridge))
+        assert flows
+        young += [cookie for cookie, seconds in flows if float(seconds) < age]
+    return young
+
+
 class Pair:
     def __init__(self, cloud):
         self.cloud, self.lab = cloud, cloud.lab
@@ -38,15 +49,13 @@ class Pair:
         return self._apis[controller].call("GET", "/baryon/v1/status")
 
     def flows_written_since(self, moment):
-        """The cookies of Baryon's flows that are younger than a `time.monotonic()`, by node."""
-        young = {}
-        for name, node in self.lab.nodes.items():
-            for bridge in ("br-int", "br-tun", *node.bridge_mappings.values()):
-                age = time.monotonic() - moment
-                flows = _AGED_FLOW.findall(node.ovs.ofctl("dump-flows", bridge))
-                assert flows
-                young.setdefault(name, []).extend(cookie for cookie, seconds in flows if float(seconds) < age)
-        return {name: cookies for name, cookies in young.items() if cookies}
+        return [
+            (name, cookie)
+            for name, node in self.lab.nodes.items()
+            for cookie in flows_written_since(
+                node.ovs, ("br-int", "br-tun", *node.bridge_mappings.values()), moment
+            )
+        ]
 
     def restore(self):
         self.cloud.restore()

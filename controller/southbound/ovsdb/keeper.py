@@ -15,14 +15,18 @@ from controller.southbound.ovsdb.layout import Layout
 from controller.southbound.ovsdb.replica import Replica, Row
 
 _RETRY_SECONDS = 1.0
+_CLOUD = "baryon-cloud"
 
 
 class Keeper:
     """Call `keep` or `clean` after every change to the replica, and at least every `next_look` seconds."""
 
-    def __init__(self, replica: Replica, settings: Settings, rival: Callable[[str], str | None]) -> None:
+    def __init__(
+        self, replica: Replica, settings: Settings, cloud_id: str, rival: Callable[[str], str | None]
+    ) -> None:
         self._replica = replica
         self._settings = settings
+        self._cloud_id = cloud_id
         self._rival = rival
         self.layout: Layout | None = None  # None while the switch is not this node's to use
         self.switch: Switch | None = None
@@ -83,6 +87,9 @@ class Keeper:
                         editor, datapath, dict.fromkeys(port_zones, self._settings.connections_per_port)
                     )
                 set_up(editor, layout, plugs, controllers)
+                if _CLOUD not in root.external_ids:
+                    root.verify("external_ids")
+                    root.setkey("external_ids", _CLOUD, self._cloud_id)
                 self._commit(editor, root)
 
     def clean(self, node: Node) -> bool:
@@ -99,10 +106,18 @@ class Keeper:
         self._cleaning = True
         editor = Editor(self._replica)
         tear_down(editor, self._replica, root)
+        if _CLOUD in root.external_ids:
+            root.delkey("external_ids", _CLOUD)
         self._commit(editor, root)
         return self.settled or (self._transaction is None and self._overdue())
 
     def _other_owner(self, node: Node) -> str | None:
+        root = self._replica.root
+        if root and (cloud_id := root.external_ids.get(_CLOUD, self._cloud_id)) != self._cloud_id:
+            return (
+                f"it belongs to cloud {cloud_id!r}, and this database is that of {self._cloud_id!r}. If the "
+                f"database is right, free it with: ovs-vsctl remove Open_vSwitch . external_ids {_CLOUD}"
+            )
         bridge = self._replica.bridges.get(self._settings.integration_bridge)
         owner = owner_of(bridge) if bridge else None
         self._has_owned |= owner == node.id

@@ -25,6 +25,9 @@ _SETTLE_SECONDS = 2.0
 
 class Listener(Protocol):
     @property
+    def cloud_id(self) -> str: ...
+
+    @property
     def controllers(self) -> tuple[str, ...] | None:
         """What the bridges should dial. None while this controller may only read."""
 
@@ -136,7 +139,7 @@ class NodeDatabase:
         """Return once the node is clean; raise when the connection is lost."""
         replica = connection.replica
         replica.changed_interfaces.update(self._interfaces)  # some may have gone in the meantime
-        keeper = Keeper(replica, self._settings, self._rival)
+        keeper = Keeper(replica, self._settings, self._listener.cloud_id, self._rival)
         self._connection = connection
         self._database_id = replica.root and replica.root.uuid
         try:

@@ -14,7 +14,7 @@ DATABASE = "Open_vSwitch"
 MADE = "baryon-made"
 
 _COLUMNS = {
-    "Open_vSwitch": ("bridges", "datapaths", "datapath_types", "next_cfg", "cur_cfg"),
+    "Open_vSwitch": ("bridges", "datapaths", "datapath_types", "external_ids", "next_cfg", "cur_cfg"),
     "Bridge": (
         *("name", "ports", "controller", "datapath_type"),
         *("fail_mode", "protocols", "other_config", "external_ids"),

@@ -5,6 +5,7 @@ from pathlib import Path
 import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
+from alembic.runtime.migration import MigrationContext
 
 FOLDER = Path(__file__).parent
 
@@ -15,5 +16,9 @@ def configuration(connection: sa.Connection) -> Config:
     return config
 
 
-def upgrade(connection: sa.Connection) -> None:
-    command.upgrade(configuration(connection), "head")
+def current(connection: sa.Connection) -> str | None:
+    return MigrationContext.configure(connection).get_current_revision()
+
+
+def upgrade(connection: sa.Connection, version: str = "head") -> None:
+    command.upgrade(configuration(connection), version)

@@ -54,6 +54,11 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_attachments")),
     )
     op.create_table(
+        "cloud",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_cloud")),
+    )
+    op.create_table(
         "controllers",
         sa.Column("openflow", sa.Text(), nullable=False),
         sa.Column("rest", sa.Text(), nullable=False),
