@@ -54,13 +54,11 @@ class NovaNotifier:
                     self._note(floating.port_id)
 
     async def run(self) -> None:
-        await self._progress.until(lambda: self._engine.loaded and self._progress.settled)
-        self.review(
-            {(model, id_) for model in (Port, NovaNotice, FloatingIp) for id_ in self._view.records[model]}
-        )
         pause = _FIRST_RETRY_SECONDS
         while True:
-            await self._progress.until(lambda: bool(self._due) and self._progress.settled)
+            await self._progress.until(
+                lambda: bool(self._due) and self._progress.settled and self._engine.leadership.leads
+            )
             batch = list(itertools.islice(self._due, PORTS_A_REQUEST))
             try:
                 await self._tell(batch)
@@ -75,8 +73,10 @@ class NovaNotifier:
         port = self._view.get(Port, port_id or "")
         if port_id and ((port and _server_id(port)) or self._view.get(NovaNotice, port_id)):
             self._due[port_id] = None
-            if port and port.status != ACTIVE:
+            if port and port.status != ACTIVE and self._engine.leadership.leads:
                 self._were_down.add(port_id)
+        elif port_id:
+            self._due.pop(port_id, None)  # or a standby would remember every port that there has been
 
     async def _tell(self, port_ids: Sequence[str]) -> None:
         events: list[_Event] = []

@@ -86,7 +86,7 @@ def list_guest(view: View, port_id: str) -> Guest | None:
         network_id=port.network_id,
         mac=port.mac_address,
         addresses=tuple(addresses),
-        options=tuple(option.parse() for option in port.extra_dhcp_opts),
+        options=tuple(option.parse() for option in port.extra_dhcp_opts if option.is_served),
         instance_id=port.device_id,
         project_id=port.project_id,
     )

@@ -72,6 +72,12 @@ class ExtraDhcpOption:
         self.parse()
         return self
 
+    @property
+    def is_served(self) -> bool:
+        """IPv6 addresses cannot go in a DHCPv4 option. Neutron keeps such an option all the same."""
+        served = self.parse()
+        return bool(served.values or served.text or not (self.opt_value or "").strip())
+
     def parse(self) -> DhcpOption:
         version, name, value = self.ip_version, self.opt_name.strip().lower(), (self.opt_value or "").strip()
         condition = found[0] if (found := _CONDITION.match(name)) else ""
@@ -85,6 +91,8 @@ class ExtraDhcpOption:
                 return DhcpOption(version, code, text=value, condition=condition)
             if values := _values(attempt, version, re.split(r"\s*[,;]\s*|\s+", value.lower())):
                 return DhcpOption(version, code, values, condition=condition)
+        if kind == "addresses" and netaddr.valid_ipv6(value):
+            return DhcpOption(version, code, condition=condition)
         raise ValueError(f"the value of {self.opt_name!r} must be {kind} for IPv{version}, not {value!r}")
 
 

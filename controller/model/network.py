@@ -50,6 +50,8 @@ class Network(Resource):
     )
     # The three fields above as one value, because a unique constraint does not compare NULLs.
     segment_key: str | None = attribute(None, read=NOBODY)
+    # The nodes that an admin chose as its DHCP servers before it had a subnet to serve.
+    dhcp_promised: tuple[str, ...] = attribute((), read=NOBODY)
     availability_zone_hints: ZoneHints = attribute((), create=USER)
 
     class Unstored:

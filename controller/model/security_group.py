@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from controller.model.declaration import NOBODY, USER, Holds, attribute, declare
 from controller.model.protocols import Protocol
 from controller.model.resource import Resource
-from controller.model.values import ANY_CASE, Id, Integer, Prefix, Text, canonical_uuid
+from controller.model.values import ANY_CASE, Id, Prefix, Text, canonical_uuid, not_boolean
 
 INGRESS, EGRESS = "ingress", "egress"
 IP_VERSIONS = {"IPv4": 4, "IPv6": 6}
@@ -16,11 +16,18 @@ IP_VERSIONS = {"IPv4": 4, "IPv6": 6}
 PARENT = "PARENT"
 MAX_ADDRESSES = 10_000
 
+
+def _port_number(number: int) -> int:
+    if not 0 <= number <= 65535:
+        raise ValueError(f"Invalid value for port {number}: it must be from 0 to 65535")
+    return number
+
+
 Ethertype = Annotated[
     Literal["IPv4", "IPv6"],
     BeforeValidator(lambda value: value.lower().replace("ip", "IP") if isinstance(value, str) else value),
 ]
-PortNumber = Annotated[Integer, Field(le=65535)]
+PortNumber = Annotated[int, BeforeValidator(not_boolean), AfterValidator(_port_number)]
 Prefixes = Annotated[tuple[Prefix, ...], Field(max_length=MAX_ADDRESSES)]
 
 
@@ -58,7 +65,10 @@ class DefaultSecurityGroupRule(RuleFields):
 class SecurityGroupRule(RuleFields):
     security_group_id: Id = attribute(create=USER, required=True, references="security_groups")
     normalized_cidr: str | None = attribute(None)
-    remote_group_id: Id | None = attribute(None, create=USER, references="security_groups")
+    # As in Neutron, any text that is no group's id is a 404.
+    remote_group_id: Annotated[Text, ANY_CASE] | None = attribute(
+        None, create=USER, references="security_groups"
+    )
     belongs_to_default_sg: bool = attribute(False)
 
     @property

@@ -23,6 +23,7 @@ from controller.services.service import Event, Service, action, on
 from controller.services.validation import Values
 from controller.services.views import render
 from controller.store.tables import table_of
+from controller.store.transaction import Condition
 
 _OWN_COLUMNS = ("description", "created_at", "updated_at", "revision_number", "admin_state_up")
 
@@ -60,6 +61,12 @@ class AgentService(Service[Agent]):
             gateways.select_from(with_health),
             servers.select_from(shims.join(nodes, nodes.c.id == shims.c.node_id)),
         ).subquery()
+
+    def narrow(self, name: str, texts: Sequence[str]) -> Condition | None:
+        """Clients count on the letter case being ignored, as it is by Neutron on MySQL."""
+        if name not in ("agent_type", "host"):
+            return None
+        return sa.func.lower(self.table.c[name]).in_([text.lower() for text in texts])
 
     def save(self, old: Agent, new: Agent) -> Agent:
         if not (shim := self.tx.get(Shim, old.id)):
@@ -142,7 +149,11 @@ class AgentService(Service[Agent]):
 
     def _served_networks(self, agent: Agent) -> set[str]:
         ports = self.tx.find(Port, host_id=agent.host, device_owner=DHCP_OWNER)
-        return {port.network_id for port in ports if port.serves_dhcp}
+        networks = table_of(Network).c
+        promised = self.tx.scalars(
+            sa.select(networks.id).where(self.tx.lists_any(networks.dhcp_promised, [agent.host]))
+        )
+        return {port.network_id for port in ports if port.serves_dhcp}.union(promised)
 
     def _describe_shim(self, agent: Agent) -> Values:
         return {

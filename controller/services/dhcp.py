@@ -31,24 +31,31 @@ class DhcpServers:
         for port in self.ports:
             self._service.change(port, fixed_ips=self._addresses())
         if self._subnets:
+            for node in self._context.tx.among(Node, "name", self._network.dhcp_promised):
+                if node.lower_name in usable and not self._on(node):
+                    self._add(node)
+            self._promise(())
             for node in self._choose(self._wanted - len(self.ports)):
                 self._add(node)
 
     def add_by_hand(self, node: Node) -> None:
         name, network = node.name, self._network
-        if self._on(node):
+        if self._on(node) or name in network.dhcp_promised:
             message = f"The DHCP agent on {name} already serves network {network.id}."
             raise Conflict("NetworkHostedByDHCPAgent", message)
         if node not in usable_nodes(self._context, network):
             cause = "is dead or disabled" if reaches(node, network) else "does not reach the network"
             raise Conflict("InvalidDHCPAgent", f"The DHCP agent on {name} {cause}. Choose another.")
         if not self._subnets:
-            message = f"Network {network.id} has no subnet with DHCP. Enable it on one first."
-            raise Conflict("NetworkWithoutDhcp", message)
+            self._promise((*network.dhcp_promised, name))
+            return
         self._add(node)
         self._want(max(self._wanted, len(self.ports)))
 
     def remove_by_hand(self, node: Node) -> None:
+        if node.name in self._network.dhcp_promised:
+            self._promise(tuple(name for name in self._network.dhcp_promised if name != node.name))
+            return
         if (port := self._on(node)) is None:
             message = f"The DHCP agent on {node.name} does not serve network {self._network.id}."
             raise Conflict("NetworkNotHostedByDhcpAgent", message)
@@ -64,6 +71,9 @@ class DhcpServers:
         """Or the scheduler would undo what an admin did."""
         chosen = None if count == self._context.settings.dhcp_agents_per_network else count
         self._context.service(Network).save(self._network, replace(self._network, dhcp_servers=chosen))
+
+    def _promise(self, names: tuple[str, ...]) -> None:
+        self._context.service(Network).save(self._network, replace(self._network, dhcp_promised=names))
 
     def _move(self, port: Port) -> None:
         """The port keeps its addresses, which guests know as their DHCP and DNS server."""

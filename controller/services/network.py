@@ -53,7 +53,10 @@ class NetworkService(SharingService[Network]):
         ports = self.context.elevated().service(Port)
         here = ports.table.c.network_id == resource.id
         for port in ports.find(here, ports.table.c.device_owner != DHCP_OWNER, limit=1):
-            message = f"Unable to delete network {resource.id}: it still has ports, such as {port.id}."
+            message = (
+                f"Unable to delete network {resource.id}. There are one or more ports still in use on the "
+                f"network, such as {port.id}."
+            )
             raise Conflict("NetworkInUse", message)
         for port in ports.find(here):
             ports.remove(port)
@@ -63,7 +66,7 @@ class NetworkService(SharingService[Network]):
         if not self.caller.is_admin:
             raise Forbidden("Only an admin may list a network's DHCP agents.")
         agents = self.context.service(Agent)
-        hosts = [port.host_id for port in DhcpServers(self.context, network).ports]
+        hosts = [*network.dhcp_promised, *(port.host_id for port in DhcpServers(self.context, network).ports)]
         found = agents.find(agents.table.c.agent_type == DHCP_AGENT, agents.table.c.host.in_(hosts))
         return {"agents": render(agents, found)}
 

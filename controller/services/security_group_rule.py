@@ -56,6 +56,8 @@ class SecurityGroupRuleService(Service[SecurityGroupRule]):
 
     def build(self, values: Values) -> SecurityGroupRule:
         rule = SecurityGroupRule(**values)
+        if rule.remote_group_id == "":
+            rule = replace(rule, remote_group_id=None)
         if rule.ip_version == 6 and rule.protocol in _ICMP_IN_IPV6:
             rule = replace(rule, protocol=_ICMP_IN_IPV6[rule.protocol])
         if rule.remote_ip_prefix:

@@ -15,6 +15,7 @@
         cidr: 10.8.0.0/24
         dns_nameservers: [10.8.0.53]
         host_routes: [{destination: 10.9.0.0/16, nexthop: 10.8.0.9}]
+      register: red4
     - openstack.cloud.router:
         name: edge
         network: outside
@@ -30,7 +31,7 @@
     - openstack.cloud.port:
         name: web
         network: red
-        fixed_ips: [{ip_address: 10.8.0.5}]
+        fixed_ips: [{ip_address: 10.8.0.5, subnet_id: "{{ red4.subnet.id }}"}]
         security_groups: [web]
         allowed_address_pairs: [{ip_address: 10.8.0.200, mac_address: "fa:16:3e:00:00:09"}]
         extra_dhcp_opts: [{opt_name: bootfile-name, opt_value: pxelinux.0, ip_version: 4}]

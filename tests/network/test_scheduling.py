@@ -47,3 +47,10 @@ def test_hints_and_the_l3_scheduler_place_gateways_and_dhcp_servers(cloud):
     )
     assert [port["binding:host_id"] for port in servers] == ["hv2", "hv1"]
     assert api.get("network", served.id)["availability_zones"] == ["east", "nova"]
+
+    early = cloud.network(availability_zone_hints=["east"])
+    [agent] = api.list("agent", agent_type="dhcp agent", host="hv1")
+    api.call("POST", f"/v2.0/agents/{agent['id']}/dhcp-networks", {"network_id": early.id})
+    cloud.subnet(early, "10.0.2.0/24", enable_dhcp=True)
+    cloud.converge()
+    assert api.list("port", fixed_ips="ip_address=10.0.2.2")[0]["binding:host_id"] == "hv1"

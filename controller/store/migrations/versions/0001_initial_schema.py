@@ -129,6 +129,7 @@ def upgrade() -> None:
         sa.Column("physical_network", sa.Text(), nullable=True),
         sa.Column("segmentation_id", sa.BigInteger(), nullable=True),
         sa.Column("segment_key", sa.Text(), nullable=True),
+        sa.Column("dhcp_promised", sa.JSON(), nullable=False),
         sa.Column("availability_zone_hints", sa.JSON(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_networks")),
         sa.UniqueConstraint("segment_key", name=op.f("uq_networks_segment_key")),
