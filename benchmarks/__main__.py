@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from benchmarks.debugging import commands
 from benchmarks.measures import flows_on_a_node, one_more_port, one_more_rule
 from benchmarks.report import print_results, write_results
 from benchmarks.workload import Size, cloud_of
@@ -29,7 +30,10 @@ def bench(
             warn(f"Measuring {size.nodes} nodes and {size.ports} ports...")
             with cloud_of(size) as cloud:
                 results[size] = (
-                    flows_on_a_node(cloud) | one_more_port(cloud, samples) | one_more_rule(cloud, samples)
+                    flows_on_a_node(cloud)
+                    | one_more_port(cloud, samples)
+                    | one_more_rule(cloud, samples)
+                    | commands(cloud)
                 )
         print_results(results)
         write_results(results, samples, output)

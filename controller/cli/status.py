@@ -33,7 +33,9 @@ def status(as_json: AsJson = False) -> None:
 
 
 def _is_ailing(unit: Reply) -> bool:
-    return bool(not unit.get("connected", True) or any(map(unit.get, ("lagging", "behind", "problems"))))
+    return bool(
+        not unit.get("connected", unit.get("alive")) or any(map(unit.get, ("lagging", "behind", "problems")))
+    )
 
 
 def _show_units(kind: str, units: list[Reply]) -> None:

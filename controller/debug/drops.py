@@ -41,7 +41,9 @@ async def read_drops(window: Window) -> tuple[list[Reading], list[str]]:
 
 
 async def _read_node(window: Window, recogniser: Recogniser, node: Node) -> list[Reading]:
-    readings = []
+    """A switch counts a packet on both sides of a size check, so the controller counts those too big."""
+    oversized = window.oversized(node)
+    readings = [Reading(node.name, "", b"", Reason.TOO_BIG, None, oversized)] if oversized else []
     for role, link in window.links(node).items():
         async for dumped in window.in_slices(
             messages.dumped_flows(await window.ask(node, link.dump_drops()))
@@ -49,7 +51,7 @@ async def _read_node(window: Window, recogniser: Recogniser, node: Node) -> list
             if not (packets := decoder.read_counters(dumped.statistics)[0]):
                 continue
             flow = recogniser.held(node, role, dumped)
-            if flow.reason:
+            if flow.reason and flow.reason is not Reason.TOO_BIG:
                 port = window.view.get(Port, flow.sources[0].origin.resource_id)
                 readings.append(Reading(node.name, role, flow.key, flow.reason, port, packets))
     return readings

@@ -14,7 +14,7 @@ from controller.southbound.openflow import decoder, messages
 
 _LAST_TABLE = 254
 # The fields by which a resource is part of another.
-_PARENTS = ("id", "device_id", "security_group_id")
+_PARENTS = ("id", "device_id", "security_group_id", "loadbalancer_id")
 
 
 @dataclass(frozen=True, slots=True)

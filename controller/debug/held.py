@@ -75,7 +75,7 @@ class Recogniser:
 
     def __init__(self, window: Window) -> None:
         self._window = window
-        self._written: dict[Origin, dict[tuple[bytes, bytes], Flow]] = {}
+        self._written: dict[Origin, dict[tuple[str, bytes, bytes], Flow]] = {}
 
     def held(self, node: Node, role: str, dumped: DumpedFlow) -> Held:
         table = self._window.wants(node).tables[role]
@@ -102,8 +102,8 @@ class Recogniser:
             with suppress(Absent):
                 for parcel in origin.app.function(view, view.need(origin.app.model, origin.record_id)):
                     for flow in (item for item in parcel.items if isinstance(item, Flow)):
-                        written[encode_key(flow), encode_actions(flow.actions)] = flow
-        known = self._written[origin].get((entry.key, entry.actions))
+                        written[flow.bridge, encode_key(flow), encode_actions(flow.actions)] = flow
+        known = self._written[origin].get((entry.bridge, entry.key, entry.actions))
         return known.actions if known else _parse(entry.bridge, messages.instructions(entry.actions))
 
 

@@ -100,7 +100,7 @@ def syntax(action: a.Action) -> str:
         case a.Track(on_copy=True):
             return f"clone({_track(action)})"
         case a.Track():
-            return _track(action)
+            return f"clone({_track(action)})" if action.on_copy else _track(action)
         case a.Drop():
             return ""
         case Foreign(name, text):

@@ -58,6 +58,9 @@ class Window:
             raise Silent(node)
         return links
 
+    def oversized(self, node: Node) -> int:
+        return self._engine.nodes[node.id].oversized if node.id in self._engine.nodes else 0
+
     async def settled(self) -> None:
         if not self._engine.loaded:
             raise Unavailable("The controller is still loading its database. Try again.")

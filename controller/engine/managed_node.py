@@ -54,6 +54,8 @@ class ManagedNode:
         )
         self._leadership, self._lookout = leadership, Lookout(self.wants, workshop.progress, full_loads)
         self.database = NodeDatabase(node, settings, self)
+        # How many packets its routers have handed over as too big.
+        self.oversized = 0
         self._connected: dict[str, BridgeLink] = {}
         self._problems: tuple[str, ...] = ()
         self._last_seen = time.monotonic()

@@ -27,7 +27,8 @@ GUESTS = {
 NEXT_COMMANDS = (
     "lab exec mgmt -- openstack port list",
     "lab exec mgmt -- baryon node list",
-    "lab exec hv1 -- ovs-ofctl -O OpenFlow15 dump-flows br-tun",
+    "lab exec mgmt -- baryon topology",
+    "lab exec mgmt -- baryon flows hv1 --for red-web",
 )
 NEXT_COMMANDS_WITH_PACKETS = (
     "lab exec mgmt -- openstack loadbalancer status show front",
@@ -196,6 +197,22 @@ def _inject_without_controller(stage: Stage) -> Iterator[str]:
     stage.lab.api.converge()
 
 
+def _trace(stage: Stage, *question: str, exits: int) -> Iterator[str]:
+    command = (stage.lab.plan.python, "-m", "controller.cli.main", "trace", *question)
+    outcome = stage.lab.mgmt.run(*command, check=False)
+    yield f"$ baryon trace {' '.join(question)}"
+    yield from outcome.stdout.splitlines()
+    _require(outcome.returncode == exits, f"the trace says otherwise than the packets. {outcome.stderr}")
+
+
+def _trace_a_ping(stage: Stage) -> Iterator[str]:
+    yield from _trace(stage, "red-web", "red-db", exits=0)
+
+
+def _trace_a_refusal(stage: Stage) -> Iterator[str]:
+    yield from _trace(stage, "blue-web", "blue-db", "tcp/22", exits=1)
+
+
 STEPS = (
     Step("Create two tenants' networks, with the same addresses", _create_networks),
     Step("Plug guests into them", _plug_guests),
@@ -206,6 +223,8 @@ STEPS = (
     Step("Kill the controller under a running ping", _kill_controller_under_ping, needs="packets"),
     Step("Inject frames on one node and read them on another", _inject_frames, needs="sandbox"),
     Step("Do it again without a controller", _inject_without_controller, needs="sandbox"),
+    Step("Ask why a connection is refused", _trace_a_refusal, needs="packets"),
+    Step("Follow a packet and its reply through the installed flows", _trace_a_ping),
 )
 
 

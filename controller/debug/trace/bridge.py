@@ -130,10 +130,11 @@ class Bridge:
     def _track(self, branch: _Branch, action: a.Track) -> None:
         before = branch.real_packet()
         translation = Translation(before, self._conntrack.track(self._node.id, before, action))
-        branch.packet.untrack()
+        if not action.on_copy:
+            branch.packet.untrack()
         if action.table:
             self._call(_Branch(translation.after.copy(), [*branch.trail, translation]), action.table)
-        elif action.nat:
+        elif action.nat and not action.on_copy:
             branch.unseen = translation
             branch.trail.append(translation)
 

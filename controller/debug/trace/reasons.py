@@ -17,6 +17,7 @@ from controller.debug.trace.question import PROTOCOLS, Question
 from controller.debug.trace.tables import Visit
 from controller.debug.wording import address_text
 from controller.model.floatingip import FloatingIp
+from controller.model.load_balancer import Listener
 from controller.model.network import Network
 from controller.model.port import Port
 from controller.model.router import Router
@@ -206,6 +207,19 @@ def _no_metadata(scene: Scene) -> Why:
     return Why(scene.say("metadata is served only to a port's fixed address, which {source} is not"))
 
 
+def _client_not_allowed(scene: Scene) -> Why:
+    names, flow, client = scene.names, scene.visit.flow, scene.packet.address(SOURCE)
+    listener = names.view.need(Listener, flow.sources[0].origin.resource_id if flow else "")
+    because = f"{client} is not among the allowed CIDRs of {names.of(listener)}"
+    if not names.sees(listener):
+        return Why(because)
+    # The option replaces the list.
+    options = " ".join(
+        f"--allowed-cidr {each}" for each in (*(listener.allowed_cidrs or ()), ip_network(client))
+    )
+    return Why(because, f"openstack loadbalancer listener set {options} {names.word(listener)}")
+
+
 def _saying(template: str) -> Callable[[Scene], Why]:
     return lambda scene: Why(scene.say(template))
 
@@ -224,6 +238,7 @@ _EXPLAINERS: dict[Reason, Callable[[Scene], Why]] = {
     Reason.TOO_BIG: _too_big,
     Reason.NO_LISTENER: _no_listener,
     Reason.NO_METADATA: _no_metadata,
+    Reason.CLIENT_NOT_ALLOWED: _client_not_allowed,
     Reason.EXPIRED: _saying("its TTL ran out at {router}: the routes to {destination} form a loop"),
     Reason.NOT_ROUTABLE: _saying("{router} does not forward from {source} to {destination}"),
     Reason.INVALID_CONNECTION: _saying(

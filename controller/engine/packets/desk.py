@@ -80,6 +80,7 @@ class PacketDesk:
             log.exception("%s: a packet for the controller was not understood", node.node.name)
 
     def _answer(self, node: ManagedNode, asked: PacketIn) -> None:
+        node.oversized += asked["question"] == Question.TOO_BIG
         match asked["question"]:
             case Question.UNKNOWN_NEIGHBOUR:
                 self._resolver.search(node, asked)

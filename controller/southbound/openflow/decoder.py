@@ -17,6 +17,7 @@ from controller.southbound.openflow.encoder import match_tlvs
 _TYPE_AND_LENGTH = struct.Struct("!HH")
 _INSTRUCTION_HEADER = 8
 _DECLARED = {(field.oxm, field.offset, field.bits): field for field in FIELDS.values()}
+_COPY_FIELD_BYTES = 20
 _NO_TABLE = 0xFF
 _FROM_IN_PORT = 0xFFF8
 _NAT_SOURCE = 1
@@ -115,6 +116,8 @@ def _ranged(oxm: str, bit_range: int) -> Field:
 def _read_action(kind: int, data: bytes, table_at: Callable[[int], Table]) -> list[a.Action]:
     if kind == ofp.OFPAT_SET_FIELD:
         return [a.Set(*each) for each in slices(*read_tlv(data[4 : 8 + data[7]]))]
+    if kind == ofp.OFPAT_COPY_FIELD:
+        data = data[:_COPY_FIELD_BYTES]  # os-ken would take the padding for a third field
     try:
         theirs = parser.OFPAction.parser(data, 0)
     except (AssertionError, KeyError, ValueError, struct.error):  # os-ken's ways to say that it cannot
@@ -138,7 +141,7 @@ def _translate(theirs: Any, table_at: Callable[[int], Table]) -> a.Action | None
         case parser.NXActionConjunction():
             return a.Conjunction(theirs.id, theirs.clause, theirs.n_clauses)
         case parser.OFPActionCopyField():
-            source, destination = (each.type for each in theirs.oxm_ids[:2])
+            source, destination = (each.type for each in theirs.oxm_ids)
             return a.Copy(
                 _field(source, theirs.src_offset, theirs.n_bits),
                 _field(destination, theirs.dst_offset, theirs.n_bits),

@@ -1,0 +1,44 @@
+"""How long an operator waits for the debugging commands, from starting one until it ends."""
+
+import os
+import subprocess
+import sys
+import time
+from statistics import median
+
+from benchmarks.measures import Figures
+from benchmarks.workload import Cloud
+
+_RUNS = 5
+
+
+def commands(cloud: Cloud) -> Figures:
+    """The trace crosses a router, a tunnel and two ports' security groups, there and back."""
+    senders, receivers = (
+        cloud.api.list("port", network_id=network["id"], device_owner="compute:nova")
+        for network in (cloud.networks[0], cloud.networks[:2][-1])
+    )
+    source = senders[0]
+    target = max(
+        receivers, key=lambda port: (port["binding:host_id"] != source["binding:host_id"], port != source)
+    )
+    trace = ("trace", source["id"], target["id"], "tcp/22")
+    return {
+        "baryon --help, median (ms)": _time(cloud, "--help"),
+        "baryon trace, median (ms)": _time(cloud, *trace),
+    }
+
+
+def _time(cloud: Cloud, *words: str) -> float:
+    variables = os.environ | {"BARYON_URL": cloud.api.url, "no_proxy": "*"}
+    runs = []
+    for _ in range(_RUNS):
+        start = time.perf_counter()
+        subprocess.run(
+            [sys.executable, "-m", "controller.cli.main", *words],
+            env=variables,
+            check=True,
+            stdout=subprocess.DEVNULL,
+        )
+        runs.append((time.perf_counter() - start) * 1000)
+    return median(runs)

@@ -1,0 +1,91 @@
+"""A tenant may trace between its own ports, and learns nothing else."""
+
+import json
+
+from typer.testing import CliRunner
+
+from controller.cli.main import app
+from controller.lab.openvswitch import OpenVSwitch
+from controller.lab.waiting import wait_until
+from tests.support.server import Server
+
+NODE = "secret-node"
+
+
+def test_a_tenant_learns_nothing_of_nodes_or_other_tenants(tmp_path):
+    (tmp_path / "ovs").mkdir()
+    with Server(tmp_path, auth="token") as server, OpenVSwitch(tmp_path / "ovs") as ovs:
+        server.answers("/readyz")
+
+        def login(project, role):
+            words = ["token", "create", f"--project={project}", f"--role={role}", "--json"]
+            made = CliRunner().invoke(app, words, env={"BARYON_DATABASE": server.flags["database"]})
+            return {"X-Auth-Token": json.loads(made.stdout)["token"]}
+
+        admin, red = login("operators", "admin"), login("red", "reader")
+
+        def create(kind, root="/v2.0", **fields):
+            reply = server.http.post(f"{root}/{kind}s", json={kind: fields}, headers=admin)
+            return reply.raise_for_status().json()[kind]
+
+        def guest(name, project, node=NODE, **fields):
+            port = create(
+                "port",
+                name=name,
+                project_id=project,
+                network_id=network["id"],
+                **{"binding:host_id": node},
+                **fields,
+            )
+            ovs.vsctl(
+                "add-port",
+                "br-int",
+                name,
+                "--",
+                "set",
+                "Interface",
+                name,
+                "type=dummy",
+                f"external_ids:iface-id={port['id']}",
+            )
+            return port
+
+        def trace(source, target, who=red, **more):
+            return server.http.get(
+                "/baryon/v1/trace", params={"from": source, "to": target, **more}, headers=who
+            )
+
+        create("node", root="/baryon/v1", name=NODE, ovsdb=ovs.ovsdb, tunnel_ip="192.0.2.1")
+        wait_until(lambda: "br-int" in ovs.vsctl("list-br"), "the bridges")
+        network = create("network", name="commons", shared=True)
+        create("subnet", network_id=network["id"], ip_version=4, cidr="10.0.0.0/24", enable_dhcp=False)
+        guest("web", "red"), guest("db", "red"), guest("shut", "red", security_groups=[])
+        guest("lost", "red", node="secret-elsewhere")
+        theirs = guest("secret-port", "blue")
+        create("port", name="web", project_id="blue", network_id=network["id"])
+        wait_until(lambda: trace("db", "shut").json()["reason"] == "no_ingress_rule", "the ports")
+
+        answers = [trace("web", "db"), trace("web", "shut"), trace("web", "lost")]
+        ovs.ofctl("add-flow", "br-int", "table=0,priority=9000,actions=drop")
+        answers.append(trace("web", "db"))
+        delivered, refused, lost, drifted = (answer.json()["verdict"] for answer in answers)
+        assert delivered == "Delivered to port db, and the reply comes back."
+        assert "port shut has port security and no security group" in refused
+        assert "port lost is DOWN" in lost
+        assert "fault in the cloud itself" in drifted
+        assert not any(word in answer.text for answer in answers for word in ("secret", "br-", "table"))
+        assert NODE in trace("db", "shut", admin).text
+
+        address = theirs["fixed_ips"][0]["ip_address"]
+        for taken, free in (("secret-port", "no-port"), (theirs["id"], "0" * 32), (address, "10.0.0.200")):
+            for one, other in (
+                (trace("web", taken), trace("web", free)),
+                (trace(taken, "web"), trace(free, "web")),
+            ):
+                assert (one.status_code, one.text.replace(taken, free)) == (404, other.text)
+        assert trace("web", "db", verbose=True).status_code == 403
+        assert trace("web", "db", {}).status_code == 401
+        for path in ("flows", "diff", "drops", "overview", "topology"):
+            assert server.http.get(f"/baryon/v1/{path}", headers=red).status_code == 403
+        assert server.http.post("/baryon/v1/repair", headers=red).status_code == 403
+        assert server.http.get("/metrics", headers=red).status_code == 403
