@@ -1,5 +1,8 @@
 """Neutron's smaller extensions."""
 
+import re
+from pathlib import Path
+
 from tests.api.client import addresses, path, refused
 from tests.store.databases import on_both_databases
 
@@ -162,3 +165,9 @@ def test_browsers_may_call_from_the_origins_that_the_operator_names(api, configu
 def test_baryon_is_the_provider_of_routers(api):
     assert [each["name"] for each in api.list("service_provider", "service_type=L3_ROUTER_NAT")] == ["baryon"]
     assert api.list("service_provider", "service_type=VPN") == []
+
+
+def test_the_manual_lists_the_extensions_that_are_served(api):
+    manual = (Path(__file__).parents[2] / "docs/api.md").read_text()
+    table = manual.partition("| for | aliases |")[2].partition("\n\n")[0]
+    assert sorted(re.findall("`(.+?)`", table)) == [each["alias"] for each in api.list("extension")]
