@@ -8,6 +8,10 @@ from controller.lab.openvswitch import Datapath
 from tests.support.shared_lab import SharedLab
 
 
+def pytest_addoption(parser):
+    parser.addoption("--datapath", type=Datapath, default=Datapath.NETDEV, help="of the `cloud` fixture")
+
+
 def _fail_if_skipped_in_ci(report):
     if report.skipped and os.environ.get("CI") == "true":
         report.outcome = "failed"
@@ -32,8 +36,8 @@ def root():
 
 
 @pytest.fixture(scope="session")
-def _shared_cloud(root, tmp_path_factory):
-    with SharedLab(tmp_path_factory.mktemp("cloud"), Datapath.NETDEV) as shared:
+def _shared_cloud(root, tmp_path_factory, pytestconfig):
+    with SharedLab(tmp_path_factory.mktemp("cloud"), pytestconfig.getoption("datapath")) as shared:
         yield shared
 
 

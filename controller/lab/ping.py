@@ -8,7 +8,7 @@ from ipaddress import ip_address
 from typing import Self
 
 from controller.lab.host import Host
-from controller.lab.waiting import wait_until
+from controller.lab.waiting import SLOWNESS, wait_until
 
 _ICMP_HEADER = 8
 # The family, protocol, type of an echo request and length of the IP header.
@@ -58,7 +58,7 @@ def pings(host: Host, address: str, size: int = 100, tries: int = 10) -> bool:
     with closing(Ping(host, address, size)) as ping:
         for _ in range(tries):
             ping.send()
-            if ping.listen(0.1):
+            if ping.listen(0.1 * SLOWNESS):
                 return True
         return False
 

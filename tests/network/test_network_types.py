@@ -35,6 +35,7 @@ def test_tenants_with_the_same_addresses_talk_at_full_mtu_and_never_meet(cloud, 
     assert not [frame for seen in at_blue for mark in marks for frame in seen.matching(mark)]
 
 
+@pytest.mark.kernel
 def test_each_encapsulation_keeps_the_same_key_to_itself(cloud):
     pairs = {}
     for type in ("vxlan", "gre", "geneve"):
@@ -51,6 +52,7 @@ def test_each_encapsulation_keeps_the_same_key_to_itself(cloud):
         assert [sent for sent, mark in marks.items() if seen.matching(mark)] == [type]
 
 
+@pytest.mark.kernel
 def test_a_vlan_network_is_tagged_on_the_wire_and_a_flat_one_beside_it_is_not(cloud):
     vlan = cloud.network("10.0.0.0/24", type="vlan", physnet="physnet1", segment=150)
     flat = cloud.network("10.0.0.0/24", type="flat", physnet="physnet1")

@@ -6,12 +6,13 @@ from contextlib import suppress
 
 from controller.lab.frames import BROADCAST, DISCARD_PORT, datagram
 from controller.lab.ping import RunningPing, pings
+from controller.lab.waiting import SLOWNESS
 from controller.lab.wires import add_address
 from tests.support.capture import Capture, SandboxCapture
 from tests.support.frames import marker
 
 # How long an exchange that gets no answer takes.
-ANSWER_SECONDS = 1.0
+ANSWER_SECONDS = 1.0 * SLOWNESS
 
 # Ask again quickly and for long: a refusal in one check must not slow or fail the next.
 _EAGER_NEIGHBOURS = {"retrans_time_ms": 100, "mcast_solicit": 100, "ucast_solicit": 100}
