@@ -51,14 +51,14 @@ class Wires(Host):
 
     def connect(self, host: Host, wire: str, interface: str, *addresses: str) -> None:
         """Give a host in a namespace an interface on the wire."""
-        socket = _socket_name(host, wire)
+        socket = socket_name(host, wire)
         add_cable(host.netns, interface, self.netns, socket)
         self.netns.ip(f"link set dev {socket} master {wire} up")
         host.netns.ip(*(add_address(address, interface) for address in addresses))
 
     def connect_dummy(self, host: Host, wire: str) -> list[str]:
         """The settings of a dummy interface that is on the wire."""
-        socket = _socket_name(host, wire)
+        socket = socket_name(host, wire)
         path = self._hub.folder / socket
         self._hub.vsctl(
             *("add-port", wire, socket, "--", "set", "Interface", socket),
@@ -72,5 +72,5 @@ def add_address(address: str, interface: str) -> str:
     return f"address replace {address} dev {interface}" + (" nodad" if ":" in address else "")
 
 
-def _socket_name(host: Host, wire: str) -> str:
+def socket_name(host: Host, wire: str) -> str:
     return f"{host.name}-{wire[:3]}"  # an interface's name ends at 15 characters

@@ -10,7 +10,7 @@ from controller.lab.waiting import wait_until
 QUIET_SECONDS = 0.3
 
 _EVERY_PROTOCOL = 0x0003
-_SOL_PACKET, _PACKET_AUXDATA, _SO_RCVBUFFORCE = 263, 8, 33
+_SOL_PACKET, _PACKET_AUXDATA, _PACKET_IGNORE_OUTGOING, _SO_RCVBUFFORCE = 263, 8, 23, 33
 _AUXDATA = struct.Struct("=I12xHH")
 _VLAN_VALID = 0x10
 
@@ -32,12 +32,13 @@ class _Frames:
 class Capture(_Frames):
     """All that crosses an interface from now on, in either direction."""
 
-    def __init__(self, host, interface):
+    def __init__(self, host, interface, arriving_only=False):
         self._frames = []
         with host.entered():
             self._socket = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
         self._socket.setsockopt(socket.SOL_SOCKET, _SO_RCVBUFFORCE, 1 << 24)
         self._socket.setsockopt(_SOL_PACKET, _PACKET_AUXDATA, 1)
+        self._socket.setsockopt(_SOL_PACKET, _PACKET_IGNORE_OUTGOING, arriving_only)
         self._socket.bind((interface, _EVERY_PROTOCOL))
         self._socket.setblocking(False)
 

@@ -6,9 +6,11 @@ from contextlib import ExitStack
 from functools import cached_property
 from ipaddress import ip_network
 
+from controller.lab.control_plane import controller_environment
 from controller.lab.guest import Guest
 from controller.lab.host import Machine
 from controller.lab.plan import MANAGEMENT
+from controller.lab.wires import socket_name
 from tests.support.capture import Capture
 from tests.support.endpoint import Endpoint, GuestEndpoint
 
@@ -172,6 +174,7 @@ class Cloud:
     def outside(self):
         outside = Endpoint(self.lab.outside, self.cleanup, "203.0.113.1")
         outside.forget_neighbours()
+        self.lab.outside.netns.ip("route flush cache")  # the path MTUs of earlier tests
         return outside
 
     def stranger(self, wire, address):
@@ -193,6 +196,11 @@ class Cloud:
     def capture(self, wire, at=None):
         """The frames on a whole wire, or at one node's end of it."""
         return self.cleanup.enter_context(Capture(self.node(at) if at else self.lab.wires, wire))
+
+    def capture_from(self, node, wire):
+        """Only the frames that the node puts on the wire."""
+        socket = socket_name(self.node(node), wire)
+        return self.cleanup.enter_context(Capture(self.lab.wires, socket, arriving_only=True))
 
     # Switches
 
@@ -238,6 +246,19 @@ class Cloud:
         self.lab.thaw(unit)
         self._broken_units.discard(unit)
         self._settle()
+
+    def reconfigure(self, **settings):
+        """Restart the controller with other settings, until the test ends."""
+
+        def restart(environment):
+            self.lab.plan.environment.clear()
+            self.lab.plan.environment.update(environment)
+            self.kill("controller1")
+            self.start("controller1")
+
+        usual = dict(self.lab.plan.environment)
+        self.cleanup.callback(restart, usual)
+        restart(usual | controller_environment(settings))
 
     def cut(self, node, wire=MANAGEMENT):
         self._cut_wires.add((node, wire))

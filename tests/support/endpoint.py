@@ -66,7 +66,7 @@ class Endpoint:
         opened.bind((address, port))
         return opened
 
-    def tcp(self, server, port=80, address=None, size=10_000):
+    def tcp(self, server, port=80, address=None, size=10_000, dialled_port=None):
         """Echo data off `server`, dialled at `address`. Returns whom the server saw, or None if it fails."""
         address, message = address or server.ip, marker(size)
         with (
@@ -75,7 +75,7 @@ class Endpoint:
             suppress(OSError),
         ):
             listener.listen()
-            client.connect((address, port))
+            client.connect((address, dialled_port or port))
             accepted, (seen, *_) = listener.accept()
             with accepted:
                 accepted.settimeout(ANSWER_SECONDS)
@@ -84,7 +84,7 @@ class Endpoint:
                 return seen if _read(client, size) == message else None
         return None
 
-    def udp(self, server, port=5000, address=None, size=100):
+    def udp(self, server, port=5000, address=None, size=100, dialled_port=None):
         """As `tcp`, with one datagram each way."""
         address, message = address or server.ip, marker(size)
         with (
@@ -92,7 +92,7 @@ class Endpoint:
             self.socket(socket.SOCK_DGRAM, _anywhere(address)) as client,
             suppress(OSError),
         ):
-            client.connect((address, port))
+            client.connect((address, dialled_port or port))
             client.send(message)
             received, sender = listener.recvfrom(size)
             listener.sendto(received, sender)

@@ -1,0 +1,89 @@
+"""Hosts that the database cannot know: the upstream router, and strangers on a provider network."""
+
+import socket
+from ipaddress import ip_network
+
+import pytest
+
+from controller.engine.packets.resolver import SEARCHES_A_NETWORK
+from controller.lab.frames import datagram
+from controller.lab.waiting import wait_until
+from tests.support.frames import arp_request
+from tests.support.routing import EXPIRED, error_for
+
+
+def nodes_knowing(cloud, mac):
+    return {node for node in cloud.lab.nodes if mac.replace(":", "") in str(cloud.flows(node))}
+
+
+def is_arp_request(frame):
+    return frame[12:14] == b"\x08\x06" and frame[21] == 1
+
+
+@pytest.mark.kernel
+def test_a_stranger_is_resolved_once_for_every_node_and_no_packet_is_lost(cloud):
+    red, wired = cloud.network("10.0.1.0/24"), cloud.network("10.0.2.0/24", type="flat", physnet="physnet1")
+    cloud.router(red, wired)
+    web, db = cloud.guest(red, on="hv2"), cloud.guest(red, on="hv3")
+    stranger = cloud.stranger("physnet1", "10.0.2.200/24")
+    stranger.host.netns.ip("route add default via 10.0.2.1")
+    stranger.send(arp_request(stranger, stranger.ip))
+    assert not nodes_knowing(cloud, stranger.mac)
+
+    assert web.udp(stranger) == web.ip
+    cloud.converge()
+    seen = stranger.capture()
+    assert db.udp(stranger) == db.ip
+    assert not seen.matching(
+        lambda frame: is_arp_request(frame) and frame[38:42] == socket.inet_aton(stranger.ip)
+    )
+
+
+def test_the_upstream_router_is_followed_to_a_new_mac_and_forgotten_when_silent(cloud):
+    public = cloud.network(type="flat", physnet="public", **{"router:external": True})
+    cloud.subnet(public, "192.0.2.0/24")
+    upstream, red = cloud.stranger("public", "192.0.2.1/24"), cloud.network("10.0.0.0/24")
+    router, web = cloud.router(red, gateway=public), cloud.guest(red, on="hv3")
+    wait_until(lambda: nodes_knowing(cloud, upstream.mac), "the upstream router to be resolved unasked")
+
+    def change_mac(mac, announced):
+        upstream.host.netns.ip(f"link set dev eth0 address {mac}")
+        upstream.send(*[arp_request(upstream, upstream.ip)] * announced)
+        wait_until(lambda: nodes_knowing(cloud, mac), f"the entry to follow to {mac}", 20)
+        cloud.converge()
+        assert web.tcp(upstream) == router.ip
+
+    change_mac("02:aa:bb:cc:dd:01", announced=True)
+    cloud.reconfigure(neighbour_refresh=0.5)
+    change_mac("02:aa:bb:cc:dd:02", announced=False)
+
+    upstream.host.netns.ip("link set dev eth0 down")
+    wait_until(lambda: not nodes_knowing(cloud, upstream.mac), "the silent entry to age out", 20)
+    upstream.host.netns.ip("link set dev eth0 up")
+    wait_until(lambda: web.pings(upstream.ip), "the upstream router to be found again", 20)
+
+
+def test_a_scan_of_an_empty_network_harms_nobody(cloud):
+    red, wired = cloud.network("10.0.0.0/24"), cloud.network("10.8.0.0/16", type="flat", physnet="physnet1")
+    router = cloud.router(red, wired)
+    scanner, web = cloud.guest(red, on="hv3"), cloud.guest(red, on="hv3")
+    [interface] = cloud.api.list("port", device_id=router.id, network_id=red.id)
+    stranger = cloud.stranger("physnet1", "10.8.255.200/16")
+    stranger.host.netns.ip("route add default via 10.8.0.1")
+    assert web.pings("10.0.0.1")
+    tables, wire = cloud.tables(), cloud.capture("physnet1")
+    probe = datagram((scanner.mac, scanner.ip), (interface["mac_address"], "10.8.0.0"), b"")
+    targets = list(ip_network("10.8.0.0/16").hosts())[1:-100]
+
+    def scan(addresses):
+        scanner.send(*(probe[:30] + address.packed + probe[34:] for address in addresses))
+
+    for start in range(0, len(targets), 8192):
+        scan(targets[start : start + 8192])
+        assert web.pings("10.0.0.1")
+    assert cloud.tables() == tables
+    assert 0 < len({frame[38:42] for frame in wire.matching(is_arp_request)}) <= SEARCHES_A_NETWORK
+
+    scan(targets[:100])
+    assert error_for(web, stranger.ip, ttl=1).kind == EXPIRED
+    assert web.udp(stranger) == web.ip
