@@ -14,6 +14,7 @@ from tests.support.routing import (
     add_address,
     add_route,
     error_for,
+    fragmented_udp,
     recirculations,
     send_datagram,
     traceroute,
@@ -59,7 +60,7 @@ def test_guests_reach_the_outside_as_their_router_and_cannot_be_called(cloud, si
 
     for guest, router in ((near, site.router), (far, site.router), (twin, blue_router)):
         assert guest.tcp(site.outside) == guest.tcp(site.outside, address=FAR) == router.ip
-        assert guest.udp(site.outside, size=4000) == router.ip
+        assert fragmented_udp(guest, site.outside) == router.ip
         assert guest.pings(FAR)
         assert guest.pings(router.ip)
     assert site.outside.pings(site.router.ip)
@@ -78,7 +79,7 @@ def test_a_floating_ip_works_both_ways_and_bypasses_the_gateway(cloud, site):
 
     assert cloud.status(floating_ip) == "ACTIVE"
     assert site.outside.tcp(web, address=floating_ip.ip) == UPSTREAM
-    assert site.outside.udp(web, address=floating_ip.ip, size=4000) == UPSTREAM
+    assert fragmented_udp(site.outside, web, address=floating_ip.ip) == UPSTREAM
     assert web.tcp(site.outside, address=FAR) == floating_ip.ip
 
     at_gateway = [cloud.capture(wire, at=site.gateway) for wire in ("underlay", "public")]
@@ -217,7 +218,7 @@ def test_forwarded_ports_lead_to_their_guests_and_no_others_do(cloud, site, snat
 
     assert cloud.status(shared) == "ACTIVE"
     assert site.outside.tcp(web, 80, shared.ip, dialled_port=8080) == UPSTREAM
-    assert site.outside.udp(dns, 53, shared.ip, dialled_port=8080, size=4000) == UPSTREAM
+    assert fragmented_udp(site.outside, dns, port=53, address=shared.ip, dialled_port=8080) == UPSTREAM
     for caller in (dns, web):
         assert caller.tcp(web, 80, shared.ip, dialled_port=8080) == site.router.ip
     assert error_for(site.outside, shared.ip, port=53) == (NO_LISTENER, shared.ip, 0)

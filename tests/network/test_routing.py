@@ -17,6 +17,7 @@ from tests.support.routing import (
     add_address,
     add_route,
     error_for,
+    fragmented_udp,
     send_datagram,
     traceroute,
     translator,
@@ -59,7 +60,7 @@ def test_every_two_types_of_network_are_one_hop_apart_and_the_gateway_sees_nothi
 
     assert not [mark for mark in marks for capture in at_gateway if capture.matching(mark)]
     assert senders[0].tcp(receivers[-1]) == senders[0].ip
-    assert receivers[-2].udp(senders[1], size=4000) == receivers[-2].ip
+    assert fragmented_udp(receivers[-2], senders[1]) == receivers[-2].ip
 
 
 def test_no_mac_moves_between_nodes_on_a_wire(cloud):

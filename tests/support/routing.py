@@ -76,6 +76,11 @@ def send_datagram(host, address):
     return mark
 
 
+def fragmented_udp(client, server, **target):
+    """As `udp`. A router cannot cut fragments smaller, so each end may lose one datagram to learn the MTU."""
+    return next(filter(None, (client.udp(server, size=4000, **target) for _ in range(3))), None)
+
+
 def ttl_of(frame):
     return frame[21] if frame[12:14] == b"\x86\xdd" else frame[22]
 
