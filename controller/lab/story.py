@@ -4,6 +4,7 @@ import os
 import socket
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from ipaddress import ip_interface
 from typing import Literal
 
 from controller.lab.api import Resource
@@ -11,11 +12,13 @@ from controller.lab.errors import LabError
 from controller.lab.frames import datagram
 from controller.lab.lab import Lab
 from controller.lab.ping import RunningPing, pings
+from controller.lab.plan import OUTSIDE_ADDRESSES, PUBLIC
 from controller.lab.waiting import wait_until
 from controller.lab.web import fetch, serve_own_name
 
 SUBNET = "10.0.0.0/24"
 DATABASE_PORT = 5432
+UPSTREAM = ip_interface(OUTSIDE_ADDRESSES[0])
 VIP = "10.0.0.80"
 # Each guest's tenant, address and node.
 GUESTS = {
@@ -181,6 +184,41 @@ def _open_a_port(stage: Stage) -> Iterator[str]:
         yield f"blue-web -> blue-db, TCP port {DATABASE_PORT}: connected"
 
 
+def _reach_the_outside(stage: Stage) -> Iterator[str]:
+    api, outside = stage.lab.api, str(UPSTREAM.ip)
+    wire = {"provider:network_type": "flat", "provider:physical_network": PUBLIC, "router:external": True}
+    public = stage.networks["public"] = api.create("network", name="public", **wire)
+    cidr = str(UPSTREAM.network)
+    api.create("subnet", name="public", network_id=public["id"], ip_version=4, cidr=cidr, enable_dhcp=False)
+    gateway = {"network_id": public["id"]}
+    router = api.create("router", name="blue", project_id="blue", external_gateway_info=gateway)
+    [subnet] = api.list("subnet", network_id=stage.networks["blue"]["id"])
+    api.act("router", router["id"], "add_router_interface", subnet_id=subnet["id"])
+    api.converge()
+    address = router["external_gateway_info"]["external_fixed_ips"][0]["ip_address"]
+    yield f"router blue: {SUBNET} inside, {address} on the external network"
+    with stage.lab.outside.entered(), socket.create_server((outside, 0)) as listener:
+        with stage.lab.host("blue-web").entered(), socket.socket() as caller:
+            caller.settimeout(10)
+            _require(caller.connect_ex(listener.getsockname()) == 0, "blue-web did not reach the outside")
+            accepted, (seen, _) = listener.accept()
+            accepted.close()
+        _require(seen == address, f"the outside saw blue-web as {seen}")
+    yield f"blue-web -> outside ({outside}), TCP: arrived from {seen}"
+
+
+def _call_a_floating_ip(stage: Stage) -> Iterator[str]:
+    api = stage.lab.api
+    floating = api.create("floatingip", project_id="blue", floating_network_id=stage.networks["public"]["id"])
+    address = floating["floating_ip_address"]
+    _require(not pings(stage.lab.outside, address), f"{address} answered while it pointed at nothing")
+    yield f"outside -> {address}, which points at nothing: no answer"
+    api.update("floatingip", floating["id"], port_id=stage.ports["blue-web"]["id"])
+    api.converge()
+    _require(pings(stage.lab.outside, address, tries=50), f"blue-web did not answer at {address}")
+    yield f"outside -> {address}, pointed at blue-web: answered"
+
+
 def _inject_frames(stage: Stage) -> Iterator[str]:
     stray = stage.inject("red-web", "blue-db")
     stage.deliver("red-web", "red-db")  # it takes the same way, so the stray one has had its turn
@@ -220,6 +258,8 @@ STEPS = (
     Step("Ping the other tenant", _ping_another_tenant, needs="packets"),
     Step("Reach two web servers through a load balancer", _balance_load, needs="packets"),
     Step("Refuse a connection, then allow it with a security group rule", _open_a_port, needs="packets"),
+    Step("Add a router, and reach the outside through source NAT", _reach_the_outside, needs="packets"),
+    Step("Call a guest from the outside by a floating IP", _call_a_floating_ip, needs="packets"),
     Step("Kill the controller under a running ping", _kill_controller_under_ping, needs="packets"),
     Step("Inject frames on one node and read them on another", _inject_frames, needs="sandbox"),
     Step("Do it again without a controller", _inject_without_controller, needs="sandbox"),

@@ -13,6 +13,8 @@ def test_the_demo_shows_real_packets_and_cleans_up(root, shell):
     assert "no answer" in output
     assert "red-db, red-web, red-db" in output
     assert output.index(": refused") < output.index("Rule added") < output.index(": connected")
+    assert "arrived from 203.0.113." in output
+    assert "pointed at blue-web: answered" in output
     assert " 0 lost" in output
     assert "Skipped" not in output
     assert not shell.leftovers()
