@@ -1,15 +1,19 @@
 """Router discovery and IPv6 to the outside, judged by Linux guests."""
 
 import json
+from ipaddress import ip_address
 
 import pytest
-from os_ken.lib.packet import icmpv6, packet
+from os_ken.lib.packet import icmpv6
 
 from controller.lab.waiting import wait_until
 from tests.support.routing import FAR6, TOO_BIG, UPSTREAM6, add_address, add_route, error_for, traceroute
 
-MANAGED, OTHER = 2, 1
-ON_LINK, AUTONOMOUS = 4, 2
+MANAGED, OTHER = 0x80, 0x40
+ON_LINK, AUTONOMOUS = 0x80, 0x40
+PREFIX, DNS_SERVERS = 3, 25
+# What a new interface sends at once. After these, only a solicitation or the timer brings one.
+FIRST_ADVERTISEMENTS = 4
 
 
 def is_advertisement(frame):
@@ -28,9 +32,16 @@ def global_addresses(guest):
     return [each["local"] for link in shown for each in link["addr_info"] if each]
 
 
-def wait_for_quiet(capture):
-    """A new interface announces itself four times."""
-    wait_until(lambda: len(capture.matching(is_advertisement)) >= 4, "the first advertisements", 20)
+def wait_for_advertisements(capture, count):
+    wait_until(lambda: len(capture.matching(is_advertisement)) >= count, f"{count} advertisements", 20)
+    return capture.matching(is_advertisement)
+
+
+def options_of(advertisement):
+    options, rest = {}, advertisement[70:]
+    while rest:
+        options[rest[0]], rest = rest[: 8 * rest[1]], rest[8 * max(rest[1], 1) :]
+    return options
 
 
 @pytest.mark.kernel
@@ -43,7 +54,7 @@ def test_a_linux_guest_configures_itself_and_reaches_the_outside_without_nat(clo
     gateway6 = router["external_gateway_info"]["external_fixed_ips"][1]["ip_address"]
     add_route(cloud, outside, "2001:db8:1::/64", gateway6)
     add_address(cloud, outside, f"{FAR6}/128")
-    wait_for_quiet(heard)
+    wait_for_advertisements(heard, FIRST_ADVERTISEMENTS)
 
     start_afresh(web)
     [address] = wait_until(lambda: global_addresses(web), "the guest to make its address", 20)
@@ -79,12 +90,10 @@ def test_advertisements_repeat_and_carry_each_modes_flags(cloud):
     silent = heard.pop(None)
 
     for number, (mode, capture) in enumerate(heard.items(), 1):
-        wait_until(lambda: len(capture.matching(is_advertisement)) > 6, "periodic advertisements", 20)  # noqa: B023
-        frame = capture.matching(is_advertisement)[-1]
-        advertisement = packet.Packet(frame).get_protocol(icmpv6.icmpv6).data
-        [prefix] = [each for each in advertisement.options if isinstance(each, icmpv6.nd_option_pi)]
-        assert (advertisement.res, prefix.res1) == expected[mode]
-        assert (prefix.prefix, prefix.pl) == (f"fd00:{number}::", 64)
-        assert advertisement.rou_l >= 9000
-        assert frame.endswith(bytes.fromhex("fd00" + "0053".rjust(28, "0")))
+        frame = wait_for_advertisements(capture, FIRST_ADVERTISEMENTS + 3)[-1]
+        options = options_of(frame)
+        assert (frame[59], options[PREFIX][3]) == expected[mode]
+        assert (options[PREFIX][16:], options[PREFIX][2]) == (ip_address(f"fd00:{number}::").packed, 64)
+        assert int.from_bytes(frame[60:62]) >= 9000, "the router's lifetime"
+        assert options[DNS_SERVERS][8:] == ip_address("fd00::53").packed
     assert not silent.matching(is_advertisement)

@@ -15,6 +15,7 @@ from tests.support.routing import (
     add_route,
     error_for,
     fragmented_udp,
+    nodes_knowing,
     recirculations,
     send_datagram,
     traceroute,
@@ -237,7 +238,7 @@ def test_new_connections_pass_with_the_controller_dead(cloud):
     floating_ip, shared = cloud.floating_ip(public, web), cloud.floating_ip(public)
     cloud.forward(shared, "tcp", 5432, db, 5432)
     # No guest has sent anything yet.
-    wait_until(lambda: outside.mac.replace(":", "") in str(cloud.flows("hv3")), "the upstream router's MAC")
+    wait_until(lambda: "hv3" in nodes_knowing(cloud, outside.mac), "the upstream router's MAC")
     cloud.converge()
     tables = cloud.tables()
 

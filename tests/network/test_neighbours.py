@@ -9,11 +9,7 @@ from controller.engine.packets.resolver import SEARCHES_A_NETWORK
 from controller.lab.frames import datagram
 from controller.lab.waiting import wait_until
 from tests.support.frames import arp_request
-from tests.support.routing import EXPIRED, error_for
-
-
-def nodes_knowing(cloud, mac):
-    return {node for node in cloud.lab.nodes if mac.replace(":", "") in str(cloud.flows(node))}
+from tests.support.routing import EXPIRED, error_for, nodes_knowing
 
 
 def is_arp_request(frame):

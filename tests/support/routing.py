@@ -96,6 +96,11 @@ def add_route(cloud, host, prefix, via):
     cloud.cleanup.callback(host.host.netns.ip, f"route delete {prefix}")
 
 
+def nodes_knowing(cloud, mac):
+    in_a_register = hex(int(mac.replace(":", ""), 16))
+    return {node for node in cloud.lab.nodes if in_a_register in str(cloud.flows(node))}
+
+
 def translators(cloud):
     """By external address, the nodes that translate to it."""
     found = defaultdict(set)

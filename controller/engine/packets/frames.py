@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from ipaddress import ip_address, ip_network
 from typing import Any
 
@@ -21,6 +21,7 @@ _TTL, _ND_HOP_LIMIT = 64, 255
 _QUOTE = {4: 576 - 28, 6: 1280 - 48}
 _ICMPV4_ERRORS = {3, 4, 5, 11, 12}
 _FIRST_ICMPV6_QUERY, _ICMPV6_REDIRECT = 128, 137
+_MORE_FRAGMENTS = 0x20
 _IPV6_FRAGMENT = 44
 _IPV6_OPTIONS = {0, 43, 60}
 # The longest that RFC 8319 allows, so that guests keep their router while no controller runs.
@@ -76,6 +77,14 @@ class Datagram:
             return None
         source, destination = (str(ip_address(each)) for each in addresses)
         return cls(version, source, destination, protocol, later, data[:length], data[start:length])
+
+    def posing_as_whole(self) -> "Datagram":
+        """Userspace conntrack will not translate an error that quotes an IPv4 fragment, even the first."""
+        header = bytearray(self.data[: len(self.data) - len(self.payload)])
+        header[6] &= ~_MORE_FRAGMENTS
+        header[10:12] = bytes(2)
+        header[10:12] = packet_utils.checksum(bytes(header)).to_bytes(2)
+        return replace(self, data=bytes(header) + self.payload)
 
     @property
     def deserves_error(self) -> bool:

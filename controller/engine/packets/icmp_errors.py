@@ -38,6 +38,7 @@ def send_error(view: TrackedView, mouthpiece: Mouthpiece, node: ManagedNode, ask
     mtu = way_out.mtu if way_out and question is Question.TOO_BIG else 0
     if asked["translated"] and question is not Question.NO_LISTENER:
         # It quotes the inside address. Sent as that address's own, NAT translates it like any other.
+        about = about.posing_as_whole() if about.version == 4 else about
         registers = {name: asked[name] for name in ("router", "source", "target", "translated")}
         inject(node, frames.icmp_error(macs, about.destination, about, kind, code, mtu), t.ROUTE, registers)
     else:
