@@ -16,6 +16,8 @@ def test_the_demo_shows_real_packets_and_cleans_up(root, shell):
     assert "arrived from 203.0.113." in output
     assert "pointed at blue-web: answered" in output
     assert " 0 lost" in output
+    assert "no ingress rule of security group db on port blue-db allows tcp/22" in output
+    assert "Delivered to port red-db on hv2, and the reply comes back." in output
     assert "Skipped" not in output
     assert not shell.leftovers()
 

@@ -5,6 +5,7 @@ import time
 import uuid
 from urllib.parse import quote
 
+from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from controller import logs, metrics
@@ -12,10 +13,13 @@ from controller.api.rest.replies import error_reply
 
 log = logging.getLogger(__name__)
 
+_OTHER = ("other", "other")
+
 
 class Envelope:
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
+        self._routes: dict[object, Route] = {}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -45,11 +49,14 @@ class Envelope:
             log.warning("%s: %s", request, failure)
         seconds = time.perf_counter() - started
         log.info("%s %d %.1f ms", request, status, seconds * 1000)
-        # Only what the routes declare becomes a label: a client's own words would have no bound.
-        route = scope.get("route")
-        known = route is not None and scope["method"] in route.methods
-        labels = (scope["method"], route.path) if known and route else ("other", "other")
-        metrics.API_LATENCY.labels(*labels, status).observe(seconds)
+        metrics.API_LATENCY.labels(*self._labels(scope), status).observe(seconds)
+
+    def _labels(self, scope: Scope) -> tuple[str, str]:
+        """Only what the routes declare: a client's own words would have no bound."""
+        if not self._routes:
+            self._routes = {each.endpoint: each for each in scope["app"].routes if isinstance(each, Route)}
+        route = self._routes.get(scope.get("endpoint"))
+        return (scope["method"], route.path) if route and scope["method"] in (route.methods or ()) else _OTHER
 
 
 def _plain(path: str) -> str:

@@ -51,6 +51,8 @@ def why_down(names: Names, port: Port) -> Why | None:
         return why_silent(names, view.need(Node, attachment.node_id))
     if verdict is None or verdict.status == ACTIVE:
         return None
+    if not names.for_admin and (attachment or role):
+        return Why(OPERATORS_MATTER, reason="fault")
     if not names.for_admin:
         return Why(f"{names.of(port)} is {verdict.status}: no running server has it plugged", "", "unbound")
     if role:
@@ -77,7 +79,7 @@ def why_silent(names: Names, node: Node) -> Why:
 def why_nobody(names: Names, network: Network, address: str) -> Why:
     """No one answers for an address."""
     host = hosts.holder(names.view, network, address)
-    if host and host.port:
+    if host and host.port and (role_of(host.port.device_owner) or names.sees(host.port)):
         return why_down(names, host.port) or Why(
             f"{names.of(host.port)} is never asked for {address}", reason="unheard"
         )
@@ -85,7 +87,8 @@ def why_nobody(names: Names, network: Network, address: str) -> Why:
     if subnet and subnet.gateway_ip == address:
         because = f"no router has {address}, the gateway address on {names.of(network)}"
         return Why(because, join_command(names, _any_router(names, subnet), subnet), "no_router")
-    return Why(f"no port on {names.of(network)} has the address {address}", reason="no_such_address")
+    does = "has the address" if names.for_admin else "answers for"
+    return Why(f"no port on {names.of(network)} {does} {address}", reason="no_such_address")
 
 
 def why_no_way(names: Names, sender: Host, destination: str) -> Why:
