@@ -115,10 +115,13 @@ class Scheduler:
                 with self._store.writing_as_leader() as tx:
                     admin = Caller(self._settings.default_project, frozenset({"admin"}))
                     job.place(Context(admin, tx, self._settings, REGISTRY), id_)
-            except Refusal as refusal:
-                if self._refused.get(task) != str(refusal):
-                    log.warning("%s cannot be placed on a shim: %s", id_, refusal)
-                self._refused[task] = str(refusal)
+            except StoreUnavailable:
+                raise
+            except Exception as error:  # it must not hold back another resource
+                if self._refused.get(task) != str(error):
+                    unexpected = not isinstance(error, Refusal)
+                    log.warning("%s cannot be placed on a shim: %s", id_, error, exc_info=unexpected)
+                self._refused[task] = str(error)
             else:
                 self._refused.pop(task, None)
 

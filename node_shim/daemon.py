@@ -42,17 +42,16 @@ def text_of(lines: Iterable[str]) -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
-def write(path: Path, text: str, check: Callable[[Path], object] | None = None, mode: int = 0o644) -> bool:
-    """Replace the file in one step, if it differs and passes the check. Returns whether it differed."""
+def write(path: Path, text: str, check: Callable[[Path], object] | None = None, mode: int = 0o644) -> None:
+    """Replace the file in one step, if it differs and passes the check."""
     if path.exists() and path.read_text() == text:
-        return False
+        return
     draft = path.with_name(f"{path.name}.new")
     draft.touch(mode)
     draft.write_text(text)
     if check:
         check(draft)
     draft.replace(path)
-    return True
 
 
 class Daemon:

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from baryon.v1.shim_pb2 import ShimDhcpOption, ShimGuest, ShimNamespace
 from node_shim.daemon import Daemon, read, run, text_of, write
-from node_shim.namespace import INTERFACE, Namespace
+from node_shim.namespace import Namespace
 from node_shim.settings import Settings
 
-_COMMON = ("user=nobody", "no-hosts", "no-resolv", f"interface={INTERFACE}")
+_COMMON = ("user=nobody", "no-hosts", "no-resolv")
 _MOST_LEASES = 1_000_000
 
 
@@ -22,10 +22,11 @@ class _Dnsmasq:
 
     def _keep(self, lines: Sequence[str], files: dict[Path, str], restart: bool = False) -> None:
         config = text_of([*_COMMON, *lines])
-        changed = [write(path, text) for path, text in files.items()]
+        for path, text in files.items():
+            write(path, text)
         if restart or not self.daemon.runs(config):
             self.daemon.configure(config, lambda path: run("dnsmasq", "--test", "-C", path), self._restart)
-        elif any(changed):
+        else:
             self.daemon.signal(signal.SIGHUP)
 
     def _restart(self, config: Path) -> None:
@@ -50,7 +51,7 @@ class Dns(_Dnsmasq):
             for guest in guests
             for each in guest.addresses
         )
-        self._keep([*lines, f"local=/{domain}/", "domain-needed"], {names: text_of(hosts)})
+        self._keep([*lines, f"local=/{domain}/", "domain-needed", "local-service"], {names: text_of(hosts)})
 
 
 class Dhcp(_Dnsmasq):

@@ -120,12 +120,16 @@ class Keeper:
         namespace, wanted, problem = Namespace(self._folder / id_), self._wanted.get(id_), ""
         try:
             if wanted is None or not namespace.is_whole(wanted):
+                had_worked = namespace.was_set_up
                 namespace.remove()
+                # A switch takes up a new interface only if it has had time to see the old one go.
+                if wanted is not None and had_worked:
+                    raise Failure("its namespace was lost, and is being made again")
             if wanted is not None:
                 namespace.apply(wanted)
                 self._run_services(namespace, wanted)
-        except (Failure, OSError) as error:
-            problem = str(error)
+        except Exception as error:  # whatever it is, it must not hold back another namespace
+            problem = str(error) or repr(error)
         if problem and problem != self._problems.get(id_):
             log.error("Port %s: %s", id_, problem)
         self._problems.pop(id_, None)

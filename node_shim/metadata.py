@@ -6,7 +6,7 @@ from base64 import b64encode
 from collections.abc import Sequence
 
 from baryon.v1.shim_pb2 import ShimGuest, ShimNamespace
-from node_shim.daemon import Failure, read, run, text_of, write
+from node_shim.daemon import Failure, run, text_of, write
 from node_shim.haproxy import Haproxy
 from node_shim.namespace import Namespace
 from node_shim.settings import Settings
@@ -41,7 +41,6 @@ listen nova
   server nova {host}:{port} {tls}
 """
 _GUEST_CONNECTIONS = 200
-# With more changes than this, a reload is quicker than telling haproxy of each.
 _MOST_EDITS = 100
 
 
@@ -91,21 +90,23 @@ class MetadataProxy:
             for each in guest.addresses
             if guest.instance_id and "." in each.address
         ]
-        before = set(read(self._map).splitlines())
-        edits = [f"del map {self._map} {entry.split()[0]}" for entry in before.difference(entries)]
-        edits += [f"add map {self._map} {entry}" for entry in entries if entry not in before]
         write(self._map, text_of(entries))
         section = _NAME_THE_GUEST.format(
             address=wanted.metadata_address, guests=self._map, relay=self._relay.socket
         )
-        editable = bool(self.daemon.pid) and len(edits) <= _MOST_EDITS
         try:
-            for edit in edits if editable else ():
-                self._haproxy.ask(edit)
-            self._haproxy.run(_DEFAULTS + section, reload=not editable)
+            self._haproxy.run(_DEFAULTS + section, reload=not (self.daemon.pid and self._edit(set(entries))))
         except (Failure, OSError):
             self.daemon.stop()  # it may still know an address by its last holder
             raise
+
+    def _edit(self, entries: set[str]) -> bool:
+        """Bring the running haproxy's map up to date, unless a reload is quicker."""
+        listed = self._haproxy.ask(f"show map {self._map}").splitlines()
+        held = {line.partition(" ")[2] for line in listed if line}
+        edits = [f"del map {self._map} {entry.split()[0]}" for entry in held - entries]
+        edits += [f"add map {self._map} {entry}" for entry in entries - held]
+        return len(edits) <= _MOST_EDITS and not any(self._haproxy.ask(edit).strip() for edit in edits)
 
 
 def _encode(text: str) -> str:

@@ -33,8 +33,12 @@ class Namespace:
             raise Failure("its namespace has gone")
         return run("nsenter", f"--net=/proc/{pid}/ns/net", *command, stdin=stdin)
 
+    @property
+    def was_set_up(self) -> bool:
+        return self._applied.exists()
+
     def is_whole(self, wanted: ShimNamespace) -> bool:
-        return bool(self._holder.pid) and self._applied.exists() and _exists(wanted.interface)
+        return bool(self._holder.pid) and self.was_set_up and _exists(wanted.interface)
 
     def apply(self, wanted: ShimNamespace) -> None:
         if not self.folder.exists():
@@ -75,7 +79,7 @@ class Namespace:
         self.run("ethtool", "--offload", INTERFACE, "tx", "off")
 
     def _removals(self, wanted: set[str]) -> str:
-        if not self._applied.exists():
+        if not self.was_set_up:
             return ""
         commands = ["route flush root 0.0.0.0/0 proto static", "route flush root ::/0 proto static"]
         for link in json.loads(self.run("ip", "-json", "address", "show", "scope", "global")):

@@ -81,14 +81,16 @@ def list_guest(view: View, port_id: str) -> Guest | None:
         subnet = view.need(Subnet, fixed.subnet_id)
         leased = subnet.enable_dhcp and not subnet.autoconfigured
         addresses.append(GuestAddress(fixed.ip_address, hostname(port.dns_name, fixed.ip_address), leased))
+    # Both go into HTTP headers.
+    has_identity = all(text.isascii() and text.isprintable() for text in (port.device_id, port.project_id))
     return Guest(
         id=port_id,
         network_id=port.network_id,
         mac=port.mac_address,
         addresses=tuple(addresses),
         options=tuple(option.parse() for option in port.extra_dhcp_opts if option.is_served),
-        instance_id=port.device_id,
-        project_id=port.project_id,
+        instance_id=port.device_id if has_identity else "",
+        project_id=port.project_id if has_identity else "",
     )
 
 

@@ -113,6 +113,8 @@ class Engine:
         def is_there() -> bool:
             if self.shims.lagging(target) or not all(follower.idle for follower in self.followers):
                 return False
+            if all_nodes and self.shims.missing():
+                return False
             awaited = [node for node in self.nodes.values() if all_nodes or node.connected]
             return all(node.has_confirmed(target) for node in awaited) and self._statuses.is_written(target)
 
@@ -141,8 +143,10 @@ class Engine:
                 reached = True
         nodes = sorted(self.nodes.values(), key=lambda node: node.node.name)
         lagging = [each.node.name for each in nodes if each.connected and not each.has_confirmed(target)]
-        lagging += [f"{each.node.name}-shim" for each in nodes if each.node.id in self.shims.lagging(target)]
         disconnected = [each.node.name for each in nodes if not (each.connected and each.database.connected)]
+        for names, shims in ((lagging, self.shims.lagging(target)), (disconnected, self.shims.missing())):
+            behind = [each.node.name for each in nodes if each.node.id in shims]
+            names += [f"{name}-shim" for name in behind if name not in lagging + disconnected]
         return Convergence(reached, self._journal.revision, [] if reached else lagging, disconnected)
 
     def status(self) -> EngineStatus:

@@ -17,7 +17,7 @@ from controller.engine.workshop import Workshop
 from controller.model.node import Node
 from controller.model.record import RecordKey
 from controller.model.reports import Interface
-from controller.model.shim import Applied, Guest, Namespace, ShimSettings
+from controller.model.shim import Applied, Guest, Namespace, Shim, ShimSettings
 from controller.settings import Settings
 from controller.southbound.shim.stream import Call, News, ShimStream
 
@@ -73,6 +73,10 @@ class Shims(ShimServicer):
             for node_id, stream in self.streams.items()
             if not (stream.has_confirmed(pass_number) and self._is_plugged(stream))
         ]
+
+    def missing(self) -> set[str]:
+        """The ids of the nodes that have had a shim, and whose shim is not connected."""
+        return {shim.node_id for shim in self._view.records[Shim].values()} - self.streams.keys()
 
     def publish(self, changed: set[RecordKey]) -> None:
         stale: dict[str, set[RecordKey]] = defaultdict(set)

@@ -1,5 +1,6 @@
 """What `baryon demo` shows. A feature joins it by adding a step to STEPS."""
 
+import json
 import os
 import socket
 from collections.abc import Callable, Iterator
@@ -12,7 +13,7 @@ from controller.lab.errors import LabError
 from controller.lab.frames import datagram
 from controller.lab.lab import Lab
 from controller.lab.ping import RunningPing, pings
-from controller.lab.plan import OUTSIDE_ADDRESSES, PUBLIC
+from controller.lab.plan import METADATA_ADDRESS, OUTSIDE_ADDRESSES, PUBLIC
 from controller.lab.waiting import wait_until
 from controller.lab.web import fetch, serve_own_name
 
@@ -94,12 +95,30 @@ def _plug_guests(stage: Stage) -> Iterator[str]:
         port = stage.ports[name] = stage.lab.api.create(
             "port",
             name=name,
+            dns_name=name,
+            device_id=name,
             project_id=tenant,
             network_id=stage.networks[tenant]["id"],
             fixed_ips=[{"ip_address": address}],
         )
-        stage.lab.plug(port["id"], node, name)
+        stage.lab.plug(port["id"], node, name, dhcp=bool(stage.lab.shims))
         yield f"{name}: {address} on {node} is ACTIVE"
+
+
+def _use_network_services(stage: Stage) -> Iterator[str]:
+    for name in ("red-web", "blue-web"):
+        guest = stage.lab.guests[name]
+        lease, neighbour = guest.dhcp.lease(), name.replace("web", "db")
+        _require(lease["ip"] == stage.address(name), f"{name} was leased {lease['ip']}")
+        yield f"{name}: leased {lease['ip']}/{lease['mask']} and MTU {lease['mtu']} by {lease['serverid']}"
+        address = guest.run("getent", "hosts", neighbour).stdout.split()[0]
+        _require(address == stage.address(neighbour), f"{neighbour} was resolved to {address}")
+        yield f"{name}: DNS says that {neighbour} is {address}"
+        identity = json.loads(
+            guest.run("busybox", "wget", "-Y", "off", "-qO-", f"http://{METADATA_ADDRESS}").stdout
+        )
+        _require(identity["uuid"] == name, f"the metadata service took {name} for {identity['uuid']}")
+        yield f"{name}: metadata knows it as {identity['uuid']} of the project {identity['project_id']}"
 
 
 def _ping_across_nodes(stage: Stage) -> Iterator[str]:
@@ -254,6 +273,7 @@ def _trace_a_refusal(stage: Stage) -> Iterator[str]:
 STEPS = (
     Step("Create two tenants' networks, with the same addresses", _create_networks),
     Step("Plug guests into them", _plug_guests),
+    Step("Ask DHCP, DNS and metadata", _use_network_services, needs="packets"),
     Step("Ping across nodes", _ping_across_nodes, needs="packets"),
     Step("Ping the other tenant", _ping_another_tenant, needs="packets"),
     Step("Reach two web servers through a load balancer", _balance_load, needs="packets"),

@@ -15,6 +15,8 @@ def test_the_demo_shows_real_packets_and_cleans_up(root, shell):
     assert output.index(": refused") < output.index("Rule added") < output.index(": connected")
     assert "arrived from 203.0.113." in output
     assert "pointed at blue-web: answered" in output
+    assert "red-web: leased 10.0.0.5/24" in output
+    assert "metadata knows it as blue-web" in output
     assert " 0 lost" in output
     assert "no ingress rule of security group db on port blue-db allows tcp/22" in output
     assert "Delivered to port red-db on hv2, and the reply comes back." in output

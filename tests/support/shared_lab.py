@@ -80,6 +80,8 @@ class SharedLab:
 
     def _restore_nodes(self):
         api = self._lab.api
+        for agent in api.list("agent", agent_type="DHCP agent", admin_state_up=False):
+            api.update("agent", agent["id"], admin_state_up=True)
         registered = {node["name"]: node for node in api.list("node")}
         for name in registered.keys() - self._lab.nodes.keys():
             api.delete("node", registered[name]["id"])

@@ -1,0 +1,48 @@
+import httpx
+
+from controller.lab.plan import METADATA_ADDRESS, NOVA_ADDRESS, NOVA_PORT
+
+
+def identity(guest):
+    return {"uuid": guest.port["device_id"], "project_id": guest.port["project_id"], "address": guest.ip}
+
+
+def test_tenants_with_the_same_address_each_get_their_own_identity(cloud, services):
+    red, blue = services.network("10.0.0.0/24"), services.network("10.0.0.0/24")
+    cloud.router(blue)
+    [default] = cloud.api.list("security_group", project_id=red["project_id"], name="default")
+    isolated = cloud.guest(
+        red, "10.0.0.5", on="hv3", dhcp=True, device_id="red-1", security_groups=[default["id"]]
+    )
+    routed = cloud.guest(blue, "10.0.0.5", on="hv3", device_id="blue-1")
+
+    assert "via 10.0.0.1" in routed.run("ip", "route", "get", METADATA_ADDRESS)
+    assert services.metadata(isolated) == identity(isolated)
+    assert services.metadata(routed) == identity(routed)
+
+    claims = ("X-Instance-ID: blue-1", "x_instance_id: blue-1", "X-Tenant-ID: a", "X-Forwarded-For: 10.0.0.6")
+    assert services.metadata(isolated, *(f"-H{claim}" for claim in claims)) == identity(isolated)
+
+    cloud.update(isolated.port, device_id='red "2"; %[src] \\')
+    assert services.metadata(isolated) == identity(isolated)
+    cloud.update(isolated.port, device_id="blue-1\r\nX-Tenant-ID: a")
+    assert services.metadata(isolated) is None
+
+
+def test_a_request_passes_only_from_its_ports_own_address(cloud, services):
+    network = services.network("10.0.0.0/24", port_security_enabled=False)
+    cloud.port(network, "10.0.0.5", device_id="absent")
+    guest = cloud.guest(network, "10.0.0.6", on="hv3", dhcp=True, device_id="own")
+    guest.add_address("10.0.0.5/24")
+    server = guest.host.dhcp.lease()["serverid"]
+
+    guest.run("ping", "-c1", "-w5", "-I", "10.0.0.5", server)  # nothing else minds the borrowed address
+    assert services.metadata(guest, "--interface", "10.0.0.5") is None
+    assert services.metadata(guest, "--interface", "10.0.0.6") == identity(guest)
+
+
+def test_the_stand_in_for_nova_checks_the_signature(cloud):
+    headers = {"X-Instance-ID": "a", "X-Instance-ID-Signature": "0" * 64}
+    with cloud.lab.mgmt.entered():
+        reply = httpx.get(f"http://{NOVA_ADDRESS}:{NOVA_PORT}", headers=headers, trust_env=False)
+    assert reply.status_code == 403

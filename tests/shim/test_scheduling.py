@@ -1,0 +1,62 @@
+import pytest
+
+from controller.lab.api import ApiError
+from controller.lab.waiting import wait_until
+
+
+def networks_path(agent):
+    return f"/v2.0/agents/{agent['id']}/dhcp-networks"
+
+
+def hosts(cloud, network):
+    agents = cloud.api.call("GET", f"/v2.0/networks/{network.id}/dhcp-agents")["agents"]
+    return sorted(agent["host"] for agent in agents)
+
+
+def test_an_admin_removes_and_adds_servers_and_drains_an_agent(cloud, services):
+    network, agent = services.network("10.0.0.0/24"), services.agent("hv1")
+    assert (agent["alive"], agent["configurations"]["networks"]) == (True, 1)
+    assert hosts(cloud, network) == ["hv1", "hv2"]
+    assert [each["id"] for each in cloud.api.call("GET", networks_path(agent))["networks"]] == [network.id]
+    with pytest.raises(ApiError, match="NetworkHostedByDHCPAgent"):
+        cloud.api.call("POST", networks_path(agent), {"network_id": network.id})
+
+    cloud.api.call("DELETE", f"{networks_path(agent)}/{network.id}")
+    cloud.converge()
+    assert hosts(cloud, network) == ["hv2"]
+    with pytest.raises(ApiError, match="NetworkNotHostedByDhcpAgent"):
+        cloud.api.call("DELETE", f"{networks_path(agent)}/{network.id}")
+
+    cloud.lab.mgmt.run("openstack", "network", "agent", "add", "network", "--dhcp", agent["id"], network.id)
+    assert hosts(cloud, network) == ["hv1", "hv2"]
+
+    cloud.api.update("agent", agent["id"], admin_state_up=False)
+    cloud.converge()
+    assert hosts(cloud, network) == ["hv2"]
+    with pytest.raises(ApiError, match="dead or disabled"):
+        cloud.api.call("POST", networks_path(agent), {"network_id": network.id})
+    cloud.api.update("agent", agent["id"], admin_state_up=True)
+    cloud.converge()
+    assert hosts(cloud, network) == ["hv1", "hv2"]
+
+
+def test_a_network_moves_off_a_dead_shim_and_guests_renew_as_before(cloud, services):
+    network = services.network("10.0.0.0/24")
+    cloud.api.call("DELETE", f"{networks_path(services.agent('hv2'))}/{network.id}")
+    cloud.converge()
+    before = services.servers(network)["hv1"]
+    guest = cloud.guest(network, "10.0.0.5", on="hv3", dhcp=True, device_id="vm")
+    server = guest.host.dhcp.lease()["serverid"]
+
+    cloud.kill("hv1-shim")
+    wait_until(lambda: hosts(cloud, network) == ["hv2"], "the network to move")
+    cloud.converge()
+
+    assert not services.agent("hv1")["alive"]
+    assert cloud.status(guest.port) == "ACTIVE"
+    lease = services.renew(guest)
+    assert (lease["ip"], lease["serverid"]) == ("10.0.0.5", server)
+    assert services.metadata(guest)["uuid"] == "vm"
+    cloud.start("hv1-shim")
+    assert not services.folder(before).exists()
+    assert hosts(cloud, network) == ["hv2"]
