@@ -69,7 +69,11 @@ class Dhcp(_Dnsmasq):
         # dnsmasq keeps an address for its last holder, and forgets that only while it is stopped.
         self._reassigned = {address for address, mac in self._owners.items() if before.get(address) != mac}
         restart = not self._reassigned.isdisjoint([*before, *read(self._leases).split()])
-        self._keep(list(self._config(wanted)), {self._hosts: hosts, self._options: text_of(options)}, restart)
+        # Not in the hosts file: dnsmasq 2.90 crashes when it rereads one whose tags have been used.
+        tags = [f"dhcp-mac=set:{guest.id},{guest.mac}" for guest in guests if guest.options]
+        self._keep(
+            [*self._config(wanted), *tags], {self._hosts: hosts, self._options: text_of(options)}, restart
+        )
 
     def _config(self, wanted: ShimNamespace) -> Iterator[str]:
         yield from ("port=0", "no-ping", "dhcp-ignore=tag:!known", "dhcp-ignore-clid", "dhcp-ignore-names")
@@ -97,19 +101,18 @@ class Dhcp(_Dnsmasq):
 
 def _host_lines(guest: ShimGuest) -> Iterator[str]:
     """dnsmasq takes the last line that fits a request. The first fits any, and is for stateless DHCPv6."""
-    known = f"{guest.mac},set:{guest.id}"
-    yield known
+    yield guest.mac
     leased = [each for each in guest.addresses if each.leased]
     if ipv4 := [each for each in leased if "." in each.address]:
-        yield f"{known},{ipv4[0].address},{ipv4[0].hostname}"
+        yield f"{guest.mac},{ipv4[0].address},{ipv4[0].hostname}"
     if ipv6 := [each for each in leased if ":" in each.address]:
-        yield f"{known},{','.join(f'[{each.address}]' for each in ipv6)},{ipv6[0].hostname}"
+        yield f"{guest.mac},{','.join(f'[{each.address}]' for each in ipv6)},{ipv6[0].hostname}"
 
 
 def _owners(hosts: str) -> dict[str, str]:
     """Each address of a hosts file, with its MAC."""
     lines = (line.split(",") for line in hosts.splitlines())
-    return {address.strip("[]"): fields[0] for fields in lines for address in fields[2:-1]}
+    return {address.strip("[]"): fields[0] for fields in lines for address in fields[1:-1]}
 
 
 def _option_line(tag: str, option: ShimDhcpOption) -> str:

@@ -23,6 +23,8 @@ _CHECK_SECONDS = 1.0
 # While updates keep coming, the pause between two rounds doubles, so that a burst costs few reloads.
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.02, 0.2
 _WORKERS = 4
+_LOST = "lost"
+_NOTHING = ShimReport.Namespace()
 
 
 @dataclass
@@ -120,11 +122,12 @@ class Keeper:
         namespace, wanted, problem = Namespace(self._folder / id_), self._wanted.get(id_), ""
         try:
             if wanted is None or not namespace.is_whole(wanted):
-                had_worked = namespace.was_set_up
+                told = not self._feed.closed and self._feed.told.get(id_, _NOTHING).problem == _LOST
+                lost = namespace.was_set_up or (self._problems.get(id_) == _LOST and not told)
                 namespace.remove()
-                # A switch takes up a new interface only if it has had time to see the old one go.
-                if wanted is not None and had_worked:
-                    raise Failure("its namespace was lost, and is being made again")
+                # The userspace datapath clings to the old interface until a controller unplugs it.
+                if wanted is not None and lost:
+                    raise Failure(_LOST)
             if wanted is not None:
                 namespace.apply(wanted)
                 self._run_services(namespace, wanted)

@@ -17,7 +17,7 @@ from controller.engine.workshop import Workshop
 from controller.model.node import Node
 from controller.model.record import RecordKey
 from controller.model.reports import Interface
-from controller.model.shim import Applied, Guest, Namespace, Shim, ShimSettings
+from controller.model.shim import Applied, Guest, Namespace, NamespaceState, Shim, ShimSettings
 from controller.settings import Settings
 from controller.southbound.shim.stream import Call, News, ShimStream
 
@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 # A shim speaks once a second, so it is given this long however short `node_timeout` is.
 _LEAST_PATIENCE = 3.0
+_LOST = "lost"
 
 
 class Shims(ShimServicer):
@@ -85,6 +86,8 @@ class Shims(ShimServicer):
             model, record_id = key
             if model is Node and record_id not in self._nodes and record_id in self.streams:
                 self.streams[record_id].close()
+            if model is NamespaceState and (state := self._view.records[model].get(record_id)):
+                replug.add(state.node_id)
             if model is not Namespace and model is not Guest:
                 continue
             old, new = self._records.pop(key, None), self._view.records[model].get(record_id)
@@ -96,12 +99,17 @@ class Shims(ShimServicer):
                 for node_id, keys in self._file(key, record, present) if record else ():
                     stale[node_id] |= keys
         for node_id in replug & self._nodes.keys():
-            plugs = {space.interface: space.id for space in self._spaces[node_id].values()}
+            states = self._view.records[NamespaceState]
+            plugs = {
+                space.interface: space.id
+                for space in self._spaces[node_id].values()
+                if not (space.id in states and states[space.id].problem == _LOST)
+            }
             self._nodes[node_id].database.plug(plugs)
         for node_id in stale.keys() & self.streams.keys():
             self.streams[node_id].review(stale[node_id], self._workshop.progress.passes)
 
-    async def Follow(self, reports: AsyncIterator[ShimReport], call: Call) -> None:  # noqa: N802
+    async def Follow(self, reports: AsyncIterator[ShimReport], call: Call) -> None:  # type: ignore[override]  # noqa: N802
         name = (await anext(reports, ShimReport())).node
         if self._needs_certificate and list(call.peer_identities() or ()) != [name.lower().encode()]:
             message = (

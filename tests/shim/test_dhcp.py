@@ -27,12 +27,14 @@ def test_a_guest_gets_its_settings_and_resolves_its_neighbours(cloud, services):
     assert services.resolve(db, "web") == services.resolve(db, "web.red.example") == {"10.0.0.5"}
     assert services.resolve(db, "host-10-0-0-6") == {"10.0.0.6"}
 
+    pids = [services.pids(port) for port in services.servers(network).values()]
     cloud.update(web.port, dns_name="www")
     cloud.update(subnet, dns_nameservers=["10.0.0.53"], gateway_ip=None)
     assert services.resolve(db, "www") == {"10.0.0.5"}
     assert not services.resolve(db, "web")
     lease = services.renew(web)
     assert (lease["hostname"], lease["dns"], lease.get("router")) == ("www", "10.0.0.53", None)
+    assert [services.pids(port) for port in services.servers(network).values()] == pids
 
 
 def test_only_known_ports_get_a_lease(cloud, services):

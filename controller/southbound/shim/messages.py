@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from baryon.v1.shim_pb2 import ShimDhcpOption, ShimGuest, ShimNamespace, ShimUpdate
 from controller.model.dhcp import DhcpOption
 from controller.model.record import RecordKey
-from controller.model.shim import Guest, Namespace
+from controller.model.shim import Dhcp, Guest, Namespace
 
 # None stands for a record that is no longer wanted.
 Changes = Mapping[RecordKey, Namespace | Guest | None]
@@ -24,14 +24,6 @@ def encode_update(serial: int, changes: Changes) -> ShimUpdate:
 
 
 def _namespace(space: Namespace) -> ShimNamespace:
-    dhcp = space.dhcp and ShimNamespace.Dhcp(
-        domain=space.dhcp.domain,
-        lease_seconds=space.dhcp.lease_seconds,
-        subnets=(
-            ShimNamespace.Subnet(id=each.id, cidr=each.cidr, options=_options(each.options))
-            for each in space.dhcp.subnets
-        ),
-    )
     return ShimNamespace(
         id=space.id,
         network_id=space.network_id,
@@ -40,10 +32,18 @@ def _namespace(space: Namespace) -> ShimNamespace:
         mtu=space.mtu,
         addresses=space.addresses,
         routes=(ShimNamespace.Route(destination=to.destination, nexthop=to.nexthop) for to in space.routes),
-        dhcp=dhcp,
+        dhcp=_dhcp(space.dhcp) if space.dhcp else None,
         metadata_address=space.metadata_address,
         haproxy=space.haproxy,
     )
+
+
+def _dhcp(dhcp: Dhcp) -> ShimNamespace.Dhcp:
+    subnets = (
+        ShimNamespace.Subnet(id=each.id, cidr=each.cidr, options=_options(each.options))
+        for each in dhcp.subnets
+    )
+    return ShimNamespace.Dhcp(domain=dhcp.domain, lease_seconds=dhcp.lease_seconds, subnets=subnets)
 
 
 def _guest(guest: Guest) -> ShimGuest:
