@@ -18,7 +18,7 @@ from controller.model.subnet import Subnet
 from controller.services.listing import item_filter
 from controller.services.port_addresses import Addressing
 from controller.services.port_bindings import BindingService, check_profile, inactive_but
-from controller.services.port_dhcp import with_dhcp_checked
+from controller.services.port_dhcp import dns_assignment, with_dhcp_checked
 from controller.services.port_security import PortSecurity
 from controller.services.service import Event, on
 from controller.services.sharing import is_shared_with
@@ -121,6 +121,14 @@ class PortService(BindingService):
             port = replace(port, fixed_ips=tuple(dict.fromkeys(addressing.for_new_mac(port))))
         allocator.finish()
         return port
+
+    def derive(self, resources: Sequence[Port]) -> Sequence[Values]:
+        networks = self.tx.among(Network, "id", {port.network_id for port in resources})
+        domains = {network.id: network.domain(self.settings.dns_domain) for network in networks}
+        return [
+            binding | {"dns_assignment": dns_assignment(port, domains[port.network_id])}
+            for port, binding in zip(resources, super().derive(resources), strict=True)
+        ]
 
     @on(Event.CREATED, Subnet)
     def autoconfigure(self, subnet: Subnet) -> None:
