@@ -107,18 +107,18 @@ def test_stateless_dhcpv6_gives_name_servers_beside_an_ipv4_lease(cloud, service
     assert "new_ip6_address" not in lease
 
 
-def test_a_burst_of_ports_costs_few_reloads(cloud, services):
+def test_ports_made_together_reach_dnsmasq_together(cloud, services):
     network = services.network("10.0.0.0/24")
     folder = services.folder(services.servers(network)["hv1"])
-    versions = set()
+    macs, counts = {port["mac_address"] for port in cloud.ports(network, 100)}, set()
 
-    for _ in range(100):
-        last = cloud.port(network)
-        versions.add((folder / "hosts").read_text())
-    cloud.converge()
+    def knows_all():
+        hosts = (folder / "hosts").read_text()
+        counts.add(sum(mac in hosts for mac in macs))
+        return len(macs) in counts
 
-    assert last["mac_address"] in (folder / "hosts").read_text()
-    assert len(versions) <= 30
+    wait_until(knows_all, "dnsmasq to know every port")
+    assert counts <= {0, 100}
 
 
 def test_a_port_is_active_only_once_it_can_get_its_lease(cloud, services):
