@@ -58,7 +58,6 @@ class Engine:
         self._journal = JournalFollower(store, self.workshop)
         self.leadership = Leadership(settings, store, self._note_election)
         self.succession = Succession(store, self.leadership, self.workshop, self._journal, self._change_role)
-        self._targets = self.leadership.targets
         self._statuses = StatusWriter(store, self.workshop, self.nodes)
         self._packets = PacketDesk(settings, self.workshop, self.nodes)
         self.shims = Shims(settings, self.workshop, self.nodes)
@@ -201,10 +200,9 @@ class Engine:
             connection.close()
 
     def _note_election(self) -> None:
-        if self._targets != self.leadership.targets:
-            self._targets = self.leadership.targets
-            for node in self.nodes.values():
-                node.database.update(node.node)
+        """The bridges may have another controller to dial, or a change that waited for the lease."""
+        for node in self.nodes.values():
+            node.database.update(node.node)
         self._progress.announce()
 
     def _change_role(self) -> None:

@@ -1,25 +1,24 @@
-"""One node's connections, its health, and the task that keeps it up to date."""
+"""One node's connections, and the task that keeps it up to date."""
 
 import asyncio
 import logging
 import random
 import time
-from collections import deque
 from collections.abc import Coroutine, Iterator, Mapping
 from contextlib import suppress
 
 from controller import metrics
-from controller.engine.entries import Entry
+from controller.engine.backlog import Backlog
 from controller.engine.errors import NodeUnreachable
 from controller.engine.leadership import Leadership
 from controller.engine.lookout import Lookout
 from controller.engine.pacing import wait_at_most
-from controller.engine.planner import FAULTS_BY_NODE, INTERFACES_BY_NODE
+from controller.engine.planner import INTERFACES_BY_NODE
 from controller.engine.reconciler import Links, Outdated, Reconciler
+from controller.engine.rejections import another_try, faults_for
+from controller.engine.vitals import Vitals
 from controller.engine.workshop import Workshop
-from controller.model.derived import Fault
 from controller.model.node import Node
-from controller.model.placement import NodeHealth
 from controller.model.reports import Interface, Switch
 from controller.pipeline.table import Bridge
 from controller.settings import Settings
@@ -32,7 +31,6 @@ log = logging.getLogger(__name__)
 # No port's status waits for a node that has owed an answer for longer than this.
 RESPONSIVE_SECONDS = 1.0
 _RETRY_SECONDS = 0.1
-_MOST_TIMED = 100
 _LOOKOUT_SECONDS = 0.5
 # What a standby saw is checked by an audit soon after it takes over.
 _FIRST_AUDIT_SECONDS = (5.0, 30.0)
@@ -57,11 +55,7 @@ class ManagedNode:
         # How many packets its routers have handed over as too big.
         self.oversized = 0
         self._connected: dict[str, BridgeLink] = {}
-        self._problems: tuple[str, ...] = ()
-        self._last_seen = time.monotonic()
-        self._changed_at = self._confirmed = 0
-        # The oldest passes that the node has yet to confirm, and when each ended.
-        self._owed: deque[tuple[int, float]] = deque()
+        self._vitals, self._backlog = Vitals(settings, workshop), Backlog()
         # Nodes that were audited together would queue, and their changes with them.
         self._audit_at = time.monotonic() + settings.audit_interval * random.uniform(0.5, 1.5)
         # When the last finished audit began.
@@ -113,6 +107,8 @@ class ManagedNode:
                 link.connection.close()
             self.reconciler.forget()
             self.reconciler.forget_leases()
+        if not self.links:
+            self._vitals.last_seen = time.monotonic()  # while nobody led, it had nobody to connect to
         self.database.update(self._applied)
         self._task = self._workshop.spawn(self._run())
 
@@ -133,15 +129,13 @@ class ManagedNode:
         self._wake.set()
 
     def note_change(self, pass_number: int) -> None:
-        self._changed_at = pass_number
-        if self._leadership.term and len(self._owed) < _MOST_TIMED:
-            self._owed.append((pass_number, time.monotonic()))
+        if self._leadership.term:
+            self._backlog.add(pass_number)
         self._wake.set()
 
     @property
     def lag(self) -> float:
-        """For how many seconds the oldest unconfirmed change has waited."""
-        return time.monotonic() - self._owed[0][1] if self._owed else 0.0
+        return self._backlog.seconds
 
     async def audit(self) -> None:
         """Have the bridges read and mended now, and wait for that."""
@@ -156,8 +150,8 @@ class ManagedNode:
         self._workshop.tell({(Interface, name): interface for name, interface in interfaces.items()})
         if switch:
             self._workshop.tell({(Switch, switch.id): switch})
-        if problems != self._problems:
-            self._problems = problems
+        if problems != self._vitals.reported:
+            self._vitals.reported = problems
             self.review_health()
 
     async def serve(self, link: BridgeLink) -> None:
@@ -166,7 +160,7 @@ class ManagedNode:
         if old := self._connected.get(link.name):
             old.connection.close()
         self._connected[link.name] = link
-        self._retry_rejected()
+        self._workshop.tell(another_try(self._view, self.node))
         self._wake.set()
         await link.connection.closed.wait()
         if self._connected.get(link.name) is link:
@@ -212,43 +206,19 @@ class ManagedNode:
     def has_confirmed(self, pass_number: int) -> bool:
         if not self._leadership.term:
             return bool(links := self.links) and self._lookout.sees_no_difference(links)
-        if self._confirmed < min(pass_number, self._changed_at):
+        if not self._backlog.covers(pass_number):
             return False
         return bool(links := self.links) and self.reconciler.knows(links)
 
     @property
     def problems(self) -> tuple[str, ...]:
-        faults = tuple(fault.message for fault in self._view.all(FAULTS_BY_NODE, self.node.id)[:10])
-        if not (self.links or self._problems) and self._is_overdue:
-            target = self._settings.openflow_target
-            return (
-                f"{self.node.name}: its bridges do not connect. Check that it can reach {target}.",
-                *faults,
-            )
-        return self._problems + faults
-
-    @property
-    def _is_overdue(self) -> bool:
-        return time.monotonic() - self._last_seen > self._settings.node_timeout
+        return self._vitals.problems(self.node, online=bool(self.links))
 
     def review_health(self) -> None:
-        """A node keeps the health that it had until it is seen, or has been missing for too long."""
         if online := bool(self.links):
-            self._last_seen = time.monotonic() - self._silence
-        if not self.may_write:
-            return
-        old = self._workshop.latest(NodeHealth, self.node.id)
-        alive = not self._is_overdue and (online or (old is not None and old.alive))
-        since = old.since if old and old.alive == alive else time.time()
-        seen = self._workshop.latest(Switch, self.node.id) or old
-        datapath_type = seen.datapath_type if seen else ""
-        health = NodeHealth(
-            id=self.node.id, alive=alive, since=since, problems=self.problems, datapath_type=datapath_type
-        )
-        if health != old:
-            for problem in set(health.problems) - set(old.problems if old else ()):
-                log.warning("%s", problem)
-            self._workshop.tell({(NodeHealth, health.id): health})
+            self._vitals.last_seen = time.monotonic() - self._silence
+        if self.may_write:
+            self._vitals.record(self.node, online)
 
     def _halt(self) -> None:
         if self._task:
@@ -258,7 +228,7 @@ class ManagedNode:
         await (self._lead() if self._leadership.term else self._stand_by())
 
     async def _stand_by(self) -> None:
-        self._owed.clear()
+        self._backlog = Backlog()
         self._lookout.forget()
         while True:
             # Time for the leader to act, and for a burst to end.
@@ -276,7 +246,9 @@ class ManagedNode:
                 await self._wake.wait()
 
     async def _lead(self) -> None:
-        while self.may_write:
+        while True:
+            # A lease can lapse and be renewed with nobody else having led.
+            await self._workshop.progress.until(lambda: self.may_write)
             self._wake.clear()
             if self.is_updating:
                 await self._apply_update(self.node)
@@ -284,7 +256,7 @@ class ManagedNode:
             audit = time.monotonic() >= self._audit_at
             if audit:
                 self._audit_at = time.monotonic() + self._settings.audit_interval
-                self._retry_rejected()
+                self._workshop.tell(another_try(self._view, self.node))
             if links := self.links:
                 await self._reconcile(links, audit)
             else:
@@ -310,8 +282,7 @@ class ManagedNode:
             self.reconciler.forget()
             return
         if outcome.rejected:
-            faults = [self._fault(entry, why) for entry, why in outcome.rejected]
-            await self._workshop.settle({(Fault, fault.id): fault for fault in faults})
+            await self._workshop.settle(faults_for(self.node, outcome.rejected))
             self._wake.set()
             return
         if audit:
@@ -320,9 +291,7 @@ class ManagedNode:
             metrics.DRIFT.labels(self.node.name).inc(outcome.drift)
             message = "%s: mended %d flows, groups or meters that were changed by hand"
             log.warning(message, self.node.name, outcome.drift, extra={"resources": [self.node.id]})
-        self._confirmed = outcome.confirmed
-        while self._owed and self._owed[0][0] <= self._confirmed:
-            metrics.CONVERGENCE.observe(time.monotonic() - self._owed.popleft()[1])
+        self._backlog.confirm(outcome.confirmed)
         self._workshop.release(outcome.released)
         self._workshop.progress.announce()
 
@@ -369,23 +338,6 @@ class ManagedNode:
     @property
     def is_updating(self) -> bool:
         return self._applied is not self.node
-
-    def _fault(self, entry: Entry, why: str) -> Fault:
-        resource_id = entry.origin.resource_id
-        message = (
-            f"{self.node.name}: the switch rejected a {entry.origin.app.name} flow of {resource_id}: {why}."
-        )
-        return Fault(
-            id=f"{self.node.id}/{resource_id}",
-            node_id=self.node.id,
-            resource_id=resource_id,
-            message=message,
-            rejected=True,
-        )
-
-    def _retry_rejected(self) -> None:
-        faults = self._view.all(FAULTS_BY_NODE, self.node.id)
-        self._workshop.tell({(Fault, fault.id): None for fault in faults if fault.rejected})
 
     def _reported_ports(self, role: str) -> Iterator[tuple[str, int]]:
         switch = self._view.need(Switch, self.node.id)

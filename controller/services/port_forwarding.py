@@ -30,7 +30,7 @@ class PortForwardingService(Service[PortForwarding]):
                 f"Floating IP {floating_ip.floating_ip_address} points at a port. Disassociate it first."
             )
             raise Conflict("FloatingIPPortAlreadyAssociated", message)
-        return self._routed(PortForwarding(**values | {"project_id": floating_ip.project_id}))
+        return self._routed(super().build(values | {"project_id": floating_ip.project_id}))
 
     def revise(self, old: PortForwarding, values: Values) -> PortForwarding:
         return self._routed(super().revise(old, values))

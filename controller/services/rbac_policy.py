@@ -2,7 +2,7 @@
 
 import uuid
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import sqlalchemy as sa
 
@@ -114,9 +114,9 @@ class RbacPolicyService(Service[RbacPolicy]):
             policy = RbacPolicy(
                 id=str(uuid.uuid4()),
                 project_id=resource.project_id,
-                object_type=KINDS[type(resource)].singular,
+                object_type=cast(Any, KINDS[type(resource)].singular),
                 object_id=resource.id,
-                action=action,
+                action=cast(Any, action),
                 target_tenant=EVERY_PROJECT,
             )
             self.tx.insert([policy])

@@ -191,7 +191,8 @@ class RouterService(Service[Router]):
     def keep_network_external(self, old: Network, new: Network) -> None:
         if old.external and not new.external:
             gateways = self.tx.find(Port, network_id=new.id, device_owner=GATEWAY_OWNER)
-            if gateways or self.tx.find(FloatingIp, floating_network_id=new.id):
+            floating_ips = self.tx.find(FloatingIp, floating_network_id=new.id)
+            if gateways or floating_ips:
                 message = f"Network {new.id} must stay external: it has router gateways or floating IPs."
                 raise Conflict("ExternalNetworkInUse", message)
 

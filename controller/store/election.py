@@ -155,6 +155,6 @@ class SharedElection:
             self._run(_HEARTBEAT, openflow=self._me.openflow, rest=self._me.rest)
             self._members = tuple(Member(*row) for row in self._run(_MEMBERS, span=MEMBERSHIP_SECONDS))
 
-    def _run(self, statement: sa.TextClause, **parameters: object) -> sa.CursorResult[Any]:
+    def _run(self, statement: sa.TextClause, **parameters: object) -> Any:
         assert self._connection is not None
         return self._connection.execute(statement, parameters)

@@ -71,7 +71,7 @@ class Keeper:
         self._retry_at = math.inf
         root = self._replica.root
         layout = Layout(node, self._settings, self._replica, root) if root else None
-        if layout is None:
+        if root is None or layout is None:
             self._stand_back("its Open vSwitch database is empty. Fill it with: ovs-vsctl init")
         elif obstacle := self._other_owner(node) or layout.obstacle():
             self._stand_back(obstacle)

@@ -1,0 +1,29 @@
+"""A flow that a switch rejects becomes a fault of its resource there, until that is tried again."""
+
+from collections.abc import Iterable
+
+from controller.engine.entries import Entry
+from controller.engine.planner import FAULTS_BY_NODE
+from controller.engine.workshop import Records
+from controller.model.derived import Fault
+from controller.model.node import Node
+from controller.pipeline.program import View
+
+
+def faults_for(node: Node, rejected: Iterable[tuple[Entry, str]]) -> Records:
+    faults = (
+        Fault(
+            id=f"{node.id}/{origin.resource_id}",
+            node_id=node.id,
+            resource_id=origin.resource_id,
+            message=f"{node.name}: the switch rejected a {origin.app.name} flow "
+            f"of {origin.resource_id}: {why}.",
+            rejected=True,
+        )
+        for origin, why in ((entry.origin, why) for entry, why in rejected)
+    )
+    return {(Fault, fault.id): fault for fault in faults}
+
+
+def another_try(view: View, node: Node) -> Records:
+    return {(Fault, fault.id): None for fault in view.all(FAULTS_BY_NODE, node.id) if fault.rejected}
