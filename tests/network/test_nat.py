@@ -219,7 +219,7 @@ def test_forwarded_ports_lead_to_their_guests_and_no_others_do(cloud, site, snat
 
     assert cloud.status(shared) == "ACTIVE"
     assert site.outside.tcp(web, 80, shared.ip, dialled_port=8080) == UPSTREAM
-    assert fragmented_udp(site.outside, dns, port=53, address=shared.ip, dialled_port=8080) == UPSTREAM
+    assert site.outside.udp(dns, 53, shared.ip, dialled_port=8080) == UPSTREAM
     for caller in (dns, web):
         assert caller.tcp(web, 80, shared.ip, dialled_port=8080) == site.router.ip
     assert error_for(site.outside, shared.ip, port=53) == (NO_LISTENER, shared.ip, 0)
