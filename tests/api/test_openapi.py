@@ -51,6 +51,8 @@ def test_no_generated_request_gets_a_500_or_a_reply_that_is_not_described(api):
         place = places.get(next(iter(case.operation.tags or ()), None), {})
         case.path_parameters = {name: place.get(name, value) for name, value in case.path_parameters.items()}
         case.body = with_real_ids(case.body, ids)
+        if str(case.headers.get("If-Match")).startswith("revision_number="):
+            del case.headers["If-Match"]  # a made-up revision would end at a 412
         reply = case.call(base_url=str(api.base_url), proxies={"http": ""})
         statuses.append(reply.status_code)
         assert reply.status_code != 500, (case.method, case.formatted_path, case.query, case.body)
