@@ -2,7 +2,7 @@
 
 import uuid
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -111,15 +111,13 @@ class RbacPolicyService(Service[RbacPolicy]):
     def _follow_flag(self, resource: Resource, action: str, wanted: bool) -> None:
         held = list(filter(_counts, self._policies(resource.id, action)))
         if wanted and not held:
-            policy = RbacPolicy(
-                id=str(uuid.uuid4()),
-                project_id=resource.project_id,
-                object_type=cast(Any, KINDS[type(resource)].singular),
-                object_id=resource.id,
-                action=cast(Any, action),
-                target_tenant=EVERY_PROJECT,
-            )
-            self.tx.insert([policy])
+            values: Values = {
+                "project_id": resource.project_id,
+                "object_type": KINDS[type(resource)].singular,
+                "object_id": resource.id,
+                "action": action,
+            }
+            self.tx.insert([RbacPolicy(id=str(uuid.uuid4()), target_tenant=EVERY_PROJECT, **values)])
         elif held and not wanted:
             self.tx.delete(RbacPolicy, [policy.id for policy in held])
             if action == AS_SHARED:  # routers hold an external network themselves

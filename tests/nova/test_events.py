@@ -68,6 +68,10 @@ def test_nova_hears_of_its_ports_whatever_fails_meanwhile(tmp_path):
         nova.hears("network-changed", port)
         api.update("port", port, **{"binding:profile": {"migrating_to": "hv2"}})
         nova.hears("network-vif-plugged", port)
+        api.update("port", port, admin_state_up=False)
+        nova.hears("network-vif-unplugged", port)
+        api.update("port", port, admin_state_up=True)
+        nova.hears("network-vif-plugged", port)
 
         nova.failing = True
         switch.delete_port("tap1")
