@@ -130,6 +130,7 @@ class Settings(BaseSettings):
     connections_per_port: Annotated[int, Field(ge=0, lt=2**32)] = 65536
 
     node_timeout: _Seconds = 10.0
+    gateway_timeout: Annotated[float, Field(ge=0.2, le=60)] = 1.2
     watch_timeout: _Seconds = 30.0
     audit_interval: _Seconds = 300.0
     neighbour_refresh: _Seconds = 60.0

@@ -10,7 +10,8 @@ from controller.model.node import Node
 from controller.model.placement import Attachment
 from controller.model.port import Port
 from controller.model.reports import Arrival, Interface, Switch
-from controller.model.router_port import role_of
+from controller.model.router import Router
+from controller.model.router_port import Role, role_of
 from controller.pipeline.audience import Pool, lease_id
 from controller.pipeline.program import View, rule
 
@@ -62,7 +63,13 @@ def attach(view: View, port_id: str) -> Attachment | None:
     node_id = router_port_node(view, port, role) if role else guest_node(view, port)
     if node_id is None or nodes_in_the_way(view, view.need(Network, port.network_id), node_id):
         return None
-    return Attachment(id=port_id, node_id=node_id, network_id=port.network_id, device_owner=port.device_owner)
+    return Attachment(
+        id=port_id,
+        node_id=node_id,
+        network_id=port.network_id,
+        device_owner=port.device_owner,
+        moves_heard=view.need(Router, port.device_id).moves_asked if role is Role.GATEWAY else 0,
+    )
 
 
 def newest_interface(view: View, port_id: str, node_id: str) -> Interface | None:

@@ -6,6 +6,7 @@ from controller.cli import db, lab, node, pki, token
 from controller.cli.demo import demo
 from controller.cli.flows import diff, drops, flows
 from controller.cli.handover import handover
+from controller.cli.rebalance import rebalance
 from controller.cli.serve import serve
 from controller.cli.status import status
 from controller.cli.topology import topology
@@ -24,6 +25,7 @@ app.command()(wait)
 for command in (status, trace, flows, diff, drops, topology):
     app.command()(command)
 app.command()(handover)
+app.command()(rebalance)
 app.command()(demo)
 app.add_typer(node.app, name="node")
 app.add_typer(db.app, name="db")

@@ -88,13 +88,25 @@ def set_node(
     gateway: Annotated[
         bool | None, typer.Option("--gateway/--no-gateway", help="Whether it may host routers' gateways.")
     ] = None,
+    drain: Annotated[
+        bool | None,
+        typer.Option(
+            "--drain/--no-drain", help="Move routers, DHCP and load balancers off, and keep them off."
+        ),
+    ] = None,
     zone: Annotated[str | None, _ZONE] = None,
     datapath_type: _DatapathType = None,
     timeout: _Patience = 10,
     as_json: AsJson = False,
 ) -> None:
     """Change a node. What is not named stays as it is."""
-    given = {"ovsdb": ovsdb, "tunnel_ip": tunnel_ip, "gateway": gateway, "availability_zone": zone}
+    given = {
+        "ovsdb": ovsdb,
+        "tunnel_ip": tunnel_ip,
+        "gateway": gateway,
+        "availability_zone": zone,
+        "drained": drain,
+    }
     fields: dict[str, Any] = {field: value for field, value in given.items() if value is not None}
     fields |= _datapath(datapath_type)
     added = _parse_mappings(mappings)
@@ -203,7 +215,7 @@ def _row(node: dict[str, Any]) -> tuple[str, ...]:
     mappings = ",".join(f"{each['physical_network']}:{each['bridge']}" for each in node["bridge_mappings"])
     return (
         node["name"],
-        state,
+        f"{state},drained" if node["drained"] else state,
         node["ovsdb"],
         node["tunnel_ip"],
         "yes" if node["gateway"] else "no",

@@ -93,6 +93,9 @@ def syntax(action: a.Action) -> str:
             return f"conjunction({number},{clause + 1}/{clauses})"
         case a.CheckSize(size, result):
             return f"check_pkt_larger({size})->{result.oxm}[{result.offset}]"
+        case a.FindLive(ofports, result):
+            members = ",".join(map(str, ofports))
+            return f"bundle_load(eth_src,0,active_backup,ofport,{_bits(result)},members:{members})"
         case a.ToController(meter):
             return f"controller(meter_id={meter})"
         case a.Learn():

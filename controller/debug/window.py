@@ -61,6 +61,9 @@ class Window:
     def oversized(self, node: Node) -> int:
         return self._engine.nodes[node.id].oversized if node.id in self._engine.nodes else 0
 
+    def is_fenced(self, node: Node) -> bool:
+        return node.id in self._engine.nodes and self._engine.nodes[node.id].database.is_fenced
+
     async def settled(self) -> None:
         if not self._engine.loaded:
             raise Unavailable("The controller is still loading its database. Try again.")

@@ -138,6 +138,8 @@ class _Wording:
                 return f"drop ({reason.name.lower()})"
             case a.Learn(table):
                 return f"learn into {table.name}"
+            case a.FindLive(_, result):
+                return f"{result.name}:=a live BFD port"
             case a.CheckSize(size, result):
                 return f"{result.name}:=longer than {size}"
             case a.Track(zone, table, commit, nat, mark):

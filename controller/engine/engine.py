@@ -13,6 +13,7 @@ from controller.engine.leadership import Leadership
 from controller.engine.managed_node import RESPONSIVE_SECONDS, ManagedNode
 from controller.engine.packets.desk import PacketDesk
 from controller.engine.reports import ControllerStatus, Convergence, EngineStatus, NodeStatus
+from controller.engine.sentry import Sentry
 from controller.engine.shims import Shims
 from controller.engine.statuses import StatusWriter
 from controller.engine.succession import Succession
@@ -60,6 +61,7 @@ class Engine:
         self.succession = Succession(store, self.leadership, self.workshop, self._journal, self._change_role)
         self._statuses = StatusWriter(store, self.workshop, self.nodes)
         self._packets = PacketDesk(settings, self.workshop, self.nodes)
+        self._sentry = Sentry(settings, self.workshop, self.nodes)
         self.shims = Shims(settings, self.workshop, self.nodes)
         self.followers: list[Follower] = []
         self._full_loads = asyncio.Semaphore(FULL_LOADS_AT_ONCE)
@@ -87,6 +89,7 @@ class Engine:
                     self.workshop.run(),
                     self._statuses.run(),
                     self._packets.run(),
+                    self._sentry.run(),
                     *(follower.run() for follower in self.followers),
                 ):
                     self.workshop.spawn(work)
@@ -233,6 +236,7 @@ class Engine:
             self._packets.review(changed)
         else:
             self._statuses.forget()
+        self._sentry.review(changed)
         self.shims.publish(changed)
         for follower in self.followers:
             follower.review(changed)

@@ -331,8 +331,7 @@ class ManagedNode:
         interfaces = self._view.find(INTERFACES_BY_NODE, node.id)
         self._workshop.tell({(Switch, node.id): None} | {(Interface, name): None for name in interfaces})
         old, self.database = self.database, NodeDatabase(node, self._settings, self)
-        self.database.plug(old.plugs)
-        self.database.port_zones = old.port_zones
+        self.database.succeed(old)
         self.database.start()
 
     @property

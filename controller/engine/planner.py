@@ -13,7 +13,7 @@ from controller.engine.leases import Lessor
 from controller.engine.view import TrackedView, Unit
 from controller.model.derived import Cloud, Fault
 from controller.model.node import Node
-from controller.model.placement import Attachment, Lease, Neighbour, NodeHealth
+from controller.model.placement import Attachment, GatewayHealth, Lease, Neighbour, NodeHealth
 from controller.model.record import Record, RecordKey
 from controller.model.reports import Interface, Switch
 from controller.model.resource import Resource
@@ -23,7 +23,7 @@ from controller.pipeline.program import Absent, App, Index, Rule
 log = logging.getLogger(__name__)
 
 # What the engine alone writes to the store.
-PLACEMENTS = (Attachment, Lease, Neighbour, NodeHealth)
+PLACEMENTS = (Attachment, GatewayHealth, Lease, Neighbour, NodeHealth)
 
 INTERFACES_BY_NODE = Index(Interface, lambda interface: [interface.node_id])
 FAULTS_BY_NODE = Index(Fault, lambda fault: [fault.node_id])

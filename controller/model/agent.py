@@ -23,6 +23,8 @@ class Agent(Resource):
     admin_state_up: bool = attribute(update=ADMIN)
 
     class Unstored:
+        # `active` or `standby` among a router's L3 agents, and null elsewhere.
+        ha_state: str | None = attribute()
         started_at: str = attribute()
         heartbeat_timestamp: str | None = attribute()
         configurations: dict[str, Any] = attribute()

@@ -73,6 +73,8 @@ class Node(Resource):
         None, create=ADMIN, update=ADMIN
     )
     admin_state_up: bool = attribute(True, create=ADMIN, update=ADMIN)
+    # Routers, DHCP servers and load balancers leave it, and no others come.
+    drained: bool = attribute(False, create=ADMIN, update=ADMIN)
 
     class Unstored:
         alive: bool = attribute()

@@ -12,6 +12,8 @@ class Attachment(Record):
     node_id: str
     network_id: str
     device_owner: str
+    # For a router's gateway, its `moves_asked` when this was decided.
+    moves_heard: int = 0
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -47,6 +49,15 @@ class NodeHealth(Record):
     problems: tuple[str, ...] = ()
     # That of its bridges, when it was last seen.
     datapath_type: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class GatewayHealth(Record):
+    """What BFD says of a gateway node. One that is well has none. The id is the node's."""
+
+    down: bool = False
+    # It sees no peer, and the fault is theirs: it must not fall silent.
+    survivor: bool = False
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -46,6 +46,8 @@ class Router(Resource):
     # What an admin has said about its gateway node, through the L3 agent scheduler.
     chosen_node_id: str | None = attribute(None, read=NOBODY)
     shunned_node_id: str | None = attribute(None, read=NOBODY)
+    # How often that was said. Each time counts once, so that a node that returns takes nothing back.
+    moves_asked: int = attribute(0, read=NOBODY)
     availability_zone_hints: ZoneHints = attribute((), create=USER)
 
     class Unstored:

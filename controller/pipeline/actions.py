@@ -127,6 +127,14 @@ class CheckSize(Action):
 
 
 @dataclass(frozen=True, slots=True)
+class FindLive(Action):
+    """Put into `result` the first of these ports that exists and whose BFD, if any, is up. Else NO_PORT."""
+
+    ofports: tuple[int, ...]
+    result: Field
+
+
+@dataclass(frozen=True, slots=True)
 class ToController(Action):
     meter: int
 

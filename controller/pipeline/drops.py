@@ -19,6 +19,7 @@ class Reason(Enum):
     TOO_BIG = "it is larger than the next network's MTU"
     OTHER_SCOPE = "its destination is in another address scope, or behind NAT"
     NO_GATEWAY = "it must pass the router's gateway node, and no such node reaches both networks"
+    FENCED = "its gateway node sees none of its peers, and so is silent on provider networks"
     UNKNOWN_NEIGHBOUR = "the MAC of its next hop is not known"
     NOT_TRANSLATABLE = "conntrack found it invalid, so NAT cannot translate it"
     FORWARDING_CHANGED = "the port forwarding that its connection used has changed or gone"

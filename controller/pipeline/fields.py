@@ -118,6 +118,7 @@ TOO_BIG = _field("too_big", 1, "xreg3", 5)
 BORROWED_MAC = _field(
     "borrowed_mac", 1, "xreg3", 6
 )  # its source MAC is a router's that lives on another node
+CLEARED = _field("cleared", 1, "xreg3", 7)  # it has passed the fence
 FLOOD_LIST = _field("flood_list", 8, "xreg3", 16)
 ARRIVING = _field("arriving", 1, "xreg3", 8)  # the packet goes to `guest`, and does not come from it
 FLOODED = _field("flooded", 1, "xreg3", 9)  # `guest` is one of many that are offered it

@@ -61,8 +61,11 @@ FLOOD_PORTS = _int(
     matches="network flood_list from_uplink", sets="flood_list", leads_to="flood_ports flood_secured")
 UPLINK = _int(
     60, "uplink", "Tag the frame with its local VLAN and pass it to br-tun or a provider bridge",
-    matches="network from_uplink target borrowed_mac", sets="vlan eth_src borrowed_mac", leads_to="uplink",
-    miss=Reason.NO_UPLINK)
+    matches="network from_uplink target borrowed_mac eth_src cleared", sets="vlan eth_src borrowed_mac mac",
+    leads_to="uplink fence", miss=Reason.NO_UPLINK)
+FENCE = _int(
+    61, "fence", "Keep a router's frames off the wire while its gateway node sees none of its peers",
+    matches="mac", sets="cleared", leads_to="uplink")
 
 FLOOD_SECURED = _int(
     70, "flood_secured", "Choose how a flood reaches the ports with port security",

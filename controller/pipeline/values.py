@@ -21,6 +21,8 @@ _TAG_PRESENT = 0x1000
 UNKNOWN = 0
 # In `arrival_port`: the frame may leave by the port that it came from.
 NO_PORT = 0xFFFF
+# On br-int, the numbers of a gateway's pass and of a node's BFD sessions.
+PASS_PORT, BFD_PORTS = 65000, range(65001, 65012)
 # Port keys stay below this bit.
 UPLINK_BIT = 1 << 31
 # In br-tun's `target`: a router's MAC that lives on no node.

@@ -93,7 +93,9 @@ class AgentService(Service[Agent]):
         values = {
             id_: _describe(node, health.get(node.id)) for node in nodes for id_ in (node.id, node.l3_agent_id)
         }
-        return [values.get(agent.id) or self._describe_shim(agent) for agent in resources]
+        return [
+            {"ha_state": None, **(values.get(agent.id) or self._describe_shim(agent))} for agent in resources
+        ]
 
     @on(Event.DELETING, Node)
     def forget_shim(self, node: Node) -> None:

@@ -44,7 +44,7 @@ class DhcpServers:
             message = f"The DHCP agent on {name} already serves network {network.id}."
             raise Conflict("NetworkHostedByDHCPAgent", message)
         if node not in usable_nodes(self._context, network):
-            cause = "is dead or disabled" if reaches(node, network) else "does not reach the network"
+            cause = "is dead, disabled or drained" if reaches(node, network) else "does not reach the network"
             raise Conflict("InvalidDHCPAgent", f"The DHCP agent on {name} {cause}. Choose another.")
         if not self._subnets:
             self._promise((*network.dhcp_promised, name))
@@ -84,7 +84,9 @@ class DhcpServers:
         tx = self._context.tx
         homes = tx.find(Node, lower_name=port.host_id.lower())
         if not any(
-            reaches(home, self._network) and tx.find(Shim, node_id=home.id, admin_state_up=True)
+            reaches(home, self._network)
+            and tx.find(Shim, node_id=home.id, admin_state_up=True)
+            and not (home.drained and len(self.ports) > 1)  # a network's last server outstays a drain
             for home in homes
         ):
             self._remove(port)

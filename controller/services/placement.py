@@ -19,10 +19,10 @@ def reaches(node: Node, network: Network) -> bool:
 
 
 def usable_nodes(context: Context, network: Network | None = None) -> list[Node]:
-    """Those with a shim that is alive and enabled, and that reach the network."""
+    """Those that are not drained, have a shim that is alive and enabled, and reach the network."""
     shims = context.tx.find(Shim, alive=True, admin_state_up=True)
     nodes = context.tx.among(Node, "id", [shim.node_id for shim in shims])
-    return [node for node in nodes if network is None or reaches(node, network)]
+    return [node for node in nodes if not node.drained and (network is None or reaches(node, network))]
 
 
 def choose_nodes(

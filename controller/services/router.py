@@ -16,7 +16,7 @@ from controller.model.port import GATEWAY_OWNER, ROUTER_INTERFACE_PREFIX, FixedI
 from controller.model.router import MAX_ROUTES, GatewayInfo, GatewayRequest, Router, Routes
 from controller.model.subnet import Subnet
 from controller.model.values import Id, closed
-from controller.services.l3_scheduler import gateway_nodes
+from controller.services.l3_scheduler import Gateways, gateway_nodes
 from controller.services.router_wiring import Wiring, external_network, is_interface, subnet_ids
 from controller.services.service import Event, Service, action, on
 from controller.services.validation import Values
@@ -105,9 +105,17 @@ class RouterService(Service[Router]):
     def list_l3_agents(self, router: Router, body: object) -> Values:
         if not self.caller.is_admin:
             raise Forbidden("Only an admin may list a router's L3 agents.")
+        if (active := gateway_nodes(self.tx, [router]).get(router.id)) is None:
+            return {"agents": []}
         agents = self.context.service(Agent)
-        ids = [node.l3_agent_id for node in gateway_nodes(self.tx, [router]).values()]
-        return {"agents": render(agents, agents.find(agents.table.c.id.in_(ids)))}
+        ids = [node.l3_agent_id for node in (active, *Gateways(self.context).standbys(router, active))]
+        found = sorted(agents.find(agents.table.c.id.in_(ids)), key=lambda agent: ids.index(agent.id))
+        return {
+            "agents": [
+                view | {"ha_state": "active" if view["id"] == active.l3_agent_id else "standby"}
+                for view in render(agents, found)
+            ]
+        }
 
     @action(gives=_INTERFACE_REPLY)
     def add_router_interface(self, router: Router, request: InterfaceRequest) -> Values:

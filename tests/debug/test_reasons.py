@@ -14,6 +14,8 @@ from tests.support.frames import tagged
 
 # The last test here needs a shim, and so a lab with real packets.
 PROVOKED = {Reason.CLIENT_NOT_ALLOWED}
+# This one needs a link to be cut. See tests/availability/test_gateways.py.
+PROVOKED.add(Reason.FENCED)
 
 
 def provokes(*reasons):

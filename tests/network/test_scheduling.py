@@ -24,7 +24,7 @@ def test_hints_and_the_l3_scheduler_place_gateways_and_dhcp_servers(cloud):
 
     def host():
         cloud.converge()
-        [agent] = api.call("GET", f"/v2.0/routers/{router.id}/l3-agents")["agents"]
+        agent, _standby = api.call("GET", f"/v2.0/routers/{router.id}/l3-agents")["agents"]
         assert router.id in [each["id"] for each in api.call("GET", agents[agent["host"]])["routers"]]
         with cloud.capture("public", at=agent["host"]) as wire:
             assert guest.udp(cloud.outside) == router.ip

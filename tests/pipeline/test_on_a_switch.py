@@ -85,6 +85,10 @@ ACTIONS = [
     (a.Track(f.ZONE, t.SWITCH), f"ct(table={t.SWITCH.number},zone=OXM_OF_PKT_REG5[48..63])"),
     (a.DecrementTtl(), "dec_ttl"),
     (a.CheckSize(1400, f.TOO_BIG), f"check_pkt_larger(1400)->OXM_OF_PKT_REG3[{f.TOO_BIG.offset}]"),
+    (
+        a.FindLive((7, 8, 9), f.MAC),
+        "bundle_load(eth_src,0,active_backup,ofport,OXM_OF_PKT_REG2[0..47],members:7,8,9)",
+    ),
     (a.ToController(meter=7), "controller(meter_id=7)"),
     (a.Drop(Reason.UNKNOWN_PORT), "drop"),
 ]

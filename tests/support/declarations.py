@@ -69,7 +69,7 @@ def _unnested(things):
 
 def _field_set_by(action) -> Field | None:
     match action:
-        case a.Set(field) | a.Copy(_, field):
+        case a.Set(field) | a.Copy(_, field) | a.FindLive(_, field):
             return field
         case a.PushVlan():
             return VLAN

@@ -5,6 +5,7 @@ from collections import deque
 from controller.engine.planner import Planner
 from controller.lab.waiting import wait_until
 from controller.model.derived import Verdict
+from controller.model.gateway import Sightings
 from controller.model.reports import Interface, Switch
 from controller.model.resource import Resource
 from controller.model.shim import ShimSettings
@@ -99,6 +100,8 @@ def _reports(planner):
     reports = {node_id: {} for node_id in planner.wants}
     for switch in planner.view.records[Switch].values():
         reports[switch.id][Switch, switch.id] = switch
+    for sightings in planner.view.records[Sightings].values():
+        reports[sightings.id][Sightings, sightings.id] = sightings
     for interface in planner.view.records[Interface].values():
         reports[interface.node_id][Interface, interface.id] = interface
     return reports

@@ -86,7 +86,7 @@ class SharedLab:
         for name in registered.keys() - self._lab.nodes.keys():
             api.delete("node", registered[name]["id"])
         for name, node in self._lab.nodes.items():
-            wanted = node.registration() | {"admin_state_up": True}
+            wanted = node.registration() | {"admin_state_up": True, "drained": False}
             if name not in registered:
                 api.create("node", **wanted)
             elif changed := {key: value for key, value in wanted.items() if registered[name][key] != value}:

@@ -10,11 +10,15 @@ from controller.api.rest.replies import error_reply, json_reply
 from controller.engine.engine import Engine
 from controller.engine.errors import NodeUnreachable, NoStandby
 from controller.model.node import Node
+from controller.services.rebalancing import Move, rebalance
+from controller.services.registry import REGISTRY
 from controller.services.requests import Requests
+from controller.services.service import Context
 from controller.settings import Settings
 from controller.store.store import Store, StoreUnavailable
 
 _LONGEST_WAIT_SECONDS = 3600
+_MOVING_SECONDS = 30
 
 
 @dataclass
@@ -77,6 +81,18 @@ def serve_operators(
         except NoStandby as error:
             return error_reply(409, "NoStandby", str(error))
         return json_reply({"leader": leader.rest})
+
+    @app.post("/baryon/v1/rebalance")
+    async def even_out(request: Request) -> Response:
+        def move() -> list[Move]:
+            with store.writing() as tx:
+                return rebalance(Context(request.state.caller, tx, settings, REGISTRY))
+
+        require_schema()
+        await engine.catch_up()  # so that moves that were asked for earlier are counted
+        moves = await run_in_threadpool(move)
+        outcome = await engine.converged(_MOVING_SECONDS, all_nodes=False)
+        return json_reply({"moves": moves, "converged": outcome.reached})
 
     @app.post("/baryon/v1/nodes/{name}/clean")
     async def clean(name: str, request: Request) -> Response:

@@ -2,6 +2,7 @@
 
 from controller.apps.routing import (
     answers,
+    failover,
     floating,
     gateways,
     neighbours,
@@ -12,4 +13,4 @@ from controller.apps.routing import (
     verdicts,
 )
 
-MODULES = (ports, routes, scopes, gateways, floating, answers, neighbours, questions, verdicts)
+MODULES = (ports, failover, routes, scopes, gateways, floating, answers, neighbours, questions, verdicts)

@@ -1,16 +1,17 @@
 """The one node that speaks for a router's port to other nodes and to the wire."""
 
-from controller.apps.health import is_dead
+from controller.apps.health import is_dead, is_down
 from controller.apps.routing.indexes import FORWARDINGS, GATEWAYS_BY_NODE, INTERFACE_NETWORKS, NODES
 from controller.apps.security.pairs import is_movable
 from controller.apps.segments import reaches
 from controller.model.floatingip import FloatingIp
+from controller.model.gateway import rank, trouble
 from controller.model.network import PROVIDER_TYPES, Network
 from controller.model.node import Node
-from controller.model.placement import Attachment
+from controller.model.placement import Attachment, GatewayHealth, NodeHealth
 from controller.model.port import Port
 from controller.model.router import Router
-from controller.model.router_port import Role
+from controller.model.router_port import Role, RouterPort
 from controller.pipeline.program import View
 
 
@@ -20,6 +21,14 @@ def router_port_node(view: View, port: Port, role: Role) -> str | None:
     return node.id if node else None
 
 
+def follows_gateway(view: View, port: RouterPort) -> bool:
+    """Whether the port lives where it does because its router's gateway is there."""
+    network = view.need(Network, port.network_id)
+    if port.floatingip_id and _guest_node(view, view.need(FloatingIp, port.floatingip_id), network):
+        return False
+    return _node_of(view, view.need(Router, port.router_id).gw_port_id, network) is not None
+
+
 def _node_of(view: View, port_id: str | None, reaching: Network) -> Node | None:
     attachment = view.get(Attachment, port_id) if port_id else None
     node = view.get(Node, attachment.node_id) if attachment else None
@@ -27,27 +36,34 @@ def _node_of(view: View, port_id: str | None, reaching: Network) -> Node | None:
 
 
 def _gateway_node(view: View, port: Port, external: Network) -> Node | None:
-    """A router stays where it is, unless an admin moves it. A new one goes to the best gateway for it."""
+    """A router stays where it is, unless it has a reason to leave and a better place to go."""
     router = view.need(Router, port.device_id)
     current = _node_of(view, port.id, external)
-    wanted = current and current.id != router.shunned_node_id and router.chosen_node_id in (None, current.id)
-    if current and current.gateway and wanted:
+    asked = current is None or view.need(Attachment, port.id).moves_heard != router.moves_asked
+    if current and not current.gateway:
+        current = None
+    if current and not (is_down(view, current.id) or _may_hand_over(view, current, asked)):
         return current
     inside = [view.need(Network, each) for each in view.find(INTERFACE_NETWORKS, port.device_id)]
-    return min(
-        (node for node in view.all(NODES, None) if node.gateway and reaches(node, external)),
-        key=lambda node: (
-            is_dead(view, node.id) or not node.admin_state_up,
-            node.id != router.chosen_node_id,
-            node.id == router.shunned_node_id,
+
+    def order(node: Node) -> tuple[object, ...]:
+        unwell = is_down(view, node.id) or is_dead(view, node.id)
+        reaches_inside = all(reaches(node, network) for network in inside)
+        return (
+            unwell,
+            bool(trouble(node, view.get(NodeHealth, node.id), view.get(GatewayHealth, node.id))),
+            asked and not unwell and (node.id != router.chosen_node_id, node.id == router.shunned_node_id),
             node != current,
-            not all(reaches(node, network) for network in inside),
-            node.availability_zone not in router.availability_zone_hints,
-            len(view.find(GATEWAYS_BY_NODE, node.id)),
-            node.name,
-        ),
-        default=None,
-    )
+            rank(router, node, reaches_inside, len(view.find(GATEWAYS_BY_NODE, node.id))),
+        )
+
+    gateways = (node for node in view.all(NODES, None) if node.gateway and reaches(node, external))
+    return min(gateways, key=order, default=None)
+
+
+def _may_hand_over(view: View, node: Node, asked: bool) -> bool:
+    """A node that cannot be told to let go would go on answering beside its successor."""
+    return (asked or node.drained) and not is_dead(view, node.id)
 
 
 def _interface_node(view: View, port: Port, network: Network) -> Node | None:

@@ -1,6 +1,6 @@
 """The true status of routers, their ports and floating IPs."""
 
-from controller.apps.health import is_dead
+from controller.apps.health import is_dead, is_down
 from controller.apps.indexes import FAULTS
 from controller.model.derived import Verdict
 from controller.model.floatingip import FloatingIp
@@ -27,6 +27,8 @@ def router_port_verdict(view: View, port_id: str) -> Verdict:
         return verdict(DOWN, "no gateway node reaches its network")
     if is_dead(view, attachment.node_id):
         return verdict(DOWN, f"{view.need(Node, attachment.node_id).name} does not answer")
+    if is_down(view, attachment.node_id):
+        return verdict(DOWN, f"{view.need(Node, attachment.node_id).name} is cut off from the other nodes")
     return verdict(ACTIVE, node_id=attachment.node_id)
 
 

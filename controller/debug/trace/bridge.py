@@ -12,7 +12,7 @@ from controller.pipeline import actions as a
 from controller.pipeline import fields as f
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.table import Table
-from controller.pipeline.values import UNTAGGED, tagged
+from controller.pipeline.values import NO_PORT, UNTAGGED, tagged
 from controller.southbound.openflow.decoder import Foreign
 
 # Open vSwitch gives up on a packet here too.
@@ -109,6 +109,8 @@ class Bridge:
                 packet[f.TTL] -= 1
             case a.CheckSize(size, result):
                 packet[result] = packet.frame_size > size
+            case a.FindLive(ofports, result):
+                packet[result] = NO_PORT if self._tables.is_fenced(self._node) else ofports[0]
             case a.Untrack():
                 packet.untrack()
             case a.Track():

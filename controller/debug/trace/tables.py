@@ -42,6 +42,9 @@ class Tables:
     def presume(self, flow: Flow, node_id: str = "") -> None:
         self._presumed[node_id, flow.table].insert(0, flow)
 
+    def is_fenced(self, node: Node) -> bool:
+        return self._window.is_fenced(node)
+
     async def look_up(self, node: Node, role: str, table: Table, packet: Packet) -> Visit:
         packet = packet.copy()
         for flow in (*self._presumed[node.id, table], *self._presumed["", table]):

@@ -97,6 +97,12 @@ class Connection:
     async def barrier(self) -> None:
         await self.request(parser.OFPBarrierRequest(PROTOCOL))
 
+    def probe(self) -> None:
+        """Ask for a sign of life, unless one is owed already."""
+        if self._owed_since is None:
+            self._owed_since = time.monotonic()
+            self.send(parser.OFPEchoRequest(PROTOCOL))
+
     def close(self) -> None:
         self.closed.set()
         self._writer.transport.abort()
@@ -119,9 +125,7 @@ class Connection:
     async def _keep_alive(self) -> None:
         while self.silence < self._patience:
             await asyncio.sleep(ECHO_INTERVAL)
-            if self._owed_since is None:
-                self._owed_since = time.monotonic()
-                self.send(parser.OFPEchoRequest(PROTOCOL))
+            self.probe()
         self.close()
 
     async def _read(self) -> None:

@@ -190,6 +190,13 @@ def _(action: a.CheckSize) -> Any:
 
 
 @os_ken_action.register
+def _(action: a.FindLive) -> Any:
+    return extensions.load_first_live(
+        action.ofports, _oxm(action.result.oxm).exact, _bit_range(action.result)
+    )
+
+
+@os_ken_action.register
 def _(action: a.ToController) -> Any:
     return extensions.metered_controller(action.meter)
 

@@ -13,6 +13,7 @@ PROTOCOL = ProtocolDesc(ofp.OFP_VERSION)
 
 _NXT_CT_FLUSH_ZONE = 29
 _NXAST_CONTROLLER2, _NXAST_CLONE, _NXAST_LEARN2, _NXAST_CHECK_PKT_LARGER = 37, 42, 45, 49
+_NXAST_BUNDLE_LOAD, _NXM_OF_IN_PORT = 13, 2
 _NXAC2PT_METER_ID = 5
 _DELETE_LEARNED = 2
 
@@ -50,6 +51,13 @@ def clone(actions: bytes) -> Any:
 
 def check_packet_larger(size: int, field_header: bytes, bit: int) -> Any:
     return parser.NXActionUnknown(_NXAST_CHECK_PKT_LARGER, struct.pack("!HH4s6x", size, bit, field_header))
+
+
+def load_first_live(ofports: tuple[int, ...], field_header: bytes, bit_range: int) -> Any:
+    """`bundle_load`, whose algorithm 0 is `active_backup`."""
+    head = struct.pack("!6xIHH4s4x", _NXM_OF_IN_PORT, len(ofports), bit_range, field_header)
+    members = struct.pack(f"!{len(ofports)}H{-2 * len(ofports) % 8}x", *ofports)
+    return parser.NXActionUnknown(_NXAST_BUNDLE_LOAD, head + members)
 
 
 def metered_controller(meter: int) -> Any:

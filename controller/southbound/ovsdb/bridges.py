@@ -121,6 +121,7 @@ def _keep_port(editor: Editor, replica: Replica, bridge: Row, wanted: WantedPort
     editor.set(
         interface, {"type": wanted.type, "options": wanted.options, "external_ids:iface-id": wanted.port_id}
     )
+    editor.set(interface, wanted.columns)
 
 
 def _remove_port(replica: Replica, port: Row) -> None:

@@ -9,6 +9,7 @@ from ovs.db.idl import Transaction
 from controller.model.node import Node
 from controller.model.reports import Switch
 from controller.settings import Settings
+from controller.southbound.ovsdb.bfd import Watch
 from controller.southbound.ovsdb.bridges import limit_zones, owner_of, set_up, tear_down
 from controller.southbound.ovsdb.editor import Editor
 from controller.southbound.ovsdb.layout import Layout
@@ -60,6 +61,7 @@ class Keeper:
         node: Node,
         plugs: Mapping[str, str],
         port_zones: Collection[int],
+        watch: Watch,
         controllers: tuple[str, ...] | None,
     ) -> None:
         """Without `controllers`, only look."""
@@ -70,7 +72,7 @@ class Keeper:
         self._replica.layout_changed = self._cleaning = False
         self._retry_at = math.inf
         root = self._replica.root
-        layout = Layout(node, self._settings, self._replica, root) if root else None
+        layout = Layout(node, self._settings, self._replica, root, watch) if root else None
         if root is None or layout is None:
             self._stand_back("its Open vSwitch database is empty. Fill it with: ovs-vsctl init")
         elif obstacle := self._other_owner(node) or layout.obstacle():

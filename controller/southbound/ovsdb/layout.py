@@ -1,11 +1,13 @@
 """The bridges and ports that a node should have, and how far its switch has come with them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from controller.model.network import TUNNEL_TYPES
 from controller.model.node import Node
 from controller.model.reports import Interface, Patch, Switch, TunnelPort
+from controller.pipeline.values import PASS_PORT
 from controller.settings import Settings
+from controller.southbound.ovsdb import bfd
 from controller.southbound.ovsdb.replica import Replica, Row
 
 
@@ -16,6 +18,8 @@ class WantedPort:
     type: str
     options: dict[str, str]
     port_id: str | None = None
+    # Further columns of its interface.
+    columns: dict[str, object] = field(default_factory=dict)
 
 
 def datapath_of(bridge: Row) -> str:
@@ -25,7 +29,7 @@ def datapath_of(bridge: Row) -> str:
 class Layout:
     """Worked out afresh whenever the node, a bridge or one of Baryon's own ports changes."""
 
-    def __init__(self, node: Node, settings: Settings, replica: Replica, root: Row) -> None:
+    def __init__(self, node: Node, settings: Settings, replica: Replica, root: Row, watch: bfd.Watch) -> None:
         self.node = node
         self.settings = settings
         self.replica = replica
@@ -42,7 +46,8 @@ class Layout:
                 )
             else:
                 self.providers[mapping.physical_network] = mapping.bridge
-        self.ports = self._wanted_ports()
+        self.sessions = bfd.sessions(replica, watch.peers)
+        self.ports = [*self._wanted_ports(), *self._bfd_ports(watch)]
 
     def obstacle(self) -> str | None:
         """Why nothing can be set up, if that is so."""
@@ -142,12 +147,32 @@ class Layout:
             ports.append(WantedPort(self.integration, near, "patch", {"peer": far}))
             ports.append(WantedPort(bridge, far, "patch", {"peer": near}))
         for kind in TUNNEL_TYPES:
-            options = {"remote_ip": "flow", "key": "flow"}
-            if self.datapath_type != "dummy":  # a source needs a kernel's local route, and a sandbox has none
-                options["local_ip"] = self.node.tunnel_ip
-            if kind == "vxlan":
-                options["dst_port"] = str(self.settings.vxlan_port)
-            ports.append(WantedPort(self.tunnel, _tunnel_name(kind), kind, options))
+            ports.append(WantedPort(self.tunnel, _tunnel_name(kind), kind, self._tunnel_options(kind)))
+        return ports
+
+    def _tunnel_options(self, kind: str, remote_ip: str = "flow", key: str = "flow") -> dict[str, str]:
+        options = {"remote_ip": remote_ip, "key": key}
+        if self.datapath_type != "dummy":  # a source needs a kernel's local route, and a sandbox has none
+            options["local_ip"] = self.node.tunnel_ip
+        if kind == "vxlan":
+            options["dst_port"] = str(self.settings.vxlan_port)
+        return options
+
+    def _bfd_ports(self, watch: bfd.Watch) -> list[WantedPort]:
+        """They are on the integration bridge, because a flow can ask only about its own bridge's ports."""
+
+        def port(name: str, remote_ip: str, number: int, **columns: object) -> WantedPort:
+            # No network has the key 0, so these take none of the networks' packets.
+            options = self._tunnel_options("vxlan", remote_ip, key="0")
+            columns["ofport_request"] = [number]
+            return WantedPort(self.integration, name, "vxlan", options, columns=columns)
+
+        ports = [
+            port(bfd.port_name(peer), peer, number, bfd=bfd.timers(self.settings.gateway_timeout))
+            for peer, number in bfd.port_numbers(self.replica, watch.peers).items()
+        ]
+        if self.node.gateway and (watch.survivor or not self.sessions):
+            ports.append(port(bfd.PASS_NAME, "flow", PASS_PORT))
         return ports
 
     def _patch_names(self, bridge: str) -> tuple[str, str]:

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Protocol
 from uuid import UUID
@@ -12,6 +12,7 @@ from uuid import UUID
 from controller.model.node import Node
 from controller.model.reports import Interface, Switch
 from controller.settings import Settings
+from controller.southbound.ovsdb.bfd import Watch
 from controller.southbound.ovsdb.connection import Connection
 from controller.southbound.ovsdb.keeper import Keeper
 from controller.southbound.ovsdb.replica import Replica
@@ -55,6 +56,10 @@ class NodeDatabase:
         self._settle_by = 0.0
         self._cleaning: asyncio.Future[None] | None = None
         self.port_zones: set[int] = set()
+        self._watch = Watch()
+        self._on_sessions: Callable[[], None] = lambda: None
+        # By tunnel address, whether each BFD peer that has ever been up still is.
+        self.sessions: dict[str, bool] = {}
         # What the listener has been told.
         self._switch: Switch | None = None
         self._interfaces: dict[str, Interface] = {}
@@ -70,6 +75,10 @@ class NodeDatabase:
     def connected(self) -> bool:
         return self._connection is not None
 
+    @property
+    def is_fenced(self) -> bool:
+        return bool(self.sessions) and not any(self.sessions.values()) and not self._watch.survivor
+
     def update(self, node: Node) -> None:
         self._node = node
         if self._connection is not None:
@@ -81,6 +90,17 @@ class NodeDatabase:
         if plugs != self.plugs:
             self.plugs = plugs
             self.update(self._node)
+
+    def watch(self, watch: Watch, on_sessions: Callable[[], None]) -> None:
+        self._on_sessions = on_sessions
+        if watch != self._watch:
+            self._watch = watch
+            self.update(self._node)
+
+    def succeed(self, old: "NodeDatabase") -> None:
+        """Take on what was wanted of the node at its last address."""
+        self.plugs, self.port_zones = old.plugs, old.port_zones
+        self.watch(old._watch, old._on_sessions)
 
     def limit_zone(self, zone: int, limited: bool) -> None:
         """A conntrack zone has become a port's, or has ceased to be."""
@@ -162,7 +182,10 @@ class NodeDatabase:
                 self._fail_cleaning(self._cleaning, "its Open vSwitch database stopped answering")
 
     def _keep(self, keeper: Keeper, replica: Replica) -> None:
-        keeper.keep(self._node, self.plugs, self.port_zones, self._listener.controllers)
+        keeper.keep(self._node, self.plugs, self.port_zones, self._watch, self._listener.controllers)
+        if (sessions := keeper.layout.sessions if keeper.layout else {}) != self.sessions:
+            self.sessions = sessions
+            self._on_sessions()
         if keeper.settled:
             self._settled.set()
         else:

@@ -20,7 +20,11 @@ _COLUMNS = {
         *("fail_mode", "protocols", "other_config", "external_ids"),
     ),
     "Port": ("name", "interfaces", "external_ids"),
-    "Interface": ("name", "type", "options", "ofport", "error", "external_ids"),
+    "Interface": (
+        *("name", "type", "options", "ofport", "error", "external_ids"),
+        # Empty but on Baryon's BFD ports, and there the status changes only when a session does.
+        *("ofport_request", "bfd", "bfd_status"),
+    ),
     "Controller": ("target", "type", "connection_mode", "max_backoff", "inactivity_probe", "external_ids"),
     "Datapath": ("capabilities", "external_ids"),
 }

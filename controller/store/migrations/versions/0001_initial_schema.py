@@ -51,6 +51,7 @@ def upgrade() -> None:
         sa.Column("node_id", sa.Text(), nullable=False),
         sa.Column("network_id", sa.Text(), nullable=False),
         sa.Column("device_owner", sa.Text(), nullable=False),
+        sa.Column("moves_heard", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_attachments")),
     )
     op.create_table(
@@ -70,6 +71,13 @@ def upgrade() -> None:
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("position", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("name", name=op.f("pk_cursors")),
+    )
+    op.create_table(
+        "gatewayhealths",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("down", sa.Boolean(), nullable=False),
+        sa.Column("survivor", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_gatewayhealths")),
     )
     op.create_table(
         "journal",
@@ -172,6 +180,7 @@ def upgrade() -> None:
         sa.Column("availability_zone", sa.Text(), nullable=False),
         sa.Column("datapath_type", sa.Text(), nullable=True),
         sa.Column("admin_state_up", sa.Boolean(), nullable=False),
+        sa.Column("drained", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_nodes")),
         sa.UniqueConstraint("lower_name", name=op.f("uq_nodes_lower_name")),
         sa.UniqueConstraint("ovsdb", name=op.f("uq_nodes_ovsdb")),
@@ -544,6 +553,7 @@ def upgrade() -> None:
         sa.Column("ha", sa.Boolean(), nullable=False),
         sa.Column("chosen_node_id", sa.Text(), nullable=True),
         sa.Column("shunned_node_id", sa.Text(), nullable=True),
+        sa.Column("moves_asked", sa.BigInteger(), nullable=False),
         sa.Column("availability_zone_hints", sa.JSON(), nullable=False),
         sa.ForeignKeyConstraint(["gw_port_id"], ["ports.id"], name=op.f("fk_routers_gw_port_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_routers")),
