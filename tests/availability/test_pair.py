@@ -9,6 +9,7 @@ import pytest
 
 from controller.lab.api import ApiError
 from controller.lab.waiting import wait_until
+from tests.support.asking import ask, trace
 
 
 @pytest.fixture
@@ -48,6 +49,8 @@ def test_both_serve_and_the_standby_answers_for_the_leader(pair, cloud, guests):
 
     assert pair.use(pair.leader).get("network", through_standby["id"])["name"] == "shared-news"
     pair.use(pair.standby)
+    assert trace(cloud, guests[0].port.id, guests[1].port.id)["delivered"]
+    assert ask(cloud, "diff")["in_step"]
     assert changes_reach_switches(cloud, guests)
     assert sorted(each["role"] for each in pair.status(pair.standby)["controllers"]) == ["leader", "standby"]
 
