@@ -23,7 +23,9 @@ class Controller:
         url = os.environ.get("BARYON_URL", "").strip() or _DEFAULT_URL
         self._url = (url if "://" in url else f"http://{url}").rstrip("/")
         try:
-            trusted = ssl.create_default_context(cafile=authority) if authority else True
+            # Plain HTTP has no use for the system's certificates, and loading them is slow.
+            secure = self._url.lower().startswith("https")
+            trusted = ssl.create_default_context(cafile=authority) if authority else secure
             self._http = httpx.Client(
                 base_url=f"{self._url}/baryon/v1", headers=_credentials(), verify=trusted
             )
