@@ -26,6 +26,7 @@ class Size:
 
 @dataclass(frozen=True)
 class Cloud:
+    lab: Lab
     api: Api
     hypervisors: list[Hypervisor]
     networks: list[Resource]
@@ -52,13 +53,15 @@ def _ingress(group: Resource) -> Resource:
 
 
 @contextmanager
-def cloud_of(size: Size) -> Iterator[Cloud]:
+def cloud_of(size: Size, controllers: int = 1) -> Iterator[Cloud]:
     """A fresh lab in which every port is plugged and ACTIVE."""
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="baryon-"))
-        lab = stack.enter_context(Lab.up(Path(folder) / "lab", size.nodes, Datapath.DUMMY))
+        lab = stack.enter_context(
+            Lab.up(Path(folder) / "lab", size.nodes, Datapath.DUMMY, controllers=controllers)
+        )
         hypervisors = [stack.enter_context(closing(Hypervisor(node))) for node in lab.nodes.values()]
-        cloud = Cloud(lab.api, hypervisors, [], {})
+        cloud = Cloud(lab, lab.api, hypervisors, [], {})
         _populate(cloud, size.ports)
         yield cloud
 
