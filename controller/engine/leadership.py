@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -110,5 +111,7 @@ class Leadership:
     def _count(self, tally: Tally, started: float, changed: Callable[[], None]) -> None:
         before = self.lease, self.tally.leader, self.targets
         self._state = tally, started + tally.lease_seconds
+        if self.other_leader and math.isfinite(self._abstain_until):
+            self._abstain_until = 0.0  # the handover is done, and the new leader may need an heir at once
         if before != (self.lease, self.tally.leader, self.targets):
             changed()

@@ -10,10 +10,10 @@ from contextlib import ExitStack, closing
 import pytest
 
 from controller.lab.openvswitch import OpenVSwitch
+from controller.lab.pair import flows_written_since
 from controller.lab.waiting import wait_until
 from controller.store.store import Store
 from tests.store.databases import postgresql  # noqa: F401
-from tests.support.pair import flows_written_since
 from tests.support.server import BARYON, Server, free_address
 
 

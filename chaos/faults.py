@@ -1,0 +1,73 @@
+"""What goes wrong. Each fault strikes, lasts for a random while, and is mended."""
+
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from functools import partial
+from random import Random
+
+from chaos.traffic import Traffic
+from controller.lab.pair import Pair
+from controller.lab.plan import MANAGEMENT, UNDERLAY
+from controller.lab.waiting import wait_until
+
+_LONGEST_SECONDS = 0.8
+# Long enough, at times, for the controllers to give a node up.
+_LONGEST_CUT_SECONDS = 4.0
+
+
+class Faults:
+    def __init__(self, seed: int, pair: Pair, traffic: Traffic) -> None:
+        self._random, self._pair, self._lab, self._traffic = Random(seed), pair, pair.lab, traffic
+
+    def __iter__(self) -> Iterator[tuple[str, Callable[[], None]]]:
+        """Every kind once in a random order, and so on without end."""
+        pair = self._pair
+        while True:
+            restarted, unmanaged, isolated = self._random.choices(list(self._lab.nodes), k=3)
+            deck: list[tuple[str, Callable[[], None]]] = [
+                ("the leader is killed", partial(self._depose, pair.leader_killed)),
+                ("the leader freezes", partial(self._depose, pair.leader_frozen)),
+                ("the leader is cut off", partial(self._depose, pair.leader_cut_off)),
+                ("the leader gets SIGTERM", partial(self._depose, pair.leader_terminated)),
+                ("the leader hands over", partial(self._depose, pair.handover)),
+                ("PostgreSQL is killed", partial(self._kill, "database")),
+                ("PostgreSQL restarts", self._restart_database),
+                ("both controllers are killed", partial(self._kill, *self._lab.controllers)),
+                (f"the switch of {restarted} restarts", partial(self._restart_switch, restarted)),
+                (f"{unmanaged} is cut off from the controllers", partial(self._cut, unmanaged, MANAGEMENT)),
+                (f"{isolated} is cut off altogether", partial(self._cut, isolated, MANAGEMENT, UNDERLAY)),
+            ]
+            self._random.shuffle(deck)
+            yield from deck
+
+    def linger(self, longest: float = _LONGEST_SECONDS) -> None:
+        time.sleep(self._random.uniform(0, longest))
+
+    def _depose(self, fault: Callable[[], AbstractContextManager[None]]) -> None:
+        with fault():
+            wait_until(lambda: self._lab.role_of(self._pair.standby) == "leader", "the standby to lead")
+            self.linger()
+
+    def _restart_database(self) -> None:
+        with self._pair.database_restarted():
+            self.linger()
+
+    def _kill(self, *units: str) -> None:
+        for unit in units:
+            self._lab.kill(unit)
+        self.linger()
+        with ThreadPoolExecutor() as starters:
+            list(starters.map(self._lab.start, units))
+
+    def _restart_switch(self, node: str) -> None:
+        self._traffic.excuse(node)
+        self._kill(f"{node}-ovs")
+
+    def _cut(self, node: str, *wires: str) -> None:
+        if UNDERLAY in wires:
+            self._traffic.excuse(node)
+        self._lab.nodes[node].cut(*wires)
+        self.linger(_LONGEST_CUT_SECONDS)
+        self._lab.nodes[node].mend(*wires)

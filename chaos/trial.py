@@ -1,0 +1,75 @@
+"""A lab under steady traffic and random writes."""
+
+import threading
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+
+from chaos.checks import Logs, differences, given_twice
+from chaos.faults import Faults
+from chaos.tenant import build_tenant
+from chaos.traffic import Traffic
+from chaos.writer import MOST, Writer
+from controller.lab.errors import LabError
+from controller.lab.lab import Lab
+from controller.lab.pair import Pair
+
+_WRITERS = 2
+
+
+class Trial:
+    """It runs until `cleanup` is closed."""
+
+    def __init__(self, lab: Lab, seed: int, cleanup: ExitStack) -> None:
+        self._pair = cleanup.enter_context(closing(Pair(lab)))
+        self._logs = Logs(lab)
+        tenant = build_tenant(lab)
+        self._pair.settle()
+        self._traffic = Traffic(tenant, cleanup)
+        self._writers = [Writer(number + 1, seed, lab, tenant, cleanup) for number in range(_WRITERS)]
+        self.faults = Faults(seed, self._pair, self._traffic)
+        self._stopping = threading.Event()
+        steps = [self._traffic.step, *(writer.step for writer in self._writers)]
+        pool = cleanup.enter_context(ThreadPoolExecutor(len(steps)))
+        cleanup.callback(self._stopping.set)
+        self._background = [pool.submit(self._repeat, step) for step in steps]
+        self._traffic.judge_all()
+
+    def suffer(self, fault: Callable[[], None]) -> list[str]:
+        """Returns what was found wrong afterwards. Not to recover is a finding too."""
+        try:
+            self.faults.linger()
+            self._pair.find_leader()
+            fault()
+            self._pair.find_leader()
+            self._traffic.judge_all()
+            findings = self._check_at_rest()
+        except LabError as error:
+            findings = [str(error)]
+        for task in self._background:
+            if task.done():
+                task.result()
+        return findings + self._traffic.trespasses() + self._traffic.losses() + self._logs.complaints()
+
+    def summary(self) -> str:
+        writes = sum((writer.outcomes for writer in self._writers), Counter[str]())
+        return (
+            f"Writes: {writes['acknowledged']} acknowledged, {writes['refused']} refused, "
+            f"{writes['unanswered']} unanswered. Datagrams: {self._traffic.arrived} allowed ones arrived, "
+            f"{self._traffic.forbidden} forbidden ones were sent."
+        )
+
+    def _check_at_rest(self) -> list[str]:
+        with ExitStack() as held:
+            for writer in self._writers:
+                held.enter_context(writer.turn)
+            findings = differences(self._pair)
+            listed = {kind: self._pair.apis[self._pair.standby].list(kind) for kind in MOST}
+            for writer in self._writers:
+                findings += writer.ledger.breaches(listed) + writer.server_errors
+            return findings + given_twice(listed)
+
+    def _repeat(self, step: Callable[[], None]) -> None:
+        while not self._stopping.is_set():
+            step()
