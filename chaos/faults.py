@@ -11,6 +11,7 @@ from chaos.traffic import Traffic
 from controller.lab.pair import Pair
 from controller.lab.plan import MANAGEMENT, UNDERLAY
 from controller.lab.waiting import wait_until
+from controller.lab.wires import socket_name
 
 _LONGEST_SECONDS = 0.8
 # Long enough, at times, for the controllers to give a node up.
@@ -68,6 +69,10 @@ class Faults:
     def _cut(self, node: str, *wires: str) -> None:
         if UNDERLAY in wires:
             self._traffic.excuse(node)
-        self._lab.nodes[node].cut(*wires)
+        # At the far end, so that the node sees no link change. `Taps` says why that matters.
+        sockets = {socket_name(self._lab.nodes[node], wire): wire for wire in wires}
+        self._lab.wires.netns.ip(*(f"link set dev {socket} nomaster" for socket in sockets))
         self.linger(_LONGEST_CUT_SECONDS)
-        self._lab.nodes[node].mend(*wires)
+        self._lab.wires.netns.ip(
+            *(f"link set dev {socket} master {wire}" for socket, wire in sockets.items())
+        )

@@ -28,19 +28,19 @@ class Tenant:
 def build_tenant(lab: Lab) -> Tenant:
     api = lab.api
 
-    def network(cidr: str, **fields: object) -> Resource:
+    def network(cidr: str, dhcp: bool = False, **fields: object) -> Resource:
         made = api.create("network", **fields)
         place = {"network_id": made["id"], "project_id": made["project_id"]}
-        api.create("subnet", **place, ip_version=4, cidr=cidr, enable_dhcp=False)
+        api.create("subnet", **place, ip_version=4, cidr=cidr, enable_dhcp=dhcp)
         return api.get("network", made["id"])
 
     def port(on: Resource, address: str, **fields: object) -> Resource:
         place = {"network_id": on["id"], "project_id": on["project_id"]}
         return api.create("port", **place, fixed_ips=[{"ip_address": address}], **fields)
 
-    flat = {"provider:network_type": "flat", "provider:physical_network": "public"}
-    public = network("203.0.113.0/24", **flat, **{"router:external": True})
-    networks = [network(f"10.0.{number}.0/24") for number in range(2)]
+    flat: Resource = {"provider:network_type": "flat", "provider:physical_network": "public"}
+    public = network("203.0.113.0/24", **flat | {"router:external": True})
+    networks = [network(f"10.0.{number}.0/24", dhcp=number == 0) for number in range(2)]
     router = api.create("router", external_gateway_info={"network_id": public["id"]})
     for each in networks:
         api.act("router", router["id"], "add_router_interface", subnet_id=each["subnets"][0])

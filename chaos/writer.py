@@ -5,10 +5,11 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from random import Random
 
 from chaos.ledger import Entry, Ledger
+from chaos.taps import Taps
 from chaos.tenant import Tenant
 from controller.lab.api import Api, ApiError, Resource
 from controller.lab.errors import LabError
@@ -29,7 +30,7 @@ class Writer:
         self._apis = [lab.api_of(name) for name in lab.controllers]
         for api in self._apis:
             cleanup.enter_context(api.http).timeout = _PATIENCE_SECONDS
-        self._taps: dict[str, str] = {}
+        self._taps = Taps(lab, f"writer{number}", self._random)
         self.ledger = Ledger(f"writer{number}")
         self.outcomes: Counter[str] = Counter()
         self.server_errors: list[str] = []
@@ -52,8 +53,8 @@ class Writer:
         def create(api: Api) -> None:
             made = api.create(kind, **fields)
             self.ledger.note_created(kind, made)
-            if made.get("binding:host_id"):
-                self._plug(made)
+            if node := made.get("binding:host_id"):
+                self._taps.plug(made["id"], node)
 
         self._send(create)
 
@@ -64,8 +65,7 @@ class Writer:
             case "subnet":
                 cidr = f"10.{self._number}.{self._random.randrange(256)}.0/24"
                 network = self._any("network")
-                dhcp = choose((True, False))
-                return {"network_id": network, "cidr": cidr, "ip_version": 4, "enable_dhcp": dhcp}
+                return {"network_id": network, "cidr": cidr, "ip_version": 4, "enable_dhcp": False}
             case "port":
                 host = choose(["", *self._lab.nodes])
                 network = choose((shared, self._any("network") or shared))
@@ -85,7 +85,7 @@ class Writer:
     def _update(self, entry: Entry) -> None:
         if entry.kind == "security_group_rule":
             return
-        if entry.kind == "port" and entry.id not in self._taps:
+        if entry.kind == "port" and self._random.choice((True, False)):
             router = self._random.choice((self._tenant.router["id"], self._any("router")))
             if router and entry.promised["network_id"] in self.ledger.entries["network"]:
                 self._attach(entry, router)
@@ -119,21 +119,11 @@ class Writer:
             else:
                 api.delete(entry.kind, entry.id)
 
-        if node := self._taps.get(entry.id):
-            with suppress(LabError):  # its switch is being restarted
-                self._lab.nodes[node].ovs.vsctl("--if-exists", "del-port", _tap_of(entry.id))
         outcome = self._send(delete)
         if outcome == "acknowledged":
             self.ledger.note_deleted(entry)
         elif outcome == "unanswered":
             entry.may_be_gone = True
-
-    def _plug(self, port: Resource) -> None:
-        node = self._taps[port["id"]] = port["binding:host_id"]
-        with suppress(LabError):  # its switch is being restarted
-            self._lab.nodes[node].add_interface(
-                _tap_of(port["id"]), port["id"], port["mac_address"], "type=internal"
-            )
 
     def _send(self, request: Callable[[Api], object]) -> str:
         try:
@@ -154,7 +144,3 @@ class Writer:
 
     def _stamp(self) -> Resource:
         return {"description": f"{self.ledger.owner} {next(self._serials)}"}
-
-
-def _tap_of(port_id: str) -> str:
-    return f"tap{port_id[:11]}"
