@@ -32,7 +32,8 @@ def failover(
     ),
 ) -> None:
     """Measure how long each fault of a controller pair holds up a new change."""
-    size, figures = Size(nodes, ports), {}
+    size = Size(nodes, ports)
+    figures: Figures = {}
     try:
         with cloud_of(size, controllers=2) as cloud, closing(Pair(cloud.lab)) as pair:
             faults: dict[str, Fault] = {

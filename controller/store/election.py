@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from controller.store.database import Database
+from controller.store.database import WRITERS_LOCK, Database
 from controller.store.tables import controllers, leadership
 
 LEASE_SECONDS = 3.0
@@ -38,6 +38,14 @@ _TAKE = sa.text(
     f"WHERE generation = :old AND (expires <= {_NOW} OR pg_try_advisory_xact_lock_shared(generation))"
 )
 _RENEW = sa.text(f"UPDATE leadership SET expires = {_NOW} + :span WHERE generation = :generation")
+# The server's own timeout ends a silent writer only between statements. One that froze or was cut off in
+# the middle of a batch counts as active, and would keep its turn for ever.
+_EVICT = sa.text(
+    "SELECT pg_terminate_backend(pid) FROM pg_stat_activity JOIN pg_locks USING (pid) "
+    "WHERE datname = current_database() AND state = 'active' AND wait_event_type = 'Client' "
+    f"AND state_change < clock_timestamp() - interval '{LEASE_SECONDS} s' "
+    f"AND locktype = 'advisory' AND (classid, objid) = (0, {WRITERS_LOCK}) AND granted"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -153,6 +161,7 @@ class SharedElection:
         if time.monotonic() >= self._next_heartbeat:
             self._next_heartbeat = time.monotonic() + _HEARTBEAT_SECONDS
             self._run(_HEARTBEAT, openflow=self._me.openflow, rest=self._me.rest)
+            self._run(_EVICT)
             self._members = tuple(Member(*row) for row in self._run(_MEMBERS, span=MEMBERSHIP_SECONDS))
 
     def _run(self, statement: sa.TextClause, **parameters: object) -> Any:

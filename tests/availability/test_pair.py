@@ -5,10 +5,12 @@ import os
 import signal
 import time
 
+import psycopg
 import pytest
 
 from controller.lab.api import ApiError
 from controller.lab.waiting import wait_until
+from controller.store.database import WRITERS_LOCK
 from tests.support.asking import ask, trace
 
 
@@ -197,6 +199,19 @@ def test_with_both_dead_the_cloud_goes_on(pair, cloud):
     client.run("ip", "address", "flush", "dev", "eth0")
     client.host.ask_dhcp([{"ip_version": 4, "enable_dhcp": True}])
     assert client.tcp(web, 80) == client.ip
+
+
+def test_a_writer_that_falls_silent_within_a_batch_loses_its_turn(pair):
+    with pair.lab.mgmt.entered():
+        silent = psycopg.connect(pair.lab.database.url)
+    pair.cloud.cleanup.callback(silent.close)
+    silent.execute("SELECT pg_advisory_xact_lock(%s)", [WRITERS_LOCK])
+    silent.pgconn.enter_pipeline_mode()
+    silent.pgconn.send_query_params(b"SELECT 1", None)
+    silent.pgconn.send_flush_request()
+    silent.pgconn.flush()
+
+    assert pair.cloud.create("network", name="next")["name"] == "next"
 
 
 def test_a_url_may_name_several_hosts(pair, tmp_path):
