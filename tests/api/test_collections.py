@@ -3,6 +3,7 @@
 import logging
 
 from controller.lab.waiting import wait_until
+from controller.logs import LineFormatter
 from tests.api.client import path, provider, refused
 from tests.store.databases import on_both_databases, on_postgresql
 
@@ -134,7 +135,8 @@ def test_discovery_links_to_the_address_that_clients_use(api, configure, listene
         api.show("extension", {"id": "trunk"})
 
 
-def test_every_reply_has_a_request_id_that_the_log_repeats(api, caplog):
+def test_every_reply_has_a_request_id_that_the_log_repeats(api, caplog, monkeypatch):
+    monkeypatch.setattr(caplog.handler, "formatter", LineFormatter())
     caplog.set_level(logging.INFO, "controller.api")
     replies = [api.get(url) for url in ("/v2.0/networks", "/v2.0/networks/a%0Ab", "/nowhere")]
     ids = {reply.headers["X-Openstack-Request-Id"] for reply in replies}
