@@ -33,28 +33,32 @@ def failover(
 ) -> None:
     """Measure how long each fault of a controller pair holds up a new change."""
     size = Size(nodes, ports)
-    figures: Figures = {}
     try:
         with cloud_of(size, controllers=2) as cloud, closing(Pair(cloud.lab)) as pair:
             faults: dict[str, Fault] = {
-                "no fault": nullcontext,
                 "leader killed": pair.leader_killed,
                 "leader frozen": pair.leader_frozen,
                 "handover": pair.handover,
                 "SIGTERM": pair.leader_terminated,
                 "database restarted": pair.database_restarted,
             }
+            times, changed_by_the_rules = _measure(cloud, pair, nullcontext, samples)
+            figures = _spread("no fault", times)
             for name, fault in faults.items():
                 warn(f"Measuring: {name}...")
-                measured = _measure(cloud, pair, fault, samples)
-                figures |= {f"{name}, {what}": value for what, value in measured.items()}
+                times, written = _measure(cloud, pair, fault, samples)
+                figures |= _spread(name, times)
+                figures[f"{name}, flows rewritten"] = len(written - changed_by_the_rules)
         print_results({size: figures})
         write_results({size: figures}, samples, output)
     except (LabError, OSError) as error:
         fail(str(error), Exit.FAILED)
 
 
-def _measure(cloud: Cloud, pair: Pair, fault: Fault, samples: int) -> Figures:
+def _measure(
+    cloud: Cloud, pair: Pair, fault: Fault, samples: int
+) -> tuple[list[float], set[tuple[str, str]]]:
+    """Each sample's milliseconds, and the flows that were written meanwhile and are still there."""
     pair.settle()
     began, times = time.monotonic(), []
     for group in islice(cycle(cloud.groups.values()), samples):
@@ -66,8 +70,11 @@ def _measure(cloud: Cloud, pair: Pair, fault: Fault, samples: int) -> Figures:
             times.append((time.perf_counter() - start) * 1000)
         api.delete("security_group_rule", rule["id"])
         pair.settle()
-    rewritten = len(pair.flows_written_since(began))
-    return {"median (ms)": median(times), "worst (ms)": max(times), "flows rewritten": rewritten}
+    return times, set(pair.flows_written_since(began))
+
+
+def _spread(name: str, times: list[float]) -> Figures:
+    return {f"{name}, median (ms)": median(times), f"{name}, worst (ms)": max(times)}
 
 
 def _add_rule(api: Api, group: Resource) -> Resource | None:
