@@ -143,6 +143,7 @@ def status(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] 
         typer.echo(json.dumps(report, indent=2))
         return
     typer.echo(f"A {report['datapath']} lab in {report['folder']}")
+    typer.echo(f"Its database, for --database: {report['database']}")
     for name, controller in report["controllers"].items():
         state = f"pid {controller['pid']}" if controller["pid"] else "not running"
         typer.echo(f"  {name:12} {controller['rest']}, {state}, log {controller['log']}")

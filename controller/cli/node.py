@@ -118,7 +118,8 @@ def set_node(
         kept = {each["physical_network"]: each["bridge"] for each in node["bridge_mappings"]}
         for physical_network in set(unmapped or ()):
             if kept.pop(physical_network, None) is None:
-                fail(f"{node['name']} has no mapping for '{physical_network}'.", Exit.WRONG_CALL)
+                others = f" It maps: {', '.join(kept)}." if kept else ""
+                fail(f"{node['name']} has no mapping for '{physical_network}'.{others}", Exit.WRONG_CALL)
         fields["bridge_mappings"] = _as_list(kept | added)
     node = controller.call("PUT", _path(name), body={"node": fields})["node"]
     _tell("Changed", _await_contact(controller, node, timeout), as_json)

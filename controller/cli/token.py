@@ -50,6 +50,7 @@ def create(
         print_json(_shown(token) | {"token": secret})
     else:
         warn(f"Token {token.id}: {token.role} of {token.project_id}. Keep it; it cannot be shown again.")
+        warn(f"It is in the database {store.name}, which must be the controller's.")
         say(secret)
 
 

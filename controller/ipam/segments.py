@@ -18,6 +18,7 @@ def allocate_segment(
     tx: Transaction, network_type: str, physical_network: str | None, ranges: Sequence[SegmentRange]
 ) -> tuple[str | None, int]:
     """A physical network and a free id on it. If no physical network is given, any with a range will do."""
+    known = sorted({each.physical_network for each in ranges if each.physical_network})
     ranges = [each for each in ranges if physical_network in (None, each.physical_network)]
     for candidate in dict.fromkeys(each.physical_network for each in ranges):
         spans = [(each.first, each.last) for each in ranges if each.physical_network == candidate]
@@ -26,6 +27,13 @@ def allocate_segment(
             tx.move_cursor(cursor, number)
             return candidate, number
     place = f" on {physical_network}" if physical_network else ""
+    if not ranges:
+        raise Exhausted(
+            "NoNetworkAvailable",
+            f"Unable to create the network: there is no range of {network_type} segment ids{place}. "
+            f"Name a segment id, or add a range to the setting {network_type}_ranges, "
+            f"which has ranges on: {', '.join(known) or 'nothing'}.",
+        )
     raise Exhausted(
         "NoNetworkAvailable",
         f"Unable to create the network: no {network_type} segment id is free{place}. "

@@ -87,6 +87,13 @@ class Host:
         return {"netns": str(self.namespace.path) if self.namespace else None}
 
 
+class Client(Host):
+    """An operator's host. It keeps the machine's mounts, so a guest plugged from here is there for everyone."""
+
+    def command(self, *words: str) -> list[str]:
+        return ["nsenter", f"--net={self.namespace.path}", *words] if self.namespace else list(words)
+
+
 class Machine(Host):
     """A host that people run anything on, so it has its own host name and resolv.conf."""
 

@@ -21,7 +21,7 @@ from controller.lab.control_plane import SERVICES, Controller, controller_enviro
 from controller.lab.database import Database, kill_cluster
 from controller.lab.errors import LabError
 from controller.lab.guest import RECORD, Guest
-from controller.lab.host import Host, Machine
+from controller.lab.host import Client, Host, Machine
 from controller.lab.namespace import NAMESPACES, Namespace
 from controller.lab.node import Node
 from controller.lab.openvswitch import Datapath
@@ -82,7 +82,7 @@ class Lab:
             if node.gateway and not plan.sandbox
         }
         url = self.controllers["controller1"].url
-        self.mgmt = Host(site, plan, "mgmt", _client_environment(url, site, plan))
+        self.mgmt = Client(site, plan, "mgmt", _client_environment(url, site, plan))
         self.outside = Machine(site, plan, "outside")
         self.api = Api(url, self.mgmt)
 
@@ -203,8 +203,14 @@ class Lab:
 
     def plug(self, port_id: str, node: str, name: str, dhcp: bool = False) -> Guest:
         """Bind the port to the node and start a guest on it, as Nova would. Returns once it is ACTIVE."""
-        guest = Guest(name, _named("node", node, self.nodes), port_id)
-        port = self.api.get("port", port_id)
+        host = _named("node", node, self.nodes)
+        found = self.api.list("port", id=port_id.lower()) or self.api.list("port", name=port_id)
+        if len(found) != 1:
+            raise LabError(
+                f"{len(found) or 'No'} ports have the id or name {port_id!r}. See: openstack port list"
+            )
+        port_id = (port := found[0])["id"]
+        guest = Guest(name, host, port_id)
         self._check_room_for(guest)
         network = self.api.get("network", port["network_id"])
         for kind, resource in (("port", port), ("network", network)):
@@ -236,6 +242,7 @@ class Lab:
             "folder": str(self.site.folder),
             "datapath": self.plan.datapath.value,
             "controllers": {name: controller.describe() for name, controller in self.controllers.items()},
+            "database": self.controllers["controller1"].database_url,
             "hosts": {name: host.status() for name, host in self.hosts.items()},
             "metadata_address": METADATA_ADDRESS,
         }

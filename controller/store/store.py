@@ -48,6 +48,8 @@ class Store:
     def __init__(self, url: str, *, timeout: float = 10.0, journal_length: int = 5000) -> None:
         define_tables()
         self._database = Database(url, timeout)
+        # Its URL, without the password.
+        self.name = self._database.name
         self._journal_length = journal_length
         self._callbacks: list[Callable[[], object]] = []
         # Known once the store is migrated.

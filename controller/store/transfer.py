@@ -119,5 +119,5 @@ def _open(url: str) -> Database:
 
 def _open_existing(url: str) -> Database:
     if url.startswith("sqlite") and not _file_of(url).is_file():
-        raise TransferError(f"There is no file {_file_of(url)}.")
+        raise TransferError(f"There is no file {_file_of(url)}. Check its name, or --database.")
     return _open(url)

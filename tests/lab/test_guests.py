@@ -90,3 +90,17 @@ def test_a_running_ping_counts_what_is_lost(cloud):
         cloud.mend("hv2", "underlay")
 
     assert 9 <= ping.lost < ping.sent
+
+
+def test_a_guest_plugged_by_name_from_mgmt_outlives_that_shell(cloud):
+    network = cloud.network("10.0.0.0/24")
+    neighbour = cloud.guest(network, on="hv2")
+    cloud.port(network, name="web")
+
+    cloud.baryon("lab", "plug", "web", "--node", "hv1", "--name", "web")
+
+    assert cloud.lab.host("web").run("ping", "-c1", "-W5", neighbour.ip, check=False).returncode == 0
+    assert (
+        "No ports have the id or name 'wbe'"
+        in cloud.baryon("lab", "plug", "wbe", "--node", "hv1", "--name", "x", check=False).stderr
+    )
