@@ -13,6 +13,7 @@ def add_routers(cloud, public, count):
 
 
 def test_routers_are_spread_evenly_and_stay_when_nodes_return_in_another_order(sandbox):
+    sandbox.reconfigure(gateway_timeout=60)  # or a slow restart of hv1 would be a failover
     public = sandbox.public()
     add_routers(sandbox, public, 7)
     for _ in range(3):
