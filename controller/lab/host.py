@@ -88,7 +88,7 @@ class Host:
 
 
 class Client(Host):
-    """An operator's host. It keeps the machine's mounts, so a guest plugged from here is there for everyone."""
+    """An operator's host. It keeps the machine's mounts, so a guest plugged from here outlives its shell."""
 
     def command(self, *words: str) -> list[str]:
         return ["nsenter", f"--net={self.namespace.path}", *words] if self.namespace else list(words)

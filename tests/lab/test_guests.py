@@ -30,7 +30,7 @@ def test_a_port_that_cannot_become_active_is_refused_at_once(sandbox):
     plugged = sandbox.guest(network, on="hv1")
 
     for port_id, message in [
-        (str(uuid.uuid4()), "could not be found"),
+        (str(uuid.uuid4()), "No ports have the id or name"),
         (sandbox.port(network, admin_state_up=False).id, "openstack port set --enable"),
         (sandbox.port(sandbox.network(admin_state_up=False)).id, "openstack network set --enable"),
         (plugged.port.id, f"baryon lab unplug {plugged.host.name}"),
