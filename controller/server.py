@@ -25,11 +25,13 @@ from controller.api.rest.relay import relay_to_leader
 from controller.debug.window import Window
 from controller.engine.engine import Engine
 from controller.logs import configure_logging
+from controller.plugin import ACTIVE, activate
 from controller.scheduler import Scheduler
 from controller.settings import Endpoint, Settings
 from controller.store.store import Store, StoreUnavailable
 from controller.tls import CA, CERTIFICATE, KEY
 from controller.traffic import TrafficRecorder
+from controller.workers import Shift
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +55,10 @@ class _Api(uvicorn.Server):
 def serve(settings: Settings) -> None:
     """Run until SIGTERM or SIGINT."""
     configure_logging(settings.log_level, settings.log_format)
+    activate(settings.plugins)
+    for plugin in ACTIVE.values():
+        if plugin.settings:
+            settings.of(plugin.settings)  # refused now, rather than when they are first read
     sys.setswitchinterval(_SWITCH_SECONDS)
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # a node takes four or more
@@ -72,7 +78,8 @@ async def _run(settings: Settings, store: Store, rest: socket.socket) -> None:
         raise _cannot_listen("openflow", settings.openflow, error) from None
     rpc = _listen_for_grpc(settings)
     add_ShimServicer_to_server(engine.shims, rpc)
-    engine.followers += [Scheduler(settings, store, engine), TrafficRecorder(store, engine)]
+    shifts = [Shift(each, settings, store, engine) for plugin in ACTIVE.values() for each in plugin.workers]
+    engine.followers += [Scheduler(settings, store, engine), TrafficRecorder(store, engine), *shifts]
     if settings.auth == "keystone" if settings.notify_nova is None else settings.notify_nova:
         from controller.nova import NovaNotifier  # its libraries are slow to load
 
@@ -82,7 +89,7 @@ async def _run(settings: Settings, store: Store, rest: socket.socket) -> None:
     serve_northbound(rpc, settings, store, app.state.authenticator)
     stored_routes = len(app.routes)
     serve_operators(app, settings, store, engine, readiness)
-    serve_debugging(app, Window(engine))
+    serve_debugging(app, Window(engine), shifts)
     relay_to_leader(app, settings, engine, app.routes[stored_routes:])
     api = _Api(
         uvicorn.Config(

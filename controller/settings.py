@@ -6,7 +6,7 @@ import re
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import BeforeValidator, Field, ValidationError, ValidationInfo, field_validator, model_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
@@ -14,6 +14,7 @@ from pydantic_settings import SettingsError as UnreadableVariable
 from sqlalchemy.engine import make_url
 from sqlalchemy.exc import ArgumentError
 
+from controller.installed import installed
 from controller.model.dhcp import DnsDomain
 from controller.model.network import HIGHEST_SEGMENT_ID
 from controller.model.quota import DEFAULT_LIMITS, Limit
@@ -65,6 +66,14 @@ def _origins(value: object) -> tuple[str, ...]:
     return origins
 
 
+def _plugins(value: object) -> tuple[str, ...]:
+    items = value if isinstance(value, list | tuple) else str(value).replace(",", " ").split()
+    names = {str(item).lower() for item in items} - {"none"}
+    if unknown := sorted(names - installed().keys()):
+        raise ValueError(f"{unknown[0]!r} is not installed. These are: {', '.join(installed())}")
+    return tuple(sorted(names))
+
+
 def _default_database() -> str:
     state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
     return f"sqlite:///{state}/baryon/baryon.db"
@@ -84,6 +93,20 @@ def _hosts_as_query(url: re.Match[str]) -> str:
     return f"{start}{name}?" + "&".join(filter(None, [*(f"host={host}" for host in hosts.split(",")), query]))
 
 
+class PluginSettings(BaseSettings):
+    """The table [plugin.SECTION] of the file, beaten by BARYON_SECTION_* variables."""
+
+    model_config = SettingsConfigDict(env_ignore_empty=True, frozen=True)
+    section: ClassVar[str]
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        cls.model_config["env_prefix"] = f"BARYON_{cls.section.upper()}_"
+
+
+_Own = TypeVar("_Own", bound=PluginSettings)
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="BARYON_", env_ignore_empty=True, frozen=True)
 
@@ -94,6 +117,15 @@ class Settings(BaseSettings):
     advertised_openflow: Annotated[_Address | None, NoDecode] = None
     # The base URL in links. By default it is the one that each request came to.
     advertised_rest: str | None = None
+
+    plugins: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_plugins)] = (
+        "bgp",
+        "firewall",
+        "metering",
+        "qos",
+    )
+    # By plugin, its own settings. `of` reads them.
+    plugin: dict[str, dict[str, Any]] = Field(default={}, repr=False)
 
     auth: Annotated[Literal["none", "token", "keystone"], ANY_CASE] = "none"
     # None: only with auth "keystone".
@@ -154,6 +186,22 @@ class Settings(BaseSettings):
         ranges: tuple[SegmentRange, ...] = getattr(self, f"{network_type}_ranges")
         return ranges
 
+    def of(self, own: type[_Own]) -> _Own:
+        try:
+            return own(**_plain_keys(self.plugin.get(own.section, {})) | EnvSettingsSource(own)())
+        except UnreadableVariable as error:
+            raise SettingsError(f"{error}: {error.__cause__}. Its value must be JSON") from None
+        except ValidationError as error:
+            raise SettingsError(
+                "\n".join(f"plugin.{own.section}.{_explain(each)}" for each in error.errors())
+            ) from None
+
+    @field_validator("plugin")
+    @classmethod
+    def _check_plugin(cls, tables: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+        _plugins(list(tables))
+        return _plain_keys(tables)
+
     @field_validator("database")
     @classmethod
     def _check_database(cls, text: str) -> str:
@@ -183,7 +231,10 @@ class Settings(BaseSettings):
 
     @field_validator("default_quotas")
     @classmethod
-    def _check_default_quotas(cls, limits: dict[str, int]) -> dict[str, int]:
+    def _check_default_quotas(cls, limits: dict[str, int], info: ValidationInfo) -> dict[str, int]:
+        if limits.keys() - DEFAULT_LIMITS.keys():
+            for name in info.data.get("plugins", ()):
+                installed()[name].load()  # it may declare the quota
         if unknown := sorted(limits.keys() - DEFAULT_LIMITS.keys()):
             raise ValueError(f"{unknown[0]!r} has no quota. These have: {', '.join(DEFAULT_LIMITS)}")
         return limits
@@ -265,11 +316,15 @@ def _read_file(config: Path | None) -> dict[str, Any]:
         raise SettingsError(f"{config}: cannot be read: {error.strerror}") from None
     except (ValueError, RecursionError) as error:
         raise SettingsError(f"{config}: is not valid TOML: {error}") from None
-    values = {name.lower().replace("-", "_"): value for name, value in values.items()}
+    values = _plain_keys(values)
     if unknown := sorted(values.keys() - Settings.model_fields.keys()):
         known = ", ".join(Settings.model_fields)
         raise SettingsError(f"{config}: {unknown[0]!r} is not a setting. The settings are: {known}")
     return values
+
+
+def _plain_keys(table: dict[str, Any]) -> dict[str, Any]:
+    return {name.lower().replace("-", "_"): value for name, value in table.items()}
 
 
 def _explain(problem: Any) -> str:

@@ -4,8 +4,22 @@ import os
 
 import pytest
 
+from controller.installed import owner_of
+from controller.lab.api import COLLECTIONS
 from controller.lab.openvswitch import Datapath
+from controller.model.declaration import KINDS
+from controller.plugin import activate
+from controller.services.registry import REGISTRY
+from controller.settings import Settings
 from tests.support.shared_lab import SharedLab
+
+# As a server has them.
+activate(Settings.model_fields["plugins"].default)
+COLLECTIONS.update(
+    (KINDS[model].singular, (service.paths[0], KINDS[model].plural))
+    for model, service in REGISTRY.services.items()
+    if owner_of(model)
+)
 
 
 def pytest_addoption(parser):

@@ -1,5 +1,7 @@
 """Every app and rule that the engine runs."""
 
+from collections.abc import Iterable
+from types import ModuleType
 from typing import Any
 
 from controller.apps import (
@@ -43,6 +45,12 @@ MODULES = (
     providers,
 )
 
-FUNCTIONS: list[App[Any] | Rule[Any]] = [
-    member for module in MODULES for member in vars(module).values() if isinstance(member, App | Rule)
-]
+
+def functions_in(modules: Iterable[ModuleType]) -> list[App[Any] | Rule[Any]]:
+    return [
+        member for module in modules for member in vars(module).values() if isinstance(member, App | Rule)
+    ]
+
+
+# Plugins add theirs.
+FUNCTIONS = functions_in(MODULES)

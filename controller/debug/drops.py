@@ -9,7 +9,7 @@ from controller.debug.names import Names, label
 from controller.debug.window import Window
 from controller.model.node import Node
 from controller.model.port import Port
-from controller.pipeline.drops import Reason
+from controller.pipeline.drops import DropReason, Reason
 from controller.southbound.openflow import decoder, messages
 
 
@@ -20,7 +20,7 @@ class Reading:
     node: str
     role: str
     key: bytes
-    reason: Reason
+    reason: DropReason
     port: Port | None
     packets: int
 
@@ -60,7 +60,7 @@ async def _read_node(window: Window, recogniser: Recogniser, node: Node) -> list
 async def count_drops(window: Window, port_name: str | None) -> dict[str, object]:
     chosen = Names(window.view).find(port_name, Port).id if port_name else None
     readings, unreachable = await read_drops(window)
-    totals = Counter[tuple[Reason, str, str | None, str | None]]()
+    totals = Counter[tuple[DropReason, str, str | None, str | None]]()
     for each in readings:
         name, port_id = (label(each.port), each.port.id) if each.port else (None, None)
         if chosen in (None, port_id):

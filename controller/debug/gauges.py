@@ -12,7 +12,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from controller.debug.drops import read_drops
 from controller.debug.window import Window
 from controller.model.errors import Unavailable
-from controller.pipeline.drops import Reason
+from controller.pipeline.drops import DropReason, every_reason
 
 # However many scrape it, the switches are asked no more often than this.
 _FRESH_SECONDS = 1.0
@@ -24,7 +24,7 @@ class Gauges:
         self._read_at = 0.0
         # A flow's counter goes with the flow, and a total must not fall.
         self._seen: dict[tuple[str, str, bytes], int] = {}
-        self._drops = Counter[Reason]()
+        self._drops = Counter[DropReason]()
 
     async def exposition(self) -> bytes:
         async with self._reading:
@@ -57,6 +57,6 @@ class Gauges:
                 gauge.add_metric([node.name], getattr(node, field))
             yield gauge
         drops = CounterMetricFamily("baryon_drops", "Packets that the switches dropped", labels=["reason"])
-        for reason in Reason:
+        for reason in every_reason():
             drops.add_metric([reason.name.lower()], self._drops[reason])
         yield drops

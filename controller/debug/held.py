@@ -10,7 +10,7 @@ from controller.engine.entries import Entry, Origin
 from controller.engine.reconciler import OWN_BRIDGES
 from controller.model.node import Node
 from controller.pipeline.actions import Action, Drop
-from controller.pipeline.drops import Reason
+from controller.pipeline.drops import DropReason
 from controller.pipeline.flow import Flow
 from controller.pipeline.program import Absent
 from controller.pipeline.table import TABLES, Bridge, Table
@@ -60,7 +60,7 @@ class Held:
         return decoder.priority_of(self.key)
 
     @property
-    def reason(self) -> Reason | None:
+    def reason(self) -> DropReason | None:
         return next((action.reason for action in self.actions if isinstance(action, Drop)), None)
 
     @property

@@ -104,6 +104,8 @@ def syntax(action: a.Action) -> str:
             return f"clone({_track(action)})"
         case a.Track():
             return f"clone({_track(action)})" if action.on_copy else _track(action)
+        case a.Police(meter):
+            return f"meter:{meter}"
         case a.Drop():
             return ""
         case Foreign(name, text):

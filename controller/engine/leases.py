@@ -13,7 +13,7 @@ from controller.pipeline.audience import Claim, Pool, lease_id
 from controller.pipeline.program import Index
 
 # Zone 0 is the host's own, and the last few are left to other software.
-SIZES = {Pool.VLAN: 4094, Pool.ZONE: 60000}
+SIZES = {Pool.VLAN: 4094, Pool.ZONE: 60000, Pool.METER: 60000}
 
 _BY_NUMBER = Index(Lease, lambda lease: [(lease.node_id, lease.pool, lease.number)])
 

@@ -12,6 +12,8 @@ Resource = dict[str, Any]
 _ROOTS = {"node": "/baryon/v1"} | dict.fromkeys(
     ("loadbalancer", "listener", "pool", "healthmonitor"), "/v2/lbaas"
 )
+# By kind, the path and the plural of a collection for which neither follows from its name.
+COLLECTIONS: dict[str, tuple[str, str]] = {}
 
 
 class ApiError(LabError):
@@ -83,8 +85,10 @@ class Api:
 
 
 def _plural(kind: str) -> str:
-    return f"{kind}s"
+    return COLLECTIONS[kind][1] if kind in COLLECTIONS else f"{kind}s"
 
 
 def _path(kind: str) -> str:
+    if kind in COLLECTIONS:
+        return COLLECTIONS[kind][0]
     return f"{_ROOTS.get(kind, '/v2.0')}/{_plural(kind).replace('_', '-')}"

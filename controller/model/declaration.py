@@ -56,6 +56,8 @@ class Attribute:
     references: str | None = None
     indexed: bool = False
     rows: Rows | None = None
+    # For a field that a plugin has added to a core resource, the plugin's model that it comes from.
+    added_by: type[Any] | None = None
 
     @cached_property
     def plain_type(self) -> Any:
@@ -110,18 +112,25 @@ class Kind:
     singular: str
     # Names the table, and the list in a request or a reply.
     plural: str
-    attributes: Mapping[str, Attribute]
+    attributes: dict[str, Attribute]
     unique: tuple[tuple[str, ...], ...] = ()
     indexes: tuple[tuple[str, ...], ...] = ()
     # A view has no table: its service selects it from others.
     view: bool = False
+    # The resource that a record adds fields to, and whose id it has.
+    extends: type[Any] | None = None
+
+    def add(self, added: Attribute) -> None:
+        if added.name in self.attributes or added.api_name in self.by_api_name:
+            raise ValueError(f"a {self.singular} already has {added.api_name}")
+        self.attributes[added.name] = self.by_api_name[added.api_name] = added
 
     @cached_property
     def stored(self) -> tuple[Attribute, ...]:
         return tuple(each for each in self.attributes.values() if each.stored)
 
     @cached_property
-    def by_api_name(self) -> Mapping[str, Attribute]:
+    def by_api_name(self) -> dict[str, Attribute]:
         return {each.api_name: each for each in self.attributes.values()}
 
 
@@ -136,10 +145,13 @@ def declare(
     unique: tuple[tuple[str, ...], ...] = (),
     indexes: tuple[tuple[str, ...], ...] = (),
     view: bool = False,
+    extends: type[Record] | None = None,
 ) -> Callable[[_Model], _Model]:
     """Make a dataclass known to the store.
 
-    Fields of a nested class `Unstored` exist in the API only: a service reads or derives them.
+    Fields of a nested class `Unstored` exist in the API only: a service reads or derives them. With
+    `extends`, the API shows the record's fields as that resource's. An `api_name` of the form OUTER.INNER
+    puts one inside another field's object.
     """
 
     def register(model: _Model) -> _Model:
@@ -147,6 +159,11 @@ def declare(
         attributes = _attributes(model, fields, stored=True)
         if unstored := getattr(model, "Unstored", None):
             attributes |= _attributes(unstored, vars(unstored), stored=False)
+        if any(kind.plural == (plural or f"{singular}s") for kind in KINDS.values()):
+            raise ValueError(f"{model.__name__} has the plural of another kind")
+        for each in attributes.values():
+            if extends and each.name != "id":
+                KINDS[extends].add(dataclasses.replace(each, stored=False, added_by=model))
         KINDS[model] = Kind(
             model=model,
             singular=singular,
@@ -155,6 +172,7 @@ def declare(
             unique=unique,
             indexes=indexes,
             view=view,
+            extends=extends,
         )
         return model
 

@@ -59,6 +59,13 @@ class Reference(Record):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Centralised(Record):
+    """A plugin needs one node to route all of a router's packets. The id is that of what needs it."""
+
+    router_id: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Fault(Record):
     """A node cannot take what a resource needs there."""
 

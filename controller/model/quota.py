@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from controller.model.declaration import ADMIN, KINDS, NOBODY, attribute, declare
-from controller.model.resource import Bare
+from controller.model.declaration import ADMIN, KINDS, NOBODY, Attribute, attribute, declare
+from controller.model.resource import Bare, Resource
 from controller.model.values import not_boolean
 
 UNLIMITED = -1
@@ -40,3 +40,20 @@ class Quota(Bare):
 DEFAULT_LIMITS: dict[str, int] = {
     name: field.default for name, field in KINDS[Quota].attributes.items() if field.annotation == Limit
 }
+
+
+def give_quota(model: type[Resource], default: int) -> None:
+    """For a plugin's resource."""
+    name = KINDS[model].singular
+    KINDS[Quota].add(
+        Attribute(
+            name=name,
+            api_name=name,
+            annotation=Limit,
+            default=default,
+            stored=False,
+            update=ADMIN,
+            added_by=model,
+        )
+    )
+    DEFAULT_LIMITS[name] = default

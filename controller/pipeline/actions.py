@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from controller.pipeline.drops import Reason
+from controller.pipeline.drops import DropReason
 from controller.pipeline.fields import ADDRESS, FIELDS, IPV4_MAPPED, Field, Value
 from controller.pipeline.table import Table
 
@@ -140,8 +140,15 @@ class ToController(Action):
 
 
 @dataclass(frozen=True, slots=True)
+class Police(Action):
+    """Drop the packet if it exceeds the meter's rate."""
+
+    meter: int
+
+
+@dataclass(frozen=True, slots=True)
 class Drop(Action):
-    reason: Reason
+    reason: DropReason
 
 
 def assign(**values: Value) -> tuple[Set, ...]:

@@ -12,6 +12,7 @@ class Pool(StrEnum):
 
     VLAN = "local VLAN"
     ZONE = "conntrack zone"
+    METER = "meter"
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,8 +27,14 @@ class Claim:
 @dataclass(frozen=True, slots=True)
 class Meter:
     number: int
-    packets_per_second: int
+    # Both count packets, or kilobits. The rate is for a second.
+    rate: int
     burst: int
+    kilobits: bool = False
+
+
+# A meter's number is this plus its lease's. Those below bound what is sent to the controller.
+LEASED_METERS = 65536
 
 
 class Audience(NamedTuple):
@@ -62,6 +69,11 @@ def hosts_of(network_id: str) -> Audience:
 def nodes_on(network_id: str) -> Audience:
     """The nodes that switch the network's frames."""
     return Audience("network", network_id)
+
+
+def users_of(plugin: str) -> Audience:
+    """The nodes that divert something to the plugin's tables."""
+    return Audience("plugin", plugin)
 
 
 def lease_id(node_id: str, pool: str, owner: str) -> str:

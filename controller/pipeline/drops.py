@@ -3,7 +3,15 @@
 from enum import Enum
 
 
-class Reason(Enum):
+class DropReason(Enum):
+    """A plugin declares its own in a subclass."""
+
+
+def every_reason() -> list[DropReason]:
+    return [reason for family in DropReason.__subclasses__() for reason in family]
+
+
+class Reason(DropReason):
     UNKNOWN_PORT = "it came from an interface or VLAN that belongs to no live port or network"
     PORT_CLOSED = "its port is not live on this node"
     TAGGED_FRAME = "a guest may not send VLAN-tagged frames"

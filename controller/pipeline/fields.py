@@ -109,6 +109,7 @@ ROUTER = _field(
 )  # the key of the router that has the packet; it entered by `target`
 MAC = _field("mac", 48, "xreg2")  # the question to, or the answer of, a table that is looked up
 QUESTION = _field("question", 4, "xreg2", 48)  # what the controller is asked
+STAGES = _field("stages", 12, "xreg2", 52)  # a bit for each plugin's stage that it has passed
 FROM_UPLINK = _field("from_uplink", 1, "xreg3")
 FROM_OUTSIDE = _field("from_outside", 1, "xreg3", 1)
 TO_OUTSIDE = _field("to_outside", 1, "xreg3", 2)
@@ -147,3 +148,15 @@ CT_TP_SRC = _field("ct_tp_src", 16)
 CT_TP_DST = _field("ct_tp_dst", 16)
 # `in_port` as an action can write it.
 ARRIVAL_PORT = _field("arrival_port", 16, "in_port_nxm")
+
+_SPARE_OXM, _SPARE_END = "xreg3", 64
+
+
+def register(name: str, bits: int) -> Field:
+    """Give a plugin some of the spare bits."""
+    offset = max(each.offset + each.bits for each in FIELDS.values() if each.oxm == _SPARE_OXM)
+    if name in FIELDS:
+        raise ValueError(f"the field {name} exists")
+    if offset + bits > _SPARE_END:
+        raise ValueError(f"the register {name} needs {bits} bits, and {_SPARE_END - offset} are left")
+    return _field(name, bits, _SPARE_OXM, offset)

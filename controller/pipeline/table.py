@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import IntEnum, StrEnum
 
-from controller.pipeline.drops import Reason
+from controller.pipeline.drops import DropReason
 
 
 class Bridge(StrEnum):
@@ -22,6 +22,8 @@ class Priority(IntEnum):
     EXCEPTION = 2000
     OVERRIDE = 3000
     VETO = 4000
+    # From here up, flows divert packets to plugins.
+    STAGE = 60000
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -38,7 +40,9 @@ class Table:
     matches: str = ""
     sets: str = ""
     leads_to: str = ""
-    miss: Reason | str | None = None
+    miss: DropReason | str | None = None
+    # The plugin that has it, or nothing for the core.
+    plugin: str = ""
 
     def __repr__(self) -> str:
         return self.name
@@ -56,7 +60,11 @@ def declare(
     matches: str = "",
     sets: str = "",
     leads_to: str = "",
-    miss: Reason | str | None = None,
+    miss: DropReason | str | None = None,
+    plugin: str = "",
 ) -> Table:
-    TABLES[name] = Table(bridge, number, name, purpose, matches, sets, leads_to, miss)
+    for other in TABLES.values():
+        if other.name == name or (other.bridge, other.number) == (bridge, number):
+            raise ValueError(f"table {number}, {name}, clashes with table {other.number}, {other.name}")
+    TABLES[name] = Table(bridge, number, name, purpose, matches, sets, leads_to, miss, plugin)
     return TABLES[name]

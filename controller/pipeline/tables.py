@@ -153,7 +153,7 @@ ROUTER_OUT = _int(
     matches="exit", sets="eth_src borrowed_mac", leads_to="forward", miss=Reason.NO_GATEWAY)
 FORWARD = _int(
     141, "forward", "Lower the TTL, address the frame to the next hop, and switch it",
-    matches="eth_type", sets="ttl eth_dst arrival_port from_uplink translated to_translate scope",
+    matches="eth_type", sets="ttl eth_dst arrival_port from_uplink translated to_translate scope stages",
     leads_to="switch")
 ND_REPLY = _int(
     150, "nd_reply", "Turn a solicitation for a router's address into its advertisement",

@@ -8,13 +8,13 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from controller.model.declaration import NOBODY, Attribute
+from controller.model.declaration import KINDS, NOBODY, Attribute
 from controller.model.errors import Forbidden, Malformed
 from controller.model.resource import Resource
 from controller.model.values import Integer, Tags
 from controller.services.service import R, Service
 from controller.services.validation import check_storable, parse
-from controller.store.tables import item_columns, rows_of
+from controller.store.tables import item_columns, rows_of, table_of
 from controller.store.transaction import Condition
 
 MAX_FILTER_VALUES = 5000
@@ -81,16 +81,32 @@ def _filter(service: Service[Any], name: str, texts: Sequence[str]) -> Condition
         return own
     if name == "changed_since" and "updated_at" in service.table.c:
         return service.table.c.updated_at >= _moment(texts[0])
+    for kind in (KINDS[addon.model] for addon in service.addons):
+        added = kind.by_api_name.get(name) if name != "id" else None
+        if added and filterable(added) and added.scalar and service.caller.is_among(added.read):
+            return _added_filter(service, table_of(kind.model), added, texts)
     found = _field(service, name, "filtering")
     if found.rows:
         return item_filter(service, found, texts)
+    return service.table.c[found.name].in_(_values(found, texts))
+
+
+def _added_filter(
+    service: Service[Any], added: sa.Table, found: Attribute, texts: Sequence[str]
+) -> Condition:
+    """A resource without a row has the default."""
+    values, ids, stored = _values(found, texts), service.table.c.id, sa.select(added.c.id)
+    matches = ids.in_(stored.where(added.c[found.name].in_(values)))
+    return matches | ids.not_in(stored) if found.default in values else matches
+
+
+def _values(found: Attribute, texts: Sequence[str]) -> list[Any]:
     if found.plain_type is str:
-        values = [*texts, *_canonical(found.accepts or found.annotation, texts)]
-    else:
-        values = [
-            parse(Integer if found.plain_type is int else found.plain_type, text, name) for text in texts
-        ]
-    return service.table.c[found.name].in_(values)
+        return [*texts, *_canonical(found.accepts or found.annotation, texts)]
+    return [
+        parse(Integer if found.plain_type is int else found.plain_type, text, found.api_name)
+        for text in texts
+    ]
 
 
 def _canonical(annotation: Any, texts: Sequence[str]) -> list[Any]:

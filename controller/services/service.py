@@ -13,6 +13,7 @@ import sqlalchemy as sa
 
 from controller.model.declaration import KINDS
 from controller.model.errors import Forbidden, NotFound
+from controller.model.record import Record
 from controller.model.resource import Resource
 from controller.services.caller import Caller
 from controller.services.validation import Values
@@ -21,6 +22,7 @@ from controller.store.tables import table_of
 from controller.store.transaction import Condition, Transaction
 
 R = TypeVar("R", bound=Resource)
+A = TypeVar("A", bound=Record)
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
@@ -66,9 +68,19 @@ class Registry:
     """The services of a server."""
 
     def __init__(self, services: Sequence[type["Service[Any]"]]) -> None:
-        self.services = {service.model: service for service in services}
+        self.services: dict[type[Any], type[Service[Any]]] = {}
+        # By the resource that they add to.
+        self.addons: dict[type[Any] | None, list[type[Addon[Any]]]] = {}
         self.handlers: dict[tuple[Event, type], list[tuple[type[Service[Any]], Callable[..., None]]]] = {}
+        self.add(services)
+
+    def add(
+        self, services: Sequence[type["Service[Any]"]], addons: Sequence[type["Addon[Any]"]] = ()
+    ) -> None:
+        for addon in addons:
+            self.addons.setdefault(KINDS[addon.model].extends, []).append(addon)
         for service in services:
+            self.services[service.model] = service
             for method in service.methods_marked("handles"):
                 self.handlers.setdefault(vars(method)["handles"], []).append((service, method))
 
@@ -93,6 +105,48 @@ class Context:
         for model in (Resource, type(resources[0])):
             for service, handler in self.registry.handlers.get((event, model), ()):
                 handler(service(self.elevated()), *resources)
+
+
+class Addon(Generic[A]):
+    """The rules of the fields that a plugin adds to a core resource. Its model `extends` that resource.
+
+    A record is stored only while it differs from the defaults.
+    """
+
+    model: type[A]
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.caller, self.tx, self.settings = context.caller, context.tx, context.settings
+
+    def revise(self, resource: Any, old: A | None, values: Values) -> A:
+        """Check what was sent, and make the new value. Every new resource comes here, with `old` None."""
+        return dataclasses.replace(old or self.model(id=resource.id), **values)
+
+    def derive(self, resources: Sequence[Any]) -> Sequence[Values]:
+        """For each resource, the values of the model's `Unstored` fields."""
+        return [{}] * len(resources)
+
+    def write(self, resource: Resource, sent: Values, is_new: bool = False) -> bool:
+        """Returns whether anything changed."""
+        values = {name: sent[name] for name in KINDS[self.model].attributes if name != "id" and name in sent}
+        if not (values or is_new):
+            return False
+        blank = self.model(id=resource.id)
+        old = None if is_new else self.tx.get(self.model, resource.id) or blank
+        if (new := self.revise(resource, old, values)) == (old or blank):
+            return False
+        self.tx.replace({(self.model, resource.id): None if new == blank else new})
+        return True
+
+    def read(self, resources: Sequence[Resource]) -> list[Values]:
+        stored = {each.id: each for each in self.tx.among(self.model, "id", [each.id for each in resources])}
+        fields = [field for field in KINDS[self.model].stored if field.name != "id"]
+        records = (stored.get(each.id) or self.model(id=each.id) for each in resources)
+        return [
+            {field.name: getattr(record, field.name) for field in fields} | derived
+            for record, derived in zip(records, self.derive(resources), strict=True)
+        ]
 
 
 class Service(Generic[R]):
@@ -120,6 +174,10 @@ class Service(Generic[R]):
     @cached_property
     def table(self) -> sa.FromClause:
         return self.source()
+
+    @cached_property
+    def addons(self) -> list[Addon[Any]]:
+        return [addon(self.context) for addon in self.context.registry.addons.get(self.model, ())]
 
     @classmethod
     def methods_marked(cls, mark: str) -> list[Callable[..., Any]]:
@@ -216,13 +274,19 @@ class Service(Generic[R]):
 
     def add_all(self, requests: Sequence[Values]) -> list[R]:
         project = {"project_id": self.caller.project_id}
-        resources = self.store_new([{"id": str(uuid.uuid4())} | project | values for values in requests])
-        for resource in resources:
+        resources = self.store_new(
+            [{"id": str(uuid.uuid4())} | project | self._own(values) for values in requests]
+        )
+        for resource, values in zip(resources, requests, strict=True):
+            for addon in self.addons:
+                addon.write(resource, values, is_new=True)
             self.context.announce(Event.CREATED, resource)
         return resources
 
     def change(self, old: R, **values: Any) -> R:
-        return self.save(old, self.revise(old, values))
+        new = self.save(old, self.revise(old, self._own(values)))
+        written = [addon.write(new, values) for addon in self.addons]
+        return self.tx.update([new])[0] if any(written) and new is old else new
 
     def save(self, old: R, new: R) -> R:
         """Store a new value as it is, without `revise`."""
@@ -235,4 +299,11 @@ class Service(Generic[R]):
     def remove(self, resource: R) -> None:
         self.release(resource)
         self.context.announce(Event.DELETING, resource)
+        for addon in self.addons:
+            if self.tx.get(addon.model, resource.id):
+                self.tx.delete(addon.model, [resource.id])
         self.tx.delete(self.model, [resource.id])
+
+    def _own(self, values: Values) -> Values:
+        added = {name for addon in self.addons for name in KINDS[addon.model].attributes} - {"id"}
+        return {name: value for name, value in values.items() if name not in added}

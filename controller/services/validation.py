@@ -82,6 +82,11 @@ def _known_fields(kind: Kind, body: object) -> Mapping[str, object]:
     sent = dict(body)
     if "tenant_id" in sent and sent.setdefault("project_id", sent["tenant_id"]) != sent.pop("tenant_id"):
         raise Malformed("'project_id' and 'tenant_id' do not match.")
+    for name in (name for name in kind.by_api_name if "." in name):
+        outer, _, inner = name.partition(".")
+        if isinstance(sent.get(outer), dict) and inner in sent[outer]:
+            sent[outer] = dict(sent[outer])
+            sent[name] = sent[outer].pop(inner)
     unknown = [name for name in sent if name not in kind.by_api_name or _internal(kind.by_api_name[name])]
     if unknown:
         raise Malformed(

@@ -1,6 +1,7 @@
 """Resources as a caller sees them."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
 from controller.services.service import R, Service
@@ -15,8 +16,21 @@ def render(service: Service[R], resources: Sequence[R]) -> list[View]:
     if ("project_id", "project_id") in stored:
         stored.append(("tenant_id", "project_id"))
     api_names = {field.name: field.api_name for field in fields}
-    return [
+    views = [
         {api_name: getattr(resource, name) for api_name, name in stored}
         | {api_names[name]: value for name, value in derived.items() if name in api_names}
         for resource, derived in zip(service.as_seen(resources), service.derive(resources), strict=True)
     ]
+    for addon in service.addons:
+        for view, added in zip(views, addon.read(resources), strict=True):
+            for name in (name for name in added if name in api_names):
+                _place(view, api_names[name], added[name])
+    return views
+
+
+def _place(view: View, api_name: str, value: object) -> None:
+    outer, _, inner = api_name.partition(".")
+    if not inner:
+        view[outer] = value
+    elif (holder := view.get(outer)) is not None:
+        view[outer] = (holder if isinstance(holder, dict) else asdict(holder)) | {inner: value}

@@ -68,5 +68,8 @@ def decode_touched(entries: Iterable[bytes]) -> Touched:
 def _newest(entries: Iterable[bytes]) -> Iterable[tuple[RecordKey, Any]]:
     models = {kind.plural: model for model, kind in KINDS.items()}
     return {
-        (models[plural], id_): row for entry in entries for plural, id_, row in orjson.loads(entry)
+        (models[plural], id_): row
+        for entry in entries
+        for plural, id_, row in orjson.loads(entry)
+        if plural in models  # else its plugin is off
     }.items()

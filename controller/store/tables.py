@@ -105,6 +105,11 @@ def table_of(model: type[Record]) -> sa.Table:
             )
             for each in kind.stored
         ),
+        # So that the resource can go while the plugin is off.
+        *(
+            sa.ForeignKeyConstraint(["id"], [f"{KINDS[owner].plural}.id"], ondelete="CASCADE")
+            for owner in filter(None, [kind.extends])
+        ),
         *(sa.UniqueConstraint(*columns) for columns in kind.unique),
         *(sa.Index(None, *columns) for columns in kind.indexes),
     )
@@ -154,16 +159,21 @@ def _column(
 
 
 @memoized
-def define_tables() -> sa.MetaData:
-    """Define the tables of every module of the model, and of the engine's records."""
+def _declare_core() -> None:
     for module in pkgutil.iter_modules(controller.model.__path__, "controller.model."):
         importlib.import_module(module.name)
     for model in vars(placement).values():
         if isinstance(model, type) and issubclass(model, Record) and model.__module__ == placement.__name__:
             declare(model.__name__.lower(), unique=_UNIQUE_IN_PLACEMENT.get(model, ()))(model)
+
+
+def define_tables() -> sa.MetaData:
+    """Define the tables of the model, of the engine's records and of the plugins that are loaded."""
+    _declare_core()
     for model in stored_models():
-        table_of(model)
-        for field in KINDS[model].stored:
-            if field.rows:
-                rows_of(model, field.name)
+        tables_of(model)
     return metadata
+
+
+def tables_of(model: type[Record]) -> list[sa.Table]:
+    return [table_of(model), *(rows_of(model, field.name) for field in KINDS[model].stored if field.rows)]

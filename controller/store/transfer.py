@@ -51,9 +51,9 @@ def restore(file: Path, url: str, replace: bool) -> int:
 def upgrade(url: str) -> tuple[str | None, str | None]:
     """The schema's version before and after."""
     with closing(_open(url)) as database, database.writing() as connection:
-        before = migrations.current(connection)
+        before = migrations.describe(connection)
         _migrate(database, connection, "head")
-        return before, migrations.current(connection)
+        return before, migrations.describe(connection)
 
 
 def _copy(source: Database, target: Database, replace: bool, upgrade: bool) -> int:
@@ -64,6 +64,7 @@ def _copy(source: Database, target: Database, replace: bool, upgrade: bool) -> i
         _empty(target, writer, replace)
         _migrate(source, writer, version)
         rows, theirs = 0, _tables(reader)
+        _repeat_missing(_tables(reader), writer)
         for table in _tables(writer).sorted_tables:
             if table.name not in _NOT_COPIED:
                 for batch in (
@@ -74,6 +75,13 @@ def _copy(source: Database, target: Database, replace: bool, upgrade: bool) -> i
         if upgrade:
             _migrate(source, writer, "head")
         return rows
+
+
+def _repeat_missing(tables: sa.MetaData, connection: sa.Connection) -> None:
+    """Plugins' tables are made as they are found, so that they survive where a plugin is not installed."""
+    for column in (column for table in tables.tables.values() for column in table.columns):
+        column.type = column.type.as_generic()
+    tables.create_all(connection, checkfirst=True)
 
 
 def _empty(database: Database, connection: sa.Connection, replace: bool) -> None:

@@ -11,6 +11,7 @@ from controller.model.declaration import ADMIN, KINDS, NOBODY, USER, item_type, 
 from controller.services.registry import REGISTRY
 from tests.support.doors import OK, routes_of
 from tests.support.guarded import guarded_server
+from tests.support.plugins import from_plugins
 from tests.support.samples import BY_COLLECTION, MODELS, hints_of, least_of, some_value
 
 pytestmark = pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
@@ -44,6 +45,7 @@ POLICIES = {
         ["availability_zone", "default_security_group_rule", "floatingip_pool", "service_provider"],
         ("stranger reader member service", ""),
     ),
+    **{kind: who for policies in from_plugins("POLICIES") for kind, who in policies.items()},
 }
 # Their ids are those of projects, so there is nothing to hide behind a 404.
 BY_PROJECT = {"quota", "auto_allocated_topology"}

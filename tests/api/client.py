@@ -3,6 +3,8 @@
 import httpx
 import pytest
 
+from controller.lab.api import COLLECTIONS
+
 
 class Client(httpx.Client):
     """A refusal raises `Refused`, whose text is "STATUS TYPE: MESSAGE"."""
@@ -72,6 +74,8 @@ class Refused(Exception):
 
 
 def plural(kind):
+    if kind in COLLECTIONS:
+        return COLLECTIONS[kind][1]
     return f"{kind[:-1]}ies" if kind.endswith("y") else f"{kind}s"
 
 
@@ -79,6 +83,8 @@ def path(kind, resource=None):
     collection = "/baryon/v1/nodes" if kind == "node" else f"/v2.0/{plural(kind).replace('_', '-')}"
     if kind in ("loadbalancer", "listener", "pool", "healthmonitor"):
         collection = f"/v2.0/lbaas/{kind}s"
+    if kind in COLLECTIONS:
+        collection = COLLECTIONS[kind][0]
     return f"{collection}/{resource['id']}" if resource else collection
 
 

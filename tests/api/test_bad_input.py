@@ -1,6 +1,7 @@
 import json
 
 from controller.api.rest.call import MAX_BODY_BYTES
+from controller.installed import owner_of
 from controller.model.declaration import KINDS, NOBODY
 from controller.services.registry import REGISTRY
 from controller.services.validation import MAX_BULK
@@ -118,7 +119,9 @@ def test_no_value_of_any_declared_field_breaks_the_server(api):
                 assert (reply.status_code, field in reply.text) == (400, True), (verb, name, field, value)
 
     for kind in (
-        KINDS[model] for model, service in REGISTRY.services.items() if "create" in service.operations
+        KINDS[model]
+        for model, service in REGISTRY.services.items()
+        if "create" in service.operations and not owner_of(model)
     ):
         name, body = kind.singular, valid[kind.singular]
         url = nested.get(name) or path(name)

@@ -27,7 +27,9 @@ class NestedPorts(PortService):
 
 
 def test_a_nested_service_with_an_action_and_a_handler(api, listener, store):
-    listener.app = create_app(Settings(), store, Registry([*REGISTRY.services.values(), NestedPorts]))
+    listener.app = create_app(
+        Settings(), store, Registry([*(REGISTRY.services | {NestedPorts.model: NestedPorts}).values()])
+    )
     ours, other = (path("network", api.create("network")) + "/ports" for _ in range(2))
     [first] = api.call("GET", ours)["ports"]
     second = api.call("POST", ours, {"port": {"name": "second"}})["port"]

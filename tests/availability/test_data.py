@@ -126,7 +126,10 @@ def test_a_controller_on_the_wrong_database_leaves_the_node_alone(first, serve, 
     create(wrong, "node", name="hv1", ovsdb=ovs.ovsdb, tunnel_ip="198.19.0.1")
 
     (problem,) = wait_until(
-        lambda: wrong.http.get("/baryon/v1/status").json()["nodes"][0]["problems"], "a problem"
+        lambda: [
+            each for node in wrong.http.get("/baryon/v1/status").json()["nodes"] for each in node["problems"]
+        ],
+        "a problem",
     )
 
     assert "hv1: it belongs to cloud" in problem

@@ -34,7 +34,7 @@ def table_list():
     for bridge, title in TITLES.items():
         lines += [f"### {title}", "", _row(*COLUMNS), _row(*["---"] * len(COLUMNS))]
         for table in sorted(TABLES.values(), key=lambda table: table.number):
-            if table.bridge is bridge:
+            if table.bridge is bridge and not table.plugin:
                 names = map(_names, (table.matches, table.sets, table.leads_to))
                 lines.append(_row(str(table.number), _names(table.name), table.purpose, *names, _miss(table)))
         lines.append("")

@@ -13,6 +13,7 @@ from controller.pipeline.flow import Flow, Match
 from controller.pipeline.table import TABLES, Table
 from tests.pipeline.table_list import PAGE, up_to_date
 from tests.support.declarations import APPS, all_breaches, breaches, items_of
+from tests.support.plugins import from_plugins
 from tests.support.recompute import check_everything
 from tests.support.rig import Rig
 from tests.support.sample import furnish
@@ -24,7 +25,8 @@ REGISTER_BITS = {"reg": 32, "xreg": 64, "xxreg": 128}
 
 def test_every_apps_flows_keep_to_their_tables_and_reach_a_switch_unchanged(tmp_path_factory):
     with Rig(tmp_path_factory.mktemp("rig")) as rig:
-        furnish(rig)
+        for each in (furnish, *from_plugins("furnish")):
+            each(rig)
         view = check_everything(rig).view
 
     assert not all_breaches(view)

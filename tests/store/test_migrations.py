@@ -4,6 +4,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from controller.store.database import Database
+from controller.store.migrations import VERSION_TABLE
 from controller.store.store import StoreUnavailable
 from controller.store.tables import define_tables
 from tests.store.databases import on_both_databases
@@ -19,8 +20,13 @@ def connection(store, database_url):
     database.close()
 
 
+def differences(connection):
+    options = {"include_name": lambda name, *_: not (name or "").startswith(VERSION_TABLE)}
+    return compare_metadata(MigrationContext.configure(connection, opts=options), define_tables())
+
+
 def test_the_migrations_build_exactly_the_declared_tables(connection):
-    assert compare_metadata(MigrationContext.configure(connection), define_tables()) == []
+    assert differences(connection) == []
 
 
 def test_a_database_from_a_newer_version_is_refused(store, connection):

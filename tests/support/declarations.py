@@ -8,7 +8,7 @@ from controller.pipeline import actions as a
 from controller.pipeline.fields import VLAN, Field
 from controller.pipeline.flow import Flow
 from controller.pipeline.program import Absent, App
-from controller.pipeline.table import Bridge, Table
+from controller.pipeline.table import Bridge, Priority, Table
 
 APPS = [function for function in FUNCTIONS if isinstance(function, App)]
 
@@ -37,6 +37,8 @@ def breaches(flow):
         yield f"is on the bridge {flow.bridge}"
     if not 0 <= flow.priority < 1 << 16:
         yield f"has the priority {flow.priority}"
+    if flow.priority >= Priority.STAGE:
+        return  # a plugin's diversion, of which the core's table knows nothing
     for field, (value, mask) in flow.match.items():
         if field.name not in table.matches.split():
             yield f"matches {field.name}"

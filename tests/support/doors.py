@@ -10,7 +10,7 @@ from google.protobuf.json_format import ParseDict
 from google.protobuf.message_factory import GetMessageClass
 
 from controller.api.grpc.messages import fields_of, plain
-from controller.api.grpc.names import field_name, type_name
+from controller.api.grpc.names import PLUGIN_FIELDS, field_name, type_name
 from controller.api.grpc.northbound import described_services
 from controller.api.surface import actions
 from controller.model.declaration import KINDS
@@ -105,10 +105,14 @@ class Grpc:
         if method in ("List", "Create", "BatchCreate"):
             fields.pop("id", None)
         if method == "BatchCreate":
-            fields[key] = list(map(_proto_names, body))
+            fields[key] = [_proto_names(model, each) for each in body]
         elif body is not None:
             fields |= (
-                body if method.endswith("Tags") else {key: _proto_names(body)} if key else {"body": body}
+                body
+                if method.endswith("Tags")
+                else {key: _proto_names(model, body)}
+                if key
+                else {"body": body}
             )
         try:
             reply = plain(self.rpc(f"{model.__name__}Service.{method}", **fields))
@@ -119,9 +123,16 @@ class Grpc:
         return Outcome(OK, _api_names(model, reply) if key else reply)
 
 
-def _proto_names(body):
-    return {field_name(name): value for name, value in body.items()}
+def _proto_names(model, body):
+    added = {
+        each.api_name: body[each.api_name]
+        for each in fields_of(model).values()
+        if each.added_by and each.api_name in body
+    }
+    own = {field_name(name): value for name, value in body.items() if name not in added}
+    return own | ({PLUGIN_FIELDS: added} if added else {})
 
 
 def _api_names(model, view):
-    return {fields_of(model)[name].api_name: value for name, value in view.items()}
+    added = view.pop(PLUGIN_FIELDS, {})
+    return {fields_of(model)[name].api_name: value for name, value in view.items()} | added

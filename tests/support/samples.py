@@ -10,6 +10,7 @@ from controller.model.declaration import KINDS, item_type, plain_type
 from controller.model.errors import Malformed
 from controller.services.registry import REGISTRY
 from controller.services.validation import parse
+from tests.support.plugins import from_plugins
 
 MODELS = {KINDS[model].singular: model for model in REGISTRY.services}
 BY_COLLECTION = {KINDS[model].plural: model for model in REGISTRY.services}
@@ -135,7 +136,11 @@ class Samples:
                 return {"loadbalancer_id": self.make(MODELS["loadbalancer"])["id"]}
             case "port_forwarding":
                 return {"internal_port_id": self._routed_port("10.0.0.9")}
-        return {}
+        return {
+            name: value
+            for hints in from_plugins("hints")
+            for name, value in (hints(self, kind) or {}).items()
+        }
 
     def _create(self, kind, by=None, **fields):
         return (by or self._member).call(MODELS[kind], "Create", body=fields).ok()["id"]

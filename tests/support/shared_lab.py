@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from controller.lab.lab import Lab
 from tests.support.cloud import Cloud
+from tests.support.plugins import from_plugins
 
 # What refers to another kind comes before it.
 DELETION_ORDER = (
@@ -60,6 +61,8 @@ class SharedLab:
     def _delete_resources(self):
         for guest in self._lab.guests.values():
             guest.unplug()
+        for clean in from_plugins("clean"):
+            clean(self._lab.api)
         for balancer in self._lab.api.list("loadbalancer", fields="id"):
             self._lab.api.call("DELETE", f"/v2/lbaas/loadbalancers/{balancer['id']}", cascade=True)
         self._take_routers_apart()

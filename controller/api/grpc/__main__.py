@@ -1,9 +1,13 @@
-"""Brings the northbound .proto files of a clone up to date with the declarations."""
+"""Brings the northbound .proto files of a clone, or of one plugin, up to date with the declarations."""
 
+import argparse
 from pathlib import Path
 
+from controller.api.grpc.plugin_protos import proto_path, proto_text
 from controller.api.grpc.proto_file import HEADER
 from controller.api.grpc.protos import generate
+from controller.installed import installed
+from controller.plugin import activate
 from controller.services.registry import REGISTRY
 
 FOLDER = Path(__file__).parents[3] / "protos/baryon/v1"
@@ -15,5 +19,11 @@ def committed() -> dict[str, str]:
 
 
 if __name__ == "__main__":
-    for name, text in generate(REGISTRY, committed()).items():
-        (FOLDER / name).write_text(text)
+    parser = argparse.ArgumentParser("python -m controller.api.grpc", description=__doc__)
+    parser.add_argument("--plugin", choices=installed())
+    if plugin := parser.parse_args().plugin:
+        activate([plugin])
+        proto_path(plugin).write_text(proto_text(plugin))
+    else:
+        for name, text in generate(REGISTRY, committed()).items():
+            (FOLDER / name).write_text(text)

@@ -9,7 +9,7 @@ import orjson
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
 
-from controller.api.grpc.names import field_name
+from controller.api.grpc.names import PACKAGE, PLUGIN_FIELDS, field_name
 from controller.api.surface import public_fields
 from controller.model.declaration import KINDS, Attribute, Kind, allows_none
 from controller.model.errors import Malformed
@@ -38,9 +38,13 @@ def masked(model: type[Any], paths: Collection[str]) -> list[Attribute]:
 
 
 def resource_body(model: type[Any], message: Any, even_if_unset: Collection[Attribute]) -> dict[str, Any]:
-    body = {fields_of(model)[name].api_name: value for name, value in plain(message).items()}
+    sent = plain(message)
+    added: dict[str, Any] = sent.pop(PLUGIN_FIELDS, {})
+    body = added | {fields_of(model)[name].api_name: value for name, value in sent.items()}
     for field in even_if_unset:
-        if field.api_name not in body:
+        if field.added_by:
+            body.setdefault(field.api_name, None if allows_none(field.annotation) else field.default)
+        elif field.api_name not in body:
             name, nullable = field_name(field.api_name), allows_none(field.accepts or field.annotation)
             zero = _plain_field(message.DESCRIPTOR.fields_by_name[name], getattr(message, name))
             body[field.api_name] = None if nullable else zero
@@ -77,8 +81,19 @@ def fill(message: Any, values: Any) -> Message:
             # A view also has tenant_id, which only repeats project_id.
             if value is not None and (field := _field(message.DESCRIPTOR, key)):
                 _fill_field(message, field, value)
+        for api_name in _added_to(message.DESCRIPTOR):
+            outer, _, inner = api_name.partition(".")
+            value = (values.get(outer) or {}).get(inner) if inner else values.get(outer)
+            if value is not None:
+                fill(getattr(message, PLUGIN_FIELDS), {api_name: value})
     filled: Message = message
     return filled
+
+
+@cache
+def _added_to(descriptor: Any) -> list[str]:
+    models = (model for model in KINDS if descriptor.full_name == f"{PACKAGE}.{model.__name__}")
+    return [field.api_name for model in models for field in public_fields(model) if field.added_by]
 
 
 def _fill_field(message: Any, field: Any, value: Any) -> None:

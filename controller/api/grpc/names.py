@@ -3,6 +3,8 @@
 import re
 
 PACKAGE = "baryon.v1"
+# The Struct that holds what the core's protos cannot name.
+PLUGIN_FIELDS, PLUGIN_RESOURCE = "plugin_fields", "plugin_resource"
 
 
 def field_name(api_name: str) -> str:

@@ -18,8 +18,10 @@ from controller.api.authentication import Authenticator
 from controller.api.grpc.collections import Handler, handlers
 from controller.api.grpc.envelope import Context, envelope, headers_of
 from controller.api.grpc.messages import fill
+from controller.api.grpc.plugin_protos import describe
 from controller.api.grpc.watch import Watches
 from controller.api.surface import AnyService, parents
+from controller.installed import owner_of
 from controller.services.registry import REGISTRY
 from controller.services.requests import Requests
 from controller.settings import Settings
@@ -30,10 +32,12 @@ _HEALTH_SECONDS = 1.0
 
 
 def described_services() -> Iterator[Any]:
-    """The descriptor of each northbound service that was built."""
+    """The descriptor of each northbound service that was built, and of the plugins'."""
     for module in pkgutil.iter_modules(baryon.v1.__path__, "baryon.v1."):
         if module.name.endswith("_service_pb2"):
             yield from importlib.import_module(module.name).DESCRIPTOR.services_by_name.values()
+    for plugin in sorted(set(map(owner_of, REGISTRY.services)) - {""}):
+        yield from describe(plugin)
 
 
 def serve_northbound(server: grpc.aio.Server, settings: Settings, store: Store, auth: Authenticator) -> None:

@@ -62,16 +62,16 @@ def write_file(
     messages: Sequence[Message],
     earlier: Mapping[str, Numbers],
     imports: Sequence[str] = (),
-    service: str = "",
-    rpcs: Sequence[Rpc] = (),
+    services: Mapping[str, Sequence[Rpc]] | None = None,
+    package: str = PACKAGE,
 ) -> str:
-    blocks = [_service(service, rpcs)] if service else []
+    blocks = [_service(name, rpcs) for name, rpcs in (services or {}).items()]
     blocks += [_message(each, earlier.get(each.name, Numbers())) for each in messages]
     body = "\n\n".join("\n".join(block) for block in blocks)
     files = [*imports]
     files += [f"google/protobuf/{file}.proto" for name, file in _WELL_KNOWN.items() if f"buf.{name}" in body]
     imported = "".join(f'import "{file}";\n' for file in files)
-    return f'{HEADER}syntax = "proto3";\n\npackage {PACKAGE};\n\n{imported}\n{body}\n'
+    return f'{HEADER}syntax = "proto3";\n\npackage {package};\n\n{imported}\n{body}\n'
 
 
 def _service(name: str, rpcs: Sequence[Rpc]) -> Iterator[str]:

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any, get_origin, get_type_hints
 
-from controller.api.grpc.names import field_name, type_name
+from controller.api.grpc.names import PLUGIN_FIELDS, PLUGIN_RESOURCE, field_name, type_name
 from controller.api.grpc.proto_file import Field, Message, Rpc, numbers_in, write_file
 from controller.api.surface import (
     Action,
@@ -16,13 +16,14 @@ from controller.api.surface import (
     public_fields,
     with_models,
 )
+from controller.installed import owner_of
 from controller.model.declaration import ADMIN, KINDS, NOBODY, Attribute, item_type, plain_type
 from controller.services.service import Registry
 from controller.services.watching import watchable
 
 _SCALARS = {str: "string", int: "int64", bool: "bool", float: "double"}
 _EMPTY, _MASK, _STRUCT = (f"google.protobuf.{name}" for name in ("Empty", "FieldMask", "Struct"))
-_IMPORTS = ("baryon/v1/resources.proto",)
+IMPORTS = ("baryon/v1/resources.proto",)
 
 _ID = Field("string", "id")
 _READ_MASK = Field(_MASK, "read_mask", "The fields to return. Empty means all.")
@@ -42,16 +43,33 @@ def generate(registry: Registry, earlier: Mapping[str, str]) -> dict[str, str]:
     """The text of each file, by its name. `earlier` has the files as they are now."""
     numbers, types = numbers_in("".join(earlier.values())), _Types()
     files = {}
-    for model, service in registry.services.items():
-        rpcs, messages = zip(*_Collection(service, types).calls(), strict=True)
-        unique = list({message.name: message for group in messages for message in group}.values())
-        name = f"{model.__name__}Service"
-        files[f"{KINDS[model].singular}_service.proto"] = write_file(unique, numbers, _IMPORTS, name, rpcs)
+    for service in _services_of("", registry):
+        messages, rpcs = _calls([service], types)
+        files[f"{KINDS[service.model].singular}_service.proto"] = write_file(messages, numbers, IMPORTS, rpcs)
     watch = Rpc("Watch", "WatchRequest", "stream WatchReply", "A snapshot, and then changes as they happen.")
-    files["watch_service.proto"] = write_file(_watch(registry), numbers, _IMPORTS, "WatchService", [watch])
+    files["watch_service.proto"] = write_file(_watch(registry), numbers, IMPORTS, {"WatchService": [watch]})
     declared = sorted(types.messages.values(), key=lambda message: message.name)
     files["resources.proto"] = write_file([*declared, *_COMMON], numbers)
     return files
+
+
+def plugin_api(plugin: str, registry: Registry) -> tuple[list[Message], dict[str, list[Rpc]]]:
+    """A plugin's messages and services. It shares the core's types."""
+    types = _Types()
+    _calls(_services_of("", registry), types)
+    shared = set(types.messages)
+    messages, rpcs = _calls(_services_of(plugin, registry), types)
+    return [*(each for kind, each in types.messages.items() if kind not in shared), *messages], rpcs
+
+
+def _services_of(plugin: str, registry: Registry) -> list[AnyService]:
+    return [service for model, service in registry.services.items() if owner_of(model) == plugin]
+
+
+def _calls(services: list[AnyService], types: "_Types") -> tuple[list[Message], dict[str, list[Rpc]]]:
+    calls = {f"{each.model.__name__}Service": list(_Collection(each, types).calls()) for each in services}
+    messages = {each.name: each for group in calls.values() for _, needed in group for each in needed}
+    return list(messages.values()), {name: [rpc for rpc, _ in group] for name, group in calls.items()}
 
 
 class _Types:
@@ -85,7 +103,8 @@ class _Types:
         return [
             Field(self.of(each.annotation), field_name(each.api_name), _rules(each))
             for each in public_fields(owner)
-        ]
+            if not each.added_by
+        ] + [Field(_STRUCT, PLUGIN_FIELDS, "The fields that plugins add. A mask names each by itself.")]
 
 
 def _rules(field: Attribute) -> str:
@@ -198,7 +217,12 @@ def _watch(registry: Registry) -> list[Message]:
         _ID,
         Field("bool", "deleted", "It is gone, or no longer yours to see. Otherwise it is new or changed."),
     ]
-    resources = [Field(model.__name__, KINDS[model].singular) for model in watchable(registry).values()]
+    resources = [
+        Field(model.__name__, KINDS[model].singular)
+        for model in watchable(registry).values()
+        if not owner_of(model)
+    ]
+    resources.append(Field(_STRUCT, PLUGIN_RESOURCE, "A plugin's resource, as REST shows it."))
     return [
         Message("WatchRequest", request),
         Message("WatchReply", reply),

@@ -11,6 +11,8 @@ from typing import Any
 from controller.api.authentication import Authenticator
 from controller.api.grpc.envelope import Context, headers_of
 from controller.api.grpc.messages import fill
+from controller.api.grpc.names import PLUGIN_RESOURCE
+from controller.installed import owner_of
 from controller.model.errors import Exhausted, Unauthenticated
 from controller.services.caller import Caller
 from controller.services.service import Registry
@@ -97,7 +99,7 @@ def _encoded(batches: Iterator[Batch], reply: Callable[[], Any]) -> Any:
             "collection": each.kind.plural,
             "id": each.id,
             "deleted": not each.view,
-            each.kind.singular: each.view,
+            PLUGIN_RESOURCE if owner_of(each.kind.model) else each.kind.singular: each.view,
         }
         for each in batch.events
     ]

@@ -1,9 +1,10 @@
 """The routes behind `baryon flows`, `trace`, `diff`, `drops`, `status` and `topology`, and /metrics."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 from fastapi import FastAPI, Query, Request, Response
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from controller.api.rest.gate import TRACE_PATH
 from controller.api.rest.replies import json_reply
@@ -18,12 +19,13 @@ from controller.debug.trace.tracer import trace
 from controller.debug.window import Window
 from controller.model.errors import Forbidden
 from controller.model.node import Node
+from controller.workers import Shift
 
 _LONGEST_NAME = 255
 Name = Annotated[str | None, Query(min_length=1, max_length=_LONGEST_NAME)]
 
 
-def serve_debugging(app: FastAPI, window: Window) -> None:
+def serve_debugging(app: FastAPI, window: Window, shifts: Sequence[Shift] = ()) -> None:
     gauges, names = Gauges(window), Names(window.view)
 
     def chosen(node: str | None) -> list[Node]:
@@ -31,7 +33,8 @@ def serve_debugging(app: FastAPI, window: Window) -> None:
 
     @app.get("/metrics")
     async def metrics() -> Response:
-        return Response(await gauges.exposition(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        text = await gauges.exposition() + b"".join(map(generate_latest, shifts))
+        return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     @app.get("/baryon/v1/overview")
     async def status() -> Response:

@@ -1,5 +1,6 @@
 """The ways in which routing looks records up."""
 
+from controller.model.derived import Centralised
 from controller.model.node import Node
 from controller.model.placement import Attachment
 from controller.model.port import GATEWAY_OWNER, Port
@@ -15,6 +16,8 @@ INTERFACE_NETWORKS = Index(
     lambda port: [port.device_id] if role_of(port.device_owner) is Role.INTERFACE else [],
     lambda port: port.network_id,
 )
+INTERFACES = Index(Port, INTERFACE_NETWORKS.keys)
+CENTRALISED = Index(Centralised, lambda need: [need.router_id], lambda need: need.router_id)
 SUBNETS_BY_NETWORK = Index(Subnet, lambda subnet: [subnet.network_id])
 FORWARDINGS = Index(PortForwarding, lambda forwarding: [forwarding.floatingip_id])
 

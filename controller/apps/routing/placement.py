@@ -1,7 +1,16 @@
 """The one node that speaks for a router's port to other nodes and to the wire."""
 
+from zlib import crc32
+
 from controller.apps.health import is_dead, is_down
-from controller.apps.routing.indexes import FORWARDINGS, GATEWAYS_BY_NODE, INTERFACE_NETWORKS, NODES
+from controller.apps.routing.indexes import (
+    CENTRALISED,
+    FORWARDINGS,
+    GATEWAYS_BY_NODE,
+    INTERFACE_NETWORKS,
+    INTERFACES,
+    NODES,
+)
 from controller.apps.security.pairs import is_movable
 from controller.apps.segments import reaches
 from controller.model.floatingip import FloatingIp
@@ -71,6 +80,9 @@ def _interface_node(view: View, port: Port, network: Network) -> Node | None:
 
     Without a gateway an interface needs a node only where strangers may use it.
     """
+    if view.find(CENTRALISED, port.device_id):
+        centre = _centre(view, view.need(Router, port.device_id))
+        return centre if centre and reaches(centre, network) else None
     if gateway := _node_of(view, view.need(Router, port.device_id).gw_port_id, network):
         return gateway
     if network.network_type not in PROVIDER_TYPES and not network.external:
@@ -78,6 +90,26 @@ def _interface_node(view: View, port: Port, network: Network) -> Node | None:
     return _node_of(view, port.id, network) or min(
         (node for node in view.all(NODES, None) if reaches(node, network)),
         key=lambda node: (is_dead(view, node.id), not node.gateway, node.name),
+        default=None,
+    )
+
+
+def _centre(view: View, router: Router) -> Node | None:
+    """The one node that routes: the gateway's, or else where the interfaces are while that node is well."""
+    if gateway := view.get(Attachment, router.gw_port_id or ""):
+        return view.get(Node, gateway.node_id)
+    networks = [view.need(Network, each) for each in view.find(INTERFACE_NETWORKS, router.id)]
+    held = {at.node_id for each in view.find(INTERFACES, router.id) if (at := view.get(Attachment, each))}
+    return min(
+        view.all(NODES, None),
+        key=lambda node: (
+            is_down(view, node.id) or is_dead(view, node.id),
+            sum(not reaches(node, network) for network in networks),
+            node.drained,
+            node.id not in held,
+            not node.gateway,
+            crc32(f"{router.id}{node.id}".encode()),
+        ),
         default=None,
     )
 
@@ -92,6 +124,8 @@ def _floating_node(view: View, port: Port, external: Network) -> Node | None:
 
 def _guest_node(view: View, floating: FloatingIp, external: Network) -> Node | None:
     """An address that guests pass between them has no node of its own."""
+    if view.find(CENTRALISED, floating.router_id):
+        return None
     guest = view.get(Port, floating.port_id or "")
     if guest is None or is_movable(view, guest.network_id, floating.fixed_ip_address or ""):
         return None

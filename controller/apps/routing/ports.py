@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from ipaddress import IPv6Address
 
 from controller.apps.routing.audiences import nodes_routing
-from controller.apps.routing.indexes import PORTS_BY_NETWORK
+from controller.apps.routing.indexes import CENTRALISED, PORTS_BY_NETWORK
 from controller.apps.segments import reaches
 from controller.model.address_scope import AddressScope
 from controller.model.derived import Cloud, LocalVlan
@@ -124,12 +124,12 @@ def distribute_port(view: View, port: RouterPort) -> Iterator[Parcel]:
         return
     network = view.need(Network, port.network_id)
     yield hosts_of(network.id).gets(routing)
-    yield routing.gets(
-        nodes_on(network.id),
-        _enter(port, from_uplink=False),
-        _find_next_hop(port),
-        _leave(port, at_its_node=False),
-    )
+    yield routing.gets(nodes_on(network.id), _find_next_hop(port), _leave(port, at_its_node=False))
+    # Elsewhere, a centralised router's MAC is switched to its node like any other.
+    if not view.find(CENTRALISED, port.router_id):
+        yield routing.gets(_enter(port, from_uplink=False))
+    elif attachment := view.get(Attachment, port.id):
+        yield node(attachment.node_id).gets(_enter(port, from_uplink=False))
     yield nodes_on(network.id).gets(_list_mac(port), *_list_addresses(port))
     if network.network_type in TUNNEL_TYPES and not view.get(Attachment, port.id):
         # Listed all the same, or br-tun would learn it anew from each node that routes.
@@ -151,7 +151,9 @@ def attach_port(view: View, port: RouterPort) -> Iterator[Parcel]:
 @app(Cloud)
 def forward(view: View, cloud: Cloud) -> Iterator[Parcel]:
     """The routed frame starts afresh on its new network, and may be routed again there."""
-    afresh = assign(arrival_port=NO_PORT, from_uplink=False, translated=False, to_translate=False, scope=0)
+    afresh = assign(
+        arrival_port=NO_PORT, from_uplink=False, translated=False, to_translate=False, scope=0, stages=0
+    )
     for eth_type in (IPV4, IPV6):
         yield EVERY_NODE.gets(
             Flow(

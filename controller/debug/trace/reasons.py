@@ -23,7 +23,7 @@ from controller.model.port import Port
 from controller.model.router import Router
 from controller.model.security_group import SecurityGroup
 from controller.pipeline import fields as f
-from controller.pipeline.drops import Reason
+from controller.pipeline.drops import DropReason, Reason
 from controller.pipeline.tables import METADATA_SERVER
 from controller.pipeline.values import BEHIND_NAT
 
@@ -225,7 +225,7 @@ def _saying(template: str) -> Callable[[Scene], Why]:
 
 
 # The other reasons say all that there is to say themselves, and concern the nodes.
-_EXPLAINERS: dict[Reason, Callable[[Scene], Why]] = {
+EXPLAINERS: dict[DropReason, Callable[[Scene], Why]] = {
     Reason.NO_INGRESS_RULE: _no_rule,
     Reason.NO_EGRESS_RULE: _no_rule,
     Reason.FORGED_SOURCE: _forged,
@@ -248,10 +248,10 @@ _EXPLAINERS: dict[Reason, Callable[[Scene], Why]] = {
 }
 
 
-def _in_general(names: Names, reason: Reason) -> Why:
-    return Why(reason.value if names.for_admin else OPERATORS_MATTER)
+def _in_general(names: Names, reason: DropReason) -> Why:
+    return Why(OPERATORS_MATTER if isinstance(reason, Reason) and not names.for_admin else reason.value)
 
 
-def explain(scene: Scene, reason: Reason) -> Why:
-    why = _EXPLAINERS[reason](scene) if reason in _EXPLAINERS else _in_general(scene.names, reason)
+def explain(scene: Scene, reason: DropReason) -> Why:
+    why = EXPLAINERS[reason](scene) if reason in EXPLAINERS else _in_general(scene.names, reason)
     return why._replace(reason=why.reason or reason.name.lower())

@@ -1,5 +1,6 @@
 """A packet's way, as the few things that happened to it. A tenant is told only those that are its own."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from ipaddress import IPv4Address
 
@@ -24,6 +25,9 @@ from controller.pipeline.values import ct_state, tagged
 # A loop repeats itself.
 _MOST_STEPS = 24
 _REPLY = ct_state(reply=True).mask
+
+# What plugins have to say of a visit to a table.
+NARRATORS: list[Callable[[Names, Visit], str]] = []
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +73,7 @@ def _tell(names: Names, event: Event) -> str:
             names.by_key(Network, event.packet[f.NETWORK]),
         )
         return f"{names.of(router)} routes it to {names.of(network)}"
-    return _permission(names, event)
+    return next(filter(None, (tell(names, event) for tell in (*NARRATORS, _permission))), "")
 
 
 def _permission(names: Names, visit: Visit) -> str:

@@ -101,7 +101,9 @@ class BridgeLink:
     async def meters(self) -> dict[int, Meter]:
         found = await self._describe(parser.OFPMeterDescStatsRequest(PROTOCOL, 0, ofp.OFPM_ALL))
         return {
-            meter.meter_id: Meter(meter.meter_id, band.rate, band.burst_size)
+            meter.meter_id: Meter(
+                meter.meter_id, band.rate, band.burst_size, bool(meter.flags & ofp.OFPMF_KBPS)
+            )
             for meter in found
             for band in meter.bands
         }

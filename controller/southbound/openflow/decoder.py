@@ -130,6 +130,8 @@ def _translate(theirs: Any, table_at: Callable[[int], Table]) -> a.Action | None
     match theirs:
         case parser.OFPActionOutput():
             return a.Output(theirs.port)
+        case parser.OFPActionMeter():
+            return a.Police(theirs.meter_id)
         case parser.OFPActionGroup():
             return Foreign("group", f"group:{theirs.group_id}")
         case parser.OFPActionSetQueue():

@@ -202,6 +202,11 @@ def _(action: a.ToController) -> Any:
 
 
 @os_ken_action.register
+def _(action: a.Police) -> Any:
+    return parser.OFPActionMeter(action.meter)
+
+
+@os_ken_action.register
 def _(action: a.Conjunction) -> Any:
     return parser.NXActionConjunction(action.clause, action.clauses, action.number)
 

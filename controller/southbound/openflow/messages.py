@@ -73,8 +73,8 @@ def bundle_control(kind: int) -> Any:
 
 
 def meter_mod(command: int, meter: Meter) -> Any:
-    band = parser.OFPMeterBandDrop(meter.packets_per_second, meter.burst)
-    flags = ofp.OFPMF_PKTPS | ofp.OFPMF_BURST | ofp.OFPMF_STATS
+    band = parser.OFPMeterBandDrop(meter.rate, meter.burst)
+    flags = (ofp.OFPMF_KBPS if meter.kilobits else ofp.OFPMF_PKTPS) | ofp.OFPMF_BURST | ofp.OFPMF_STATS
     return parser.OFPMeterMod(PROTOCOL, command, flags, meter.number, [band])
 
 

@@ -1,0 +1,1 @@
+"""BGP: announces floating IPs and routable tenant prefixes."""

@@ -1,0 +1,1 @@
+"""Firewalls as a service, version 2."""

@@ -1,0 +1,1 @@
+"""Metering: counts a router's external traffic."""

@@ -1,0 +1,5 @@
+"""What the plugin brings."""
+
+from controller.plugin import Plugin
+
+PLUGIN = Plugin()

@@ -1,0 +1,32 @@
+"""The plugins that are installed, as their entry points name them."""
+
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from importlib.resources import files
+from pathlib import Path
+
+GROUP = "baryon.plugins"
+
+
+@cache
+def installed() -> dict[str, EntryPoint]:
+    return {entry.name: entry for entry in sorted(entry_points(group=GROUP), key=lambda entry: entry.name)}
+
+
+def package_of(plugin: str) -> str:
+    """The package around the entry point's module."""
+    return installed()[plugin].module.rpartition(".")[0]
+
+
+def folder_of(plugin: str) -> Path:
+    return Path(str(files(package_of(plugin))))
+
+
+def owner_of(declared: type) -> str:
+    """The plugin that has this class, or nothing for the core."""
+    return _owner_of_module(declared.__module__)
+
+
+@cache
+def _owner_of_module(module: str) -> str:
+    return next((each for each in installed() if f"{module}.".startswith(f"{package_of(each)}.")), "")

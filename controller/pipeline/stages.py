@@ -1,0 +1,59 @@
+"""Where a plugin's tables sit: each stage stands before one of the core's tables.
+
+A flow at the top of that table diverts a packet and marks it. When the packet is sent back, the mark lets it
+by, to the next stage or to the table's own flows. So a stage that diverts nothing costs nothing.
+"""
+
+from dataclasses import dataclass
+
+from controller.pipeline import tables as t
+from controller.pipeline.actions import Action, Jump, Set
+from controller.pipeline.audience import Audience, users_of
+from controller.pipeline.fields import STAGES, Field, Masked
+from controller.pipeline.flow import Flow, Match
+from controller.pipeline.table import Priority, Table
+
+# The usual places, and the registers that say whose packet it is there.
+FROM_GUEST = t.FIND_SOURCE  # `source`, after its security groups
+TO_GUEST = t.DELIVER  # `target`, before its security groups; floods do not pass here
+TO_ROUTER = t.ROUTER_IN  # `router` and `target`, before NAT is undone
+ROUTED = t.NEXT_HOP  # `router`, `target` and `exit`, between the two NATs, on the one node that routes it
+FROM_ROUTER = t.ROUTER_OUT  # the same, after NAT
+
+LAST_ORDER = 1000
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Stage:
+    table: Table
+    before: Table
+    order: int
+    mark: Field
+
+    @property
+    def onward(self) -> Jump:
+        """What lets a packet go on."""
+        return Jump(self.before)
+
+    def divert(self, match: Match, *first: Action) -> tuple[Audience, Flow]:
+        """Lead what matches to the stage's table, and bring a node what all the plugin's users get."""
+        unmarked = Match()
+        unmarked.update({**match, STAGES: Masked(0, 1 << self.mark.offset - STAGES.offset)})
+        # The mark comes off afterwards, since the caller may offer the frame to another port.
+        actions = Set(self.mark, 1), *first, Jump(self.table), Set(self.mark, 0)
+        priority = Priority.STAGE + LAST_ORDER - self.order
+        return users_of(self.table.plugin), Flow(self.before, unmarked, actions, priority=priority)
+
+
+DECLARED: list[Stage] = []
+
+
+def stage(table: Table, *, before: Table, order: int) -> Stage:
+    """Of the stages before one table, that with the lowest `order` comes first."""
+    if not 0 <= order <= LAST_ORDER:
+        raise ValueError(f"the order of {table} must be from 0 to {LAST_ORDER}")
+    if len(DECLARED) == STAGES.bits:
+        raise ValueError(f"{table} cannot be a stage: all {STAGES.bits} are taken")
+    mark = Field(f"passed_{table.name}", STAGES.oxm, 1, STAGES.offset + len(DECLARED))
+    DECLARED.append(Stage(table, before, order, mark))
+    return DECLARED[-1]
