@@ -125,9 +125,11 @@ def test_a_controller_on_the_wrong_database_leaves_the_node_alone(first, serve, 
     wrong = serve("wrong").answers("/readyz")
     create(wrong, "node", name="hv1", ovsdb=ovs.ovsdb, tunnel_ip="198.19.0.1")
 
-    (problem,) = wait_until(
-        lambda: wrong.http.get("/baryon/v1/status").json()["nodes"][0]["problems"], "a problem"
-    )
+    def problems():
+        nodes = wrong.http.get("/baryon/v1/status").json()["nodes"]
+        return [problem for node in nodes for problem in node["problems"]]
+
+    (problem,) = wait_until(problems, "a problem")
 
     assert "hv1: it belongs to cloud" in problem
     assert ovs.ofctl("--no-stats", "dump-flows", "br-int") == flows

@@ -15,6 +15,8 @@ from tests.support.capture import Capture
 from tests.support.endpoint import Endpoint, GuestEndpoint
 
 LEARNED_COOKIE = re.compile(r"^\s*cookie=0xbb[0-9a-f]{14}\b")
+# A fence lists fixed numbers. Which of them have a port, and so a name, changes as BFD sessions come up.
+FENCE_MEMBERS = re.compile(r"(?<=members:)[^)]*")
 OWN_COOKIE = re.compile(r"^\s*cookie=0xba[0-9a-f]{14}\b")
 
 
@@ -304,7 +306,8 @@ class Cloud:
                 node.ovs.appctl("dpctl/del-flows")
 
     def _dump(self, node, bridge):
-        return self.node(node).ovs.ofctl("--names", "--no-stats", "dump-flows", bridge).splitlines()
+        dump = self.node(node).ovs.ofctl("--names", "--no-stats", "dump-flows", bridge)
+        return FENCE_MEMBERS.sub("...", dump).splitlines()
 
 
 def _on(network):
