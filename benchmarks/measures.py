@@ -1,29 +1,69 @@
-"""What is measured. A measure takes a cloud and returns figures by the name that the table shows."""
+"""What is measured of a running cloud. A measure returns figures by the name that the table shows."""
 
 import time
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import cycle, islice
 from statistics import median, quantiles
 
 from benchmarks.hypervisor import Hypervisor
+from benchmarks.usage import megabytes, percent_of_a_core
 from benchmarks.workload import Cloud, port_fields, tcp_rule
 from controller.lab.api import Resource
 from controller.lab.waiting import wait_until
 
 Figures = dict[str, float]
+# Milliseconds to create a port, to plug it, and from there until every switch has confirmed it.
+PortSteps = tuple[float, float, float]
+
+COLD = "cold start (s)"
+COLD_CPU = "control-plane CPU for that (s)"
+CENTRAL_CPU = "of which central (s)"
+SWITCH_CPU = "the switches' CPU for that (s)"
+FLOWS = "flows on a node, median"
+MEMORY = "control-plane memory, PSS (MB)"
+CENTRAL_MEMORY = "of which central (MB)"
+IDLE_CPU = "idle CPU (% of a core)"
+ONE_MORE_PORT = "one more port, median (ms)"
+ONE_MORE_RULE = "one more security rule, median (ms)"
+FIRST_RULE_PORT = 1000
 
 
-def flows_on_a_node(cloud: Cloud) -> Figures:
-    return {"flows on a node, median": median(hypervisor.flows() for hypervisor in cloud.hypervisors)}
+def milliseconds(step: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    step()
+    return (time.perf_counter() - start) * 1000
+
+
+def percentile(values: Sequence[float], rank: int) -> float:
+    return quantiles(values, n=100, method="inclusive")[rank - 1] if len(values) > 1 else values[0]
+
+
+def switch_pids(hypervisors: Iterable[Hypervisor]) -> list[int]:
+    daemons = (daemon for each in hypervisors for daemon in (each.ovs.database, each.ovs.switch))
+    return [pid for daemon in daemons if (pid := daemon.server_pid())]
+
+
+def at_rest(hypervisors: list[Hypervisor], central: list[int], agents: list[int], seconds: float) -> Figures:
+    return {
+        FLOWS: median(hypervisor.flows() for hypervisor in hypervisors),
+        MEMORY: megabytes(central + agents),
+        CENTRAL_MEMORY: megabytes(central),
+        IDLE_CPU: percent_of_a_core(central + agents, seconds),
+    }
 
 
 def one_more_port(cloud: Cloud, samples: int) -> Figures:
     places = islice(zip(cycle(cloud.networks), cycle(cloud.hypervisors)), samples)
-    runs = [_add_port(cloud, network, hypervisor) for network, hypervisor in places]
+    return port_figures([_add_port(cloud, network, hypervisor) for network, hypervisor in places])
+
+
+def port_figures(runs: list[PortSteps]) -> Figures:
     totals = [sum(run) for run in runs]
     create, plug, live = (median(step) for step in zip(*runs, strict=True))
     return {
-        "one more port, median (ms)": median(totals),
-        "one more port, 90th percentile (ms)": quantiles(totals, n=10, method="inclusive")[-1],
+        ONE_MORE_PORT: median(totals),
+        "one more port, 90th percentile (ms)": percentile(totals, 90),
         "create it, median (ms)": create,
         "plug it, median (ms)": plug,
         "until it is live, median (ms)": live,
@@ -31,29 +71,22 @@ def one_more_port(cloud: Cloud, samples: int) -> Figures:
 
 
 def one_more_rule(cloud: Cloud, samples: int) -> Figures:
-    times = []
-    for port, group in zip(range(1000, 1000 + samples), cycle(cloud.groups.values())):
-        start = time.perf_counter()
+    def add(port: int, group: Resource) -> None:
         cloud.api.create("security_group_rule", **tcp_rule(group, port))
-        cloud.api.converge()
-        times.append((time.perf_counter() - start) * 1000)
-    return {"one more security rule, median (ms)": median(times)}
+        cloud.converge()
+
+    rules = islice(enumerate(cycle(cloud.groups.values()), FIRST_RULE_PORT), samples)
+    return {ONE_MORE_RULE: median(milliseconds(partial(add, *rule)) for rule in rules)}
 
 
-def _add_port(cloud: Cloud, network: Resource, hypervisor: Hypervisor) -> tuple[float, float, float]:
-    """Milliseconds to create a port, to plug it, and from there until every switch has confirmed it."""
-    api = cloud.api
-
+def _add_port(cloud: Cloud, network: Resource, hypervisor: Hypervisor) -> PortSteps:
     def is_live() -> bool:
-        api.converge()
+        cloud.converge()
         # The switch may have told us of the interface before it told the controller.
-        return bool(api.get("port", port["id"])["status"] == "ACTIVE")
+        return bool(cloud.api.get("port", port["id"])["status"] == "ACTIVE")
 
     start = time.perf_counter()
-    port = api.create("port", **port_fields(cloud, network, hypervisor))
-    created = time.perf_counter()
-    hypervisor.plug([port])
-    plugged = time.perf_counter()
-    wait_until(is_live, f"port {port['id']} to be ACTIVE")
-    live = time.perf_counter()
-    return (created - start) * 1000, (plugged - created) * 1000, (live - plugged) * 1000
+    port = cloud.api.create("port", **port_fields(cloud, network, hypervisor))
+    created = (time.perf_counter() - start) * 1000
+    plugged = milliseconds(lambda: hypervisor.plug([port]))
+    return created, plugged, milliseconds(lambda: wait_until(is_live, f"port {port['id']} to be ACTIVE"))

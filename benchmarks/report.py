@@ -3,29 +3,48 @@
 import json
 import os
 import platform
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
+from typing import TypeVar
 
 from benchmarks.measures import Figures
 from benchmarks.workload import Size
 from controller.cli.output import print_table
 from controller.lab.processes import run
 
+Heading = TypeVar("Heading")
 
-def print_results(results: dict[Size, Figures]) -> None:
-    names = next(iter(results.values()))
+
+def print_results(columns: Mapping[Heading, Figures], title: str = "") -> None:
+    names = dict.fromkeys(name for figures in columns.values() for name in figures)
     print_table(
-        ["", *(f"{size.nodes} nodes, {size.ports} ports" for size in results)],
-        [[name, *(f"{round(figures[name], 1):g}" for figures in results.values())] for name in names],
+        [title, *map(str, columns)],
+        [[name, *(_shown(figures.get(name)) for figures in columns.values())] for name in names],
     )
 
 
+def ratios(dividends: Figures, divisors: Figures) -> Figures:
+    return {name: value / divisors[name] for name, value in dividends.items() if divisors.get(name, 0) > 0}
+
+
 def write_results(results: dict[Size, Figures], samples: int, path: Path) -> None:
+    runs = [{**asdict(size), "figures": figures} for size, figures in results.items()]
+    write_json(path, samples=samples, runs=runs)
+
+
+def write_json(path: Path, **content: object) -> None:
     machine = {
         "cores": len(os.sched_getaffinity(0)),
+        "memory_gb": round(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30),
         "system": platform.platform(),
         "python": platform.python_version(),
         "open_vswitch": run("ovs-vsctl", "--version").splitlines()[0].split()[-1],
     }
-    runs = [{**asdict(size), "figures": figures} for size, figures in results.items()]
-    path.write_text(json.dumps({"machine": machine, "samples": samples, "runs": runs}, indent=2) + "\n")
+    path.write_text(json.dumps({"machine": machine, **content}, indent=2) + "\n")
+
+
+def _shown(figure: float | None) -> str:
+    if figure is None:
+        return ""
+    return f"{figure:,.0f}" if figure >= 100 else f"{figure:.3g}"

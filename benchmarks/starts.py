@@ -1,0 +1,87 @@
+"""The controller's start: before empty switches, and before switches that hold their flows."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from itertools import cycle
+from threading import Event
+
+from benchmarks.measures import CENTRAL_CPU, COLD, COLD_CPU, SWITCH_CPU, Figures, percentile, switch_pids
+from benchmarks.usage import cpu_seconds
+from benchmarks.workload import Cloud
+from controller.lab.errors import LabError
+from controller.lab.pair import flows_written_since
+from controller.lab.waiting import wait_until
+
+_SECONDS_BETWEEN_READS = 0.1
+
+
+def cold_start(cloud: Cloud) -> Figures:
+    """The ports are stored but not yet plugged, so the controller has decided nothing about them."""
+    cloud.converge()
+    cloud.controller.server.kill()
+    cloud.plug()
+    for hypervisor in cloud.hypervisors:
+        hypervisor.delete_flows()
+    switches = switch_pids(cloud.hypervisors)
+    switches_before, confirmed = cpu_seconds(switches), Event()
+
+    start = time.perf_counter()
+    _start(cloud)
+    answering = time.perf_counter() - start
+    with ThreadPoolExecutor(1) as reader:
+        reading = reader.submit(_read_until, cloud, confirmed)
+        try:
+            cloud.converge()
+            took = time.perf_counter() - start
+            cpu, switches_after = cpu_seconds(cloud.controller.server.pids()), cpu_seconds(switches)
+        finally:
+            confirmed.set()
+    cloud.require_active_ports()
+    require_flows(cloud)
+    return {
+        COLD: took,
+        COLD_CPU: cpu,
+        CENTRAL_CPU: cpu,
+        SWITCH_CPU: switches_after - switches_before,
+        "until the API answers (s)": answering,
+        "an API read meanwhile, 99th percentile (ms)": percentile(reading.result(), 99),
+        "an API read meanwhile, worst (ms)": max(reading.result()),
+    }
+
+
+def restart(cloud: Cloud) -> Figures:
+    cloud.controller.server.kill()
+    start = time.monotonic()
+    _start(cloud)
+    cloud.converge()
+    took, cpu = time.monotonic() - start, cpu_seconds(cloud.controller.server.pids())
+    rewritten = sum(len(flows_written_since(each.ovs, each.bridges(), start)) for each in cloud.hypervisors)
+    return {"controller restart (s)": took, "CPU for the restart (s)": cpu, "flows rewritten": rewritten}
+
+
+def require_flows(cloud: Cloud) -> int:
+    """Hold the controller's word against the switches' own counts. Returns their sum."""
+    wanted = {node["name"]: node["flows"] for node in cloud.api.call("GET", "/baryon/v1/status")["nodes"]}
+    held = {hypervisor.name: hypervisor.flows() for hypervisor in cloud.hypervisors}
+    if short := [name for name in held if held[name] < wanted[name]]:
+        raise LabError(f"The clock was stopped, but flows are missing on: {', '.join(short)}.")
+    return sum(held.values())
+
+
+def _start(cloud: Cloud) -> None:
+    cloud.controller.start()
+    wait_until(lambda: cloud.api.answers(f"/v2.0/ports/{cloud.ports[0]['id']}"), "the API to answer")
+
+
+def _read_until(cloud: Cloud, stop: Event) -> list[float]:
+    """Each read is timed from when it was due, so a stall counts for every read that it held up."""
+    times: list[float] = []
+    due = time.perf_counter()
+    with (api := cloud.lab.api_of(cloud.controller.name)).http:
+        for port in cycle(cloud.ports):
+            api.get("port", port["id"])
+            times.append((time.perf_counter() - due) * 1000)
+            due += _SECONDS_BETWEEN_READS
+            if (early := due - time.perf_counter()) > 0 and stop.wait(early):
+                break
+    return times
