@@ -75,7 +75,8 @@ def test_a_switch_that_restarts_with_other_port_numbers_gets_everything_back(clo
         ovs.vsctl("--no-wait", "set", "Interface", port, "ofport=[]", f"ofport_request={number + 100}")
     cloud.start("hv1-ovs")
 
-    assert all(int(ovs.vsctl("get", "Interface", port, "ofport")) != numbers[port] for port in ports)
+    kept = [port for port in ports if int(ovs.vsctl("get", "Interface", port, "ofport")) == numbers[port]]
+    assert kept == ["bfd-pass"]  # flows name it by a fixed number, so it is given that back
     for web, db in pairs:
         db.capture().wait_for(web.send_to(db))  # the very first frame
         assert db.pings(web.ip)
