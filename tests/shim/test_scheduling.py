@@ -33,7 +33,7 @@ def test_an_admin_removes_and_adds_servers_and_drains_an_agent(cloud, services):
     cloud.api.update("agent", agent["id"], admin_state_up=False)
     cloud.converge()
     assert hosts(cloud, network) == ["hv2"]
-    with pytest.raises(ApiError, match="dead or disabled"):
+    with pytest.raises(ApiError, match="is dead, disabled"):
         cloud.api.call("POST", networks_path(agent), {"network_id": network.id})
     cloud.api.update("agent", agent["id"], admin_state_up=True)
     cloud.converge()
