@@ -1,6 +1,7 @@
 """The controller's process: the REST API, gRPC and the engine, on one event loop."""
 
 import asyncio
+import gc
 import logging
 import math
 import os
@@ -35,6 +36,8 @@ log = logging.getLogger(__name__)
 
 # The default of 5 ms would be paid each time the loop and a request's thread take turns.
 _SWITCH_SECONDS = 0.0005
+# A full collection stops the loop for as long as it takes to visit every flow, and finds next to nothing.
+_COLLECTION_THRESHOLDS = (5000, 10, 500)
 _DATABASE_RETRY_SECONDS = 0.5
 _GRACE_SECONDS = 3
 
@@ -54,6 +57,7 @@ def serve(settings: Settings) -> None:
     """Run until SIGTERM or SIGINT."""
     configure_logging(settings.log_level, settings.log_format)
     sys.setswitchinterval(_SWITCH_SECONDS)
+    gc.set_threshold(*_COLLECTION_THRESHOLDS)
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # a node takes four or more
     try:

@@ -1,6 +1,6 @@
 """A flow once it is encoded. One entry serves every node that needs it."""
 
-from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from controller.pipeline.actions import Drop
@@ -36,7 +36,8 @@ def encode(flow: Flow, origin: Origin) -> Entry:
     return entry._replace(cookie=entry.cookie | cookies.DROPS) if drops else entry
 
 
-def combine(rivals: Sequence[Entry]) -> Entry:
+@lru_cache(maxsize=1024)  # many nodes have the same rivals
+def combine(rivals: frozenset[Entry]) -> Entry:
     """The one flow that stands for entries with the same key, whatever order they came in."""
     first = min(rivals, key=lambda entry: entry.cookie)
     joined = join_conjunctions([entry.actions for entry in rivals])

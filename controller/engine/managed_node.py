@@ -55,6 +55,9 @@ class ManagedNode:
         # How many packets its routers have handed over as too big.
         self.oversized = 0
         self._connected: dict[str, BridgeLink] = {}
+        # The report that `_links` was worked out from.
+        self._linked_switch: Switch | None = None
+        self._links: Links = {}
         self._vitals, self._backlog = Vitals(settings, workshop), Backlog()
         # Nodes that were audited together would queue, and their changes with them.
         self._audit_at = time.monotonic() + settings.audit_interval * random.uniform(0.5, 1.5)
@@ -159,12 +162,13 @@ class ManagedNode:
         await self._take_role(link)
         if old := self._connected.get(link.name):
             old.connection.close()
-        self._connected[link.name] = link
+        self._connected[link.name], self._linked_switch = link, None
         self._workshop.tell(another_try(self._view, self.node))
         self._wake.set()
         await link.connection.closed.wait()
         if self._connected.get(link.name) is link:
             del self._connected[link.name]
+            self._linked_switch = None
         self._wake.set()
         self._workshop.progress.announce()
 
@@ -182,6 +186,11 @@ class ManagedNode:
         """Empty unless every bridge is connected."""
         if (switch := self._view.records[Switch].get(self.node.id)) is None:
             return {}
+        if switch is not self._linked_switch:  # asked thousands of times for each change
+            self._linked_switch, self._links = switch, self._links_of(switch)
+        return self._links
+
+    def _links_of(self, switch: Switch) -> Links:
         names: dict[str, str] = {patch.bridge: patch.bridge for _, patch in switch.provider_patches}
         names |= {
             Bridge.INTEGRATION: self._settings.integration_bridge,

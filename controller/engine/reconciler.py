@@ -87,6 +87,7 @@ class Reconciler:
     async def inherit(self, links: Links, known: set[BridgeLink]) -> None:
         """Go on from what a standby knew of these bridges."""
         self._meters = await links[Bridge.INTEGRATION].meters()
+        self._wants.meters_changed = True
         self._known = known
 
     def forget_leases(self) -> None:
@@ -126,11 +127,9 @@ class Reconciler:
         await self._check_report(links, ports)
 
         # Everything is taken at one instant, so the bridges agree with each other.
-        taken_at, leases, meters = (
-            self._progress.passes,
-            list(self._leases.values()),
-            list(self._wants.meters),
-        )
+        taken_at, leases = self._progress.passes, list(self._leases.values())
+        meters = list(self._wants.meters) if dumps or self._wants.meters_changed else None
+        self._wants.meters_changed = False
         audited = {role: self._wants.tables[role].unsent for role in dumps if links[role] in self._known}
         whole = {role: self._wants.tables[role].take_all() for role in dumps}
         differences = {
@@ -147,7 +146,7 @@ class Reconciler:
         integration = links[Bridge.INTEGRATION]
         zones = [lease for lease in leases if lease.pool == Pool.ZONE]
         integration.flush_zones(lease.number for lease in zones if lease.active)
-        unwanted_meters = self._write_meters(integration, meters)
+        unwanted_meters = [] if meters is None else self._write_meters(integration, meters)
         # A provider bridge floods whatever comes from a patch port that it has no flow for, so it goes first.
         rejected = []
         for roles in (links.keys() - OWN_BRIDGES, OWN_BRIDGES):
@@ -195,7 +194,8 @@ _SHARED = frozenset((Cloud, Node, Switch, Network, LocalVlan))
 
 async def _commit(work: list[tuple[BridgeLink, Difference]]) -> list[tuple[Entry, str]]:
     work = [(link, difference) for link, difference in work if difference.adds or difference.deletes]
-    results = await asyncio.gather(*(link.commit(each.deletes, each.adds) for link, each in work))
+    commits = [link.commit(each.deletes, each.adds) for link, each in work]
+    results = await asyncio.gather(*commits) if len(commits) > 1 else [await each for each in commits]
     return [
         (difference.adds[index], why)
         for (_, difference), rejected in zip(work, results, strict=True)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any
 
 from controller.engine.counting import count
 from controller.engine.entries import Entry, combine
@@ -14,6 +15,8 @@ class FlowTable:
     def __init__(self, withheld: set[str]) -> None:
         self._withheld = withheld
         self._entries: dict[bytes, Entry | list[Entry]] = {}
+        # The keys that have a list.
+        self._shared: set[bytes] = set()
         # The cookie that the switch has for each changed key. None until the whole table was taken.
         self._before: dict[bytes, int | None] | None = None
 
@@ -23,7 +26,7 @@ class FlowTable:
     def flow(self, key: bytes) -> Entry | None:
         found = self._entries.get(key)
         if isinstance(found, list):
-            rivals = [entry for entry in found if entry.origin.resource_id not in self._withheld]
+            rivals = frozenset(self._allowed(found) if self._withheld else found)
             return combine(rivals) if rivals else None
         return None if found is None or found.origin.resource_id in self._withheld else found
 
@@ -32,12 +35,23 @@ class FlowTable:
         return found if isinstance(found, list) else [found]
 
     def flows(self) -> dict[bytes, Entry]:
-        return {key: flow for key in self._entries if (flow := self.flow(key))}
+        """Most keys have one entry and nothing is withheld, so a copy is nearly the answer."""
+        flows: dict[bytes, Any] = self._entries.copy()
+        for key in self._entries if self._withheld else self._shared:
+            flows[key] = self.flow(key)
+            if flows[key] is None:
+                del flows[key]
+        return flows
 
     def add(self, entry: Entry) -> None:
-        self._touch(entry.key)
-        found = self._entries.get(entry.key)
-        self._entries[entry.key] = entry if found is None else [*self.sources(entry.key), entry]
+        key = entry.key
+        if self._before is not None:
+            self._touch(key)
+        if key not in self._entries:
+            self._entries[key] = entry
+        else:
+            self._entries[key] = [*self.sources(key), entry]
+            self._shared.add(key)
 
     def remove(self, entry: Entry) -> None:
         self._touch(entry.key)
@@ -45,6 +59,8 @@ class FlowTable:
         if isinstance(found, list):
             found.remove(entry)
             self._entries[entry.key] = found if len(found) > 1 else found[0]
+            if len(found) == 1:
+                self._shared.remove(entry.key)
 
     def touch_resource(self, resource_id: str) -> None:
         for key in self._entries:
@@ -84,6 +100,9 @@ class FlowTable:
         """Changes must not pile up for a switch that is away."""
         self._before = None
 
+    def _allowed(self, entries: list[Entry]) -> list[Entry]:
+        return [entry for entry in entries if entry.origin.resource_id not in self._withheld]
+
     def _touch(self, key: bytes) -> None:
         if self._before is not None and key not in self._before:
             flow = self.flow(key)
@@ -95,6 +114,7 @@ class NodeWants:
         self._withheld: set[str] = set()
         self.tables: dict[str, FlowTable] = defaultdict(lambda: FlowTable(self._withheld))
         self.meters: dict[Meter, int] = {}
+        self.meters_changed = False
         self.claims: dict[tuple[str, str], list[Claim]] = {}
         self.changed_claims: set[tuple[str, str]] = set()
         self.changed = False
@@ -105,7 +125,7 @@ class NodeWants:
             if isinstance(item, Entry):
                 self.tables[item.bridge].add(item)
             elif isinstance(item, Meter):
-                count(self.meters, item, +1)
+                self.meters_changed |= count(self.meters, item, +1)
             else:
                 self.claims.setdefault((item.pool, item.owner), []).append(item)
                 self.changed_claims.add((item.pool, item.owner))
@@ -116,7 +136,7 @@ class NodeWants:
             if isinstance(item, Entry):
                 self.tables[item.bridge].remove(item)
             elif isinstance(item, Meter):
-                count(self.meters, item, -1)
+                self.meters_changed |= count(self.meters, item, -1)
             else:
                 key = (item.pool, item.owner)
                 self.claims[key].remove(item)

@@ -173,7 +173,7 @@ def test_a_bundled_flow_mod_is_os_kens(xid, command, table, priority, cookie, fi
 
 def test_what_fits_is_what_a_message_can_hold():
     key = encode_key(Flow(t.CLASSIFY, Match(in_port=1)))
-    longest = next(size for size in range(1 << 16, 0, -8) if messages.fits(key, bytes(size)))
+    longest = next(size for size in range(1 << 16, 0, -8) if len(key) + size <= messages.ROOM_FOR_A_FLOW)
 
     assert len(messages.bundled_flow_mod(1, ofp.OFPFC_ADD, key, 0, bytes(longest))) < 1 << 16
     with pytest.raises(struct.error):

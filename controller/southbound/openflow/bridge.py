@@ -1,7 +1,8 @@
 """What the controller can ask of a connected bridge."""
 
 import asyncio
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any, Protocol
 
 from os_ken.ofproto import ofproto_v1_5 as ofp
@@ -129,34 +130,41 @@ class BridgeLink:
 
     async def commit(self, deletes: Sequence[bytes], adds: Sequence[EncodedFlow]) -> dict[int, str]:
         """Do all of it at once, or nothing. Returns why the switch rejected adds, by their index."""
-        too_long = {
-            i: "it is too long" for i, flow in enumerate(adds) if not messages.fits(flow.key, flow.actions)
-        }
+        room = messages.ROOM_FOR_A_FLOW
+        too_long = {i: "it is too long" for i, f in enumerate(adds) if len(f.key) + len(f.actions) > room}
         if too_long or not (deletes or adds):
             return too_long
         connection = self.connection
-        mods = [(ofp.OFPFC_DELETE_STRICT, key, 0, b"") for key in deletes]
-        mods += [(ofp.OFPFC_ADD, flow.key, flow.cookie, flow.actions) for flow in adds]
-        whole = connection.take_xids(1 + len(mods))
-        xids = whole[1:]
+        whole = connection.take_xids(1 + len(deletes) + len(adds))
+        add_xids = whole[1 + len(deletes) :]
+        mods = _flow_mods(zip(whole[1:], deletes, strict=False), zip(add_xids, adds, strict=True))
         with connection.collecting_errors(whole) as errors:
-            opening = messages.bundle_control(ofp.OFPBCT_OPEN_REQUEST)
-            await connection.write(messages.serialize(opening, whole[0]))
-            for start in range(0, len(mods), _FLOWS_A_WRITE):
-                batch = zip(xids[start:], mods[start : start + _FLOWS_A_WRITE], strict=False)
-                await connection.write(b"".join([messages.bundled_flow_mod(xid, *mod) for xid, mod in batch]))
-                if start:
-                    await asyncio.sleep(0)
-            # A switch would commit the rest of a bundle after rejecting a part of it.
-            await connection.barrier()
+            unsent = messages.serialize(messages.bundle_control(ofp.OFPBCT_OPEN_REQUEST), whole[0])
+            unsent += b"".join(islice(mods, _FLOWS_A_WRITE))
+            while more := b"".join(islice(mods, _FLOWS_A_WRITE)):
+                await connection.write(unsent)
+                await asyncio.sleep(0)
+                unsent = more
+            # A switch would commit the rest of a bundle after rejecting a part of it. One flow has no rest.
+            if len(deletes) + len(adds) > 1:
+                await connection.barrier(after=unsent)
+                unsent = b""
             verdict = ofp.OFPBCT_DISCARD_REQUEST if errors else ofp.OFPBCT_COMMIT_REQUEST
             try:
-                await connection.request(messages.bundle_control(verdict))
+                await connection.request(messages.bundle_control(verdict), after=unsent)
             except Refused:
                 if not errors:
                     raise
-        add_xids = xids[len(deletes) :]
         rejected = {xid - add_xids.start: error for xid, error in errors.items() if xid in add_xids}
         if errors and not rejected:
             raise Refused(next(iter(errors.values())))
         return rejected
+
+
+def _flow_mods(
+    deletes: Iterable[tuple[int, bytes]], adds: Iterable[tuple[int, EncodedFlow]]
+) -> Iterator[bytes]:
+    for xid, key in deletes:
+        yield messages.bundled_flow_mod(xid, ofp.OFPFC_DELETE_STRICT, key, 0, b"")
+    for xid, flow in adds:
+        yield messages.bundled_flow_mod(xid, ofp.OFPFC_ADD, flow.key, flow.cookie, flow.actions)

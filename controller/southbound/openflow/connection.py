@@ -68,10 +68,11 @@ class Connection:
         finally:
             del self._collectors[xids]
 
-    def send(self, message: Any) -> int:
+    def send(self, message: Any, after: bytes = b"") -> int:
+        """`after` goes first in the same write: each write wakes the switch, which visits all its ports."""
         xid = self.take_xids(1)[0]
         if not self._writer.is_closing():
-            self._writer.write(messages.serialize(message, xid))
+            self._writer.write(after + messages.serialize(message, xid))
         return xid
 
     def offer(self, data: bytes) -> None:
@@ -89,13 +90,14 @@ class Connection:
             raise ConnectionError(f"the switch is gone: {error}") from error
         self._saw_life()
 
-    async def request(self, message: Any) -> list[bytes]:
+    async def request(self, message: Any, after: bytes = b"") -> list[bytes]:
         self._expect_life()
-        request = self._requests[self.send(message)] = _Request(asyncio.get_running_loop().create_future())
+        request = _Request(asyncio.get_running_loop().create_future())
+        self._requests[self.send(message, after)] = request
         return await request.done
 
-    async def barrier(self) -> None:
-        await self.request(parser.OFPBarrierRequest(PROTOCOL))
+    async def barrier(self, after: bytes = b"") -> None:
+        await self.request(parser.OFPBarrierRequest(PROTOCOL), after)
 
     def probe(self) -> None:
         """Ask for a sign of life, unless one is owed already."""

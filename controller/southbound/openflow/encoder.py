@@ -5,6 +5,7 @@ distinct action once, and values are packed into those bytes.
 """
 
 import struct
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, lru_cache, singledispatch
 from typing import Any, NamedTuple
@@ -14,12 +15,11 @@ from os_ken.ofproto import ofproto_v1_5 as ofp
 from os_ken.ofproto import ofproto_v1_5_parser as parser
 
 from controller.pipeline import actions as a
-from controller.pipeline.fields import CT_MARK, ETH_SRC, FIELDS, MAC, NETWORK, TARGET, Field, Masked
-from controller.pipeline.flow import Flow, Match
+from controller.pipeline.fields import CT_MARK, ETH_SRC, FIELDS, MAC, NETWORK, TARGET, Field
+from controller.pipeline.flow import Flow
 from controller.pipeline.table import Priority
 from controller.southbound.openflow import cookies, extensions
 
-_LOW_64 = (1 << 64) - 1
 _KEY = struct.Struct("!BHHH")  # table, priority, then the match's own header
 MATCH_OFFSET = 3
 _NAT_SOURCE, _NAT_DESTINATION = 1, 2
@@ -66,30 +66,31 @@ def _tlv(oxm: _Oxm, value: int, mask: int) -> bytes:
     return oxm.masked + value.to_bytes(oxm.size) + mask.to_bytes(oxm.size)
 
 
-def wire_fields(match: Match) -> list[tuple[str, Masked]]:
-    """The match by OpenFlow field, in order. Registers that share a field are joined."""
-    joined: dict[str, Masked] = {}
-    for field, masked in match.items():
-        if field.oxm.startswith("xxreg"):
-            high, low = _match_names(field)
-            joined[high] = Masked(masked.value >> 64, masked.mask >> 64)
-            joined[low] = Masked(masked.value & _LOW_64, masked.mask & _LOW_64)
-        else:
-            value, mask = joined.get(field.oxm, (0, 0))
-            joined[field.oxm] = Masked(
-                value | masked.value << field.offset, mask | masked.mask << field.offset
-            )
-    return sorted((pair for pair in joined.items() if pair[1].mask), key=lambda pair: _oxm(pair[0]).rank)
-
-
 def _key(table: int, priority: int, tlvs: bytes) -> bytes:
     return _KEY.pack(table, priority, ofp.OFPMT_OXM, 4 + len(tlvs)) + tlvs + bytes(-(4 + len(tlvs)) % 8)
 
 
 def encode_key(flow: Flow) -> bytes:
     """What makes two flows the same flow to a switch: table, priority and match."""
-    tlvs = b"".join([_tlv(_oxm(name), *masked) for name, masked in wire_fields(flow.match)])
+    values, tlvs = list(flow.match.values()), b""
+    for oxm, parts in _layout(tuple(flow.match)):
+        value = mask = 0
+        for index, left, right in parts:
+            value |= values[index].value << left >> right
+            mask |= values[index].mask << left >> right
+        if mask := mask & oxm.full_mask:
+            tlvs += _tlv(oxm, value & oxm.full_mask, mask)
     return _key(flow.table.number, flow.priority, tlvs)
+
+
+@cache
+def _layout(fields: tuple[Field, ...]) -> list[tuple[_Oxm, list[tuple[int, int, int]]]]:
+    """For each OpenFlow field in order: which of these fields fill it, shifted how far left and right."""
+    parts: dict[str, list[tuple[int, int, int]]] = defaultdict(list)
+    for index, field in enumerate(fields):
+        for position, name in enumerate(reversed(_match_names(field))):
+            parts[name].append((index, field.offset, 64 * position))
+    return sorted((_oxm(name), each) for name, each in parts.items())
 
 
 @cache

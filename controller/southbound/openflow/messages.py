@@ -15,11 +15,17 @@ BUNDLE_ID = 1
 BUNDLE_FLAGS = ofp.OFPBF_ATOMIC | ofp.OFPBF_ORDERED
 
 _HEADER = struct.Struct(ofp.OFP_HEADER_PACK_STR)
-_BUNDLED_FLOW_MOD = struct.Struct("!BBHI I2xH BBHI Q8x 1sB4x2s III4x")
+_BUNDLED_FLOW_MOD = struct.Struct("!2sHI 10sHI Q8x BB4x2s 12s4x")
+_BUNDLE_ADD = bytes((ofp.OFP_VERSION, ofp.OFPT_BUNDLE_ADD_MESSAGE))
+_OUR_BUNDLE_THEN_FLOW_MOD = struct.pack(
+    "!I2xHBB", BUNDLE_ID, BUNDLE_FLAGS, ofp.OFP_VERSION, ofp.OFPT_FLOW_MOD
+)
+_NO_BUFFER_ANY_OUTPUT = struct.pack("!III", ofp.OFP_NO_BUFFER, ofp.OFPP_ANY, ofp.OFPG_ANY)
 _INSTRUCTION = struct.Struct("!HH4x")
 _FLOW_DESC = struct.Struct("!H2x1sx2s8xQ2xH")
 _BUNDLE_HEADER_SIZE = 16
-_LONGEST_MESSAGE = 0xFFFF
+# For its key and actions together.
+ROOM_FOR_A_FLOW = 0xFFFF - _BUNDLED_FLOW_MOD.size - _INSTRUCTION.size
 _MULTIPART_HEADER_SIZE = 16
 
 
@@ -51,21 +57,14 @@ def instructions(actions: bytes) -> bytes:
     return _INSTRUCTION.pack(ofp.OFPIT_APPLY_ACTIONS, 8 + len(actions)) + actions if actions else b""
 
 
-def fits(key: bytes, actions: bytes) -> bool:
-    return _BUNDLED_FLOW_MOD.size + len(key) + _INSTRUCTION.size + len(actions) <= _LONGEST_MESSAGE
-
-
 def bundled_flow_mod(xid: int, command: int, key: bytes, cookie: int, actions: bytes) -> bytes:
     tail = key[MATCH_OFFSET:] + instructions(actions)
     length = _BUNDLED_FLOW_MOD.size + len(tail)
-    return (
-        _BUNDLED_FLOW_MOD.pack(
-            *(ofp.OFP_VERSION, ofp.OFPT_BUNDLE_ADD_MESSAGE, length, xid, BUNDLE_ID, BUNDLE_FLAGS),
-            *(ofp.OFP_VERSION, ofp.OFPT_FLOW_MOD, length - _BUNDLE_HEADER_SIZE, xid),
-            *(cookie, key[:1], command, key[1:MATCH_OFFSET], ofp.OFP_NO_BUFFER, ofp.OFPP_ANY, ofp.OFPG_ANY),
-        )
-        + tail
-    )
+    head = _BUNDLED_FLOW_MOD.pack(
+        _BUNDLE_ADD, length, xid, _OUR_BUNDLE_THEN_FLOW_MOD, length - _BUNDLE_HEADER_SIZE, xid,
+        cookie, key[0], command, key[1:MATCH_OFFSET], _NO_BUFFER_ANY_OUTPUT,
+    )  # fmt: skip
+    return head + tail
 
 
 def bundle_control(kind: int) -> Any:

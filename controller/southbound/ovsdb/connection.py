@@ -16,9 +16,10 @@ from controller.model.node import Node
 from controller.settings import Settings
 from controller.southbound.ovsdb.dialling import dial
 from controller.southbound.ovsdb.replica import DATABASE, Replica
+from controller.southbound.ovsdb.rpc import Rpc
 
 _LARGEST_SCHEMA = 1 << 20
-# The library parses in pure Python. More than this would hold up the loop, so a worker takes it.
+# The library builds rows in pure Python. More than this would hold up the loop, so a worker takes it.
 # One worker serves all nodes: more would only take the interpreter away from the loop more often.
 _LARGEST_ON_LOOP = 8192
 _worker = ThreadPoolExecutor(max_workers=1, thread_name_prefix="ovsdb")
@@ -29,7 +30,7 @@ class Connection:
 
     def __init__(self, peer: socket.socket, address: str, schema: dict[str, Any], patience: float) -> None:
         self._socket = peer
-        self._rpc = jsonrpc.Connection(stream.Stream(peer, address, 0))
+        self._rpc = Rpc(stream.Stream(peer, address, 0))
         self._session = jsonrpc.Session.open_unreliably(self._rpc)
         self._session.rpc = self._rpc  # which the library forgets to keep
         # One silent interval brings an echo request, and a second ends the session.
@@ -86,7 +87,7 @@ class Connection:
         else:
             self._parsing = _worker.submit(self._parse, arrived)
             await asyncio.wrap_future(self._parsing)
-        if self._rpc.parser is None or self.replica.change_seqno != changes:
+        if not self._rpc.unfinished or self.replica.change_seqno != changes:
             self._applied_bytes = self._rpc.get_received_bytes()
         if self._rpc.get_status() or (was_loaded and not self.replica.loaded):
             raise ConnectionError("it closed the connection or stopped answering")
