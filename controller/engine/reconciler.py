@@ -180,10 +180,8 @@ class Reconciler:
     def _write_meters(self, link: BridgeLink, meters: list[Meter]) -> list[int]:
         """Returns the numbers of those that are to go."""
         held, self._meters = self._meters, {meter.number: meter for meter in meters}
-        for meter in meters:
-            if (old := held.pop(meter.number, None)) != meter:
-                link.write_meter(meter, exists=old is not None)
-        return list(held)
+        link.write_meters((meter for meter in meters if held.get(meter.number) != meter), existing=held)
+        return list(held.keys() - self._meters.keys())
 
 
 # On these, whatever is not wanted goes. On a provider bridge only Baryon's own flows count.

@@ -1,6 +1,9 @@
 """A change costs what it touches."""
 
+from asyncio import StreamWriter
 from itertools import chain
+
+from os_ken.ofproto import ofproto_v1_5 as ofp
 
 from controller.engine.planner import Planner
 from controller.model.derived import Cloud
@@ -105,3 +108,25 @@ def test_a_lease_that_a_pass_gives_up_and_takes_back_is_no_news():
     plugged = Interface(id="plugged", node_id="hv", name="tap", port_id="port", ofport=1)
     list(chain(planner.tell({(Interface, "plugged"): plugged}), planner.settle()))
     assert flips and not planner.unsaved
+
+
+def test_one_more_rule_is_one_write_to_each_node_that_enforces_it(start_rig, monkeypatch):
+    rig = start_rig(nodes=3)
+    network = rig.network("10.0.0.0/24")
+    port, _ = (rig.guest(network, node) for node in ("hv1", "hv2"))
+    rule = {"security_group_id": port["security_groups"][0], "direction": "ingress", "protocol": "tcp"}
+    rig.api.create("security_group_rule", **rule, port_range_min=22, port_range_max=22)
+    rig.converge()
+    writes, write = [], StreamWriter.write
+
+    def counted(writer, data):
+        if data[1] not in (ofp.OFPT_ECHO_REQUEST, ofp.OFPT_ECHO_REPLY):
+            writes.append(len(data))
+        write(writer, data)
+
+    monkeypatch.setattr(StreamWriter, "write", counted)
+    rig.api.create("security_group_rule", **rule, port_range_min=80, port_range_max=80)
+    rig.converge()
+
+    assert len(writes) == 2
+    assert max(writes) < 200

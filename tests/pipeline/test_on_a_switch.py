@@ -167,7 +167,7 @@ def test_a_bundle_with_a_bad_flow_changes_nothing_and_names_the_flow(bridge):
 
 def test_another_messages_error_does_not_fail_a_bundle(bridge):
     async def work(link):
-        link.write_meter(Meter(404, 1, 1), exists=True)
+        link.write_meters([Meter(404, 1, 1)], existing=[404])
         return await link.commit([], [encoded(Flow(t.CLASSIFY, Match()))])
 
     assert not bridge.use(work)
@@ -189,8 +189,8 @@ def test_a_dump_of_many_messages_is_cut_as_os_ken_parses_it(bridge):
 
 def test_a_meter_is_read_back_as_it_was_written(bridge):
     async def work(link):
-        link.write_meter(Meter(3, 100, 10), exists=False)
-        link.write_meter(Meter(3, 200, 20), exists=True)
+        link.write_meters([Meter(3, 100, 10)], existing=[])
+        link.write_meters([Meter(3, 200, 20)], existing=[3])
         written = await link.meters()
         link.delete_meter(3)
         return written[3], 3 in await link.meters()

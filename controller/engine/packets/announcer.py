@@ -8,6 +8,7 @@ from controller.engine.managed_node import ManagedNode
 from controller.engine.packets import frames
 from controller.engine.packets.mouthpiece import Mouthpiece
 from controller.engine.view import TrackedView
+from controller.model.network import TUNNEL_TYPES, Network
 from controller.model.router_port import Role, RouterPort
 from controller.model.subnet import Subnet
 
@@ -40,8 +41,12 @@ class Announcer:
         self._news: dict[str, _News] = {}
         self._next_advertisement: dict[str, float] = {}
 
-    def note(self, port: RouterPort, pass_number: int) -> None:
-        self._news[port.id] = _News(pass_number)
+    def note(self, port: RouterPort, pass_number: int, taking_over: bool) -> None:
+        """A new leader repeats what its forerunner may not have said, but floods no tunnels for IPv4."""
+        network = self._view.get(Network, port.network_id)
+        tunnelled = port.role is Role.INTERFACE and network and network.network_type in TUNNEL_TYPES
+        if not (taking_over and tunnelled) or port.link_local:
+            self._news[port.id] = _News(pass_number)
         if port.role is Role.INTERFACE and port.link_local:
             self._next_advertisement[port.id] = time.monotonic() + self._interval
 

@@ -33,7 +33,7 @@ _SWEEP_SECONDS = 0.2
 class PacketDesk:
     def __init__(self, settings: Settings, workshop: Workshop, nodes: Mapping[str, ManagedNode]) -> None:
         self._view, self._progress = workshop.planner.view, workshop.progress
-        self._workshop = workshop
+        self._workshop, self._term = workshop, 0
         self._mouthpiece = Mouthpiece(workshop.planner, nodes)
         self._resolver = Resolver(workshop, self._mouthpiece, settings.neighbour_refresh)
         self._announcer = Announcer(
@@ -41,7 +41,8 @@ class PacketDesk:
         )
 
     def review(self, changed: Iterable[RecordKey]) -> None:
-        """Announce the ports that are new, changed or moved."""
+        """Announce the ports that are new, changed or moved. To a new leader they all seem so."""
+        taking_over, self._term = self._term != self._workshop.term, self._workshop.term
         for model, record_id in changed:
             # By now the port's attachment remembers it, and a later migration must not.
             if model is Arrival and self._view.get(Arrival, record_id):
@@ -52,7 +53,7 @@ class PacketDesk:
             elif model is Subnet and (subnet := self._view.get(Subnet, record_id)) and subnet.ipv6_ra_mode:
                 ports = self._view.all(PORTS_BY_NETWORK, (subnet.network_id, Role.INTERFACE))
             for port in ports:
-                self._announcer.note(port, self._progress.passes)
+                self._announcer.note(port, self._progress.passes, taking_over)
 
     async def run(self) -> None:
         """A confirmation can make something due, so this does not wait for the clock alone."""

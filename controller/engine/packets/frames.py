@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from ipaddress import ip_address, ip_network
 from typing import Any
 
@@ -137,6 +138,7 @@ def icmp_error(macs: tuple[str, str], source: str, about: Datagram, kind: int, c
     return _frame(*macs, v.IPV4, header, struct.pack("!BBH", kind, code, checksum) + body)
 
 
+@lru_cache(maxsize=4096)  # each is sent several times, and os-ken is slow
 def solicitation(mac: str, source: str, wanted: str) -> bytes:
     """Who has `wanted`? Asked of everyone, so that a holder with a new MAC hears it too."""
     if ":" not in wanted:

@@ -1,7 +1,7 @@
 """What the controller can ask of a connected bridge."""
 
 import asyncio
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, Protocol
 
@@ -110,8 +110,11 @@ class BridgeLink:
     def delete_groups(self) -> None:
         self.connection.send(parser.OFPGroupMod(PROTOCOL, ofp.OFPGC_DELETE, group_id=ofp.OFPG_ALL))
 
-    def write_meter(self, meter: Meter, exists: bool) -> None:
-        self.connection.send(messages.meter_mod(ofp.OFPMC_MODIFY if exists else ofp.OFPMC_ADD, meter))
+    def write_meters(self, meters: Iterable[Meter], existing: Container[int]) -> None:
+        self.connection.send_all(
+            messages.meter_mod(ofp.OFPMC_MODIFY if meter.number in existing else ofp.OFPMC_ADD, meter)
+            for meter in meters
+        )
 
     def delete_meter(self, number: int) -> None:
         self.connection.send(parser.OFPMeterMod(PROTOCOL, ofp.OFPMC_DELETE, meter_id=number))
@@ -121,8 +124,7 @@ class BridgeLink:
             self.connection.offer(packet_out(self.connection.take_xids(1)[0], frame, encode_actions(actions)))
 
     def flush_zones(self, zones: Iterable[int]) -> None:
-        for zone in zones:
-            self.connection.send(extensions.flush_zone(zone))
+        self.connection.send_all(map(extensions.flush_zone, zones))
 
     async def delete_our_flows(self) -> None:
         ours = await self.dump(only_ours=True)

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import struct
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -74,6 +74,11 @@ class Connection:
         if not self._writer.is_closing():
             self._writer.write(after + messages.serialize(message, xid))
         return xid
+
+    def send_all(self, several: Iterable[Any]) -> None:
+        data = b"".join([messages.serialize(message, self.take_xids(1)[0]) for message in several])
+        if data and not self._writer.is_closing():
+            self._writer.write(data)
 
     def offer(self, data: bytes) -> None:
         """Send, unless the switch is behind."""
