@@ -4,7 +4,7 @@ import asyncio
 import logging
 import struct
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -68,11 +68,17 @@ class Connection:
         finally:
             del self._collectors[xids]
 
-    def send(self, message: Any) -> int:
+    def send(self, message: Any, after: bytes = b"") -> int:
+        """`after` goes first in the same write: each write wakes the switch, which visits all its ports."""
         xid = self.take_xids(1)[0]
         if not self._writer.is_closing():
-            self._writer.write(messages.serialize(message, xid))
+            self._writer.write(after + messages.serialize(message, xid))
         return xid
+
+    def send_all(self, several: Iterable[Any]) -> None:
+        data = b"".join([messages.serialize(message, self.take_xids(1)[0]) for message in several])
+        if data and not self._writer.is_closing():
+            self._writer.write(data)
 
     def offer(self, data: bytes) -> None:
         """Send, unless the switch is behind."""
@@ -89,13 +95,14 @@ class Connection:
             raise ConnectionError(f"the switch is gone: {error}") from error
         self._saw_life()
 
-    async def request(self, message: Any) -> list[bytes]:
+    async def request(self, message: Any, after: bytes = b"") -> list[bytes]:
         self._expect_life()
-        request = self._requests[self.send(message)] = _Request(asyncio.get_running_loop().create_future())
+        request = _Request(asyncio.get_running_loop().create_future())
+        self._requests[self.send(message, after)] = request
         return await request.done
 
-    async def barrier(self) -> None:
-        await self.request(parser.OFPBarrierRequest(PROTOCOL))
+    async def barrier(self, after: bytes = b"") -> None:
+        await self.request(parser.OFPBarrierRequest(PROTOCOL), after)
 
     def probe(self) -> None:
         """Ask for a sign of life, unless one is owed already."""
