@@ -90,6 +90,7 @@ ACTIONS = [
         "bundle_load(eth_src,0,active_backup,ofport,OXM_OF_PKT_REG2[0..47],members:7,8,9)",
     ),
     (a.ToController(meter=7), "controller(meter_id=7)"),
+    (a.Police(7), "meter:7"),
     (a.Drop(Reason.UNKNOWN_PORT), "drop"),
 ]
 
