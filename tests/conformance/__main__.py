@@ -17,7 +17,7 @@ from tests.support.cloud import Cloud
 from tests.support.identity import DOMAIN, Identity
 
 SUITE = "tempest.api.network"
-FEWEST_PASSES = 243
+FEWEST_PASSES = 255
 PROJECTS = 6
 
 

@@ -61,6 +61,12 @@ def read_counters(statistics: bytes) -> tuple[int, int]:
     return counters.get("packet_count", 0), counters.get("byte_count", 0)
 
 
+def read_age(statistics: bytes) -> float:
+    """The seconds since the flow was added."""
+    seconds, nanoseconds = dict(parser.OFPStats.parser(statistics, 0).fields)["duration"]
+    return float(seconds + nanoseconds / 1e9)
+
+
 @cache
 def width(oxm: str) -> int:
     return 8 * int(getattr(ofp.oxm_get_field_info_by_name(oxm)[1], "size", 0))
