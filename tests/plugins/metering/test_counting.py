@@ -130,6 +130,13 @@ def test_totals_are_exact_through_changes_restarts_and_failovers(pair):
     books.exchange(web, outside, FAR, 3, from_web)
     books.balance()
 
+    assert "baryon_metering" not in pair.apis[pair.standby].http.get("/metrics").text
+
+    # A floating IP's caller leaves by its router, and comes in by the callee's.
+    assert stranger.udp(db, address=floating.ip, size=SIZE - 28)
+    books.due.update(["all/egress", "red/ingress", "red/egress", "all/egress"])
+    books.balance()
+
     # What passes while no controller runs is counted once, by the next leader.
     with pair.leader_killed():
         books.exchange(web, outside, UPSTREAM, 9, from_web)
@@ -151,6 +158,8 @@ def test_totals_are_exact_through_changes_restarts_and_failovers(pair):
     books.exchange(web, outside, UPSTREAM, 6, from_web)
     books.balance()
 
-    assert re.search("table=18[567]", str(cloud.tables()))
+    # A node that has stopped routing can still be read.
+    cloud.unplug(web, stranger)
+    assert "resubmit(,185)" not in str(cloud.flows("hv3")) and "table=187" in str(cloud.flows("hv3"))
     cloud.delete(*labels)
     assert not re.search("table=18[567]", str(cloud.tables()))
