@@ -61,7 +61,8 @@ def _turn_keystone_on(lab, identity):
 
 
 def _configure(folder, identity, public_id, extensions):
-    users = [(f"project{n}", role) for n in range(PROJECTS) for role in ("member", "reader")]
+    # Members first: Tempest takes the first free account, whatever its role, as its other user.
+    users = [(f"project{n}", role) for role in ("member", "reader") for n in range(PROJECTS)]
     accounts = [
         {
             "username": (account := identity.account(project, role)).name,
