@@ -28,7 +28,7 @@ def overview(window: Window) -> dict[str, Any]:
         if verdict.status == ERROR
     ]
     mistakes = [problem for node in status.nodes for problem in node.problems]
-    mistakes += [*_misplugged(window, names), *_without_gateway(window, names)]
+    mistakes += [*_misplugged(window, names), *_without_gateway(window, names), *_unmapped(window, names)]
     return asdict(status) | {"shims": _shims(window), "errors": errors, "mistakes": mistakes}
 
 
@@ -72,6 +72,15 @@ def _misplugged(window: Window, names: Names) -> Iterator[str]:
             yield (
                 f"{node}: {names.of(port)} is plugged here, but bound to {port.host_id!r}. "
                 f"Bind it here with: openstack port set --host {node} {names.word(port)}"
+            )
+
+
+def _unmapped(window: Window, names: Names) -> Iterator[str]:
+    for network in (each for each in window.every(Network) if each.physical_network and not each.external):
+        if not any(reaches(node, network) for node in window.nodes):
+            yield (
+                f"No node maps the physical network of {names.of(network)}. "
+                f"Map it with: baryon node set NODE --bridge-mapping {network.physical_network}:BRIDGE"
             )
 
 

@@ -178,10 +178,11 @@ def test_status_finds_the_usual_mistakes(sandbox):
         node.add_interface("tap0", iface_id, lost["mac_address"], "type=dummy")
         sandbox.cleanup.callback(node.ovs.vsctl, "del-port", "tap0")
     sandbox.network(type="flat", physnet="nowhere", name="wan", **{"router:external": True})
+    sandbox.network(type="flat", physnet="typo")
     sandbox.api.update("node", "hv3", bridge_mappings=[{"physical_network": "lan", "bridge": "br-lan"}])
     with pytest.raises(ApiError, match="hv1"):
         sandbox.api.update("node", "hv2", tunnel_ip=sandbox.node("hv1").tunnel_ip)
-    wait_until(lambda: len(ask(sandbox, "overview")["mistakes"]) == 4, "four mistakes")
+    wait_until(lambda: len(ask(sandbox, "overview")["mistakes"]) == 5, "five mistakes")
 
     screen = sandbox.baryon("status").stdout
     assert re.search(r"hv1 +yes +no", screen)
@@ -190,6 +191,7 @@ def test_status_finds_the_usual_mistakes(sandbox):
         "iface-id 'nonsense'",
         "port set --host hv3 lost",
         "wan has no gateway node",
+        "--bridge-mapping typo:BRIDGE",
     ):
         assert said in screen
 

@@ -90,6 +90,8 @@ def _as_address(text: str) -> str:
     try:
         address = ip_address(text.strip().partition("%")[0])
     except ValueError:
+        if re.fullmatch(r"(\d+\.){3}\d+(/\d+)?", text.strip()):
+            raise BadRequest("BadRequest", f"{text!r} is not a valid IP address.") from None
         return ""
     if address.is_multicast or address.is_unspecified or str(address) == "255.255.255.255":
         raise BadRequest("BadRequest", f"{address} is not the address of one host.")
