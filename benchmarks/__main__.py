@@ -1,18 +1,26 @@
 """./run bench"""
 
+import os
+from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from benchmarks.debugging import commands
-from benchmarks.measures import Figures, at_rest, one_more_port, one_more_rule
-from benchmarks.report import print_results, write_results
-from benchmarks.starts import cold_start, restart
-from benchmarks.workload import SIZES, Size, add_tenants, empty_cloud
-from controller.cli.output import Exit, fail, warn
+from benchmarks.api import measure_api
+from benchmarks.dataplane import measure_dataplane
+from benchmarks.ovn.deployment import Installation
+from benchmarks.ovn.measures import measure_ovn
+from benchmarks.report import print_results, ratios, write_json
+from benchmarks.shapes import SHAPES, ShapeName
+from benchmarks.sizes import measure_baryon
+from benchmarks.workload import SIZES, Size
+from controller.cli.output import Exit, say, warn
 from controller.lab.errors import LabError
+from controller.lab.openvswitch import Datapath
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
 
 class SizeName(StrEnum):
@@ -21,35 +29,118 @@ class SizeName(StrEnum):
     L = "L"
 
 
-def measure(size: Size, samples: int, idle: float) -> Figures:
-    with empty_cloud(size.nodes) as cloud:
-        add_tenants(cloud, size.ports)
-        figures = cold_start(cloud)
-        figures |= at_rest(cloud.hypervisors, cloud.controller.server.pids(), [], idle)
-        figures |= one_more_port(cloud, samples) | one_more_rule(cloud, samples)
-        return figures | commands(cloud) | restart(cloud)
+class Peer(StrEnum):
+    OVN = "ovn"
 
 
-def bench(
+def _in_a_folder(path: Path) -> Path:
+    """Checked first, so that a long run is not lost at its end."""
+    if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
+        raise typer.BadParameter(f"{path.parent} is not a folder that you can write to.")
+    return path
+
+
+Output = Annotated[Path, typer.Option(dir_okay=False, callback=_in_a_folder, help="The file to write.")]
+
+
+@app.callback(invoke_without_command=True)
+def sizes(
+    context: typer.Context,
     size: Annotated[list[SizeName] | None, typer.Option(case_sensitive=False, help="Repeatable.")] = None,
     nodes: Annotated[int, typer.Option(min=1, help="Sandbox nodes, with --ports.")] = 10,
     ports: Annotated[list[int] | None, typer.Option(min=1, help="Another size. Repeatable.")] = None,
+    peer: Annotated[Peer | None, typer.Option(case_sensitive=False, help="Measure it too.")] = None,
+    monitor_all: Annotated[bool, typer.Option(help="OVN's ovn-monitor-all.")] = True,
     samples: Annotated[int, typer.Option(min=1, help="How often a port, and a rule, is added.")] = 50,
-    idle: Annotated[float, typer.Option(min=0.1, help="Seconds over which idle CPU is measured.")] = 10,
-    output: Annotated[Path, typer.Option(dir_okay=False, help="Where the JSON goes.")] = Path("bench.json"),
+    idle: Annotated[float, typer.Option(min=0.1, help="Seconds over which idle CPU is measured.")] = 40,
+    output: Output = Path("bench.json"),
 ) -> None:
-    """Measure a fresh lab of each size."""
-    sizes = [*(SIZES[name] for name in size or ()), *(Size(nodes, count) for count in ports or ())]
+    """With no command: measure a fresh cloud of each size, by default S."""
+    if context.invoked_subcommand:
+        return
+    chosen = [*(SIZES[name] for name in size or ()), *(Size(nodes, count) for count in ports or ())]
+    ovn = Installation.find(monitor_all) if peer else None
+    about_peer = ovn.describe() if ovn else None
+    runs: list[dict[str, object]] = []
+    for each in chosen or [SIZES["S"]]:
+        warn(f"Measuring Baryon with {each}...")
+        ours = measure_baryon(each, samples, idle)
+        columns = {"Baryon": ours}
+        runs.append({**asdict(each), "figures": ours})
+        write_json(output, samples=samples, idle_seconds=idle, peer=about_peer, runs=runs)
+        if ovn and about_peer:
+            warn(f"Measuring OVN with {each}...")
+            theirs = measure_ovn(ovn, each, samples, idle)
+            columns |= {f"OVN {about_peer['version']}": theirs, "OVN / Baryon": ratios(theirs, ours)}
+            runs[-1] |= {"peer": theirs, "ratios": ratios(theirs, ours)}
+            write_json(output, samples=samples, idle_seconds=idle, peer=about_peer, runs=runs)
+        print_results(columns, str(each))
+        say("")
+
+
+@app.command()
+def api(
+    stored: Annotated[int, typer.Option(min=0, help="Ports in the database for the second round.")] = 20000,
+    samples: Annotated[int, typer.Option(min=1, max=10000, help="Requests of each client.")] = 200,
+    output: Output = Path("bench-api.json"),
+) -> None:
+    """Measure how fast ports are created and listed."""
+    results = measure_api(stored, samples)
+    print_results(results)
+    write_json(output, samples=samples, results=results)
+
+
+@app.command()
+def shapes(
+    shape: Annotated[list[ShapeName] | None, typer.Option(case_sensitive=False, help="Only these.")] = None,
+    nodes: Annotated[int, typer.Option(min=1, help="Sandbox nodes, for all but `reconnect`.")] = 10,
+    percent: Annotated[int, typer.Option(min=1, max=1000, help="Of each shape's full size.")] = 100,
+    output: Output = Path("bench-shapes.json"),
+) -> None:
+    """Measure lopsided clouds, each at a tenth and at full size."""
     results = {}
-    try:
-        for each in sizes or [SIZES["S"]]:
-            warn(f"Measuring {each}...")
-            results[each] = measure(each, samples, idle)
-            write_results(results, samples, output)
-        print_results(results)
-    except (LabError, OSError) as error:
-        fail(str(error), Exit.FAILED)
+    for name in shape or ShapeName:
+        each = SHAPES[name]
+        counts = [max(each.full_size * percent // divisor, least) for divisor, least in ((1000, 1), (100, 2))]
+        warn(f"Measuring {counts[0]} and {counts[1]} {each.title}...")
+        tenth, full = (each.measure(count, nodes) for count in counts)
+        results[name] = {str(counts[0]): tenth, str(counts[1]): full, "ratio": ratios(full, tenth)}
+        print_results(results[name], each.title)
+        say("")
+        write_json(output, nodes=nodes, results=results)
+
+
+@app.command()
+def dataplane(
+    kernel: Annotated[bool, typer.Option("--kernel", help="Use the kernel's datapath.")] = False,
+    seconds: Annotated[int, typer.Option(min=1, max=50, help="Of each run of iperf3.")] = 10,
+    connections: Annotated[int, typer.Option(min=1, max=50000, help="How many are opened.")] = 10000,
+    output: Output = Path("bench-dataplane.json"),
+) -> None:
+    """Measure TCP between two guests, beside a bare tunnel. Needs root."""
+    if os.geteuid() != 0:
+        raise LabError("Real packets need root. Use: sudo ./run bench dataplane")
+    datapath = Datapath.SYSTEM if kernel else Datapath.NETDEV
+    results = measure_dataplane(datapath, seconds, connections)
+    results["Baryon / bare"] = ratios(*results.values())
+    print_results(results)
+    write_json(output, datapath=datapath, seconds=seconds, results=results)
+
+
+@app.command()
+def plot(
+    results: Annotated[list[Path], typer.Argument(exists=True, dir_okay=False, help="JSON of sizes.")],
+    output: Output = Path("cost.svg"),
+) -> None:
+    """Draw cost against size as an SVG."""
+    from benchmarks.plot import draw  # only this command needs the `plot` extra
+
+    draw(results, output)
 
 
 if __name__ == "__main__":
-    typer.run(bench)
+    try:
+        app(prog_name="./run bench")
+    except (LabError, OSError) as error:
+        warn(f"baryon: {error}")
+        raise SystemExit(Exit.FAILED) from None

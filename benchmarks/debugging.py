@@ -9,10 +9,10 @@ from statistics import median
 from benchmarks.measures import Figures
 from benchmarks.workload import Cloud
 
-_RUNS = 5
+_MOST_RUNS = 5
 
 
-def commands(cloud: Cloud) -> Figures:
+def commands(cloud: Cloud, samples: int) -> Figures:
     """The trace crosses a router, a tunnel and two ports' security groups, there and back."""
     senders, receivers = (
         cloud.api.list("port", network_id=network["id"], device_owner="compute:nova")
@@ -24,15 +24,15 @@ def commands(cloud: Cloud) -> Figures:
     )
     trace = ("trace", source["id"], target["id"], "tcp/22")
     return {
-        "baryon --help, median (ms)": _time(cloud, "--help"),
-        "baryon trace, median (ms)": _time(cloud, *trace),
+        "baryon --help, median (ms)": _time(cloud, samples, "--help"),
+        "baryon trace, median (ms)": _time(cloud, samples, *trace),
     }
 
 
-def _time(cloud: Cloud, *words: str) -> float:
+def _time(cloud: Cloud, samples: int, *words: str) -> float:
     variables = os.environ | {"BARYON_URL": cloud.api.url, "no_proxy": "*"}
     runs = []
-    for _ in range(_RUNS):
+    for _ in range(min(samples, _MOST_RUNS)):
         start = time.perf_counter()
         subprocess.run(
             [sys.executable, "-m", "controller.cli.main", *words],

@@ -1,10 +1,11 @@
 """What a compute service does to a node's switch, and what the switch itself says of its flows."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from benchmarks.ovsdb import Operation, Ovsdb, add_to, insert, inserted, mapping, rows, wait
+from benchmarks.ovsdb import EMPTY, Operation, Ovsdb, add_to, insert, inserted, mapping, rows, wait
 from controller.lab.node import INTEGRATION_BRIDGE, UNDERLAY_BRIDGE, Node
 
 
@@ -12,7 +13,7 @@ class Hypervisor:
     def __init__(self, node: Node) -> None:
         self.name = node.name
         self.ovs = node.ovs
-        self._database = Ovsdb(node.ovs.folder / "db.sock", "Open_vSwitch")
+        self._database = self._connect()
 
     def close(self) -> None:
         self._database.close()
@@ -31,7 +32,7 @@ class Hypervisor:
             ]
         added = (f"port{index}" for index in range(len(ports)))
         self._database.transact(*operations, add_to(rows("Bridge", name=INTEGRATION_BRIDGE), "ports", *added))
-        self._database.transact(wait(rows("Interface", name=names[-1]), "!=", ofport=["set", []]))
+        self._database.transact(wait(rows("Interface", name=names[-1]), "!=", ofport=EMPTY))
 
     def bridges(self) -> set[str]:
         """Every bridge but the underlay's."""
@@ -44,3 +45,21 @@ class Hypervisor:
     def delete_flows(self) -> None:
         for bridge in self.bridges():
             self.ovs.ofctl("del-flows", bridge)
+
+    def drop_controller(self) -> None:
+        """Close the OpenFlow and OVSDB connections, this one's included."""
+        self.ovs.appctl("bridge/reconnect")
+        self._database.close()
+        self.ovs.appctl("ovsdb-server/reconnect", daemon="ovsdb-server")
+        self._database = self._connect()
+
+    def _connect(self) -> Ovsdb:
+        return Ovsdb(self.ovs.folder / "db.sock", "Open_vSwitch")
+
+
+def plug_where_bound(ports: Iterable[Mapping[str, Any]], hypervisors: Iterable[Hypervisor]) -> None:
+    bound = defaultdict(list)
+    for port in ports:
+        bound[port["binding:host_id"]].append(port)
+    for hypervisor in hypervisors:
+        hypervisor.plug(bound[hypervisor.name])

@@ -45,11 +45,12 @@ def switch_pids(hypervisors: Iterable[Hypervisor]) -> list[int]:
 
 
 def at_rest(hypervisors: list[Hypervisor], central: list[int], agents: list[int], seconds: float) -> Figures:
+    idle = percent_of_a_core(central + agents, seconds)  # first, as OVN gives memory back when it is idle
     return {
         FLOWS: median(hypervisor.flows() for hypervisor in hypervisors),
         MEMORY: megabytes(central + agents),
         CENTRAL_MEMORY: megabytes(central),
-        IDLE_CPU: percent_of_a_core(central + agents, seconds),
+        IDLE_CPU: idle,
     }
 
 
@@ -77,6 +78,11 @@ def one_more_rule(cloud: Cloud, samples: int) -> Figures:
 
     rules = islice(enumerate(cycle(cloud.groups.values()), FIRST_RULE_PORT), samples)
     return {ONE_MORE_RULE: median(milliseconds(partial(add, *rule)) for rule in rules)}
+
+
+def confirmation_alone(confirm: Callable[[], None], samples: int) -> Figures:
+    """How much of a change's time is the asking."""
+    return {"confirming no change, median (ms)": median(milliseconds(confirm) for _ in range(samples))}
 
 
 def _add_port(cloud: Cloud, network: Resource, hypervisor: Hypervisor) -> PortSteps:

@@ -11,6 +11,7 @@ Row = dict[str, Any]
 Operation = dict[str, Any]
 # For one step of the largest cloud.
 LONGEST_WAIT_SECONDS = 3600
+EMPTY = ["set", []]
 
 
 class Ovsdb:
@@ -53,6 +54,10 @@ def wait(target: Operation, until: str, **row: object) -> Operation:
     """The server answers when the columns of the target's rows are, or are no longer, as in `row`."""
     timeout = LONGEST_WAIT_SECONDS * 1000
     return {"op": "wait", "timeout": timeout, "columns": list(row), "until": until, "rows": [row]} | target
+
+
+def wait_for_none(target: Operation) -> Operation:
+    return wait(target, "==") | {"columns": ["_uuid"], "rows": []}
 
 
 def inserted(*labels: str) -> list[object]:

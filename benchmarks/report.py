@@ -25,7 +25,8 @@ def print_results(columns: Mapping[Heading, Figures], title: str = "") -> None:
 
 
 def ratios(dividends: Figures, divisors: Figures) -> Figures:
-    return {name: value / divisors[name] for name, value in dividends.items() if divisors.get(name, 0) > 0}
+    shared = (name for name, value in dividends.items() if value >= 0 and divisors.get(name, 0) > 0)
+    return {name: dividends[name] / divisors[name] for name in shared}
 
 
 def write_results(results: dict[Size, Figures], samples: int, path: Path) -> None:

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import cycle
 from threading import Event
 
+from benchmarks.hypervisor import plug_where_bound
 from benchmarks.measures import CENTRAL_CPU, COLD, COLD_CPU, SWITCH_CPU, Figures, percentile, switch_pids
 from benchmarks.usage import cpu_seconds
 from benchmarks.workload import Cloud
@@ -19,14 +20,14 @@ def cold_start(cloud: Cloud) -> Figures:
     """The ports are stored but not yet plugged, so the controller has decided nothing about them."""
     cloud.converge()
     cloud.controller.server.kill()
-    cloud.plug()
+    plug_where_bound(cloud.ports, cloud.hypervisors)
     for hypervisor in cloud.hypervisors:
         hypervisor.delete_flows()
     switches = switch_pids(cloud.hypervisors)
     switches_before, confirmed = cpu_seconds(switches), Event()
 
     start = time.perf_counter()
-    _start(cloud)
+    start_controller(cloud)
     answering = time.perf_counter() - start
     with ThreadPoolExecutor(1) as reader:
         reading = reader.submit(_read_until, cloud, confirmed)
@@ -52,7 +53,7 @@ def cold_start(cloud: Cloud) -> Figures:
 def restart(cloud: Cloud) -> Figures:
     cloud.controller.server.kill()
     start = time.monotonic()
-    _start(cloud)
+    start_controller(cloud)
     cloud.converge()
     took, cpu = time.monotonic() - start, cpu_seconds(cloud.controller.server.pids())
     rewritten = sum(len(flows_written_since(each.ovs, each.bridges(), start)) for each in cloud.hypervisors)
@@ -68,9 +69,9 @@ def require_flows(cloud: Cloud) -> int:
     return sum(held.values())
 
 
-def _start(cloud: Cloud) -> None:
+def start_controller(cloud: Cloud) -> None:
     cloud.controller.start()
-    wait_until(lambda: cloud.api.answers(f"/v2.0/ports/{cloud.ports[0]['id']}"), "the API to answer")
+    wait_until(lambda: cloud.api.answers("/v2.0/networks?limit=1"), "the API to answer")
 
 
 def _read_until(cloud: Cloud, stop: Event) -> list[float]:

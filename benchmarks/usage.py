@@ -15,8 +15,17 @@ def cpu_seconds(pids: Iterable[int]) -> float:
 
 def megabytes(pids: Iterable[int]) -> float:
     """PSS, in which a page that processes share counts once."""
+    return _megabytes(pids, "Pss")
+
+
+def heap_megabytes(pids: Iterable[int]) -> float:
+    """PSS without mapped files, whose share moves as other programs come and go."""
+    return _megabytes(pids, "Pss_Anon")
+
+
+def _megabytes(pids: Iterable[int], kind: str) -> float:
     rollups = "".join(Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in pids)
-    return sum(map(int, re.findall(r"^Pss:\s+(\d+)", rollups, re.MULTILINE))) / 1024
+    return sum(map(int, re.findall(rf"^{kind}:\s+(\d+)", rollups, re.MULTILINE))) / 1024
 
 
 def percent_of_a_core(pids: Collection[int], seconds: float) -> float:

@@ -1,13 +1,12 @@
 """The cloud that is measured, built through the public API."""
 
 import tempfile
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from benchmarks.hypervisor import Hypervisor
+from benchmarks.hypervisor import Hypervisor, plug_where_bound
 from benchmarks.ovsdb import LONGEST_WAIT_SECONDS
 from controller.lab.api import Api, Resource
 from controller.lab.control_plane import Controller
@@ -29,10 +28,11 @@ class Size:
     def __str__(self) -> str:
         return f"{self.nodes} nodes, {self.ports} ports"
 
-    def networks(self) -> Iterator[tuple[int, int, int]]:
-        """For each network: its tenant's number, its own number in that tenant, and how many ports it has."""
+    def networks(self) -> Iterator[tuple[int, str, int]]:
+        """For each network: its tenant's number, its subnet, and how many ports it has."""
         for number, done in enumerate(range(0, self.ports, PORTS_A_NETWORK)):
-            yield *divmod(number, NETWORKS_A_TENANT), min(PORTS_A_NETWORK, self.ports - done)
+            tenant, index = divmod(number, NETWORKS_A_TENANT)
+            yield tenant, f"10.{index}.0.0/16", min(PORTS_A_NETWORK, self.ports - done)
 
 
 SIZES = {"S": Size(10, 500), "M": Size(25, 2500), "L": Size(200, 20000)}
@@ -59,13 +59,6 @@ class Cloud:
         reply = self.api.http.get("/baryon/v1/converged", params=query, timeout=None)
         if reply.is_error:
             raise LabError(f"The switches did not confirm: {reply.text}")
-
-    def plug(self) -> None:
-        bound = defaultdict(list)
-        for port in self.ports:
-            bound[port["binding:host_id"]].append(port)
-        for hypervisor in self.hypervisors:
-            hypervisor.plug(bound[hypervisor.name])
 
     def require_active_ports(self) -> None:
         active = self.api.list("port", status="ACTIVE", device_owner="compute:nova", fields="id")
@@ -106,7 +99,7 @@ def cloud_of(size: Size, controllers: int = 1) -> Iterator[Cloud]:
     """A fresh lab in which every port is plugged and ACTIVE."""
     with empty_cloud(size.nodes, controllers) as cloud:
         add_tenants(cloud, size.ports)
-        cloud.plug()
+        plug_where_bound(cloud.ports, cloud.hypervisors)
         cloud.converge()
         cloud.require_active_ports()
         yield cloud
@@ -114,12 +107,12 @@ def cloud_of(size: Size, controllers: int = 1) -> Iterator[Cloud]:
 
 def add_tenants(cloud: Cloud, ports: int) -> None:
     public = add_public_network(cloud)
-    for tenant, index, count in Size(len(cloud.hypervisors), ports).networks():
+    for tenant, cidr, count in Size(len(cloud.hypervisors), ports).networks():
         project = f"tenant{tenant}"
-        if index == 0:
+        if project not in cloud.groups:
             add_group(cloud, project)
             router = add_router(cloud, project, public)
-        add_ports(cloud, add_network(cloud, project, f"10.{index}.0.0/16", router), count)
+        add_ports(cloud, add_network(cloud, project, cidr, router), count)
 
 
 def add_public_network(cloud: Cloud) -> Resource:

@@ -1,0 +1,138 @@
+"""The workload as the rows that Neutron's ML2/OVN driver writes with its default settings."""
+
+from dataclasses import dataclass
+from ipaddress import IPv4Network
+from itertools import count
+from uuid import uuid4
+
+from benchmarks.ovsdb import Operation, add_to, insert, inserted, mapping, rows
+from benchmarks.workload import PUBLIC_CIDR
+from controller.lab.api import Resource
+from controller.lab.plan import PUBLIC
+
+_DROP_GROUP = "neutron_pg_drop"
+_DROP_PRIORITY, _ALLOW_PRIORITY = 1000, 1002
+_GENEVE_MTU = "1442"
+_PUBLIC_SUBNET = IPv4Network(PUBLIC_CIDR)
+_SWITCH_SETTINGS = {"mcast_snoop": "false", "mcast_flood_unregistered": "false", "vlan-passthru": "false"}
+_ROUTER_OPTIONS = {"always_learn_from_arp_request": "false", "dynamic_neigh_routers": "true"}
+
+
+@dataclass
+class Network:
+    name: str
+    subnet: IPv4Network
+    group: str
+    # The router has the first.
+    addresses_used: int = 1
+
+
+class Northbound:
+    """Each method returns the operations of one change."""
+
+    def __init__(self, gateways: list[str]) -> None:
+        self._gateways = gateways
+        self._macs = (f"fa:16:3e:{number.to_bytes(3).hex(':')}" for number in count(1))
+        self.networks: list[Network] = []
+        self.groups: list[str] = []
+
+    def foundation(self) -> list[Operation]:
+        localnet = {"type": "localnet", "addresses": "unknown", "options": mapping({"network_name": PUBLIC})}
+        settings = mapping(_SWITCH_SETTINGS | {"broadcast-arps-to-all-routers": "true"})
+        options = [["options", "insert", mapping({"ignore_lsp_down": "false"})]]
+        return [
+            {"op": "mutate", "mutations": options} | rows("NB_Global"),
+            _acl("drop_in", "to-lport", f"outport == @{_DROP_GROUP} && ip", "drop"),
+            _acl("drop_out", "from-lport", f"inport == @{_DROP_GROUP} && ip", "drop"),
+            insert("Port_Group", "group", name=_DROP_GROUP, acls=inserted("drop_in", "drop_out")),
+            insert("Logical_Switch_Port", "uplink", name="provnet", **localnet),
+            insert("Logical_Switch", "switch", name=PUBLIC, ports=inserted("uplink"), other_config=settings),
+        ]
+
+    def tenant(self, number: int) -> list[Operation]:
+        self.groups.append(group := f"pg_{number}")
+        router, address = f"router{number}", _PUBLIC_SUBNET[2 + number]
+        # Neutron adds standbys. OVN would then wait for BFD, and its tunnels name a source address,
+        # from which a sandbox cannot send.
+        gateway = self._gateways[number % len(self._gateways)]
+        return [
+            _acl("out4", "from-lport", f"inport == @{group} && ip4"),
+            _acl("out6", "from-lport", f"inport == @{group} && ip6"),
+            _acl("own", "to-lport", f"outport == @{group} && ip4 && ip4.src == ${group}_ip4"),
+            insert("Port_Group", "group", name=group, acls=inserted("out4", "out6", "own")),
+            *self.tcp_rule(group, 22),
+            insert("NAT", "snat", type="snat", logical_ip="0.0.0.0/0", external_ip=str(address)),
+            insert(
+                "Logical_Router_Static_Route", "out", ip_prefix="0.0.0.0/0", nexthop=str(_PUBLIC_SUBNET[1])
+            ),
+            insert(
+                "Logical_Router",
+                "router",
+                name=router,
+                options=mapping(_ROUTER_OPTIONS),
+                nat=inserted("snat"),
+                static_routes=inserted("out"),
+            ),
+            insert("HA_Chassis", "gateway", chassis_name=gateway, priority=1),
+            insert("HA_Chassis_Group", "gateways", name=router, ha_chassis=inserted("gateway")),
+            *self._attach(
+                router,
+                PUBLIC,
+                f"{address}/{_PUBLIC_SUBNET.prefixlen}",
+                {"nat-addresses": "router", "exclude-lb-vips-from-garp": "true"},
+                ha_chassis_group=inserted("gateways"),
+                options=mapping({"gateway_mtu": _GENEVE_MTU}),
+            ),
+        ]
+
+    def network(self, tenant: int, cidr: str) -> list[Operation]:
+        network = Network(f"network{len(self.networks)}", IPv4Network(cidr), self.groups[tenant])
+        self.networks.append(network)
+        gateway = f"{network.subnet[1]}/{network.subnet.prefixlen}"
+        return [
+            insert("Logical_Switch", "switch", name=network.name, other_config=mapping(_SWITCH_SETTINGS)),
+            *self._attach(f"router{tenant}", network.name, gateway, {}),
+        ]
+
+    def port(self, network: Network, host: str) -> tuple[Resource, list[Operation]]:
+        """Also returns what a hypervisor needs to plug it."""
+        network.addresses_used += 1
+        port = {"id": str(uuid4()), "mac_address": next(self._macs), "binding:host_id": host}
+        address = f"{port['mac_address']} {network.subnet[network.addresses_used]}"
+        row = {
+            "addresses": address,
+            "port_security": address,
+            "options": mapping({"requested-chassis": host}),
+        }
+        label = f"port{network.addresses_used}"
+        return port, [
+            insert("Logical_Switch_Port", label, name=port["id"], enabled=True, **row),
+            add_to(rows("Logical_Switch", name=network.name), "ports", label),
+            *(add_to(rows("Port_Group", name=name), "ports", label) for name in (_DROP_GROUP, network.group)),
+        ]
+
+    def tcp_rule(self, group: str, port: int) -> list[Operation]:
+        return [
+            _acl("rule", "to-lport", f"outport == @{group} && ip4 && tcp && tcp.dst == {port}"),
+            add_to(rows("Port_Group", name=group), "acls", "rule"),
+        ]
+
+    def _attach(
+        self, router: str, switch: str, address: str, peer_options: dict[str, str], **columns: object
+    ) -> list[Operation]:
+        name = f"{router}-{switch}"
+        options = mapping({"router-port": f"lrp-{name}"} | peer_options)
+        row = {"name": f"lrp-{name}", "mac": next(self._macs), "networks": address, **columns}
+        return [
+            insert("Logical_Router_Port", "near", **row),
+            add_to(rows("Logical_Router", name=router), "ports", "near"),
+            insert(
+                "Logical_Switch_Port", "far", name=name, type="router", addresses="router", options=options
+            ),
+            add_to(rows("Logical_Switch", name=switch), "ports", "far"),
+        ]
+
+
+def _acl(label: str, direction: str, match: str, action: str = "allow-related") -> Operation:
+    priority = _DROP_PRIORITY if action == "drop" else _ALLOW_PRIORITY
+    return insert("ACL", label, direction=direction, match=match, action=action, priority=priority)
