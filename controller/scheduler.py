@@ -45,6 +45,8 @@ JOBS = (
     Job((LoadBalancer,), lambda balancer: [balancer.id], place_balancer),
 )
 
+_WATCHED = {model for job in JOBS for model in job.models}
+
 _Task = tuple[Job, str]
 
 
@@ -63,7 +65,7 @@ class Scheduler:
         return not (self._engine.leadership.leads and (self._working or self._due or self._health_news()))
 
     def review(self, changed: set[RecordKey]) -> None:
-        for key in changed:
+        for key in [key for key in changed if key[0] in _WATCHED]:
             model, record_id = key
             jobs = [job for job in JOBS if model in job.models]
             record = self._records[model].get(record_id)

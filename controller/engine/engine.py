@@ -111,14 +111,24 @@ class Engine:
 
     async def converged(self, timeout: float, all_nodes: bool) -> Convergence:
         reached, target = False, self.workshop.due
+        behind: list[ManagedNode] = []
+
+        def is_awaited(node: ManagedNode) -> bool:
+            counts = self.nodes.get(node.node.id) is node and (all_nodes or node.connected)
+            return counts and not node.has_confirmed(target)
 
         def is_there() -> bool:
             if self.shims.lagging(target) or not all(follower.idle for follower in self.followers):
                 return False
             if all_nodes and self.shims.missing():
                 return False
-            awaited = [node for node in self.nodes.values() if all_nodes or node.connected]
-            return all(node.has_confirmed(target) for node in awaited) and self._statuses.is_written(target)
+            # Each confirmation brings us here, so those that were behind last time are asked first.
+            while behind and not is_awaited(behind[-1]):
+                behind.pop()
+            if behind or not self._statuses.is_written(target):
+                return False
+            behind.extend(filter(is_awaited, self.nodes.values()))
+            return not behind
 
         # A timeout of zero still asks the question.
         deadline = asyncio.get_running_loop().time() + timeout
@@ -134,7 +144,8 @@ class Engine:
                     await self._progress.until(
                         lambda: all(node.database.connected for node in self.nodes.values())
                     )
-                await asyncio.gather(*(node.database.sync() for node in self.nodes.values()))
+                databases = (node.database for node in self.nodes.values())
+                await asyncio.gather(*(each.sync() for each in databases if not each.in_sync))
                 target = await self.workshop.settle()
                 clock.reschedule(deadline)
                 await self._progress.until(is_there)
@@ -147,8 +158,8 @@ class Engine:
         lagging = [each.node.name for each in nodes if each.connected and not each.has_confirmed(target)]
         disconnected = [each.node.name for each in nodes if not (each.connected and each.database.connected)]
         for names, shims in ((lagging, self.shims.lagging(target)), (disconnected, self.shims.missing())):
-            behind = [each.node.name for each in nodes if each.node.id in shims]
-            names += [f"{name}-shim" for name in behind if name not in lagging + disconnected]
+            hosts = [each.node.name for each in nodes if each.node.id in shims]
+            names += [f"{name}-shim" for name in hosts if name not in lagging + disconnected]
         return Convergence(reached, self._journal.revision, [] if reached else lagging, disconnected)
 
     def status(self) -> EngineStatus:

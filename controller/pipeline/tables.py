@@ -109,8 +109,8 @@ AFTER_NAT_IN = _int(
     matches="ct_state", sets="translated", leads_to="route")
 ROUTE = _int(
     110, "route", "Choose the exit and the next hop, by the longest prefix",
-    matches="router from_outside eth_type ipv4_dst ipv6_dst", sets="exit to_outside address question",
-    leads_to="check_ttl router_self ask_controller")
+    matches="router from_outside eth_type ipv4_dst ipv6_dst fragment ip_proto icmpv4_type",
+    sets="exit to_outside address question", leads_to="check_ttl router_self ask_controller")
 ROUTER_SELF = _int(
     111, "router_self", "Answer a ping for the router's own address",
     matches="eth_type ip_proto icmpv4_type icmpv6_type fragment",

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from enum import IntEnum
+from functools import partial
 from ipaddress import ip_address, ip_network
 
 from controller.apps.routing.audiences import nodes_routing
-from controller.apps.routing.families import FAMILIES, family_of
+from controller.apps.routing.families import FAMILIES, V4, family_of
 from controller.apps.routing.indexes import (
     MTUS_BY_ROUTER,
     PORTS_BY_ADDRESS,
@@ -24,7 +25,7 @@ from controller.pipeline.fields import TOO_BIG
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import View, app
 from controller.pipeline.table import Priority
-from controller.pipeline.values import IPV6, Question
+from controller.pipeline.values import IPV6, NO_FRAGMENT, Question
 
 _ETHERNET_HEADER = 14
 
@@ -54,11 +55,17 @@ def _route(port: RouterPort, prefix: str, kind: Kind, via: str | None = None) ->
     )
 
 
-def _own_address(port: RouterPort, address: str) -> Flow:
-    """From inside, a gateway's address is reached by going out: the packet may answer a translated one."""
-    only_outside = {"from_outside": True} if port.role is Role.GATEWAY else {}
-    match = family_of(address).to(address, router=port.router_key, **only_outside)
-    return Flow(t.ROUTE, match, Jump(t.ROUTER_SELF), priority=Priority.EXCEPTION)
+def _own_address(port: RouterPort, address: str) -> Iterator[Flow]:
+    """From inside, a gateway's address is reached by going out: the packet may answer a translated one.
+
+    A ping answers nothing, so it is spared that detour.
+    """
+    to_it = partial(family_of(address).to, address, router=port.router_key)
+    matches = [to_it(from_outside=True) if port.role is Role.GATEWAY else to_it()]
+    if port.role is Role.GATEWAY and family_of(address) is V4:
+        ping = {"ip_proto": V4.icmp, "icmpv4_type": V4.echo_request}
+        matches.append(to_it(from_outside=False, fragment=NO_FRAGMENT, **ping))
+    return (Flow(t.ROUTE, match, Jump(t.ROUTER_SELF), priority=Priority.EXCEPTION) for match in matches)
 
 
 @app(Cloud)
@@ -95,7 +102,7 @@ def connected_routes(view: View, port: RouterPort) -> Iterator[Parcel]:
     """A gateway reaches every subnet of its network directly, and all else through the upstream router."""
     if port.role is Role.FLOATING:
         return
-    flows = [_own_address(port, address.ip_address) for address in port.addresses]
+    flows = [flow for address in port.addresses for flow in _own_address(port, address.ip_address)]
     prefixes = {address.cidr for address in port.addresses if address.subnet_id}
     if port.role is Role.GATEWAY:
         subnets = view.all(SUBNETS_BY_NETWORK, port.network_id)

@@ -127,9 +127,18 @@ class NodeDatabase:
         await asyncio.shield(self._cleaning)
         await self.close()
 
+    @property
+    def in_sync(self) -> bool:
+        """Whether `sync` would return at once."""
+        return self._settled.is_set() and not self._has_news
+
+    @property
+    def _has_news(self) -> bool:
+        return self._connection is not None and (self._receiving or self._connection.has_input())
+
     async def sync(self) -> None:
         """Return once the listener has been given all that had reached our socket."""
-        if self._connection is not None and (self._receiving or self._connection.has_input()):
+        if self._has_news:
             self._syncs.append(done := asyncio.get_running_loop().create_future())
             self._wake.set()
             await done
