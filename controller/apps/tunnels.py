@@ -1,11 +1,12 @@
 """VXLAN, GRE and Geneve networks on br-tun. There, `source` holds the tunnel port of the frame's network."""
 
 from collections.abc import Iterator
+from functools import cache
 
 from controller.apps.indexes import NODES_WITH_PORTS
 from controller.apps.segments import stale_nodes
 from controller.apps.uplinks import cross_patch
-from controller.model.derived import Cloud, LocalVlan
+from controller.model.derived import Cloud, Endpoints, LocalVlan
 from controller.model.network import TUNNEL_TYPES, Network
 from controller.model.node import Node
 from controller.model.placement import Attachment
@@ -13,12 +14,23 @@ from controller.model.port import Port
 from controller.model.reports import Switch
 from controller.model.router_port import Role, role_of
 from controller.pipeline import tables as t
-from controller.pipeline.actions import Copy, Drop, Jump, Learn, Output, OutputTo, PopVlan, PushVlan, assign
+from controller.pipeline.actions import (
+    Action,
+    Copy,
+    Drop,
+    Jump,
+    Learn,
+    Output,
+    OutputTo,
+    PopVlan,
+    PushVlan,
+    assign,
+)
 from controller.pipeline.audience import EVERY_NODE, Parcel, node, nodes_on
 from controller.pipeline.drops import Reason
 from controller.pipeline.fields import ETH_DST, ETH_SRC, MAC, SOURCE, TARGET, TUNNEL_DST, TUNNEL_SRC
 from controller.pipeline.flow import Flow, Match
-from controller.pipeline.program import Absent, View, app
+from controller.pipeline.program import Absent, View, app, rule
 from controller.pipeline.table import Priority
 from controller.pipeline.values import MULTICAST, UNKNOWN, UNTAGGED, tagged
 
@@ -93,11 +105,23 @@ def translate_key(view: View, local: LocalVlan) -> Iterator[Parcel]:
             )
 
 
+@rule(Endpoints, Network)
+def gather_endpoints(view: View, network_id: str) -> Endpoints:
+    """Once for the network, so that each of its nodes does not read all the others."""
+    peers = view.find(NODES_WITH_PORTS, _tunnel_network(view, network_id).id)
+    return Endpoints(id=network_id, tunnel_ips={peer: view.need(Node, peer).tunnel_ip for peer in peers})
+
+
+@cache
+def _send_to(tunnel_ip: str) -> tuple[Action, ...]:
+    return *assign(tunnel_dst=tunnel_ip), OutputTo(SOURCE)
+
+
 @app(LocalVlan, about=lambda local: local.network_id)
 def flood_endpoints(view: View, local: LocalVlan) -> Iterator[Parcel]:
     network = _tunnel_network(view, local.network_id)
-    peers = [peer for peer in view.find(NODES_WITH_PORTS, network.id) if peer != local.node_id]
-    sends = [(*assign(tunnel_dst=view.need(Node, peer).tunnel_ip), OutputTo(SOURCE)) for peer in peers]
+    peers = view.need(Endpoints, network.id).tunnel_ips
+    sends = [_send_to(tunnel_ip) for peer, tunnel_ip in peers.items() if peer != local.node_id]
     if sends:
         yield node(local.node_id).gets(Flow(t.FLOOD_ENDPOINTS, Match(network=network.key), *sends))
 

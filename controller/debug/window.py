@@ -7,13 +7,13 @@ from contextlib import asynccontextmanager, suppress
 from typing import TypeVar
 
 from controller.engine.engine import Engine
-from controller.engine.pacing import SLICE_SECONDS
 from controller.engine.reconciler import Links
 from controller.engine.reports import EngineStatus
 from controller.engine.wanted import NodeWants
 from controller.model.errors import Unavailable
 from controller.model.node import Node
 from controller.pipeline.program import R
+from controller.turns import SLICE_SECONDS
 
 T = TypeVar("T")
 

@@ -2,8 +2,11 @@
 
 import asyncio
 import logging
+from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import cycle, islice
 from typing import Protocol
 
 from controller import tls
@@ -22,7 +25,7 @@ from controller.model.derived import Verdict
 from controller.model.node import Node
 from controller.model.placement import Lease
 from controller.model.port import Port
-from controller.model.record import RecordKey
+from controller.model.record import Record, RecordKey
 from controller.model.reports import Switch
 from controller.model.resource import ERROR
 from controller.pipeline.audience import Pool
@@ -37,6 +40,7 @@ log = logging.getLogger(__name__)
 FULL_LOADS_AT_ONCE = 8
 # Confirmations can free a lease or bring a status, and those take passes of their own.
 _FOLLOW_UP_PASSES = 6
+_RECORDS_A_PART = 1000
 
 
 class Follower(Protocol):
@@ -45,7 +49,8 @@ class Follower(Protocol):
     @property
     def idle(self) -> bool: ...
 
-    def review(self, changed: set[RecordKey]) -> None: ...
+    def review(self, changed: set[RecordKey]) -> None:
+        """Called at the end of a pass, several times for a large one."""
 
     async def run(self) -> None: ...
 
@@ -93,9 +98,9 @@ class Engine:
                     *(follower.run() for follower in self.followers),
                 ):
                     self.workshop.spawn(work)
-                while True:
+                for quarter in cycle(range(4)):
                     await asyncio.sleep(RESPONSIVE_SECONDS / 4)
-                    for node in self.nodes.values():
+                    for node in islice(self.nodes.values(), quarter, None, 4):
                         node.review_health()
                     # Time alone makes a node unresponsive, and nothing else would say so.
                     self._progress.announce()
@@ -224,33 +229,47 @@ class Engine:
             node.change_role()
         self.shims.start_afresh()
 
-    def _publish(self, changed: set[RecordKey], decided: Records) -> None:
-        for node_id in [record_id for model, record_id in changed if model is Node]:
+    def _publish(self, changed: set[RecordKey], decided: Records) -> Iterator[None]:
+        """No node is written to until the pass is over, so a large one can be told in parts."""
+        ids: dict[type[Record], list[str]] = defaultdict(list)
+        for part in _in_parts(changed):
+            for model, record_id in part:
+                ids[model].append(record_id)
+            yield
+        for node_id in ids[Node]:
             self._manage(node_id)
-        for model, record_id in changed:
-            if model is Switch and record_id in self.nodes:
-                self.nodes[record_id].wants.changed = True
-            lease = self._view.get(Lease, record_id) if model is Lease else None
-            if lease and lease.pool == Pool.ZONE:
-                limited = lease.active and self._view.get(Port, lease.owner) is not None
-                self.nodes[lease.node_id].database.limit_zone(lease.number, limited)
-            # A lease that was stored before this start is in use, and its zone must not be flushed.
-            if lease and self.workshop.term and ((model, record_id) in decided or not lease.active):
-                self.nodes[lease.node_id].reconciler.note_lease(lease)
-                self.nodes[lease.node_id].wants.changed = True
+            yield
+        for node_id in self.nodes.keys() & ids[Switch]:
+            self.nodes[node_id].wants.changed = True
+        for lease_id in ids[Lease]:
+            if lease := self._view.get(Lease, lease_id):
+                self._note_lease(lease, is_new=(Lease, lease_id) in decided)
+                yield
         touched = [node for node in self.nodes.values() if node.wants.changed]
         for node in touched:
             node.wants.changed = False
-            node.note_change(self._progress.passes)
+            node.note_change(self._progress.started)
         if self.workshop.term:
-            self._statuses.review(changed, self._progress.passes, touched)
-            self._packets.review(changed)
+            yield from self._statuses.review(changed, self._progress.started, touched)
+            yield from self._packets.review(changed)
         else:
             self._statuses.forget()
-        self._sentry.review(changed)
-        self.shims.publish(changed)
-        for follower in self.followers:
-            follower.review(changed)
+        for part in _in_parts(changed):
+            for follower in self.followers:
+                follower.review(part)
+            yield
+        self._sentry.review({(model, each) for model in Sentry.MODELS for each in ids[model]})
+        self.shims.publish({(model, each) for model in Shims.MODELS for each in ids[model]})
+
+    def _note_lease(self, lease: Lease, is_new: bool) -> None:
+        node = self.nodes[lease.node_id]
+        if lease.pool == Pool.ZONE:
+            limited = lease.active and self._view.get(Port, lease.owner) is not None
+            node.database.limit_zone(lease.number, limited)
+        # A lease that was stored before this start is in use, and its zone must not be flushed.
+        if self.workshop.term and (is_new or not lease.active):
+            node.reconciler.note_lease(lease)
+            node.wants.changed = True
 
     def _manage(self, node_id: str) -> None:
         node, managed = self._view.get(Node, node_id), self.nodes.get(node_id)
@@ -263,3 +282,9 @@ class Engine:
                 node, self._settings, self.workshop, self.leadership, self._full_loads
             )
             self.nodes[node_id].start()
+
+
+def _in_parts(changed: set[RecordKey]) -> Iterator[set[RecordKey]]:
+    keys = iter(changed)
+    while part := set(islice(keys, _RECORDS_A_PART)):
+        yield part

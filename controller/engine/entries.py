@@ -39,6 +39,6 @@ def encode(flow: Flow, origin: Origin) -> Entry:
 @lru_cache(maxsize=1024)  # many nodes have the same rivals
 def combine(rivals: frozenset[Entry]) -> Entry:
     """The one flow that stands for entries with the same key, whatever order they came in."""
-    first = min(rivals, key=lambda entry: entry.cookie)
+    first = min(rivals, key=lambda entry: (entry.cookie, entry.origin.record_id))
     joined = join_conjunctions([entry.actions for entry in rivals])
     return first if joined is None else _entry(first.bridge, first.key, joined, first.origin)

@@ -6,10 +6,11 @@ the leader change them.
 
 import asyncio
 
-from controller.engine.pacing import Progress, in_slices
+from controller.engine.pacing import Progress
 from controller.engine.reconciler import OWN_BRIDGES, Difference, Links, compare
 from controller.engine.wanted import FlowTable, NodeWants
 from controller.southbound.openflow.bridge import BridgeLink
+from controller.turns import in_slices
 
 # Beyond this many, one dump is cheaper than asking for each.
 _MOST_ASKED_SINGLY = 300

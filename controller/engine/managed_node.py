@@ -32,8 +32,9 @@ log = logging.getLogger(__name__)
 RESPONSIVE_SECONDS = 1.0
 _RETRY_SECONDS = 0.1
 _LOOKOUT_SECONDS = 0.5
+_FLOWS_AUDITED_A_SECOND = 3000
 # What a standby saw is checked by an audit soon after it takes over.
-_FIRST_AUDIT_SECONDS = (5.0, 30.0)
+_FIRST_AUDIT_SECONDS = 5.0
 
 
 class ManagedNode:
@@ -60,7 +61,7 @@ class ManagedNode:
         self._links: Links = {}
         self._vitals, self._backlog = Vitals(settings, workshop), Backlog()
         # Nodes that were audited together would queue, and their changes with them.
-        self._audit_at = time.monotonic() + settings.audit_interval * random.uniform(0.5, 1.5)
+        self._audit_at = time.monotonic() + self._audit_interval * random.uniform(0.5, 1.5)
         # When the last finished audit began.
         self._audited_at = 0.0
         self._applied = node
@@ -139,6 +140,12 @@ class ManagedNode:
     @property
     def lag(self) -> float:
         return self._backlog.seconds
+
+    @property
+    def _audit_interval(self) -> float:
+        """In a large cloud it is stretched, so that audits take about a hundredth of a core."""
+        all_flows = sum(map(len, self.wants.tables.values())) * len(self._workshop.planner.wants)
+        return max(self._settings.audit_interval, all_flows / _FLOWS_AUDITED_A_SECOND)
 
     async def audit(self) -> None:
         """Have the bridges read and mended now, and wait for that."""
@@ -264,7 +271,7 @@ class ManagedNode:
             self.review_health()
             audit = time.monotonic() >= self._audit_at
             if audit:
-                self._audit_at = time.monotonic() + self._settings.audit_interval
+                self._audit_at = time.monotonic() + self._audit_interval
                 self._workshop.tell(another_try(self._view, self.node))
             if links := self.links:
                 await self._reconcile(links, audit)
@@ -310,7 +317,8 @@ class ManagedNode:
             if not all(link.is_master for link in slaves):
                 raise ConnectionError("this controller no longer leads")
             await self.reconciler.inherit(links, await self._lookout.hand_over(links))
-            self._audit_at = min(self._audit_at, time.monotonic() + random.uniform(*_FIRST_AUDIT_SECONDS))
+            soon = _FIRST_AUDIT_SECONDS + random.uniform(0, self._audit_interval / 12)
+            self._audit_at = min(self._audit_at, time.monotonic() + soon)
 
     async def _apply_update(self, node: Node) -> None:
         """A bridge that is no longer mapped is about to lose its connection, and must not keep our flows."""

@@ -1,20 +1,8 @@
-"""How the engine's tasks share one loop."""
+"""How the engine's tasks wait for each other."""
 
 import asyncio
-import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
-
-SLICE_SECONDS = 0.004
-
-
-async def in_slices(work: Iterable[None]) -> None:
-    """Let echoes and API calls through while a long computation runs."""
-    deadline = time.monotonic() + SLICE_SECONDS
-    for _ in work:
-        if time.monotonic() > deadline:
-            await asyncio.sleep(0)
-            deadline = time.monotonic() + SLICE_SECONDS
 
 
 async def wait_at_most(event: asyncio.Event, seconds: float) -> None:
@@ -28,6 +16,8 @@ class Progress:
 
     def __init__(self) -> None:
         self.passes = 0
+        # One more than `passes` while a pass is under way.
+        self.started = 0
         # False during a pass: what the nodes should hold is then half worked out, or not yet stored.
         self.settled = False
         self._moved = asyncio.Event()

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from controller.engine.entries import Entry
-from controller.engine.pacing import Progress, in_slices
+from controller.engine.pacing import Progress
 from controller.engine.wanted import NodeWants
 from controller.model.derived import Cloud, LocalVlan
 from controller.model.network import Network
@@ -17,6 +17,7 @@ from controller.pipeline.table import Bridge
 from controller.southbound.openflow import cookies, messages
 from controller.southbound.openflow.bridge import BridgeLink, short_name
 from controller.southbound.openflow.encoder import in_our_order
+from controller.turns import in_slices
 
 # By role, or a provider bridge's name.
 Links = dict[str, BridgeLink]
@@ -45,13 +46,11 @@ class Outcome:
 def compare(wanted: dict[bytes, Entry], dump: list[bytes], difference: Difference) -> Iterator[None]:
     """Fill in what turns a dumped table into the wanted one. It uses `wanted` up."""
     for reply in dump:
-        for held in messages.dumped_flows([reply]):
-            if held.cookie & cookies.MARK_MASK == cookies.LEARNED:
-                continue
-            flow = wanted.pop(held.key, None) or wanted.pop(in_our_order(held.key), None)
-            if flow is None:
-                difference.deletes.append(held.key)
-            elif flow.cookie != held.cookie or messages.instructions(flow.actions) != held.instructions:
+        for key, cookie, instructions, _ in messages.cut_into_flows(reply):
+            if (flow := wanted.pop(key, None) or wanted.pop(in_our_order(key), None)) is None:
+                if cookie & cookies.MARK_MASK != cookies.LEARNED:
+                    difference.deletes.append(key)
+            elif flow.cookie != cookie or messages.instructions(flow.actions) != instructions:
                 difference.adds.append(flow)
         yield
     difference.adds += wanted.values()

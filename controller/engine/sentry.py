@@ -36,6 +36,8 @@ class _Spell:
 
 
 class Sentry:
+    MODELS = (Mesh, GatewayHealth, Node)
+
     def __init__(self, settings: Settings, workshop: Workshop, nodes: Mapping[str, ManagedNode]) -> None:
         self._settings, self._workshop, self._nodes = settings, workshop, nodes
         self._view = workshop.planner.view
@@ -49,7 +51,7 @@ class Sentry:
         self._wake = asyncio.Event()
 
     def review(self, changed: set[RecordKey]) -> None:
-        if not any(model in (Mesh, GatewayHealth, Node) for model, _ in changed):
+        if not changed:
             return
         mesh, before = self._view.get(Mesh, Cloud().id), self._peers
         self._peers = {
@@ -67,7 +69,7 @@ class Sentry:
 
     def _note(self, health: GatewayHealth) -> None:
         if health.down:
-            self._unaware[health.id] = self._workshop.progress.passes
+            self._unaware[health.id] = self._workshop.progress.started
         news = "its peers have lost it" if health.down else "it has lost its peers, and carries on"
         log.warning(
             "Gateway %s: %s.", self._nodes[health.id].node.name, news, extra={"resources": [health.id]}
@@ -94,7 +96,7 @@ class Sentry:
             self._wake.clear()
             if self._unaware and self._workshop.progress.settled:
                 self._give_sessions()
-            for node_id in self._peers:
+            for node_id in self._peers.keys() & self._nodes.keys():
                 sightings = self._listen_to(self._nodes[node_id])
                 if sightings != self._workshop.latest(Sightings, node_id):
                     self._workshop.tell({(Sightings, node_id): sightings})

@@ -29,6 +29,8 @@ _LOST = "lost"
 
 
 class Shims(ShimServicer):
+    MODELS = (Node, NamespaceState, Namespace, Guest)
+
     def __init__(self, settings: Settings, workshop: Workshop, nodes: Mapping[str, ManagedNode]) -> None:
         self._workshop, self._nodes, self._view = workshop, nodes, workshop.planner.view
         self._patience = max(settings.node_timeout, _LEAST_PATIENCE)
@@ -107,7 +109,7 @@ class Shims(ShimServicer):
             }
             self._nodes[node_id].database.plug(plugs)
         for node_id in stale.keys() & self.streams.keys():
-            self.streams[node_id].review(stale[node_id], self._workshop.progress.passes)
+            self.streams[node_id].review(stale[node_id], self._workshop.progress.started)
 
     async def Follow(self, reports: AsyncIterator[ShimReport], call: Call) -> None:  # type: ignore[override]  # noqa: N802
         name = (await anext(reports, ShimReport())).node

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from controller.engine.managed_node import ManagedNode
@@ -31,9 +31,11 @@ class StatusWriter:
         self._waiting: dict[str, Verdict] = {}
         self._writing: list[_Batch] = []
 
-    def review(self, changed: Iterable[RecordKey], pass_number: int, touched: list[ManagedNode]) -> None:
+    def review(
+        self, changed: Iterable[RecordKey], pass_number: int, touched: list[ManagedNode]
+    ) -> Iterator[None]:
         batches: dict[str, _Batch] = {}
-        for record_id in {record_id for _, record_id in changed}:
+        for _, record_id in changed:
             verdict = self._view.get(Verdict, record_id)
             if verdict is None:
                 self._waiting.pop(record_id, None)
@@ -41,6 +43,7 @@ class StatusWriter:
                 self._waiting[record_id] = verdict
                 batch = _Batch(pass_number, touched, verdict.node_id, [])
                 batches.setdefault(verdict.node_id, batch).verdicts.append(verdict)
+            yield
         self._batches += batches.values()
 
     def forget(self) -> None:

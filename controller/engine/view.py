@@ -38,7 +38,7 @@ class TrackedView:
         self._on_stale = on_stale
         self._entries: dict[Index[Any], dict[Hashable, dict[str, int]]] = {}
         self._indexes: dict[type[Record], list[Index[Any]]] = defaultdict(list)
-        self._readers: dict[Dependency, set[Unit]] = {}
+        self._readers: dict[Dependency, set[Unit]] = defaultdict(set)
         self._reads_of: dict[Unit, tuple[Dependency, ...]] = {}
         self._reads: set[Dependency] | None = None
 
@@ -85,9 +85,10 @@ class TrackedView:
 
     def end_reading(self, unit: Unit, remember: bool) -> None:
         reads, self._reads = (self._reads or set()) if remember else set(), None
-        self._forget(unit, set(self._reads_of.pop(unit, ())) - reads)
-        for dependency in reads:
-            self._readers.setdefault(dependency, set()).add(unit)
+        if before := self._reads_of.pop(unit, ()):
+            self._forget(unit, set(before) - reads)
+        for dependency in reads.difference(before):
+            self._readers[dependency].add(unit)
         if reads:
             self._reads_of[unit] = tuple(reads)
 

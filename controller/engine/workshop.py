@@ -5,12 +5,13 @@ import logging
 from collections.abc import Callable, Coroutine, Iterable, Mapping
 from typing import Any
 
-from controller.engine.pacing import Progress, in_slices
+from controller.engine.pacing import Progress
 from controller.engine.planner import Planner
 from controller.model.placement import Lease
 from controller.model.record import Record, RecordKey
 from controller.pipeline.program import R
 from controller.store.store import Store, StoreUnavailable
+from controller.turns import in_slices
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +20,7 @@ STORE_RETRY_SECONDS = 0.5
 
 
 class Workshop:
-    def __init__(self, store: Store, publish: Callable[[set[RecordKey], Records], None]) -> None:
+    def __init__(self, store: Store, publish: Callable[[set[RecordKey], Records], Iterable[None]]) -> None:
         self.planner, self.progress = Planner(), Progress()
         self.tasks = asyncio.TaskGroup()
         self._store, self._publish = store, publish
@@ -28,7 +29,6 @@ class Workshop:
         self._news: dict[RecordKey, Record | None] = {}
         self._released: list[Lease] = []
         self._wake = asyncio.Event()
-        self._started = 0
         # The generation whose decisions are made here, or 0. A pass keeps the one that it began in.
         self._wanted_term = self.term = 0
         self.planner.follow()
@@ -76,7 +76,7 @@ class Workshop:
     @property
     def due(self) -> int:
         """The pass that takes in all that is known now."""
-        return self._started + self._wake.is_set()
+        return self.progress.started + self._wake.is_set()
 
     async def settle(self, news: Records | None = None) -> int:
         """Wait for the pass that takes in all that is known now, and return its number."""
@@ -89,15 +89,15 @@ class Workshop:
         while True:
             await self._wake.wait()
             self._wake.clear()
-            self._started += 1
+            self.progress.started += 1
             self.progress.settled = False
             await self._plan()
             changed, self.planner.changed = self.planner.changed, set()
             decided, self.planner.unsaved = self.planner.unsaved, {}
             if decided:
                 await self._save(decided)
-            self.progress.passes, self.progress.settled = self._started, True
-            self._publish(changed, decided)
+            await in_slices(self._publish(changed, decided))
+            self.progress.passes, self.progress.settled = self.progress.started, True
             self.progress.announce()
             # Let the nodes' tasks take their changes before the next pass shuts them out.
             for _ in range(3):

@@ -43,6 +43,13 @@ class LivePort(Record):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Endpoints(Record):
+    """The nodes with a port on the tunnelled network of this id."""
+
+    tunnel_ips: dict[str, str]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Remotes(Record):
     """The groups and address groups that a security group's rules name. The id is the group's."""
 

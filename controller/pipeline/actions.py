@@ -1,6 +1,7 @@
 """What a flow can do."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 from controller.pipeline.drops import Reason
 from controller.pipeline.fields import ADDRESS, FIELDS, IPV4_MAPPED, Field, Value
@@ -145,7 +146,12 @@ class Drop(Action):
 
 
 def assign(**values: Value) -> tuple[Set, ...]:
-    return tuple(Set(FIELDS[name], FIELDS[name].parse(value).value) for name, value in values.items())
+    return tuple(map(_set, values, values.values()))
+
+
+@lru_cache(maxsize=1 << 12)
+def _set(name: str, value: Value) -> Set:
+    return Set(FIELDS[name], FIELDS[name].parse(value).value)
 
 
 def load_address(field: Field) -> tuple[Action, ...]:

@@ -18,6 +18,7 @@ from controller.services.validation import parse
 from controller.services.views import View
 from controller.settings import Settings
 from controller.store.store import Store
+from controller.turns import precedence
 
 _Handler = Callable[[Requests, Call], Response]
 
@@ -155,9 +156,9 @@ def serve_collections(app: FastAPI, settings: Settings, store: Store, registry: 
         service: type[Service[Any]], handlers: dict[str, _Handler], request: Request
     ) -> Response:
         # In a thread, so that a slow database never holds up the loop that talks to the switches.
-        return await run_in_threadpool(
-            run, service, handlers, Call(settings, request, await read_body(request))
-        )
+        call = Call(settings, request, await read_body(request))
+        with precedence():
+            return await run_in_threadpool(run, service, handlers, call)
 
     for service in registry.services.values():
         by_tail: dict[str, dict[str, _Handler]] = {}

@@ -5,7 +5,7 @@ For each group or address group that its rules name, it has another: (ports) x (
 Their ids come from keys, which are never reused.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from controller.apps.security.traffic import ETH_TYPES
 from controller.model.derived import LivePort, Reference, Remotes
@@ -88,6 +88,22 @@ def list_guest(view: View, live: LivePort) -> Iterator[Parcel]:
 
 @app(SecurityGroupRule)
 def list_rule(view: View, it: SecurityGroupRule) -> Iterator[Parcel]:
+    yield _for_rule(view, it, _services(it))
+
+
+@app(SecurityGroupRule, about=lambda it: it.security_group_id)
+def pass_fragments(view: View, it: SecurityGroupRule) -> Iterator[Parcel]:
+    """A later fragment shows no ports, and in IPv6 no protocol. It is useless alone.
+
+    Many rules share this flow. It is their group's, so that one more of them does not change its cookie.
+    """
+    if (protocol := protocol_number(it.protocol)) != ANY_PROTOCOL:
+        yield _for_rule(
+            view, it, [{"headless": True} | ({"protocol": protocol} if it.ip_version == 4 else {})]
+        )
+
+
+def _for_rule(view: View, it: SecurityGroupRule, services: Iterable[Mapping[str, Value]]) -> Parcel:
     if it.remote_id:
         clause = _with_remote(view.need(Remotes, it.security_group_id).first_rule_keys[it.remote_id], _RULES)
     else:
@@ -95,8 +111,8 @@ def list_rule(view: View, it: SecurityGroupRule) -> Iterator[Parcel]:
     common: dict[str, Value] = {"eth_type": ETH_TYPES[it.ip_version], "ingress": it.direction == INGRESS}
     if it.normalized_cidr and not it.normalized_cidr.endswith("/0"):
         common["address"] = it.normalized_cidr
-    flows = (Flow(t.RULES, Match(**common, **service), clause) for service in _services(it))
-    yield _enforcers(it.security_group_id).gets(*flows)
+    flows = (Flow(t.RULES, Match(**common, **service), clause) for service in services)
+    return _enforcers(it.security_group_id).gets(*flows)
 
 
 @app(Port)
@@ -128,10 +144,7 @@ def _services(it: SecurityGroupRule) -> Iterator[dict[str, Value]]:
     protocol, low, high = protocol_number(it.protocol), it.port_range_min, it.port_range_max
     if protocol == ANY_PROTOCOL:
         yield {}
-        return
-    # A later fragment shows no ports, and in IPv6 no protocol. It is useless alone.
-    yield {"headless": True} | ({"protocol": protocol} if it.ip_version == 4 else {})
-    if low is None:
+    elif low is None:
         yield {"protocol": protocol}
     elif high is None:
         yield {"protocol": protocol, "message_type": low}

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from controller import metrics
 from controller.apps.migration import LANDINGS
@@ -40,7 +40,7 @@ class PacketDesk:
             self._view, self._mouthpiece, settings.advertisement_interval, self._resolver.expect_upstreams
         )
 
-    def review(self, changed: Iterable[RecordKey]) -> None:
+    def review(self, changed: Iterable[RecordKey]) -> Iterator[None]:
         """Announce the ports that are new, changed or moved. To a new leader they all seem so."""
         taking_over, self._term = self._term != self._workshop.term, self._workshop.term
         for model, record_id in changed:
@@ -53,7 +53,8 @@ class PacketDesk:
             elif model is Subnet and (subnet := self._view.get(Subnet, record_id)) and subnet.ipv6_ra_mode:
                 ports = self._view.all(PORTS_BY_NETWORK, (subnet.network_id, Role.INTERFACE))
             for port in ports:
-                self._announcer.note(port, self._progress.passes, taking_over)
+                self._announcer.note(port, self._progress.started, taking_over)
+            yield
 
     async def run(self) -> None:
         """A confirmation can make something due, so this does not wait for the clock alone."""

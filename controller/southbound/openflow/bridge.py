@@ -1,6 +1,5 @@
 """What the controller can ask of a connected bridge."""
 
-import asyncio
 from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, Protocol
@@ -15,6 +14,7 @@ from controller.southbound.openflow.connection import Connection, Refused
 from controller.southbound.openflow.encoder import MATCH_OFFSET, encode_actions, in_our_order
 from controller.southbound.openflow.extensions import PROTOCOL
 from controller.southbound.openflow.packets import packet_out
+from controller.turns import take_turn
 
 _FLOWS_A_WRITE = 500
 _PORT_NAME_BYTES = 15
@@ -145,7 +145,7 @@ class BridgeLink:
             unsent += b"".join(islice(mods, _FLOWS_A_WRITE))
             while more := b"".join(islice(mods, _FLOWS_A_WRITE)):
                 await connection.write(unsent)
-                await asyncio.sleep(0)
+                await take_turn()
                 unsent = more
             # A switch would commit the rest of a bundle after rejecting a part of it. One flow has no rest.
             if len(deletes) + len(adds) > 1:

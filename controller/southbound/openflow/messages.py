@@ -27,6 +27,7 @@ _BUNDLE_HEADER_SIZE = 16
 # For its key and actions together.
 ROOM_FOR_A_FLOW = 0xFFFF - _BUNDLED_FLOW_MOD.size - _INSTRUCTION.size
 _MULTIPART_HEADER_SIZE = 16
+_FLOW_DESC_HEADER_SIZE: int = ofp.OFP_FLOW_DESC_0_SIZE
 
 
 class DumpedFlow(NamedTuple):
@@ -77,18 +78,20 @@ def meter_mod(command: int, meter: Meter) -> Any:
     return parser.OFPMeterMod(PROTOCOL, command, flags, meter.number, [band])
 
 
+def cut_into_flows(reply: bytes) -> Iterator[tuple[bytes, int, bytes, bytes]]:
+    """The fields of each `DumpedFlow` in one reply, without parsing matches or actions."""
+    at, end, unpack = _MULTIPART_HEADER_SIZE, len(reply), _FLOW_DESC.unpack_from
+    while at < end:
+        length, table, priority, cookie, match_length = unpack(reply, at)
+        match = at + _FLOW_DESC_HEADER_SIZE
+        statistics = match + (match_length + 7 & -8)
+        rest = statistics + ((reply[statistics + 2] << 8 | reply[statistics + 3]) + 7 & -8)
+        at += length
+        yield table + priority + reply[match:statistics], cookie, reply[rest:at], reply[statistics:rest]
+
+
 def dumped_flows(replies: Iterable[bytes]) -> Iterator[DumpedFlow]:
-    """Cut a dump into flows without parsing their matches or actions."""
-    for reply in replies:
-        at = _MULTIPART_HEADER_SIZE
-        while at < len(reply):
-            length, table, priority, cookie, match_length = _FLOW_DESC.unpack_from(reply, at)
-            match = at + ofp.OFP_FLOW_DESC_0_SIZE
-            statistics = match + (match_length + 7 & ~7)
-            rest = statistics + (int.from_bytes(reply[statistics + 2 : statistics + 4]) + 7 & ~7)
-            at += length
-            key = table + priority + reply[match:statistics]
-            yield DumpedFlow(key, cookie, reply[rest:at], reply[statistics:rest])
+    return (DumpedFlow(*fields) for reply in replies for fields in cut_into_flows(reply))
 
 
 def parse(message: bytes) -> Any:

@@ -17,8 +17,11 @@ from controller.settings import Settings
 from controller.southbound.ovsdb.dialling import dial
 from controller.southbound.ovsdb.replica import DATABASE, Replica
 from controller.southbound.ovsdb.rpc import Rpc
+from controller.turns import take_turn
 
 _LARGEST_SCHEMA = 1 << 20
+# Of `node_timeout`. Each probe costs as much as a small change does.
+_PROBING = 0.4
 # The library builds rows in pure Python. More than this would hold up the loop, so a worker takes it.
 # One worker serves all nodes: more would only take the interpreter away from the loop more often.
 _LARGEST_ON_LOOP = 8192
@@ -28,13 +31,13 @@ _worker = ThreadPoolExecutor(max_workers=1, thread_name_prefix="ovsdb")
 class Connection:
     """It never redials: once `receive` has raised, close it and open another."""
 
-    def __init__(self, peer: socket.socket, address: str, schema: dict[str, Any], patience: float) -> None:
+    def __init__(self, peer: socket.socket, address: str, schema: dict[str, Any], quiet: float) -> None:
         self._socket = peer
         self._rpc = Rpc(stream.Stream(peer, address, 0))
         self._session = jsonrpc.Session.open_unreliably(self._rpc)
         self._session.rpc = self._rpc  # which the library forgets to keep
         # One silent interval brings an echo request, and a second ends the session.
-        self._session.reconnect.set_probe_interval(int(patience * 1000 / 2))
+        self._session.reconnect.set_probe_interval(int(quiet * 1000))
         self.replica = Replica(self._session, schema)
         self._parsing: Future[None] | None = None
         self._applied_bytes = 0
@@ -45,7 +48,9 @@ class Connection:
         peer, patience = await dial(node, settings), settings.node_timeout / 2
         try:
             async with asyncio.timeout(patience):
-                connection = cls(peer, node.ovsdb, await _fetch_schema(peer), patience)
+                schema = await _fetch_schema(peer)
+            await take_turn()
+            connection = cls(peer, node.ovsdb, schema, _PROBING * settings.node_timeout)
         except BaseException:
             peer.close()
             raise
@@ -103,6 +108,7 @@ class Connection:
         await self.receive()
         while not self.replica.loaded:
             await self.wait(wake, timeout=1.0)
+            await take_turn()
             await self.receive()
 
     def _parse(self, arrived: int) -> None:

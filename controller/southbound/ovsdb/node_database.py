@@ -16,6 +16,7 @@ from controller.southbound.ovsdb.bfd import Watch
 from controller.southbound.ovsdb.connection import Connection
 from controller.southbound.ovsdb.keeper import Keeper
 from controller.southbound.ovsdb.replica import Replica
+from controller.turns import take_turn
 
 log = logging.getLogger(__name__)
 
@@ -176,6 +177,8 @@ class NodeDatabase:
                 waiting = len(self._syncs)
                 self._receiving = True
                 await connection.receive()
+                if replica.layout_changed:
+                    await take_turn()
                 self._receiving = False
                 if self._cleaning is None:
                     self._keep(keeper, replica)

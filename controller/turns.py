@@ -1,0 +1,62 @@
+"""How long computations share the event loop, and the interpreter, with switches and API requests."""
+
+import asyncio
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from weakref import WeakKeyDictionary
+
+SLICE_SECONDS = 0.004
+# After each slice, requests in progress get this long at most, so that a busy API cannot stop the engine.
+_COURTESY_SECONDS = 0.008
+_GLANCE_SECONDS = 0.001
+
+
+@dataclass(slots=True)
+class _Turns:
+    requests: int = 0
+    # When the slice that all long computations share is over.
+    slice_ends: float = 0.0
+    pause: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+
+_by_loop: WeakKeyDictionary[asyncio.AbstractEventLoop, _Turns] = WeakKeyDictionary()
+
+
+def _turns() -> _Turns:
+    loop = asyncio.get_running_loop()
+    return _by_loop.get(loop) or _by_loop.setdefault(loop, _Turns())
+
+
+@contextmanager
+def precedence() -> Iterator[None]:
+    """Around a request's thread. It gives up the interpreter at each SQL call, and would wait for it anew."""
+    turns = _turns()
+    turns.requests += 1
+    try:
+        yield
+    finally:
+        turns.requests -= 1
+
+
+async def take_turn() -> None:
+    """Before a piece of work that many tasks may want to do at once."""
+    turns = _turns()
+    if time.monotonic() < turns.slice_ends and not turns.pause.locked():
+        return
+    async with turns.pause:
+        if (now := time.monotonic()) >= turns.slice_ends:
+            await asyncio.sleep(0)
+            while turns.requests and time.monotonic() < now + _COURTESY_SECONDS:
+                await asyncio.sleep(_GLANCE_SECONDS)
+            turns.slice_ends = time.monotonic() + SLICE_SECONDS
+
+
+async def in_slices(work: Iterable[None]) -> None:
+    """Work that fits in one slice never waits."""
+    deadline = time.monotonic() + SLICE_SECONDS
+    for _ in work:
+        if time.monotonic() > deadline:
+            await take_turn()
+            deadline = time.monotonic() + SLICE_SECONDS
