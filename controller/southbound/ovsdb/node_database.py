@@ -16,6 +16,7 @@ from controller.southbound.ovsdb.bfd import Watch
 from controller.southbound.ovsdb.connection import Connection
 from controller.southbound.ovsdb.keeper import Keeper
 from controller.southbound.ovsdb.replica import Replica
+from controller.turns import take_turn
 
 log = logging.getLogger(__name__)
 
@@ -127,9 +128,18 @@ class NodeDatabase:
         await asyncio.shield(self._cleaning)
         await self.close()
 
+    @property
+    def in_sync(self) -> bool:
+        """Whether `sync` would return at once."""
+        return self._settled.is_set() and not self._has_news
+
+    @property
+    def _has_news(self) -> bool:
+        return self._connection is not None and (self._receiving or self._connection.has_input())
+
     async def sync(self) -> None:
         """Return once the listener has been given all that had reached our socket."""
-        if self._connection is not None and (self._receiving or self._connection.has_input()):
+        if self._has_news:
             self._syncs.append(done := asyncio.get_running_loop().create_future())
             self._wake.set()
             await done
@@ -167,6 +177,8 @@ class NodeDatabase:
                 waiting = len(self._syncs)
                 self._receiving = True
                 await connection.receive()
+                if replica.layout_changed:
+                    await take_turn()
                 self._receiving = False
                 if self._cleaning is None:
                     self._keep(keeper, replica)
