@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 from controller.debug.flows import in_order
 from controller.debug.held import Held, Recogniser, Standing
+from controller.debug.indexes import LEASE_AT
 from controller.debug.names import Names
 from controller.debug.window import Window
 from controller.debug.wording import FlowLine, describe
 from controller.engine.reconciler import OWN_BRIDGES, Difference, compare
 from controller.model.node import Node
+from controller.pipeline.audience import LEASED_METERS, Meter, Pool
 from controller.pipeline.table import Bridge
 from controller.southbound.openflow import messages
 from controller.southbound.openflow.bridge import BridgeLink
@@ -85,8 +87,16 @@ async def _on_bridge(window: Window, node: Node, role: str, link: BridgeLink) ->
         for number in sorted({number for number, _ in held.items() ^ wanted.items()}):
             other = Standing.CHANGED if number in held else Standing.MISSING
             standing = other if number in wanted else Standing.FOREIGN
-            found.append(Drift(node.name, link.name, "meter", standing, f"meter {number}"))
+            found.append(Drift(node.name, link.name, "meter", standing, _meter(names, node, number, wanted)))
     return found
+
+
+def _meter(names: Names, node: Node, number: int, wanted: dict[int, Meter]) -> str:
+    for lease in names.view.all(LEASE_AT, (node.id, Pool.METER, number - LEASED_METERS)):
+        if meter := wanted.get(number):
+            owner = names.of(names.by_id(lease.owner.partition("/")[0]))
+            return f"meter {number}, which holds {owner} to {meter.rate_text}"
+    return f"meter {number}"
 
 
 async def _flows(window: Window, node: Node, role: str, link: BridgeLink) -> list[Held]:

@@ -17,7 +17,7 @@ from controller.model.router_port import role_of
 from controller.pipeline import actions as a
 from controller.pipeline import fields as f
 from controller.pipeline import values as v
-from controller.pipeline.audience import Pool
+from controller.pipeline.audience import LEASED_METERS, Pool
 from controller.pipeline.fields import FIELDS, Field, Masked
 from controller.pipeline.table import Bridge
 from controller.southbound.openflow import decoder
@@ -136,6 +136,8 @@ class _Wording:
                 return f"output [{field.name}]"
             case a.Drop(reason):
                 return f"drop ({reason.name.lower()})"
+            case a.Police(meter) if meter > LEASED_METERS:
+                return f"meter {meter}({self._leaseholder(Pool.METER, meter - LEASED_METERS)})"
             case a.Learn(table):
                 return f"learn into {table.name}"
             case a.FindLive(_, result):

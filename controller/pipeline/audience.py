@@ -32,6 +32,10 @@ class Meter:
     burst: int
     kilobits: bool = False
 
+    @property
+    def rate_text(self) -> str:
+        return f"{self.rate} {'kbit' if self.kilobits else 'packets'}/s"
+
 
 # A meter's number is this plus its lease's. Those below bound what is sent to the controller.
 LEASED_METERS = 65536

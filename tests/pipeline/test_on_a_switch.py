@@ -25,7 +25,7 @@ SOLICITATION = ICMPV6 | {"icmpv6_type": v.NEIGHBOUR_SOLICITATION}
 TRACKED = {"ct_state": v.ct_state(tracked=True, established=True)}
 # What else a flow must match, by the start of a field's name. The first that fits counts.
 PREREQUISITES = {
-    ("ipv4", "fragment", "ttl", "ip_"): IPV4,
+    ("ipv4", "fragment", "dscp", "ttl", "ip_"): IPV4,
     "ipv6": IPV6,
     "tcp": IPV4 | {"ip_proto": v.TCP},
     "udp": IPV4 | {"ip_proto": v.UDP},
@@ -57,6 +57,7 @@ EXTENSION_FIELDS = {
 # Every kind of action, and what ovs-ofctl prints for it.
 ACTIONS = [
     (a.Set(f.IPV4_DST, 0x0A000001), "set_field:10.0.0.1->ip_dst"),
+    (a.Set(f.DSCP, 26), "set_field:26->ip_dscp"),
     (a.Set(f.SOURCE, 5), "set_field:0x500000000/0xffffffff00000000->xreg0"),
     (a.Copy(f.SOURCE, f.TARGET), "move:OXM_OF_PKT_REG0[32..63]->OXM_OF_PKT_REG1[0..31]"),
     (a.Copy(f.IPV4_DST, f.ADDRESS), "move:NXM_OF_IP_DST[]->NXM_NX_XXREG3[0..31]"),

@@ -124,6 +124,8 @@ class Bridge:
                 self._output(branch, packet[register])
             case a.ToController():
                 self._result.for_controller.append(packet.copy())
+            case a.Police():
+                pass  # one packet exceeds no rate
             case a.Drop() | Foreign():
                 self._result.stopped.append(_up_to(branch.trail, action))
             case _:

@@ -147,7 +147,9 @@ class Layout:
             ports.append(WantedPort(self.integration, near, "patch", {"peer": far}))
             ports.append(WantedPort(bridge, far, "patch", {"peer": near}))
         for kind in TUNNEL_TYPES:
-            ports.append(WantedPort(self.tunnel, _tunnel_name(kind), kind, self._tunnel_options(kind)))
+            # A flow cannot set the outer header's DSCP, so that follows the packet's own.
+            options = self._tunnel_options(kind) | {"tos": "inherit"}
+            ports.append(WantedPort(self.tunnel, _tunnel_name(kind), kind, options))
         return ports
 
     def _tunnel_options(self, kind: str, remote_ip: str = "flow", key: str = "flow") -> dict[str, str]:
