@@ -43,6 +43,11 @@ def cascades(service: AnyService) -> bool:
     return service.clear is not Service.clear
 
 
+def wrappers(service: AnyService) -> tuple[str, str]:
+    kind = KINDS[service.model]
+    return service.wrappers or (kind.singular, kind.plural)
+
+
 def has_revisions(service: AnyService) -> bool:
     return KINDS[service.model].attributes["revision_number"].read is not NOBODY
 

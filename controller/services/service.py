@@ -155,6 +155,10 @@ class Service(Generic[R]):
     model: type[R]
     # Where the collection is served. `{FIELD}` stands for a parent, which that field references.
     paths: ClassVar[tuple[str, ...]]
+    # REST's keys around one and around a list, if they are not the kind's singular and plural.
+    wrappers: ClassVar[tuple[str, str] | None] = None
+    # Where REST also shows, updates and deletes one of a nested collection, and the key around it there.
+    shortcuts: ClassVar[Mapping[str, str]] = {}
     # The API extensions that this service makes true: alias and name.
     extensions: ClassVar[tuple[tuple[str, str], ...]] = ()
     operations: ClassVar[frozenset[str]] = frozenset({"list", "show", "create", "update", "delete", "tag"})

@@ -87,6 +87,8 @@ def _known_fields(kind: Kind, body: object) -> Mapping[str, object]:
         if isinstance(sent.get(outer), dict) and inner in sent[outer]:
             sent[outer] = dict(sent[outer])
             sent[name] = sent[outer].pop(inner)
+            if not sent[outer]:  # which would ask for its removal
+                raise Malformed(f"Invalid input for {outer}. Reason: it needs more than {inner}.")
     unknown = [name for name in sent if name not in kind.by_api_name or _internal(kind.by_api_name[name])]
     if unknown:
         raise Malformed(

@@ -31,7 +31,9 @@ def with_real_ids(value, ids, name=""):
 def test_the_document_is_valid_and_has_every_route(api, listener):
     document = api.call("GET", "/openapi.json")
     schemathesis.openapi.from_dict(document).validate()
-    aliases = tuple(path for service in REGISTRY.services.values() for path in service.paths[1:])
+    aliases = tuple(
+        path for service in REGISTRY.services.values() for path in (*service.paths[1:], *service.shortcuts)
+    )
     for path in {route.path.replace(":path", "") for route in listener.app.routes} - document["paths"].keys():
         assert path.startswith((*aliases, "/openapi.json")) or "NotOffered" in api.get(path).text, path
     port = document["components"]["schemas"]["PortCreate"]

@@ -12,7 +12,7 @@ from google.protobuf.message_factory import GetMessageClass
 from controller.api.grpc.messages import fields_of, plain
 from controller.api.grpc.names import PLUGIN_FIELDS, field_name, type_name
 from controller.api.grpc.northbound import described_services
-from controller.api.surface import actions
+from controller.api.surface import actions, wrappers
 from controller.model.declaration import KINDS
 from controller.services.registry import REGISTRY
 
@@ -61,11 +61,10 @@ def routes_of(model):
     }
 
 
-def _wrapper(model, method):
-    kind = KINDS[model]
+def _wrapper(method, singular, plural):
     if method in ("List", "BatchCreate"):
-        return kind.plural
-    return kind.singular if method in ("Get", "Create", "Update") else None
+        return plural
+    return singular if method in ("Get", "Create", "Update") else None
 
 
 class Rest:
@@ -73,7 +72,7 @@ class Rest:
         self._http, self._headers = http, {"X-Auth-Token": token}
 
     def call(self, model, method, where=(), body=None):
-        (verb, tail), key = routes_of(model)[method], _wrapper(model, method)
+        (verb, tail), key = routes_of(model)[method], _wrapper(method, *wrappers(REGISTRY.services[model]))
         in_path = (body if isinstance(body, dict) else {}) | dict(where)
         path = (REGISTRY.services[model].paths[0] + tail).format(**in_path)
         sent = None if verb == "GET" else {key: body} if key else body
@@ -101,7 +100,7 @@ class Grpc:
         return stub(message, metadata=self._metadata, timeout=60)
 
     def call(self, model, method, where=(), body=None):
-        key, fields = _wrapper(model, method), dict(where)
+        key, fields = _wrapper(method, KINDS[model].singular, KINDS[model].plural), dict(where)
         if method in ("List", "Create", "BatchCreate"):
             fields.pop("id", None)
         if method == "BatchCreate":

@@ -49,6 +49,9 @@ class Call:
     settings: Settings
     request: Request
     body: bytes
+    # The keys around one resource and around a list.
+    singular: str = ""
+    plural: str = ""
 
     @property
     def id(self) -> str:

@@ -9,7 +9,7 @@ from starlette.concurrency import run_in_threadpool
 
 from controller.api.rest.call import Call, read_body
 from controller.api.rest.replies import json_reply
-from controller.model.declaration import KINDS
+from controller.api.surface import wrappers
 from controller.model.errors import Malformed, NotFound
 from controller.model.values import Tags
 from controller.services.requests import Requests
@@ -24,16 +24,15 @@ _Handler = Callable[[Requests, Call], Response]
 
 
 def _list(requests: Requests, call: Call) -> Response:
-    plural, query = KINDS[requests.model].plural, requests.paged(call.query())
+    plural, query = call.plural, requests.paged(call.query())
     views = requests.search(query)
     links = call.page_links(query, views)
     return json_reply({plural: call.chosen_fields(views)} | ({f"{plural}_links": links} if links else {}))
 
 
 def _create(requests: Requests, call: Call) -> Response:
-    kind = KINDS[requests.model]
-    key, body = call.unwrap(kind.singular, kind.plural)
-    if key == kind.singular:
+    key, body = call.unwrap(call.singular, call.plural)
+    if key == call.singular:
         return json_reply({key: requests.create([body])[0]}, 201)
     if not isinstance(body, list):
         raise Malformed(f"'{key}' must be a list.")
@@ -41,19 +40,17 @@ def _create(requests: Requests, call: Call) -> Response:
 
 
 def _show(requests: Requests, call: Call) -> Response:
-    return _one(requests, call.chosen_fields([requests.show(call.id, call.fields)])[0])
+    return _one(requests, call, call.chosen_fields([requests.show(call.id, call.fields)])[0])
 
 
 def _update(requests: Requests, call: Call) -> Response:
-    _, body = call.unwrap(KINDS[requests.model].singular)
-    return _one(requests, requests.update(call.id, body))
+    _, body = call.unwrap(call.singular)
+    return _one(requests, call, requests.update(call.id, body))
 
 
-def _one(requests: Requests, view: View) -> Response:
+def _one(requests: Requests, call: Call, view: View) -> Response:
     hidden = requests.registry.services[requests.model].listed_only
-    return json_reply(
-        {KINDS[requests.model].singular: {name: view[name] for name in view if name not in hidden}}
-    )
+    return json_reply({call.singular: {name: view[name] for name in view if name not in hidden}})
 
 
 def _delete(requests: Requests, call: Call) -> Response:
@@ -153,10 +150,10 @@ def serve_collections(app: FastAPI, settings: Settings, store: Store, registry: 
         return handlers["GET" if request.method == "HEAD" else request.method](requests, call)
 
     async def endpoint(
-        service: type[Service[Any]], handlers: dict[str, _Handler], request: Request
+        service: type[Service[Any]], handlers: dict[str, _Handler], keys: tuple[str, ...], request: Request
     ) -> Response:
         # In a thread, so that a slow database never holds up the loop that talks to the switches.
-        call = Call(settings, request, await read_body(request))
+        call = Call(settings, request, await read_body(request), *keys)
         with precedence():
             return await run_in_threadpool(run, service, handlers, call)
 
@@ -166,4 +163,9 @@ def serve_collections(app: FastAPI, settings: Settings, store: Store, registry: 
             by_tail.setdefault(tail, {})[verb] = handler
         for path in service.paths:
             for tail, handlers in by_tail.items():
-                app.add_route(path + tail, partial(endpoint, service, handlers), list(handlers))
+                app.add_route(
+                    path + tail, partial(endpoint, service, handlers, wrappers(service)), list(handlers)
+                )
+        for path, key in service.shortcuts.items():
+            handlers = by_tail["/{id}"]
+            app.add_route(path + "/{id}", partial(endpoint, service, handlers, (key,)), list(handlers))

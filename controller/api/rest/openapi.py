@@ -1,6 +1,6 @@
 """The OpenAPI document, from the declarations and the routes."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from importlib.metadata import version
 from typing import Any
@@ -21,8 +21,9 @@ from controller.api.surface import (
     parents,
     public_fields,
     with_models,
+    wrappers,
 )
-from controller.model.declaration import KINDS, NOBODY, USER, allows_none, item_type, plain_type
+from controller.model.declaration import KINDS, NOBODY, USER, Attribute, allows_none, item_type, plain_type
 from controller.model.values import Tags
 from controller.services.listing import TAG_FILTERS, filterable
 from controller.services.service import Registry
@@ -114,7 +115,7 @@ class _Collection:
             yield tail, verb, operation | ({"requestBody": {"required": True, **_json(body)}} if body else {})
 
     def _standard(self) -> dict[tuple[str, str], tuple[str, str, Schema | None, Schema | None]]:
-        singular, plural, view = self._kind.singular, self._kind.plural, self._view()
+        (singular, plural), view = wrappers(self._service), self._view()
         one, new = _object({singular: view}), self._request("create")
         many = {"type": "object", "properties": {plural: _array(view)}, "required": [plural]}
         bulk = _object({plural: _array(new) | {"minItems": 1, "maxItems": MAX_BULK}})
@@ -161,6 +162,7 @@ class _Collection:
             for field in self._fields
             if field.read is not NOBODY
         }
+        self._nest(shown, lambda field: field.annotation)
         return self._schemas.add(self._service.model.__name__, {"type": "object", "properties": shown})
 
     def _request(self, operation: str) -> Schema:
@@ -174,9 +176,17 @@ class _Collection:
             | ({} if getattr(field, operation) is USER else {"description": "Only admins set it."})
             for field in fields
         }
+        self._nest(accepted, lambda field: field.accepts or field.annotation)
         required = [field.api_name for field in fields if field.required and operation == "create"]
         name = self._service.model.__name__ + operation.capitalize()
         return self._schemas.add(name, _object(accepted) | {"required": required})
+
+    def _nest(self, properties: dict[str, Schema], type_of: Callable[[Attribute], Any]) -> None:
+        """Move each OUTER.INNER into the schema of its outer field."""
+        for name in [name for name in properties if "." in name]:
+            outer, _, inner = name.partition(".")
+            holder = plain_type(type_of(self._kind.by_api_name[outer])).__name__
+            self._schemas.named[holder]["properties"][inner] = properties.pop(name)
 
     def _options(self, name: str, verb: str) -> Iterator[Schema]:
         query = {"fields": _array(_STRING)} if name in ("list", "show") else {}
