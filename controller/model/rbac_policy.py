@@ -12,9 +12,11 @@ from controller.model.values import ANY_CASE, Id, Text
 EVERY_PROJECT = "*"
 AS_SHARED, AS_EXTERNAL = "access_as_shared", "access_as_external"
 
+# The singular of a kind that can be shared.
 ObjectType = Annotated[
-    Literal["network", "security_group", "address_group", "address_scope", "subnetpool"],
+    Text,
     BeforeValidator(lambda value: value.lower().replace("-", "_") if isinstance(value, str) else value),
+    Field(examples=["network", "security_group"]),
 ]
 
 

@@ -10,22 +10,18 @@ from controller.model.address_scope import AddressScope
 from controller.model.declaration import KINDS
 from controller.model.errors import Conflict, Forbidden, InvalidInput
 from controller.model.floatingip import FloatingIp
-from controller.model.network import Network
 from controller.model.port import ROUTER_INTERFACE_PREFIX, TRUSTED_OWNER_PREFIX, Port
 from controller.model.rbac_policy import AS_EXTERNAL, AS_SHARED, EVERY_PROJECT, RbacPolicy
 from controller.model.resource import Resource
 from controller.model.router import Router
-from controller.model.security_group import AddressGroup, SecurityGroup, SecurityGroupRule
+from controller.model.security_group import SecurityGroupRule
 from controller.model.subnet import Subnet
 from controller.model.subnetpool import SubnetPool
 from controller.services.service import Event, Service, on
-from controller.services.sharing import is_shared_with
+from controller.services.sharing import SharingService, is_shared_with
 from controller.services.validation import Values
 from controller.store.tables import rows_of, table_of
 
-_MODELS: dict[str, type[Resource]] = {
-    KINDS[model].singular: model for model in (Network, SecurityGroup, AddressGroup, AddressScope, SubnetPool)
-}
 _FLAGS = {AS_SHARED: "shared", AS_EXTERNAL: "external"}
 
 
@@ -61,7 +57,7 @@ class RbacPolicyService(Service[RbacPolicy]):
     def share_new(self, resource: Resource) -> None:
         if isinstance(resource, RbacPolicy):
             self._set_flag(resource)
-        elif type(resource) in _MODELS.values():
+        elif self._can_share(type(resource)):
             for action, flag in _FLAGS.items():
                 if getattr(resource, flag, False):
                     self._follow_flag(resource, action, True)
@@ -71,19 +67,32 @@ class RbacPolicyService(Service[RbacPolicy]):
         if isinstance(old, RbacPolicy):
             self._check_unneeded(old, "RbacPolicyInUse")
             self._set_flag(old)
-        elif type(new) in _MODELS.values():
+        elif self._can_share(type(new)):
             for action, flag in _FLAGS.items():
                 if (wanted := getattr(new, flag, False)) != getattr(old, flag, False):
                     self._follow_flag(new, action, wanted)
 
     @on(Event.DELETING, Resource)
     def go_with_object(self, resource: Resource) -> None:
-        if type(resource) in _MODELS.values():
+        if self._can_share(type(resource)):
             self.tx.delete(RbacPolicy, [each.id for each in self.tx.find(RbacPolicy, object_id=resource.id)])
+
+    def _can_share(self, model: type[Resource]) -> bool:
+        return issubclass(self.context.registry.services.get(model, Service), SharingService)
+
+    def _model_of(self, policy: RbacPolicy) -> type[Resource]:
+        models = {
+            KINDS[each].singular: each for each in filter(self._can_share, self.context.registry.services)
+        }
+        if policy.object_type not in models:
+            raise InvalidInput(
+                "object_type", f"{policy.object_type!r} is not one of {', '.join(sorted(models))}"
+            )
+        return models[policy.object_type]
 
     def _checked(self, policy: RbacPolicy) -> RbacPolicy:
         target = policy.target_tenant
-        shared = self.context.service(_MODELS[policy.object_type]).get_to_change(policy.object_id)
+        shared = self.context.service(self._model_of(policy)).get_to_change(policy.object_id)
         if target == EVERY_PROJECT and not self.caller.is_admin:
             raise Forbidden("Only an admin may share with every project. Name one as target_tenant.")
         for twin in self.tx.find(RbacPolicy, object_id=shared.id, action=policy.action, target_tenant=target):
@@ -103,7 +112,7 @@ class RbacPolicyService(Service[RbacPolicy]):
         return self.tx.find(RbacPolicy, object_id=object_id, action=action)
 
     def _set_flag(self, policy: RbacPolicy) -> None:
-        service = self.context.elevated().service(_MODELS[policy.object_type])
+        service = self.context.elevated().service(self._model_of(policy))
         shared = service.get(policy.object_id)
         flag: Values = {_FLAGS[policy.action]: any(map(_counts, self._policies(shared.id, policy.action)))}
         service.save(shared, replace(shared, **flag))
@@ -125,11 +134,12 @@ class RbacPolicyService(Service[RbacPolicy]):
 
     def _check_unneeded(self, gone: RbacPolicy, error: str) -> None:
         """Refuse to leave a project using what it may no longer see."""
-        owner = self.context.elevated().service(_MODELS[gone.object_type]).get(gone.object_id).project_id
+        model = self._model_of(gone)
+        owner = self.context.elevated().service(model).get(gone.object_id).project_id
         allowed = {owner, *(policy.target_tenant for policy in self._policies(gone.object_id, gone.action))}
         if EVERY_PROJECT in allowed:
             return
-        for project_id in sorted(set(self.tx.scalars(_users(gone))) - allowed):
+        for project_id in sorted(set(self.tx.scalars(_users(gone, model))) - allowed - {""}):
             if gone.target_tenant in (project_id, EVERY_PROJECT):
                 raise Conflict(
                     error,
@@ -143,7 +153,7 @@ def _counts(policy: RbacPolicy) -> bool:
     return policy.action == AS_EXTERNAL or policy.target_tenant == EVERY_PROJECT
 
 
-def _users(policy: RbacPolicy) -> Any:
+def _users(policy: RbacPolicy, shared: type[Resource]) -> Any:
     """The projects that have something which depends on the policy's object."""
     ports, id_ = table_of(Port).c, policy.object_id
 
@@ -168,4 +178,16 @@ def _users(policy: RbacPolicy) -> Any:
             return having(SecurityGroupRule, "remote_address_group_id")
         case "address_scope":
             return having(SubnetPool, "address_scope_id")
-    return having(Subnet, "subnetpool_id")
+        case "subnetpool":
+            return having(Subnet, "subnetpool_id")
+    # A plugin's resource is used by whatever declares a reference to it.
+    users = [having(shared, "id")]
+    for kind in KINDS.values():
+        for field in (each for each in kind.stored if each.references == KINDS[shared].plural):
+            columns = table_of(kind.model).c
+            users.append(
+                having(
+                    kind.extends or kind.model, "id", sa.select(columns.id).where(columns[field.name] == id_)
+                )
+            )
+    return sa.union(*users)

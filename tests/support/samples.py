@@ -14,6 +14,9 @@ from tests.support.plugins import from_plugins
 
 MODELS = {KINDS[model].singular: model for model in REGISTRY.services}
 BY_COLLECTION = {KINDS[model].plural: model for model in REGISTRY.services}
+_MADE_BY_ADMINS = {
+    kind for policies in from_plugins("POLICIES") for kind, (_, writers) in policies.items() if not writers
+}
 
 _SCALARS = {
     bool: [True, False],
@@ -71,7 +74,8 @@ class Samples:
         self._project, self._member, self._admin = project, member, admin
 
     def owner(self, model):
-        return self._admin if REGISTRY.services[model].admin_only else self._member
+        for_admins = REGISTRY.services[model].admin_only or KINDS[model].singular in _MADE_BY_ADMINS
+        return self._admin if for_admins else self._member
 
     def request(self, model):
         """The parents and the body of a valid request to create one."""
@@ -121,7 +125,7 @@ class Samples:
                 address = f"198.18.{number // 250}.{number % 250 + 1}"
                 return {"name": f"hv{number}", "ovsdb": f"unix:/nowhere/{number}", "tunnel_ip": address}
             case "rbac_policy":
-                return {"object_id": self._create("network")}
+                return {"object_type": "network", "object_id": self._create("network")}
             case "default_security_group_rule":
                 return {"protocol": "tcp", "port_range_min": number, "port_range_max": number}
             case "loadbalancer":
