@@ -1,5 +1,26 @@
 """What the plugin brings."""
 
+from baryon_plugins.qos.apps import policing
+from baryon_plugins.qos.bindings import FloatingIpBindings, GatewayBindings, NetworkBindings, PortBindings
+from baryon_plugins.qos.narration import narrate
+from baryon_plugins.qos.policies import (
+    BandwidthLimitService,
+    DscpMarkingService,
+    PacketRateLimitService,
+    PolicyService,
+)
+from baryon_plugins.qos.rule_types import RuleTypeService
 from controller.plugin import Plugin
 
-PLUGIN = Plugin()
+PLUGIN = Plugin(
+    services=[
+        PolicyService,
+        BandwidthLimitService,
+        PacketRateLimitService,
+        DscpMarkingService,
+        RuleTypeService,
+    ],
+    addons=[NetworkBindings, PortBindings, FloatingIpBindings, GatewayBindings],
+    apps=[policing],
+    narrators=[narrate],
+)

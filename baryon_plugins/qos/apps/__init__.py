@@ -1,0 +1,1 @@
+"""From policies to flows and meters."""

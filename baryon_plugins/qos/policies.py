@@ -1,0 +1,187 @@
+"""Policies and their rules: an admin writes them, and whoever may use one reads it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+
+from baryon_plugins.qos.bindings import check_can_be_limited
+from baryon_plugins.qos.model import (
+    BINDINGS,
+    RULE_TYPES,
+    BandwidthLimitRule,
+    DscpMarkingRule,
+    GatewayBinding,
+    PacketRateLimitRule,
+    PortBinding,
+    QosPolicy,
+    QosRule,
+)
+from controller.model.declaration import KINDS, NOBODY
+from controller.model.errors import BadRequest, Conflict, Forbidden, NotFound
+from controller.model.port import Port
+from controller.model.router import Router
+from controller.services.caller import Caller
+from controller.services.service import Event, Service, action, on
+from controller.services.sharing import SharingService
+from controller.services.validation import Values
+from controller.store.transaction import Condition
+
+AnyRule = TypeVar("AnyRule", bound=QosRule)
+
+
+def _require_admin(caller: Caller) -> None:
+    if not caller.is_admin:
+        raise Forbidden("Only an admin may create or change QoS policies and their rules.")
+
+
+def _unsupported(rule_type: str) -> BadRequest:
+    return BadRequest(
+        "QosRuleNotSupported",
+        f"Rule {rule_type} is not supported: Baryon can cap a rate, but not guarantee one. "
+        f"It enforces {', '.join(RULE_TYPES)}.",
+    )
+
+
+class PolicyService(SharingService[QosPolicy]):
+    model = QosPolicy
+    paths = ("/v2.0/qos/policies",)
+    wrappers = ("policy", "policies")
+    extensions = (
+        ("qos", "Quality of Service"),
+        ("qos-default", "QoS default policy"),
+        ("qos-fip", "Floating IP QoS"),
+        ("qos-fip-network-policy", "QoS floating IP network policy ID"),
+        ("qos-gateway-ip", "Router gateway IP QoS"),
+        ("qos-port-network-policy", "QoS port network policy ID"),
+        ("qos-rules-alias", "Quality of Service rules alias API"),
+    )
+
+    def get_to_change(self, id_: str) -> QosPolicy:
+        policy = self.get(id_)
+        _require_admin(self.caller)
+        return policy
+
+    def build(self, values: Values) -> QosPolicy:
+        _require_admin(self.caller)
+        return self._checked(QosPolicy(**values))
+
+    def revise(self, old: QosPolicy, values: Values) -> QosPolicy:
+        return self._checked(replace(old, **values))
+
+    def release(self, resource: QosPolicy) -> None:
+        for kind, model in BINDINGS.items():
+            for binding in self.tx.find(model, qos_policy_id=resource.id):
+                raise Conflict("QosPolicyInUse", f"QoS policy {resource.id} is used by {kind} {binding.id}.")
+        for rules in RULE_TYPES.values():
+            self.tx.delete(rules, [rule.id for rule in self.tx.find(rules, qos_policy_id=resource.id)])
+
+    def derive(self, resources: Sequence[QosPolicy]) -> Sequence[Values]:
+        rules: dict[str, list[Values]] = {policy.id: [] for policy in resources}
+        for rule_type, model in RULE_TYPES.items():
+            shown = [field.name for field in KINDS[model].stored if field.read is not NOBODY]
+            for rule in self.tx.among(model, "qos_policy_id", rules):
+                rules[rule.qos_policy_id].append(
+                    {name: getattr(rule, name) for name in shown} | {"type": rule_type}
+                )
+        return [{"rules": tuple(rules[policy.id])} for policy in resources]
+
+    @action("POST", path="minimum_bandwidth_rules")
+    def refuse_minimum_bandwidth(self, policy: QosPolicy, body: object) -> None:
+        raise _unsupported("minimum_bandwidth")
+
+    @action("POST", path="minimum_packet_rate_rules")
+    def refuse_minimum_packet_rate(self, policy: QosPolicy, body: object) -> None:
+        raise _unsupported("minimum_packet_rate")
+
+    @on(Event.UPDATED, Router)
+    def go_with_gateway(self, old: Router, new: Router) -> None:
+        if not new.gw_port_id and self.tx.get(GatewayBinding, new.id):
+            self.tx.delete(GatewayBinding, [new.id])
+
+    @on(Event.UPDATED, Port)
+    def keep_off_interfaces(self, old: Port, new: Port) -> None:
+        if new.device_owner != old.device_owner and self.tx.get(PortBinding, new.id):
+            check_can_be_limited(new)
+
+    def _checked(self, policy: QosPolicy) -> QosPolicy:
+        if policy.is_default:
+            for other in self.tx.find(QosPolicy, project_id=policy.project_id, is_default=True):
+                if other.id != policy.id:
+                    message = f"Project {policy.project_id} already has a default QoS policy: {other.id}."
+                    raise Conflict("QoSPolicyDefaultAlreadyExists", message)
+        return policy
+
+
+def _nested(singular: str) -> tuple[str, ...]:
+    return (f"/v2.0/qos/policies/{{qos_policy_id}}/{singular}s",)
+
+
+def _aliases(singular: str) -> dict[str, str]:
+    """Neutron's reference writes the path with underscores, and its clients with hyphens."""
+    key = f"alias_{singular}"
+    return {f"/v2.0/qos/{name}s": key for name in (key, key.replace("_", "-"))}
+
+
+class RuleService(Service[AnyRule]):
+    operations = frozenset({"list", "show", "create", "update", "delete"})
+
+    def shared_with_caller(self) -> Condition:
+        policies = self._policies
+        return self.table.c.qos_policy_id.in_(sa.select(policies.table.c.id).where(policies.visible()))
+
+    def get_to_change(self, id_: str) -> AnyRule:
+        rule = self.get(id_)
+        _require_admin(self.caller)
+        return rule
+
+    def not_found(self, id_: str) -> NotFound:
+        return NotFound("QosRuleNotFound", f"QoS rule {id_} could not be found.")
+
+    def build(self, values: Values) -> AnyRule:
+        policy = self._policies.get(values["qos_policy_id"])
+        return self._admitted(super().build(values | {"project_id": policy.project_id}))
+
+    def revise(self, old: AnyRule, values: Values) -> AnyRule:
+        new = replace(old, **values)
+        return new if new == old else self._admitted(new)
+
+    def release(self, resource: AnyRule) -> None:
+        self._touch_policy(resource)
+
+    @property
+    def _policies(self) -> Service[QosPolicy]:
+        return self.context.service(QosPolicy)
+
+    def _admitted(self, rule: AnyRule) -> AnyRule:
+        [fields] = self.kind.unique
+        same: dict[str, Any] = {name: getattr(rule, name) for name in fields}
+        for other in self.tx.find(self.model, **same):
+            if other.id != rule.id:
+                what = f"{same.get('direction', '')} {self.kind.singular}".strip()
+                message = f"QoS policy {rule.qos_policy_id} already has its {what}: {other.id}. Change that."
+                raise Conflict("QoSRulesConflict", message)
+        self._touch_policy(rule)
+        return rule
+
+    def _touch_policy(self, rule: AnyRule) -> None:
+        """A policy shows its rules, so its revision changes with them."""
+        self.tx.update([self._policies.get(rule.qos_policy_id)])
+
+
+class BandwidthLimitService(RuleService[BandwidthLimitRule]):
+    model = BandwidthLimitRule
+    paths, shortcuts = _nested("bandwidth_limit_rule"), _aliases("bandwidth_limit_rule")
+    extensions = (("qos-bw-limit-direction", "Direction for QoS bandwidth limit rule"),)
+
+
+class PacketRateLimitService(RuleService[PacketRateLimitRule]):
+    model = PacketRateLimitRule
+    paths, shortcuts = _nested("packet_rate_limit_rule"), _aliases("packet_rate_limit_rule")
+    extensions = (("qos-pps", "QoS Rule Type Packet per Second Extension"),)
+
+
+class DscpMarkingService(RuleService[DscpMarkingRule]):
+    model = DscpMarkingRule
+    paths, shortcuts = _nested("dscp_marking_rule"), _aliases("dscp_marking_rule")
