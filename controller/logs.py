@@ -6,6 +6,8 @@ import textwrap
 from contextvars import ContextVar
 from datetime import UTC, datetime
 
+from controller.installed import installed, package_of
+
 # The request that the running code serves, if any.
 request_id: ContextVar[str] = ContextVar("request_id", default="")
 
@@ -53,5 +55,6 @@ def configure_logging(level: str, style: str) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(JsonFormatter() if style == "json" else LineFormatter())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
-    logging.getLogger("controller").setLevel(level.upper())
+    for package in ("controller", *map(package_of, installed())):
+        logging.getLogger(package).setLevel(level.upper())
     logging.captureWarnings(True)
