@@ -157,7 +157,12 @@ def serve_collections(app: FastAPI, settings: Settings, store: Store, registry: 
         with precedence():
             return await run_in_threadpool(run, service, handlers, call)
 
+    async def refuse(why: str, request: Request) -> Response:
+        raise NotFound("HTTPNotFound", why)
+
     for service in registry.services.values():
+        for path, why in service.unserved:
+            app.add_route(path, partial(refuse, why), ["GET", "POST", "PUT", "DELETE"])
         by_tail: dict[str, dict[str, _Handler]] = {}
         for verb, tail, handler in routes(service):
             by_tail.setdefault(tail, {})[verb] = handler
