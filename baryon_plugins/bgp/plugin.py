@@ -1,5 +1,14 @@
 """What the plugin brings."""
 
+from baryon_plugins.bgp.apps import adverts, relay
+from baryon_plugins.bgp.services import BgpPeerService, BgpSpeakerService
+from baryon_plugins.bgp.settings import BgpSettings
+from baryon_plugins.bgp.worker import Speakers
 from controller.plugin import Plugin
 
-PLUGIN = Plugin()
+PLUGIN = Plugin(
+    services=[BgpPeerService, BgpSpeakerService],
+    apps=[adverts, relay],
+    workers=[Speakers],
+    settings=BgpSettings,
+)

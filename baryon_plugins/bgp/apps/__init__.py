@@ -1,0 +1,1 @@
+"""What to announce, and the flows that make it true."""

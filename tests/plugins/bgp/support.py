@@ -1,0 +1,14 @@
+"""What the tests of every resource and app need to know of BGP."""
+
+POLICIES = dict.fromkeys(["bgp_speaker", "bgp_peer"], ("", ""))
+
+
+def furnish(rig):
+    external = [each["id"] for each in rig.api.list("network", "router:external=true")]
+    rig.api.create("bgp_speaker", local_as=64512, networks=external)
+
+
+def clean(api):
+    for kind in ("bgp_speaker", "bgp_peer"):
+        for resource in api.list(kind, fields="id"):
+            api.delete(kind, resource["id"])
