@@ -147,7 +147,7 @@ NAT_OUT = _int(
     miss="router_out")
 AFTER_NAT_OUT = _int(
     132, "after_nat_out", "Drop what NAT could not translate",
-    matches="ct_state", leads_to="router_out")
+    matches="ct_state exit to_translate eth_type ipv4_src", leads_to="router_out")
 ROUTER_OUT = _int(
     140, "router_out", "Give the frame the exit's MAC",
     matches="exit", sets="eth_src borrowed_mac", leads_to="forward", miss=Reason.NO_GATEWAY)

@@ -134,6 +134,7 @@ def forward_port(view: View, forwarding: PortForwarding) -> Iterator[Parcel]:
     )
     nat = Nat(destination=inside, port=forwarding.internal_port)
     replying = Match(exit=gateway.key, eth_type=IPV4, ipv4_src=inside)
+    untranslated = Match(exit=gateway.key, eth_type=IPV4, ipv4_src=inside, to_translate=False)
     yield node(zone.node_id).gets(
         Flow(t.FORWARD_PORT, opening, Track(zone.number, t.AFTER_NAT_IN, commit=True, nat=nat, mark=mark)),
         Flow(t.FORWARD_PORT, Match(target=port.key, ct_mark=mark), Jump(t.AFTER_NAT_IN)),
@@ -144,5 +145,7 @@ def forward_port(view: View, forwarding: PortForwarding) -> Iterator[Parcel]:
             Track(zone.number, t.AFTER_NAT_OUT, nat=Nat()),
             priority=Priority.FALLBACK,
         ),
+        # Conntrack has not seen the start of a connection that came to the guest's own address.
+        Flow(t.AFTER_NAT_OUT, untranslated, Untrack(), Jump(t.ROUTER_OUT), priority=Priority.OVERRIDE),
         Flow(t.DETOUR, replying, Jump(t.NEXT_HOP), priority=Way.FORWARDED_REPLY),
     )
