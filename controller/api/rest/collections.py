@@ -158,7 +158,7 @@ def serve_collections(app: FastAPI, settings: Settings, store: Store, registry: 
             return await run_in_threadpool(run, service, handlers, call)
 
     async def refuse(why: str, request: Request) -> Response:
-        raise NotFound("HTTPNotFound", why)
+        raise NotFound("NotOffered", why)
 
     for service in registry.services.values():
         for path, why in service.unserved:
