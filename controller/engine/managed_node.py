@@ -231,7 +231,12 @@ class ManagedNode:
         return self._vitals.problems(self.node, online=bool(self.links))
 
     def review_health(self) -> None:
-        if online := bool(self.links):
+        online = bool(self.links)
+        # After a large cloud's restart, its first report can wait longer than `node_timeout` for its turn.
+        unread = (
+            self.connected and self.node.id not in self._view.records[Switch] and not self._vitals.reported
+        )
+        if online or unread:
             self._vitals.last_seen = time.monotonic() - self._silence
         if self.may_write:
             self._vitals.record(self.node, online)
