@@ -12,6 +12,7 @@ from benchmarks.api import measure_api
 from benchmarks.dataplane import measure_dataplane
 from benchmarks.ovn.deployment import Installation
 from benchmarks.ovn.measures import measure_ovn
+from benchmarks.qos import measure_limits
 from benchmarks.report import print_results, ratios, write_json
 from benchmarks.shapes import SHAPES, ShapeName
 from benchmarks.sizes import measure_baryon
@@ -125,6 +126,27 @@ def dataplane(
     results["Baryon / bare"] = ratios(*results.values())
     print_results(results)
     write_json(output, datapath=datapath, seconds=seconds, results=results)
+
+
+@app.command()
+def qos(
+    kbps: Annotated[int, typer.Option(min=100, max=100000, help="The bandwidth limit.")] = 2000,
+    seconds: Annotated[int, typer.Option(min=10, max=600, help="Of each stream.")] = 10,
+    output: Output = Path("bench-qos.json"),
+) -> None:
+    """Measure what gets through QoS limits, and fail if UDP is 10% off or TCP 20%. Needs root."""
+    if os.geteuid() != 0:
+        raise LabError("Real packets need root. Use: sudo ./run bench qos")
+    rates = measure_limits(kbps, seconds)
+    results = {
+        "limit": {str(stream): float(stream.limit) for stream in rates},
+        "received": {str(stream): rate for stream, rate in rates.items()},
+    }
+    results["received / limit"] = ratios(results["received"], results["limit"])
+    print_results(results)
+    write_json(output, seconds=seconds, results=results)
+    if missed := [str(stream) for stream, rate in rates.items() if not stream.tolerates(rate)]:
+        raise LabError(f"Too far from the limit: {'; '.join(missed)}.")
 
 
 @app.command()

@@ -188,7 +188,8 @@ port create --network red --qos-policy gold db
 port unset --qos-policy db
 network set --qos-policy gold public
 network set --no-qos-policy public
-floating ip create --qos-policy gold public
+floating ip create --qos-policy bronze --floating-ip-address 203.0.113.20 public
+floating ip set --qos-policy gold 203.0.113.20
 router create --external-gateway public --qos-policy bronze edge
 router unset --qos-policy edge
 router set --qos-policy gold edge

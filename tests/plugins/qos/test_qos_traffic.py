@@ -154,6 +154,26 @@ def test_a_networks_policy_holds_each_port_that_has_none_and_follows_its_rules(c
     assert "meter:" not in str(cloud.flows("hv1"))
 
 
+def test_what_is_refused_or_flooded_uses_up_nothing_and_a_restarted_switch_limits_again(cloud):
+    red = cloud.network("10.0.0.0/24")
+    group = cloud.security_group(
+        {"direction": "ingress", "protocol": "udp", "port_range_min": 9, "port_range_max": PORT}
+    )
+    slow = policy(cloud.api, TRICKLE | {"direction": "ingress"})
+    web, db = cloud.guest(red, security_groups=[group.id], qos_policy_id=slow), cloud.guest(red)
+    received, refused = web.capture(), marker(SIZE)
+
+    db.socket(socket.SOCK_DGRAM).sendto(refused, (web.ip, PORT + 1))
+    received.wait_for(db.broadcast())
+    assert received.never_sees(refused)
+    assert "packet_in_count:0 " in cloud.node("hv1").ovs.ofctl("meter-stats", "br-int")
+    assert limited(db, web)
+
+    cloud.kill("hv1-ovs")
+    cloud.start("hv1-ovs")
+    assert limited(db, web)
+
+
 def test_a_packet_rate_is_limited_in_the_direction_asked(cloud):
     red = cloud.network("10.0.0.0/24")
     web, db = cloud.guest(red), cloud.guest(red)
