@@ -177,7 +177,7 @@ def test_what_a_member_may_do_with_routers(users):
             red.create(Router, **fields)
     router = red.create(Router, external_gateway_info=gateway)
     shown = red[Router].show(router)["external_gateway_info"]
-    held = [{"subnet_id": ip.subnet_id, "ip_address": ip.ip_address} for ip in shown.external_fixed_ips]
+    held = list(shown["external_fixed_ips"])
     red[Router].update(router, {"external_gateway_info": gateway | {"external_fixed_ips": held}})
 
     with pytest.raises(BadRequest, match="another project's"):
