@@ -10,6 +10,7 @@ from controller.pipeline.program import Index
 NODE_BY_NAME = Index(Node, lambda node: [node.name.lower()])
 INTERFACES_BY_PORT = Index(Interface, lambda interface: [interface.port_id])
 LIVE_PORTS = Index(LivePort, lambda port: [(port.node_id, port.network_id)])
+LIVE_PORTS_BY_KEY = Index(LivePort, lambda port: [port.key])
 FAULTS = Index(Fault, lambda fault: [fault.resource_id])
 NODES_WITH_PORTS = Index(
     Attachment,

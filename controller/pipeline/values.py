@@ -43,6 +43,9 @@ class Question(IntEnum):
     NEIGHBOUR_SOLICITED = auto()
     ROUTER_SOLICITED = auto()
     GUEST_ARRIVED = auto()
+    # A plugin has refused the packet, and its sender is to be told.
+    REJECTED_BY_ROUTER = auto()
+    REJECTED_AT_PORT = auto()
 
 
 def ct_state(**flags: bool) -> Masked:

@@ -184,7 +184,7 @@ class Journey:
         elif ending.fate is Fate.LOOPED:
             leg.why = Why("it goes round in a loop", reason="loop")
         elif ending.fate is Fate.STOPPED and last and last.flow and last.flow.reason:
-            leg.why = explain(Scene(names, self._question, last), last.flow.reason)
+            leg.why = explain(Scene(names, self._question, last, leg.visits[:-1]), last.flow.reason)
         else:
             leg.why = Why(_lost(ending, last) if names.for_admin else OPERATORS_MATTER, reason="lost")
 

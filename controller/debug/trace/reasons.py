@@ -1,6 +1,6 @@
 """Why a packet was dropped, in the user's names, and the command that would mend it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from ipaddress import ip_network
 
@@ -35,6 +35,8 @@ class Scene:
     names: Names
     question: Question
     visit: Visit
+    # Its way there.
+    earlier: Sequence[Visit] = ()
 
     @property
     def packet(self) -> Packet:

@@ -11,7 +11,7 @@ from controller.apps.routing.indexes import PORTS_BY_ADDRESS, PORTS_BY_NETWORK
 from controller.engine.managed_node import ManagedNode
 from controller.engine.packets import frames
 from controller.engine.packets.announcer import Announcer
-from controller.engine.packets.icmp_errors import ERRORS, send_error
+from controller.engine.packets.icmp_errors import ERRORS, reject_at_port, send_error
 from controller.engine.packets.mouthpiece import Mouthpiece
 from controller.engine.packets.resolver import NETWORKS_BY_KEY, Resolver
 from controller.engine.workshop import Workshop
@@ -97,6 +97,8 @@ class PacketDesk:
             case Question.GUEST_ARRIVED:
                 for port_id in self._view.find(LANDINGS, (node.node.id, asked["source"])):
                     self._workshop.tell({(Arrival, port_id): Arrival(id=port_id, node_id=node.node.id)})
+            case Question.REJECTED_AT_PORT:
+                reject_at_port(self._view, node, asked)
             case question if question in ERRORS:
                 send_error(self._view, self._mouthpiece, node, asked)
 

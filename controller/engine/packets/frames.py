@@ -34,6 +34,10 @@ _MANAGED, _OTHER_CONFIGURATION = 2, 1
 _MTU_OPTION, _DNS_OPTION = 5, 25
 
 
+def destination_mac(frame: bytes) -> str:
+    return frame[:6].hex(":")
+
+
 def source_mac(frame: bytes) -> str:
     return frame[6:12].hex(":")
 

@@ -1,22 +1,26 @@
 """Tells a sender why its packet went no further."""
 
-from controller.apps.routing.indexes import PORTS_BY_KEY
+from controller.apps.indexes import LIVE_PORTS_BY_KEY
+from controller.apps.routing.indexes import NODES, PORTS_BY_KEY, PORTS_BY_NETWORK
+from controller.apps.routing.ports import node_mac
 from controller.engine.managed_node import ManagedNode
 from controller.engine.packets import frames
 from controller.engine.packets.mouthpiece import Mouthpiece, inject
 from controller.engine.view import TrackedView
-from controller.model.router_port import RouterPort
+from controller.model.router_port import Role, RouterPort
 from controller.pipeline import tables as t
 from controller.pipeline.values import TCP, UDP, Question
 from controller.southbound.openflow.packets import PacketIn
 
 # The ICMP type and code, by IP version.
+_PORT_UNREACHABLE = {4: (3, 3), 6: (1, 4)}
 ERRORS = {
     Question.EXPIRED: {4: (11, 0), 6: (3, 0)},
     Question.NO_ROUTE: {4: (3, 0), 6: (1, 0)},
     Question.UNKNOWN_NEIGHBOUR: {4: (3, 1), 6: (1, 3)},
-    Question.NO_LISTENER: {4: (3, 3), 6: (1, 4)},
+    Question.NO_LISTENER: _PORT_UNREACHABLE,
     Question.TOO_BIG: {4: (3, 4), 6: (2, 0)},
+    Question.REJECTED_BY_ROUTER: _PORT_UNREACHABLE,
 }
 
 
@@ -44,3 +48,24 @@ def send_error(view: TrackedView, mouthpiece: Mouthpiece, node: ManagedNode, ask
     else:
         source = about.destination if question is Question.NO_LISTENER else own.ip_address
         mouthpiece.say(entry, frames.icmp_error(macs, source, about, kind, code, mtu), node)
+
+
+def reject_at_port(view: TrackedView, node: ManagedNode, asked: PacketIn) -> None:
+    """The error seems to come from the packet's destination, and skips the filters of the port in `guest`."""
+    about, ports = frames.Datagram.read(asked.frame), view.all(LIVE_PORTS_BY_KEY, asked["guest"])
+    receiver, sender = frames.destination_mac(asked.frame), frames.source_mac(asked.frame)
+    if not (about and about.deserves_error and ports and all(map(frames.is_unicast, (receiver, sender)))):
+        return
+    if asked["arriving"]:
+        table, registers = t.SWITCH, {"network": asked["network"], "source": asked["guest"]}
+        interfaces = view.all(PORTS_BY_NETWORK, (ports[0].network_id, Role.INTERFACE))
+        # On a provider's wire, a node's own MAC has stood in for the router's.
+        if interfaces and sender in map(node_mac, view.find(NODES, None)):
+            sender = interfaces[0].mac_address
+    else:
+        table, registers = t.ALLOWED, {"arriving": True, "outlet": ports[0].ofport}
+    about = about.posing_as_whole() if about.version == 4 else about
+    kind, code = _PORT_UNREACHABLE[about.version]
+    inject(
+        node, frames.icmp_error((receiver, sender), about.destination, about, kind, code, 0), table, registers
+    )
