@@ -5,6 +5,7 @@ import socket
 import pytest
 
 from controller.lab.waiting import wait_until
+from tests.plugins.firewall.support import allow, firewall, interfaces
 from tests.support.routing import (
     EXPIRED,
     FAR,
@@ -179,6 +180,17 @@ def test_the_longest_path_recirculates_at_most_five_times(cloud, site):
 
     assert web.tcp(db, address=theirs.ip, size=1000) == ours.ip
     assert 4 <= recirculations(cloud, site.gateway) <= 5
+
+    # With firewalls on every port that can have one, and by a port forwarding too.
+    forwarding = cloud.floating_ip(site.public, project_id=site.red["project_id"])
+    cloud.forward(forwarding, "tcp", 8080, beside := cloud.guest(narrow, on=site.gateway), 80)
+    ports = [*interfaces(cloud, site.router), web.port.id, db.port.id, beside.port.id]
+    firewall(cloud, ports, ingress=[allow("tcp")], egress=[allow("tcp")])
+    assert web.tcp(db, address=theirs.ip, size=1000) == ours.ip
+    assert web.tcp(web, address=ours.ip, size=1000) == ours.ip
+    assert web.tcp(beside, address=forwarding.ip, dialled_port=8080, size=1000) == ours.ip
+    assert beside.tcp(web, address=ours.ip, size=1000) == site.router.ip
+    assert recirculations(cloud, site.gateway) == 5
 
 
 @pytest.mark.kernel
