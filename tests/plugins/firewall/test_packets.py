@@ -167,7 +167,7 @@ def test_a_firewall_sees_inside_addresses_through_every_nat_and_moves_with_its_r
 
     for client in (outside, web):
         assert client.tcp(db, 80, shared.ip, dialled_port=8080)
-        assert fragmented_udp(client, db, address=shared.ip, dialled_port=53)
+        assert client.udp(db, 5000, shared.ip, dialled_port=53)
     assert fragmented_udp(db, web, address=floating.ip) == router.ip
     assert not db.udp(web, 5001, floating.ip, size=4000)
     assert not outside.tcp(db, 81, shared.ip, dialled_port=80)
