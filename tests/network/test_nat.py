@@ -6,6 +6,7 @@ import pytest
 
 from controller.lab.waiting import wait_until
 from tests.plugins.firewall.support import allow, firewall, interfaces
+from tests.plugins.qos import support as qos
 from tests.support.routing import (
     EXPIRED,
     FAR,
@@ -181,10 +182,22 @@ def test_the_longest_path_recirculates_at_most_five_times(cloud, site):
     assert web.tcp(db, address=theirs.ip, size=1000) == ours.ip
     assert 4 <= recirculations(cloud, site.gateway) <= 5
 
-    # With firewalls on every port that can have one, and by a port forwarding too.
+    # With QoS, metering and firewalls wherever they can be, and by a port forwarding too.
     forwarding = cloud.floating_ip(site.public, project_id=site.red["project_id"])
     cloud.forward(forwarding, "tcp", 8080, beside := cloud.guest(narrow, on=site.gateway), 80)
     ports = [*interfaces(cloud, site.router), web.port.id, db.port.id, beside.port.id]
+    limits = *qos.both_ways(max_kbps=100_000), *qos.both_ways(max_kpps=100)
+    marking, limiting = qos.policy(cloud.api, *limits, {"dscp_mark": 26}), qos.policy(cloud.api, *limits)
+    for network in (site.red, narrow):
+        cloud.update(network, qos_policy_id=marking)
+    for address in (ours, theirs, forwarding):
+        cloud.update(address, qos_policy_id=limiting)
+    cloud.update(site.router, **qos.gateway_with(site.public.id, limiting))
+    label = cloud.create("metering_label", shared=True)
+    for way in ("ingress", "egress"):
+        cloud.create(
+            "metering_label_rule", metering_label_id=label.id, direction=way, remote_ip_prefix="0.0.0.0/0"
+        )
     firewall(cloud, ports, ingress=[allow("tcp")], egress=[allow("tcp")])
     assert web.tcp(db, address=theirs.ip, size=1000) == ours.ip
     assert web.tcp(web, address=ours.ip, size=1000) == ours.ip

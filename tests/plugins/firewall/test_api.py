@@ -150,7 +150,7 @@ def test_what_is_shared_can_be_used_and_stays_shared_meanwhile(login):
 COMMANDS = """
 rule create web --protocol tcp --destination-port 80:90 --action allow --source-ip-address 10.0.0.0/8
 rule create ssh --protocol tcp --destination-port 22 --action reject --ip-version 6
-rule create rest --protocol any
+rule create rest --protocol any -f value -c ID
 rule set --disable-rule --no-source-ip-address web
 rule unset --destination-port ssh
 policy create --firewall-rule rest --audited in
