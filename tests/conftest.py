@@ -1,6 +1,7 @@
 """Fixtures for every test that needs switches. docs/lab.md shows how to use them."""
 
 import os
+import signal
 
 import pytest
 
@@ -15,6 +16,8 @@ from tests.support.shared_lab import SharedLab
 
 # As a server has them.
 activate(Settings.model_fields["plugins"].default)
+# A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 COLLECTIONS.update(
     (KINDS[model].singular, (service.paths[0], KINDS[model].plural))
     for model, service in REGISTRY.services.items()

@@ -75,6 +75,10 @@ class BgpSpeakerService(Service[BgpSpeaker]):
     def add_bgp_peer(self, speaker: BgpSpeaker, body: PeerChoice) -> Values:
         """All speakers dial from one host, so a peer could not tell two of them apart."""
         peer = self.context.service(BgpPeer).get(body.bgp_peer_id)
+        if peer.id in speaker.peers:
+            raise Conflict(
+                "DuplicateBgpPeerIpException", f"BGP speaker {speaker.id} already has peer {peer.id}."
+            )
         namesakes = {each.id for each in self.tx.find(BgpPeer, peer_ip=peer.peer_ip)}
         for other in self.tx.find(BgpSpeaker):
             if namesakes.intersection(other.peers):

@@ -60,6 +60,27 @@ def _discreetly(scene: Scene) -> Why:
     return Why(scene.say("the firewall of {guest} does not allow it"))
 
 
+def _connection(scene: Scene) -> tuple[str, str, str, int | None]:
+    """Its protocol, source, destination and port."""
+    packet = scene.packet
+    tracked = packet[f.CT_STATE] & ct_state(tracked=True).mask
+    ends = (f.CT_IPV6_SRC, f.CT_IPV6_DST, f.CT_TP_DST) if tracked else (f.IPV6_SRC, f.IPV6_DST, f.TCP_DST)
+    protocol = "icmp" if packet.is_icmp else "tcp" if packet[f.IP_PROTO] == TCP else "udp"
+    number = None if packet.is_icmp else packet[ends[2]]
+    return protocol, packet.address(ends[0]), packet.address(ends[1]), number
+
+
+def _allow_it(scene: Scene, policy: FirewallPolicy) -> str:
+    protocol, source, destination, number = _connection(scene)
+    options = [
+        f"--action allow --ip-version {scene.packet.version} --protocol {protocol}",
+        f"--source-ip-address {ip_network(source)} --destination-ip-address {ip_network(destination)}",
+        *([] if number is None else [f"--destination-port {number}"]),
+    ]
+    rule = f"$({_COMMAND} rule create {' '.join(options)} -f value -c ID)"
+    return f"{_COMMAND} policy add rule {scene.names.word(policy)} {rule}"
+
+
 def _by_rule(scene: Scene) -> Why:
     names, (group, port, direction) = scene.names, _post(scene)
     last = next(visit for visit in reversed(scene.earlier) if visit.table is RULES)
@@ -70,7 +91,7 @@ def _by_rule(scene: Scene) -> Why:
     return Why(
         f"{names.of(rule)} ({_describe(rule)}) {'denies' if rule.action == 'deny' else 'rejects'} it: "
         f"it is {place}, the {direction} policy of {names.of(group)} on {names.of(port)}",
-        f"{_COMMAND} policy remove rule {names.word(policy)} {names.word(rule)}",
+        f"{_allow_it(scene, policy)} --insert-before {names.word(rule)}",
     )
 
 
@@ -83,21 +104,12 @@ def _by_default(scene: Scene) -> Why:
     if policy is None:
         fix = f"{_COMMAND} set --{direction}-firewall-policy POLICY {names.word(group)}"
         return Why(f"{where} has no {direction} policy, and the default is deny", fix)
-    tracked = packet[f.CT_STATE] & ct_state(tracked=True).mask
-    ends = (f.CT_IPV6_SRC, f.CT_IPV6_DST, f.CT_TP_DST) if tracked else (f.IPV6_SRC, f.IPV6_DST, f.TCP_DST)
-    source, destination, number = packet.address(ends[0]), packet.address(ends[1]), packet[ends[2]]
-    protocol = "icmp" if packet.is_icmp else "tcp" if packet[f.IP_PROTO] == TCP else "udp"
-    options = [
-        f"--action allow --ip-version {packet.version} --protocol {protocol}",
-        f"--source-ip-address {ip_network(source)} --destination-ip-address {ip_network(destination)}",
-        *([] if packet.is_icmp else [f"--destination-port {number}"]),
-    ]
-    traffic = protocol if packet.is_icmp else f"{protocol}/{number}"
+    protocol, source, destination, number = _connection(scene)
+    traffic = protocol if number is None else f"{protocol}/{number}"
     return Why(
         f"no rule of {names.of(policy)}, the {direction} policy of {where}, "
         f"matches {traffic} from {source} to {destination}",
-        f"{_COMMAND} policy add rule {names.word(policy)} "
-        f"$({_COMMAND} rule create {' '.join(options)} -f value -c ID)",
+        _allow_it(scene, policy),
     )
 
 

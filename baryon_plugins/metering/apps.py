@@ -29,10 +29,10 @@ LABELS = _table(
 RULES = _table(
     186, "metering_rules", "Look-up: whether the label counts the packet",
     matches="mac to_outside eth_type ipv4_src ipv4_dst ipv6_src ipv6_dst", sets="mac",
-    leads_to="metering_count")
+    leads_to="metering_count", borrows=("mac", MeteringLabel))
 COUNT = _table(
     187, "metering_count", "Count the packet for the label",
-    matches="mac to_outside", sets="mac")
+    matches="mac to_outside", sets="mac", borrows=("mac", MeteringLabel))
 # fmt: on
 STAGE = stage(LABELS, before=ROUTED, order=900)
 

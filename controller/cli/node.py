@@ -201,7 +201,8 @@ def _tell(verb: str, node: dict[str, Any], as_json: bool) -> None:
     if as_json:
         print_json(node)
     else:
-        say(f"{verb} {node['name']}. It is {'connected' if node['connected'] else 'not connected'}.")
+        state = ("connected" if node["connected"] else "not connected") + (", and drained" * node["drained"])
+        say(f"{verb} {node['name']}. It is {state}.")
     for problem in node["problems"]:
         warn(problem)
     if not (node["connected"] or node["problems"]):

@@ -18,7 +18,7 @@ def status(as_json: AsJson = False) -> None:
     if as_json:
         print_json(state)
         return
-    show((f"This controller is the {state['role']}, at revision {state['revision']}.", "bold"))
+    show((f"The {state['role']} is at revision {state['revision']}.", "bold"))
     for kind in ("controllers", "nodes", "shims"):
         if state.get(kind):
             say("")

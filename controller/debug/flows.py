@@ -1,7 +1,9 @@
 """What a node's bridges hold."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import astuple, dataclass
 
+from controller.apps.catalogue import MODULES, functions_in
 from controller.debug.held import Held, Recogniser, table_at
 from controller.debug.names import Names, every_kind
 from controller.debug.window import Window
@@ -15,6 +17,8 @@ from controller.southbound.openflow import decoder, messages
 _LAST_TABLE = 254
 # The fields by which a resource is part of another.
 _PARENTS = ("id", "device_id", "security_group_id", "loadbalancer_id")
+# Any other app is a plugin's, whose flows are also for each resource that their record names.
+_CORE = frozenset(functions_in(MODULES))
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +31,14 @@ class Selection:
     used: bool = False
 
 
+def _texts(value: object) -> Iterator[object]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, Iterable):
+        for item in value:
+            yield from _texts(item)
+
+
 def in_order(links: Links) -> list[str]:
     return sorted(links, key=lambda role: (role != Bridge.INTEGRATION, role != Bridge.TUNNEL, role))
 
@@ -37,7 +49,11 @@ async def list_flows(window: Window, node: Node, selection: Selection) -> list[F
 
     def is_for_owner(flow: Held) -> bool:
         resources = (names.by_id(each.origin.resource_id) for each in flow.sources)
-        return any(getattr(resource, field, None) == owner for resource in resources for field in _PARENTS)
+        if any(getattr(resource, field, None) == owner for resource in resources for field in _PARENTS):
+            return True
+        origins = (each.origin for each in flow.sources if each.origin.app not in _CORE)
+        records = (window.view.get(origin.app.model, origin.record_id) for origin in origins)
+        return any(owner in _texts(astuple(record)) for record in records if record)
 
     lines = []
     for role, number in _tables(node, links, selection).items():

@@ -1,7 +1,9 @@
 """A flow in the user's words: each number appears as the network, port, router or node that it stands for."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv6Address
+from itertools import zip_longest
 
 from controller.debug import ofctl
 from controller.debug.held import Held, Standing
@@ -19,7 +21,7 @@ from controller.pipeline import fields as f
 from controller.pipeline import values as v
 from controller.pipeline.audience import LEASED_METERS, Pool
 from controller.pipeline.fields import FIELDS, Field, Masked
-from controller.pipeline.table import Bridge
+from controller.pipeline.table import Bridge, Table
 from controller.southbound.openflow import decoder
 
 _KEYS: dict[str, type[Resource]] = {
@@ -93,8 +95,7 @@ def describe(names: Names, flow: Held, bridge: str) -> FlowLine:
         flow.table.number,
         flow.priority,
         " ".join(words.conditions()) or "any",
-        ", ".join(map(words.action, flow.actions))
-        or ("drop" if flow.standing is Standing.FOREIGN else "nothing"),
+        ", ".join(words.actions()) or ("drop" if flow.standing is Standing.FOREIGN else "nothing"),
         flow.standing,
         ", ".join(dict.fromkeys(app for _, app in origins)),
         ", ".join(owners) + (f" and {len(ids) - _MOST_OWNERS} more" if len(ids) > _MOST_OWNERS else ""),
@@ -118,14 +119,25 @@ class _Wording:
             if part := mask >> field.offset & whole:
                 wire[field.oxm] = Masked(value & ~(whole << field.offset), mask & ~(whole << field.offset))
                 value = value >> field.offset & whole
-                text = self._value(field, value) if part == whole else _partly(field, Masked(value, part))
+                text = self._borrowed(self._flow.table, field, value) or (
+                    self._value(field, value) if part == whole else _partly(field, Masked(value, part))
+                )
                 found.append(f"{field.name}={text}")
         return found + [f"{oxm}={ofctl.masked_text(oxm, rest)}" for oxm, rest in wire.items() if rest.mask]
 
-    def action(self, action: a.Action) -> str:
+    def actions(self) -> Iterator[str]:
+        for action, following in zip_longest(self._flow.actions, self._flow.actions[1:]):
+            yield self._action(action, following.table if isinstance(following, a.Jump) else None)
+
+    def _borrowed(self, table: Table | None, field: Field, value: int) -> str:
+        name, model = table.borrows if table and table.borrows else ("", Resource)
+        return self._short(self._names.by_key(model, value)) if name == field.name else ""
+
+    def _action(self, action: a.Action, next_table: Table | None) -> str:
         match action:
             case a.Set(field, value):
-                return f"{field.name}:={self._value(field, int(value))}"
+                text = self._borrowed(next_table, field, value) or self._value(field, int(value))
+                return f"{field.name}:={text}"
             case a.Copy(source, destination):
                 return f"{destination.name}:=[{source.name}]"
             case a.Jump(table):

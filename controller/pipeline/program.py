@@ -51,7 +51,7 @@ class App(Generic[R]):
 
     @property
     def name(self) -> str:
-        return f"{self.function.__module__.rpartition('.')[2]}.{self.function.__name__}"
+        return f"{self.function.__module__.removesuffix('.apps').rpartition('.')[2]}.{self.function.__name__}"
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from enum import IntEnum, StrEnum
 
+from controller.model.resource import Resource
 from controller.pipeline.drops import DropReason
 
 
@@ -43,6 +44,8 @@ class Table:
     miss: DropReason | str | None = None
     # The plugin that has it, or nothing for the core.
     plugin: str = ""
+    # A register that here holds the key of another kind of resource than usual, and that kind.
+    borrows: tuple[str, type[Resource]] | None = None
 
     def __repr__(self) -> str:
         return self.name
@@ -62,9 +65,10 @@ def declare(
     leads_to: str = "",
     miss: DropReason | str | None = None,
     plugin: str = "",
+    borrows: tuple[str, type[Resource]] | None = None,
 ) -> Table:
     for other in TABLES.values():
         if other.name == name or (other.bridge, other.number) == (bridge, number):
             raise ValueError(f"table {number}, {name}, clashes with table {other.number}, {other.name}")
-    TABLES[name] = Table(bridge, number, name, purpose, matches, sets, leads_to, miss, plugin)
+    TABLES[name] = Table(bridge, number, name, purpose, matches, sets, leads_to, miss, plugin, borrows)
     return TABLES[name]

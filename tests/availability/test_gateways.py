@@ -107,6 +107,7 @@ def test_a_gateway_outlasts_its_controller_and_falls_silent_without_its_peers(cl
 
     cloud.cut("hv1", UNDERLAY)
     site.moves_to("hv2")
+    wait_until(lambda: not site.answers("hv1"), "hv1 to miss its peers too", 5)
     assert (site.answers("hv1"), site.answers("hv2")) == (0, 3)
 
     # Its flows are still the old ones, so the underlay alone must not give it its voice back.

@@ -77,8 +77,9 @@ def test_a_scan_of_an_empty_network_harms_nobody(cloud):
     for start in range(0, len(targets), 8192):
         scan(targets[start : start + 8192])
         assert web.pings("10.0.0.1")
+    wait_until(lambda: scan(targets[:10]) or wire.matching(is_arp_request), "the router to ask")
     assert cloud.tables() == tables
-    assert 0 < len({frame[38:42] for frame in wire.matching(is_arp_request)}) <= SEARCHES_A_NETWORK
+    assert len({frame[38:42] for frame in wire.matching(is_arp_request)}) <= SEARCHES_A_NETWORK
 
     scan(targets[:100])
     assert error_for(web, stranger.ip, ttl=1).kind == EXPIRED

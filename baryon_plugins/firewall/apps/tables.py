@@ -7,6 +7,7 @@ router   next_hop ▶ track ▶ entry's gate ⇄ rules ▶ outcome ▶ exit's ga
 from enum import IntEnum
 from functools import partial
 
+from baryon_plugins.firewall.model import FirewallPolicy
 from controller.pipeline import tables as t
 from controller.pipeline.drops import DropReason, Reason
 from controller.pipeline.fields import register
@@ -54,7 +55,7 @@ RULES = _table(
     matches="guest conjunction eth_type fragment ct_state ip_proto ipv4_src ipv4_dst ipv6_src ipv6_dst "
             "tcp_src tcp_dst udp_src udp_dst ct_proto ct_ipv4_src ct_ipv4_dst ct_ipv6_src ct_ipv6_dst "
             "ct_tp_src ct_tp_dst",
-    sets="ruling")
+    sets="ruling", borrows=("guest", FirewallPolicy))
 OUTCOME = _table(
     163, "firewall_outcome", "Let the packet go on, or drop it and count it for its port",
     matches="guest ruling at_router arriving flooded ct_state", sets="guest arriving outlet question",

@@ -1,6 +1,7 @@
 """Keeps one node's bridges as they should be, and reports what is plugged into them."""
 
 import asyncio
+import errno
 import logging
 import os
 import time
@@ -262,4 +263,6 @@ _started: dict[str, NodeDatabase] = {}
 
 
 def _cause(error: OSError) -> str:
+    if error.errno == errno.EHOSTUNREACH:  # a dead host gives this and a timeout by turns
+        return "it does not answer"
     return os.strerror(error.errno).lower() if error.errno else str(error) or "it does not answer"

@@ -140,6 +140,10 @@ def test_a_routers_firewall_allows_denies_and_rejects(cloud):
     assert (
         "number 1 of firewall policy ingress, the ingress policy of firewall group edge" in by_rule["verdict"]
     )
+    assert "--destination-port 85 -f value -c ID) --insert-before not-85" in by_rule["verdict"]
+    gateway = translator(cloud, router)
+    assert "guest:=ingress, -> firewall_rules" in str(ask(cloud, "flows", node=gateway, resource=group.id))
+    assert "guest=ingress" in str(ask(cloud, "flows", node=gateway, resource="not-85"))
     assert f"matches tcp/100 from {v6(db)} to {v6(web)}" in by_default["verdict"]
     assert "firewall policy ingress lets it pass by firewall rule" in str(allowed["request"])
     wait_until(lambda: drops(cloud, *group["ports"]) == {DENIED, REJECTED, NO_RULE}, "the drops' counts", 10)
