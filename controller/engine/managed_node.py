@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import random
 import time
 from collections.abc import Coroutine, Iterator, Mapping
@@ -60,8 +61,8 @@ class ManagedNode:
         self._linked_switch: Switch | None = None
         self._links: Links = {}
         self._vitals, self._backlog = Vitals(settings, workshop), Backlog()
-        # Nodes that were audited together would queue, and their changes with them.
-        self._audit_at = time.monotonic() + self._audit_interval * random.uniform(0.5, 1.5)
+        # Set by the first load, which shows how large the cloud is.
+        self._audit_at = math.inf
         # When the last finished audit began.
         self._audited_at = 0.0
         self._applied = node
@@ -308,6 +309,9 @@ class ManagedNode:
             return
         if audit:
             self._audited_at = began
+        if self._audit_at == math.inf:
+            # Nodes that were audited together would queue, and their changes with them.
+            self._audit_at = time.monotonic() + self._audit_interval * random.uniform(0.5, 1.5)
         if outcome.drift:
             metrics.DRIFT.labels(self.node.name).inc(outcome.drift)
             message = "%s: mended %d flows, groups or meters that were changed by hand"

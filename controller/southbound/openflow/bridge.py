@@ -72,9 +72,9 @@ class BridgeLink:
         self.connection.send(parser.OFPSetConfig(PROTOCOL, _FRAGMENTS_NX_MATCH, ofp.OFPCML_NO_BUFFER))
 
     async def _describe(self, request: Any) -> list[Any]:
-        return [
-            item for reply in await self.connection.request(request) for item in messages.parse(reply).body
-        ]
+        replies = await self.connection.request(request)
+        await take_turn()  # os-ken parses slowly, and after a start every bridge answers at once
+        return [item for reply in replies for item in messages.parse(reply).body]
 
     async def port_numbers(self) -> dict[int, bytes]:
         """Each name is as `short_name` gives it."""
