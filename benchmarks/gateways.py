@@ -110,6 +110,7 @@ def _route_a_guest(lab: Lab) -> tuple[str, Guest]:
 def _await_gateways(lab: Lab) -> None:
     lab.api.converge()
     await_sessions((lab.nodes["hv1"], lab.nodes["hv2"]), peers=min(len(lab.nodes) - 1, 4))
+    await_sessions(list(lab.nodes.values())[2:5], peers=2)  # the witnesses
 
 
 def _echoes(ping: Ping) -> bool:

@@ -18,6 +18,7 @@ def is_armed(node: Node, peers: int) -> bool:
     return (
         shown.count("Remote Session State: up") == shown.count("Forwarding: true") == peers
         and "TX Interval: Approx 1000ms" not in shown
+        and "Remote Minimum TX Interval: 1000ms" not in shown
         and "bfd-pass" not in node.ovs.vsctl("list-ports", "br-int")
     )
 

@@ -41,11 +41,11 @@ class Announcer:
         self._news: dict[str, _News] = {}
         self._next_advertisement: dict[str, float] = {}
 
-    def note(self, port: RouterPort, pass_number: int, taking_over: bool) -> None:
-        """A new leader repeats what its forerunner may not have said, but floods no tunnels for IPv4."""
+    def note(self, port: RouterPort, pass_number: int, unchanged: bool) -> None:
+        """An interface that has only moved, or has a new leader, is no news to guests behind tunnels."""
         network = self._view.get(Network, port.network_id)
         tunnelled = port.role is Role.INTERFACE and network and network.network_type in TUNNEL_TYPES
-        if not (taking_over and tunnelled) or port.link_local:
+        if not (unchanged and tunnelled) or port.link_local:
             self._news[port.id] = _News(pass_number)
         if port.role is Role.INTERFACE and port.link_local:
             self._next_advertisement[port.id] = time.monotonic() + self._interval

@@ -53,7 +53,7 @@ class PacketDesk:
             elif model is Subnet and (subnet := self._view.get(Subnet, record_id)) and subnet.ipv6_ra_mode:
                 ports = self._view.all(PORTS_BY_NETWORK, (subnet.network_id, Role.INTERFACE))
             for port in ports:
-                self._announcer.note(port, self._progress.started, taking_over)
+                self._announcer.note(port, self._progress.started, taking_over or model is Attachment)
             yield
 
     async def run(self) -> None:
