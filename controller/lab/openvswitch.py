@@ -89,7 +89,8 @@ class OpenVSwitch:
         self._start(self.database, *remotes)
         self.vsctl("--no-wait", "init")
         self._start(self.switch, *_SWITCH_OPTIONS[self.datapath])
-        self.vsctl("init")  # returns once the switch has made every bridge
+        # It answers before it has made its bridges, and ovs-vsctl waits for it only after a change.
+        self.vsctl("set", "Open_vSwitch", ".", f"external_ids:lab-switch={self.switch.server_pid()}")
 
     def kill(self) -> None:
         self.processes.kill()
