@@ -45,6 +45,9 @@ class SegmentRange:
     first: int
     last: int
 
+    def __str__(self) -> str:
+        return ":".join(str(part) for part in (self.physical_network, self.first, self.last) if part)
+
 
 def _endpoint(value: object) -> Endpoint:
     host, _, port = str(value).strip().rpartition(":")
@@ -93,10 +96,14 @@ def _hosts_as_query(url: re.Match[str]) -> str:
     return f"{start}{name}?" + "&".join(filter(None, [*(f"host={host}" for host in hosts.split(",")), query]))
 
 
+# docs/settings.md is made from the docstring below each setting.
+_OPTIONS = SettingsConfigDict(env_ignore_empty=True, frozen=True, use_attribute_docstrings=True)
+
+
 class PluginSettings(BaseSettings):
     """The table [plugin.SECTION] of the file, beaten by BARYON_SECTION_* variables."""
 
-    model_config = SettingsConfigDict(env_ignore_empty=True, frozen=True)
+    model_config = _OPTIONS.copy()
     section: ClassVar[str]
 
     def __init_subclass__(cls) -> None:
@@ -108,15 +115,21 @@ _Own = TypeVar("_Own", bound=PluginSettings)
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="BARYON_", env_ignore_empty=True, frozen=True)
+    model_config = _OPTIONS | SettingsConfigDict(env_prefix="BARYON_")
 
     database: str = Field(default_factory=_default_database, repr=False)
+    """`sqlite:///PATH` or `postgresql://USER:PASSWORD@HOST/NAME`. The state folder defaults to
+    `~/.local/state`."""
     rest: Annotated[_Address, NoDecode] = Endpoint("127.0.0.1", 9696)
+    """Where the API listens."""
     grpc: Annotated[_Address, NoDecode] = Endpoint("127.0.0.1", 9697)
+    """Where [gRPC](grpc.md) listens, for clients and, without TLS, for shims."""
     openflow: Annotated[_Address, NoDecode] = Endpoint("127.0.0.1", 6653)
+    """Where the controller listens for switches."""
     advertised_openflow: Annotated[_Address | None, NoDecode] = None
-    # The base URL in links. By default it is the one that each request came to.
+    """What switches dial, if not `openflow`. Required if that is `0.0.0.0` or `::`."""
     advertised_rest: str | None = None
+    """The base URL in the API's links, if not the one that each request came to."""
 
     plugins: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_plugins)] = (
         "bgp",
@@ -124,51 +137,85 @@ class Settings(BaseSettings):
         "metering",
         "qos",
     )
-    # By plugin, its own settings. `of` reads them.
+    """The [plugins](extending.md) that are on, or `none`."""
     plugin: dict[str, dict[str, Any]] = Field(default={}, repr=False)
+    """The plugins' own settings, as `[plugin.NAME]` tables."""
 
     auth: Annotated[Literal["none", "token", "keystone"], ANY_CASE] = "none"
-    # None: only with auth "keystone".
+    """How callers are [known](security.md). With `none`, every caller is an admin."""
     notify_nova: bool | None = None
+    """Whether [Nova](nova.md) is sent its external events. Unset, it is with `auth = "keystone"`."""
     keystone_cache: float = Field(default=30, ge=0, le=3600)
+    """Seconds for which Keystone's word on a token is kept."""
     allow_remote_without_auth: bool = False
-    # A folder from `baryon pki controller`. With it, everything that is served has TLS.
+    """Lets `rest` and `grpc` be other than loopback with `auth = "none"`."""
     tls: Path | None = None
-    # Where shims connect under TLS: gRPC can ask a port's every client for a certificate, or none.
+    """A folder from `baryon pki controller`. Everything is then served with TLS."""
     shims: Annotated[_Address, NoDecode] = Endpoint("127.0.0.1", 9698)
+    """Where shims connect under TLS. gRPC can ask a port's every client for a certificate, or none."""
     allow_remote_without_tls: bool = False
+    """Lets `rest`, `grpc` and `openflow` be other than loopback with no `tls`."""
     default_project: str = Field(default="default", min_length=1, max_length=255)
-    # For every kind of resource, in place of Neutron's defaults. `default_quotas` beats it, kind by kind.
+    """The project of a request that names none."""
     default_quota: Limit | None = None
+    """Every default [quota](projects.md#quotas), in place of Neutron's. -1 is no limit."""
     default_quotas: dict[str, Limit] = {}
+    """The default quotas of single resources, such as `{ port = 1000 }`. They beat `default_quota`."""
     max_page_size: int | None = Field(default=None, ge=1, le=2**31)
+    """The most that one list returns, over REST and gRPC. The rest is on the next pages."""
     cors_origins: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_origins)] = ()
+    """The origins of web pages that may call the API."""
 
     tenant_network_type: Annotated[Literal["vxlan", "gre", "geneve", "vlan", "local"], ANY_CASE] = "vxlan"
+    """The type of a network that names none."""
     vxlan_ranges: _Ranges = (SegmentRange(None, 1, HIGHEST_SEGMENT_ID["vxlan"]),)
+    """The ids that VXLAN networks are given, each range as `FIRST:LAST`."""
     gre_ranges: _Ranges = (SegmentRange(None, 1, HIGHEST_SEGMENT_ID["gre"]),)
+    """The same for GRE."""
     geneve_ranges: _Ranges = (SegmentRange(None, 1, HIGHEST_SEGMENT_ID["geneve"]),)
+    """The same for Geneve."""
     vlan_ranges: _Ranges = ()
+    """The same for VLANs, as `PHYSNET:FIRST:LAST`."""
     underlay_mtu: int = Field(default=1500, ge=576, le=65535)
+    """A network's MTU is this, less its encapsulation."""
     vxlan_port: int = Field(default=4789, ge=1, le=65535)
+    """The UDP port of VXLAN."""
     integration_bridge: BridgeName = "br-int"
+    """The bridge that guests are plugged into, on every node."""
     tunnel_bridge: BridgeName = "br-tun"
+    """The bridge that holds the tunnels."""
 
     dhcp_agents_per_network: int = Field(default=2, ge=1, le=10)
+    """How many [shims](shim.md) serve each network."""
     dhcp_lease_seconds: int = Field(default=86400, ge=120, le=2**31 - 1)
+    """How long a lease lasts."""
     dns_domain: Annotated[DnsDomain, Field(min_length=1)] = "openstacklocal"
+    """The domain of networks that have no `dns_domain` of their own."""
     metadata_address: ipaddress.IPv4Address = ipaddress.IPv4Address("169.254.169.254")
+    """The address that guests ask for their metadata."""
 
     connections_per_port: Annotated[int, Field(ge=0, lt=2**32)] = 65536
+    """The most conntrack entries that one port may hold, [where the switch can be
+    told](security-groups.md#limiting-connections). 0 is no limit."""
 
     node_timeout: _Seconds = 10.0
+    """Seconds without a connection before a node is dead. A silent OVSDB connection is closed after half of
+    this, or 2 s if that is more."""
     gateway_timeout: Annotated[float, Field(ge=0.2, le=60)] = 1.2
+    """Seconds without a BFD packet before a [gateway's](gateways.md) peer calls it down."""
     watch_timeout: _Seconds = 30.0
+    """Seconds before a gRPC watcher that reads nothing is cut off."""
     audit_interval: _Seconds = 300.0
+    """Seconds between checks of one node for flows changed by hand. A large cloud stretches it, to 3,000
+    flows a second over all nodes."""
     neighbour_refresh: _Seconds = 60.0
+    """Seconds between checks of a learned neighbour. Three without an answer remove it."""
     advertisement_interval: _Seconds = 200.0
+    """Seconds between unsolicited IPv6 router advertisements."""
     log_level: Annotated[Literal["debug", "info", "warning", "error"], ANY_CASE] = "info"
+    """The least that is logged, to standard error."""
     log_format: Annotated[Literal["text", "json"], ANY_CASE] = "text"
+    """See [logs](troubleshooting.md#logs)."""
 
     @property
     def openflow_target(self) -> str:

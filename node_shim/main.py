@@ -17,7 +17,10 @@ from node_shim.settings import load_settings
 
 _FAILED, _WRONG_CALL = 1, 2
 
+app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 
+
+@app.command()
 def run(
     node: Annotated[str | None, typer.Option(metavar="NAME", help="As in `baryon node list`.")] = None,
     controller: Annotated[
@@ -57,7 +60,7 @@ def _fail(message: str, status: int) -> NoReturn:
 
 
 def main() -> None:
-    typer.run(run)
+    app(prog_name="baryon-shim")
 
 
 if __name__ == "__main__":

@@ -44,17 +44,26 @@ _LIST = BeforeValidator(lambda value: value.replace(",", " ").split() if isinsta
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="BARYON_SHIM_", env_ignore_empty=True, frozen=True)
+    model_config = SettingsConfigDict(
+        env_prefix="BARYON_SHIM_", env_ignore_empty=True, frozen=True, use_attribute_docstrings=True
+    )
 
     node: str = Field(min_length=1)
+    """The node's name, as in `baryon node list`."""
     controllers: Annotated[
         tuple[Annotated[str, AfterValidator(_endpoint)], ...], NoDecode, _LIST, Field(min_length=1)
     ]
+    """Each controller's `grpc` address, or under TLS its `shims` address."""
     state: Annotated[Path, AfterValidator(_state_folder)] = Path("/run/baryon-shim")
+    """Where configs and pid files are kept: a folder that the user `nobody` can enter."""
     tls: Annotated[Path, AfterValidator(_tls_folder)] | None = None
+    """A folder from `baryon pki node`."""
     upstream_resolvers: Annotated[tuple[IPvAnyAddress, ...], NoDecode, _LIST] = ()
+    """Asked, through the network's router, for names that are not the guests'."""
     nova_metadata_url: HttpUrl | None = None
+    """Such as `http://192.0.2.5:8775`. Without it no metadata is served."""
     metadata_secret: SecretStr | None = None
+    """Nova's `metadata_proxy_shared_secret`."""
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:

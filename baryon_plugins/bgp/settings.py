@@ -9,10 +9,11 @@ from controller.settings import PluginSettings
 
 class BgpSettings(PluginSettings):
     section = "bgp"
-    # By default each speaker makes up its own.
     router_id: IPv4Address | None = None
-    # How long a speaker outlives a controller that is frozen.
+    """The BGP identifier of this controller's speakers. Unset, it is an address in 10.0.0.0/8, hashed from
+    the speaker and the controller."""
     silence_seconds: int = Field(10, ge=3, le=3600)
+    """How long a speaker outlives a controller that is frozen."""
 
     @field_validator("router_id")
     @classmethod

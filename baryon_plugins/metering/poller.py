@@ -25,6 +25,7 @@ from controller.workers import Worker
 class MeteringSettings(PluginSettings):
     section = PLUGIN
     interval: float = Field(default=5, ge=0.1, le=3600)
+    """Seconds between readings of each node's counters."""
 
 
 class Poller(Worker):

@@ -1,31 +1,27 @@
-"""baryon flows, diff and drops: what the switches hold, and what they have counted."""
+"""baryon flows"""
 
 import json
 import time
 from contextlib import suppress
+from functools import partial
 from itertools import groupby
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from controller.cli.client import Controller
 from controller.cli.completion import node_names, port_names, table_names
 from controller.cli.display import Reply, show, show_table
-from controller.cli.output import AsJson, Exit, print_json, say, warn
+from controller.cli.output import AsJson, print_json, say, warn
+from controller.cli.switches import read_switches
 
 _WATCH_SECONDS = 1.0
-# A large cloud's nodes are read a few at a time.
-_READING_SECONDS = 300
 _MARKS = {
     "learned": ("learned by the switch", "cyan"),
     "foreign": ("NOT BARYON'S", "red"),
     "changed": ("CHANGED BY HAND", "red"),
     "stale": ("NO LONGER WANTED", "red"),
 }
-
-
-def _given(**query: Any) -> dict[str, Any]:
-    return {name: value for name, value in query.items() if value is not None}
 
 
 def flows(
@@ -51,11 +47,9 @@ def flows(
 
     Example: baryon flows hv1 --for web
     """
-    controller, query = (
-        Controller(),
-        _given(node=node, bridge=bridge, table=table, resource=resource, used=watch),
-    )
-    found = controller.call("GET", "/flows", query=query, takes=_READING_SECONDS)["flows"]
+    query = {"node": node, "bridge": bridge, "table": table, "resource": resource, "used": watch}
+    read = partial(read_switches, Controller(), "GET", "/flows", **query)
+    found = read()["flows"]
     if not watch:
         if as_json:
             print_json({"flows": found})
@@ -67,7 +61,7 @@ def flows(
         while True:
             time.sleep(_WATCH_SECONDS)
             before = {(flow["bridge"], flow["raw"]): flow for flow in found}
-            found = controller.call("GET", "/flows", query=query, takes=_READING_SECONDS)["flows"]
+            found = read()["flows"]
             gains = [_gain(flow, before.get((flow["bridge"], flow["raw"]))) for flow in found]
             if moved := [flow for flow in gains if flow["packets"] > 0]:
                 if as_json:
@@ -111,83 +105,3 @@ def _show_flows(found: list[Reply], raw: bool) -> None:
         say("")
     if not found:
         warn("No flow matches.")
-
-
-def diff(
-    node: Annotated[str | None, typer.Argument(metavar="[NODE]", autocompletion=node_names)] = None,
-    repair: Annotated[bool, typer.Option("--repair", help="Mend the differences now.")] = False,
-    as_json: AsJson = False,
-) -> None:
-    """Compare wanted with installed flows, groups and meters. Exit 1 if they differ.
-
-    Example: baryon diff hv1 --repair
-    """
-    method, path = ("POST", "/repair") if repair else ("GET", "/diff")
-    outcome = Controller().call(method, path, query=_given(node=node), takes=_READING_SECONDS)
-    if as_json:
-        print_json(outcome)
-    else:
-        _show_differences(outcome, node)
-    raise typer.Exit(0 if outcome["in_step"] else Exit.FAILED)
-
-
-def _show_differences(outcome: Reply, node: str | None) -> None:
-    repaired, left = outcome["repaired"], outcome["differences"]
-    if repaired or left:
-        rows = [
-            [
-                each["node"],
-                each["bridge"],
-                each["standing"],
-                each["what"],
-                flow.get("actions"),
-                flow.get("resource"),
-            ]
-            for each in repaired + left
-            for flow in [each["flow"] or {}]
-        ]
-        show_table(
-            ["NODE", "BRIDGE", "STATE", "WHAT", "ACTIONS", "FOR"],
-            rows,
-            ["green"] * len(repaired) + ["red"] * len(left),
-        )
-    if repaired:
-        show((f"Repaired: {len(repaired)}.", "green"))
-    if left:
-        show(
-            (
-                f"Differences: {len(left)}. Mend them with: baryon diff {node + ' ' if node else ''}--repair",
-                "red",
-            )
-        )
-    _warn_of_unreachable(outcome)
-    if outcome["in_step"]:
-        show(("The switches hold what is wanted.", "green"))
-
-
-def _warn_of_unreachable(outcome: Reply) -> None:
-    if outcome["unreachable"]:
-        warn(f"Not connected, so not read: {', '.join(outcome['unreachable'])}. See why with: baryon status")
-
-
-def drops(
-    port: Annotated[str | None, typer.Argument(metavar="[PORT]", autocompletion=port_names)] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Count the packets that the switches have dropped, by reason and port.
-
-    Example: baryon drops web
-    """
-    outcome = Controller().call("GET", "/drops", query=_given(port=port), takes=_READING_SECONDS)
-    if as_json:
-        print_json(outcome)
-        return
-    if outcome["drops"]:
-        keys = ("packets", "reason", "node", "port", "explanation")
-        show_table(
-            ["PACKETS", "REASON", "NODE", "PORT", "BECAUSE"],
-            [[each[key] for key in keys] for each in outcome["drops"]],
-        )
-    else:
-        say("Nothing has been dropped.")
-    _warn_of_unreachable(outcome)

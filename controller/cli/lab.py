@@ -1,6 +1,5 @@
 """`baryon lab`: a throw-away cloud on this machine."""
 
-import json
 import os
 import signal
 from collections.abc import Iterator
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from controller.cli.output import AsJson, print_json
 from controller.lab.errors import LabError
 from controller.lab.openvswitch import Datapath
 from controller.lab.plan import MAX_NODES, default_folder
@@ -76,25 +76,28 @@ def down() -> None:
 
 @app.command()
 def plug(
-    port_id: str,
+    port_id: Annotated[str, typer.Argument(metavar="PORT", help="The port's id or name.")],
     node: Annotated[str, typer.Option(help="The node to start the guest on.")],
     name: Annotated[str, typer.Option(help="The guest's name.")],
     dhcp: Annotated[bool, typer.Option("--dhcp", help="Have a real DHCP client configure it.")] = False,
 ) -> None:
     """Start a guest on a port, and return when the port is ACTIVE."""
     with _running_lab() as lab:
-        lab.plug(port_id.strip().lower(), node, name, dhcp)
+        lab.plug(port_id.strip(), node, name, dhcp)
 
 
 @app.command()
-def unplug(guest: str) -> None:
+def unplug(guest: Annotated[str, typer.Argument(metavar="GUEST")]) -> None:
     """Remove a guest. Its port stays."""
     with _running_lab() as lab:
         lab.unplug(guest)
 
 
 @app.command("exec", context_settings={"allow_interspersed_args": False})
-def execute(host: str, command: Annotated[list[str] | None, typer.Argument()] = None) -> None:
+def execute(
+    host: Annotated[str, typer.Argument(metavar="HOST", help="mgmt, outside, a node or a guest.")],
+    command: Annotated[list[str] | None, typer.Argument(metavar="[-- COMMAND...]")] = None,
+) -> None:
     """Run a command on a host, or with no command, a shell."""
     words = command or []
     if words[:1] == ["--"]:
@@ -135,12 +138,12 @@ def thaw(unit: UnitName) -> None:
 
 
 @app.command()
-def status(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
+def status(as_json: AsJson = False) -> None:
     """Show the lab's controllers and hosts."""
     with _running_lab() as lab:
         report = lab.status()
     if as_json:
-        typer.echo(json.dumps(report, indent=2))
+        print_json(report)
         return
     typer.echo(f"A {report['datapath']} lab in {report['folder']}")
     typer.echo(f"Its database, for --database: {report['database']}")

@@ -4,7 +4,9 @@ import typer
 
 from controller.cli import db, lab, node, pki, token
 from controller.cli.demo import demo
-from controller.cli.flows import diff, drops, flows
+from controller.cli.diff import diff
+from controller.cli.drops import drops
+from controller.cli.flows import flows
 from controller.cli.handover import handover
 from controller.cli.rebalance import rebalance
 from controller.cli.serve import serve

@@ -204,7 +204,8 @@ class Lab:
     def plug(self, port_id: str, node: str, name: str, dhcp: bool = False) -> Guest:
         """Bind the port to the node and start a guest on it, as Nova would. Returns once it is ACTIVE."""
         host = _named("node", node, self.nodes)
-        found = self.api.list("port", id=port_id.lower()) or self.api.list("port", name=port_id)
+        ports = partial(self.api.list, "port")
+        found = ports(id=port_id.lower()) or ports(name=port_id) or ports(name=port_id.lower())
         if len(found) != 1:
             raise LabError(
                 f"{len(found) or 'No'} ports have the id or name {port_id!r}. See: openstack port list"
