@@ -10,11 +10,15 @@ import typer
 
 from benchmarks.api import measure_api
 from benchmarks.dataplane import measure_dataplane
+from benchmarks.failover import measure_failover
+from benchmarks.gateways import outage_in_a_sandbox, outage_with_packets
+from benchmarks.measures import Figures
 from benchmarks.ovn.deployment import Installation
 from benchmarks.ovn.measures import measure_ovn
 from benchmarks.qos import measure_limits
 from benchmarks.report import print_results, ratios, write_json
 from benchmarks.shapes import SHAPES, ShapeName
+from benchmarks.shim import measure_shim
 from benchmarks.sizes import measure_baryon
 from benchmarks.workload import SIZES, Size
 from controller.cli.output import Exit, say, warn
@@ -42,6 +46,12 @@ def _in_a_folder(path: Path) -> Path:
 
 
 Output = Annotated[Path, typer.Option(dir_okay=False, callback=_in_a_folder, help="The file to write.")]
+Faults = Annotated[int, typer.Option(min=1, help="How often each fault is made.")]
+
+
+def _report(results: dict[str, Figures], samples: int, output: Path) -> None:
+    print_results(results)
+    write_json(output, samples=samples, results=results)
 
 
 @app.callback(invoke_without_command=True)
@@ -86,9 +96,7 @@ def api(
     output: Output = Path("bench-api.json"),
 ) -> None:
     """Measure how fast ports are created and listed."""
-    results = measure_api(stored, samples)
-    print_results(results)
-    write_json(output, samples=samples, results=results)
+    _report(measure_api(stored, samples), samples, output)
 
 
 @app.command()
@@ -119,8 +127,6 @@ def dataplane(
     output: Output = Path("bench-dataplane.json"),
 ) -> None:
     """Measure TCP between two guests, beside a bare tunnel. Needs root."""
-    if os.geteuid() != 0:
-        raise LabError("Real packets need root. Use: sudo ./run bench dataplane")
     datapath = Datapath.SYSTEM if kernel else Datapath.NETDEV
     results = measure_dataplane(datapath, seconds, connections)
     results["Baryon / bare"] = ratios(*results.values())
@@ -135,8 +141,6 @@ def qos(
     output: Output = Path("bench-qos.json"),
 ) -> None:
     """Measure what gets through QoS limits, and fail if UDP is 10% off or TCP 20%. Needs root."""
-    if os.geteuid() != 0:
-        raise LabError("Real packets need root. Use: sudo ./run bench qos")
     rates = measure_limits(kbps, seconds)
     results = {
         "limit": {str(stream): float(stream.limit) for stream in rates},
@@ -147,6 +151,44 @@ def qos(
     write_json(output, seconds=seconds, results=results)
     if missed := [str(stream) for stream, rate in rates.items() if not stream.tolerates(rate)]:
         raise LabError(f"Too far from the limit: {'; '.join(missed)}.")
+
+
+@app.command()
+def failover(
+    nodes: Annotated[int, typer.Option(min=1, help="Sandbox nodes.")] = 3,
+    ports: Annotated[int, typer.Option(min=1, help="Ports in the cloud.")] = 50,
+    samples: Faults = 20,
+    output: Output = Path("bench-failover.json"),
+) -> None:
+    """Measure how long each fault of a controller pair holds up a new change."""
+    size = Size(nodes, ports)
+    _report({str(size): measure_failover(size, samples)}, samples, output)
+
+
+@app.command()
+def gateways(
+    nodes: Annotated[int, typer.Option(min=3, help="Sandbox nodes, with --ports.")] = 25,
+    ports: Annotated[int | None, typer.Option(min=1, help="Measure a sandbox with this many ports.")] = None,
+    samples: Faults = 20,
+    output: Output = Path("bench-gateways.json"),
+) -> None:
+    """Measure how long routers are out when their gateway node fails. Without --ports it needs root."""
+    if ports:
+        size = Size(nodes, ports)
+        _report({str(size): outage_in_a_sandbox(size, samples)}, samples, output)
+    else:
+        _report({"real packets": outage_with_packets(samples)}, samples, output)
+
+
+@app.command()
+def shim(
+    ports: Annotated[int, typer.Option(min=1, max=1000, help="Ports on the network.")] = 500,
+    networks: Annotated[int, typer.Option(min=1, help="Networks on each shim.")] = 100,
+    samples: Annotated[int, typer.Option(min=1, help="How many guests get a lease.")] = 20,
+    output: Output = Path("bench-shim.json"),
+) -> None:
+    """Measure DHCP's speed and the shim's memory. Needs root."""
+    _report({"Baryon": measure_shim(ports, networks, samples)}, samples, output)
 
 
 @app.command()

@@ -3,14 +3,12 @@
 import json
 import socket
 import struct
-import tempfile
 import time
-from pathlib import Path
 from statistics import median
 
 from benchmarks.measures import Figures
+from benchmarks.packets import add_subnet, packet_lab, serve_iperf
 from controller.lab.host import Host, Machine
-from controller.lab.lab import Lab
 from controller.lab.node import Node
 from controller.lab.openvswitch import Datapath
 from controller.lab.ping import pings
@@ -28,18 +26,12 @@ _AN_HOUR_IN_MS = 3_600_000
 
 
 def measure_dataplane(datapath: Datapath, seconds: int, connections: int) -> dict[str, Figures]:
-    with (
-        tempfile.TemporaryDirectory(prefix="baryon-") as folder,
-        Lab.up(Path(folder) / "lab", 2, datapath) as lab,
-    ):
+    with packet_lab(2, datapath) as lab:
         near, far = nodes = list(lab.nodes.values())
         for node in nodes:
             # Flows that aged out during the count would hide others that came.
             node.ovs.vsctl("set", "Open_vSwitch", ".", f"other_config:max-idle={_AN_HOUR_IN_MS}")
-        network = lab.api.create("network")
-        lab.api.create(
-            "subnet", network_id=network["id"], ip_version=4, cidr="10.0.0.0/24", enable_dhcp=False
-        )
+        network = lab.api.get("network", add_subnet(lab)["network_id"])
         guests: list[Host] = []
         bare: list[Host] = []
         for node, peer, address in ((near, far, _CLIENT), (far, near, _SERVER)):
@@ -102,10 +94,7 @@ def _connections(client: Host, server: Host, nodes: list[Node], count: int) -> F
 
 def _throughput(client: Host, server: Host, seconds: int) -> Figures:
     def megabits(port: int) -> float:
-        # A server for each run, as one that is still ending a run refuses the next.
-        listener = server.processes / f"iperf3-{port}"
-        command = server.command("iperf3", "--server", "--one-off", "--forceflush", f"--port={port}")
-        listener.start(command, {}, lambda: "listening" in listener.log.read_text())
+        serve_iperf(server, port)
         report = client.run("iperf3", "--json", f"--client={_SERVER}", f"--port={port}", f"--time={seconds}")
         return float(json.loads(report.stdout)["end"]["sum_received"]["bits_per_second"]) / 1e6
 

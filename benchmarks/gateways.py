@@ -1,20 +1,13 @@
-"""python -m benchmarks.gateways"""
+"""How long routers are out when their gateway node fails."""
 
-import tempfile
 import time
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
-from pathlib import Path
-from statistics import median
-from typing import Annotated
 
-import typer
-
-from benchmarks.measures import Figures
-from benchmarks.report import print_results, write_results
+from benchmarks.measures import Figures, spread
+from benchmarks.packets import OUTSIDE, add_outside_subnet, add_subnet, packet_lab
 from benchmarks.workload import Size, cloud_of
-from controller.cli.output import Exit, fail
 from controller.lab.errors import LabError
 from controller.lab.guest import Guest
 from controller.lab.lab import Lab
@@ -23,32 +16,11 @@ from controller.lab.plan import UNDERLAY
 from controller.lab.sessions import await_sessions
 from controller.lab.waiting import wait_until
 
-_OUTSIDE = "203.0.113.1"
 _PING_SECONDS = 0.01
 
 
-def gateways(
-    nodes: Annotated[int, typer.Option(min=3, help="Sandbox nodes, with --ports.")] = 25,
-    ports: Annotated[
-        int | None, typer.Option(min=1, help="Measure a sandbox with this many ports, not real packets.")
-    ] = None,
-    samples: Annotated[int, typer.Option(min=1, help="How often each fault is made.")] = 20,
-    output: Annotated[Path, typer.Option(dir_okay=False, help="Where the JSON goes.")] = Path(
-        "gateways.json"
-    ),
-) -> None:
-    """Measure how long routers are out when their gateway node fails."""
-    try:
-        size = Size(nodes, ports) if ports else Size(3, 1)
-        results = {size: _in_a_sandbox(size, samples) if ports else _with_packets(samples)}
-        print_results(results)
-        write_results(results, samples, output)
-    except (LabError, OSError) as error:
-        fail(str(error), Exit.FAILED)
-
-
-def _with_packets(samples: int) -> Figures:
-    with tempfile.TemporaryDirectory(prefix="baryon-") as folder, Lab.up(Path(folder) / "lab") as lab:
+def outage_with_packets(samples: int) -> Figures:
+    with packet_lab() as lab:
         router_id, guest = _route_a_guest(lab)
 
         def outage(fault: Callable[[str], None], mend: Callable[[str], None]) -> float:
@@ -57,9 +29,9 @@ def _with_packets(samples: int) -> Figures:
             active = lab.api.call("GET", f"/v2.0/routers/{router_id}/l3-agents")["agents"][0]["host"]
             start = time.perf_counter()
             fault(active)
-            with closing(Ping(guest, _OUTSIDE)) as ping:
+            with closing(Ping(guest, OUTSIDE)) as ping:
                 wait_until(partial(_echoes, ping), "the guest to reach the outside again")
-            took = time.perf_counter() - start
+            took = (time.perf_counter() - start) * 1000
             mend(active)
             return took
 
@@ -69,11 +41,11 @@ def _with_packets(samples: int) -> Figures:
         def join(name: str) -> None:
             lab.nodes[name].mend(UNDERLAY)
 
-        killed = _summary("gateway killed", [outage(lab.kill, lab.start) for _ in range(samples)])
-        return killed | _summary("underlay cut", [outage(cut, join) for _ in range(samples)])
+        killed = spread("gateway killed", [outage(lab.kill, lab.start) for _ in range(samples)])
+        return killed | spread("underlay cut", [outage(cut, join) for _ in range(samples)])
 
 
-def _in_a_sandbox(size: Size, samples: int) -> Figures:
+def outage_in_a_sandbox(size: Size, samples: int) -> Figures:
     with cloud_of(size) as cloud:
         lab, api, times = cloud.lab, cloud.api, []
         [agent] = api.list("agent", agent_type="L3 agent", host="hv1")
@@ -90,21 +62,16 @@ def _in_a_sandbox(size: Size, samples: int) -> Figures:
             lab.kill("hv1")
             wait_until(lambda: not hosted(), "the routers to leave hv1")
             api.converge(all_nodes=False)
-            times.append(time.perf_counter() - start)
+            times.append((time.perf_counter() - start) * 1000)
             lab.start("hv1")
-        return {"routers on the gateway": moving} | _summary("gateway killed", times)
+        return {"routers on the gateway": moving} | spread("gateway killed", times)
 
 
 def _route_a_guest(lab: Lab) -> tuple[str, Guest]:
-    api, flat = lab.api, {"provider:network_type": "flat", "provider:physical_network": "public"}
-    public, inside = api.create("network", **flat, **{"router:external": True}), api.create("network")
-    _, subnet = (
-        api.create("subnet", network_id=network["id"], ip_version=4, cidr=cidr, enable_dhcp=False)
-        for network, cidr in ((public, "203.0.113.0/24"), (inside, "10.0.0.0/24"))
-    )
-    router = api.create("router", external_gateway_info={"network_id": public["id"]})
+    api, public, subnet = lab.api, add_outside_subnet(lab), add_subnet(lab)
+    router = api.create("router", external_gateway_info={"network_id": public["network_id"]})
     api.act("router", router["id"], "add_router_interface", subnet_id=subnet["id"])
-    return router["id"], lab.plug(api.create("port", network_id=inside["id"])["id"], "hv3", "guest")
+    return router["id"], lab.plug(api.create("port", network_id=subnet["network_id"])["id"], "hv3", "guest")
 
 
 def _await_gateways(lab: Lab) -> None:
@@ -119,13 +86,5 @@ def _echoes(ping: Ping) -> bool:
 
 
 def _is_answered(guest: Guest) -> bool:
-    with closing(Ping(guest, _OUTSIDE)) as ping:
+    with closing(Ping(guest, OUTSIDE)) as ping:
         return _echoes(ping)
-
-
-def _summary(fault: str, seconds: list[float]) -> Figures:
-    return {f"{fault}, median (ms)": median(seconds) * 1000, f"{fault}, worst (ms)": max(seconds) * 1000}
-
-
-if __name__ == "__main__":
-    typer.run(gateways)

@@ -39,6 +39,10 @@ def percentile(values: Sequence[float], rank: int) -> float:
     return quantiles(values, n=100, method="inclusive")[rank - 1] if len(values) > 1 else values[0]
 
 
+def spread(name: str, times: Sequence[float]) -> Figures:
+    return {f"{name}, median (ms)": median(times), f"{name}, worst (ms)": max(times)}
+
+
 def switch_pids(hypervisors: Iterable[Hypervisor]) -> list[int]:
     daemons = (daemon for each in hypervisors for daemon in (each.ovs.database, each.ovs.switch))
     return [pid for daemon in daemons if (pid := daemon.server_pid())]

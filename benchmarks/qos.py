@@ -2,11 +2,10 @@
 
 import json
 import subprocess
-import tempfile
 from dataclasses import dataclass
 from itertools import product
-from pathlib import Path
 
+from benchmarks.packets import OUTSIDE, add_outside_subnet, add_subnet, packet_lab, serve_iperf
 from controller.lab.api import Resource
 from controller.lab.errors import LabError
 from controller.lab.host import Host
@@ -14,7 +13,6 @@ from controller.lab.lab import Lab
 from controller.lab.ping import pings
 
 _POLICIES = "/v2.0/qos/policies"
-_OUTSIDE = "203.0.113.1"
 _FIRST_PORT = 5201
 # How far from its limit a stream may be.
 _TOLERANCES = {"UDP": 0.1, "TCP": 0.2}
@@ -63,15 +61,10 @@ def _policy(lab: Lab, stream: Stream) -> str:
     return str(policy["id"])
 
 
-def _network(lab: Lab, cidr: str, **fields: object) -> Resource:
-    network = lab.api.create("network", **fields)
-    return lab.api.create("subnet", network_id=network["id"], ip_version=4, cidr=cidr, enable_dhcp=False)
-
-
 def _guest(lab: Lab, public_id: str, stream: Stream, name: str) -> Host:
     """Behind a router of its own, and a tunnel away from the gateway nodes."""
     api, limited = lab.api, {"qos_policy_id": _policy(lab, stream)}
-    subnet = _network(lab, "10.0.0.0/24")
+    subnet = add_subnet(lab)
     gateway = {"network_id": public_id} | (limited if stream.on == "gateway" else {})
     router = api.create("router", external_gateway_info=gateway)
     api.act("router", router["id"], "add_router_interface", subnet_id=subnet["id"])
@@ -81,27 +74,20 @@ def _guest(lab: Lab, public_id: str, stream: Stream, name: str) -> Host:
     return lab.plug(port["id"], "hv3", name)
 
 
-def _serve(host: Host, port: int) -> None:
-    listener = host.processes / f"iperf3-{port}"
-    command = host.command("iperf3", "--server", "--one-off", "--forceflush", f"--port={port}")
-    listener.start(command, {}, lambda: "listening" in listener.log.read_text())
-
-
 def _run(lab: Lab, streams: list[Stream], seconds: int) -> list[float]:
     """All at once, between each stream's guest and the host outside."""
-    flat = {"provider:network_type": "flat", "provider:physical_network": "public", "router:external": True}
-    public_id = _network(lab, "203.0.113.0/24", **flat)["network_id"]
+    public_id = add_outside_subnet(lab)["network_id"]
     guests = {
         port: _guest(lab, public_id, each, f"guest{port}") for port, each in enumerate(streams, _FIRST_PORT)
     }
     lab.api.converge()
     for port, guest in guests.items():
-        _serve(lab.outside, port)
-        if not pings(guest, _OUTSIDE):
-            raise LabError(f"{guest} does not reach {_OUTSIDE}.")
+        serve_iperf(lab.outside, port)
+        if not pings(guest, OUTSIDE):
+            raise LabError(f"{guest} does not reach {OUTSIDE}.")
     clients = [
         guest.spawn(
-            "iperf3", f"--client={_OUTSIDE}", f"--port={port}", f"--time={seconds}", "--json", *each.options
+            "iperf3", f"--client={OUTSIDE}", f"--port={port}", f"--time={seconds}", "--json", *each.options
         )
         for each, (port, guest) in zip(streams, guests.items(), strict=True)
     ]
@@ -124,5 +110,5 @@ def measure_limits(kbps: int, seconds: int) -> dict[Stream, float]:
     places, directions = ("port", "floating IP", "gateway"), ("egress", "ingress")
     streams = [Stream(*each, kbps) for each in product(places, directions, _TOLERANCES)]
     streams += [Stream("port", each, "UDP", _PACKETS_A_SECOND, counts_packets=True) for each in directions]
-    with tempfile.TemporaryDirectory() as folder, Lab.up(Path(folder)) as lab:
+    with packet_lab() as lab:
         return dict(zip(streams, _run(lab, streams, seconds), strict=True))

@@ -4,12 +4,10 @@ import json
 import os
 import platform
 from collections.abc import Mapping
-from dataclasses import asdict
 from pathlib import Path
 from typing import TypeVar
 
 from benchmarks.measures import Figures
-from benchmarks.workload import Size
 from controller.cli.output import print_table
 from controller.lab.processes import run
 
@@ -27,11 +25,6 @@ def print_results(columns: Mapping[Heading, Figures], title: str = "") -> None:
 def ratios(dividends: Figures, divisors: Figures) -> Figures:
     shared = (name for name, value in dividends.items() if value >= 0 and divisors.get(name, 0) > 0)
     return {name: dividends[name] / divisors[name] for name in shared}
-
-
-def write_results(results: dict[Size, Figures], samples: int, path: Path) -> None:
-    runs = [{**asdict(size), "figures": figures} for size, figures in results.items()]
-    write_json(path, samples=samples, runs=runs)
 
 
 def write_json(path: Path, **content: object) -> None:

@@ -1,25 +1,24 @@
-"""python -m benchmarks.shim: needs root, because its lab carries real packets."""
+"""How soon a new port gets its lease, and what a shim's memory is."""
 
-import re
-import tempfile
 import time
 from itertools import pairwise
-from pathlib import Path
 from statistics import median
-from typing import Annotated
-
-import typer
 
 from benchmarks.measures import Figures
-from controller.cli.output import Exit, fail, print_table
+from benchmarks.packets import packet_lab
+from benchmarks.usage import megabytes
 from controller.lab.api import Resource
-from controller.lab.errors import LabError
 from controller.lab.guest import Guest
 from controller.lab.lab import Lab
 from controller.lab.waiting import wait_until
 
 
-def creation_to_lease(lab: Lab, ports: int, samples: int) -> Figures:
+def measure_shim(ports: int, networks: int, samples: int) -> Figures:
+    with packet_lab() as lab:
+        return _creation_to_lease(lab, ports, samples) | _memory(lab, networks)
+
+
+def _creation_to_lease(lab: Lab, ports: int, samples: int) -> Figures:
     network = _network(lab)
     lab.api.create_many("port", [{"network_id": network["id"]}] * ports)
     lab.api.converge()
@@ -35,14 +34,14 @@ def creation_to_lease(lab: Lab, ports: int, samples: int) -> Figures:
     }
 
 
-def memory(lab: Lab, networks: int) -> Figures:
+def _memory(lab: Lab, networks: int) -> Figures:
     for _ in range(networks):
         _network(lab)
     shim = lab.shims["hv1"]
-    own = _megabytes(shim.pid or 0)
+    own = megabytes([shim.pid or 0])
     return {
         f"the shim with {networks} networks, PSS (MB)": own,
-        "all that it runs, PSS (MB)": sum(map(_megabytes, shim.processes.pids())) - own,
+        "all that it runs, PSS (MB)": megabytes(shim.processes.pids()) - own,
     }
 
 
@@ -66,26 +65,3 @@ def _lease(lab: Lab, network: Resource, name: str) -> list[float]:
     guest.dhcp.ask_ipv4()
     marks.append(time.perf_counter())
     return [(end - start) * 1000 for start, end in pairwise(marks)]
-
-
-def _megabytes(pid: int) -> float:
-    rollup = Path(f"/proc/{pid}/smaps_rollup").read_text()
-    return int(re.findall(r"^Pss:\s+(\d+)", rollup, re.MULTILINE)[0]) / 1024
-
-
-def bench(
-    ports: Annotated[int, typer.Option(min=1, max=1000, help="Ports on the network.")] = 500,
-    networks: Annotated[int, typer.Option(min=1, help="Networks on each shim.")] = 100,
-    samples: Annotated[int, typer.Option(min=1, help="How many guests get a lease.")] = 20,
-) -> None:
-    """Measure DHCP's speed and the shim's memory."""
-    try:
-        with tempfile.TemporaryDirectory() as folder, Lab.up(Path(folder)) as lab:
-            figures = creation_to_lease(lab, ports, samples) | memory(lab, networks)
-    except LabError as error:
-        fail(str(error), Exit.FAILED)
-    print_table(["", ""], [[name, f"{figure:.1f}"] for name, figure in figures.items()])
-
-
-if __name__ == "__main__":
-    typer.run(bench)

@@ -139,9 +139,8 @@ class Traffic:
     def _socket(self, guest: Guest, address: str, port: int = 0) -> socket.socket:
         with guest.entered():
             opened = self._cleanup.enter_context(socket.socket(type=socket.SOCK_DGRAM))
-        opened.setsockopt(
-            socket.SOL_IP, socket.IP_TRANSPARENT, 1
-        )  # it may use an address that is not its own
+        # It may use an address that is not its own.
+        opened.setsockopt(socket.SOL_IP, socket.IP_TRANSPARENT, 1)
         opened.setblocking(False)
         opened.bind((address, port))
         return opened

@@ -41,18 +41,8 @@ class DhcpClient:
 
     def ask_ipv4(self, tries: int = _TRIES) -> None:
         wishes = [word for wish in _WISHES for word in ("-O", wish)]
-        options = (
-            "-i",
-            "eth0",
-            "-n",
-            "-t",
-            str(tries),
-            "-T",
-            "1",
-            "-p",
-            str(self._host.folder / "udhcpc.pid"),
-        )
-        self._host.run("busybox", "udhcpc", *options, *wishes, "-s", self._installed_script())
+        files = ("-p", str(self._host.folder / "udhcpc.pid"), "-s", self._installed_script())
+        self._host.run("busybox", "udhcpc", "-i", "eth0", "-n", "-t", str(tries), "-T", "1", *wishes, *files)
 
     def ask_ipv6(self, stateless: bool = False) -> None:
         folder = self._host.folder
