@@ -9,6 +9,7 @@ from controller.debug.names import Names, label
 from controller.debug.window import Window
 from controller.model.node import Node
 from controller.model.port import Port
+from controller.model.router_port import role_of
 from controller.pipeline.drops import DropReason, Reason
 from controller.southbound.openflow import decoder, messages
 
@@ -58,11 +59,12 @@ async def _read_node(window: Window, recogniser: Recogniser, node: Node) -> list
 
 
 async def count_drops(window: Window, port_name: str | None) -> dict[str, object]:
-    chosen = Names(window.view).find(port_name, Port).id if port_name else None
+    names = Names(window.view)
+    chosen = names.find(port_name, Port).id if port_name else None
     readings, unreachable = await read_drops(window)
     totals = Counter[tuple[DropReason, str, str | None, str | None]]()
     for each in readings:
-        name, port_id = (label(each.port), each.port.id) if each.port else (None, None)
+        name, port_id = (_port_label(names, each.port), each.port.id) if each.port else (None, None)
         if chosen in (None, port_id):
             totals[each.reason, each.node, name, port_id] += each.packets
     counts = [
@@ -70,3 +72,10 @@ async def count_drops(window: Window, port_name: str | None) -> dict[str, object
         for (reason, node, name, port_id), packets in totals.most_common()
     ]
     return {"drops": counts, "unreachable": unreachable}
+
+
+def _port_label(names: Names, port: Port) -> str:
+    """A router's port seldom has a name."""
+    if port.name or not role_of(port.device_owner):
+        return label(port)
+    return f"{names.of(names.by_id(port.device_id))} on {names.of(names.by_id(port.network_id))}"

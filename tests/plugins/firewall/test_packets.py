@@ -103,9 +103,9 @@ def drops(cloud, *port_ids):
 @pytest.mark.kernel
 def test_a_routers_firewall_allows_denies_and_rejects(cloud):
     public, outside = cloud.public(), cloud.outside
-    red = cloud.network("10.0.0.0/24", "fd00::/64")
+    red = cloud.network("10.0.0.0/24", "fd00::/64", name="red")
     blue = cloud.network("10.0.1.0/24", "fd00:1::/64", project_id=red["project_id"])
-    router = cloud.router(red, blue, gateway=public)
+    router = cloud.router(red, blue, gateway=public, name="border")
     web, db = cloud.guest(red, on="hv3"), cloud.guest(blue, on="hv3")
     floating = cloud.floating_ip(public, web, fixed_ip_address=web.ip)
     assert translator(cloud, floating) == "hv3"
@@ -147,6 +147,8 @@ def test_a_routers_firewall_allows_denies_and_rejects(cloud):
     assert f"matches tcp/100 from {v6(db)} to {v6(web)}" in by_default["verdict"]
     assert "firewall policy ingress lets it pass by firewall rule" in str(allowed["request"])
     wait_until(lambda: drops(cloud, *group["ports"]) == {DENIED, REJECTED, NO_RULE}, "the drops' counts", 10)
+    counted = [row["port"] for row in ask(cloud, "drops")["drops"] if row["port_id"] in group["ports"]]
+    assert set(counted) == {"router border on network red"}
     assert fragmented_udp(db, web) and fragmented_udp(db, web, address=v6(web))
     assert error_for(outside, floating.ip, ttl=1).kind == EXPIRED
 
