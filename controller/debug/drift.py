@@ -10,7 +10,7 @@ from controller.debug.window import Window
 from controller.debug.wording import FlowLine, describe
 from controller.engine.reconciler import OWN_BRIDGES, Difference, compare
 from controller.model.node import Node
-from controller.pipeline.audience import LEASED_METERS, Meter, Pool
+from controller.pipeline.audience import LEASED_METERS, Meter, Pool, resource_of
 from controller.pipeline.table import Bridge
 from controller.southbound.openflow import messages
 from controller.southbound.openflow.bridge import BridgeLink
@@ -94,7 +94,7 @@ async def _on_bridge(window: Window, node: Node, role: str, link: BridgeLink) ->
 def _meter(names: Names, node: Node, number: int, wanted: dict[int, Meter]) -> str:
     for lease in names.view.all(LEASE_AT, (node.id, Pool.METER, number - LEASED_METERS)):
         if meter := wanted.get(number):
-            owner = names.of(names.by_id(lease.owner.partition("/")[0]))
+            owner = names.of(names.by_id(resource_of(lease.owner)))
             return f"meter {number}, which holds {owner} to {meter.rate_text}"
     return f"meter {number}"
 

@@ -19,7 +19,7 @@ from controller.model.router_port import role_of
 from controller.pipeline import actions as a
 from controller.pipeline import fields as f
 from controller.pipeline import values as v
-from controller.pipeline.audience import LEASED_METERS, Pool
+from controller.pipeline.audience import LEASED_METERS, Pool, resource_of
 from controller.pipeline.fields import FIELDS, Field, Masked
 from controller.pipeline.table import Bridge, Table
 from controller.southbound.openflow import decoder
@@ -211,7 +211,7 @@ class _Wording:
 
     def _leaseholder(self, pool: Pool, number: int) -> str:
         for lease in self._view.all(LEASE_AT, (self._flow.node.id, pool, number)):
-            return self._short(self._names.by_id(lease.owner.partition("/")[0])) or str(number)
+            return self._short(self._names.by_id(resource_of(lease.owner))) or str(number)
         return str(number)
 
     def _segment(self, field: Field, value: int) -> str:

@@ -9,7 +9,7 @@ from controller.model.derived import Fault
 from controller.model.node import Node
 from controller.model.placement import Lease
 from controller.model.record import Record, RecordKey
-from controller.pipeline.audience import Claim, Pool, lease_id
+from controller.pipeline.audience import Claim, Pool, lease_id, resource_of
 from controller.pipeline.program import Index
 
 # Zone 0 is the host's own, and the last few are left to other software.
@@ -60,7 +60,9 @@ class Lessor:
                 f"{self._view.need(Node, node_id).name}: all {SIZES[claim.pool]} {pool}s are in use, "
                 f"so there is none for {owner}. Move guests to another node."
             )
-            fault = Fault(id=name, node_id=node_id, resource_id=owner, message=message)
+            # A fault closes its port, which can well do without a meter.
+            resource_id = owner if pool == Pool.METER else resource_of(owner)
+            fault = Fault(id=name, node_id=node_id, resource_id=resource_id, message=message)
         yield (Lease, name), lease
         yield (Fault, name), fault
 

@@ -82,3 +82,8 @@ def users_of(plugin: str) -> Audience:
 
 def lease_id(node_id: str, pool: str, owner: str) -> str:
     return f"{node_id}/{pool}/{owner}"
+
+
+def resource_of(owner: str) -> str:
+    """A claim's owner is a resource's id, which may be followed by a slash and what the number is for."""
+    return owner.partition("/")[0]
