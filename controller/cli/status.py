@@ -38,12 +38,18 @@ def _is_ailing(unit: Reply) -> bool:
     )
 
 
+def _colour(unit: Reply) -> str:
+    if _is_ailing(unit):
+        return "red"
+    return "yellow" if unit.get("drained") or not unit.get("enabled", True) else ""
+
+
 def _show_units(kind: str, units: list[Reply]) -> None:
-    """A column for each plain field. The first is the name, and those in trouble come first."""
-    shown = sorted(units, key=lambda unit: not _is_ailing(unit))[:_MOST_ROWS]
+    """A column for each plain field. Those in trouble come first, and then the drained or disabled."""
+    shown = sorted(units, key=lambda unit: ("red", "yellow", "").index(_colour(unit)))[:_MOST_ROWS]
     keys = [key for key, value in units[0].items() if not isinstance(value, list | dict)]
     heading = [kind.removesuffix("s").upper(), *(key.upper() for key in keys[1:])]
-    colours = ["red" if _is_ailing(unit) else "" for unit in shown]
+    colours = [_colour(unit) for unit in shown]
     show_table(heading, [[unit[key] for key in keys] for unit in shown], colours)
     if len(units) > _MOST_ROWS:
         say(f"and {len(units) - _MOST_ROWS} more, which --json lists")

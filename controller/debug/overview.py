@@ -9,13 +9,13 @@ from controller.apps.health import is_dead
 from controller.apps.segments import reaches
 from controller.debug.names import Names
 from controller.debug.window import Window
-from controller.model.derived import Verdict
+from controller.engine.reports import EngineStatus
+from controller.engine.statuses import errors_in
 from controller.model.network import Network
 from controller.model.node import Node
 from controller.model.placement import Attachment
 from controller.model.port import Port
 from controller.model.reports import Interface
-from controller.model.resource import ERROR
 from controller.model.shim import Namespace, NamespaceState, Shim
 
 
@@ -23,13 +23,21 @@ def overview(window: Window) -> dict[str, Any]:
     """Nodes report what is wrong with their bridges themselves."""
     names, status = Names(window.view), window.status()
     errors = [
-        f"{names.of(names.by_id(verdict.id))} ({verdict.id}): {verdict.reason}"
-        for verdict in window.every(Verdict)
-        if verdict.status == ERROR
+        f"{names.of(resource)} ({id_}): {reason}" if (resource := names.by_id(id_)) else f"{id_}: {reason}"
+        for id_, reason in errors_in(window.view).items()
     ]
     mistakes = [problem for node in status.nodes for problem in node.problems]
     mistakes += [*_misplugged(window, names), *_without_gateway(window, names), *_unmapped(window, names)]
-    return asdict(status) | {"shims": _shims(window), "errors": errors, "mistakes": mistakes}
+    units = {"nodes": _nodes(window, status), "shims": _shims(window)}
+    return asdict(status) | units | {"errors": errors, "mistakes": mistakes}
+
+
+def _nodes(window: Window, status: EngineStatus) -> list[dict[str, Any]]:
+    reports = {each.name: asdict(each) for each in status.nodes}
+    return [
+        reports[node.name] | {"enabled": node.admin_state_up, "drained": node.drained}
+        for node in window.nodes
+    ]
 
 
 def _shims(window: Window) -> list[dict[str, Any]]:
@@ -43,9 +51,10 @@ def _shims(window: Window) -> list[dict[str, Any]]:
         {
             "name": node.name,
             "connected": shims[node.id].alive,
-            "enabled": shims[node.id].admin_state_up,
             "namespaces": wanted[node.id],
             "behind": behind[node.id],
+            "enabled": shims[node.id].admin_state_up,
+            "drained": node.drained,
         }
         for node in window.nodes
         if node.id in shims

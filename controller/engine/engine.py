@@ -18,7 +18,7 @@ from controller.engine.packets.desk import PacketDesk
 from controller.engine.reports import ControllerStatus, Convergence, EngineStatus, NodeStatus
 from controller.engine.sentry import Sentry
 from controller.engine.shims import Shims
-from controller.engine.statuses import StatusWriter
+from controller.engine.statuses import StatusWriter, errors_in
 from controller.engine.succession import Succession
 from controller.engine.workshop import Records, Workshop
 from controller.model.derived import Verdict
@@ -27,7 +27,6 @@ from controller.model.placement import Lease
 from controller.model.port import Port
 from controller.model.record import Record, RecordKey
 from controller.model.reports import Switch
-from controller.model.resource import ERROR
 from controller.pipeline.audience import Pool
 from controller.settings import Settings
 from controller.southbound.openflow.bridge import BridgeLink
@@ -179,11 +178,7 @@ class Engine:
             )
             for each in sorted(self.nodes.values(), key=lambda node: node.node.name)
         ]
-        errors = [
-            f"{verdict.model.__name__.lower()} {verdict.id}: {verdict.reason}"
-            for verdict in self._view.records[Verdict].values()
-            if verdict.status == ERROR
-        ]
+        errors = [f"{self._kind_of(id_)} {id_}: {reason}" for id_, reason in errors_in(self._view).items()]
         tally = self.leadership.tally
         controllers = [
             ControllerStatus(each.rest, "leader" if each.openflow == tally.leader else "standby", each.alive)
@@ -197,6 +192,10 @@ class Engine:
         if node_id not in self.nodes:
             raise NodeUnreachable(f"Node {node_id} has just been removed.")
         await self.nodes[node_id].clean()
+
+    def _kind_of(self, resource_id: str) -> str:
+        verdict = self._view.get(Verdict, resource_id)
+        return verdict.model.__name__.lower() if verdict else "resource"
 
     async def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         connection = Connection(reader, writer, patience=self._settings.node_timeout)

@@ -3,20 +3,21 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from controller.apps.catalogue import FUNCTIONS
-from controller.apps.indexes import FAULTS
+from controller.apps.indexes import FAILURES, FAULTS
 from controller.engine.distribution import Distribution, Output
 from controller.engine.entries import Origin, encode
 from controller.engine.leases import Lessor
 from controller.engine.view import TrackedView, Unit
-from controller.model.derived import Cloud, Fault
+from controller.model.derived import Cloud, Failure, Fault, Verdict
 from controller.model.node import Node
 from controller.model.placement import Attachment, GatewayHealth, Lease, Neighbour, NodeHealth
 from controller.model.record import Record, RecordKey
 from controller.model.reports import Interface, Switch
-from controller.model.resource import Resource
+from controller.model.resource import ERROR, Resource
 from controller.pipeline.flow import Flow
 from controller.pipeline.program import Absent, App, Index, Rule
 
@@ -37,12 +38,13 @@ class Planner:
         self._stale: dict[App[Any] | Rule[Any], set[str]] = {function: set() for function in ordered}
         self._triggered: dict[type[Record], list[App[Any] | Rule[Any]]] = defaultdict(list)
         for function in ordered:
-            for model in function.triggers if isinstance(function, Rule) else (function.model,):
+            for model in function.triggers:
                 self._triggered[model].append(function)
         self.view = TrackedView(lambda unit: self._stale[unit[0]].add(unit[1]))
         self.distribution = Distribution()
         self.wants = self.distribution.wants
         self._lessor = Lessor(self.view, self.wants)
+        self._failures: Mapping[str, Failure] = self.view.records[Failure]
         # For the caller to act on and clear: every record that changed, and the placements to store.
         self.changed: set[RecordKey] = set()
         self.unsaved: dict[RecordKey, Record | None] = {}
@@ -116,21 +118,26 @@ class Planner:
         self.units_run += 1
         decision: Record | None = None
         output: Output = set()
+        resource_id, failure = record_id, None
         self.view.begin_reading()
         try:
             if isinstance(function, Rule):
                 decision = function.function(self.view, record_id)
-            else:
-                output = self._run_app(function, record_id)
+            elif (record := self.view.records[function.model].get(record_id)) is not None:
+                resource_id = function.about(record)
+                output = self._run_app(Origin(function, record_id, resource_id), record)
         except Absent:
             pass
-        except Exception:
-            # One resource's bug closes that resource, and no other.
-            log.exception(
-                "%s failed for %s", function.function.__name__, record_id, extra={"resources": [record_id]}
-            )
-        triggers = function.triggers if isinstance(function, Rule) else (function.model,)
-        self.view.end_reading(unit, remember=any(record_id in self.view.records[each] for each in triggers))
+        except Exception as error:
+            # One resource's bug costs that resource, and no other.
+            log.exception("%s failed for %s", function.name, record_id, extra={"resources": [resource_id]})
+            message = f"{function.name} failed with {error!r}. The controller's log has the traceback."
+            failure = Failure(id=_failure_id(unit), resource_id=resource_id, message=message)
+        exists = any(record_id in self.view.records[each] for each in function.triggers)
+        self.view.end_reading(unit, remember=exists)
+        if failure or self._failures:
+            self._note_failure(unit, failure if exists else None)
+            decision = self._minding_failures(decision)
         if isinstance(function, Rule):
             self._decide(function.model, record_id, decision)
             if self.view.records[function.model].get(record_id) != decision:
@@ -140,15 +147,28 @@ class Planner:
         else:
             self.distribution.replace(unit, output)
 
-    def _run_app(self, app: App[Any], record_id: str) -> Output:
-        if (record := self.view.records[app.model].get(record_id)) is None:
-            return set()
-        origin = Origin(app, record_id, app.about(record))
+    def _run_app(self, origin: Origin, record: Record) -> Output:
         return {
             (audience, encode(item, origin) if isinstance(item, Flow) else item)
-            for audience, items in app.function(self.view, record)
+            for audience, items in origin.app.function(self.view, record)
             for item in items
         }
+
+    def _note_failure(self, unit: Unit, failure: Failure | None) -> None:
+        """Verdicts do not watch for their own resource's failure, which is rare, so they are told."""
+        if (old := self._failures.get(_failure_id(unit))) == failure:
+            return
+        self._put(Failure, _failure_id(unit), failure)
+        for resource_id in {each.resource_id for each in (old, failure) if each}:
+            for function, stale in self._stale.items():
+                judges = isinstance(function, Rule) and function.model is Verdict
+                if judges and any(resource_id in self.view.records[each] for each in function.triggers):
+                    stale.add(resource_id)
+
+    def _minding_failures(self, decision: Record | None) -> Record | None:
+        if isinstance(decision, Verdict) and (failures := self.view.all(FAILURES, decision.id)):
+            return replace(decision, status=ERROR, reason=failures[0].message)
+        return decision
 
     def _is_orphan(self, record: Record | None) -> bool:
         if isinstance(record, Lease | Interface | Fault):
@@ -181,8 +201,8 @@ class Planner:
             self.distribution.add_node(record_id)
         elif model is Node:
             self._forget_node(record_id)
-        elif isinstance(it := record or old, Fault) and it.rejected and it.node_id in self.wants:
-            self.wants[it.node_id].withhold(it.resource_id, record is not None)
+        elif isinstance(news := record or old, Fault) and news.rejected and news.node_id in self.wants:
+            self.wants[news.node_id].withhold(news.resource_id, record is not None)
         return True
 
     def _forget_node(self, node_id: str) -> None:
@@ -194,3 +214,8 @@ class Planner:
                 self._decide(index.model, record_id, None)
         for model in (Switch, NodeHealth):
             self._decide(model, node_id, None)
+
+
+def _failure_id(unit: Unit) -> str:
+    function, record_id = unit
+    return f"{function.function.__module__}.{function.function.__name__}/{record_id}"

@@ -6,9 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from controller.engine.managed_node import ManagedNode
+from controller.engine.view import TrackedView
 from controller.engine.workshop import STORE_RETRY_SECONDS, Workshop
-from controller.model.derived import Verdict
+from controller.model.derived import Failure, Verdict
 from controller.model.record import RecordKey
+from controller.model.resource import ERROR
 from controller.store.store import Store, StoreUnavailable
 
 log = logging.getLogger(__name__)
@@ -93,3 +95,9 @@ class StatusWriter:
             # A node that stays dead gives its ports other verdicts, and the batch is then spent.
             return not any(self._waiting.get(each.id) is each for each in batch.verdicts)
         return all(node.has_confirmed(batch.pass_number) or not node.responsive for node in batch.touched)
+
+
+def errors_in(view: TrackedView) -> dict[str, str]:
+    """Why each resource is in error, by id. Some, such as a security group, have no status to show it."""
+    failed = {each.resource_id: each.message for each in view.records[Failure].values()}
+    return failed | {each.id: each.reason for each in view.records[Verdict].values() if each.status == ERROR}

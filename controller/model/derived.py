@@ -84,6 +84,17 @@ class Fault(Record):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Failure(Record):
+    """An app or a rule has raised for a resource, and so gives nothing for it.
+
+    Only verdicts may read one. A port that closed for it would end the failure, and open again.
+    """
+
+    resource_id: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Verdict(Record):
     """The status that a resource will have once the nodes confirm. The id is the resource's."""
 

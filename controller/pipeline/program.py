@@ -48,10 +48,9 @@ class App(Generic[R]):
     function: Callable[[View, R], Iterable[Parcel]]
     model: type[R]
     about: Callable[[R], str]
-
-    @property
-    def name(self) -> str:
-        return f"{self.function.__module__.removesuffix('.apps').rpartition('.')[2]}.{self.function.__name__}"
+    # Just `model`. A rule may have several.
+    triggers: tuple[type[Record], ...]
+    name: str
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -61,13 +60,19 @@ class Rule(Generic[R]):
     function: Callable[[View, str], R | None]
     model: type[R]
     triggers: tuple[type[Record], ...]
+    name: str
+
+
+def _name(function: Callable[..., object]) -> str:
+    """For example `switching.connect_guest`. A plugin's only module of apps goes by the plugin's name."""
+    return f"{function.__module__.removesuffix('.apps').rpartition('.')[2]}.{function.__name__}"
 
 
 def app(
     model: type[R], about: Callable[[R], str] = _record_id
 ) -> Callable[[Callable[[View, R], Iterable[Parcel]]], App[R]]:
-    return lambda function: App(function, model, about)
+    return lambda function: App(function, model, about, (model,), _name(function))
 
 
 def rule(model: type[R], *triggers: type[Record]) -> Callable[[Callable[[View, str], R | None]], Rule[R]]:
-    return lambda function: Rule(function, model, triggers)
+    return lambda function: Rule(function, model, triggers, _name(function))

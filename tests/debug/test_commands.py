@@ -196,6 +196,15 @@ def test_status_finds_the_usual_mistakes(sandbox):
         assert said in screen
 
 
+def test_status_shows_which_nodes_and_shims_take_no_new_work(sandbox):
+    sandbox.api.update("node", "hv3", drained=True)
+    sandbox.api.update("node", "hv2", admin_state_up=False)
+    sandbox.converge()
+
+    screen = sandbox.baryon("status").stdout
+    assert re.search(r"NODE .* ENABLED +DRAINED\nhv2 .* no +no\nhv3 .* yes +yes\nhv1 .* yes +no\n", screen)
+
+
 def on_a_terminal(cloud, *words):
     ours, theirs = pty.openpty()
     variables = os.environ | {"BARYON_URL": cloud.api.url, "no_proxy": "*", "TERM": "xterm", "COLUMNS": "200"}

@@ -2,6 +2,7 @@ import pytest
 
 from controller.lab.api import ApiError
 from controller.lab.waiting import wait_until
+from tests.support.asking import ask
 
 
 def networks_path(agent):
@@ -33,6 +34,8 @@ def test_an_admin_removes_and_adds_servers_and_drains_an_agent(cloud, services):
     cloud.api.update("agent", agent["id"], admin_state_up=False)
     cloud.converge()
     assert hosts(cloud, network) == ["hv2"]
+    shims = [(each["name"], each["enabled"], each["drained"]) for each in ask(cloud, "overview")["shims"]]
+    assert shims == [("hv1", False, False), ("hv2", True, False)]
     with pytest.raises(ApiError, match="is dead, disabled"):
         cloud.api.call("POST", networks_path(agent), {"network_id": network.id})
     cloud.api.update("agent", agent["id"], admin_state_up=True)

@@ -1,7 +1,7 @@
 """Which ports have a firewall, where their routers route, and each group's status."""
 
 from baryon_plugins.firewall.model import INACTIVE, Checkpoint, FirewallGroup, Guard
-from controller.apps.indexes import FAULTS
+from controller.apps.health import why_in_error
 from controller.apps.routing.indexes import INTERFACES
 from controller.model.derived import Centralised, Verdict
 from controller.model.placement import Attachment
@@ -62,6 +62,6 @@ def group_verdict(view: View, group_id: str) -> Verdict:
         return verdict(INACTIVE, "it has no ports")
     routers = {view.need(Guard, port_id).router_id for port_id in group.ports}
     for part in (*sorted(group.policy_ids | routers), *group.ports):
-        if faults := view.all(FAULTS, part):
-            return verdict(ERROR, faults[0].message)
+        if reason := why_in_error(view, part):
+            return verdict(ERROR, reason)
     return verdict(ACTIVE)

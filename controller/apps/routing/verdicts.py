@@ -1,6 +1,6 @@
 """The true status of routers, their ports and floating IPs."""
 
-from controller.apps.health import is_dead, is_down
+from controller.apps.health import is_dead, is_down, why_in_error
 from controller.apps.indexes import FAULTS
 from controller.model.derived import Verdict
 from controller.model.floatingip import FloatingIp
@@ -19,8 +19,8 @@ def router_port_verdict(view: View, port_id: str) -> Verdict:
 
     if (port := view.get(RouterPort, port_id)) is None:
         return verdict(DOWN, "it has no router, or it, its router or its network is disabled")
-    if faults := view.all(FAULTS, port_id):
-        return verdict(ERROR, faults[0].message)
+    if reason := why_in_error(view, port_id):
+        return verdict(ERROR, reason)
     if port.role is Role.INTERFACE:
         return verdict(ACTIVE)
     if (attachment := view.get(Attachment, port_id)) is None:
