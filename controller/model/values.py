@@ -39,9 +39,12 @@ def _with_length(text: str) -> str:
 
 
 def _canonical_mac(text: str) -> str:
-    if not re.fullmatch(r"([0-9a-f]{1,2}[:-]){5}[0-9a-f]{1,2}|([0-9a-f]{4}\.?){3}", text.lower()):
+    # netaddr would also take a bare number, or 64 bits.
+    if not (
+        re.fullmatch(r"(\w{1,2}[:-]){5}\w{1,2}|(\w{4}\.?){3}", text, re.ASCII) and netaddr.valid_mac(text)
+    ):
         raise ValueError(f"{text!r} is not a valid MAC address, such as fa:16:3e:00:00:01")
-    mac = netaddr.EUI(text.rstrip("."), dialect=netaddr.mac_unix_expanded)
+    mac = netaddr.EUI(text, dialect=netaddr.mac_unix_expanded)
     if not int(mac) or mac[0] & 1:
         raise ValueError(f"{text!r} is a multicast or all-zero MAC address, which no interface can have")
     return str(mac)

@@ -70,6 +70,8 @@ def test_an_address_or_mac_that_cannot_be_had_is_refused(api):
         ({"fixed_ips": [{"ip": "10.0.0.6"}]}, r"400 .*fixed_ips\[0\].ip\b"),
         ({"mac_address": MAC}, "409 MacAddressInUse"),
         ({"mac_address": "fa:16:3e"}, "400 .*mac_address.*not a valid MAC"),
+        ({"mac_address": "fa:16:3e:00:00-01"}, "400 .*mac_address.*not a valid MAC"),
+        ({"mac_address": "fa16.3e000001"}, "400 .*mac_address.*not a valid MAC"),
         ({"mac_address": "01:00:5e:00:00:01"}, "400 .*mac_address.*multicast"),
         ({"binding:vnic_type": "direct"}, "400 .*binding:vnic_type"),
         ({"binding:profile": {"a": "b" * 5000}}, "400 .*binding:profile"),
