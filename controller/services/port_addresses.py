@@ -26,13 +26,15 @@ class Addressing:
 
     def by_default(self, port: Port) -> tuple[FixedIp, ...]:
         """One address of each family, and one on every subnet where the guest makes its own."""
-        serving = [subnet for subnet in self._subnets.values() if _serves(subnet, port)]
+        versions = (4,) if port.device_owner == FLOATING_OWNER else (4, 6)
+        serving = [
+            each for each in self._subnets.values() if each.ip_version in versions and _serves(each, port)
+        ]
         if self._subnets and not serving:
             message = f"No subnet of network {port.network_id} has the service type {port.device_owner!r}."
             raise BadRequest("IpAddressGenerationFailureNoMatchingSubnet", message)
         serving.sort(key=lambda subnet: port.device_owner not in subnet.service_types)
         managed = [subnet for subnet in serving if not subnet.autoconfigured]
-        versions = (4,) if port.device_owner == FLOATING_OWNER else (4, 6)
         families = [[subnet for subnet in managed if subnet.ip_version == version] for version in versions]
         automatic = [s for s in serving if s.autoconfigured and port.autoconfigures]
         return (

@@ -105,6 +105,19 @@ def test_new_groups_start_with_the_rules_that_an_admin_chose(login):
         red.remove("security_group", group)
 
 
+def test_a_floating_ip_needs_an_ipv4_subnet_that_serves_it(api):
+    network = api.create("network", **{"router:external": True})
+    api.subnet("203.0.113.0/24", network, service_types=["network:router_gateway"])
+    api.subnet("2001:db8::/64", network)
+    with refused("400 .*No subnet.*'network:floatingip'"):
+        api.create("floatingip", floating_network_id=network["id"])
+
+    api.subnet("198.51.100.0/24", network)
+    assert (
+        api.create("floatingip", floating_network_id=network["id"])["floating_ip_address"] == "198.51.100.2"
+    )
+
+
 def test_service_types_choose_a_ports_subnet(api):
     network = api.create("network")
     floating = api.subnet("10.0.1.0/24", network, service_types=["network:floatingip"])
