@@ -46,6 +46,15 @@ def test_a_project_is_held_to_its_quota_until_an_admin_changes_it(login, configu
     assert (admin.list("quota"), red.show("quota", RED)) == ([], defaults)
 
 
+def test_the_port_quota_bounds_load_balancers(api):
+    vip = {"vip_subnet_id": api.subnet("10.0.0.0/24")["id"]}
+    api.update("quota", {"id": "default"}, port=1)
+    api.create("loadbalancer", **vip)
+    with refused("409 OverQuota.*port"):
+        api.create("loadbalancer", **vip)
+    assert len(api.list("loadbalancer")) == len(api.list("port")) == 1
+
+
 def test_every_quota_belongs_to_a_kind_that_can_be_created():
     creatable = {
         KINDS[model].singular for model, each in REGISTRY.services.items() if "create" in each.operations
