@@ -46,7 +46,7 @@ class SubnetService(Service[Subnet]):
         return [{"external": subnet.network_id in external} for subnet in resources]
 
     def may_change(self, resource: Subnet) -> bool:
-        network = self.context.service(Network).get(resource.network_id)
+        network = self.context.elevated().service(Network).get(resource.network_id)
         return super().may_change(resource) or self.caller.acts_for(network.project_id)
 
     def build(self, values: Values) -> Subnet:

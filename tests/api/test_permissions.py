@@ -86,6 +86,14 @@ def test_a_shared_network_can_be_joined_but_not_changed(users):
     assert blue.sees(Network) == set()
 
 
+def test_a_project_changes_its_subnet_on_a_network_that_it_cannot_see(users):
+    admin, red, _ = users
+    network = admin.create(Network)
+    subnet = admin.create(Subnet, network_id=network, ip_version=4, cidr="10.0.0.0/24", project_id="red")
+    assert (red.sees(Subnet), red.sees(Network)) == ({subnet}, set())
+    assert red[Subnet].update(subnet, {"name": "mine"})["name"] == "mine"
+
+
 def test_an_external_network_is_seen_but_not_joined(users):
     admin, red, _ = users
     network, _ = admin.network(**{"router:external": True})
