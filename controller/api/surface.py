@@ -1,8 +1,6 @@
 """What the declarations show to clients. The protos and the OpenAPI document are both written from this."""
 
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from types import GenericAlias
 from typing import Any
 
@@ -10,33 +8,6 @@ from controller.model.declaration import KINDS, NOBODY, Attribute, Holds, allows
 from controller.services.service import Service
 
 AnyService = type[Service[Any]]
-
-
-@dataclass(frozen=True)
-class Action:
-    method: Callable[..., object]
-    verb: str
-    # Below the resource.
-    path: str
-    # The body's dataclass, and the type of each key of the reply. With None, there is no body, or
-    # the reply has no fixed form.
-    takes: type | None
-    gives: Mapping[str, Any] | None
-
-    @property
-    def name(self) -> str:
-        return self.method.__name__
-
-    @property
-    def replies(self) -> bool:
-        return self.method.__annotations__["return"] is not None
-
-
-def actions(service: AnyService) -> list[Action]:
-    return [
-        Action(method, **{mark: vars(method)[mark] for mark in ("verb", "path", "takes", "gives")})
-        for method in service.methods_marked("verb")
-    ]
 
 
 def cascades(service: AnyService) -> bool:
@@ -62,8 +33,7 @@ def parents(service: AnyService) -> list[str]:
 
 
 def public_fields(model: type[Any]) -> list[Attribute]:
-    fields = KINDS[model].attributes.values()
-    return [field for field in fields if {field.read, field.create, field.update} != {NOBODY}]
+    return [field for field in KINDS[model].attributes.values() if field.public]
 
 
 def with_models(annotation: Any) -> Any:

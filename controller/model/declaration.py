@@ -63,6 +63,11 @@ class Attribute:
     def plain_type(self) -> Any:
         return plain_type(self.annotation)
 
+    @property
+    def public(self) -> bool:
+        """Whether the API has it at all."""
+        return not (self.read is self.create is self.update is NOBODY)
+
     @cached_property
     def scalar(self) -> bool:
         return self.plain_type in (str, int, bool, float)

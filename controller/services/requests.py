@@ -16,7 +16,7 @@ from controller.services.caller import Caller
 from controller.services.listing import Query, list_resources
 from controller.services.quota import check_quotas
 from controller.services.registry import REGISTRY
-from controller.services.service import Context, Registry, Service
+from controller.services.service import Action, Context, Registry, Service
 from controller.services.validation import MAX_BULK, accept_create, accept_update, check_storable, parse
 from controller.services.views import View, render
 from controller.settings import Settings
@@ -100,13 +100,14 @@ class Requests:
             service.save(old, dataclasses.replace(old, tags=tags))
             return tags
 
-    def act(self, id_: str, method: Callable[..., object], body: object) -> object:
-        """Run one of the service's actions."""
+    def act(self, id_: str, action: Action, body: object) -> object:
         check_storable(body, "the body")
-        writes = vars(method)["verb"] != "GET"
+        writes = action.verb != "GET"
         with self._transaction(writes=writes) as service:
-            target, takes = self._target(service, id_, writes=writes), vars(method)["takes"]
-            return method(service, target, parse(takes, body, "the body") if takes else body)
+            target = self._target(service, id_, writes=writes)
+            return action.method(
+                service, target, parse(action.takes, body, "the body") if action.takes else body
+            )
 
     @contextmanager
     def _transaction(self, *, writes: bool) -> Iterator[Service[Any]]:

@@ -45,6 +45,28 @@ def on(event: Event, model: type[Resource]) -> Callable[[_Method], _Method]:
     return mark
 
 
+@dataclass(frozen=True)
+class Action:
+    """A method that is served below a resource. `action()` explains the fields."""
+
+    method: Callable[..., object]
+    verb: str
+    path: str
+    # The body's dataclass. With None, the method gets the body unchecked.
+    takes: type | None
+    # With None, the reply has no fixed form.
+    gives: Mapping[str, Any] | None
+    status: int
+
+    @property
+    def name(self) -> str:
+        return self.method.__name__
+
+    @property
+    def replies(self) -> bool:
+        return self.method.__annotations__["return"] is not None
+
+
 def action(
     verb: str = "PUT", gives: Mapping[str, Any] | None = None, status: int = 204, path: str = ""
 ) -> Callable[[_Method], _Method]:
@@ -57,11 +79,15 @@ def action(
 
     def mark(method: _Method) -> _Method:
         body = list(inspect.signature(method).parameters.values())[2].annotation
-        takes = body if dataclasses.is_dataclass(body) else None
-        vars(method).update(verb=verb, takes=takes, gives=gives, status=status, path=path or method.__name__)
+        takes = body if isinstance(body, type) and dataclasses.is_dataclass(body) else None
+        vars(method)["action"] = Action(method, verb, path or method.__name__, takes, gives, status)
         return method
 
     return mark
+
+
+def _methods_marked(service: type, mark: str) -> list[Callable[..., Any]]:
+    return [method for _, method in inspect.getmembers(service, inspect.isfunction) if hasattr(method, mark)]
 
 
 class Registry:
@@ -81,7 +107,7 @@ class Registry:
             self.addons.setdefault(KINDS[addon.model].extends, []).append(addon)
         for service in services:
             self.services[service.model] = service
-            for method in service.methods_marked("handles"):
+            for method in _methods_marked(service, "handles"):
                 self.handlers.setdefault(vars(method)["handles"], []).append((service, method))
 
 
@@ -186,9 +212,8 @@ class Service(Generic[R]):
         return [addon(self.context) for addon in self.context.registry.addons.get(self.model, ())]
 
     @classmethod
-    def methods_marked(cls, mark: str) -> list[Callable[..., Any]]:
-        members = (getattr(cls, name) for name in dir(cls))
-        return [member for member in members if callable(member) and hasattr(member, mark)]
+    def actions(cls) -> list[Action]:
+        return [vars(method)["action"] for method in _methods_marked(cls, "action")]
 
     # What a service overrides.
 

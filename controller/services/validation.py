@@ -89,17 +89,13 @@ def _known_fields(kind: Kind, body: object) -> Mapping[str, object]:
             sent[name] = sent[outer].pop(inner)
             if not sent[outer]:  # which would ask for its removal
                 raise Malformed(f"Invalid input for {outer}. Reason: it needs more than {inner}.")
-    unknown = [name for name in sent if name not in kind.by_api_name or _internal(kind.by_api_name[name])]
+    unknown = [name for name in sent if name not in kind.by_api_name or not kind.by_api_name[name].public]
     if unknown:
         raise Malformed(
             f"Unrecognized attribute(s) {', '.join(unknown)[:500]!r}. Baryon does not honour that on a "
             f"{kind.singular}; its list of extensions says what it does."
         )
     return sent
-
-
-def _internal(field: Attribute) -> bool:
-    return field.read is field.create is field.update is NOBODY
 
 
 def _admins_only(kind: Kind, field: Attribute) -> Forbidden:

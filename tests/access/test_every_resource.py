@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 from controller.api.grpc.names import type_name
-from controller.api.surface import actions, public_fields
+from controller.api.surface import public_fields
 from controller.model.declaration import ADMIN, KINDS, NOBODY, USER, item_type, plain_type
 from controller.services.registry import REGISTRY
 from tests.support.doors import OK, routes_of
@@ -83,7 +83,7 @@ def attempts(model, samples):
     bodies = {name: {"tags": ["t"]} for name in routes if name.endswith("Tags")}
     for field in [each for each in public_fields(model) if each.update is not NOBODY][:1]:
         bodies["Update"] = {field.api_name: some_value(field.accepts or field.annotation)}
-    for action in actions(REGISTRY.services[model]):
+    for action in REGISTRY.services[model].actions():
         bodies[type_name(action.name)] = some_value(action.takes) if action.takes else None
     for method in sorted(routes, key=lambda method: method == "Delete"):
         where, body = existing, bodies.get(method)
@@ -118,7 +118,7 @@ def test_only_those_with_the_right_project_and_role_get_in(model, enter, red):
             outcome = enter(*CALLERS[name]).call(model, method, where, body)
             if reads and not body:
                 assert shows(outcome, where), (method, name, outcome)
-            elif method in {type_name(each.name) for each in actions(REGISTRY.services[model])}:
+            elif method in {type_name(each.name) for each in REGISTRY.services[model].actions()}:
                 # A sample body means little to an action. It is enough that they get further than the rest.
                 assert outcome.status < 500 and outcome not in refusals.values(), (method, name, outcome)
             else:
@@ -153,7 +153,7 @@ def ways_to_refer(model):
             if getattr(field, method.lower()) is USER:
                 for target, naming in references(field.name, field.accepts or field.annotation, declared):
                     yield method, target, partial(lambda key, f, id_: {key: f(id_)}, field.api_name, naming)
-    for action in actions(REGISTRY.services[model]):
+    for action in REGISTRY.services[model].actions():
         for target, naming in references("body", action.takes or dict):
             yield type_name(action.name), target, naming
 

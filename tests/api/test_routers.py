@@ -180,9 +180,10 @@ def test_what_a_member_may_do_with_routers(users):
     held = list(shown["external_fixed_ips"])
     red[Router].update(router, {"external_gateway_info": gateway | {"external_fixed_ips": held}})
 
+    [attach] = (each for each in RouterService.actions() if each.name == "add_router_interface")
     with pytest.raises(BadRequest, match="another project's"):
-        red[Router].act(router, RouterService.add_router_interface, {"subnet_id": shared})
-    interface = red[Router].act(router, RouterService.add_router_interface, {"subnet_id": subnet})["port_id"]
+        red[Router].act(router, attach, {"subnet_id": shared})
+    interface = red[Router].act(router, attach, {"subnet_id": subnet})["port_id"]
     red[Port].update(interface, {"fixed_ips": [{"ip_address": "10.0.0.200"}]})
     port = red.create(Port, network_id=network)
     with pytest.raises(NotFound):

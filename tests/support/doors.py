@@ -12,7 +12,7 @@ from google.protobuf.message_factory import GetMessageClass
 from controller.api.grpc.messages import fields_of, plain
 from controller.api.grpc.names import PLUGIN_FIELDS, field_name, type_name
 from controller.api.grpc.northbound import described_services
-from controller.api.surface import actions, wrappers
+from controller.api.surface import wrappers
 from controller.model.declaration import KINDS
 from controller.services.registry import REGISTRY
 
@@ -54,7 +54,7 @@ def routes_of(model):
     """The verb and the end of the path of each of a model's methods."""
     own = {
         type_name(each.name): (each.verb, f"/{{id}}/{each.path}")
-        for each in actions(REGISTRY.services[model])
+        for each in REGISTRY.services[model].actions()
     }
     return {
         method.name: (_ROUTES | own)[method.name] for method in SERVICES[f"{model.__name__}Service"].methods

@@ -6,12 +6,13 @@ from typing import Any
 
 from controller.api.grpc.messages import action_body, fields_of, masked, resource_body
 from controller.api.grpc.names import type_name
-from controller.api.surface import Action, AnyService, actions
+from controller.api.surface import AnyService
 from controller.model.declaration import KINDS
 from controller.model.errors import Malformed
 from controller.model.topology import DRY_RUN
 from controller.services.listing import Query
 from controller.services.requests import Requests
+from controller.services.service import Action
 from controller.services.views import View
 
 Handler = Callable[[Requests, Any], object]
@@ -19,7 +20,7 @@ Handler = Callable[[Requests, Any], object]
 
 def handlers(service: AnyService) -> dict[str, Handler]:
     """By the method's name. The protos say which of them the service has."""
-    return _STANDARD | {type_name(action.name): partial(_act, action) for action in actions(service)}
+    return _STANDARD | {type_name(action.name): partial(_act, action) for action in service.actions()}
 
 
 def _list(requests: Requests, request: Any) -> View:
@@ -92,7 +93,7 @@ def _retag(edit: Callable[[set[str], set[str]], set[str]], requests: Requests, r
 
 def _act(action: Action, requests: Requests, request: Any) -> object:
     body = action_body(request.body) if action.takes and request.HasField("body") else None
-    return requests.act(request.id, action.method, body)
+    return requests.act(request.id, action, body)
 
 
 _STANDARD: dict[str, Handler] = {

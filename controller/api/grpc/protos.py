@@ -6,19 +6,10 @@ from typing import Any, get_origin, get_type_hints
 
 from controller.api.grpc.names import PLUGIN_FIELDS, PLUGIN_RESOURCE, field_name, type_name
 from controller.api.grpc.proto_file import Field, Message, Rpc, numbers_in, write_file
-from controller.api.surface import (
-    Action,
-    AnyService,
-    actions,
-    cascades,
-    has_revisions,
-    parents,
-    public_fields,
-    with_models,
-)
+from controller.api.surface import AnyService, cascades, has_revisions, parents, public_fields, with_models
 from controller.installed import owner_of
 from controller.model.declaration import ADMIN, KINDS, NOBODY, Attribute, item_type, plain_type
-from controller.services.service import Registry
+from controller.services.service import Action, Registry
 from controller.services.watching import watchable
 
 _SCALARS = {str: "string", int: "int64", bool: "bool", float: "double"}
@@ -145,7 +136,7 @@ class _Collection:
         }.items():
             if operation in self._service.operations:
                 yield from calls()
-        yield from map(self._action, actions(self._service))
+        yield from map(self._action, self._service.actions())
 
     def _call(self, name: str, fields: list[Field], reply: str | list[Field], comment: str = "") -> _Call:
         messages = [Message(f"{self._name}{name}Request", [*self._parents, *fields])]

@@ -13,7 +13,7 @@ from controller.api.surface import wrappers
 from controller.model.errors import Malformed, NotFound
 from controller.model.values import Tags
 from controller.services.requests import Requests
-from controller.services.service import Registry, Service
+from controller.services.service import Action, Registry, Service
 from controller.services.validation import parse
 from controller.services.views import View
 from controller.settings import Settings
@@ -58,17 +58,15 @@ def _delete(requests: Requests, call: Call) -> Response:
     return Response(status_code=204)
 
 
-def _act(method: Callable[..., object], requests: Requests, call: Call) -> Response:
+def _act(action: Action, requests: Requests, call: Call) -> Response:
     body: Any = call.json() if call.body else None
-    if named := _parameters(call.request, vars(method)["path"]):
+    if named := _parameters(call.request, action.path):
         body = (body if isinstance(body, dict) else {}) | named
     if isinstance(body, dict) and call.flag("additive_only"):  # Octavia has this one in the query
         body["additive_only"] = True
-    reply = requests.act(call.id, method, body)
-    status = vars(method)["status"]
-    return (
-        Response(status_code=status) if reply is None else json_reply(reply, 200 if status == 204 else status)
-    )
+    if (reply := requests.act(call.id, action, body)) is None:
+        return Response(status_code=action.status)
+    return json_reply(reply, 200 if action.status == 204 else action.status)
 
 
 def _parameters(request: Request, *paths: str) -> dict[str, str]:
@@ -137,8 +135,8 @@ def routes(service: type[Service[Any]]) -> Iterator[tuple[str, str, _Handler]]:
     for operation, verb, tail, handler in _ROUTES:
         if operation in service.operations:
             yield verb, tail, handler
-    for method in service.methods_marked("verb"):
-        yield vars(method)["verb"], f"/{{id}}/{vars(method)['path']}", partial(_act, method)
+    for action in service.actions():
+        yield action.verb, f"/{{id}}/{action.path}", partial(_act, action)
 
 
 def serve_collections(app: FastAPI, settings: Settings, store: Store, registry: Registry) -> None:

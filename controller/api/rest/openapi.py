@@ -13,9 +13,7 @@ from controller.api.rest.collections import routes
 from controller.api.rest.gate import OPEN_PATHS
 from controller.api.rest.replies import json_reply
 from controller.api.surface import (
-    Action,
     AnyService,
-    actions,
     cascades,
     parameters,
     parents,
@@ -26,7 +24,7 @@ from controller.api.surface import (
 from controller.model.declaration import KINDS, NOBODY, USER, Attribute, allows_none, item_type, plain_type
 from controller.model.values import Tags
 from controller.services.listing import TAG_FILTERS, filterable
-from controller.services.service import Registry
+from controller.services.service import Action, Registry
 from controller.services.validation import MAX_BULK
 
 Schema = dict[str, Any]
@@ -141,7 +139,7 @@ class _Collection:
         }
 
     def _actions(self) -> Iterator[tuple[tuple[str, str], tuple[str, str, Schema | None, Schema | None]]]:
-        for action in actions(self._service):
+        for action in self._service.actions():
             body = self._body(action) if action.takes else None
             given = {name: self._schemas.of(each) for name, each in (action.gives or {}).items()}
             reply = {"type": "object", "properties": given} if action.replies else None
