@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
+from controller.model.declaration import declare
 from controller.model.record import Record
 
 
+@declare("attachment")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Attachment(Record):
     """The node where a port lives. The id is the port's."""
@@ -16,6 +18,7 @@ class Attachment(Record):
     moves_heard: int = 0
 
 
+@declare("lease", unique=(("node_id", "pool", "number"),))
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Lease(Record):
     """A number that means something on one node only: a local VLAN or a conntrack zone."""
@@ -30,6 +33,7 @@ class Lease(Record):
     segment: str = ""
 
 
+@declare("neighbour")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Neighbour(Record):
     """The MAC behind an address that no port owns for good."""
@@ -39,6 +43,7 @@ class Neighbour(Record):
     mac_address: str
 
 
+@declare("nodehealth")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class NodeHealth(Record):
     """Whether a node answers. The id is the node's."""
@@ -51,6 +56,7 @@ class NodeHealth(Record):
     datapath_type: str = ""
 
 
+@declare("gatewayhealth")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class GatewayHealth(Record):
     """What BFD says of a gateway node. One that is well has none. The id is the node's."""
@@ -60,6 +66,7 @@ class GatewayHealth(Record):
     survivor: bool = False
 
 
+@declare("traffic")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Traffic(Record):
     """What has passed through a listener, in every haproxy that it has had. The id is the listener's."""

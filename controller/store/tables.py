@@ -10,16 +10,7 @@ from typing import Any, get_type_hints
 import sqlalchemy as sa
 
 import controller.model
-from controller.model import placement
-from controller.model.declaration import (
-    KINDS,
-    Attribute,
-    allows_none,
-    declare,
-    item_type,
-    plain_type,
-    stored_models,
-)
+from controller.model.declaration import KINDS, Attribute, allows_none, item_type, plain_type, stored_models
 from controller.model.record import Record
 from controller.model.values import IpAddress
 from controller.store.memo import memoized
@@ -70,9 +61,6 @@ controllers = sa.Table(
 )
 
 _COLUMN_TYPES: dict[Any, Any] = {str: sa.Text, int: sa.BigInteger, bool: sa.Boolean, float: sa.Double}
-_UNIQUE_IN_PLACEMENT: dict[type, tuple[tuple[str, ...], ...]] = {
-    placement.Lease: (("node_id", "pool", "number"),)
-}
 
 
 class PackedAddress(sa.TypeDecorator[str]):
@@ -92,6 +80,7 @@ class PackedAddress(sa.TypeDecorator[str]):
 def table_of(model: type[Record]) -> sa.Table:
     kind = KINDS[model]
     leading = {columns[0] for columns in kind.unique + kind.indexes}
+    extended = [f"{KINDS[kind.extends].plural}.id"] if kind.extends else []
     return sa.Table(
         kind.plural,
         metadata,
@@ -106,10 +95,7 @@ def table_of(model: type[Record]) -> sa.Table:
             for each in kind.stored
         ),
         # So that the resource can go while the plugin is off.
-        *(
-            sa.ForeignKeyConstraint(["id"], [f"{KINDS[owner].plural}.id"], ondelete="CASCADE")
-            for owner in filter(None, [kind.extends])
-        ),
+        *(sa.ForeignKeyConstraint(["id"], [target], ondelete="CASCADE") for target in extended),
         *(sa.UniqueConstraint(*columns) for columns in kind.unique),
         *(sa.Index(None, *columns) for columns in kind.indexes),
     )
@@ -162,13 +148,10 @@ def _column(
 def _declare_core() -> None:
     for module in pkgutil.iter_modules(controller.model.__path__, "controller.model."):
         importlib.import_module(module.name)
-    for model in vars(placement).values():
-        if isinstance(model, type) and issubclass(model, Record) and model.__module__ == placement.__name__:
-            declare(model.__name__.lower(), unique=_UNIQUE_IN_PLACEMENT.get(model, ()))(model)
 
 
 def define_tables() -> sa.MetaData:
-    """Define the tables of the model, of the engine's records and of the plugins that are loaded."""
+    """Define the tables of the model and of the plugins that are loaded."""
     _declare_core()
     for model in stored_models():
         tables_of(model)
