@@ -115,7 +115,7 @@ class Scheduler:
             job, id_ = task
             try:
                 with self._store.writing_as_leader() as tx:
-                    admin = Caller(self._settings.default_project, frozenset({"admin"}))
+                    admin = Caller.admin(self._settings.default_project)
                     job.place(Context(admin, tx, self._settings, REGISTRY), id_)
             except StoreUnavailable:
                 raise

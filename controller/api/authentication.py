@@ -35,7 +35,7 @@ class Authenticator:
         if self._settings.auth == "none":
             project = headers.get("x-project-id") or headers.get("x-tenant-id")
             project = parse(Text, project or self._settings.default_project, "X-Project-Id")
-            return Caller(project, frozenset({"admin"}))
+            return Caller.admin(project)
         token = _token(headers)
         if self._keystone and (caller := self._keystone.remembered(token)):
             return caller

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from controller.model.values import NULL_IS_BLANK, IpVersion, Text, closed
 
-ROUTER, DNS_SERVER, DOMAIN_SEARCH, CLASSLESS_ROUTES, MICROSOFT_ROUTES = 3, 6, 119, 121, 249
+ROUTER, DNS_SERVER, CLASSLESS_ROUTES, MICROSOFT_ROUTES = 3, 6, 121, 249
 DNS_SERVER_6, DOMAIN_SEARCH_6 = 23, 24
 
 # By IP version and kind of value: dnsmasq's names, which Neutron's users write, and their numbers.

@@ -7,6 +7,7 @@ import netaddr
 from pydantic import AfterValidator, Field
 
 from controller.model.declaration import ADMIN, NOBODY, attribute, declare
+from controller.model.network import PROVIDER_TYPES, Network
 from controller.model.resource import Resource
 from controller.model.values import ANY_CASE, BridgeName, IpAddress, Word, canonical_address, closed
 
@@ -79,3 +80,9 @@ class Node(Resource):
     class Unstored:
         alive: bool = attribute()
         problems: tuple[str, ...] = attribute()
+
+
+def reaches(node: Node, network: Network) -> bool:
+    """Whether the node is meant to carry the network's frames."""
+    mapped = [mapping.physical_network for mapping in node.bridge_mappings]
+    return network.network_type not in PROVIDER_TYPES or network.physical_network in mapped

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from controller.model.declaration import ADMIN, USER, Who
+from controller.model.errors import Forbidden
 
 ROLES = ("admin", "member", "reader", "service")
 
@@ -25,8 +26,16 @@ class Caller:
         """Another part of the cloud, such as Nova. A service's `service_role` says what it may do."""
         return "service" in self.roles
 
+    @classmethod
+    def admin(cls, project_id: str) -> "Caller":
+        return cls(project_id, frozenset({"admin"}))
+
     def elevated(self) -> "Caller":
-        return Caller(self.project_id, frozenset({"admin"}))
+        return self.admin(self.project_id)
+
+    def require_admin(self, deed: str) -> None:
+        if not self.is_admin:
+            raise Forbidden(f"Only an admin may {deed}.")
 
     def is_among(self, who: Who) -> bool:
         return who is USER or (who is ADMIN and self.is_admin)

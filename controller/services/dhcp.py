@@ -4,11 +4,11 @@ from dataclasses import replace
 
 from controller.model.errors import Conflict
 from controller.model.network import Network
-from controller.model.node import Node
+from controller.model.node import Node, reaches
 from controller.model.port import DHCP_OWNER, FixedIpRequest, Port, dhcp_device
 from controller.model.shim import Shim
 from controller.model.subnet import Subnet
-from controller.services.placement import choose_nodes, reaches, usable_nodes
+from controller.services.placement import choose_nodes, usable_nodes
 from controller.services.service import Context
 
 

@@ -9,11 +9,10 @@ import sqlalchemy as sa
 from controller.model.errors import Conflict
 from controller.model.gateway import rank, suitability, trouble
 from controller.model.network import Network
-from controller.model.node import Node
+from controller.model.node import Node, reaches
 from controller.model.placement import Attachment, GatewayHealth, NodeHealth
 from controller.model.port import GATEWAY_OWNER, Port
 from controller.model.router import Router
-from controller.services.placement import reaches
 from controller.services.router_wiring import is_interface
 from controller.services.service import Context
 from controller.store.tables import table_of

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from controller.ipam.segments import allocate_segment
 from controller.model.agent import DHCP_AGENT, Agent
-from controller.model.errors import Conflict, Forbidden, InvalidInput
+from controller.model.errors import Conflict, InvalidInput
 from controller.model.floatingip import FloatingIp
 from controller.model.network import (
     ENCAPSULATION_BYTES,
@@ -63,8 +63,7 @@ class NetworkService(SharingService[Network]):
 
     @action("GET", path="dhcp-agents", gives={"agents": tuple[Agent, ...]})
     def list_dhcp_agents(self, network: Network, body: object) -> Values:
-        if not self.caller.is_admin:
-            raise Forbidden("Only an admin may list a network's DHCP agents.")
+        self.caller.require_admin("list a network's DHCP agents")
         agents = self.context.service(Agent)
         hosts = [*network.dhcp_promised, *(port.host_id for port in DhcpServers(self.context, network).ports)]
         found = agents.find(agents.table.c.agent_type == DHCP_AGENT, agents.table.c.host.in_(hosts))

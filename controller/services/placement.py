@@ -5,28 +5,23 @@ from collections.abc import Collection
 
 import sqlalchemy as sa
 
-from controller.model.network import PROVIDER_TYPES, Network
-from controller.model.node import Node
+from controller.model.network import Network
+from controller.model.node import Node, reaches
 from controller.model.port import Port
 from controller.model.shim import Shim
 from controller.services.service import Context
 from controller.store.tables import table_of
 
 
-def reaches(node: Node, network: Network) -> bool:
-    mapped = {mapping.physical_network for mapping in node.bridge_mappings}
-    return network.network_type not in PROVIDER_TYPES or network.physical_network in mapped
-
-
-def usable_nodes(context: Context, network: Network | None = None) -> list[Node]:
+def usable_nodes(context: Context, network: Network) -> list[Node]:
     """Those that are not drained, have a shim that is alive and enabled, and reach the network."""
     shims = context.tx.find(Shim, alive=True, admin_state_up=True)
     nodes = context.tx.among(Node, "id", [shim.node_id for shim in shims])
-    return [node for node in nodes if not node.drained and (network is None or reaches(node, network))]
+    return [node for node in nodes if not node.drained and reaches(node, network)]
 
 
 def choose_nodes(
-    context: Context, owner: str, count: int, avoid: Collection[str] = (), network: Network | None = None
+    context: Context, owner: str, count: int, avoid: Collection[str], network: Network
 ) -> list[Node]:
     """At most `count` usable nodes. `avoid` has names of nodes.
 
@@ -39,7 +34,7 @@ def choose_nodes(
     hosts = sa.select(ports.host_id).where(ports.device_owner == owner)
     load = Counter(host.lower() for host in context.tx.scalars(hosts))
     nodes.sort(key=lambda node: (load[node.lower_name], node.lower_name))
-    hints = network.availability_zone_hints if network else ()
+    hints = network.availability_zone_hints
     in_zone = Counter(node.availability_zone for node in context.tx.among(Node, "lower_name", avoided))
     chosen: list[Node] = []
     while nodes and len(chosen) < count:

@@ -35,8 +35,7 @@ class QuotaService(Service[Quota]):
         return self.tx.get(Quota, id_) or Quota(id=id_, project_id=id_)
 
     def get_to_change(self, id_: str) -> Quota:
-        if not self.caller.is_admin:
-            raise Forbidden("Only an admin may change quotas.")
+        self.caller.require_admin("change quotas")
         return self.get(id_)
 
     def revise(self, old: Quota, values: Values) -> Quota:

@@ -103,8 +103,7 @@ class RouterService(Service[Router]):
 
     @action("GET", path="l3-agents", gives={"agents": tuple[Agent, ...]})
     def list_l3_agents(self, router: Router, body: object) -> Values:
-        if not self.caller.is_admin:
-            raise Forbidden("Only an admin may list a router's L3 agents.")
+        self.caller.require_admin("list a router's L3 agents")
         if (active := gateway_nodes(self.tx, [router]).get(router.id)) is None:
             return {"agents": []}
         agents = self.context.service(Agent)

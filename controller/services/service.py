@@ -187,7 +187,7 @@ class Service(Generic[R]):
     shortcuts: ClassVar[Mapping[str, str]] = {}
     # The API extensions that this service makes true: alias and name.
     extensions: ClassVar[tuple[tuple[str, str], ...]] = ()
-    # Paths of Neutron's that it cannot serve, each with the refusal that says why.
+    # Paths of Neutron's or Octavia's that it cannot serve, each with the refusal that says why.
     unserved: ClassVar[tuple[tuple[str, str], ...]] = ()
     operations: ClassVar[frozenset[str]] = frozenset({"list", "show", "create", "update", "delete", "tag"})
     admin_only: ClassVar[bool] = False

@@ -9,12 +9,10 @@ import orjson
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
 
-from controller.api.grpc.names import PACKAGE, PLUGIN_FIELDS, field_name
+from controller.api.grpc.names import PACKAGE, PLUGIN_FIELDS, STRUCT, field_name
 from controller.api.surface import public_fields
 from controller.model.declaration import KINDS, Attribute, Kind, allows_none
 from controller.model.errors import Malformed
-
-_STRUCT = "google.protobuf.Struct"
 
 
 def fields_of(model: type[Any]) -> Mapping[str, Attribute]:
@@ -58,7 +56,7 @@ def action_body(message: Any) -> dict[str, Any]:
 
 def plain(message: Any) -> dict[str, Any]:
     """The fields that are set."""
-    if message.DESCRIPTOR.full_name == _STRUCT:
+    if message.DESCRIPTOR.full_name == STRUCT:
         try:
             return MessageToDict(message)
         except ValueError:
@@ -74,7 +72,7 @@ def _plain_field(field: Any, value: Any) -> Any:
 
 def fill(message: Any, values: Any) -> Message:
     """Copy a view or a dataclass into a message. What is None stays unset."""
-    if message.DESCRIPTOR.full_name == _STRUCT:
+    if message.DESCRIPTOR.full_name == STRUCT:
         message.update(orjson.loads(orjson.dumps(values)))
     else:
         for key, value in (values if isinstance(values, dict) else dataclasses.asdict(values)).items():

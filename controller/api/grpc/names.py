@@ -5,6 +5,12 @@ import re
 PACKAGE = "baryon.v1"
 # The Struct that holds what the core's protos cannot name.
 PLUGIN_FIELDS, PLUGIN_RESOURCE = "plugin_fields", "plugin_resource"
+EMPTY, MASK, STRUCT = "google.protobuf.Empty", "google.protobuf.FieldMask", "google.protobuf.Struct"
+WELL_KNOWN_FILES = {
+    EMPTY: "google/protobuf/empty.proto",
+    MASK: "google/protobuf/field_mask.proto",
+    STRUCT: "google/protobuf/struct.proto",
+}
 
 
 def field_name(api_name: str) -> str:

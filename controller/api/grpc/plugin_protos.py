@@ -10,13 +10,11 @@ from typing import Any
 from google.protobuf import descriptor_pool
 from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorProto
 
-from controller.api.grpc.names import PACKAGE
+from controller.api.grpc.names import PACKAGE, WELL_KNOWN_FILES
 from controller.api.grpc.proto_file import numbers_in, write_file
 from controller.api.grpc.protos import IMPORTS, plugin_api
 from controller.installed import folder_of
 from controller.services.registry import REGISTRY
-
-_WELL_KNOWN = [f"google/protobuf/{name}.proto" for name in ("empty", "field_mask", "struct")]
 
 
 def proto_path(plugin: str) -> Path:
@@ -39,7 +37,7 @@ def describe(plugin: str) -> list[Any]:
         name=f"baryon/v1/{plugin}/api.proto",
         package=f"{PACKAGE}.{plugin}",
         syntax="proto3",
-        dependency=[*IMPORTS, *_WELL_KNOWN],
+        dependency=[*IMPORTS, *WELL_KNOWN_FILES.values()],
     )
 
     def full_name(name: str) -> str:
@@ -49,7 +47,7 @@ def describe(plugin: str) -> list[Any]:
         described = file.message_type.add(name=message.name)
         for each in message.fields:
             label, _, kind = each.type.rpartition(" ")
-            number = numbers[message.name].given[f"{each.type.removeprefix('optional ')} {each.name}"]
+            number = numbers[message.name].given[each.declaration]
             field = described.field.add(name=each.name, number=number)
             field.label = field.LABEL_REPEATED if label == "repeated" else field.LABEL_OPTIONAL
             if kind.islower():

@@ -5,14 +5,13 @@ import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from controller.api.grpc.names import PACKAGE
+from controller.api.grpc.names import PACKAGE, WELL_KNOWN_FILES
 
 HEADER = "// Written by `python -m controller.api.grpc` from the declarations. Do not edit.\n"
 
 _MESSAGE = re.compile(r"^message (\w+) \{$(.*?)^\}$", re.MULTILINE | re.DOTALL)
 _FIELD = re.compile(r"^ +(?:optional )?((?:repeated )?[\w.]+ \w+) = (\d+);$", re.MULTILINE)
 _RESERVED = re.compile(r"^ +reserved (\d+);$", re.MULTILINE)
-_WELL_KNOWN = {"Empty": "empty", "FieldMask": "field_mask", "Struct": "struct"}
 
 
 @dataclass(frozen=True)
@@ -21,6 +20,11 @@ class Field:
     type: str
     name: str
     comment: str = ""
+
+    @property
+    def declaration(self) -> str:
+        """What keeps a number. A field whose type has changed is a new one: old clients would misread it."""
+        return f"{self.type.removeprefix('optional ')} {self.name}"
 
 
 @dataclass(frozen=True)
@@ -68,8 +72,7 @@ def write_file(
     blocks = [_service(name, rpcs) for name, rpcs in (services or {}).items()]
     blocks += [_message(each, earlier.get(each.name, Numbers())) for each in messages]
     body = "\n\n".join("\n".join(block) for block in blocks)
-    files = [*imports]
-    files += [f"google/protobuf/{file}.proto" for name, file in _WELL_KNOWN.items() if f"buf.{name}" in body]
+    files = [*imports, *(file for name, file in WELL_KNOWN_FILES.items() if name in body)]
     imported = "".join(f'import "{file}";\n' for file in files)
     return f'{HEADER}syntax = "proto3";\n\npackage {package};\n\n{imported}\n{body}\n'
 
@@ -87,8 +90,7 @@ def _message(message: Message, earlier: Numbers) -> Iterator[str]:
 
     def lines(fields: Sequence[Field], indent: str) -> Iterator[str]:
         for each in fields:
-            # A field whose type has changed is a new one: old clients would misread it.
-            number = earlier.given.get(f"{each.type.removeprefix('optional ')} {each.name}", max(taken) + 1)
+            number = earlier.given.get(each.declaration, max(taken) + 1)
             taken.add(number)
             used.add(number)
             yield from _comment(each.comment, indent)

@@ -4,7 +4,15 @@ import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any, get_origin, get_type_hints
 
-from controller.api.grpc.names import PLUGIN_FIELDS, PLUGIN_RESOURCE, field_name, type_name
+from controller.api.grpc.names import (
+    EMPTY,
+    MASK,
+    PLUGIN_FIELDS,
+    PLUGIN_RESOURCE,
+    STRUCT,
+    field_name,
+    type_name,
+)
 from controller.api.grpc.proto_file import Field, Message, Rpc, numbers_in, write_file
 from controller.api.surface import AnyService, cascades, has_revisions, parents, public_fields, with_models
 from controller.installed import owner_of
@@ -13,11 +21,10 @@ from controller.services.service import Action, Registry
 from controller.services.watching import watchable
 
 _SCALARS = {str: "string", int: "int64", bool: "bool", float: "double"}
-_EMPTY, _MASK, _STRUCT = (f"google.protobuf.{name}" for name in ("Empty", "FieldMask", "Struct"))
 IMPORTS = ("baryon/v1/resources.proto",)
 
 _ID = Field("string", "id")
-_READ_MASK = Field(_MASK, "read_mask", "The fields to return. Empty means all.")
+_READ_MASK = Field(MASK, "read_mask", "The fields to return. Empty means all.")
 _IF_REVISION = Field("optional int64", "revision_number", "If set, ABORTED unless the resource still has it.")
 _TAGS = Field("repeated string", "tags")
 _COMMON = (
@@ -77,7 +84,7 @@ class _Types:
         if plain in _SCALARS:
             return f"optional {_SCALARS[plain]}"
         if plain is dict or get_origin(plain) is dict:
-            return _STRUCT
+            return STRUCT
         if not (isinstance(plain, type) and dataclasses.is_dataclass(plain)):
             raise TypeError(f"{annotation} has no proto type. Use a scalar, a tuple, a dict or a dataclass.")
         if plain not in self.messages:
@@ -95,7 +102,7 @@ class _Types:
             Field(self.of(each.annotation), field_name(each.api_name), _rules(each))
             for each in public_fields(owner)
             if not each.added_by
-        ] + [Field(_STRUCT, PLUGIN_FIELDS, "The fields that plugins add. A mask names each by itself.")]
+        ] + [Field(STRUCT, PLUGIN_FIELDS, "The fields that plugins add. A mask names each by itself.")]
 
 
 def _rules(field: Attribute) -> str:
@@ -164,17 +171,17 @@ class _Collection:
         )
 
     def _create(self) -> Iterator[_Call]:
-        mask = Field(_MASK, "empty_mask", "Fields to send as null or empty, instead of leaving them out.")
+        mask = Field(MASK, "empty_mask", "Fields to send as null or empty, instead of leaving them out.")
         yield self._call("Create", [self._one, mask], self._name)
         yield self._call("BatchCreate", [self._many, mask], [self._many], "All, or none.")
 
     def _update(self) -> Iterator[_Call]:
-        mask = Field(_MASK, "update_mask", "The fields to change or clear. Empty means those that are set.")
+        mask = Field(MASK, "update_mask", "The fields to change or clear. Empty means those that are set.")
         yield self._call("Update", [_ID, self._one, mask, *self._condition], self._name)
 
     def _delete(self) -> Iterator[_Call]:
         cascade = [Field("bool", "cascade", "Delete its parts too.")] if cascades(self._service) else []
-        yield self._call("Delete", [_ID, *self._condition, *cascade], _EMPTY)
+        yield self._call("Delete", [_ID, *self._condition, *cascade], EMPTY)
 
     def _tag(self) -> Iterator[_Call]:
         request = Message(f"{self._name}TagsRequest", [*self._parents, _ID, _TAGS, *self._condition])
@@ -185,7 +192,7 @@ class _Collection:
         body = [Field(self._types.of(action.takes), "body")] if action.takes else []
         fields = [_ID, *body, *(self._condition if action.verb != "GET" else ())]
         formless = action.replies and action.gives is None
-        reply = _STRUCT if formless else self._types.named(action.gives or {}) or _EMPTY
+        reply = STRUCT if formless else self._types.named(action.gives or {}) or EMPTY
         return self._call(type_name(action.name), fields, reply)
 
 
@@ -213,7 +220,7 @@ def _watch(registry: Registry) -> list[Message]:
         for model in watchable(registry).values()
         if not owner_of(model)
     ]
-    resources.append(Field(_STRUCT, PLUGIN_RESOURCE, "A plugin's resource, as REST shows it."))
+    resources.append(Field(STRUCT, PLUGIN_RESOURCE, "A plugin's resource, as REST shows it."))
     return [
         Message("WatchRequest", request),
         Message("WatchReply", reply),

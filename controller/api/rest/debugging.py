@@ -25,7 +25,7 @@ _LONGEST_NAME = 255
 Name = Annotated[str | None, Query(min_length=1, max_length=_LONGEST_NAME)]
 
 
-def serve_debugging(app: FastAPI, window: Window, shifts: Sequence[Shift] = ()) -> None:
+def serve_debugging(app: FastAPI, window: Window, shifts: Sequence[Shift]) -> None:
     gauges, names = Gauges(window), Names(window.view)
 
     def chosen(node: str | None) -> list[Node]:

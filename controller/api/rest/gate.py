@@ -5,7 +5,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from controller.api.authentication import Authenticator
 from controller.api.rest.replies import refusal_reply
-from controller.model.errors import Forbidden, Refusal
+from controller.model.errors import Refusal
 from controller.store.errors import StoreUnavailable
 
 OPEN_PATHS = ("/", "/healthz", "/readyz", "/openapi.json")
@@ -24,12 +24,8 @@ class Gate:
             request = Request(scope)
             try:
                 request.state.caller = caller = await self._authenticator.identify(request.headers)
-                if (
-                    scope["path"].startswith(_ADMIN_PATHS)
-                    and scope["path"] != TRACE_PATH
-                    and not caller.is_admin
-                ):
-                    raise Forbidden("Only an admin may use the operators' routes.")
+                if scope["path"].startswith(_ADMIN_PATHS) and scope["path"] != TRACE_PATH:
+                    caller.require_admin("use the operators' routes")
             except (Refusal, StoreUnavailable) as error:
                 answer = refusal_reply(request, error)
         await answer(scope, receive, send)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from controller.model.errors import BadRequest, Conflict, Forbidden
+from controller.model.errors import BadRequest, Conflict
 from controller.model.load_balancer import (
     VIP_OWNER,
     Balancing,
@@ -27,6 +27,15 @@ from controller.services.placement import choose_nodes, usable_nodes
 from controller.services.service import Context, Event, action, on
 from controller.services.validation import Values
 
+_UNOFFERED = {
+    "l7policies": "L7 policies",
+    "flavors": "flavors",
+    "quotas": "quotas for load balancers; each counts as a port",
+    "flavorprofiles": "flavors",
+    "availabilityzones": "zones for load balancers",
+    "availabilityzoneprofiles": "zones for load balancers",
+}
+
 
 def place_balancer(context: Context, balancer_id: str) -> None:
     """Give it a shim if it has none that works. With nowhere to go it stays: its haproxy may well run."""
@@ -48,6 +57,11 @@ def _move(context: Context, port: Port) -> bool:
 class LoadBalancerService(BalancingService[LoadBalancer]):
     model = LoadBalancer
     paths = octavia_paths("loadbalancers")
+    unserved = tuple(
+        (path, f"Baryon does not offer {feature}.")
+        for collection, feature in _UNOFFERED.items()
+        for path in octavia_paths(collection)
+    )
 
     def build(self, values: Values) -> LoadBalancer:
         return super().build(values | vip.take_port(self.context, values))
@@ -97,8 +111,7 @@ class LoadBalancerService(BalancingService[LoadBalancer]):
 
     @action(status=202)
     def failover(self, balancer: LoadBalancer, body: object) -> None:
-        if not self.caller.is_admin:
-            raise Forbidden("Only an admin may fail a load balancer over.")
+        self.caller.require_admin("fail a load balancer over")
         if not _move(self.context, self.context.service(Port).get(balancer.vip_port_id)):
             message = f"Load balancer {balancer.id} has nowhere to go. Start a shim on another node."
             raise Conflict("NoOtherShim", message)
