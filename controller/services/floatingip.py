@@ -10,7 +10,7 @@ from controller.model.port import FLOATING_OWNER, FixedIpRequest, Port
 from controller.model.port_forwarding import PortForwarding
 from controller.model.resource import DOWN
 from controller.model.subnet import Subnet
-from controller.services.router_wiring import external_network, inside_port, router_between
+from controller.services.router_wiring import external_network, inside_port, is_rewired, router_between
 from controller.services.service import Event, Service, on
 from controller.services.validation import Values
 
@@ -68,11 +68,7 @@ class FloatingIpService(Service[FloatingIp]):
 
     @on(Event.UPDATED, Port)
     def hold_addresses(self, old: Port, new: Port) -> None:
-        if (old.device_id, old.device_owner, old.fixed_ips) != (
-            new.device_id,
-            new.device_owner,
-            new.fixed_ips,
-        ):
+        if is_rewired(old, new):
             self._refuse_if_own(old)
             for each in self.tx.find(FloatingIp, port_id=new.id):
                 if all(fixed.ip_address != each.fixed_ip_address for fixed in new.fixed_ips):
@@ -127,12 +123,14 @@ class FloatingIpService(Service[FloatingIp]):
         )
 
     def _check_is_untranslated(self, floating_ip: FloatingIp, port: Port, address: str) -> None:
-        for other in self.tx.find(FloatingIp, port_id=port.id):
-            same = (other.fixed_ip_address, other.floating_network_id) == (
-                address,
-                floating_ip.floating_network_id,
-            )
-            if same and other.id != floating_ip.id:
+        twins = self.tx.find(
+            FloatingIp,
+            port_id=port.id,
+            fixed_ip_address=address,
+            floating_network_id=floating_ip.floating_network_id,
+        )
+        for other in twins:
+            if other.id != floating_ip.id:
                 message = (
                     f"{address} of port {port.id} already has the floating IP {other.floating_ip_address}."
                 )

@@ -3,37 +3,22 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Self
-
-from pydantic import model_validator
 
 from controller.ipam.layout import overlap
 from controller.model.agent import Agent
-from controller.model.errors import BadRequest, Conflict, Forbidden, InvalidInput, NotFound
+from controller.model.errors import BadRequest, Conflict, Forbidden
 from controller.model.floatingip import FloatingIp
 from controller.model.network import Network
-from controller.model.port import GATEWAY_OWNER, ROUTER_INTERFACE_PREFIX, FixedIpRequest, Port
+from controller.model.port import GATEWAY_OWNER, FixedIpRequest, Port
 from controller.model.router import MAX_ROUTES, GatewayInfo, GatewayRequest, Router, Routes
 from controller.model.subnet import Subnet
-from controller.model.values import Id, closed
+from controller.model.values import closed
 from controller.services.l3_scheduler import Gateways, gateway_nodes
-from controller.services.router_wiring import Wiring, external_network, is_interface, subnet_ids
+from controller.services.router_interfaces import InterfaceRequest, Interfaces
+from controller.services.router_wiring import Wiring, external_network, is_interface, is_rewired, subnet_ids
 from controller.services.service import Event, Service, action, on
 from controller.services.validation import Values
 from controller.services.views import render
-
-
-@closed
-@dataclass(frozen=True)
-class InterfaceRequest:
-    subnet_id: Id | None = None
-    port_id: Id | None = None
-
-    @model_validator(mode="after")
-    def _names_something(self) -> Self:
-        if not (self.subnet_id or self.port_id):
-            raise ValueError("Either subnet_id or port_id must be specified")
-        return self
 
 
 @closed
@@ -118,30 +103,13 @@ class RouterService(Service[Router]):
 
     @action(gives=_INTERFACE_REPLY)
     def add_router_interface(self, router: Router, request: InterfaceRequest) -> Values:
-        if request.subnet_id and request.port_id:
-            raise InvalidInput("router", "cannot specify both subnet_id and port_id")
-        if request.subnet_id:
-            return _interface_reply(router, self._attach_subnet(router, request.subnet_id), request.subnet_id)
-        port = self.context.service(Port).get_to_change(request.port_id or "")
-        if port.device_id or port.device_owner:
-            message = f"Port {port.id} is in use: it belongs to {port.device_owner!r} {port.device_id!r}."
-            raise Conflict("PortInUse", message)
-        # A router forwards for others, and is on every node.
-        unfiltered = {"port_security_enabled": False, "security_groups": (), "allowed_address_pairs": ()}
-        owner = {"device_id": router.id, "device_owner": ROUTER_INTERFACE_PREFIX, "host_id": ""}
-        port = self._ports.change(port, **owner, **unfiltered)
-        return _interface_reply(router, port)
+        port = Interfaces(self.context, router).add(request)
+        return _interface_reply(router, port, request)
 
     @action(gives=_INTERFACE_REPLY)
     def remove_router_interface(self, router: Router, request: InterfaceRequest) -> Values:
-        port = self._interface(router, request)
-        kept = tuple(fixed for fixed in port.fixed_ips if fixed.subnet_id != request.subnet_id)
-        if kept and not request.port_id:
-            self._ports.save(port, replace(port, fixed_ips=kept))
-        else:
-            # A port that still belongs to a router cannot be deleted.
-            self._ports.remove(self._ports.save(port, replace(port, device_id="")))
-        return _interface_reply(router, port, None if request.port_id else request.subnet_id)
+        port = Interfaces(self.context, router).remove(request)
+        return _interface_reply(router, port, request)
 
     @action(gives={"router": Router})
     def add_extraroutes(self, router: Router, body: RoutesRequest) -> Values:
@@ -165,11 +133,7 @@ class RouterService(Service[Router]):
 
     @on(Event.UPDATED, Port)
     def check_changed_port(self, old: Port, new: Port) -> None:
-        if (old.device_id, old.device_owner, old.fixed_ips) == (
-            new.device_id,
-            new.device_owner,
-            new.fixed_ips,
-        ):
+        if not is_rewired(old, new):
             return
         before, after = self._router_of(old), self._router_of(new)
         if before and not is_interface(old) and (after != before or is_interface(new)):
@@ -261,52 +225,6 @@ class RouterService(Service[Router]):
         if (chooses or (request.enable_snat is False and router.enable_snat)) and not self.caller.is_admin:
             raise Forbidden("Only an admin may set enable_snat or external_fixed_ips on a router.")
 
-    def _attach_subnet(self, router: Router, subnet_id: str) -> Port:
-        subnets = self.context.service(Subnet)
-        subnet = subnets.get(subnet_id)
-        if not subnets.may_change(subnet):
-            raise InvalidInput(
-                "subnet_id", f"subnet {subnet.id} is another project's; add a port on it instead"
-            )
-        if not subnet.gateway_ip:
-            raise InvalidInput(
-                "subnet_id", f"subnet {subnet.id} must have a gateway IP, for the router to take"
-            )
-        if subnet.ipv6_address_mode and not subnet.ipv6_ra_mode:
-            cause = (
-                f"subnet {subnet.id} has no ipv6_ra_mode, so it expects advertisements from an outside router"
-            )
-            raise InvalidInput("subnet_id", cause)
-        wiring = Wiring(self.tx, router)
-        wiring.check_room_for([subnet])
-        address = FixedIpRequest(subnet.id, subnet.gateway_ip)
-        if subnet.ip_version == 6 and (port := wiring.ipv6_interface(subnet.network_id)):
-            return self._ports.change(port, fixed_ips=(*port.fixed_ips, address))
-        return self._ports.add(
-            network_id=subnet.network_id,
-            project_id=router.project_id,
-            device_id=router.id,
-            device_owner=ROUTER_INTERFACE_PREFIX,
-            fixed_ips=(address,),
-        )
-
-    def _interface(self, router: Router, request: InterfaceRequest) -> Port:
-        interfaces = Wiring(self.tx, router).interfaces
-        if not request.port_id:
-            for port in interfaces:
-                if request.subnet_id in subnet_ids(port):
-                    return port
-            message = f"Router {router.id} has no interface on subnet {request.subnet_id}."
-            raise NotFound("RouterInterfaceNotFoundForSubnet", message)
-        for port in interfaces:
-            if port.id == request.port_id:
-                if request.subnet_id and request.subnet_id not in subnet_ids(port):
-                    message = f"Port {port.id} has no address on subnet {request.subnet_id}."
-                    raise BadRequest("SubnetMismatchForPort", message)
-                return port
-        message = f"Router {router.id} does not have an interface with id {request.port_id}."
-        raise NotFound("RouterInterfaceNotFound", message)
-
 
 def _describe(router: Router, gateway: Port | None) -> GatewayInfo | None:
     return GatewayInfo(gateway.network_id, router.enable_snat, gateway.fixed_ips) if gateway else None
@@ -317,8 +235,8 @@ def _owned_by(router: Router, port: Port) -> Conflict:
     return Conflict("ServicePortInUse", f"Port {port.id} belongs to router {router.id}. {way_out} instead.")
 
 
-def _interface_reply(router: Router, port: Port, subnet_id: str | None = None) -> Values:
-    subnets = [subnet_id] if subnet_id else [fixed.subnet_id for fixed in port.fixed_ips]
+def _interface_reply(router: Router, port: Port, request: InterfaceRequest) -> Values:
+    subnets = [fixed.subnet_id for fixed in port.fixed_ips] if request.port_id else [request.subnet_id]
     return {
         "id": router.id,
         "project_id": port.project_id,

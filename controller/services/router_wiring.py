@@ -22,6 +22,13 @@ def is_interface(port: Port) -> bool:
     return port.device_owner.startswith(ROUTER_INTERFACE_PREFIX)
 
 
+def is_rewired(old: Port, new: Port) -> bool:
+    """Whether its owner or its addresses have changed."""
+    return any(
+        getattr(old, name) != getattr(new, name) for name in ("device_id", "device_owner", "fixed_ips")
+    )
+
+
 def subnet_ids(*ports: Port) -> set[str]:
     return {fixed.subnet_id for port in ports for fixed in port.fixed_ips}
 

@@ -11,7 +11,7 @@ from controller.model.subnet import Subnet
 from controller.model.subnetpool import SubnetPool
 from controller.model.topology import DRY_RUN, AutoAllocatedTopology
 from controller.model.values import Text
-from controller.services.router import InterfaceRequest, RouterService
+from controller.services.router_interfaces import InterfaceRequest, Interfaces
 from controller.services.router_wiring import Wiring
 from controller.services.service import Event, Service, on
 from controller.services.validation import Values, parse
@@ -49,12 +49,11 @@ class TopologyService(Service[AutoAllocatedTopology]):
             raise _failure(refusal.message) from None
 
     def release(self, resource: AutoAllocatedTopology) -> None:
-        routers = RouterService(self.context)
         for router in self.tx.find(Router, id=resource.router_id):
             for port in Wiring(self.tx, router).interfaces:
                 if port.network_id == resource.network_id:
-                    routers.remove_router_interface(router, InterfaceRequest(port_id=port.id))
-            routers.remove(router)
+                    Interfaces(self.context, router).remove(InterfaceRequest(port_id=port.id))
+            self.context.service(Router).remove(router)
         for network in self.tx.find(Network, id=resource.network_id):
             self.context.service(Network).remove(network)
 
@@ -97,7 +96,7 @@ class TopologyService(Service[AutoAllocatedTopology]):
     def _allocate(
         self, topology: AutoAllocatedTopology, external: Network, pools: Sequence[SubnetPool]
     ) -> AutoAllocatedTopology:
-        routers, owner = RouterService(self.context), {"project_id": topology.project_id}
+        routers, owner = self.context.service(Router), {"project_id": topology.project_id}
         network = self.context.service(Network).add(name="auto_allocated_network", **owner)
         gateway = GatewayRequest(external.id)
         router = routers.add(name="auto_allocated_router", external_gateway_info=gateway, **owner)
@@ -109,7 +108,7 @@ class TopologyService(Service[AutoAllocatedTopology]):
                 use_default_subnetpool=True,
                 **owner,
             )
-            routers.add_router_interface(router, InterfaceRequest(subnet_id=subnet.id))
+            Interfaces(self.context, router).add(InterfaceRequest(subnet_id=subnet.id))
         return replace(topology, network_id=network.id, router_id=router.id)
 
 
