@@ -15,6 +15,7 @@ from contextlib import closing, contextmanager
 import grpc
 import uvicorn
 import uvloop
+from fastapi import FastAPI
 
 from baryon.v1.shim_pb2_grpc import add_ShimServicer_to_server
 from controller.api.grpc.northbound import serve_northbound
@@ -84,28 +85,14 @@ async def _run(settings: Settings, store: Store, rest: socket.socket) -> None:
     add_ShimServicer_to_server(engine.shims, rpc)
     shifts = [Shift(each, settings, store, engine) for plugin in ACTIVE.values() for each in plugin.workers]
     engine.followers += [Scheduler(settings, store, engine), TrafficRecorder(store, engine), *shifts]
-    if settings.auth == "keystone" if settings.notify_nova is None else settings.notify_nova:
+    if _notifies_nova(settings):
         from controller.nova import NovaNotifier  # its libraries are slow to load
 
         engine.followers.append(NovaNotifier(store, engine))
     readiness = Readiness()
-    app = create_app(settings, store)
+    app = _full_app(settings, store, engine, shifts, readiness)
     serve_northbound(rpc, settings, store, app.state.authenticator)
-    stored_routes = len(app.routes)
-    serve_operators(app, settings, store, engine, readiness)
-    serve_debugging(app, Window(engine), shifts)
-    relay_to_leader(app, settings, engine, app.routes[stored_routes:])
-    api = _Api(
-        uvicorn.Config(
-            app,
-            log_config=None,
-            access_log=False,
-            server_header=False,
-            ssl_certfile=settings.tls / CERTIFICATE if settings.tls else None,
-            ssl_keyfile=settings.tls / KEY if settings.tls else None,
-            timeout_graceful_shutdown=_GRACE_SECONDS,
-        )
-    )
+    api = _http_server(settings, app)
 
     def leave(signal_number: int) -> None:
         """The standby leads at once, while requests in progress finish here."""
@@ -136,6 +123,35 @@ async def _run(settings: Settings, store: Store, rest: socket.socket) -> None:
         log.critical("The engine has stopped", exc_info=working.exception())
         raise ServerError(f"the engine has stopped: {working.exception()!r}. The switches keep their flows.")
     log.info("Stopped. The switches keep their flows")
+
+
+def _notifies_nova(settings: Settings) -> bool:
+    return settings.auth == "keystone" if settings.notify_nova is None else settings.notify_nova
+
+
+def _full_app(
+    settings: Settings, store: Store, engine: Engine, shifts: list[Shift], readiness: Readiness
+) -> FastAPI:
+    """Any controller serves what is stored. The routes that ask the engine are the leader's."""
+    app = create_app(settings, store)
+    stored_routes = len(app.routes)
+    serve_operators(app, settings, store, engine, readiness)
+    serve_debugging(app, Window(engine), shifts)
+    relay_to_leader(app, settings, engine, app.routes[stored_routes:])
+    return app
+
+
+def _http_server(settings: Settings, app: FastAPI) -> _Api:
+    config = uvicorn.Config(
+        app,
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        ssl_certfile=settings.tls / CERTIFICATE if settings.tls else None,
+        ssl_keyfile=settings.tls / KEY if settings.tls else None,
+        timeout_graceful_shutdown=_GRACE_SECONDS,
+    )
+    return _Api(config)
 
 
 async def _work(store: Store, engine: Engine, readiness: Readiness) -> None:

@@ -86,4 +86,5 @@ def _details(usable: int, pooled: int, used: int, used_in_pools: int) -> IpAvail
 
 
 def _exact(count: int) -> Any:
+    """A count of IPv6 addresses can pass 64 bits. As a Decimal, REST writes it in full."""
     return Decimal(count)

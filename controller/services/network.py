@@ -1,6 +1,6 @@
 """Networks: their segment, their MTU and who shares them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from controller.ipam.segments import allocate_segment
 from controller.model.agent import DHCP_AGENT, Agent
@@ -78,16 +78,20 @@ class NetworkService(SharingService[Network]):
             derived[subnet.network_id]["subnets"] += (subnet.id,)
             if subnet.subnetpool_id and (pool := self.tx.get(SubnetPool, subnet.subnetpool_id)):
                 derived[subnet.network_id][f"ipv{subnet.ip_version}_address_scope"] = pool.address_scope_id
-        servers = self.tx.among(Port, "device_id", [dhcp_device(id_) for id_ in derived])
-        hosts = self.tx.among(Node, "lower_name", {port.host_id.lower() for port in servers})
-        zone_of = {node.lower_name: node.availability_zone for node in hosts}
-        zones: dict[str, set[str]] = {id_: set() for id_ in derived}
-        for port in servers:
-            if port.serves_dhcp and (zone := zone_of.get(port.host_id.lower())):
-                zones[port.network_id].add(zone)
+        zones = self._dhcp_zones(derived)
         return [
             derived[each.id] | {"availability_zones": tuple(sorted(zones[each.id]))} for each in resources
         ]
+
+    def _dhcp_zones(self, network_ids: Collection[str]) -> dict[str, set[str]]:
+        servers = self.tx.among(Port, "device_id", [dhcp_device(id_) for id_ in network_ids])
+        hosts = self.tx.among(Node, "lower_name", {port.host_id.lower() for port in servers})
+        zone_of = {node.lower_name: node.availability_zone for node in hosts}
+        zones: dict[str, set[str]] = {id_: set() for id_ in network_ids}
+        for port in servers:
+            if port.serves_dhcp and (zone := zone_of.get(port.host_id.lower())):
+                zones[port.network_id].add(zone)
+        return zones
 
     def _mtu(self, network_type: str, asked: int | None) -> int:
         largest = self.settings.underlay_mtu - ENCAPSULATION_BYTES.get(network_type, 0)

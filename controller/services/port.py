@@ -12,7 +12,13 @@ from controller.ipam.macs import allocate_macs
 from controller.model.errors import Conflict, Forbidden
 from controller.model.network import Network
 from controller.model.node import Node
-from controller.model.port import DHCP_OWNER, ROUTER_INTERFACE_PREFIX, TRUSTED_OWNER_PREFIX, FixedIp, Port
+from controller.model.port import (
+    DHCP_OWNER,
+    TRUSTED_OWNER_PREFIX,
+    FixedIp,
+    FixedIpRequest,
+    Port,
+)
 from controller.model.resource import DOWN
 from controller.model.subnet import Subnet
 from controller.services.listing import item_filter
@@ -20,6 +26,7 @@ from controller.services.port_addresses import Addressing
 from controller.services.port_bindings import BindingService, check_profile, inactive_but
 from controller.services.port_dhcp import dns_assignment, with_dhcp_checked
 from controller.services.port_security import PortSecurity
+from controller.services.router_wiring import is_interface
 from controller.services.service import Event, on
 from controller.services.sharing import is_shared_with
 from controller.services.validation import Values
@@ -93,34 +100,21 @@ class PortService(BindingService):
 
     def revise(self, old: Port, values: Values) -> Port:
         values = {name: value for name, value in values.items() if value != getattr(old, name)}
-        self._check_request(self._network_of(old), values, held=old.fixed_ips)
+        network = self._network_of(old)
+        self._check_request(network, values, held=old.fixed_ips)
         # A router's interface is its project's to readdress.
-        readdressed = "fixed_ips" in values and not old.device_owner.startswith(ROUTER_INTERFACE_PREFIX)
+        readdressed = "fixed_ips" in values and not is_interface(old)
         if readdressed or values.keys() & {"device_owner", "device_id"}:
             self._check_owner(old.device_owner)
         wanted = values.pop("fixed_ips", None)
-        port = PortSecurity(self.context).for_changed(
-            old, replace(old, **values), self._network_of(old), values
-        )
+        port = PortSecurity(self.context).for_changed(old, replace(old, **values), network, values)
         if values.keys() & {"dns_name", "extra_dhcp_opts"}:
-            domain = self._network_of(old).domain(self.settings.dns_domain)
-            port = with_dhcp_checked(port, domain, held=old.extra_dhcp_opts)
+            port = with_dhcp_checked(port, network.domain(self.settings.dns_domain), held=old.extra_dhcp_opts)
         if port.host_id.lower() != old.host_id.lower():
             port = replace(port, status=DOWN, inactive_bindings=inactive_but(port, port.host_id))
         if wanted is None and "mac_address" not in values:
             return port
-        allocator = AddressAllocator(self.tx)
-        addressing = Addressing(self.context, allocator, port.network_id)
-        if wanted is not None:
-            port = replace(port, fixed_ips=addressing.as_asked(port, wanted))
-        if "mac_address" in values:
-            if self.tx.find(Node, lower_name=old.host_id.lower()):
-                message = f"Port {old.id} is bound to {old.host_id}. Unbind it before changing its MAC."
-                raise Conflict("PortBound", message)
-            self._check_macs_are_free([(port.network_id, port.mac_address)])
-            port = replace(port, fixed_ips=tuple(dict.fromkeys(addressing.for_new_mac(port))))
-        allocator.finish()
-        return port
+        return self._readdressed(old, port, wanted)
 
     def derive(self, resources: Sequence[Port]) -> Sequence[Values]:
         networks = self.tx.among(Network, "id", {port.network_id for port in resources})
@@ -156,6 +150,20 @@ class PortService(BindingService):
                 raise Conflict("SubnetInUse", message)
             others = tuple(fixed for fixed in port.fixed_ips if fixed.subnet_id != subnet.id)
             self.save(port, replace(port, fixed_ips=others))
+
+    def _readdressed(self, old: Port, port: Port, wanted: Sequence[FixedIpRequest] | None) -> Port:
+        allocator = AddressAllocator(self.tx)
+        addressing = Addressing(self.context, allocator, port.network_id)
+        if wanted is not None:
+            port = replace(port, fixed_ips=addressing.as_asked(port, wanted))
+        if port.mac_address != old.mac_address:
+            if self.tx.find(Node, lower_name=old.host_id.lower()):
+                message = f"Port {old.id} is bound to {old.host_id}. Unbind it before changing its MAC."
+                raise Conflict("PortBound", message)
+            self._check_macs_are_free([(port.network_id, port.mac_address)])
+            port = replace(port, fixed_ips=tuple(dict.fromkeys(addressing.for_new_mac(port))))
+        allocator.finish()
+        return port
 
     def _has_address(self, subnet: Subnet, address: str | None = None) -> Condition:
         rows = rows_of(Port, "fixed_ips").c

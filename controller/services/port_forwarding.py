@@ -70,10 +70,8 @@ class PortForwardingService(Service[PortForwarding]):
 
     def _routed(self, forwarding: PortForwarding) -> PortForwarding:
         """Check the forwarding, and give its floating IP the router that it needs."""
-        floating_ip, address = (
-            self._floating_ips.get(forwarding.floatingip_id),
-            forwarding.internal_ip_address,
-        )
+        floating_ip = self._floating_ips.get(forwarding.floatingip_id)
+        address = forwarding.internal_ip_address
         port = inside_port(self.context.service(Port), forwarding.internal_port_id, floating_ip)
         router_id = router_between(self.tx, port, address, floating_ip.floating_network_id)
         if router_id != floating_ip.router_id and self._siblings(forwarding):

@@ -41,11 +41,9 @@ class QuotaService(Service[Quota]):
     def revise(self, old: Quota, values: Values) -> Quota:
         limits = {name: limit for name, limit in values.items() if name in DEFAULT_LIMITS}
         for name, limit in limits.items():
-            if (
-                limit != UNLIMITED
-                and not values.get("force")
-                and (used := _used(self.context, old.id, name)) > limit
-            ):
+            if limit == UNLIMITED or values.get("force"):
+                continue
+            if (used := _used(self.context, old.id, name)) > limit:
                 raise InvalidInput(name, f"{limit} is less than the {used} in use; set force to allow that")
         return replace(old, limits=old.limits | limits)
 

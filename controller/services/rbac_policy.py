@@ -114,11 +114,11 @@ class RbacPolicyService(Service[RbacPolicy]):
     def _set_flag(self, policy: RbacPolicy) -> None:
         service = self.context.elevated().service(self._model_of(policy))
         shared = service.get(policy.object_id)
-        flag: Values = {_FLAGS[policy.action]: any(map(_counts, self._policies(shared.id, policy.action)))}
+        flag: Values = {_FLAGS[policy.action]: any(map(_sets_flag, self._policies(shared.id, policy.action)))}
         service.save(shared, replace(shared, **flag))
 
     def _follow_flag(self, resource: Resource, action: str, wanted: bool) -> None:
-        held = list(filter(_counts, self._policies(resource.id, action)))
+        held = list(filter(_sets_flag, self._policies(resource.id, action)))
         if wanted and not held:
             values: Values = {
                 "project_id": resource.project_id,
@@ -148,8 +148,8 @@ class RbacPolicyService(Service[RbacPolicy]):
                 )
 
 
-def _counts(policy: RbacPolicy) -> bool:
-    """Whether a policy sets its object's flag: any makes a network external, and only `*` shares."""
+def _sets_flag(policy: RbacPolicy) -> bool:
+    """Any policy makes a network external, and only `*` shares."""
     return policy.action == AS_EXTERNAL or policy.target_tenant == EVERY_PROJECT
 
 

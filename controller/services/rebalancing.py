@@ -25,7 +25,7 @@ class Move:
 
 
 @dataclass(slots=True)
-class _Guest:
+class _Workload:
     """Something that runs on `home`. Two with one `id` never share a node."""
 
     id: str
@@ -42,38 +42,38 @@ def rebalance(context: Context) -> list[Move]:
     ]
 
 
-def _even_out(kind: str, guests: Sequence[_Guest]) -> Iterator[Move]:
-    load = Counter(guest.home.id for guest in guests)
-    places = [guest.home for guest in guests]
-    taken = {(guest.id, guest.home.id) for guest in guests}
+def _even_out(kind: str, workloads: Sequence[_Workload]) -> Iterator[Move]:
+    load = Counter(workload.home.id for workload in workloads)
+    places = [workload.home for workload in workloads]
+    taken = {(workload.id, workload.home.id) for workload in workloads}
     moved = True
     while moved:
         moved = False
-        for index, guest in enumerate(guests):
+        for index, workload in enumerate(workloads):
             here = places[index]
-            free = (node for node in guest.choices if (guest.id, node.id) not in taken)
+            free = (node for node in workload.choices if (workload.id, node.id) not in taken)
             best = min(free, key=lambda node: (load[node.id], node.name), default=here)
             if load[best.id] + 1 < load[here.id]:
                 load.update({here.id: -1, best.id: 1})
-                taken ^= {(guest.id, here.id), (guest.id, best.id)}
+                taken ^= {(workload.id, here.id), (workload.id, best.id)}
                 places[index], moved = best, True
-    for guest, place in zip(guests, places, strict=True):
-        if place != guest.home:
-            guest.move(place)
-            yield Move(kind, guest.id, guest.home.name, place.name)
+    for workload, place in zip(workloads, places, strict=True):
+        if place != workload.home:
+            workload.move(place)
+            yield Move(kind, workload.id, workload.home.name, place.name)
 
 
-def _routers(context: Context) -> Iterator[_Guest]:
+def _routers(context: Context) -> Iterator[_Workload]:
     routers, gateways = context.tx.find(Router), Gateways(context)
     homes = gateway_nodes(context.tx, routers)
     for router in routers:
         if home := homes.get(router.id):
-            yield _Guest(
+            yield _Workload(
                 router.id, home, gateways.as_good_as(home, router), partial(move_to, context, router)
             )
 
 
-def _served_by_shims(context: Context, owner: str) -> Iterator[_Guest]:
+def _served_by_shims(context: Context, owner: str) -> Iterator[_Workload]:
     """Nothing leaves a hinted zone, and a network's DHCP servers stay in as many zones as they are."""
     ports = [
         port for port in context.tx.find(Port, device_owner=owner) if owner != DHCP_OWNER or port.serves_dhcp
@@ -93,7 +93,7 @@ def _served_by_shims(context: Context, owner: str) -> Iterator[_Guest]:
             or ((port.device_id, zone) not in zones and (zone in hints or here not in hints))
         ]
         served = port.network_id if owner == DHCP_OWNER else port.device_id
-        yield _Guest(served, home, choices, partial(_bind, context, port))
+        yield _Workload(served, home, choices, partial(_bind, context, port))
 
 
 def _bind(context: Context, port: Port, node: Node) -> None:

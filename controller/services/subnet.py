@@ -60,7 +60,9 @@ class SubnetService(Service[Subnet]):
         _check_subnet(subnet)
         _check_mtu(network, subnet)
         for sibling in self.tx.find(Subnet, network_id=network.id, ip_version=subnet.ip_version):
-            _check_siblings(subnet, sibling)
+            if overlap(subnet.cidr, sibling.cidr):
+                cause = f"{subnet.cidr} overlaps with another subnet of the network, {sibling.cidr}"
+                raise InvalidInput("cidr", cause)
         self.tx.update([network])  # its list of subnets changes, so its revision does
         return subnet
 
@@ -155,10 +157,3 @@ def _check_mtu(network: Network, subnet: Subnet) -> None:
             f"Subnet {subnet.cidr} needs an MTU of {smallest}, and its network's would be {network.mtu}."
         )
         raise Conflict("NetworkMTUSubnetConflict", message)
-
-
-def _check_siblings(subnet: Subnet, sibling: Subnet) -> None:
-    if overlap(subnet.cidr, sibling.cidr):
-        raise InvalidInput(
-            "cidr", f"{subnet.cidr} overlaps with another subnet of the network, {sibling.cidr}"
-        )
