@@ -1,4 +1,4 @@
-"""Fixtures for every test that needs switches. docs/lab.md shows how to use them."""
+"""Fixtures for every test that needs switches or a database. docs/lab.md shows how to use them."""
 
 import os
 import signal
@@ -12,7 +12,18 @@ from controller.model.declaration import KINDS
 from controller.plugin import activate
 from controller.services.registry import REGISTRY
 from controller.settings import Settings
+from tests.store.databases import (
+    database_url,
+    open_store,
+    postgresql,
+    postgresql_template,
+    sqlite_template,
+    store,
+)
 from tests.support.shared_lab import SharedLab
+
+# Imported here alone: each module that imported them would get a PostgreSQL of its own.
+__all__ = ["database_url", "open_store", "postgresql", "postgresql_template", "sqlite_template", "store"]
 
 # As a server has them.
 activate(Settings.model_fields["plugins"].default)

@@ -19,12 +19,9 @@ from baryon.v1.shim_pb2_grpc import ShimStub
 from controller.lab.openvswitch import OpenVSwitch
 from controller.lab.waiting import wait_until
 from controller.settings import SettingsError, load_settings
-from tests.store.databases import postgresql
 from tests.support.doors import Grpc
 from tests.support.guarded import CHANNEL_OPTIONS
 from tests.support.server import Server, free_address
-
-__all__ = ["postgresql"]
 
 
 @pytest.fixture(scope="module")

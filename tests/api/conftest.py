@@ -10,9 +10,6 @@ from controller.api.tokens import issue
 from controller.lab.waiting import wait_until
 from controller.settings import Settings
 from tests.api.client import Client
-from tests.store.databases import database_url, open_store, postgresql, store
-
-__all__ = ["database_url", "open_store", "postgresql", "store"]
 
 
 class Listener:

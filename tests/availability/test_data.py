@@ -13,7 +13,6 @@ from controller.lab.openvswitch import OpenVSwitch
 from controller.lab.pair import flows_written_since
 from controller.lab.waiting import wait_until
 from controller.store.store import Store
-from tests.store.databases import postgresql  # noqa: F401
 from tests.support.server import BARYON, Server, free_address
 
 
@@ -75,7 +74,7 @@ def first(serve, ovs):
     return server
 
 
-def test_a_cloud_moves_to_postgresql_and_back_and_no_flow_changes(first, serve, ovs, postgresql, tmp_path):  # noqa: F811
+def test_a_cloud_moves_to_postgresql_and_back_and_no_flow_changes(first, serve, ovs, postgresql, tmp_path):
     backup, url = tmp_path / "backup.db", postgresql.new_database()
     assert json.loads(db("backup", backup, "--database", first.flags["database"], "--json").stdout)["rows"]
     first.close()

@@ -11,11 +11,9 @@ from controller.services.registry import REGISTRY
 from controller.services.requests import Requests
 from controller.services.watching import Watcher
 from controller.settings import Settings
-from tests.store.databases import database_url, on_both_databases, open_store, postgresql
+from tests.store.databases import on_both_databases
 from tests.support.doors import Grpc
 from tests.support.guarded import CHANNEL_OPTIONS
-
-__all__ = ["database_url", "open_store", "postgresql"]
 
 
 class Mirror:

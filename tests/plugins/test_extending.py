@@ -18,7 +18,6 @@ from controller.lab.lab import Lab
 from controller.lab.openvswitch import Datapath
 from controller.store.database import Database
 from tests.api.client import Client, refused
-from tests.store.databases import postgresql  # noqa: F401
 from tests.support.asking import ask, trace
 from tests.support.cloud import Cloud
 from tests.support.guarded import guarded_server
@@ -122,7 +121,7 @@ def dump(url):
     return found
 
 
-def test_it_gets_rest_grpc_permissions_quotas_and_backups(site, tmp_path, postgresql):  # noqa: F811
+def test_it_gets_rest_grpc_permissions_quotas_and_backups(site, tmp_path, postgresql):
     settings = {"PLUGINS": "BlockList", "BLOCKLIST_MOST_PREFIXES": "1", "DEFAULT_QUOTAS": '{"blocklist": 1}'}
     variables = {f"BARYON_{name}": value for name, value in settings.items()}
     with guarded_server(tmp_path, PYTHONPATH=str(site), **variables) as guarded:

@@ -7,10 +7,12 @@ import signal
 import subprocess
 import tempfile
 import uuid
+from contextlib import closing
 from pathlib import Path
 
 import psycopg
 import pytest
+import sqlalchemy as sa
 
 from controller.lab.waiting import wait_until
 from controller.store.store import Store
@@ -35,6 +37,7 @@ class PostgreSQL:
 
     def start(self):
         command = [self.programs / "postgres", "-D", "data", "-k", self.folder, "-c", "listen_addresses="]
+        command += ["-c", "fsync=off"]  # tests crash processes, which loses nothing that the kernel holds
         self.process = subprocess.Popen(command, stderr=subprocess.DEVNULL, **self.options)
         ready = [self.programs / "pg_isready", "-q", "-h", self.folder, "-U", "baryon"]
         wait_until(lambda: subprocess.run(ready).returncode == 0, "PostgreSQL to accept connections")
@@ -48,10 +51,14 @@ class PostgreSQL:
         with psycopg.connect(host=self.folder, user="baryon", dbname="postgres", autocommit=True) as session:
             session.execute(statement)
 
-    def new_database(self):
+    def new_database(self, like=None):
+        """Its URL. It is empty, or a copy of the one with the URL `like`."""
         name = f"test_{uuid.uuid4().hex}"
-        self.run(f"CREATE DATABASE {name}")
+        self.run(f"CREATE DATABASE {name} TEMPLATE {sa.make_url(like).database if like else 'template1'}")
         return f"postgresql://baryon@/{name}?host={self.folder}"
+
+    def drop_database(self, url):
+        self.run(f"DROP DATABASE {sa.make_url(url).database} WITH (FORCE)")
 
 
 @pytest.fixture(scope="session")
@@ -64,11 +71,34 @@ def postgresql():
         server.crash()
 
 
+def _migrated(url):
+    with closing(Store(url, timeout=60)) as store:
+        store.migrate()
+    return url
+
+
+@pytest.fixture(scope="session")
+def sqlite_template(tmp_path_factory):
+    file = tmp_path_factory.mktemp("template") / "baryon.db"
+    _migrated(f"sqlite:///{file}")
+    return file
+
+
+@pytest.fixture(scope="session")
+def postgresql_template(postgresql):
+    return _migrated(postgresql.new_database())
+
+
 @pytest.fixture
 def database_url(request, tmp_path):
+    """A copy of a database that has just been migrated, which takes far less time than migrating."""
     if getattr(request, "param", "sqlite") == "sqlite":
-        return f"sqlite:///{tmp_path}/state/baryon.db"
-    return request.getfixturevalue("postgresql").new_database()
+        yield f"sqlite:///{shutil.copy(request.getfixturevalue('sqlite_template'), tmp_path)}"
+        return
+    server = request.getfixturevalue("postgresql")
+    url = server.new_database(like=request.getfixturevalue("postgresql_template"))
+    yield url
+    server.drop_database(url)
 
 
 @pytest.fixture

@@ -7,10 +7,10 @@ import sys
 
 from baryon_plugins.bgp.model import BgpPeer
 from tests.api.client import path, refused
-from tests.api.conftest import api, configure, database_url, listener, open_store, postgresql, store
+from tests.api.conftest import api, configure, listener
 from tests.api.test_openstack_client import DRIVER
 
-__all__ = ["api", "configure", "database_url", "listener", "open_store", "postgresql", "store"]
+__all__ = ["api", "configure", "listener"]
 
 ABSENT = "00000000-0000-4000-8000-000000000404"
 SECRET = "open sesame"

@@ -5,10 +5,10 @@ import subprocess
 import sys
 
 from tests.api.client import path, refused
-from tests.api.conftest import api, configure, database_url, listener, login, open_store, postgresql, store
+from tests.api.conftest import api, configure, listener, login
 from tests.api.test_openstack_client import DRIVER
 
-__all__ = ["api", "configure", "database_url", "listener", "login", "open_store", "postgresql", "store"]
+__all__ = ["api", "configure", "listener", "login"]
 
 RULE, POLICY, GROUP = "firewall_rule", "firewall_policy", "firewall_group"
 ABSENT = "00000000-0000-4000-8000-000000000404"

@@ -6,11 +6,11 @@ from baryon_plugins.metering.adding import add_up, is_news
 from baryon_plugins.metering.model import Reading, Total
 from baryon_plugins.metering.services import MOST_LABELS
 from tests.api.client import refused
-from tests.api.conftest import api, configure, database_url, listener, open_store, postgresql, store
+from tests.api.conftest import api, configure, listener
 from tests.api.test_openstack_client import DRIVER
 from tests.store.databases import on_both_databases
 
-__all__ = ["api", "configure", "database_url", "listener", "open_store", "postgresql", "store"]
+__all__ = ["api", "configure", "listener"]
 
 LABEL, RULE = "metering_label", "metering_label_rule"
 

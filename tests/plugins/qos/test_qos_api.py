@@ -5,12 +5,12 @@ import subprocess
 import sys
 
 from tests.api.client import refused
-from tests.api.conftest import api, configure, database_url, listener, login, open_store, postgresql, store
+from tests.api.conftest import api, configure, listener, login
 from tests.api.test_openstack_client import DRIVER
 from tests.plugins.qos.support import POLICIES_PATH, add_rule, gateway_with, policy
 from tests.store.databases import on_both_databases
 
-__all__ = ["api", "configure", "database_url", "listener", "login", "open_store", "postgresql", "store"]
+__all__ = ["api", "configure", "listener", "login"]
 ABSENT = "00000000-0000-4000-8000-000000000404"
 
 
