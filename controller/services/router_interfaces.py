@@ -38,11 +38,9 @@ class Interfaces:
     def add(self, request: InterfaceRequest) -> Port:
         if request.subnet_id and request.port_id:
             raise InvalidInput("router", "cannot specify both subnet_id and port_id")
-        return (
-            self._add_subnet(request.subnet_id)
-            if request.subnet_id
-            else self._add_port(request.port_id or "")
-        )
+        if request.port_id:
+            return self._add_port(request.port_id)
+        return self._add_subnet(request.subnet_id or "")
 
     def remove(self, request: InterfaceRequest) -> Port:
         """Returns the port as it was. If only a subnet is named, the port stays for its others."""

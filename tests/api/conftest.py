@@ -3,6 +3,7 @@ import threading
 from contextlib import ExitStack
 
 import pytest
+import sqlalchemy as sa
 import uvicorn
 
 from controller.api.rest.app import create_app
@@ -10,6 +11,7 @@ from controller.api.tokens import issue
 from controller.lab.waiting import wait_until
 from controller.settings import Settings
 from tests.api.client import Client
+from tests.api.users import User
 
 
 class Listener:
@@ -65,3 +67,21 @@ def login(listener, configure, store):
             return clients.enter_context(Client(base_url=listener.url, headers=headers, **options))
 
         yield client
+
+
+@pytest.fixture
+def users(store):
+    return User(store, "ops", "admin"), User(store, "red", "member"), User(store, "blue", "member")
+
+
+@pytest.fixture
+def statements():
+    """The SQL that is run, as it is run."""
+    seen = []
+
+    def note(connection, cursor, statement, *_):
+        seen.append(statement)
+
+    sa.event.listen(sa.Engine, "before_cursor_execute", note)
+    yield seen
+    sa.event.remove(sa.Engine, "before_cursor_execute", note)

@@ -1,8 +1,5 @@
-import os
-import subprocess
-import sys
-
 from tests.api.client import addresses
+from tests.support.stock_client import openstack, without_auth
 
 COMMANDS = """
 network create --provider-network-type vlan --provider-physical-network physnet1 --provider-segment 7 red
@@ -22,33 +19,13 @@ subnet show cut -f value -c cidr
 network agent list --agent-type open-vswitch -f value -c Host
 extension show provider -f value -c name
 """
-# Starting the client takes seconds, so one process runs all the commands.
-DRIVER = """
-import shlex, sys
-from openstackclient.shell import main
-sys.exit(any(main(shlex.split(line)) for line in sys.stdin if line.strip()))
-"""
 
 
 def test_the_stock_client_manages_every_resource(api, listener, tmp_path):
     api.node("hv1")
-    environment = {
-        "PATH": os.environ["PATH"],
-        "HOME": tmp_path,
-        "OS_AUTH_TYPE": "none",
-        "OS_ENDPOINT": listener.url,
-    }
-    client = subprocess.run(
-        [sys.executable, "-c", DRIVER],
-        input=COMMANDS,
-        env=environment,
-        cwd=tmp_path,
-        capture_output=True,
-        text=True,
-    )
+    lines = openstack(COMMANDS, without_auth(listener.url, tmp_path))
 
-    assert client.returncode == 0, client.stderr
-    assert client.stdout.splitlines()[-5:] == [
+    assert lines[-5:] == [
         "web DOWN",
         "outside",
         "10.8.0.0/26",

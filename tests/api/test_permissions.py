@@ -9,33 +9,8 @@ from controller.model.node import Node
 from controller.model.port import Port
 from controller.model.subnet import Subnet
 from controller.model.subnetpool import SubnetPool
-from controller.services.caller import Caller
 from controller.services.listing import Query
-from controller.services.requests import Requests
-from controller.settings import Settings
-
-
-class User:
-    def __init__(self, store, project, role):
-        self.store, self.caller = store, Caller(project, frozenset({role}))
-
-    def __getitem__(self, model):
-        return Requests(Settings(), self.store, model, self.caller)
-
-    def create(self, model, **fields):
-        return self[model].create([fields])[0]["id"]
-
-    def sees(self, model):
-        return {view["id"] for view in self[model].search(Query())}
-
-    def network(self, **fields):
-        network = self.create(Network, **fields)
-        return network, self.create(Subnet, network_id=network, ip_version=4, cidr="10.0.0.0/24")
-
-
-@pytest.fixture
-def users(store):
-    return User(store, "ops", "admin"), User(store, "red", "member"), User(store, "blue", "member")
+from tests.api.users import User
 
 
 def test_another_projects_resources_do_not_exist(users):

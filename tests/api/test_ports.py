@@ -1,8 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier
 
-import sqlalchemy as sa
-
 from controller.model.derived import Verdict
 from controller.model.port import Port
 from controller.services.caller import Caller
@@ -136,22 +134,14 @@ def test_a_binding_names_a_node_and_a_move_takes_the_port_down(api, store):
     assert (moved["status"], moved["binding:vif_type"]) == ("DOWN", "binding_failed")
 
 
-def test_the_statements_for_a_port_do_not_grow_with_the_subnet_or_the_bulk(api):
+def test_the_statements_for_a_port_do_not_grow_with_the_subnet_or_the_bulk(api, statements):
     body = {"network_id": api.subnet("10.0.0.0/8")["network_id"]}
 
-    def statements(count):
-        seen = []
+    def to_create(count):
+        statements.clear()
+        api.create_all("port", [body] * count)
+        return list(statements)
 
-        def note(*arguments):
-            seen.append(arguments[2])
-
-        sa.event.listen(sa.Engine, "before_cursor_execute", note)
-        try:
-            api.create_all("port", [body] * count)
-        finally:
-            sa.event.remove(sa.Engine, "before_cursor_execute", note)
-        return seen
-
-    first = statements(1)
-    assert 0 < len(statements(1000)) < len(first) + 10
-    assert statements(1) == first
+    first = to_create(1)
+    assert 0 < len(to_create(1000)) < len(first) + 10
+    assert to_create(1) == first

@@ -1,5 +1,4 @@
 import pytest
-import sqlalchemy as sa
 
 from controller.model.declaration import KINDS
 from controller.model.quota import DEFAULT_LIMITS
@@ -62,21 +61,13 @@ def test_every_quota_belongs_to_a_kind_that_can_be_created():
     assert DEFAULT_LIMITS.keys() <= creatable
 
 
-def test_ports_are_counted_only_under_a_limit(api):
-    subnet, statements = api.subnet("10.0.0.0/24"), []
-
-    def note(connection, cursor, statement, *_):
-        statements.append(statement)
-
-    sa.event.listen(sa.Engine, "before_cursor_execute", note)
-    try:
-        api.port(subnet)
-        assert not any("count(" in each for each in statements)
-        api.update("quota", {"id": "default"}, port=2, force=True)
-        api.port(subnet)
-        assert any("count(" in each for each in statements)
-    finally:
-        sa.event.remove(sa.Engine, "before_cursor_execute", note)
+def test_ports_are_counted_only_under_a_limit(api, statements):
+    subnet = api.subnet("10.0.0.0/24")
+    api.port(subnet)
+    assert not any("count(" in each for each in statements)
+    api.update("quota", {"id": "default"}, port=2, force=True)
+    api.port(subnet)
+    assert any("count(" in each for each in statements)
 
 
 def test_a_bad_default_quota_is_named(monkeypatch):

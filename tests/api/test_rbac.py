@@ -5,7 +5,7 @@ from tests.store.databases import on_both_databases
 
 
 @pytest.fixture
-def users(login):
+def clients(login):
     return login("ops", "admin"), login("red"), login("blue"), login("green")
 
 
@@ -16,8 +16,8 @@ def share(user, kind, resource, target, action="access_as_shared"):
 
 
 @on_both_databases
-def test_a_network_is_shared_with_one_project_for_as_long_as_it_needs_it(users):
-    admin, red, blue, green = users
+def test_a_network_is_shared_with_one_project_for_as_long_as_it_needs_it(clients):
+    admin, red, blue, green = clients
     network = red.create("network", name="net")
     subnet = red.subnet("10.0.0.0/24", network, name="sub")
     policy = share(red, "network", network, "blue")
@@ -50,8 +50,8 @@ def test_a_network_is_shared_with_one_project_for_as_long_as_it_needs_it(users):
     assert admin.list("rbac_policy") == blue.list("network") == []
 
 
-def test_an_external_network_can_be_kept_to_some_projects(users):
-    admin, red, blue, _ = users
+def test_an_external_network_can_be_kept_to_some_projects(clients):
+    admin, red, blue, _ = clients
     public = admin.public()
     [policy] = admin.list("rbac_policy", "action=access_as_external&target_tenant=*")
     router = red.router(gateway=public)
@@ -72,8 +72,8 @@ def test_an_external_network_can_be_kept_to_some_projects(users):
     assert not admin.list("network")[0]["router:external"]
 
 
-def test_groups_scopes_and_pools_are_shared_and_held_alike(users):
-    admin, red, blue, _ = users
+def test_groups_scopes_and_pools_are_shared_and_held_alike(clients):
+    admin, red, blue, _ = clients
     network, own = blue.create("network"), blue.create("security_group")
     scope = red.create("address_scope", ip_version=4)
     pool = red.create("subnetpool", name="p", prefixes=["10.0.0.0/8"], address_scope_id=scope["id"])

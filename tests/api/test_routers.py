@@ -8,10 +8,7 @@ from controller.model.router import Router
 from controller.model.subnet import Subnet
 from controller.services.router import RouterService
 from tests.api.client import addresses, path, refused
-from tests.api.test_permissions import users
 from tests.store.databases import on_both_databases
-
-__all__ = ["users"]
 
 
 def gateway_addresses(router):

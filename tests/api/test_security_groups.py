@@ -7,7 +7,6 @@ from controller.model.network import Network
 from controller.model.port import Port
 from controller.model.security_group import SecurityGroup, SecurityGroupRule
 from tests.api.client import path, refused
-from tests.api.test_permissions import User
 from tests.store.databases import on_both_databases
 
 
@@ -157,12 +156,8 @@ def test_groups_and_address_pairs_need_port_security(api):
     api.update("port", secured, port_security_enabled=False, security_groups=[], allowed_address_pairs=[])
 
 
-def test_a_tenant_loosens_nothing_that_is_not_theirs(store):
-    admin, red, blue = (
-        User(store, "ops", "admin"),
-        User(store, "red", "member"),
-        User(store, "blue", "member"),
-    )
+def test_a_tenant_loosens_nothing_that_is_not_theirs(users):
+    admin, red, blue = users
     shared, theirs = admin.create(Network, shared=True), blue.create(SecurityGroup)
     port = red.create(Port, network_id=shared)
     [default] = red.sees(SecurityGroup)

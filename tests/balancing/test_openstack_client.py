@@ -3,8 +3,8 @@ import subprocess
 import sys
 
 from controller.lab.web import fetch
-from tests.api.test_openstack_client import DRIVER
 from tests.support.balancing import Web
+from tests.support.stock_client import DRIVER
 
 BUILD = """
 loadbalancer create --name front --vip-subnet-id {subnet} --vip-address 10.0.0.80 --tag prod

@@ -1,9 +1,6 @@
 """The stock command, on the extensions. tests/api/test_openstack_client.py has the core resources."""
 
-import subprocess
-import sys
-
-from tests.api.test_openstack_client import DRIVER
+from tests.support.stock_client import openstack
 
 COMMANDS = """
 network create --external --default outside
@@ -33,18 +30,8 @@ quota show --network --usage -f value --sort-column Resource
 
 def test_the_stock_client_uses_the_extensions(deployment, tmp_path):
     deployment.admin.node("hv1", gateway=True)
-    environment = deployment.environment("ops", "admin", tmp_path)
-    client = subprocess.run(
-        [sys.executable, "-c", DRIVER],
-        input=COMMANDS,
-        env=environment,
-        cwd=tmp_path,
-        capture_output=True,
-        text=True,
-    )
+    lines = openstack(COMMANDS, deployment.environment("ops", "admin", tmp_path))
 
-    assert client.returncode == 0, client.stderr
-    lines = client.stdout.splitlines()
     listed = lines[lines.index("security_group") :]
     assert listed[:8] == [
         *("security_group", "198.51.100.2", "22:22"),

@@ -79,7 +79,7 @@ def _migrated(url):
 
 @pytest.fixture(scope="session")
 def sqlite_template(tmp_path_factory):
-    file = tmp_path_factory.mktemp("template") / "baryon.db"
+    file = tmp_path_factory.mktemp("template") / "state/baryon.db"
     _migrated(f"sqlite:///{file}")
     return file
 

@@ -1,14 +1,11 @@
 """Speakers and peers in the API."""
 
 import logging
-import os
-import subprocess
-import sys
 
 from baryon_plugins.bgp.model import BgpPeer
 from tests.api.client import path, refused
 from tests.api.conftest import api, configure, listener
-from tests.api.test_openstack_client import DRIVER
+from tests.support.stock_client import openstack, without_auth
 
 __all__ = ["api", "configure", "listener"]
 
@@ -181,23 +178,9 @@ def test_the_stock_client_manages_speakers_and_peers(api, listener, tmp_path):
     floating = api.create(
         "floatingip", floating_network_id=public["network_id"], port_id=api.port(inside)["id"]
     )
-    environment = {
-        "PATH": os.environ["PATH"],
-        "HOME": tmp_path,
-        "OS_AUTH_TYPE": "none",
-        "OS_ENDPOINT": listener.url,
-    }
-    client = subprocess.run(
-        [sys.executable, "-c", DRIVER],
-        input=COMMANDS,
-        env=environment,
-        cwd=tmp_path,
-        capture_output=True,
-        text=True,
-    )
+    lines = openstack(COMMANDS, without_auth(listener.url, tmp_path))
 
-    assert client.returncode == 0, client.stderr
-    assert client.stdout.splitlines()[-3:] == [
+    assert lines[-3:] == [
         "cloud 4200000001",
         "border 192.0.2.1",
         f"{floating['floating_ip_address']}/32 {outside_address(router)}",

@@ -1,12 +1,8 @@
 """FWaaS v2's API: defaults, order, refusals, sharing, and the stock client."""
 
-import os
-import subprocess
-import sys
-
 from tests.api.client import path, refused
 from tests.api.conftest import api, configure, listener, login
-from tests.api.test_openstack_client import DRIVER
+from tests.support.stock_client import openstack, without_auth
 
 __all__ = ["api", "configure", "listener", "login"]
 
@@ -179,22 +175,10 @@ rule list -f value -c Name --sort-column Name
 
 def test_the_stock_client_manages_firewalls(api, listener, tmp_path):
     guest = api.port(api.subnet("10.0.0.0/24"), name="guest")
-    client = subprocess.run(
-        [sys.executable, "-c", DRIVER],
-        input="".join(f"firewall group {line}\n" for line in COMMANDS.strip().splitlines()),
-        env={
-            "PATH": os.environ["PATH"],
-            "HOME": tmp_path,
-            "OS_AUTH_TYPE": "none",
-            "OS_ENDPOINT": listener.url,
-        },
-        cwd=tmp_path,
-        capture_output=True,
-        text=True,
-    )
+    commands = "".join(f"firewall group {line}\n" for line in COMMANDS.strip().splitlines())
+    lines = openstack(commands, without_auth(listener.url, tmp_path))
 
-    assert client.returncode == 0, client.stderr
-    assert client.stdout.splitlines()[-2:] == ["ssh", "web"]
+    assert lines[-2:] == ["ssh", "web"]
     [group], [policy] = api.list(GROUP), api.list(POLICY)
     web, ssh = (api.show(RULE, {"id": each}) for each in policy["firewall_rules"])
     assert (web["name"], web["enabled"], web["source_ip_address"]) == ("web", False, None)

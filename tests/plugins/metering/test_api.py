@@ -1,14 +1,10 @@
-import os
-import subprocess
-import sys
-
 from baryon_plugins.metering.adding import add_up, is_news
 from baryon_plugins.metering.model import Reading, Total
 from baryon_plugins.metering.services import MOST_LABELS
 from tests.api.client import refused
 from tests.api.conftest import api, configure, listener
-from tests.api.test_openstack_client import DRIVER
 from tests.store.databases import on_both_databases
+from tests.support.stock_client import openstack, without_auth
 
 __all__ = ["api", "configure", "listener"]
 
@@ -105,17 +101,9 @@ def test_the_stock_client_manages_labels_and_rules(api, listener, tmp_path):
     network meter show web -f value -c description
     network meter rule list -f value -c Direction --sort-column Direction
     """
-    environment = {
-        "PATH": os.environ["PATH"],
-        "HOME": tmp_path,
-        "OS_AUTH_TYPE": "none",
-        "OS_ENDPOINT": listener.url,
-    }
-    client = subprocess.run(
-        [sys.executable, "-c", DRIVER], input=commands, env=environment, capture_output=True, text=True
-    )
-    assert client.returncode == 0, client.stderr
-    assert client.stdout.splitlines() == [
+    lines = openstack(commands, without_auth(listener.url, tmp_path))
+
+    assert lines == [
         "::/0",
         "True",
         "True",

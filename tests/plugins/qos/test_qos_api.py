@@ -1,14 +1,10 @@
 """Neutron's QoS API."""
 
-import os
-import subprocess
-import sys
-
 from tests.api.client import refused
 from tests.api.conftest import api, configure, listener, login
-from tests.api.test_openstack_client import DRIVER
 from tests.plugins.qos.support import POLICIES_PATH, add_rule, gateway_with, policy
 from tests.store.databases import on_both_databases
+from tests.support.stock_client import openstack, without_auth
 
 __all__ = ["api", "configure", "listener", "login"]
 ABSENT = "00000000-0000-4000-8000-000000000404"
@@ -206,18 +202,9 @@ def test_the_stock_client_manages_policies(api, listener, tmp_path):
     api.update("network", {"id": api.public()["network_id"]}, name="public")
     old = policy(api, name="old")
     rules = {"limit": add_rule(api, old, max_kbps=1)["id"], "mark": add_rule(api, old, dscp_mark=8)["id"]}
-    environment = {"PATH": os.environ["PATH"], "HOME": tmp_path, "OS_AUTH_TYPE": "none"}
-    client = subprocess.run(
-        [sys.executable, "-c", DRIVER],
-        input=COMMANDS.format(**rules),
-        env=environment | {"OS_ENDPOINT": listener.url},
-        cwd=tmp_path,
-        capture_output=True,
-        text=True,
-    )
+    lines = openstack(COMMANDS.format(**rules), without_auth(listener.url, tmp_path))
 
-    assert client.returncode == 0, client.stderr
-    assert client.stdout.splitlines()[-9:] == [
+    assert lines[-9:] == [
         *("dscp_marking", "5000"),
         *("bandwidth_limit", "dscp_marking"),
         *("bandwidth_limit", "dscp_marking", "packet_rate_limit"),
