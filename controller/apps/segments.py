@@ -33,12 +33,6 @@ def nodes_in_the_way(view: View, network: Network, node_id: str) -> list[str]:
     return stale if network.network_type in PROVIDER_TYPES else [each for each in stale if each == node_id]
 
 
-def reaches(node: Node, network: Network) -> bool:
-    """Whether the node is meant to carry the network's frames."""
-    mapped = [mapping.physical_network for mapping in node.bridge_mappings]
-    return network.network_type not in PROVIDER_TYPES or network.physical_network in mapped
-
-
 def provider_patch(view: View, node_id: str, network: Network) -> Patch | None:
     patch = dict(view.need(Switch, node_id).provider_patches).get(network.physical_network or "")
     mapping = patch and BridgeMapping(network.physical_network or "", patch.bridge)

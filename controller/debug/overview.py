@@ -6,13 +6,12 @@ from dataclasses import asdict
 from typing import Any
 
 from controller.apps.health import is_dead
-from controller.apps.segments import reaches
 from controller.debug.names import Names
 from controller.debug.window import Window
 from controller.engine.reports import EngineStatus
 from controller.engine.statuses import errors_in
 from controller.model.network import Network
-from controller.model.node import Node
+from controller.model.node import Node, reaches
 from controller.model.placement import Attachment
 from controller.model.port import Port
 from controller.model.reports import Interface

@@ -12,11 +12,10 @@ from controller.apps.routing.indexes import (
     NODES,
 )
 from controller.apps.security.pairs import is_movable
-from controller.apps.segments import reaches
 from controller.model.floatingip import FloatingIp
 from controller.model.gateway import rank, trouble
 from controller.model.network import PROVIDER_TYPES, Network
-from controller.model.node import Node
+from controller.model.node import Node, reaches
 from controller.model.placement import Attachment, GatewayHealth, NodeHealth
 from controller.model.port import Port
 from controller.model.router import Router

@@ -5,12 +5,11 @@ from ipaddress import IPv6Address
 
 from controller.apps.routing.audiences import nodes_routing
 from controller.apps.routing.indexes import CENTRALISED, PORTS_BY_NETWORK
-from controller.apps.segments import reaches
 from controller.model.address_scope import AddressScope
 from controller.model.derived import Cloud, LocalVlan
 from controller.model.floatingip import FloatingIp
 from controller.model.network import PROVIDER_TYPES, TUNNEL_TYPES, Network
-from controller.model.node import Node
+from controller.model.node import Node, reaches
 from controller.model.placement import Attachment
 from controller.model.port import FixedIp, Port
 from controller.model.router import Router
