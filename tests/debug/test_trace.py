@@ -140,5 +140,7 @@ def test_it_follows_a_metadata_request_to_a_shim_that_status_shows(cloud):
     outcome = trace(cloud, "web", cloud.lab.status()["metadata_address"], "tcp/80")  # the lab's own
     assert re.fullmatch(r"Delivered to port \S+ on hv[12], and the reply comes back.", outcome["verdict"])
     screen = cloud.baryon("status").stdout
-    assert re.search(r"SHIM +CONNECTED +ENABLED +NAMESPACES +BEHIND\nhv1 +yes +yes +1 +0\n", screen)
+    assert re.search(
+        r"SHIM +CONNECTED +NAMESPACES +BEHIND +ENABLED +DRAINED\nhv1 +yes +1 +0 +yes +no\n", screen
+    )
     assert re.search(r"CONTROLLER .*\n\S+ +leader +yes", screen)
