@@ -23,7 +23,7 @@ class Speakers(Worker):
         self._children: dict[str, Child] = {}
         # As they last were, since one that has gone no longer says what to withdraw.
         self._adverts: dict[str, Advert] = {}
-        self._staff_changed = asyncio.Event()
+        self._children_changed = asyncio.Event()
         self._follow_speakers()
         self._follow_adverts(self.view.records[Advert])
 
@@ -42,13 +42,13 @@ class Speakers(Worker):
         running: dict[Child, asyncio.Task[None]] = {}
         async with asyncio.TaskGroup() as tasks:
             while True:
-                self._staff_changed.clear()
+                self._children_changed.clear()
                 wanted = set(self._children.values())
                 for child in running.keys() - wanted:
                     running.pop(child).cancel()
                 for child in wanted - running.keys():
                     running[child] = tasks.create_task(child.run())
-                await self._staff_changed.wait()
+                await self._children_changed.wait()
 
     def collect(self) -> Iterator[Metric]:
         routes = GaugeMetricFamily("baryon_bgp_routes", "Routes that a speaker announces", labels=["speaker"])
@@ -80,7 +80,7 @@ class Speakers(Worker):
             self._children[speaker.id].set_peers(
                 {each.peer_ip: PeerOrder(remote_as=each.remote_as, password=each.password) for each in peers}
             )
-        self._staff_changed.set()
+        self._children_changed.set()
 
     def _follow_adverts(self, ids: Iterable[str]) -> None:
         for id_ in ids:

@@ -48,7 +48,8 @@ def narrate(names: Names, visit: Visit) -> str:
     return f"{names.of(policy)} lets it pass by {names.of(rule)} ({_describe(rule)})"
 
 
-def _post(scene: Scene) -> tuple[FirewallGroup, Port, str]:
+def _guarded_port(scene: Scene) -> tuple[FirewallGroup, Port, str]:
+    """The group that stopped the packet, its port, and the direction of the connection there."""
     if (port := scene.port(f.GUEST)) is None:
         raise Absent
     view = scene.names.view
@@ -82,7 +83,7 @@ def _allow_it(scene: Scene, policy: FirewallPolicy) -> str:
 
 
 def _by_rule(scene: Scene) -> Why:
-    names, (group, port, direction) = scene.names, _post(scene)
+    names, (group, port, direction) = scene.names, _guarded_port(scene)
     last = next(visit for visit in reversed(scene.earlier) if visit.table is RULES)
     if (ruling := _ruling(names, last)) is None or not names.sees(group):
         return _discreetly(scene)
@@ -96,7 +97,7 @@ def _by_rule(scene: Scene) -> Why:
 
 
 def _by_default(scene: Scene) -> Why:
-    names, packet, (group, port, direction) = scene.names, scene.packet, _post(scene)
+    names, packet, (group, port, direction) = scene.names, scene.packet, _guarded_port(scene)
     if not names.sees(group):
         return _discreetly(scene)
     where = f"{names.of(group)} on {names.of(port)}"
@@ -114,7 +115,7 @@ def _by_default(scene: Scene) -> Why:
 
 
 def _disabled(scene: Scene) -> Why:
-    names, (group, port, _) = scene.names, _post(scene)
+    names, (group, port, _) = scene.names, _guarded_port(scene)
     if not names.sees(group):
         return _discreetly(scene)
     because = f"{names.of(group)} on {names.of(port)} is disabled, and so blocks everything"

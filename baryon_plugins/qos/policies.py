@@ -1,37 +1,27 @@
-"""Policies and their rules: an admin writes them, and whoever may use one reads it."""
+"""Policies: an admin writes them, and whoever may use one reads it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
-
-import sqlalchemy as sa
 
 from baryon_plugins.qos.bindings import check_can_be_limited
 from baryon_plugins.qos.model import (
     BINDINGS,
     RULE_TYPES,
-    BandwidthLimitRule,
-    DscpMarkingRule,
     GatewayBinding,
-    PacketRateLimitRule,
     PortBinding,
     QosPolicy,
-    QosRule,
 )
 from controller.model.declaration import KINDS, NOBODY
-from controller.model.errors import BadRequest, Conflict, Forbidden, NotFound
+from controller.model.errors import BadRequest, Conflict, Forbidden
 from controller.model.port import Port
 from controller.model.router import Router
 from controller.services.caller import Caller
-from controller.services.service import Event, Service, action, on
+from controller.services.service import Event, action, on
 from controller.services.sharing import SharingService
 from controller.services.validation import Values
-from controller.store.transaction import Condition
-
-AnyRule = TypeVar("AnyRule", bound=QosRule)
 
 
-def _require_admin(caller: Caller) -> None:
+def require_admin(caller: Caller) -> None:
     if not caller.is_admin:
         raise Forbidden("Only an admin may create or change QoS policies and their rules.")
 
@@ -60,11 +50,11 @@ class PolicyService(SharingService[QosPolicy]):
 
     def get_to_change(self, id_: str) -> QosPolicy:
         policy = self.get(id_)
-        _require_admin(self.caller)
+        require_admin(self.caller)
         return policy
 
     def build(self, values: Values) -> QosPolicy:
-        _require_admin(self.caller)
+        require_admin(self.caller)
         return self._checked(QosPolicy(**values))
 
     def revise(self, old: QosPolicy, values: Values) -> QosPolicy:
@@ -112,76 +102,3 @@ class PolicyService(SharingService[QosPolicy]):
                     message = f"Project {policy.project_id} already has a default QoS policy: {other.id}."
                     raise Conflict("QoSPolicyDefaultAlreadyExists", message)
         return policy
-
-
-def _nested(singular: str) -> tuple[str, ...]:
-    return (f"/v2.0/qos/policies/{{qos_policy_id}}/{singular}s",)
-
-
-def _aliases(singular: str) -> dict[str, str]:
-    """Neutron's reference writes the path with underscores, and its clients with hyphens."""
-    key = f"alias_{singular}"
-    return {f"/v2.0/qos/{name}s": key for name in (key, key.replace("_", "-"))}
-
-
-class RuleService(Service[AnyRule]):
-    operations = frozenset({"list", "show", "create", "update", "delete"})
-
-    def shared_with_caller(self) -> Condition:
-        policies = self._policies
-        return self.table.c.qos_policy_id.in_(sa.select(policies.table.c.id).where(policies.visible()))
-
-    def get_to_change(self, id_: str) -> AnyRule:
-        rule = self.get(id_)
-        _require_admin(self.caller)
-        return rule
-
-    def not_found(self, id_: str) -> NotFound:
-        return NotFound("QosRuleNotFound", f"QoS rule {id_} could not be found.")
-
-    def build(self, values: Values) -> AnyRule:
-        policy = self._policies.get(values["qos_policy_id"])
-        return self._admitted(super().build(values | {"project_id": policy.project_id}))
-
-    def revise(self, old: AnyRule, values: Values) -> AnyRule:
-        new = replace(old, **values)
-        return new if new == old else self._admitted(new)
-
-    def release(self, resource: AnyRule) -> None:
-        self._touch_policy(resource)
-
-    @property
-    def _policies(self) -> Service[QosPolicy]:
-        return self.context.service(QosPolicy)
-
-    def _admitted(self, rule: AnyRule) -> AnyRule:
-        [fields] = self.kind.unique
-        same: dict[str, Any] = {name: getattr(rule, name) for name in fields}
-        for other in self.tx.find(self.model, **same):
-            if other.id != rule.id:
-                what = f"{same.get('direction', '')} {self.kind.singular}".strip()
-                message = f"QoS policy {rule.qos_policy_id} already has its {what}: {other.id}. Change that."
-                raise Conflict("QoSRulesConflict", message)
-        self._touch_policy(rule)
-        return rule
-
-    def _touch_policy(self, rule: AnyRule) -> None:
-        """A policy shows its rules, so its revision changes with them."""
-        self.tx.update([self._policies.get(rule.qos_policy_id)])
-
-
-class BandwidthLimitService(RuleService[BandwidthLimitRule]):
-    model = BandwidthLimitRule
-    paths, shortcuts = _nested("bandwidth_limit_rule"), _aliases("bandwidth_limit_rule")
-    extensions = (("qos-bw-limit-direction", "Direction for QoS bandwidth limit rule"),)
-
-
-class PacketRateLimitService(RuleService[PacketRateLimitRule]):
-    model = PacketRateLimitRule
-    paths, shortcuts = _nested("packet_rate_limit_rule"), _aliases("packet_rate_limit_rule")
-    extensions = (("qos-pps", "QoS Rule Type Packet per Second Extension"),)
-
-
-class DscpMarkingService(RuleService[DscpMarkingRule]):
-    model = DscpMarkingRule
-    paths, shortcuts = _nested("dscp_marking_rule"), _aliases("dscp_marking_rule")
