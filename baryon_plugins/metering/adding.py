@@ -6,9 +6,8 @@ from dataclasses import replace
 from baryon_plugins.metering.model import MeteringLabel, Reading, Total, total_id
 from controller.model.node import Node
 from controller.model.record import Record, RecordKey
+from controller.pipeline.values import ETHERNET_HEADER_BYTES
 from controller.store.transaction import Transaction
-
-_ETHERNET_HEADER = 14
 
 
 def goes_on(old: Reading, new: Reading) -> bool:
@@ -46,6 +45,6 @@ def add_up(tx: Transaction, readings: Sequence[Reading]) -> None:
             changes[Total, name] = totals[name] = replace(
                 total,
                 packets=total.packets + packets,
-                bytes=total.bytes + max(0, size - packets * _ETHERNET_HEADER),
+                bytes=total.bytes + max(0, size - packets * ETHERNET_HEADER_BYTES),
             )
     tx.replace(changes)

@@ -23,10 +23,8 @@ def admit_clients(view: View, listener: Listener) -> Iterator[Parcel]:
         return
     balancer = view.need(LoadBalancer, listener.loadbalancer_id)
     port = view.need(LivePort, balancer.vip_port_id)
-    here, service = (
-        node(port.node_id),
-        {"target": port.key, "ip_proto": TCP, "tcp_dst": listener.protocol_port},
-    )
+    here = node(port.node_id)
+    service = {"target": port.key, "ip_proto": TCP, "tcp_dst": listener.protocol_port}
     for version in balancer.ip_versions:
         anyone = Match(eth_type=ETH_TYPES[version], **service)
         yield here.gets(Flow(t.DELIVER, anyone, Drop(Reason.CLIENT_NOT_ALLOWED), priority=Priority.DETAIL))

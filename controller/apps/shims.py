@@ -26,13 +26,13 @@ from controller.model.shim import (
 from controller.model.subnet import Subnet
 from controller.model.values import Route
 from controller.pipeline.program import Index, View, rule
+from controller.pipeline.values import EVERYWHERE
 
 DHCP_SERVERS = Index(Namespace, lambda space: [space.network_id] if space.dhcp else [])
 # A set with one member or none, so that a server that comes or goes beside another touches no guest.
 SERVED = Index(Namespace, DHCP_SERVERS.keys, lambda space: "served")
 _LIVE_SHIMS = Index(Shim, lambda shim: [shim.node_id] if shim.alive else [])
 _DHCP_PORTS = Index(Port, lambda port: [port.network_id] if port.serves_dhcp else [])
-_EVERYWHERE = {4: "0.0.0.0/0", 6: "::/0"}
 
 
 @rule(Namespace, Port)
@@ -132,7 +132,7 @@ def awaits_lease(view: View, port: Port) -> bool:
 
 
 def _routes(subnet: Subnet) -> list[Route]:
-    default = [Route(_EVERYWHERE[subnet.ip_version], subnet.gateway_ip)] if subnet.gateway_ip else []
+    default = [Route(EVERYWHERE[subnet.ip_version], subnet.gateway_ip)] if subnet.gateway_ip else []
     return [*subnet.host_routes, *default]
 
 
@@ -150,7 +150,7 @@ def _options(view: View, subnet: Subnet, own_address: str, domain: str) -> Itera
     routes = {f"{shim_settings(view).metadata_address}/32": own_address}
     for route in _routes(subnet):
         routes.setdefault(route.destination, route.nexthop)
-    gateway = routes.get(_EVERYWHERE[4])
+    gateway = routes.get(EVERYWHERE[4])
     yield DhcpOption(4, dhcp.ROUTER, (gateway,) if gateway else ())
     for code in (dhcp.CLASSLESS_ROUTES, dhcp.MICROSOFT_ROUTES):
         yield DhcpOption(4, code, tuple(word for route in routes.items() for word in route))

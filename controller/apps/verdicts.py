@@ -13,6 +13,7 @@ from controller.model.placement import Attachment
 from controller.model.port import Port
 from controller.model.reports import Switch
 from controller.model.resource import ACTIVE, DOWN, ERROR
+from controller.model.router import Router
 from controller.model.router_port import role_of
 from controller.model.shim import NamespaceState
 from controller.pipeline.program import View, rule
@@ -56,8 +57,18 @@ def port_verdict(view: View, port_id: str) -> Verdict | None:
 
 @rule(Verdict, Network)
 def network_verdict(view: View, network_id: str) -> Verdict:
-    if not view.need(Network, network_id).admin_state_up:
-        return Verdict(id=network_id, model=Network, status=DOWN, reason="it is disabled")
-    if faults := view.all(FAULTS, network_id):
-        return Verdict(id=network_id, model=Network, status=ERROR, reason=faults[0].message)
-    return Verdict(id=network_id, model=Network, status=ACTIVE)
+    return _unplaced_verdict(view, view.need(Network, network_id))
+
+
+@rule(Verdict, Router)
+def router_verdict(view: View, router_id: str) -> Verdict:
+    return _unplaced_verdict(view, view.need(Router, router_id))
+
+
+def _unplaced_verdict(view: View, resource: Network | Router) -> Verdict:
+    """For what lives on no one node."""
+    if not resource.admin_state_up:
+        return Verdict(id=resource.id, model=type(resource), status=DOWN, reason="it is disabled")
+    if faults := view.all(FAULTS, resource.id):
+        return Verdict(id=resource.id, model=type(resource), status=ERROR, reason=faults[0].message)
+    return Verdict(id=resource.id, model=type(resource), status=ACTIVE)

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from controller.debug.flows import in_order
 from controller.debug.held import Held, Recogniser, Standing
-from controller.debug.indexes import LEASE_AT
 from controller.debug.names import Names
 from controller.debug.window import Window
 from controller.debug.wording import FlowLine, describe
-from controller.engine.reconciler import OWN_BRIDGES, Difference, compare
+from controller.engine.bridges import OWN_BRIDGES, in_order
+from controller.engine.leases import LEASE_AT
+from controller.engine.reconciler import Difference, compare
 from controller.model.node import Node
 from controller.pipeline.audience import LEASED_METERS, Meter, Pool, resource_of
 from controller.pipeline.table import Bridge

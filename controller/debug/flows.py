@@ -8,10 +8,10 @@ from controller.debug.held import Held, Recogniser, table_at
 from controller.debug.names import Names, every_kind
 from controller.debug.window import Window
 from controller.debug.wording import FlowLine, describe
-from controller.engine.reconciler import Links
+from controller.engine.bridges import Links, in_order
 from controller.model.errors import NotFound
 from controller.model.node import Node
-from controller.pipeline.table import TABLES, Bridge
+from controller.pipeline.table import TABLES
 from controller.southbound.openflow import decoder, messages
 
 _LAST_TABLE = 254
@@ -37,10 +37,6 @@ def _texts(value: object) -> Iterator[object]:
     elif isinstance(value, Iterable):
         for item in value:
             yield from _texts(item)
-
-
-def in_order(links: Links) -> list[str]:
-    return sorted(links, key=lambda role: (role != Bridge.INTEGRATION, role != Bridge.TUNNEL, role))
 
 
 async def list_flows(window: Window, node: Node, selection: Selection) -> list[FlowLine]:

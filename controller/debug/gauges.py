@@ -36,10 +36,8 @@ class Gauges:
 
     async def _add_drops(self) -> None:
         readings, silent = await read_drops(self._window)
-        seen, self._seen = (
-            self._seen,
-            {flow: count for flow, count in self._seen.items() if flow[0] in silent},
-        )
+        seen = self._seen
+        self._seen = {flow: count for flow, count in seen.items() if flow[0] in silent}
         for each in readings:
             flow = each.node, each.role, each.key
             before, self._seen[flow] = seen.get(flow, 0), each.packets

@@ -6,8 +6,8 @@ from enum import StrEnum
 from functools import cache, partial
 
 from controller.debug.window import Window
+from controller.engine.bridges import OWN_BRIDGES
 from controller.engine.entries import Entry, Origin
-from controller.engine.reconciler import OWN_BRIDGES
 from controller.model.node import Node
 from controller.pipeline.actions import Action, Drop
 from controller.pipeline.drops import DropReason

@@ -3,25 +3,22 @@
 from controller.model.floatingip import FloatingIp
 from controller.model.network import TUNNEL_TYPES, Network
 from controller.model.node import Node
-from controller.model.placement import Lease, Neighbour
+from controller.model.placement import Neighbour
 from controller.model.port import Port
 from controller.model.reports import Interface
 from controller.model.router import Router
+from controller.pipeline.addresses import without_host_prefix
 from controller.pipeline.program import Index
 
 
 def addresses_of(port: Port) -> list[str]:
     """Its fixed addresses, then the single addresses that it is allowed as pairs."""
-    pairs = (
-        each.ip_address.removesuffix("/128" if ":" in each.ip_address else "/32")
-        for each in port.allowed_address_pairs
-    )
+    pairs = (without_host_prefix(each.ip_address) for each in port.allowed_address_pairs)
     return [each.ip_address for each in port.fixed_ips] + [each for each in pairs if "/" not in each]
 
 
 NODE_AT = Index(Node, lambda node: [node.tunnel_ip])
 INTERFACE_AT = Index(Interface, lambda interface: [(interface.node_id, interface.ofport)])
-LEASE_AT = Index(Lease, lambda lease: [(lease.node_id, lease.pool, lease.number)])
 NEIGHBOUR_AT = Index(Neighbour, lambda neighbour: [(neighbour.network_id, neighbour.ip_address)])
 NETWORKS_BY_SEGMENT_ID = Index(
     Network, lambda network: [network.segmentation_id] if network.network_type in TUNNEL_TYPES else []

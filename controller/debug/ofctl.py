@@ -1,5 +1,7 @@
 """A flow as a line for `ovs-ofctl -O OpenFlow15 add-flows`."""
 
+from os_ken.ofproto import ofproto_v1_5 as ofp
+
 from controller.debug.held import Held, Standing
 from controller.pipeline import actions as a
 from controller.pipeline import fields as f
@@ -8,14 +10,14 @@ from controller.pipeline.table import Priority
 from controller.southbound.openflow import cookies, decoder
 from controller.southbound.openflow.decoder import Foreign
 
-RESERVED_PORTS = {
-    a.BACK: "in_port",
-    0xFFFFFFF9: "table",
-    a.NORMAL: "normal",
-    0xFFFFFFFB: "flood",
-    0xFFFFFFFC: "all",
-    0xFFFFFFFD: "controller",
-    0xFFFFFFFE: "local",
+RESERVED_PORTS: dict[int, str] = {
+    ofp.OFPP_IN_PORT: "in_port",
+    ofp.OFPP_TABLE: "table",
+    ofp.OFPP_NORMAL: "normal",
+    ofp.OFPP_FLOOD: "flood",
+    ofp.OFPP_ALL: "all",
+    ofp.OFPP_CONTROLLER: "controller",
+    ofp.OFPP_LOCAL: "local",
 }
 _RENAMED = {
     "ipv4_src": "ip_src",
@@ -32,14 +34,13 @@ _RENAMED = {
 }
 _FRAGMENTS = {(0, 1): "no", (0, 3): "no", (1, 1): "yes", (1, 3): "first", (0, 2): "not_later"}
 _VLAN_BITS = 0x1FFF
-_LEARNED_SECONDS = 300
 
 
 def raw_line(flow: Held) -> str:
     """A flow with an action that cannot be written comes as a comment."""
     words = [f"cookie={flow.cookie:#x}", f"table={flow.table.number}", f"priority={flow.priority}"]
     if flow.standing is Standing.LEARNED:
-        words.append(f"hard_timeout={_LEARNED_SECONDS}")
+        words.append(f"hard_timeout={a.LEARNED_SECONDS}")
     words += [_condition(oxm, masked) for oxm, masked in decoder.read_match(flow.key).items()]
     actions = [text for action in flow.actions if (text := syntax(action))]
     unwritable = any(isinstance(action, Foreign) and not action.syntax for action in flow.actions)
@@ -103,7 +104,7 @@ def syntax(action: a.Action) -> str:
         case a.Track(on_copy=True):
             return f"clone({_track(action)})"
         case a.Track():
-            return f"clone({_track(action)})" if action.on_copy else _track(action)
+            return _track(action)
         case a.Police(meter):
             return f"meter:{meter}"
         case a.Drop():

@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from typing import TypeVar
 
+from controller.engine.bridges import Links
 from controller.engine.engine import Engine
-from controller.engine.reconciler import Links
 from controller.engine.reports import EngineStatus
 from controller.engine.wanted import NodeWants
 from controller.model.errors import Unavailable
@@ -28,7 +28,6 @@ class Silent(Unavailable):
 
     def __init__(self, node: Node) -> None:
         super().__init__(f"{node.name} is not connected, or does not answer. See why with: baryon node list")
-        self.node = node
 
 
 class Window:

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from ipaddress import IPv4Address, IPv6Address
+from ipaddress import IPv4Address
 from itertools import zip_longest
 
 from controller.debug import ofctl
 from controller.debug.held import Held, Standing
-from controller.debug.indexes import INTERFACE_AT, LEASE_AT, NETWORKS_BY_SEGMENT_ID, NODE_AT
+from controller.debug.indexes import INTERFACE_AT, NETWORKS_BY_SEGMENT_ID, NODE_AT
 from controller.debug.names import Names, label
+from controller.engine.bridges import port_names
+from controller.engine.leases import LEASE_AT
 from controller.model.address_scope import AddressScope
 from controller.model.network import Network
 from controller.model.port import Port
@@ -19,6 +21,7 @@ from controller.model.router_port import role_of
 from controller.pipeline import actions as a
 from controller.pipeline import fields as f
 from controller.pipeline import values as v
+from controller.pipeline.addresses import address_text
 from controller.pipeline.audience import LEASED_METERS, Pool, resource_of
 from controller.pipeline.fields import FIELDS, Field, Masked
 from controller.pipeline.table import Bridge, Table
@@ -65,23 +68,6 @@ class FlowLine:
     packets: int
     bytes: int
     raw: str
-
-
-def address_text(value: int) -> str:
-    """What the `address` register holds."""
-    address = IPv6Address(value)
-    return str(address.ipv4_mapped or address)
-
-
-def port_names(switch: Switch, role: str) -> dict[int, str]:
-    """Of the ports that Baryon made on one bridge."""
-    patches = {Bridge.TUNNEL.value: switch.tunnel_patch} | {
-        each.bridge: each for _, each in switch.provider_patches
-    }
-    if role == Bridge.INTEGRATION:
-        return {patch.integration_ofport: patch.integration_name for patch in patches.values()}
-    tunnels = {each.ofport: each.name for each in switch.tunnel_ports if role == Bridge.TUNNEL}
-    return tunnels | {patch.far_ofport: patch.far_name for name, patch in patches.items() if name == role}
 
 
 def describe(names: Names, flow: Held, bridge: str) -> FlowLine:

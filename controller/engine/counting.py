@@ -1,3 +1,5 @@
+"""Reference counts in a plain dictionary."""
+
 from typing import TypeVar
 
 T = TypeVar("T")

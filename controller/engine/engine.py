@@ -4,13 +4,13 @@ import asyncio
 import logging
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
 from itertools import cycle, islice
-from typing import Protocol
 
 from controller import tls
+from controller.engine.convergence import ConvergenceWait
 from controller.engine.errors import NodeUnreachable
+from controller.engine.follower import Follower
 from controller.engine.journal import JournalFollower
 from controller.engine.leadership import Leadership
 from controller.engine.managed_node import RESPONSIVE_SECONDS, ManagedNode
@@ -37,21 +37,9 @@ log = logging.getLogger(__name__)
 
 # More at once, and switches miss their probes.
 FULL_LOADS_AT_ONCE = 8
-# Confirmations can free a lease or bring a status, and those take passes of their own.
-_FOLLOW_UP_PASSES = 6
+# Nodes' health is reviewed in this many shares, each at its own moment.
+_HEALTH_SHARES = 4
 _RECORDS_A_PART = 1000
-
-
-class Follower(Protocol):
-    """Acts on each pass from outside the engine, and runs while the engine does."""
-
-    @property
-    def idle(self) -> bool: ...
-
-    def review(self, changed: set[RecordKey]) -> None:
-        """Called at the end of a pass, several times for a large one."""
-
-    async def run(self) -> None: ...
 
 
 class Engine:
@@ -97,9 +85,9 @@ class Engine:
                     *(follower.run() for follower in self.followers),
                 ):
                     self.workshop.spawn(work)
-                for quarter in cycle(range(4)):
-                    await asyncio.sleep(RESPONSIVE_SECONDS / 4)
-                    for node in islice(self.nodes.values(), quarter, None, 4):
+                for share in cycle(range(_HEALTH_SHARES)):
+                    await asyncio.sleep(RESPONSIVE_SECONDS / _HEALTH_SHARES)
+                    for node in islice(self.nodes.values(), share, None, _HEALTH_SHARES):
                         node.review_health()
                     # Time alone makes a node unresponsive, and nothing else would say so.
                     self._progress.announce()
@@ -114,56 +102,11 @@ class Engine:
         await self.workshop.settle()
 
     async def converged(self, timeout: float, all_nodes: bool) -> Convergence:
-        reached, target = False, self.workshop.due
-        behind: list[ManagedNode] = []
-
-        def is_awaited(node: ManagedNode) -> bool:
-            counts = self.nodes.get(node.node.id) is node and (all_nodes or node.connected)
-            return counts and not node.has_confirmed(target)
-
-        def is_there() -> bool:
-            if self.shims.lagging(target) or not all(follower.idle for follower in self.followers):
-                return False
-            if all_nodes and self.shims.missing():
-                return False
-            # Each confirmation brings us here, so those that were behind last time are asked first.
-            while behind and not is_awaited(behind[-1]):
-                behind.pop()
-            if behind or not self._statuses.is_written(target):
-                return False
-            behind.extend(filter(is_awaited, self.nodes.values()))
-            return not behind
-
-        # A timeout of zero still asks the question.
-        deadline = asyncio.get_running_loop().time() + timeout
-        with suppress(TimeoutError):
-            async with asyncio.timeout(max(timeout, RESPONSIVE_SECONDS)) as clock:
-                await asyncio.shield(self._journal.catch_up())
-                await self._progress.until(lambda: self.leadership.leads)
-                await self.workshop.settle()
-                await self._progress.until(
-                    lambda: not any(node.is_updating for node in self.nodes.values() if node.responsive)
-                )
-                if all_nodes:
-                    await self._progress.until(
-                        lambda: all(node.database.connected for node in self.nodes.values())
-                    )
-                databases = (node.database for node in self.nodes.values())
-                await asyncio.gather(*(each.sync() for each in databases if not each.in_sync))
-                target = await self.workshop.settle()
-                clock.reschedule(deadline)
-                await self._progress.until(is_there)
-                for _ in range(_FOLLOW_UP_PASSES):
-                    if self.workshop.due > target:
-                        target = await self.workshop.settle()
-                        await self._progress.until(is_there)
-                reached = True
-        nodes = sorted(self.nodes.values(), key=lambda node: node.node.name)
-        lagging = [each.node.name for each in nodes if each.connected and not each.has_confirmed(target)]
-        disconnected = [each.node.name for each in nodes if not (each.connected and each.database.connected)]
-        for names, shims in ((lagging, self.shims.lagging(target)), (disconnected, self.shims.missing())):
-            hosts = [each.node.name for each in nodes if each.node.id in shims]
-            names += [f"{name}-shim" for name in hosts if name not in lagging + disconnected]
+        wait = ConvergenceWait(
+            self.workshop, self.nodes, self.shims, self.followers, self._statuses, all_nodes
+        )
+        reached = await wait.run(self._journal, self.leadership, timeout)
+        lagging, disconnected = wait.stragglers()
         return Convergence(reached, self._journal.revision, [] if reached else lagging, disconnected)
 
     def status(self) -> EngineStatus:
@@ -206,6 +149,7 @@ class Engine:
                 if self._settings.tls:
                     tls.require_node(writer.get_extra_info("peercert"), self.nodes[link.node_id].node.name)
                 node = self.nodes[link.node_id]
+                connection.peer_name = f"{node.node.name}: {link.name}"
                 connection.on_packet = partial(self._packets.take, node)
                 await node.serve(link)
         except tls.WrongNode as error:

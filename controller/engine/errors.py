@@ -1,3 +1,6 @@
+"""What the engine refuses its callers."""
+
+
 class NodeUnreachable(Exception):
     """The message names the node and the way out."""
 

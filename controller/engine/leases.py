@@ -15,7 +15,7 @@ from controller.pipeline.program import Index
 # Zone 0 is the host's own, and the last few are left to other software.
 SIZES = {Pool.VLAN: 4094, Pool.ZONE: 60000, Pool.METER: 60000}
 
-_BY_NUMBER = Index(Lease, lambda lease: [(lease.node_id, lease.pool, lease.number)])
+LEASE_AT = Index(Lease, lambda lease: [(lease.node_id, lease.pool, lease.number)])
 
 
 class Lessor:
@@ -73,7 +73,7 @@ class Lessor:
         number = self._last.get((node_id, pool), 0)
         for _ in range(SIZES[pool]):
             number = number % SIZES[pool] + 1
-            if not self._view.find(_BY_NUMBER, (node_id, pool, number)):
+            if not self._view.find(LEASE_AT, (node_id, pool, number)):
                 self._last[node_id, pool] = number
                 return number
         return None

@@ -6,8 +6,9 @@ the leader change them.
 
 import asyncio
 
+from controller.engine.bridges import OWN_BRIDGES, Links
 from controller.engine.pacing import Progress
-from controller.engine.reconciler import OWN_BRIDGES, Difference, Links, compare
+from controller.engine.reconciler import Difference, compare
 from controller.engine.wanted import FlowTable, NodeWants
 from controller.southbound.openflow.bridge import BridgeLink
 from controller.turns import in_slices

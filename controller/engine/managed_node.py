@@ -10,12 +10,13 @@ from contextlib import suppress
 
 from controller import metrics
 from controller.engine.backlog import Backlog
+from controller.engine.bridges import Links, port_names
 from controller.engine.errors import NodeUnreachable
 from controller.engine.leadership import Leadership
 from controller.engine.lookout import Lookout
 from controller.engine.pacing import wait_at_most
 from controller.engine.planner import INTERFACES_BY_NODE
-from controller.engine.reconciler import Links, Outdated, Reconciler
+from controller.engine.reconciler import Outdated, Reconciler
 from controller.engine.rejections import another_try, faults_for
 from controller.engine.vitals import Vitals
 from controller.engine.workshop import Workshop
@@ -365,13 +366,7 @@ class ManagedNode:
         return self._applied is not self.node
 
     def _reported_ports(self, role: str) -> Iterator[tuple[str, int]]:
-        switch = self._view.need(Switch, self.node.id)
-        for patch in (switch.tunnel_patch, *(patch for _, patch in switch.provider_patches)):
-            if role == Bridge.INTEGRATION:
-                yield patch.integration_name, patch.integration_ofport
-            elif role == (Bridge.TUNNEL if patch is switch.tunnel_patch else patch.bridge):
-                yield patch.far_name, patch.far_ofport
-        if role == Bridge.TUNNEL:
-            yield from ((tunnel.name, tunnel.ofport) for tunnel in switch.tunnel_ports)
-        elif role == Bridge.INTEGRATION:
+        for ofport, name in port_names(self._view.need(Switch, self.node.id), role).items():
+            yield name, ofport
+        if role == Bridge.INTEGRATION:
             yield from ((each.name, each.ofport) for each in self._view.all(INTERFACES_BY_NODE, self.node.id))

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
+from controller.engine.bridges import OWN_BRIDGES, Links
 from controller.engine.entries import Entry
 from controller.engine.pacing import Progress
 from controller.engine.wanted import NodeWants
@@ -19,8 +20,8 @@ from controller.southbound.openflow.bridge import BridgeLink, short_name
 from controller.southbound.openflow.encoder import in_our_order
 from controller.turns import in_slices
 
-# By role, or a provider bridge's name.
-Links = dict[str, BridgeLink]
+# The records whose flows many ports depend on.
+_SHARED = frozenset((Cloud, Node, Switch, Network, LocalVlan))
 
 
 class Outdated(Exception):
@@ -181,12 +182,6 @@ class Reconciler:
         held, self._meters = self._meters, {meter.number: meter for meter in meters}
         link.write_meters((meter for meter in meters if held.get(meter.number) != meter), existing=held)
         return list(held.keys() - self._meters.keys())
-
-
-# On these, whatever is not wanted goes. On a provider bridge only Baryon's own flows count.
-OWN_BRIDGES = frozenset[str]((Bridge.INTEGRATION, Bridge.TUNNEL))
-# The records whose flows many ports depend on.
-_SHARED = frozenset((Cloud, Node, Switch, Network, LocalVlan))
 
 
 async def _commit(work: list[tuple[BridgeLink, Difference]]) -> list[tuple[Entry, str]]:

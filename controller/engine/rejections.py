@@ -13,14 +13,14 @@ from controller.pipeline.program import View
 def faults_for(node: Node, rejected: Iterable[tuple[Entry, str]]) -> Records:
     faults = (
         Fault(
-            id=f"{node.id}/{origin.resource_id}",
+            id=f"{node.id}/{entry.origin.resource_id}",
             node_id=node.id,
-            resource_id=origin.resource_id,
-            message=f"{node.name}: the switch rejected a {origin.app.name} flow "
-            f"of {origin.resource_id}: {why}.",
+            resource_id=entry.origin.resource_id,
+            message=f"{node.name}: the switch rejected a {entry.origin.app.name} flow "
+            f"of {entry.origin.resource_id}: {why}.",
             rejected=True,
         )
-        for origin, why in ((entry.origin, why) for entry, why in rejected)
+        for entry, why in rejected
     )
     return {(Fault, fault.id): fault for fault in faults}
 

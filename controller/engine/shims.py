@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 # A shim speaks once a second, so it is given this long however short `node_timeout` is.
 _LEAST_PATIENCE = 3.0
+# A shim's word for a namespace that has gone. It makes another only once the old interface is unplugged.
 _LOST = "lost"
 
 

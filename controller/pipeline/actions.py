@@ -10,6 +10,8 @@ from controller.pipeline.table import Table
 # OpenFlow's reserved ports.
 BACK = 0xFFFFFFF8
 NORMAL = 0xFFFFFFFA
+# How long a switch keeps what it has learned.
+LEARNED_SECONDS = 300
 
 
 class Action:
@@ -68,7 +70,7 @@ class Learn(Action):
     location: Field
     network_key: int
     limit: int = 1024
-    seconds: int = 300
+    seconds: int = LEARNED_SECONDS
 
 
 @dataclass(frozen=True, slots=True)

@@ -105,9 +105,7 @@ TUNNEL_DST = _field("tunnel_dst", 32, "tun_ipv4_dst")
 NETWORK = _field("network", 32, "xreg0")  # the key of the network that the frame is on
 SOURCE = _field("source", 32, "xreg0", 32)  # the key of the port that it came from, or `uplink_key`
 TARGET = _field("target", 32, "xreg1")  # the key of the port that it goes to; on br-tun, a node's address
-ROUTER = _field(
-    "router", 32, "xreg1", 32
-)  # the key of the router that has the packet; it entered by `target`
+ROUTER = _field("router", 32, "xreg1", 32)  # the key of the router that it entered, by `target`
 MAC = _field("mac", 48, "xreg2")  # the question to, or the answer of, a table that is looked up
 QUESTION = _field("question", 4, "xreg2", 48)  # what the controller is asked
 STAGES = _field("stages", 12, "xreg2", 52)  # a bit for each plugin's stage that it has passed
@@ -117,9 +115,7 @@ TO_OUTSIDE = _field("to_outside", 1, "xreg3", 2)
 TRANSLATED = _field("translated", 1, "xreg3", 3)  # its destination has been through NAT
 TO_TRANSLATE = _field("to_translate", 1, "xreg3", 4)  # its source will go through NAT
 TOO_BIG = _field("too_big", 1, "xreg3", 5)
-BORROWED_MAC = _field(
-    "borrowed_mac", 1, "xreg3", 6
-)  # its source MAC is a router's that lives on another node
+BORROWED_MAC = _field("borrowed_mac", 1, "xreg3", 6)  # its source MAC is a router's from another node
 CLEARED = _field("cleared", 1, "xreg3", 7)  # it has passed the fence
 FLOOD_LIST = _field("flood_list", 8, "xreg3", 16)
 ARRIVING = _field("arriving", 1, "xreg3", 8)  # the packet goes to `guest`, and does not come from it

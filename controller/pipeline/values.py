@@ -11,6 +11,14 @@ NO_FRAGMENT, ANY_FRAGMENT = Masked(0, 1), Masked(1, 1)
 LATER_FRAGMENT = Masked(2, 2)
 ARP_REQUEST, ARP_REPLY = 1, 2
 MULTICAST = Masked(1 << 40, 1 << 40)
+BROADCAST = "ff:ff:ff:ff:ff:ff"
+ETHERNET_HEADER_BYTES = 14
+FRESH_TTL = 64
+# Neighbour discovery that has crossed a router has less.
+FULL_HOP_LIMIT = 255
+LINK_LOCAL = "fe80::/10"
+# By IP version.
+EVERYWHERE = {4: "0.0.0.0/0", 6: "::/0"}
 
 CT_FLAGS = ("new", "established", "related", "reply", "invalid", "tracked", "source_nat", "destination_nat")
 

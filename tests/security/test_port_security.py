@@ -6,10 +6,10 @@ from functools import partial
 import pytest
 from os_ken.lib.packet import ethernet
 
-from controller.apps.security.sources import link_local
 from controller.lab.frames import BROADCAST, build
 from controller.lab.waiting import wait_until
 from controller.pipeline import tables
+from controller.pipeline.addresses import link_local
 from controller.pipeline.values import ICMPV6, NEIGHBOUR_ADVERTISEMENT, NEIGHBOUR_SOLICITATION, UDP
 from tests.security.packets import announcement, arrivals, discovery, end, opening
 from tests.support.frames import marker

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from baryon_plugins.firewall.apps.tables import COMMIT, GATE, OUTCOME, ROUTING, TRACK, Ruling, Stopped
 from baryon_plugins.firewall.model import Checkpoint
+from controller.apps.security.gates import commits
 from controller.apps.security.traffic import ETH_TYPES
 from controller.model.derived import Cloud, Zone
 from controller.pipeline.actions import Copy, Drop, Jump, Track, Untrack, assign
@@ -13,7 +14,7 @@ from controller.pipeline.fields import EXIT, GUEST, TARGET, ZONE
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import View, app
 from controller.pipeline.table import Priority
-from controller.pipeline.values import ANY_FRAGMENT, NO_FRAGMENT, ct_state
+from controller.pipeline.values import ANY_FRAGMENT, ct_state
 
 _NO_ZONE = 0
 
@@ -55,13 +56,9 @@ def check_routed(view: View, cloud: Cloud) -> Iterator[Parcel]:
 
 
 def _commit() -> Iterator[Flow]:
-    """As for security groups, a datagram's fragments wait in conntrack for the first, which has the ports."""
-    new, valid = ct_state(tracked=True, invalid=False, new=True), ct_state(tracked=True, invalid=False)
+    valid = ct_state(tracked=True, invalid=False)
     onward = Untrack(), *assign(at_router=False), ROUTING.onward
     yield Flow(COMMIT, Match(), assign(vetted=False), onward, priority=Priority.FALLBACK)
     yield Flow(COMMIT, Match(ct_state=valid), assign(vetted=True), onward)
-    for eth_type in ETH_TYPES.values():
-        for fragment, state in ((NO_FRAGMENT, new), (ANY_FRAGMENT, valid)):
-            match = Match(eth_type=eth_type, fragment=fragment, ct_state=state)
-            commit = Track(ZONE, commit=True, on_copy=fragment == NO_FRAGMENT)
-            yield Flow(COMMIT, match, commit, assign(vetted=True), onward, priority=Priority.EXCEPTION)
+    for kind, commit in commits():
+        yield Flow(COMMIT, Match(**kind), commit, assign(vetted=True), onward, priority=Priority.EXCEPTION)

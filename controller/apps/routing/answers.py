@@ -20,17 +20,18 @@ from controller.pipeline.table import Priority
 from controller.pipeline.values import (
     ARP,
     ARP_REQUEST,
+    FRESH_TTL,
     ICMPV6,
     IPV6,
     LATER_FRAGMENT,
     NEIGHBOUR_ADVERTISEMENT,
     NEIGHBOUR_SOLICITATION,
     NO_PORT,
+    NO_SCOPE,
     ROUTER_SOLICITATION,
     Question,
 )
 
-FRESH_TTL = 64
 ROUTER_SOLICITED_OVERRIDE = 0xE0000000
 _TARGET_MAC_OPTION = 2
 # A guest that asks for its own address is spared the responder, but no guest has a router's.
@@ -114,7 +115,7 @@ def answer_ping(view: View, cloud: Cloud) -> Iterator[Parcel]:
             *(Copy(f.ETH_SRC, f.MAC), Copy(f.ETH_DST, f.ETH_SRC), Copy(f.MAC, f.ETH_DST)),
             *(Copy(family.source, f.ADDRESS), Copy(family.destination, family.source)),
             Copy(f.ADDRESS, family.destination),
-            *assign(ttl=FRESH_TTL, arrival_port=NO_PORT, from_uplink=False, translated=False, scope=0),
+            *assign(ttl=FRESH_TTL, arrival_port=NO_PORT, from_uplink=False, translated=False, scope=NO_SCOPE),
             Jump(t.SWITCH),
         )
         request = Match(**icmp, **{family.icmp_type.name: family.echo_request})

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from controller.pipeline import fields as f
 from controller.pipeline.fields import Field, Value
 from controller.pipeline.flow import Match
-from controller.pipeline.values import ICMPV4, ICMPV6, IPV4, IPV6
+from controller.pipeline.values import ICMPV4, ICMPV6, IPV4, IPV6, LINK_LOCAL
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +34,7 @@ V6 = Family(
     *(IPV6, f.IPV6_SRC, f.IPV6_DST, ICMPV6, f.ICMPV6_TYPE),
     echo_request=128,
     echo_reply=129,
-    unroutable=("::/127", "fe80::/10", "ff00::/8"),
+    unroutable=("::/127", LINK_LOCAL, "ff00::/8"),
 )
 FAMILIES = {4: V4, 6: V6}
 

@@ -106,10 +106,8 @@ def sort_forwarded(view: View, cloud: Cloud) -> Iterator[Parcel]:
 def track_forwarded(view: View, floating: FloatingIp) -> Iterator[Parcel]:
     """Forwardings share the gateway's zone, which their replies pass on the way out."""
     if view.find(FORWARDINGS, floating.id):
-        port, zone = (
-            view.need(RouterPort, floating.floating_port_id),
-            gateway_zone(view, _gateway(view, floating)),
-        )
+        port = view.need(RouterPort, floating.floating_port_id)
+        zone = gateway_zone(view, _gateway(view, floating))
         track = Track(zone.number, t.FORWARD_PORT, nat=Nat())
         yield node(zone.node_id).gets(
             Flow(t.ROUTER_IN, _arriving(port, floating), track, priority=Priority.EXCEPTION)

@@ -55,7 +55,7 @@ def _gateway_node(view: View, port: Port, external: Network) -> Node | None:
     inside = [view.need(Network, each) for each in view.find(INTERFACE_NETWORKS, port.device_id)]
 
     def order(node: Node) -> tuple[object, ...]:
-        unwell = is_down(view, node.id) or is_dead(view, node.id)
+        unwell = _is_unwell(view, node)
         reaches_inside = all(reaches(node, network) for network in inside)
         return (
             unwell,
@@ -67,6 +67,10 @@ def _gateway_node(view: View, port: Port, external: Network) -> Node | None:
 
     gateways = (node for node in view.all(NODES, None) if node.gateway and reaches(node, external))
     return min(gateways, key=order, default=None)
+
+
+def _is_unwell(view: View, node: Node) -> bool:
+    return is_down(view, node.id) or is_dead(view, node.id)
 
 
 def _may_hand_over(view: View, node: Node, asked: bool) -> bool:
@@ -102,7 +106,7 @@ def _centre(view: View, router: Router) -> Node | None:
     return min(
         view.all(NODES, None),
         key=lambda node: (
-            is_down(view, node.id) or is_dead(view, node.id),
+            _is_unwell(view, node),
             sum(not reaches(node, network) for network in networks),
             node.drained,
             node.id not in held,

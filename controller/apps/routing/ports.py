@@ -1,7 +1,6 @@
 """A router's ports: what they are, who needs them, and how frames enter and leave by them."""
 
 from collections.abc import Iterator
-from ipaddress import IPv6Address
 
 from controller.apps.routing.audiences import nodes_routing
 from controller.apps.routing.indexes import CENTRALISED, PORTS_BY_NETWORK
@@ -18,35 +17,27 @@ from controller.model.subnet import Subnet
 from controller.model.subnetpool import SubnetPool
 from controller.pipeline import tables as t
 from controller.pipeline.actions import Copy, DecrementTtl, Drop, Jump, assign
+from controller.pipeline.addresses import link_local
 from controller.pipeline.audience import EVERY_NODE, Parcel, hosts_of, node, nodes_on
 from controller.pipeline.drops import Reason
 from controller.pipeline.fields import ETH_DST, MAC
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import View, app, rule
 from controller.pipeline.table import Priority
-from controller.pipeline.values import IPV4, IPV6, NO_PORT, NOWHERE, UNKNOWN
-
-
-def _link_local(mac: str) -> RouterAddress:
-    octets = bytes.fromhex(mac.replace(":", ""))
-    eui64 = bytes([octets[0] ^ 0x02]) + octets[1:3] + b"\xff\xfe" + octets[3:]
-    return RouterAddress(
-        ip_address=str(IPv6Address("fe80::") + int.from_bytes(eui64)), version=6, cidr="fe80::/64"
-    )
+from controller.pipeline.values import IPV4, IPV6, NO_PORT, NO_SCOPE, NOWHERE, UNKNOWN
 
 
 def _address(view: View, fixed: FixedIp, role: Role) -> RouterAddress:
     subnet = view.need(Subnet, fixed.subnet_id)
     scope_id = subnet.subnetpool_id and view.need(SubnetPool, subnet.subnetpool_id).address_scope_id
+    has_upstream = role is Role.GATEWAY and subnet.gateway_ip != fixed.ip_address
     return RouterAddress(
         ip_address=fixed.ip_address,
         version=subnet.ip_version,
         cidr=subnet.cidr,
         subnet_id=subnet.id,
-        upstream=subnet.gateway_ip
-        if role is Role.GATEWAY and subnet.gateway_ip != fixed.ip_address
-        else None,
-        scope=view.need(AddressScope, scope_id).key if scope_id else 0,
+        upstream=subnet.gateway_ip if has_upstream else None,
+        scope=view.need(AddressScope, scope_id).key if scope_id else NO_SCOPE,
     )
 
 
@@ -62,7 +53,7 @@ def router_port(view: View, port_id: str) -> RouterPort | None:
         return None
     addresses = [_address(view, fixed, role) for fixed in port.fixed_ips]
     if any(address.version == 6 for address in addresses):
-        addresses.append(_link_local(port.mac_address))
+        addresses.append(RouterAddress(ip_address=link_local(port.mac_address), version=6, cidr="fe80::/64"))
     return RouterPort(
         id=port.id,
         role=role,
@@ -151,7 +142,12 @@ def attach_port(view: View, port: RouterPort) -> Iterator[Parcel]:
 def forward(view: View, cloud: Cloud) -> Iterator[Parcel]:
     """The routed frame starts afresh on its new network, and may be routed again there."""
     afresh = assign(
-        arrival_port=NO_PORT, from_uplink=False, translated=False, to_translate=False, scope=0, stages=0
+        arrival_port=NO_PORT,
+        from_uplink=False,
+        translated=False,
+        to_translate=False,
+        scope=NO_SCOPE,
+        stages=0,
     )
     for eth_type in (IPV4, IPV6):
         yield EVERY_NODE.gets(

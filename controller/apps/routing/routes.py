@@ -25,9 +25,14 @@ from controller.pipeline.fields import TOO_BIG
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import View, app
 from controller.pipeline.table import Priority
-from controller.pipeline.values import IPV6, NO_FRAGMENT, Question
-
-_ETHERNET_HEADER = 14
+from controller.pipeline.values import (
+    ETHERNET_HEADER_BYTES,
+    EVERYWHERE,
+    IPV6,
+    LINK_LOCAL,
+    NO_FRAGMENT,
+    Question,
+)
 
 
 class Kind(IntEnum):
@@ -73,9 +78,7 @@ def check_packets(view: View, cloud: Cloud) -> Iterator[Parcel]:
     unroutable = Drop(Reason.NOT_ROUTABLE)
     yield EVERY_NODE.gets(
         Flow(t.ROUTE, Match(), ask(Question.NO_ROUTE), Drop(Reason.NO_ROUTE), priority=Priority.MISS),
-        Flow(
-            t.CHECK_TTL, Match(eth_type=IPV6, ipv6_src="fe80::/10"), unroutable, priority=Priority.EXCEPTION
-        ),
+        Flow(t.CHECK_TTL, Match(eth_type=IPV6, ipv6_src=LINK_LOCAL), unroutable, priority=Priority.EXCEPTION),
         Flow(t.TOO_BIG, Match(too_big=True), ask(Question.TOO_BIG), Drop(Reason.TOO_BIG)),
     )
     for family in FAMILIES.values():
@@ -108,8 +111,7 @@ def connected_routes(view: View, port: RouterPort) -> Iterator[Parcel]:
         subnets = view.all(SUBNETS_BY_NETWORK, port.network_id)
         prefixes |= {subnet.cidr for subnet in subnets if port.address(subnet.ip_version)}
         upstreams = {each.version: each.upstream for each in reversed(port.addresses) if each.upstream}
-        everywhere = {4: "0.0.0.0/0", 6: "::/0"}
-        flows += [_route(port, everywhere[version], Kind.DEFAULT, via) for version, via in upstreams.items()]
+        flows += [_route(port, EVERYWHERE[version], Kind.DEFAULT, via) for version, via in upstreams.items()]
     # An inside subnet wins over an outside one that the gateway has no address on.
     own = {address.cidr for address in port.addresses}
     flows += [_route(port, prefix, Kind.CONNECTED if prefix in own else Kind.DEFAULT) for prefix in prefixes]
@@ -141,7 +143,7 @@ def extra_routes(view: View, router: Router) -> Iterator[Parcel]:
 def check_size(view: View, port: RouterPort) -> Iterator[Parcel]:
     """Only where another of the router's networks carries larger packets."""
     if port.role is not Role.FLOATING and port.mtu < max(map(int, view.find(MTUS_BY_ROUTER, port.router_id))):
-        check = CheckSize(port.mtu + _ETHERNET_HEADER, TOO_BIG)
+        check = CheckSize(port.mtu + ETHERNET_HEADER_BYTES, TOO_BIG)
         yield nodes_routing(port.router_id).gets(
             Flow(t.CHECK_SIZE, Match(exit=port.key), check, Jump(t.TOO_BIG))
         )

@@ -1,4 +1,4 @@
-"""The true status of routers, their ports and floating IPs."""
+"""The true status of routers' ports and floating IPs."""
 
 from controller.apps.health import is_dead, is_down, why_in_error
 from controller.apps.indexes import FAULTS
@@ -8,7 +8,6 @@ from controller.model.node import Node
 from controller.model.placement import Attachment
 from controller.model.port import Port
 from controller.model.resource import ACTIVE, DOWN, ERROR
-from controller.model.router import Router
 from controller.model.router_port import Role, RouterPort
 from controller.pipeline.program import View, rule
 
@@ -43,12 +42,3 @@ def floatingip_verdict(view: View, floatingip_id: str) -> Verdict:
     return Verdict(
         id=floatingip_id, model=FloatingIp, status=port.status, reason=port.reason, node_id=port.node_id
     )
-
-
-@rule(Verdict, Router)
-def router_verdict(view: View, router_id: str) -> Verdict:
-    if not view.need(Router, router_id).admin_state_up:
-        return Verdict(id=router_id, model=Router, status=DOWN, reason="it is disabled")
-    if faults := view.all(FAULTS, router_id):
-        return Verdict(id=router_id, model=Router, status=ERROR, reason=faults[0].message)
-    return Verdict(id=router_id, model=Router, status=ACTIVE)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from controller.apps.security.questions import POSE
-from controller.apps.security.traffic import ALWAYS_IN, ALWAYS_OUT, ETH_TYPES
+from controller.apps.security.traffic import ALWAYS_IN, ALWAYS_OUT, ETH_TYPES, Kind
 from controller.model.derived import Cloud, LivePort
 from controller.model.port import Port
 from controller.model.security_group import SecurityGroup
@@ -80,20 +80,26 @@ def _judge() -> Iterator[Flow]:
         yield Flow(t.JUDGE, match, Untrack(), POSE, Jump(t.RULES), priority=Priority.OVERRIDE)
 
 
-def _leave() -> Iterator[Flow]:
-    """The userspace conntrack holds a datagram's fragments until it has them all.
+def commits() -> Iterator[tuple[Kind, Track]]:
+    """The packets that commit their connection once they are allowed, and how each does.
 
-    So fragments go through it once more: if the first was refused, the others never come out. Before Open
-    vSwitch 3.6 it hands expired ones to whoever calls next, which is why whole packets commit a copy.
+    The userspace conntrack holds a datagram's fragments until it has them all. So fragments go through it
+    once more: if the first was refused, the others never come out. Before Open vSwitch 3.6 it hands expired
+    ones to whoever calls next, which is why whole packets commit a copy.
     """
-    new, tracked = ct_state(tracked=True, invalid=False, new=True), ct_state(tracked=True, invalid=False)
+    new, valid = ct_state(tracked=True, invalid=False, new=True), ct_state(tracked=True, invalid=False)
+    for eth_type in ETH_TYPES.values():
+        for fragment, state in ((NO_FRAGMENT, new), (ANY_FRAGMENT, valid)):
+            kind: Kind = {"eth_type": eth_type, "fragment": fragment, "ct_state": state}
+            yield kind, Track(ZONE, commit=True, on_copy=fragment == NO_FRAGMENT)
+
+
+def _leave() -> Iterator[Flow]:
     for arriving, onward in ((False, Jump(t.FIND_SOURCE)), (True, OutputTo(OUTLET))):
         yield Flow(t.ALLOWED, Match(arriving=arriving), Untrack(), onward)
-        for eth_type in ETH_TYPES.values():
-            for fragment, state in ((NO_FRAGMENT, new), (ANY_FRAGMENT, tracked)):
-                match = Match(arriving=arriving, eth_type=eth_type, fragment=fragment, ct_state=state)
-                commit = Track(ZONE, commit=True, on_copy=fragment == NO_FRAGMENT)
-                yield Flow(t.ALLOWED, match, commit, Untrack(), onward, priority=Priority.EXCEPTION)
+        for kind, commit in commits():
+            match = Match(arriving=arriving, **kind)
+            yield Flow(t.ALLOWED, match, commit, Untrack(), onward, priority=Priority.EXCEPTION)
     # A flood that passes a port by has lost nothing.
     yield Flow(t.DENIED, Match(flooded=True), assign(outlet=0), priority=Priority.EXCEPTION)
 

@@ -49,6 +49,10 @@ def _allow(conjunction: Conjunction) -> Flow:
     return Flow(t.RULES, Match(conjunction=conjunction.number), Jump(t.ALLOWED))
 
 
+def _first_rule_keys(view: View, permit: SecurityGroupRule) -> dict[str, int]:
+    return view.need(Remotes, permit.security_group_id).first_rule_keys
+
+
 @rule(Remotes, SecurityGroup)
 def gather_remotes(view: View, group_id: str) -> Remotes:
     view.need(SecurityGroup, group_id)
@@ -59,9 +63,9 @@ def gather_remotes(view: View, group_id: str) -> Remotes:
 @rule(Reference, SecurityGroupRule)
 def refer(view: View, rule_id: str) -> Reference | None:
     """Members read these and not the rules, so that another rule costs them nothing."""
-    it = view.need(SecurityGroupRule, rule_id)
-    if it.remote_id and view.need(Remotes, it.security_group_id).first_rule_keys.get(it.remote_id) == it.key:
-        return Reference(id=rule_id, key=it.key, remote_id=it.remote_id)
+    permit = view.need(SecurityGroupRule, rule_id)
+    if permit.remote_id and _first_rule_keys(view, permit).get(permit.remote_id) == permit.key:
+        return Reference(id=rule_id, key=permit.key, remote_id=permit.remote_id)
     return None
 
 
@@ -87,32 +91,35 @@ def list_guest(view: View, live: LivePort) -> Iterator[Parcel]:
 
 
 @app(SecurityGroupRule)
-def list_rule(view: View, it: SecurityGroupRule) -> Iterator[Parcel]:
-    yield _for_rule(view, it, _services(it))
+def list_rule(view: View, permit: SecurityGroupRule) -> Iterator[Parcel]:
+    yield _for_rule(view, permit, _services(permit))
 
 
-@app(SecurityGroupRule, about=lambda it: it.security_group_id)
-def pass_fragments(view: View, it: SecurityGroupRule) -> Iterator[Parcel]:
+@app(SecurityGroupRule, about=lambda permit: permit.security_group_id)
+def pass_fragments(view: View, permit: SecurityGroupRule) -> Iterator[Parcel]:
     """A later fragment shows no ports, and in IPv6 no protocol. It is useless alone.
 
     Many rules share this flow. It is their group's, so that one more of them does not change its cookie.
     """
-    if (protocol := protocol_number(it.protocol)) != ANY_PROTOCOL:
+    if (protocol := protocol_number(permit.protocol)) != ANY_PROTOCOL:
         yield _for_rule(
-            view, it, [{"headless": True} | ({"protocol": protocol} if it.ip_version == 4 else {})]
+            view, permit, [{"headless": True} | ({"protocol": protocol} if permit.ip_version == 4 else {})]
         )
 
 
-def _for_rule(view: View, it: SecurityGroupRule, services: Iterable[Mapping[str, Value]]) -> Parcel:
-    if it.remote_id:
-        clause = _with_remote(view.need(Remotes, it.security_group_id).first_rule_keys[it.remote_id], _RULES)
+def _for_rule(view: View, permit: SecurityGroupRule, services: Iterable[Mapping[str, Value]]) -> Parcel:
+    if permit.remote_id:
+        clause = _with_remote(_first_rule_keys(view, permit)[permit.remote_id], _RULES)
     else:
-        clause = _own(view.need(SecurityGroup, it.security_group_id), _RULES)
-    common: dict[str, Value] = {"eth_type": ETH_TYPES[it.ip_version], "ingress": it.direction == INGRESS}
-    if it.normalized_cidr and not it.normalized_cidr.endswith("/0"):
-        common["address"] = it.normalized_cidr
+        clause = _own(view.need(SecurityGroup, permit.security_group_id), _RULES)
+    common: dict[str, Value] = {
+        "eth_type": ETH_TYPES[permit.ip_version],
+        "ingress": permit.direction == INGRESS,
+    }
+    if permit.normalized_cidr and not permit.normalized_cidr.endswith("/0"):
+        common["address"] = permit.normalized_cidr
     flows = (Flow(t.RULES, Match(**common, **service), clause) for service in services)
-    return _enforcers(it.security_group_id).gets(*flows)
+    return _enforcers(permit.security_group_id).gets(*flows)
 
 
 @app(Port)
@@ -140,8 +147,8 @@ def _clause(match: Match, conjunctions: list[Conjunction]) -> list[Flow]:
     return [Flow(t.RULES, match, oldest)] if oldest else []
 
 
-def _services(it: SecurityGroupRule) -> Iterator[dict[str, Value]]:
-    protocol, low, high = protocol_number(it.protocol), it.port_range_min, it.port_range_max
+def _services(permit: SecurityGroupRule) -> Iterator[dict[str, Value]]:
+    protocol, low, high = protocol_number(permit.protocol), permit.port_range_min, permit.port_range_max
     if protocol == ANY_PROTOCOL:
         yield {}
     elif low is None:

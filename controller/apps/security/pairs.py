@@ -1,13 +1,13 @@
 """What allowed address pairs mean for the rest of a network."""
 
 from controller.model.port import Port
+from controller.pipeline.addresses import without_host_prefix
 from controller.pipeline.program import Index, View
 
 _PAIRED = Index(
     Port,
     lambda port: [
-        (port.network_id, pair.ip_address.removesuffix("/128" if ":" in pair.ip_address else "/32"))
-        for pair in port.allowed_address_pairs
+        (port.network_id, without_host_prefix(pair.ip_address)) for pair in port.allowed_address_pairs
     ],
     lambda port: port.network_id,
 )

@@ -5,7 +5,6 @@ One that is not there marks the frame as forged.
 """
 
 from collections.abc import Iterator
-from ipaddress import IPv6Address
 
 from controller.apps.security.traffic import DHCP_REQUEST, MLD, REVERSE_ARP, SERVERS_ONLY, Kind, icmpv6
 from controller.model.derived import Cloud, LivePort
@@ -13,6 +12,7 @@ from controller.model.port import Port
 from controller.pipeline import fields as f
 from controller.pipeline import tables as t
 from controller.pipeline.actions import Action, Copy, Drop, Jump, assign, load_address
+from controller.pipeline.addresses import link_local
 from controller.pipeline.audience import EVERY_NODE, Parcel, node
 from controller.pipeline.drops import Reason
 from controller.pipeline.fields import Field
@@ -81,13 +81,6 @@ def check_sources(view: View, cloud: Cloud) -> Iterator[Parcel]:
         ),
         Flow(t.SOURCE_BOOK, Match(), assign(forged=True), priority=Priority.MISS),
     )
-
-
-def link_local(mac: str) -> str:
-    """The address that an interface makes from its MAC, by modified EUI-64."""
-    octets = bytes.fromhex(mac.replace(":", ""))
-    identifier = bytes([octets[0] ^ 2]) + octets[1:3] + b"\xff\xfe" + octets[3:]
-    return str(IPv6Address(b"\xfe\x80" + bytes(6) + identifier))
 
 
 @app(LivePort)

@@ -80,11 +80,8 @@ class Conntrack:
             source_nat=tracked[SOURCE] != packet[SOURCE],
             destination_nat=tracked[DESTINATION] != packet[DESTINATION],
         )
-        tracked[f.CT_STATE], tracked[f.CT_MARK], tracked[f.CT_PROTO] = (
-            state.value,
-            connection.mark,
-            first[f.IP_PROTO],
-        )
+        tracked[f.CT_STATE], tracked[f.CT_MARK] = state.value, connection.mark
+        tracked[f.CT_PROTO] = first[f.IP_PROTO]
         tracked[f.CT_IPV6_SRC], tracked[f.CT_IPV6_DST] = first[SOURCE], first[DESTINATION]
         tracked[f.CT_TP_SRC], tracked[f.CT_TP_DST] = first[SOURCE_PORT], first[DESTINATION_PORT]
         return tracked

@@ -143,11 +143,8 @@ class Fabric:
         if peer and (flooded or packet.is_multicast) and peer not in self._nodes_for(packet, wanted):
             return
         far = self._view.get(Switch, peer.id) if peer else None
-        ofport = (
-            next((each.ofport for each in far.tunnel_ports if each.network_type == kind), None)
-            if far
-            else None
-        )
+        far_ports = far.tunnel_ports if far else ()
+        ofport = next((each.ofport for each in far_ports if each.network_type == kind), None)
         if peer and ofport:
             arrived = packet.arriving_at(ofport)
             arrived[f.TUNNEL_KEY], arrived[f.TUNNEL_DST] = packet[f.TUNNEL_KEY], packet[f.TUNNEL_DST]

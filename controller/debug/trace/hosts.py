@@ -13,6 +13,7 @@ from controller.model.router_port import Role
 from controller.model.shim import Namespace
 from controller.model.subnet import Subnet
 from controller.pipeline.program import View
+from controller.pipeline.values import EVERYWHERE
 
 # For a stranger whose MAC no router has learned. It is set aside for documentation.
 _STRANGERS_MAC = "00:00:5e:00:53:01"
@@ -70,9 +71,7 @@ def next_hop(view: View, host: Host, destination: str) -> str | None:
     subnets = [view.need(Subnet, each.subnet_id) for each in host.port.fixed_ips]
     routes = [(subnet.cidr, destination) for subnet in subnets]
     routes += [(route.destination, route.nexthop) for subnet in subnets for route in subnet.host_routes]
-    routes += [
-        ("::/0" if ":" in each.cidr else "0.0.0.0/0", each.gateway_ip) for each in subnets if each.gateway_ip
-    ]
+    routes += [(EVERYWHERE[each.ip_version], each.gateway_ip) for each in subnets if each.gateway_ip]
     routes += [
         (server.metadata_address, address.partition("/")[0])
         for server in view.all(DHCP_SERVERS, host.network.id)

@@ -1,38 +1,32 @@
 """One packet from host to host: finding the next hop's MAC, the way itself, and what came of it."""
 
 from dataclasses import dataclass, field
-from ipaddress import ip_address
 
-from controller.apps.routing.families import FAMILIES
 from controller.debug.held import Held, Standing
 from controller.debug.indexes import PORTS_WITH_MAC, addresses_of
 from controller.debug.names import Names
-from controller.debug.trace import causes, hosts
+from controller.debug.trace import causes, discovery, hosts
 from controller.debug.trace.bridge import Event
 from controller.debug.trace.causes import OPERATORS_MATTER, Why
 from controller.debug.trace.fabric import Ending, Fabric, Fate
 from controller.debug.trace.hosts import Host
-from controller.debug.trace.packet import DESTINATION, MESSAGE_TYPE, Packet
+from controller.debug.trace.packet import DESTINATION, Packet
 from controller.debug.trace.question import Question
 from controller.debug.trace.reasons import Scene, explain
 from controller.debug.trace.tables import Visit
 from controller.debug.window import Window
-from controller.debug.wording import address_text
 from controller.model.node import Node
 from controller.model.port import Port
 from controller.model.router import Router
 from controller.model.router_port import role_of
 from controller.pipeline import fields as f
-from controller.pipeline import values as v
 from controller.pipeline.actions import assign
+from controller.pipeline.addresses import address_text
 from controller.pipeline.drops import Reason
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.tables import NEIGHBOUR_BOOK
 from controller.southbound.openflow.decoder import Foreign
 
-_BROADCAST = "ff:ff:ff:ff:ff:ff"
-_SOLICITED_NODE, _SOLICITED_MAC, _LOW_24 = int(ip_address("ff02::1:ff00:0")), 0x3333FF000000, 0xFFFFFF
-_FULL_HOP_LIMIT = 255
 # Each router on the way may have one next hop to learn.
 _MOST_NEIGHBOURS = 8
 _DRIFT = {
@@ -58,7 +52,7 @@ class Leg:
 
     @property
     def visits(self) -> list[Visit]:
-        return [event for event in self.trail if isinstance(event, Visit)]
+        return _visits(self.trail)
 
 
 class Journey:
@@ -94,8 +88,8 @@ class Journey:
         ):
             leg.why = causes.why_unjoined(names, self._question, None)
             return None
-        endings = await self._fabric.carry(sender, _solicitation(sender, via), holder)
-        if mac := _answer(sender, holder, endings):
+        endings = await self._fabric.carry(sender, discovery.solicitation(sender, via), holder)
+        if mac := discovery.answer(sender, holder, endings):
             leg.presumed += [via] if holder and not holder.port else []
             return mac
         nobody = causes.why_nobody(names, sender.network, via)
@@ -110,15 +104,11 @@ class Journey:
         for ending in endings:
             last = ending.trail[-1] if ending.fate is Fate.STOPPED else None
             if isinstance(last, Visit) and last.flow and last.flow.reason is Reason.UNKNOWN_NEIGHBOUR:
-                network, address = (
-                    Scene(self._names, self._question, last).network_of(f.EXIT),
-                    address_text(last.packet[f.ADDRESS]),
-                )
+                network = Scene(self._names, self._question, last).network_of(f.EXIT)
+                address = address_text(last.packet[f.ADDRESS])
                 holder = network and hosts.holder(self._view, network, address)
                 if holder and not (holder.port and causes.why_down(self._names, holder.port)):
-                    if self._fabric.tables.drift_along(
-                        [each for each in ending.trail if isinstance(each, Visit)]
-                    ):
+                    if self._fabric.tables.drift_along(_visits(ending.trail)):
                         return False
                     match = Match(network=holder.network.key, address=address)
                     self._fabric.tables.presume(Flow(NEIGHBOUR_BOOK, match, assign(mac=holder.mac)))
@@ -190,9 +180,7 @@ class Journey:
 
     def _drift(self, leg: Leg, endings: list[Ending]) -> Why | None:
         for ending in endings:
-            if flow := self._fabric.tables.drift_along(
-                [each for each in ending.trail if isinstance(each, Visit)]
-            ):
+            if flow := self._fabric.tables.drift_along(_visits(ending.trail)):
                 leg.trail, leg.node = ending.trail, flow.node
                 return self._why_drifted(flow)
         return None
@@ -207,6 +195,10 @@ class Journey:
         return Why(because, f"baryon diff {flow.node.name} --repair", "drift")
 
 
+def _visits(trail: list[Event]) -> list[Visit]:
+    return [event for event in trail if isinstance(event, Visit)]
+
+
 def _lost(ending: Ending, last: Visit | None) -> str:
     if ending.fate is not Fate.STOPPED or last is None:
         return "it leaves by a port where nothing takes it"
@@ -217,45 +209,3 @@ def _lost(ending: Ending, last: Visit | None) -> str:
     unknown = [action.name for action in last.flow.actions if isinstance(action, Foreign)]
     does = f"uses {unknown[0]}, which a trace cannot follow" if unknown else "drops it"
     return f"a flow of the operator's on {last.role}, with priority {last.flow.priority}, {does}"
-
-
-def _solicitation(sender: Host, address: str) -> Packet:
-    if ":" not in address:
-        return Packet(
-            eth_src=sender.mac,
-            eth_dst=_BROADCAST,
-            eth_type=v.ARP,
-            arp_op=v.ARP_REQUEST,
-            arp_sha=sender.mac,
-            arp_spa=sender.address,
-            arp_tpa=address,
-        )
-    low = int(ip_address(address)) & _LOW_24
-    return Packet(
-        eth_src=sender.mac,
-        eth_dst=_SOLICITED_MAC | low,
-        eth_type=v.IPV6,
-        ipv6_src=sender.address,
-        ipv6_dst=_SOLICITED_NODE | low,
-        ttl=_FULL_HOP_LIMIT,
-        ip_proto=FAMILIES[6].icmp,
-        icmpv6_type=v.NEIGHBOUR_SOLICITATION,
-        nd_target=address,
-        nd_sll=sender.mac,
-    )
-
-
-def _answer(sender: Host, holder: Host | None, endings: list[Ending]) -> int | None:
-    """A switch may answer, or the controller, or the holder once the question reaches it."""
-    for ending in endings:
-        packet = ending.packet
-        if ending.fate is Fate.FOR_CONTROLLER and packet[f.QUESTION] == v.Question.NEIGHBOUR_SOLICITED:
-            return packet[f.MAC]
-        if ending.fate not in (Fate.RECEIVED, Fate.ON_WIRE):
-            continue
-        is_answer = packet[f.ARP_OP] == v.ARP_REPLY or packet[MESSAGE_TYPE] == v.NEIGHBOUR_ADVERTISEMENT
-        if is_answer and ending.port == sender.port:
-            return packet[f.ETH_SRC]
-        if holder and ending.port == holder.port:
-            return f.MAC.parse(holder.mac).value
-    return None

@@ -24,7 +24,6 @@ _SHARED = {
 }
 _ALIASES = {alias.oxm: field.oxm for field, aliases in _SHARED.items() for alias in aliases}
 _REGISTER_BITS, _ALL_REGISTER_BITS = {"reg": 32, "xreg": 64, "xxreg": 128}, 512
-_ETHERNET_HEADER = 14
 
 
 @cache
@@ -89,7 +88,7 @@ class Packet:
 
     @property
     def frame_size(self) -> int:
-        return self.size + _ETHERNET_HEADER
+        return self.size + v.ETHERNET_HEADER_BYTES
 
     @property
     def is_multicast(self) -> bool:

@@ -23,10 +23,9 @@ from controller.model.network import Network
 from controller.model.port import FLOATING_OWNER, Port
 from controller.model.router_port import role_of
 from controller.pipeline.fields import ETH_TYPE, IP_PROTO, TTL
-from controller.pipeline.values import TCP, UDP
+from controller.pipeline.values import FRESH_TTL, TCP, UDP
 
 PROTOCOLS = {"tcp": TCP, "udp": UDP}
-FRESH_TTL = 64
 _CLIENT_PORT, _LAST_PORT = 49152, 65535
 
 
@@ -42,11 +41,7 @@ class Question:
 
 def read_question(names: Names, source: str, target: str, traffic: str, size: int) -> Question:
     traffic = traffic.strip().lower()
-    shape = re.fullmatch(r"icmp|(tcp|udp)/(\d{1,5})", traffic, re.ASCII)
-    if not shape or not 0 < int(shape[2] or 1) <= _LAST_PORT:
-        raise InvalidInput(
-            "traffic", f"{traffic!r} is none of icmp, tcp/PORT and udp/PORT, with a port from 1 to 65535"
-        )
+    protocol, number = _read_traffic(traffic)
     source_port, source_address = _read_source(names, source)
     target_port, target_address = _read_target(names, target)
     froms = [source_address] if source_address else addresses_of(source_port) if source_port else []
@@ -72,18 +67,32 @@ def read_question(names: Names, source: str, target: str, traffic: str, size: in
     if size > sender.network.mtu:
         raise InvalidInput("size", f"{names.of(sender.network)} has an MTU of {sender.network.mtu}")
 
+    packet = _first_packet(origin, destination, protocol, number, size)
+    return Question(sender, destination, target_port, traffic, packet)
+
+
+def _read_traffic(traffic: str) -> tuple[str, int]:
+    """The protocol and the server's port."""
+    if traffic == "icmp":
+        return traffic, 0
+    shape = re.fullmatch(r"(tcp|udp)/(\d{1,5})", traffic, re.ASCII)
+    if not shape or not 0 < int(shape[2]) <= _LAST_PORT:
+        raise InvalidInput(
+            "traffic", f"{traffic!r} is none of icmp, tcp/PORT and udp/PORT, with a port from 1 to 65535"
+        )
+    return shape[1], int(shape[2])
+
+
+def _first_packet(origin: str, destination: str, protocol: str, number: int, size: int) -> Packet:
     family, packet = FAMILIES[ip_address(origin).version], Packet(size)
-    packet[ETH_TYPE], packet[TTL], packet[IP_PROTO] = (
-        family.eth_type,
-        FRESH_TTL,
-        PROTOCOLS.get(shape[1], family.icmp),
-    )
+    packet[ETH_TYPE], packet[TTL] = family.eth_type, FRESH_TTL
+    packet[IP_PROTO] = PROTOCOLS.get(protocol, family.icmp)
     packet[SOURCE], packet[DESTINATION] = int(ip_address(origin)), int(ip_address(destination))
     if packet.is_icmp:
         packet[MESSAGE_TYPE] = family.echo_request
     else:
-        packet[SOURCE_PORT], packet[DESTINATION_PORT] = _CLIENT_PORT, int(shape[2])
-    return Question(sender, destination, target_port, traffic, packet)
+        packet[SOURCE_PORT], packet[DESTINATION_PORT] = _CLIENT_PORT, number
+    return packet
 
 
 def _as_address(text: str) -> str:

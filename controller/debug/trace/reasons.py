@@ -15,7 +15,6 @@ from controller.debug.trace.causes import OPERATORS_MATTER, Why, join_command, w
 from controller.debug.trace.packet import DESTINATION, DESTINATION_PORT, SOURCE, Packet
 from controller.debug.trace.question import PROTOCOLS, Question
 from controller.debug.trace.tables import Visit
-from controller.debug.wording import address_text
 from controller.model.floatingip import FloatingIp
 from controller.model.load_balancer import Listener
 from controller.model.network import Network
@@ -23,6 +22,7 @@ from controller.model.port import Port
 from controller.model.router import Router
 from controller.model.security_group import SecurityGroup
 from controller.pipeline import fields as f
+from controller.pipeline.addresses import address_text
 from controller.pipeline.drops import DropReason, Reason
 from controller.pipeline.tables import METADATA_SERVER
 from controller.pipeline.values import BEHIND_NAT

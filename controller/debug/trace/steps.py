@@ -68,10 +68,8 @@ def _tell(names: Names, event: Event) -> str:
     if isinstance(event, Output):
         return _output(names, event)
     if event.flow and DecrementTtl() in event.flow.actions:
-        router, network = (
-            names.by_key(Router, event.packet[f.ROUTER]),
-            names.by_key(Network, event.packet[f.NETWORK]),
-        )
+        router = names.by_key(Router, event.packet[f.ROUTER])
+        network = names.by_key(Network, event.packet[f.NETWORK])
         return f"{names.of(router)} routes it to {names.of(network)}"
     return next(filter(None, (tell(names, event) for tell in (*NARRATORS, _permission))), "")
 

@@ -62,9 +62,10 @@ class Tables:
         for (_, are_clauses), flows in groupby(matching(), lambda flow: (flow.priority, _is_clause(flow))):
             if not are_clauses:
                 return Visit(node, role, table, packet, next(flows))
-            for packet[CONJUNCTION], clauses in _complete(list(flows)).items():
+            for number, clauses in _complete(list(flows)).items():
+                packet[CONJUNCTION] = number
                 if winner := next((flow for flow in matching() if not _is_clause(flow)), None):
-                    grounds = _grounds(clauses, packet[CONJUNCTION])
+                    grounds = _grounds(clauses, number)
                     return Visit(node, role, table, packet, winner, tuple(clauses), grounds)
             packet[CONJUNCTION] = 0
         return Visit(node, role, table, packet, None)

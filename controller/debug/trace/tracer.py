@@ -15,14 +15,14 @@ from controller.debug.trace.packet import (
     SOURCE_PORT,
     Packet,
 )
-from controller.debug.trace.question import FRESH_TTL, Question, read_question
+from controller.debug.trace.question import Question, read_question
 from controller.debug.trace.steps import Step, steps_of
 from controller.debug.window import Window
 from controller.model.errors import Unavailable
 from controller.model.router_port import role_of
 from controller.pipeline.fields import TARGET, TTL, VLAN
 from controller.pipeline.program import Absent
-from controller.pipeline.values import UNTAGGED
+from controller.pipeline.values import FRESH_TTL, UNTAGGED
 
 
 @dataclass(frozen=True, slots=True)

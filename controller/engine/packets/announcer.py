@@ -32,12 +32,8 @@ class Announcer:
         interval: float,
         on_gateway: Callable[[RouterPort], None],
     ) -> None:
-        self._view, self._mouthpiece, self._interval, self._on_gateway = (
-            view,
-            mouthpiece,
-            interval,
-            on_gateway,
-        )
+        self._view, self._mouthpiece = view, mouthpiece
+        self._interval, self._on_gateway = interval, on_gateway
         self._news: dict[str, _News] = {}
         self._next_advertisement: dict[str, float] = {}
 

@@ -11,6 +11,7 @@ from controller.apps.routing.indexes import PORTS_BY_ADDRESS, PORTS_BY_NETWORK
 from controller.engine.managed_node import ManagedNode
 from controller.engine.packets import frames
 from controller.engine.packets.announcer import Announcer
+from controller.engine.packets.datagrams import Datagram, source_mac
 from controller.engine.packets.icmp_errors import ERRORS, reject_at_port, send_error
 from controller.engine.packets.mouthpiece import Mouthpiece
 from controller.engine.packets.resolver import NETWORKS_BY_KEY, Resolver
@@ -93,7 +94,7 @@ class PacketDesk:
             case Question.ROUTER_SOLICITED:
                 for network_id in self._view.find(NETWORKS_BY_KEY, asked["network"]):
                     for port in self._view.all(PORTS_BY_NETWORK, (network_id, Role.INTERFACE)):
-                        self._announcer.advertise(port, node, to=frames.source_mac(asked.frame))
+                        self._announcer.advertise(port, node, to=source_mac(asked.frame))
             case Question.GUEST_ARRIVED:
                 for port_id in self._view.find(LANDINGS, (node.node.id, asked["source"])):
                     self._workshop.tell({(Arrival, port_id): Arrival(id=port_id, node_id=node.node.id)})
@@ -103,19 +104,16 @@ class PacketDesk:
                 send_error(self._view, self._mouthpiece, node, asked)
 
     def _answer_solicitation(self, node: ManagedNode, asked: PacketIn) -> None:
-        if (solicitation := frames.Datagram.read(asked.frame)) is None:
+        if (solicitation := Datagram.read(asked.frame)) is None:
             return
+        flags = frames.ND_ROUTER | frames.ND_OVERRIDE
+        # A guest that has no address yet is checking that this one is free.
+        if solicitation.source == "::":
+            asker = frames.ALL_NODES
+        else:
+            asker, flags = solicitation.source, flags | frames.ND_SOLICITED
         for network_id in self._view.find(NETWORKS_BY_KEY, asked["network"]):
             for port in self._view.all(PORTS_BY_ADDRESS, (network_id, asked.address)):
-                macs, flags = (
-                    (port.mac_address, frames.source_mac(asked.frame)),
-                    frames.ND_ROUTER | frames.ND_OVERRIDE,
-                )
-                # A guest that has no address yet is checking that this one is free.
-                if solicitation.source == "::":
-                    frame = frames.neighbour_advertisement(macs, asked.address, frames.ALL_NODES, flags)
-                else:
-                    frame = frames.neighbour_advertisement(
-                        macs, asked.address, solicitation.source, flags | frames.ND_SOLICITED
-                    )
+                macs = port.mac_address, source_mac(asked.frame)
+                frame = frames.neighbour_advertisement(macs, asked.address, asker, flags)
                 self._mouthpiece.say(port, frame, node)

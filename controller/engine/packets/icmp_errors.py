@@ -5,6 +5,7 @@ from controller.apps.routing.indexes import NODES, PORTS_BY_KEY, PORTS_BY_NETWOR
 from controller.apps.routing.ports import node_mac
 from controller.engine.managed_node import ManagedNode
 from controller.engine.packets import frames
+from controller.engine.packets.datagrams import Datagram, destination_mac, is_unicast, source_mac
 from controller.engine.packets.mouthpiece import Mouthpiece, inject
 from controller.engine.view import TrackedView
 from controller.model.router_port import Role, RouterPort
@@ -29,14 +30,12 @@ def port_by_key(view: TrackedView, key: int) -> RouterPort | None:
 
 
 def send_error(view: TrackedView, mouthpiece: Mouthpiece, node: ManagedNode, asked: PacketIn) -> None:
-    question, about = Question(asked["question"]), frames.Datagram.read(asked.frame)
+    question, about = Question(asked["question"]), Datagram.read(asked.frame)
     entry, way_out = port_by_key(view, asked["target"]), port_by_key(view, asked["exit"])
     if not (about and about.deserves_error and entry and (own := entry.address(about.version))):
         return
-    macs = entry.mac_address, frames.source_mac(asked.frame)
-    if not frames.is_unicast(macs[1]) or (
-        question is Question.NO_LISTENER and about.protocol not in (TCP, UDP)
-    ):
+    macs = entry.mac_address, source_mac(asked.frame)
+    if not is_unicast(macs[1]) or (question is Question.NO_LISTENER and about.protocol not in (TCP, UDP)):
         return
     kind, code = ERRORS[question][about.version]
     mtu = way_out.mtu if way_out and question is Question.TOO_BIG else 0
@@ -52,9 +51,9 @@ def send_error(view: TrackedView, mouthpiece: Mouthpiece, node: ManagedNode, ask
 
 def reject_at_port(view: TrackedView, node: ManagedNode, asked: PacketIn) -> None:
     """The error seems to come from the packet's destination, and skips the filters of the port in `guest`."""
-    about, ports = frames.Datagram.read(asked.frame), view.all(LIVE_PORTS_BY_KEY, asked["guest"])
-    receiver, sender = frames.destination_mac(asked.frame), frames.source_mac(asked.frame)
-    if not (about and about.deserves_error and ports and all(map(frames.is_unicast, (receiver, sender)))):
+    about, ports = Datagram.read(asked.frame), view.all(LIVE_PORTS_BY_KEY, asked["guest"])
+    receiver, sender = destination_mac(asked.frame), source_mac(asked.frame)
+    if not (about and about.deserves_error and ports and all(map(is_unicast, (receiver, sender)))):
         return
     if asked["arriving"]:
         table, registers = t.SWITCH, {"network": asked["network"], "source": asked["guest"]}

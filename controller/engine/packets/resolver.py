@@ -8,6 +8,7 @@ from ipaddress import ip_address, ip_network
 from controller.apps.routing.indexes import PORTS_BY_ADDRESS, PORTS_BY_NETWORK
 from controller.engine.managed_node import ManagedNode
 from controller.engine.packets import frames
+from controller.engine.packets.datagrams import claimed_address, is_unicast, source_mac
 from controller.engine.packets.icmp_errors import port_by_key, send_error
 from controller.engine.packets.mouthpiece import Mouthpiece, inject
 from controller.engine.workshop import Workshop
@@ -69,7 +70,7 @@ class Resolver:
         if (port := port_by_key(self._view, asked["exit"])) is None:
             return
         wanted = asked.address
-        name, sender = _id(port.network_id, wanted), (asked["target"], frames.source_mac(asked.frame))
+        name, sender = _id(port.network_id, wanted), (asked["target"], source_mac(asked.frame))
         if name not in self._searches:
             if self._load[sender] >= SEARCHES_A_SENDER or self._load[port.network_id] >= SEARCHES_A_NETWORK:
                 return
@@ -82,9 +83,9 @@ class Resolver:
             self._try(search, time.monotonic())
 
     def hear(self, asked: PacketIn) -> None:
-        claim = frames.claimed_address(asked.frame)
+        claim = claimed_address(asked.frame)
         for network_id in self._view.find(NETWORKS_BY_KEY, asked["network"]):
-            if claim and frames.is_unicast(claim[1]):
+            if claim and is_unicast(claim[1]):
                 self._learn(network_id, *claim)
 
     def tick(self) -> None:

@@ -41,6 +41,8 @@ def describe_error(message: bytes) -> str:
 class Connection:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, patience: float) -> None:
         self.on_packet: Callable[[bytes], None] = lambda message: None
+        # For the log. Its bridge says which it is only once it is asked.
+        self.peer_name = "a switch"
         self.closed = asyncio.Event()
         self._reader, self._writer, self._patience = reader, writer, patience
         self._requests: dict[int, _Request] = {}
@@ -174,4 +176,4 @@ class Connection:
             if xid in xids:
                 errors[xid] = error
                 return
-        log.warning("a switch refused a message: %s", error)
+        log.warning("%s refused a message: %s", self.peer_name, error)

@@ -13,14 +13,13 @@ from controller.pipeline import actions as a
 from controller.pipeline.fields import FIELDS, Field, Masked
 from controller.pipeline.table import Table
 from controller.southbound.openflow.encoder import match_tlvs
+from controller.southbound.openflow.extensions import NAT_SOURCE, NO_TABLE
 
 _TYPE_AND_LENGTH = struct.Struct("!HH")
 _INSTRUCTION_HEADER = 8
 _DECLARED = {(field.oxm, field.offset, field.bits): field for field in FIELDS.values()}
 _COPY_FIELD_BYTES = 20
-_NO_TABLE = 0xFF
 _FROM_IN_PORT = 0xFFF8
-_NAT_SOURCE = 1
 _PLAIN = {
     parser.OFPActionPushVlan: a.PushVlan(),
     parser.OFPActionPopVlan: a.PopVlan(),
@@ -157,7 +156,7 @@ def _translate(theirs: Any, table_at: Callable[[int], Table]) -> a.Action | None
         case parser.NXActionCT() if all(isinstance(each, parser.NXActionNAT) for each in theirs.actions):
             return a.Track(
                 _ranged(theirs.zone_src, theirs.zone_ofs_nbits) if theirs.zone_src else theirs.zone_ofs_nbits,
-                None if theirs.recirc_table == _NO_TABLE else table_at(theirs.recirc_table),
+                None if theirs.recirc_table == NO_TABLE else table_at(theirs.recirc_table),
                 commit=bool(theirs.flags & 1),
                 nat=next(map(_nat, theirs.actions), None),
             )
@@ -165,5 +164,5 @@ def _translate(theirs: Any, table_at: Callable[[int], Table]) -> a.Action | None
 
 
 def _nat(theirs: Any) -> a.Nat:
-    side = "source" if theirs.flags & _NAT_SOURCE else "destination"
+    side = "source" if theirs.flags & NAT_SOURCE else "destination"
     return a.Nat(**{side: theirs.range_ipv4_min or theirs.range_ipv6_min}, port=theirs.range_proto_min)

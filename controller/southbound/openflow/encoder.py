@@ -19,11 +19,10 @@ from controller.pipeline.fields import CT_MARK, ETH_SRC, FIELDS, MAC, NETWORK, T
 from controller.pipeline.flow import Flow
 from controller.pipeline.table import Priority
 from controller.southbound.openflow import cookies, extensions
+from controller.southbound.openflow.extensions import NAT_DESTINATION, NAT_SOURCE, NO_TABLE
 
 _KEY = struct.Struct("!BHHH")  # table, priority, then the match's own header
 MATCH_OFFSET = 3
-_NAT_SOURCE, _NAT_DESTINATION = 1, 2
-_NO_TABLE = 0xFF
 _NICIRA_HEADER = 10
 # Inside `learn` a switch gives these back under their older names, and the flow would look changed.
 _LEARNED_FROM = {ETH_SRC: "eth_src_nxm"}
@@ -221,14 +220,14 @@ def _(action: a.Untrack) -> Any:
 def _(action: a.Track) -> Any:
     inside = b"" if action.mark is None else _encode_set(a.Set(CT_MARK, action.mark))
     if nat := action.nat:
-        flags = _NAT_SOURCE if nat.source else _NAT_DESTINATION if nat.destination else 0
+        flags = NAT_SOURCE if nat.source else NAT_DESTINATION if nat.destination else 0
         inside = (
             _serialize(parser.NXActionNAT(flags, nat.source or nat.destination, range_proto_min=nat.port))
             + inside
         )
     zone = action.zone
     where = (zone.oxm, _bit_range(zone)) if isinstance(zone, Field) else (None, zone)
-    table = action.table.number if action.table else _NO_TABLE
+    table = action.table.number if action.table else NO_TABLE
     tracking = parser.NXActionCT(int(action.commit), *where, table, alg=0, actions=[])
     whole = parser.NXActionUnknown(tracking.subtype, tracking.serialize_body() + inside)
     return extensions.clone(_serialize(whole)) if action.on_copy else whole

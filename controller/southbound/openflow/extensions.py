@@ -11,6 +11,9 @@ from os_ken.ofproto.ofproto_protocol import ProtocolDesc
 
 PROTOCOL = ProtocolDesc(ofp.OFP_VERSION)
 
+# In the actions `ct` and `nat`.
+NO_TABLE = 0xFF
+NAT_SOURCE, NAT_DESTINATION = 1, 2
 _NXT_CT_FLUSH_ZONE = 29
 _NXAST_CONTROLLER2, _NXAST_CLONE, _NXAST_LEARN2, _NXAST_CHECK_PKT_LARGER = 37, 42, 45, 49
 _NXAST_BUNDLE_LOAD, _NXM_OF_IN_PORT = 13, 2

@@ -1,11 +1,11 @@
 """Packets to and from the controller, with the registers that go with them."""
 
 from dataclasses import dataclass
-from ipaddress import IPv6Address
 
 from os_ken.ofproto import ofproto_v1_5 as ofp
 from os_ken.ofproto import ofproto_v1_5_parser as parser
 
+from controller.pipeline.addresses import address_text
 from controller.pipeline.fields import ADDRESS, FIELDS
 from controller.southbound.openflow import messages
 from controller.southbound.openflow.extensions import PROTOCOL
@@ -35,8 +35,7 @@ class PacketIn:
 
     @property
     def address(self) -> str:
-        address = IPv6Address(self[ADDRESS.name])
-        return str(address.ipv4_mapped or address)
+        return address_text(self[ADDRESS.name])
 
 
 def packet_out(xid: int, frame: bytes, actions: bytes) -> bytes:

@@ -1,0 +1,23 @@
+"""A node's bridges. Each goes by its role, or by its name if it is a provider's."""
+
+from controller.model.reports import Switch
+from controller.pipeline.table import Bridge
+from controller.southbound.openflow.bridge import BridgeLink
+
+Links = dict[str, BridgeLink]
+# On these, whatever is not wanted goes. On a provider bridge only Baryon's own flows count.
+OWN_BRIDGES = frozenset[str]((Bridge.INTEGRATION, Bridge.TUNNEL))
+
+
+def in_order(links: Links) -> list[str]:
+    return sorted(links, key=lambda role: (role != Bridge.INTEGRATION, role != Bridge.TUNNEL, role))
+
+
+def port_names(switch: Switch, role: str) -> dict[int, str]:
+    """By number, the ports that Baryon made on one bridge."""
+    patches = {patch.bridge: patch for _, patch in switch.provider_patches}
+    patches[Bridge.TUNNEL] = switch.tunnel_patch
+    if role == Bridge.INTEGRATION:
+        return {patch.integration_ofport: patch.integration_name for patch in patches.values()}
+    tunnels = {each.ofport: each.name for each in switch.tunnel_ports if role == Bridge.TUNNEL}
+    return tunnels | {patch.far_ofport: patch.far_name for name, patch in patches.items() if name == role}

@@ -1,0 +1,88 @@
+"""One caller's wait until all that was committed is in force on the nodes."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+
+from controller.engine.follower import Follower
+from controller.engine.journal import JournalFollower
+from controller.engine.leadership import Leadership
+from controller.engine.managed_node import RESPONSIVE_SECONDS, ManagedNode
+from controller.engine.shims import Shims
+from controller.engine.statuses import StatusWriter
+from controller.engine.workshop import Workshop
+
+# Confirmations can free a lease or bring a status, and those take passes of their own.
+_FOLLOW_UP_PASSES = 6
+
+
+class ConvergenceWait:
+    def __init__(
+        self,
+        workshop: Workshop,
+        nodes: Mapping[str, ManagedNode],
+        shims: Shims,
+        followers: Sequence[Follower],
+        statuses: StatusWriter,
+        all_nodes: bool,
+    ) -> None:
+        """Without `all_nodes`, nodes and shims that are not connected are not waited for."""
+        self._workshop, self._progress, self._statuses = workshop, workshop.progress, statuses
+        self._nodes, self._shims, self._followers, self._all_nodes = nodes, shims, followers, all_nodes
+        # The pass that must be confirmed.
+        self._target = workshop.due
+        self._behind: list[ManagedNode] = []
+
+    async def run(self, journal: JournalFollower, leadership: Leadership, timeout: float) -> bool:
+        """Returns whether it came about in time. A timeout of zero still asks the question."""
+        deadline = asyncio.get_running_loop().time() + timeout
+        try:
+            async with asyncio.timeout(max(timeout, RESPONSIVE_SECONDS)) as clock:
+                await asyncio.shield(journal.catch_up())
+                await self._progress.until(lambda: leadership.leads)
+                await self._workshop.settle()
+                await self._hear_databases()
+                self._target = await self._workshop.settle()
+                clock.reschedule(deadline)
+                await self._progress.until(self._is_there)
+                for _ in range(_FOLLOW_UP_PASSES):
+                    if self._workshop.due > self._target:
+                        self._target = await self._workshop.settle()
+                        await self._progress.until(self._is_there)
+        except TimeoutError:
+            return False
+        return True
+
+    def stragglers(self) -> tuple[list[str], list[str]]:
+        """The names of the nodes and shims that lag, and of those that are not connected."""
+        nodes, target = sorted(self._nodes.values(), key=lambda node: node.node.name), self._target
+        lagging = [each.node.name for each in nodes if each.connected and not each.has_confirmed(target)]
+        disconnected = [each.node.name for each in nodes if not (each.connected and each.database.connected)]
+        for names, shims in ((lagging, self._shims.lagging(target)), (disconnected, self._shims.missing())):
+            hosts = [each.node.name for each in nodes if each.node.id in shims]
+            names += [f"{name}-shim" for name in hosts if name not in lagging + disconnected]
+        return lagging, disconnected
+
+    async def _hear_databases(self) -> None:
+        """An interface that was plugged before the call counts too."""
+        nodes = self._nodes.values()
+        await self._progress.until(lambda: not any(node.is_updating for node in nodes if node.responsive))
+        if self._all_nodes:
+            await self._progress.until(lambda: all(node.database.connected for node in nodes))
+        await asyncio.gather(*(node.database.sync() for node in nodes if not node.database.in_sync))
+
+    def _is_there(self) -> bool:
+        if self._shims.lagging(self._target) or not all(follower.idle for follower in self._followers):
+            return False
+        if self._all_nodes and self._shims.missing():
+            return False
+        # Each confirmation brings us here, so those that were behind last time are asked first.
+        while self._behind and not self._is_awaited(self._behind[-1]):
+            self._behind.pop()
+        if self._behind or not self._statuses.is_written(self._target):
+            return False
+        self._behind.extend(filter(self._is_awaited, self._nodes.values()))
+        return not self._behind
+
+    def _is_awaited(self, node: ManagedNode) -> bool:
+        counts = self._nodes.get(node.node.id) is node and (self._all_nodes or node.connected)
+        return counts and not node.has_confirmed(self._target)
