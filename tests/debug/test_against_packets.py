@@ -1,7 +1,8 @@
 """In random clouds, a trace's verdict is what real packets do."""
 
 import random
-from collections import Counter
+from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -9,7 +10,6 @@ from tests.support.asking import trace
 
 OUTSIDE = "203.0.113.1"
 TRAFFIC = ("icmp", "tcp/80", "tcp/22", "udp/5000")
-# A drop takes a second to see, so that is what bounds the test.
 EACH_WAY = 10
 
 
@@ -80,14 +80,26 @@ def test_a_trace_says_what_real_packets_do(cloud, seed):
         for traffic in TRAFFIC
         if client is not server and (client is not outside or address.startswith("203."))
     ]
-    tried = Counter()
+    tried, dropped = Counter(), defaultdict(list)
     for client, server, address, traffic in chance.sample(cases, len(cases)):
         outcome = trace(cloud, OUTSIDE if client is outside else client.port.id, address, traffic)
         # The wire's far side is not Baryon's to know, and what strays there reaches nobody.
         delivered = outcome["delivered"] and (server is outside or "Delivered to port" in outcome["verdict"])
         if tried[delivered] < (3 * EACH_WAY if delivered else EACH_WAY):
             tried[delivered] += 1
-            assert gets_through(client, server, address, traffic) == delivered, outcome
+            if delivered:
+                assert gets_through(client, server, address, traffic), outcome
+            else:
+                dropped[server, traffic].append((client, address, outcome))
         if tried.total() == 4 * EACH_WAY:
             break
     assert min(tried[True], tried[False]) >= EACH_WAY
+
+    def see_dropped(server, traffic):
+        for client, address, outcome in dropped[server, traffic]:
+            assert not gets_through(client, server, address, traffic), outcome
+
+    # A drop takes a second to see, so those that need different listeners wait together.
+    with ThreadPoolExecutor(len(dropped)) as pool:
+        for seen in [pool.submit(see_dropped, *listener) for listener in dropped]:
+            seen.result()

@@ -70,8 +70,8 @@ class Endpoint:
         """Echo data off `server`, dialled at `address`. Returns whom the server saw, or None if it fails."""
         address, message = address or server.ip, marker(size)
         with (
-            server.socket(socket.SOCK_STREAM, _anywhere(address), port) as listener,
-            self.socket(socket.SOCK_STREAM, _anywhere(address)) as client,
+            server.socket(socket.SOCK_STREAM, anywhere(address), port) as listener,
+            self.socket(socket.SOCK_STREAM, anywhere(address)) as client,
             suppress(OSError),
         ):
             listener.listen()
@@ -88,8 +88,8 @@ class Endpoint:
         """As `tcp`, with one datagram each way."""
         address, message = address or server.ip, marker(size)
         with (
-            server.socket(socket.SOCK_DGRAM, _anywhere(address), port) as listener,
-            self.socket(socket.SOCK_DGRAM, _anywhere(address)) as client,
+            server.socket(socket.SOCK_DGRAM, anywhere(address), port) as listener,
+            self.socket(socket.SOCK_DGRAM, anywhere(address)) as client,
             suppress(OSError),
         ):
             client.connect((address, dialled_port or port))
@@ -137,7 +137,7 @@ class GuestEndpoint(Endpoint):
         return self.port["mac_address"]
 
 
-def _anywhere(like):
+def anywhere(like):
     return "::" if ":" in like else "0.0.0.0"
 
 

@@ -8,6 +8,7 @@ import pytest
 from controller.lab.waiting import wait_until
 from tests.plugins.firewall.support import allow, deny, firewall, in_both_families, interfaces, reject
 from tests.support.asking import ask, trace
+from tests.support.endpoint import anywhere
 from tests.support.frames import marker
 from tests.support.routing import EXPIRED, UPSTREAM, error_for, fragmented_udp, translator
 
@@ -22,10 +23,6 @@ PASSES, DENIED, REJECTED, NO_RULE, DISABLED = (
 
 def v6(guest):
     return next(each["ip_address"] for each in guest.port["fixed_ips"] if ":" in each["ip_address"])
-
-
-def anywhere(address):
-    return "::" if ":" in address else "0.0.0.0"
 
 
 def fate(client, server, address, traffic):

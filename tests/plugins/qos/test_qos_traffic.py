@@ -9,6 +9,7 @@ import pytest
 
 from controller.lab.waiting import wait_until
 from tests.plugins.qos.support import POLICIES_PATH, add_rule, both_ways, gateway_with, policy
+from tests.support.endpoint import anywhere
 from tests.support.frames import marker
 from tests.support.routing import recirculations, translator
 
@@ -17,10 +18,6 @@ SENT, SIZE = 40, 1000
 KBPS, BURST = 4, 100
 TRICKLE = {"max_kbps": KBPS, "max_burst_kbps": BURST}
 PORT = 7000
-
-
-def anywhere(address):
-    return "::" if ":" in address else "0.0.0.0"
 
 
 def waiting_in(receiver):
