@@ -121,6 +121,20 @@ def test_a_dead_switch_behind_a_live_database_is_named(ovs, manage):
     assert "ct_state" in hv1.ready().capabilities
 
 
+def test_a_datapath_that_cannot_be_opened_is_named(ovs, manage):
+    ovs.switch.kill()
+    hv1 = manage()
+    wait_until(lambda: "br-int" in ovs.vsctl("list-br"), "the bridges to be stored")
+
+    # All that a switch with no kernel module does about them.
+    ovs.vsctl("--no-wait", "set", "Open_vSwitch", ".", "cur_cfg=1000")
+    assert "baryon node set hv1 --datapath-type" in hv1.complains("cannot open its 'system' datapath")
+
+    ovs.start()
+    hv1.ready()
+    wait_until(lambda: not hv1.problems, "the problem to go")
+
+
 def test_an_address_where_something_else_answers_is_named(manage):
     with socket.create_server(("127.0.0.1", 0)) as server:
         server.settimeout(30)

@@ -54,6 +54,13 @@ class Keeper:
         problems = [*self._problems, self._refusal] if self._refusal else self._problems
         if self._overdue():
             return [*problems, "ovs-vswitchd does not act on its database. Check that it is running."]
+        if self.layout and self.layout.datapath_has_failed():
+            cause = (
+                f"Open vSwitch cannot open its '{self.layout.datapath_type}' datapath. 'system' needs the "
+                "kernel's openvswitch module, and 'netdev' /dev/net/tun. Provide that, or choose the other "
+                f"with: baryon node set {self.layout.node.name} --datapath-type TYPE"
+            )
+            return [cause, *problems]
         return problems
 
     def keep(

@@ -64,6 +64,11 @@ class Layout:
                 return _name_taken(name)
         return None
 
+    def datapath_has_failed(self) -> bool:
+        """A switch offers `system` even with no kernel module, and then silently skips its bridges."""
+        own_port = self.replica.interfaces.get(self.integration)
+        return own_port is not None and not own_port.ofport and self.root.cur_cfg >= self.root.next_cfg
+
     def is_taken(self, name: str) -> bool:
         """Whether someone else's port or interface has the name of one of ours."""
         exists = name in self.replica.ports or name in self.replica.interfaces
