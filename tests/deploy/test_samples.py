@@ -1,0 +1,66 @@
+"""The units and settings in deploy/."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from controller import pki, settings
+from node_shim import settings as shim_settings
+
+DEPLOY = Path(__file__).parents[2] / "deploy"
+UNITS = sorted(path.name for path in DEPLOY.glob("*.service"))
+
+
+def complaints(folder, unit, text):
+    """All that it prints: of most faults it only warns, and exits with 0."""
+    (folder / unit).write_text(re.sub(r"/opt/[\w-]+", lambda _: sys.prefix, text))
+    # The machine's own units, and their faults, stay out of it.
+    (folder / "sysinit.target").write_text("[Unit]\nDefaultDependencies=no\n")
+    done = subprocess.run(
+        ["systemd-analyze", "verify", "--man=no", folder / unit],
+        env=os.environ | {"SYSTEMD_UNIT_PATH": str(folder)},
+        capture_output=True,
+        text=True,
+    )
+    return done.stdout + done.stderr or done.returncode
+
+
+@pytest.mark.parametrize("unit", UNITS)
+def test_systemd_finds_no_fault_in_a_unit_and_would_find_one(unit, tmp_path):
+    text = (DEPLOY / unit).read_text()
+
+    assert not complaints(tmp_path, unit, text)
+    assert "KillMood" in complaints(tmp_path, unit, text.replace("KillMode", "KillMood"))
+    assert "sometimes" in complaints(tmp_path, unit, text.replace("on-failure", "sometimes"))
+    assert "/bin/meson" in complaints(tmp_path, unit, text.replace("/bin/baryon", "/bin/meson-"))
+
+
+def variants(sample, folder, tls):
+    """The sample as it is, and with its examples in force."""
+    text = re.sub(r"/etc/baryon/\w+-tls", lambda _: str(tls), (DEPLOY / sample).read_text())
+    (folder / "plain.toml").write_text(text)
+    (folder / "full.toml").write_text(re.sub(r"^# (?=\w+ = )", "", text, flags=re.MULTILINE))
+    return folder / "plain.toml", folder / "full.toml"
+
+
+def test_the_sample_settings_load_and_fit_each_other(tmp_path):
+    pki.create_authorities(tmp_path)
+    tls = pki.issue(tmp_path, "controllers", "ctl", ["192.0.2.11"], days=1, replace=False)
+    controller, full = map(settings.load_settings, variants("baryon.toml", tmp_path, tls))
+
+    assert controller.auth == "token"
+    assert controller.openflow_target == "ssl:192.0.2.11:6653"
+    assert full.default_quotas == {"port": 1000}
+
+    tls = pki.issue(tmp_path, "nodes", "hv1", [], days=1, replace=False)
+    shim, full = map(shim_settings.load_settings, variants("shim.toml", tmp_path, tls))
+
+    assert shim.controllers == (f"{controller.advertised_openflow.host}:{controller.shims.port}",)
+    assert (
+        f"RuntimeDirectory={shim.state.relative_to('/run')}\n" in (DEPLOY / "baryon-shim.service").read_text()
+    )
+    assert full.nova_metadata_url
