@@ -83,6 +83,7 @@ def plug(
 ) -> None:
     """Start a guest on a port, and return when the port is ACTIVE."""
     with _running_lab() as lab:
+        lab.turn_to_living_controller()
         lab.plug(port_id.strip(), node, name, dhcp)
 
 
@@ -104,6 +105,8 @@ def execute(
         words = words[1:]
     with _running_lab() as lab:
         target = lab.host(host)
+        if target is lab.mgmt:
+            lab.turn_to_living_controller()
         line = target.command(*(words or [os.environ.get("SHELL", "/bin/sh")]))
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and the command would inherit that
         os.execve("/usr/bin/env", ["env", *line], target.environment())

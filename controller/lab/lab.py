@@ -185,6 +185,14 @@ class Lab:
             return str(api.http.get("/baryon/v1/status", timeout=_GLANCE_SECONDS).json()["role"])
         return None
 
+    def turn_to_living_controller(self) -> None:
+        """Point `api` and the clients on mgmt at whichever of a pair answers."""
+        running = [each for each in self.controllers.values() if each.server.server_pid()]
+        living = next((each for each in running if len(running) == 1 or self.role_of(each.name)), None)
+        if living:
+            self.api = self.api_of(living.name)
+            self.mgmt.variables = _client_environment(living.url, self.site, self.plan)
+
     def host(self, name: str) -> Host:
         return _named("host", name, self.hosts)
 

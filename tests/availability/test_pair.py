@@ -70,6 +70,18 @@ def test_a_killed_leader_costs_no_packet_and_no_flow(pair, cloud, guests):
     assert changes_reach_switches(cloud, guests)
 
 
+def test_the_labs_commands_turn_to_the_controller_that_lives(pair, cloud):
+    port = cloud.port(cloud.network("10.0.0.0/24"), name="Web")
+    cloud.kill("controller1")
+    pair.find_leader()
+
+    cloud.baryon("lab", "plug", "Web", "--node", "hv3", "--name", "web")
+    url = cloud.baryon("lab", "exec", "mgmt", "--", "printenv", "BARYON_URL").stdout.strip()
+
+    assert url == pair.use("controller2").url
+    assert cloud.status(port) == "ACTIVE"
+
+
 def test_a_change_that_the_leader_never_saw_is_made_by_its_heir(pair, cloud, guests):
     web, db = guests
     cloud.freeze(pair.leader)

@@ -61,12 +61,10 @@ class Prompt(CLI):
 
     def _run_client(self, line: str) -> None:
         lab = self.mn.lab
-        running = [each for each in lab.controllers.values() if each.server.server_pid()]
-        answering = [each for each in running if len(running) == 1 or lab.role_of(each.name)]
-        url = (answering or running or list(lab.controllers.values()))[0].url
+        lab.turn_to_living_controller()
         subprocess.run(
             lab.mgmt.command("bash", "-c", line),
-            env=lab.mgmt.environment() | {"OS_ENDPOINT": url, "BARYON_URL": url},
+            env=lab.mgmt.environment(),
             stdin=None if self.isatty() else subprocess.DEVNULL,
             check=False,
         )
