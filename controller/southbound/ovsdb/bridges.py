@@ -1,5 +1,6 @@
 """The edits that give a switch its layout, and those that take it away again."""
 
+import re
 from collections.abc import Collection, Mapping
 
 from controller.southbound.ovsdb.editor import Editor, made
@@ -8,6 +9,8 @@ from controller.southbound.ovsdb.replica import Replica, Row
 
 _DESCRIPTION = "other_config:dp-desc"
 _DESCRIPTION_PREFIX = "baryon:"
+# Neutron's agent has one for each peer. With its fixed address, it would take that peer's packets from ours.
+_ML2_TUNNEL = re.compile("(vxlan|gre|geneve)-[0-9a-f]{8}")
 
 
 def owner_of(bridge: Row) -> str | None:
@@ -22,6 +25,9 @@ def set_up(editor: Editor, layout: Layout, plugs: Mapping[str, str], targets: tu
     bridges = {name: _own_bridge(editor, layout, name) for name in (layout.integration, layout.tunnel)}
     for name, bridge in bridges.items():
         _connect(editor, layout, name, bridge, targets, "primary")
+    for port in bridges[layout.tunnel].ports:
+        if _ML2_TUNNEL.fullmatch(port.name):
+            _remove_port(replica, port)
     for name in set(layout.providers.values()):
         bridges[name] = replica.bridges[name]
         # A primary controller would empty the operator's flow table, and take it over when unreachable.
