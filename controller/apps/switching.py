@@ -77,7 +77,13 @@ def refuse_the_rest(view: View, interface: Interface) -> Iterator[Parcel]:
     # A flow that replaced the other reason's would inherit its counters.
     priority = Priority.FALLBACK + is_live
     yield here.gets(Flow(t.CLASSIFY, Match(in_port=interface.ofport), drop, priority=priority))
-    if live is None and attachment and attachment.node_id == interface.node_id:
+    # Neutron's L3 agent leaves interfaces with the ids of routers' ports, which are served without one.
+    if (
+        live is None
+        and attachment
+        and attachment.node_id == interface.node_id
+        and not role_of(port.device_owner)
+    ):
         yield here.gets(Flow(t.DELIVER, Match(target=port.key), drop))
 
 
