@@ -157,5 +157,6 @@ def _options(view: View, subnet: Subnet, own_address: str, domain: str) -> Itera
 
 
 def _server_addresses(view: View, subnet: Subnet) -> tuple[str, ...]:
-    held = (fixed for port in view.all(_DHCP_PORTS, subnet.network_id) for fixed in port.fixed_ips)
+    placed = (port for port in view.all(_DHCP_PORTS, subnet.network_id) if port.host_id)
+    held = (fixed for port in placed for fixed in port.fixed_ips)
     return tuple(fixed.ip_address for fixed in held if fixed.subnet_id == subnet.id)

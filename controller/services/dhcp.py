@@ -80,6 +80,8 @@ class DhcpServers:
         if nodes := self._choose(1):
             self.ports[self.ports.index(port)] = self._service.change(port, host_id=nodes[0].name)
             return
+        if not port.host_id:  # it was imported, and waits for its first shim
+            return
         # With nowhere to go it stays on a dead shim, whose dnsmasq may well still run.
         tx = self._context.tx
         homes = tx.find(Node, lower_name=port.host_id.lower())
