@@ -40,6 +40,16 @@ cursors = sa.Table(
     sa.Column("position", sa.Text, nullable=False),
 )
 
+# What `baryon import` has brought: from which cloud, and a digest of it as that cloud last showed it.
+imports = sa.Table(
+    "imports",
+    metadata,
+    sa.Column("step", sa.Text, primary_key=True),
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("source", sa.Text, nullable=False),
+    sa.Column("digest", sa.Text, nullable=False),
+)
+
 # One row. Each node carries this id, so that a controller on another database leaves it alone.
 cloud = sa.Table("cloud", metadata, sa.Column("id", sa.Text, primary_key=True))
 

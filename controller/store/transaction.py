@@ -2,7 +2,8 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
 import sqlalchemy as sa
@@ -12,6 +13,7 @@ from controller.model.record import Record, RecordKey
 from controller.model.resource import Resource, timestamp
 from controller.store.codec import decoder, to_row
 from controller.store.database import json_items
+from controller.store.errors import ConstraintViolated
 from controller.store.memo import memoized
 from controller.store.tables import cursors, rows_of, table_of
 
@@ -34,6 +36,25 @@ class Transaction:
         self._known: dict[RecordKey, Record | None] = {}
         self.changes: dict[RecordKey, Record | None] = {}
         self.last_owners: dict[RecordKey, str] = {}
+
+    @contextmanager
+    def attempt(self) -> Iterator["Transaction"]:
+        """A part of this transaction. If it raises, it alone is undone."""
+        part = Transaction(self._connection)
+        try:
+            with self._connection.begin_nested():
+                yield part
+        except sa.exc.IntegrityError as error:
+            raise ConstraintViolated(str(error.orig).partition("\n")[0]) from error
+        self._known |= part._known
+        self.changes |= part.changes
+        self.last_owners |= part.last_owners
+
+    def execute(
+        self, statement: sa.Executable, rows: Sequence[Mapping[str, Any]] | None = None
+    ) -> sa.Result[Any]:
+        """For a table that holds no records, and so is not journalled."""
+        return self._connection.execute(statement, rows)
 
     def get(self, model: type[R], id_: str) -> R | None:
         if (model, id_) not in self._known:
@@ -73,7 +94,7 @@ class Transaction:
         first = (self.cursor(sequence) or 0) + 1
         self.move_cursor(sequence, first + len(resources) - 1)
         stamped = [
-            dataclasses.replace(resource, key=key, created_at=now, updated_at=now)
+            dataclasses.replace(resource, key=key, created_at=resource.created_at or now, updated_at=now)
             for key, resource in enumerate(resources, first)
         ]
         self._insert(model, stamped)
