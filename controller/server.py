@@ -22,6 +22,7 @@ from controller.api.grpc.northbound import serve_northbound
 from controller.api.rest.app import create_app
 from controller.api.rest.call import MAX_BODY_BYTES
 from controller.api.rest.debugging import serve_debugging
+from controller.api.rest.importing import serve_import
 from controller.api.rest.operator import Readiness, serve_operators
 from controller.api.rest.relay import relay_to_leader
 from controller.debug.window import Window
@@ -134,6 +135,7 @@ def _full_app(
 ) -> FastAPI:
     """Any controller serves what is stored. The routes that ask the engine are the leader's."""
     app = create_app(settings, store)
+    serve_import(app, settings, store)
     stored_routes = len(app.routes)
     serve_operators(app, settings, store, engine, readiness)
     serve_debugging(app, Window(engine), shifts)

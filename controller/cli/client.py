@@ -1,11 +1,16 @@
 """The operator's commands' way to the controller."""
 
+import json
 import os
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 
 from controller.cli.output import Exit, fail
 from controller.logs import printable
+
+if TYPE_CHECKING:
+    from httpx import Response
 
 _DEFAULT_URL = "http://127.0.0.1:9696"
 _ANSWER_SECONDS = 20.0
@@ -45,10 +50,27 @@ class Controller:
         also_accept: Collection[int] = (),
     ) -> Any:
         """Return the reply's JSON. `takes` is how long the controller has been asked to wait."""
+        with self._reaching():
+            reply = self._http.request(method, path, json=body, params=query, timeout=takes + _ANSWER_SECONDS)
+        return self._content(reply, also_accept)
+
+    def stream(self, path: str, body: object, query: dict[str, Any], takes: float) -> Iterator[Any]:
+        """POST, and yield the JSON of each line of the reply as it comes."""
+        with (
+            self._reaching(),
+            self._http.stream("POST", path, content=json.dumps(body), params=query, timeout=takes) as reply,
+        ):
+            if not reply.is_success:
+                reply.read()
+                self._content(reply)
+            yield from map(json.loads, reply.iter_lines())
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
         import httpx
 
         try:
-            reply = self._http.request(method, path, json=body, params=query, timeout=takes + _ANSWER_SECONDS)
+            yield
         except httpx.HTTPError as error:
             advice = "Start it with `baryon serve`, or point BARYON_URL at it."
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
@@ -56,6 +78,10 @@ class Controller:
                     "Point BARYON_CA at authorities/controllers.pem, and dial an address in its certificate."
                 )
             fail(f"cannot reach the controller at {self._url}: {error}. {advice}", Exit.UNREACHABLE)
+
+    def _content(self, reply: "Response", also_accept: Collection[int] = ()) -> Any:
+        import httpx
+
         if reply.status_code == httpx.codes.UNAUTHORIZED:
             fail("the controller needs an admin's valid token. Put one in BARYON_TOKEN.", Exit.WRONG_CALL)
         if reply.status_code == httpx.codes.NO_CONTENT:

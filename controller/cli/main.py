@@ -8,6 +8,7 @@ from controller.cli.diff import diff
 from controller.cli.drops import drops
 from controller.cli.flows import flows
 from controller.cli.handover import handover
+from controller.cli.importing import import_cloud
 from controller.cli.rebalance import rebalance
 from controller.cli.serve import serve
 from controller.cli.status import status
@@ -28,6 +29,7 @@ for command in (status, trace, flows, diff, drops, topology):
     app.command()(command)
 app.command()(handover)
 app.command()(rebalance)
+app.command("import")(import_cloud)
 app.command()(demo)
 app.add_typer(node.app, name="node")
 app.add_typer(db.app, name="db")

@@ -22,15 +22,15 @@ MAX_BODY_BYTES = 4 * 2**20
 _NOT_FILTERS = {"fields", "sort_key", "sort_dir", "limit", "marker", "page_reverse", "verbose"}
 
 
-async def read_body(request: Request) -> bytes:
-    too_large = HTTPException(413, f"A request's body has at most {MAX_BODY_BYTES} bytes.")
-    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
+async def read_body(request: Request, most: int = MAX_BODY_BYTES) -> bytes:
+    too_large = HTTPException(413, f"A request's body has at most {most} bytes.")
+    if int(request.headers.get("content-length", 0)) > most:
         raise too_large
     body = bytearray()
     try:
         async for chunk in request.stream():
             body += chunk
-            if len(body) > MAX_BODY_BYTES:
+            if len(body) > most:
                 raise too_large
     except ClientDisconnect:
         raise Malformed("The body was cut short.") from None

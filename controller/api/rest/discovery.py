@@ -26,8 +26,13 @@ _COMMON_EXTENSIONS = (
 )
 
 
-def serve_discovery(app: FastAPI, settings: Settings, registry: Registry) -> None:
+def offered_extensions(registry: Registry) -> dict[str, str]:
+    """Names by alias."""
     own = [extension for service in registry.services.values() for extension in service.extensions]
+    return dict(sorted([*_COMMON_EXTENSIONS, *own]))
+
+
+def serve_discovery(app: FastAPI, settings: Settings, registry: Registry) -> None:
     extensions = {
         alias: {
             "alias": alias,
@@ -36,7 +41,7 @@ def serve_discovery(app: FastAPI, settings: Settings, registry: Registry) -> Non
             "updated": "2025-01-01T00:00:00Z",
             "links": [],
         }
-        for alias, name in sorted([*_COMMON_EXTENSIONS, *own])
+        for alias, name in offered_extensions(registry).items()
     }
 
     def links(request: Request, path: str) -> list[dict[str, str]]:

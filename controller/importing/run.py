@@ -1,0 +1,273 @@
+"""One import, in one transaction: whatever interrupts it, the target has all of it or nothing.
+
+No switch sees a port before its firewall, and no DHCP server takes an address that a guest is yet to get.
+"""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from itertools import groupby
+from typing import Any
+
+from controller.importing.accepting import Candidate, cut_loose, filters, lesser
+from controller.importing.catalogue import unserved
+from controller.importing.inventory import Inventory
+from controller.importing.ledger import Ledger, digest
+from controller.importing.neutron import translate
+from controller.importing.report import Count, Item, Remark, Report, Verdict, remark
+from controller.importing.step import Step
+from controller.importing.steps import steps
+from controller.model.errors import Conflict, Forbidden, Malformed, Refusal
+from controller.model.quota import Quota
+from controller.services.caller import Caller
+from controller.services.registry import REGISTRY
+from controller.services.service import Context
+from controller.settings import Settings
+from controller.store.errors import ConstraintViolated
+from controller.store.store import Store
+
+log = logging.getLogger(__name__)
+
+# Takes a step's name, how many of its items are done, and how many it has. It may raise, to undo all.
+Progress = Callable[[str, int, int], None]
+
+_ITEMS_A_ROUND = 500
+_CLOSED = "closed "
+
+
+class _Rehearsed(Exception):
+    """Undoes a dry run."""
+
+
+def run_import(
+    settings: Settings, store: Store, caller: Caller, inventory: Inventory, dry_run: bool, progress: Progress
+) -> Report:
+    if not caller.is_admin:
+        raise Forbidden("Only an admin may import.")
+    try:
+        remarks = translate(inventory)
+    except (AttributeError, KeyError, TypeError) as error:
+        raise Malformed(f"The source's resources do not have the form of Neutron's: {error!r}.") from error
+    with suppress(_Rehearsed), store.writing() as tx:
+        report = _Import(Context(caller, tx, settings, REGISTRY), inventory, remarks, progress).run()
+        if dry_run:
+            raise _Rehearsed
+    if not dry_run:
+        log.info("Imported from %s: %d records changed", inventory.source, len(tx.changes))
+    return report
+
+
+class _Import:
+    def __init__(
+        self, context: Context, inventory: Inventory, known: list[Remark], progress: Progress
+    ) -> None:
+        self._context, self._inventory, self._progress = context, inventory, progress
+        self._steps = steps(context.registry, inventory)
+        self._ledger = Ledger(context.tx, inventory.source)
+        # What holds however many passes there are.
+        self._settled = known + [
+            remark(Verdict.LEFT_OUT, kind, item, reason)
+            for kind, reason in unserved(context.registry).items()
+            for item in inventory.of(kind)
+        ]
+        # By step and id: created, updated or removed.
+        self._written: dict[tuple[str, str], str] = {}
+        # The rest is of the latest pass. Nothing may refer to what is `_lost`.
+        self._remarks: list[Remark] = []
+        self._lost: dict[str, Remark] = {}
+        self._refused: set[tuple[str, str]] = set()
+
+    def run(self) -> Report:
+        """A change can wait for a removal, and a removal for a change. So it goes on while that helps."""
+        while True:
+            before = len(self._written)
+            self._remarks, self._refused = [], set()
+            absent = (Verdict.LEFT_OUT, Verdict.UNNEEDED)
+            self._lost = {each.id: each for each in self._settled if each.verdict in absent}
+            for step in reversed(self._steps):
+                self._remove_stale(step)
+            for step in self._steps:
+                for done in range(0, len(step.items), _ITEMS_A_ROUND):
+                    self._progress(step.name, done, len(step.items))
+                    self._bring(step, step.items[done : done + _ITEMS_A_ROUND])
+                self._progress(step.name, len(step.items), len(step.items))
+            if self._ledger.was_empty or not self._remarks or len(self._written) == before:
+                break
+        for step in (step for step in self._steps if step.closes):
+            self._close_exposed(step)
+        self._ledger.save()
+        return self._report()
+
+    @contextmanager
+    def _attempt(self) -> Iterator[Context]:
+        try:
+            with self._context.tx.attempt() as part:
+                yield replace(self._context, tx=part)
+        except ConstraintViolated as error:
+            raise Conflict("Conflict", f"It clashes with what the target holds: {error}.") from error
+
+    def _remove_stale(self, step: Step) -> None:
+        brought = self._ledger.from_this_source(step.name)
+        stale = {*brought, *step.superseded(self._context)} - {item["id"].lower() for item in step.items}
+        stale -= {item["id"] for item in step.items}  # a project's id keeps its letter case
+        for id_ in sorted(stale):
+            for old in step.held(self._context, [id_]):
+                try:
+                    with self._attempt() as context:
+                        step.remove(context, old)
+                except Refusal as refusal:
+                    reason = f"The source no longer has it. {refusal.message}"
+                    self._remarks.append(remark(Verdict.KEPT, step.name, _as_item(old), reason))
+                    break
+                self._note_removed(step, old, "The source does not have it.")
+            else:
+                self._ledger.forget(step.name, id_)
+                self._ledger.forget(_CLOSED + step.name, id_)
+
+    def _note_removed(self, step: Step, old: Any, reason: str) -> None:
+        self._written[step.name, old.id] = "removed"
+        self._settled.append(remark(Verdict.REMOVED, step.name, _as_item(old), reason))
+
+    def _bring(self, step: Step, items: Sequence[Item]) -> None:
+        candidates = []
+        for item in items:
+            try:
+                candidates.append(cut_loose(step.kind, step.accept(item), self._lost))
+            except Refusal as refusal:
+                self._refuse(step, item, refusal)
+        held = {each.id: each for each in step.held(self._context, [each.id for each in candidates])}
+        for each in (each for each in candidates if each.id in held):
+            if self._ledger.get(step.name, each.id) == digest(each.values):
+                self._note_carried(step, each)
+            else:
+                self._insist(step, each, is_new=False)
+
+        def key(candidate: Candidate) -> str:
+            return step.batch_key(candidate.values)
+
+        for _, group in groupby(sorted((each for each in candidates if each.id not in held), key=key), key):
+            alike = list(group)
+            for start in range(0, len(alike), step.batch):
+                self._create(step, alike[start : start + step.batch])
+
+    def _create(self, step: Step, candidates: Sequence[Candidate]) -> None:
+        """A batch that is refused is halved, until the cause stands alone."""
+        if len(candidates) == 1:
+            self._insist(step, candidates[0], is_new=True)
+            return
+        try:
+            with self._attempt() as context:
+                step.create(context, [dict(each.values) for each in candidates])
+        except Refusal:
+            self._create(step, candidates[: len(candidates) // 2])
+            self._create(step, candidates[len(candidates) // 2 :])
+            return
+        for each in candidates:
+            self._written[step.name, each.id] = "created"
+            self._note_carried(step, each)
+
+    def _insist(self, step: Step, candidate: Candidate, is_new: bool) -> None:
+        write = self._create_one if is_new else self._update
+        try:
+            write(step, candidate)
+        except Refusal as refusal:
+            for each in lesser(step.kind, candidate, refusal.message):
+                with suppress(Refusal):
+                    write(step, each)
+                    return
+            self._refuse(step, candidate.item, refusal)
+
+    def _create_one(self, step: Step, candidate: Candidate) -> None:
+        with self._attempt() as context:
+            displaced = step.in_the_way(context, candidate.values)
+            for old in displaced:
+                step.remove(context, old)
+            step.create(context, [dict(candidate.values)])
+        for old in displaced:
+            self._note_removed(step, old, f"It was unused, and the source's {candidate.id} takes its place.")
+        self._written[step.name, candidate.id] = "created"
+        self._note_carried(step, candidate)
+
+    def _update(self, step: Step, candidate: Candidate) -> None:
+        values = dict(candidate.values)
+        if self._ledger.get(_CLOSED + step.name, candidate.id) is not None:
+            values.pop("admin_state_up", None)
+        with self._attempt() as context:
+            step.update(context, context.service(step.model).get(candidate.id), values)
+        if context.tx.changes:
+            self._written.setdefault((step.name, candidate.id), "updated")
+        self._note_carried(step, candidate)
+
+    def _note_carried(self, step: Step, candidate: Candidate) -> None:
+        self._ledger.note(step.name, candidate.id, digest(candidate.values))
+        self._remarks += [
+            remark(Verdict.PARTLY, step.name, candidate.item, loss) for loss in candidate.losses
+        ]
+
+    def _refuse(self, step: Step, item: Item, refusal: Refusal) -> None:
+        self._refused.add((step.name, item["id"]))
+        outdated = self._was_brought(step, item["id"])
+        reason = f"It stays as it was last imported. {refusal.message}" if outdated else refusal.message
+        self._remarks.append(said := remark(Verdict.LEFT_OUT, step.name, item, reason))
+        # A router does without its gateway or routes. An outdated filter is no filter to rely on.
+        if step.name == step.kind.singular and (filters(step.kind) or not outdated):
+            self._lost[item["id"]] = said
+
+    def _was_brought(self, step: Step, id_: str) -> bool:
+        return self._ledger.get(step.name, id_) is not None and bool(step.held(self._context, [id_]))
+
+    def _close_exposed(self, step: Step) -> None:
+        """Disable what would let more through than at the source, and enable what no longer would."""
+        reasons = {id_: "It cannot follow the source." for name, id_ in self._refused if name == step.name}
+        for group in self._inventory.of("firewall_group"):
+            if group["id"] in self._lost or ("firewall_group", group["id"]) in self._refused:
+                subject = remark(Verdict.LEFT_OUT, "firewall_group", group, "").subject
+                reasons |= dict.fromkeys(map(str, group.get("ports") or ()), f"Its {subject} is left out.")
+        service, mark = self._context.service(step.model), _CLOSED + step.name
+        for item in step.items:
+            was_closed = self._ledger.get(mark, item["id"]) is not None
+            self._ledger.forget(mark, item["id"])
+            if (item["id"] in reasons or was_closed) and self._was_brought(step, item["id"]):
+                old, reason = service.get(item["id"]), reasons.get(item["id"])
+                if (
+                    service.change(old, admin_state_up=not reason and item.get("admin_state_up") is True)
+                    != old
+                ):
+                    self._written.setdefault((step.name, old.id), "updated")
+                if reason:
+                    self._ledger.note(mark, old.id)
+                    self._remarks.append(
+                        remark(Verdict.CLOSED, step.name, item, f"{reason} So it is disabled.")
+                    )
+
+    def _report(self) -> Report:
+        counts = {step.name: Count() for step in self._steps}
+        for (name, id_), outcome in self._written.items():
+            if (name, id_) not in self._refused:
+                setattr(counts[name], outcome, getattr(counts[name], outcome) + 1)
+        for name, _ in self._refused:
+            counts[name].left_out += 1
+        for step in self._steps:
+            count = counts[step.name]
+            count.unchanged = len(step.items) - count.created - count.updated - count.left_out
+        return Report(
+            counts={name: count for name, count in counts.items() if count != Count()},
+            remarks=sorted(
+                [*self._settled, *self._remarks, *self._default_quotas()],
+                key=lambda each: (list(Verdict).index(each.verdict), each.kind, each.name, each.id),
+            ),
+        )
+
+    def _default_quotas(self) -> Iterator[Remark]:
+        [ours] = self._context.service(Quota).derive([Quota(id="")])
+        theirs = self._inventory.default_quota
+        if differing := [
+            f"{name} = {theirs[name]}" for name in ours if theirs.get(name, ours[name]) != ours[name]
+        ]:
+            reason = f"Defaults are a setting. Put the source's in default_quotas: {', '.join(differing)}."
+            yield remark(Verdict.LEFT_OUT, "quota", {"id": "default"}, reason)
+
+
+def _as_item(resource: Any) -> Item:
+    return {name: getattr(resource, name, None) for name in ("id", "name", "cidr", "floating_ip_address")}
