@@ -9,7 +9,7 @@ from controller.lab.errors import LabError
 from controller.lab.plan import MANAGEMENT, UNDERLAY
 from controller.lab.sessions import await_sessions, sessions
 from controller.lab.waiting import wait_until
-from tests.support.asking import trace
+from tests.support.asking import ask, trace
 from tests.support.balancing import Balancer
 
 
@@ -69,6 +69,10 @@ def _announces(address):
     )
 
 
+def _heartbeats(cloud, node):
+    return "count_heartbeats" in str(ask(cloud, "flows", node=node, table="classify", used=True))
+
+
 def test_a_dead_gateway_hands_over_and_takes_nothing_back(cloud):
     assert not any(map(sessions, cloud.lab.nodes.values()))
     site = Site(cloud)
@@ -76,6 +80,7 @@ def test_a_dead_gateway_hands_over_and_takes_nothing_back(cloud):
     cloud.api.call("POST", f"/v2.0/agents/{agent['id']}/l3-routers", {"router_id": site.router.id})
     site.works()
     assert site.states == [("hv1", "active"), ("hv2", "standby")]
+    wait_until(lambda: _heartbeats(cloud, "hv1"), "BFD's packets to be counted apart from drops")
 
     with cloud.capture("public", at="hv2") as wire:
         cloud.kill("hv1")

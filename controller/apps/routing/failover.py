@@ -15,7 +15,7 @@ from controller.model.port import GATEWAY_OWNER
 from controller.model.router_port import RouterPort
 from controller.pipeline import tables as t
 from controller.pipeline.actions import Drop, FindLive, Jump, assign
-from controller.pipeline.audience import Parcel, node
+from controller.pipeline.audience import EVERY_NODE, Parcel, node
 from controller.pipeline.drops import Reason
 from controller.pipeline.fields import MAC
 from controller.pipeline.flow import Flow, Match
@@ -51,6 +51,12 @@ def mesh(view: View, cloud_id: str) -> Mesh | None:
             peers[gateway].add(peer)
             peers[peer].add(gateway)
     return Mesh(id=cloud_id, peers={id_: tuple(sorted(each)) for id_, each in peers.items()})
+
+
+@app(Mesh)
+def count_heartbeats(view: View, mesh: Mesh) -> Iterator[Parcel]:
+    """The switch consumes a BFD packet, yet counts it on the flow that matches, which must not be a drop."""
+    yield EVERY_NODE.gets(*(Flow(t.CLASSIFY, Match(in_port=number)) for number in BFD_PORTS))
 
 
 @rule(GatewayHealth, Node, GatewayHealth)
