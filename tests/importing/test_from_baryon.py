@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import socket
 import subprocess
 import sys
 
@@ -11,9 +13,9 @@ from controller.importing.catalogue import collections
 from controller.model.declaration import KINDS
 from controller.services.registry import REGISTRY
 from tests.api.client import Client, provider
-from tests.importing.neutron import entry
+from tests.importing.neutron import entry, recorded, serving
 from tests.support.identity import Identity
-from tests.support.server import BARYON, Server, free_address
+from tests.support.server import BARYON, Server
 
 HOSTILE = "web\x1b[2J\nImported."
 SERVED = {kind.singular for model, kind in KINDS.items() if model in REGISTRY.services}
@@ -32,6 +34,13 @@ def servers(tmp_path_factory):
         Server(tmp_path_factory.mktemp("target")) as target,
     ):
         yield source, target
+
+
+@pytest.fixture
+def nowhere():
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{held.getsockname()[1]}"
 
 
 def below(api, parent_path, kind, **fields):
@@ -227,9 +236,8 @@ def test_all_is_carried_over_and_later_runs_follow_the_source(servers, importer,
     assert "Traceback" not in servers[1].log
 
 
-def test_what_stands_in_the_way_is_named_with_its_exit_code(servers, importer, tmp_path):
+def test_what_stands_in_the_way_is_named_with_its_exit_code(servers, importer, nowhere, tmp_path):
     source, target = (server.answers("/readyz").url for server in servers)
-    nowhere = f"http://{free_address()}"
     assert "It has: old." in importer(source, target, name="older", exits=2).stderr
     assert "cloud old: it cannot be reached" in importer(nowhere, target, exits=3).stderr
     assert "cannot reach the controller" in importer(source, nowhere, exits=3).stderr
@@ -241,13 +249,14 @@ def test_what_stands_in_the_way_is_named_with_its_exit_code(servers, importer, t
         admin, member = identity.account("ops", "admin"), identity.account("red", "member")
 
         def signing_in(account, **wrong):
-            variables = identity.environment(account).items()
+            given = identity.environment(account).items()
             auth = {
-                name.lower().removeprefix("os_"): value for name, value in variables if name != "OS_AUTH_TYPE"
+                name.lower().removeprefix("os_"): value for name, value in given if name != "OS_AUTH_TYPE"
             }
             return {"auth": auth | wrong}
 
-        with Server(tmp_path, variables=identity.environment(admin), auth="keystone") as guarded:
+        variables = identity.environment(admin) | {"BARYON_PLUGINS": "qos"}
+        with Server(tmp_path, variables=variables, auth="keystone") as guarded:
             identity.catalog["network"] = guarded.answers("/readyz").url
             assert importer(signing_in(admin), target, "--dry-run", "--json")["counts"]
             assert "needs an admin's credentials" in importer(signing_in(member), target, exits=2).stderr
@@ -257,3 +266,12 @@ def test_what_stands_in_the_way_is_named_with_its_exit_code(servers, importer, t
             token = identity.issue(member)
             assert "Only an admin" in importer(source, guarded.url, exits=2, BARYON_TOKEN=token).stderr
             assert guarded.http.post("/baryon/v1/import", headers={"X-Auth-Token": token}).status_code == 403
+
+            # This target has no firewall plugin.
+            with serving(recorded()) as neutron:
+                said = importer(neutron, guarded.url, BARYON_TOKEN=identity.issue(admin)).stdout
+            assert re.search(
+                r"^left out: firewall_group edge .*plugin is not switched on", said, re.MULTILINE
+            )
+            assert re.search(r"^closed: port .* Its firewall_group edge ", said, re.MULTILINE)
+            assert "Extensions that only the source has: trunk." in said

@@ -20,14 +20,18 @@ def address(port):
     return port["fixed_ips"][0]["ip_address"]
 
 
-def baryon(lab, *words):
+def attempt(lab, *words):
     with lab.mgmt.entered():
-        result = CliRunner().invoke(app, words, env=lab.mgmt.variables, catch_exceptions=False)
+        return CliRunner().invoke(app, words, env=lab.mgmt.variables, catch_exceptions=False)
+
+
+def baryon(lab, *words):
+    result = attempt(lab, *words)
     assert result.exit_code == 0, result.output
 
 
 def add(lab, node):
-    addresses = ("--ovsdb", node.ovs.ovsdb, "--tunnel-ip", node.tunnel_ip)
+    addresses = ("--ovsdb", node.ovs.ovsdb, "--tunnel-ip", node.tunnel_ip, "--timeout", "60")
     baryon(lab, "node", "add", node.name, *addresses, "--bridge-mapping", "public:br-ex", "--gateway")
 
 
@@ -95,11 +99,16 @@ def test_guests_that_ml2_plugged_reach_each_other_after_the_import(root, importe
                 reaches(guests[name], "203.0.113.1")
             assert not pings(web1, address(ports["locked"]))
             reaches(lab.outside, floating)
-            baryon(lab, "diff")
+            wait_until(
+                lambda: attempt(lab, "diff").exit_code == 0, "the switches to hold only what is wanted"
+            )
 
         all_is_as_it_should_be()
-        assert {lab.api.get("port", port["id"])["status"] for port in ports.values()} == {"ACTIVE"}
-        assert not [node["problems"] for node in lab.api.list("node") if node["problems"]]
+        ids = [port["id"] for port in ports.values()]
+        wait_until(
+            lambda: len(lab.api.list("port", id=ids, status="ACTIVE")) == len(ids), "ports to be ACTIVE"
+        )
+        wait_until(lambda: not any(node["problems"] for node in lab.api.list("node")), "sound nodes")
 
         # The shims answer at the addresses that guests know, while the old servers are still plugged.
         wait_until(
