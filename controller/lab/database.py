@@ -51,6 +51,9 @@ class Database(Host):
         self.start()
 
     def start(self) -> None:
+        if not self.server.pids():
+            # PostgreSQL takes a killed server for alive until init has reaped it.
+            (self.server.path / "postmaster.pid").unlink(missing_ok=True)
         listen = ("-h", self._host, "-p", str(self._port))
         # Shared memory that is plain files in the folder goes with it, however the server ends.
         private = ("-k", "", "-c", "dynamic_shared_memory_type=mmap")

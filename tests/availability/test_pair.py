@@ -160,6 +160,10 @@ def test_a_stopped_database_stops_only_changes(pair, cloud, guests):
         )
         assert web.tcp(db)
 
+        # Until init reaps a killed server, its lock file names a pid that exists.
+        lock = pair.lab.host("database").server.path / "postmaster.pid"
+        taken = pair.lab.controllers["controller1"].server.server_pid()
+        lock.write_text(f"{taken}\n" + lock.read_text().partition("\n")[2])
         pair.lab.start("database")
         pair.settle()
 
