@@ -106,9 +106,6 @@ class Machine(Host):
 
     def command(self, *words: str) -> list[str]:
         # `ip netns exec` has already given the command mounts of its own.
-        script = (
-            'echo "$0" >/proc/sys/kernel/hostname && mount -n --bind "$1" /etc/resolv.conf '
-            '&& shift && exec "$@"'
-        )
+        script = 'busybox hostname "$0" && mount -n --bind "$1" /etc/resolv.conf && shift && exec "$@"'
         resolv_conf = str(self.folder / "resolv.conf")
         return [*self.netns.prefix, "unshare", "--uts", "sh", "-c", script, self.name, resolv_conf, *words]

@@ -8,7 +8,7 @@ import fcntl
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -131,6 +131,9 @@ def _open_sqlite(address: sa.URL, timeout: float, options: dict[str, Any]) -> sa
         path.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise StoreUnavailable(f"the database's folder {path.parent} cannot be made: {error}") from error
+    # It will hold secrets, and SQLite would let everyone read it. Any other fault is SQLite's to name.
+    with suppress(OSError):
+        path.touch(0o600, exist_ok=False)
     engine = sa.create_engine(address.set(database=str(path)), connect_args={"timeout": timeout}, **options)
 
     @sa.event.listens_for(engine, "connect")

@@ -66,3 +66,9 @@ def test_an_error_does_not_show_the_password(tmp_path):
     with pytest.raises(StoreUnavailable) as raised:
         Store(f"postgresql://baryon:hunter2@/baryon?host={tmp_path}&password=hunter2").ping()
     assert "hunter2" not in str(raised.value)
+
+
+def test_only_its_owner_can_read_a_new_file(tmp_path):
+    Store(f"sqlite:///{tmp_path}/new.db").migrate()
+
+    assert {path.stat().st_mode & 0o777 for path in tmp_path.glob("new.db*")} == {0o600}
