@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import socket
 import threading
-from contextlib import ExitStack, asynccontextmanager, closing
+from contextlib import ExitStack, asynccontextmanager, closing, suppress
 
 import uvicorn
 import uvloop
@@ -12,7 +12,7 @@ import uvloop
 from controller.api.rest.app import create_app
 from controller.engine.engine import Engine
 from controller.lab.openvswitch import OpenVSwitch
-from controller.lab.waiting import PATIENCE
+from controller.lab.waiting import PATIENCE, wait_until
 from controller.settings import Settings
 from controller.southbound.openflow import cookies, messages
 from controller.southbound.openflow.bridge import BridgeLink
@@ -170,10 +170,12 @@ class Rig(ExitStack):
         """Each flow's cookie and instructions by its key, as bytes, and the bridge's meters."""
 
         async def read():
-            async with link_to(self.switches[node], bridge) as link:
-                return await dump(link), set((await link.meters()).values())
+            # The switch hangs up if our hello takes over a second, as it can on a loaded machine.
+            with suppress(ConnectionError):
+                async with link_to(self.switches[node], bridge) as link:
+                    return await dump(link), set((await link.meters()).values())
 
-        return self.run(read())
+        return wait_until(lambda: self.run(read()), f"{node} to show {bridge}")
 
     def _start_loop(self):
         self._loop = uvloop.new_event_loop()
