@@ -76,7 +76,9 @@ class Database:
         try:
             fcntl.flock(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise self.unavailable("another controller is using it, and a pair needs PostgreSQL") from None
+            raise self.unavailable(
+                "a controller is using it. Stop that first; a pair needs PostgreSQL"
+            ) from None
         except OSError as error:
             raise self.unavailable(f"{path} cannot be locked: {error.strerror}") from None
 

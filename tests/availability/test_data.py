@@ -102,7 +102,10 @@ def test_a_restore_overwrites_nothing_unasked(first, tmp_path):
     (tmp_path / "notes.txt").write_text("not a database, though long enough to look like one\n" * 40)
 
     assert "exists" in db("backup", backup, "--database", url).stderr
-    assert "another controller is using it" in db("restore", backup, "--database", url, "--replace").stderr
+    assert (
+        "a controller is using it. Stop that first"
+        in db("restore", backup, "--database", url, "--replace").stderr
+    )
     first.close()
     later = contents(url)
     for words, cause in (
@@ -143,7 +146,7 @@ def test_a_second_controller_on_a_sqlite_file_is_refused(serve):
     second = serve("second", database=url, openflow=free_address())
 
     assert second.exit_code() == 1
-    assert "another controller is using it, and a pair needs PostgreSQL" in second.log
+    assert "a controller is using it. Stop that first; a pair needs PostgreSQL" in second.log
 
 
 def test_a_newer_schema_is_refused(serve, tmp_path):

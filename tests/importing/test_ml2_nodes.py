@@ -1,4 +1,4 @@
-"""The steps of docs/migrating.md, on nodes whose guests are running. With -s it prints the outage."""
+"""The steps of docs/migrating.md, on nodes whose guests are running. With -rP it prints the outage."""
 
 import re
 from contextlib import ExitStack

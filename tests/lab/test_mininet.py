@@ -79,7 +79,11 @@ class Run:
                 text=True,
                 start_new_session=True,
             )
-        self._site = Site(wait_until(lambda: next(folder.glob("baryon-*"), None), "the lab's folder"))
+        self._site = Site(wait_until(self._lab_folder, "the lab's folder"))
+
+    def _lab_folder(self):
+        assert self.process.poll() is None, self.output
+        return next(self._folder.glob("baryon-*"), None)
 
     @property
     def output(self):

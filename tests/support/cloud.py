@@ -35,7 +35,6 @@ class Cloud:
     def __init__(self, lab):
         self.lab = lab
         self.api = lab.api
-        self.expected_errors = []
         # Whatever is put on this is undone after the test.
         self.cleanup = ExitStack()
         self._broken_units = set()
@@ -270,10 +269,6 @@ class Cloud:
         self.node(node).mend(wire)
         self._cut_wires.discard((node, wire))
         self._settle()
-
-    def expect_error(self, text):
-        """Let the controller log errors that contain `text`."""
-        self.expected_errors.append(text)
 
     def restore(self):
         for node, wire in list(self._cut_wires):

@@ -55,8 +55,7 @@ class SharedLab:
         log = self._unread_log()
         print(log)  # pytest shows it if the test failed
         complaints = [line for line in log.splitlines() if _COMPLAINT.search(line)]
-        unexpected = [line for line in complaints if not any(text in line for text in cloud.expected_errors)]
-        assert not unexpected, "the controller logged errors"
+        assert not complaints, "the controller logged errors"
 
     def _delete_resources(self):
         for guest in self._lab.guests.values():
