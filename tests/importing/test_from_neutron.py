@@ -21,9 +21,7 @@ from controller.services.registry import REGISTRY
 from controller.services.service import Context
 from controller.settings import Settings
 from tests.importing.neutron import named, recorded
-from tests.store.databases import database_url, on_both_databases, open_store, postgresql, store
-
-__all__ = ["database_url", "open_store", "postgresql", "store"]
+from tests.store.databases import on_both_databases
 
 ADMIN = Caller("default", frozenset({"admin"}))
 

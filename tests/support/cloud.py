@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import cached_property
 from ipaddress import ip_network
@@ -214,15 +215,9 @@ class Cloud:
 
     def tables(self, *nodes):
         """All that the bridges hold, without Baryon's cookies and what was learned."""
-        tables = {}
-        for node in map(self.node, nodes or self.lab.nodes):
-            for bridge in ("br-int", "br-tun", *node.bridge_mappings.values()):
-                flows = self.flows(node.name, bridge)
-                tables[node.name, bridge] = sorted(OWN_COOKIE.sub("", flow) for flow in flows)
-            for bridge, what in itertools.product(("br-int", "br-tun"), ("groups", "meters")):
-                _heading, *lines = node.ovs.ofctl("--names", f"dump-{what}", bridge).splitlines()
-                tables[node.name, bridge] += sorted(lines)
-        return tables
+        with ThreadPoolExecutor() as readers:
+            held = readers.map(self._tables_of, map(self.node, nodes or self.lab.nodes))
+            return {key: lines for tables in held for key, lines in tables.items()}
 
     def converge(self):
         self.api.converge(all_nodes=not (self._broken_units or self._cut_wires))
@@ -299,6 +294,19 @@ class Cloud:
         for name, node in self.lab.nodes.items():
             if not {name, f"{name}-ovs"} & self._broken_units:
                 node.ovs.appctl("dpctl/del-flows")
+
+    def _tables_of(self, node):
+        tables = {}
+        for bridge in ("br-int", "br-tun", *node.bridge_mappings.values()):
+            tables[node.name, bridge] = sorted(
+                OWN_COOKIE.sub("", flow) for flow in self.flows(node.name, bridge)
+            )
+        for bridge, what in itertools.product(("br-int", "br-tun"), ("groups", "meters")):
+            # Names triple the time of a dump, and most of these are only a heading.
+            if node.ovs.ofctl(f"dump-{what}", bridge).splitlines()[1:]:
+                _heading, *lines = node.ovs.ofctl("--names", f"dump-{what}", bridge).splitlines()
+                tables[node.name, bridge] += sorted(lines)
+        return tables
 
     def _dump(self, node, bridge):
         dump = self.node(node).ovs.ofctl("--names", "--no-stats", "dump-flows", bridge)
