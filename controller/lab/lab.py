@@ -4,11 +4,10 @@ import os
 import re
 import shutil
 import signal
-import socket
 import sys
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -22,6 +21,7 @@ from controller.lab.database import Database, kill_cluster
 from controller.lab.errors import LabError
 from controller.lab.guest import RECORD, Guest
 from controller.lab.host import Client, Host, Machine
+from controller.lab.loopback import spare_port
 from controller.lab.namespace import NAMESPACES, Namespace
 from controller.lab.node import Node
 from controller.lab.openvswitch import Datapath
@@ -111,7 +111,7 @@ class Lab:
         plan = Plan(
             nodes=nodes,
             datapath=datapath,
-            ports=_free_ports(services) if sandbox else {},
+            ports={service: spare_port() for service in services} if sandbox else {},
             environment=controller_environment(settings or {}),
             python=sys.executable,
             controllers=controllers,
@@ -337,14 +337,6 @@ def _named(kind: str, name: str, known: Mapping[str, T]) -> T:
         if known_name.lower() == name.lower():
             return thing
     raise LabError(f"The lab has no {kind} named {name!r}. It has: {', '.join(known) or 'none'}.")
-
-
-def _free_ports(services: list[str]) -> dict[str, int]:
-    with ExitStack() as held:
-        sockets = {
-            service: held.enter_context(socket.create_server(("127.0.0.1", 0))) for service in services
-        }
-        return {service: listener.getsockname()[1] for service, listener in sockets.items()}
 
 
 def _client_environment(url: str, site: Site, plan: Plan) -> dict[str, str]:

@@ -11,6 +11,7 @@ import uvloop
 
 from controller.api.rest.app import create_app
 from controller.engine.engine import Engine
+from controller.lab.loopback import spare_port
 from controller.lab.openvswitch import OpenVSwitch
 from controller.lab.waiting import PATIENCE, wait_until
 from controller.settings import Settings
@@ -50,13 +51,12 @@ class Rig(ExitStack):
         # Each interface's node and port id, by its name.
         self.plugged = {}
         self._names = (f"tap{number}" for number in itertools.count(1))
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.settings = Settings(
-                database=f"sqlite:///{folder}/baryon.db",
-                openflow=f"127.0.0.1:{free.getsockname()[1]}",
-                vlan_ranges="physnet1:100:199",
-                **{"node_timeout": PATIENCE} | settings,
-            )
+        self.settings = Settings(
+            database=f"sqlite:///{folder}/baryon.db",
+            openflow=f"127.0.0.1:{spare_port()}",
+            vlan_ranges="physnet1:100:199",
+            **{"node_timeout": PATIENCE} | settings,
+        )
         self.store = Store(self.settings.database, journal_length=journal_length)
 
     def __enter__(self):

@@ -1,21 +1,20 @@
 """A real `baryon serve` on loopback."""
 
 import os
-import socket
 import ssl
 import subprocess
 import sys
 
 import httpx
 
+from controller.lab.loopback import spare_port
 from controller.lab.waiting import wait_until
 
 BARYON = ("-m", "controller.cli.main")
 
 
 def free_address():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return f"127.0.0.1:{listener.getsockname()[1]}"
+    return f"127.0.0.1:{spare_port()}"
 
 
 class Server:
