@@ -3,13 +3,16 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
+from itertools import combinations
 from typing import Any
 
 from controller.apps.health import is_dead
 from controller.debug.names import Names
+from controller.debug.underlay import describe_cut, is_cut
 from controller.debug.window import Window
 from controller.engine.reports import EngineStatus
 from controller.engine.statuses import errors_in
+from controller.model.gateway import Sightings
 from controller.model.network import Network
 from controller.model.node import Node, reaches
 from controller.model.placement import Attachment
@@ -27,6 +30,7 @@ def overview(window: Window) -> dict[str, Any]:
     ]
     mistakes = [problem for node in status.nodes for problem in node.problems]
     mistakes += [*_misplugged(window, names), *_without_gateway(window, names), *_unmapped(window, names)]
+    mistakes += _cut_off(window)
     units = {"nodes": _nodes(window, status), "shims": _shims(window)}
     return asdict(status) | units | {"errors": errors, "mistakes": mistakes}
 
@@ -81,6 +85,13 @@ def _misplugged(window: Window, names: Names) -> Iterator[str]:
                 f"{node}: {names.of(port)} is plugged here, but bound to {port.host_id!r}. "
                 f"Bind it here with: openstack port set --host {node} {names.word(port)}"
             )
+
+
+def _cut_off(window: Window) -> Iterator[str]:
+    watching = [node for node in window.nodes if window.view.get(Sightings, node.id)]
+    for one, other in combinations(watching, 2):
+        if is_cut(window.view, one, other):
+            yield f"{one.name}: {describe_cut(one, other)}. Check the links and firewalls between them."
 
 
 def _unmapped(window: Window, names: Names) -> Iterator[str]:

@@ -146,20 +146,26 @@ def test_the_survivor_takes_over_until_its_peers_are_back(cloud):
     assert site.answers("hv2") == 0
 
 
-def test_a_trace_shows_the_fence(cloud):
+def test_a_trace_shows_the_fence_and_the_cut_underlay(cloud):
     public, network = cloud.public(), cloud.network("10.0.0.0/24")
     cloud.api.update("node", "hv2", bridge_mappings=[])  # so that the router has nowhere to go
     cloud.router(network, gateway=public)
     guest = cloud.guest(network, on="hv1", name="web")
+    far = cloud.guest(network, on="hv3", name="db")
     await_sessions(cloud.lab.nodes.values(), peers=2)
+    wait_until(lambda: trace(cloud, "db", "web")["delivered"], "the controller to hear of the sessions")
     assert guest.pings("203.0.113.1")
     assert trace(cloud, "web", "203.0.113.1")["delivered"]
 
     cloud.cut("hv1", UNDERLAY)
     wait_until(lambda: trace(cloud, "web", "203.0.113.1")["reason"] == "fenced", "the fence to close")
     assert not guest.pings("203.0.113.1")
+    wait_until(lambda: trace(cloud, "db", "web")["reason"] == "underlay", "the trace to blame the underlay")
+    assert "no BFD between hv1 (198.19.0.1) and hv3 (198.19.0.3)" in str(ask(cloud, "overview")["mistakes"])
+    assert not far.pings(guest.ip)
 
     cloud.mend("hv1", UNDERLAY)
+    wait_until(lambda: not ask(cloud, "overview")["mistakes"], "the status to be clean")
     wait_until(lambda: guest.pings("203.0.113.1"), "the fence to open")
 
 

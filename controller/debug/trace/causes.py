@@ -12,6 +12,7 @@ from controller.debug.names import Names
 from controller.debug.trace import hosts
 from controller.debug.trace.hosts import Host
 from controller.debug.trace.question import Question
+from controller.debug.underlay import describe_cut
 from controller.model.derived import Verdict
 from controller.model.floatingip import FloatingIp
 from controller.model.network import Network
@@ -74,6 +75,12 @@ def why_silent(names: Names, node: Node) -> Why:
     if not names.for_admin:
         return Why(OPERATORS_MATTER, reason="fault")
     return Why(f"node {node.name} is dead, or cut off from the controller", reason="dead_node")
+
+
+def why_cut(names: Names, node: Node, peer: Node) -> Why:
+    if not names.for_admin:
+        return Why(OPERATORS_MATTER, reason="fault")
+    return Why(describe_cut(node, peer), reason="underlay")
 
 
 def why_nobody(names: Names, network: Network, address: str) -> Why:

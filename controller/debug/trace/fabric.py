@@ -14,6 +14,7 @@ from controller.debug.trace.conntrack import Conntrack
 from controller.debug.trace.hosts import Host
 from controller.debug.trace.packet import Packet
 from controller.debug.trace.tables import Tables
+from controller.debug.underlay import is_cut
 from controller.debug.window import Silent, Window
 from controller.model.network import Network
 from controller.model.node import Node
@@ -39,6 +40,7 @@ class Fate(Enum):
     # It left by a port that leads to nothing that Baryon knows.
     ASTRAY = auto()
     NODE_SILENT = auto()
+    UNDERLAY_CUT = auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +51,8 @@ class Ending:
     trail: list[Event]
     port: Port | None = None
     network: Network | None = None
+    # The far end of a tunnel that is cut.
+    peer: Node | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -145,7 +149,9 @@ class Fabric:
         far = self._view.get(Switch, peer.id) if peer else None
         far_ports = far.tunnel_ports if far else ()
         ofport = next((each.ofport for each in far_ports if each.network_type == kind), None)
-        if peer and ofport:
+        if peer and is_cut(self._view, node, peer):
+            yield Ending(Fate.UNDERLAY_CUT, node, packet, trail, peer=peer)
+        elif peer and ofport:
             arrived = packet.arriving_at(ofport)
             arrived[f.TUNNEL_KEY], arrived[f.TUNNEL_DST] = packet[f.TUNNEL_KEY], packet[f.TUNNEL_DST]
             arrived[f.TUNNEL_SRC] = int(IPv4Address(node.tunnel_ip))

@@ -169,6 +169,8 @@ class Journey:
         last = leg.visits[-1] if leg.visits else None
         if ending.fate is Fate.NODE_SILENT:
             leg.why = causes.why_silent(names, ending.node)
+        elif ending.fate is Fate.UNDERLAY_CUT and ending.peer:
+            leg.why = causes.why_cut(names, ending.node, ending.peer)
         elif drift := self._drift(leg, [ending]):
             leg.why = drift
         elif ending.fate is Fate.LOOPED:
