@@ -152,7 +152,7 @@ class Settings(BaseSettings):
     tls: Path | None = None
     """A folder from `baryon pki controller`. Everything is then served with TLS."""
     shims: Annotated[_Address, NoDecode] = Endpoint("127.0.0.1", 9698)
-    """Where shims connect under TLS. gRPC can ask a port's every client for a certificate, or none."""
+    """Where shims connect under TLS. It is apart from `grpc` because only they must show a certificate."""
     allow_remote_without_tls: bool = False
     """Lets `rest`, `grpc` and `openflow` be other than loopback with no `tls`."""
     default_project: str = Field(default="default", min_length=1, max_length=255)

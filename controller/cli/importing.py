@@ -42,6 +42,7 @@ def import_cloud(
     wanted = controller.call("GET", "/import")
     # Of one that Baryon has never heard of, no resources are read. This is all that shows it.
     missing = {"missing_extensions": sorted(cloud.extensions() - set(wanted["extensions"]))}
+    cloud.check_is_not(wanted["cloud_id"])
     warn(f"Reading {source}")
     inventory = cloud.read(wanted["collections"], _Progress("Reading"))
     progress = _Progress("Checking" if dry_run else "Importing")
@@ -70,4 +71,6 @@ def _tell(report: dict[str, Any]) -> None:
     if report["dry_run"]:
         say("This was a dry run: nothing was changed.")
     else:
-        say("Imported." if changed else "Nothing to change.")
+        lacking = any(each["verdict"] in ("left out", "partly", "closed") for each in report["remarks"])
+        caveat = " Not all came whole: see above." if lacking else ""
+        say(("Imported." if changed else "Nothing to change.") + caveat)

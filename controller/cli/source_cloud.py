@@ -35,7 +35,8 @@ class SourceCloud:
         try:
             config = OpenStackConfig()
             if name not in (known := sorted(set(config.get_cloud_names()) - {"defaults"})):
-                where = config.config_filename or "clouds.yaml, which was not found"
+                if not (where := config.config_filename):
+                    self._fail("there is no clouds.yaml here, in ~/.config/openstack or in /etc/openstack.")
                 self._fail(f"there is no such cloud in {where}. It has: {', '.join(known) or 'none'}.")
             self._cloud = config.get_one(name)
             self._session = self._cloud.get_session()
@@ -47,6 +48,16 @@ class SourceCloud:
         if (reply := self._get(_NETWORK, "/v2.0/extensions", "extensions")) is None:
             self._fail(f"no Networking API answers at {self._endpoint(_NETWORK)}.", Exit.UNREACHABLE)
         return {each["alias"] for each in reply["extensions"]}
+
+    def check_is_not(self, cloud_id: str) -> None:
+        """Once the catalog points at Baryon, the old entry of clouds.yaml leads to the target itself."""
+        try:
+            url = f"{self._endpoint(_NETWORK)}/baryon/v1/import"
+            reply = self._session.get(url, timeout=_ANSWER_SECONDS, raise_exc=False)
+        except exceptions.ClientException as error:
+            self._fail_for(error)
+        if reply.ok and cloud_id in reply.text:
+            self._fail("it is the target itself. Name the cloud to copy, or point BARYON_URL at another.")
 
     def read(self, collections: Sequence[Mapping[str, str]], progress: _Progress) -> _Item:
         """The inventory that the controller takes."""
@@ -145,7 +156,8 @@ class SourceCloud:
 
     def _fail_for(self, error: exceptions.ClientException) -> NoReturn:
         if isinstance(error, exceptions.ConnectionError | exceptions.DiscoveryFailure):
-            self._fail(f"it cannot be reached: {error}", Exit.UNREACHABLE)
+            cause = re.sub(r": HTTPS?ConnectionPool\(.*\[Errno -?\d+\] ([\w ]+).*", r": \1", str(error))
+            self._fail(f"it cannot be reached: {cause}", Exit.UNREACHABLE)
         self._fail(f"signing in has failed: {error}")
 
     def _fail(self, cause: str, code: Exit = Exit.WRONG_CALL) -> NoReturn:

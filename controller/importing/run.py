@@ -120,7 +120,8 @@ class _Import:
                     reason = f"The source no longer has it. {refusal.message}"
                     self._remarks.append(remark(Verdict.KEPT, step.name, _as_item(old), reason))
                     break
-                self._note_removed(step, old, "The source does not have it.")
+                gone = "The source does not have it." if id_ in brought else "The source's own replace it."
+                self._note_removed(step, old, gone)
             else:
                 self._ledger.forget(step.name, id_)
                 self._ledger.forget(_CLOSED + step.name, id_)

@@ -20,7 +20,13 @@ class ApiError(LabError):
     def __init__(self, reply: httpx.Response) -> None:
         request = reply.request
         super().__init__(f"{request.method} {request.url.path} got {reply.status_code}: {reply.text}")
-        self.status = reply.status_code
+        self.status, self._reply = reply.status_code, reply
+
+    @property
+    def message(self) -> str:
+        """Octavia's API names it otherwise than Neutron's."""
+        body = self._reply.json()
+        return str(body.get("faultstring") or body["NeutronError"]["message"])
 
 
 class _FromHost(httpx.HTTPTransport):

@@ -42,7 +42,7 @@ after nodes and switches. Its commands find the controller through these variabl
 | 0 | done |
 | 1 | it failed, or the answer is no: a packet is dropped, flows differ, nodes lag |
 | 2 | a wrong call |
-| 3 | the controller cannot be reached |
+| 3 | the controller, or the source of an import, cannot be reached |
 """
 
 

@@ -232,6 +232,7 @@ def test_all_is_carried_over_and_later_runs_follow_the_source(servers, importer,
     network, port = [line for line in said.stdout.splitlines() if line.startswith("left out")]
     assert network.startswith(r"left out: network web\x1b[2J\nImported. (") and "id 999 is in use" in network
     assert port.startswith("left out: port stranded") and f"({clashing['id']}), which is left out" in port
+    assert said.stdout.endswith("Not all came whole: see above.\n")
     assert "\x1b" not in said.output and "Importing port: " in said.stderr
     assert "Traceback" not in servers[1].log
 
@@ -239,7 +240,9 @@ def test_all_is_carried_over_and_later_runs_follow_the_source(servers, importer,
 def test_what_stands_in_the_way_is_named_with_its_exit_code(servers, importer, nowhere, tmp_path):
     source, target = (server.answers("/readyz").url for server in servers)
     assert "It has: old." in importer(source, target, name="older", exits=2).stderr
-    assert "cloud old: it cannot be reached" in importer(nowhere, target, exits=3).stderr
+    unreached = importer(nowhere, target, exits=3).stderr
+    assert re.fullmatch(r"baryon: cloud old: it cannot be reached: .{,100}Connection refused\n", unreached)
+    assert "it is the target itself" in importer(target, target, exits=2).stderr
     assert "cannot reach the controller" in importer(source, nowhere, exits=3).stderr
     assert "no Networking API answers" in importer(f"{source}/elsewhere", target, exits=3).stderr
     for body in ({"resources": {}}, {"source": "a", "resources": {"port": [{"id": 1}]}}):

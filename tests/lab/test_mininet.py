@@ -12,6 +12,8 @@ from pathlib import Path
 
 import pytest
 
+from controller.lab.errors import LabError
+from controller.lab.mininet import Tenant
 from controller.lab.plan import Site
 from controller.lab.waiting import wait_until
 
@@ -208,6 +210,18 @@ def test_a_users_topology_shapes_its_links_and_reports_what_fails(start, own_top
     ]
     assert "*** 1 of 5 expectations held" in output
     assert 0 < float(re.search(r"Results: \['([\d.]+) Mbits", output)[1]) < 22
+
+
+def test_a_refused_resource_is_named(sandbox):
+    red = Tenant(sandbox, "red")
+    network = red.network("red", "10.0.0.0/24")
+
+    with pytest.raises(LabError, match=r"^The port web of red was refused: [^{]*10\.9\.9\.9"):
+        red.guest("web", network, on="hv1", address="10.9.9.9")
+    with pytest.raises(LabError, match=r"^The loadbalancer shop of red was refused: [^{]*10\.9\.9\.9"):
+        red.load_balancer("shop", network, "10.9.9.9")
+    with pytest.raises(LabError, match="'ssh' is no resource"):
+        red.guest("web", network, on="hv1", groups=["ssh"])
 
 
 def test_nothing_is_left_however_it_ends(start, own_topology):

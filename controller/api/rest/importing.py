@@ -36,9 +36,8 @@ class _Abandoned(Exception):
 def serve_import(app: FastAPI, settings: Settings, store: Store) -> None:
     @app.get(_PATH)
     async def wanted() -> Response:
-        return json_reply(
-            {"collections": collections(REGISTRY), "extensions": [*offered_extensions(REGISTRY)]}
-        )
+        offer = {"collections": collections(REGISTRY), "extensions": [*offered_extensions(REGISTRY)]}
+        return json_reply({"cloud_id": store.cloud_id, **offer})
 
     @app.post(_PATH)
     async def bring(request: Request) -> Response:

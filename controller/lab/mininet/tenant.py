@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from ipaddress import ip_interface
 from typing import Any
 
-from controller.lab.api import Resource
+from controller.lab.api import ApiError, Resource
 from controller.lab.errors import LabError
 from controller.lab.mininet.cloud import Cloud
 from controller.lab.mininet.parts import LabHost
@@ -15,6 +15,12 @@ from controller.lab.web import serve_own_name
 _HTTP = 80
 
 
+def _made(resource: Resource) -> Resource:
+    if not isinstance(resource, dict):
+        raise LabError(f"{resource!r} is no resource. Pass what the call that made it returned, not a name.")
+    return resource
+
+
 class Tenant:
     def __init__(self, cloud: Cloud, project: str) -> None:
         self._cloud, self._project = cloud, project
@@ -22,7 +28,11 @@ class Tenant:
     def create(self, kind: str, /, **fields: Any) -> Resource:
         """`kind` and `fields` are as in the body of a request to the API."""
         given = {name: value for name, value in fields.items() if value is not None}
-        return self._cloud.api.create(kind, project_id=self._project, **given)
+        try:
+            return self._cloud.api.create(kind, project_id=self._project, **given)
+        except ApiError as error:
+            subject = f"{kind} {given['name']}" if "name" in given else kind
+            raise LabError(f"The {subject} of {self._project} was refused: {error.message}") from None
 
     def network(self, name: str, cidr: str, **fields: Any) -> Resource:
         """With one IPv4 subnet of the same name."""
@@ -35,7 +45,7 @@ class Tenant:
         upstream = {"network_id": self._public()["id"]} if gateway else None
         router = self.create("router", name=name, external_gateway_info=upstream)
         for network in networks:
-            for subnet in network["subnets"]:
+            for subnet in _made(network)["subnets"]:
                 self._cloud.api.act("router", router["id"], "add_router_interface", subnet_id=subnet)
         return router
 
@@ -51,7 +61,9 @@ class Tenant:
             {"remote_ip_prefix": source} if isinstance(source, str) else {"remote_group_id": source["id"]}
         )
         rule = {"protocol": protocol, "port_range_min": port, "port_range_max": port, **remote}
-        return self.create("security_group_rule", security_group_id=group["id"], direction="ingress", **rule)
+        return self.create(
+            "security_group_rule", security_group_id=_made(group)["id"], direction="ingress", **rule
+        )
 
     def guest(
         self,
@@ -67,23 +79,23 @@ class Tenant:
             name=name,
             dns_name=name,
             device_id=name,
-            network_id=network["id"],
+            network_id=_made(network)["id"],
             fixed_ips=[{"ip_address": address}] if address else None,
-            security_groups=[group["id"] for group in groups] or None,
+            security_groups=[_made(group)["id"] for group in groups] or None,
         )
         self._cloud.plug(port["id"], on, name, dhcp=True)
         return port
 
     def web_server(self, guest: Resource) -> None:
         """Have a guest answer HTTP with its name."""
-        host: LabHost = self._cloud.node(guest["name"])
+        host: LabHost = self._cloud.node(_made(guest)["name"])
         serve_own_name(host.place)
 
     def load_balancer(self, name: str, network: Resource, address: str, *guests: Resource) -> Resource:
         """Share HTTP out among guests, whose groups must let `address` in. Returns the VIP's port."""
         members = [
             {"name": port["name"], "address": port["fixed_ips"][0]["ip_address"], "protocol_port": _HTTP}
-            for port in guests
+            for port in map(_made, guests)
         ]
         monitor = {"type": "HTTP", "delay": 2, "timeout": 2, "max_retries": 1}
         pool = {
@@ -94,7 +106,11 @@ class Tenant:
         }
         listener = {"protocol": "HTTP", "protocol_port": _HTTP, "default_pool": pool}
         made = self.create(
-            "loadbalancer", name=name, vip_network_id=network["id"], vip_address=address, listeners=[listener]
+            "loadbalancer",
+            name=name,
+            vip_network_id=_made(network)["id"],
+            vip_address=address,
+            listeners=[listener],
         )
 
         def is_active() -> bool:
@@ -110,7 +126,7 @@ class Tenant:
         """In 203.0.113.0/24. The port's network needs a router with a gateway."""
         network = self._public()["id"]
         return self.create(
-            "floatingip", floating_network_id=network, port_id=port["id"], floating_ip_address=address
+            "floatingip", floating_network_id=network, port_id=_made(port)["id"], floating_ip_address=address
         )
 
     def _public(self) -> Resource:
