@@ -76,8 +76,11 @@ def imported_by(source):
 
 
 @pytest.fixture(scope="module")
-def tracked():
-    listed = run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT)
+def tracked(tmp_path_factory):
+    """All that .gitignore does not name. An empty repository tells that of an unpacked archive too."""
+    run("git", "init", "--bare", cwd=(empty := tmp_path_factory.mktemp("git")))
+    git = ("git", f"--git-dir={empty}", "--work-tree=.")
+    listed = run(*git, "ls-files", "-z", "--others", "--exclude-standard", cwd=ROOT)
     return [name for name in listed.split("\0") if (ROOT / name).is_file()]
 
 
