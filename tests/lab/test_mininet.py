@@ -26,8 +26,12 @@ SYSCTLS = (
     "net/ipv4/ip_forward",
 )
 OWN_TOPOLOGY = """
+import mininet.net
 from mininet.topo import Topo
 from controller.lab.mininet import Tenant, main
+
+# On a machine whose limits are high already, raising them would leave no trace.
+mininet.net.fixLimits = lambda: exit("Mininet was about to raise the machine's limits.")
 
 def build(cloud):
     red = Tenant(cloud, "red")

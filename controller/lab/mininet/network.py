@@ -23,11 +23,12 @@ _RATE = r"[\d.]+ \w+/sec"
 
 Timeout = str | float | None
 
+# Or it would raise the whole machine's limits. It asks this class, and never a subclass.
+Mininet.inited = True
+
 
 class Network(Mininet):
     """`hosts` are those that `pingall` is about. The other nodes are found by name."""
-
-    inited = True  # or Mininet would raise the whole machine's limits
 
     def __iter__(self) -> Iterator[str]:
         yield from self.nameToNode
