@@ -44,14 +44,17 @@ class Distribution:
         return self._groups[audience].members if audience in self._groups else set()
 
     def replace(self, unit: Unit, output: Output) -> None:
-        before = set(self._outputs.pop(unit, ()))
-        # The old tuples are kept where they are equal: the nodes' tables hold their entries.
-        gone, new = before - output, output - before
-        if output:
-            self._outputs[unit] = (*(before - gone), *new)
-        for audience, item in gone:
-            self._count(audience, item, -1)
-        for audience, item in new:
+        kept: Output = set()
+        if earlier := self._outputs.pop(unit, ()):
+            # The old tuples are kept where they are equal: the nodes' tables hold their entries.
+            kept = set(earlier)
+            gone, output = kept - output, output - kept
+            kept -= gone
+            for audience, item in gone:
+                self._count(audience, item, -1)
+        if kept or output:
+            self._outputs[unit] = (*kept, *output)
+        for audience, item in output:
             self._count(audience, item, +1)
 
     def regroup(self) -> Iterator[None]:

@@ -24,16 +24,14 @@ class Entry(NamedTuple):
     origin: Origin
 
 
-def _entry(bridge: str, key: bytes, actions: bytes, origin: Origin) -> Entry:
-    return Entry(
-        bridge, key, actions, cookies.for_flow(origin.resource_id, origin.app.name, key, actions), origin
-    )
+def _entry(bridge: str, key: bytes, actions: bytes, origin: Origin, mark: int = 0) -> Entry:
+    cookie = cookies.for_flow(origin.resource_id, origin.app.name, key, actions)
+    return Entry(bridge, key, actions, cookie | mark, origin)
 
 
 def encode(flow: Flow, origin: Origin) -> Entry:
-    entry = _entry(flow.bridge, encode_key(flow), encode_actions(flow.actions), origin)
-    drops = flow.actions and isinstance(flow.actions[-1], Drop)
-    return entry._replace(cookie=entry.cookie | cookies.DROPS) if drops else entry
+    mark = cookies.DROPS if flow.actions and isinstance(flow.actions[-1], Drop) else 0
+    return _entry(flow.bridge, encode_key(flow), encode_actions(flow.actions), origin, mark)
 
 
 @lru_cache(maxsize=1024)  # many nodes have the same rivals

@@ -133,8 +133,7 @@ class Planner:
             log.exception("%s failed for %s", function.name, record_id, extra={"resources": [resource_id]})
             message = f"{function.name} failed with {error!r}. The controller's log has the traceback."
             failure = Failure(id=_failure_id(unit), resource_id=resource_id, message=message)
-        exists = any(record_id in self.view.records[each] for each in function.triggers)
-        self.view.end_reading(unit, remember=exists)
+        exists = self.view.end_reading(unit)
         if failure or self._failures:
             self._note_failure(unit, failure if exists else None)
             decision = self._minding_failures(decision)

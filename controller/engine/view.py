@@ -83,14 +83,22 @@ class TrackedView:
     def begin_reading(self) -> None:
         self._reads = set()
 
-    def end_reading(self, unit: Unit, remember: bool) -> None:
-        reads, self._reads = (self._reads or set()) if remember else set(), None
+    def end_reading(self, unit: Unit) -> bool:
+        """Returns whether the unit has a record. Without one, only that record can bring it back."""
+        function, record_id = unit
+        reads, self._reads, exists = self._reads or set(), None, False
+        for model in function.triggers:
+            reads.discard((model, record_id))  # a change to it reruns the unit anyway
+            exists = exists or record_id in self.records[model]
+        if not exists:
+            reads.clear()
         if before := self._reads_of.pop(unit, ()):
             self._forget(unit, set(before) - reads)
-        for dependency in reads.difference(before):
-            self._readers[dependency].add(unit)
         if reads:
             self._reads_of[unit] = tuple(reads)
+            for dependency in reads.difference(before) if before else reads:
+                self._readers[dependency].add(unit)
+        return exists
 
     def _forget(self, unit: Unit, dependencies: Iterable[Dependency]) -> None:
         for dependency in dependencies:
