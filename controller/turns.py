@@ -11,6 +11,7 @@ SLICE_SECONDS = 0.004
 # After each slice, requests in progress get this long at most, so that a busy API cannot stop the engine.
 _COURTESY_SECONDS = 0.008
 _GLANCE_SECONDS = 0.001
+_BEAT_SECONDS = 0.25
 
 
 @dataclass(slots=True)
@@ -51,6 +52,11 @@ async def take_turn() -> None:
             while turns.requests and time.monotonic() < now + _COURTESY_SECONDS:
                 await asyncio.sleep(_GLANCE_SECONDS)
             turns.slice_ends = time.monotonic() + SLICE_SECONDS
+
+
+def on_the_beat(seconds: float) -> float:
+    """A slightly longer delay that ends when others do, since waking costs more than a probe."""
+    return seconds + -(time.monotonic() + seconds) % _BEAT_SECONDS
 
 
 async def in_slices(work: Iterable[None]) -> None:

@@ -14,6 +14,7 @@ from os_ken.ofproto import ofproto_v1_5_parser as parser
 
 from controller.southbound.openflow import messages
 from controller.southbound.openflow.extensions import PROTOCOL
+from controller.turns import on_the_beat
 
 log = logging.getLogger(__name__)
 
@@ -133,7 +134,7 @@ class Connection:
 
     async def _keep_alive(self) -> None:
         while self.silence < self._patience:
-            await asyncio.sleep(ECHO_INTERVAL)
+            await asyncio.sleep(on_the_beat(ECHO_INTERVAL))
             self.probe()
         self.close()
 

@@ -17,7 +17,7 @@ from controller.settings import Settings
 from controller.southbound.ovsdb.dialling import dial
 from controller.southbound.ovsdb.replica import DATABASE, Replica
 from controller.southbound.ovsdb.rpc import Rpc
-from controller.turns import take_turn
+from controller.turns import on_the_beat, take_turn
 
 _LARGEST_SCHEMA = 1 << 20
 # Of `node_timeout`. Each probe costs as much as a small change does.
@@ -70,7 +70,7 @@ class Connection:
         if self._rpc.get_status():
             return
         until_probe = self._session.reconnect.timeout(timeval.msec()) or 0
-        timer = loop.call_later(min(timeout, until_probe / 1000), wake.set)
+        timer = loop.call_later(min(timeout, on_the_beat(until_probe / 1000)), wake.set)
         descriptor = self._socket.fileno()
         loop.add_reader(descriptor, wake.set)
         if self._rpc.get_backlog():
