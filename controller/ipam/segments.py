@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from controller.ipam.cycle import free_numbers
-from controller.model.errors import Exhausted
+from controller.model.errors import Exhausted, InvalidInput
 from controller.model.network import Network
 from controller.settings import SegmentRange
 from controller.store.tables import table_of
@@ -28,12 +28,14 @@ def allocate_segment(
             return candidate, number
     place = f" on {physical_network}" if physical_network else ""
     if not ranges:
-        raise Exhausted(
-            "NoNetworkAvailable",
-            f"Unable to create the network: there is no range of {network_type} segment ids{place}. "
+        cause = (
+            f"there is no range of {network_type} segment ids{place}. "
             f"Name a segment id, or add a range to the setting {network_type}_ranges, "
-            f"which has ranges on: {', '.join(known) or 'nothing'}.",
+            f"which has ranges on: {', '.join(known) or 'nothing'}"
         )
+        if physical_network:
+            raise InvalidInput("provider:physical_network", cause)
+        raise Exhausted("NoNetworkAvailable", f"Unable to create the network: {cause}.")
     raise Exhausted(
         "NoNetworkAvailable",
         f"Unable to create the network: no {network_type} segment id is free{place}. "

@@ -43,6 +43,8 @@ def test_tenant_vlans_come_from_each_physical_network_in_turn(api, configure):
     assert [segment(each) for each in api.create_all("network", [{}, {}])] == [("a", 100), ("b", 100)]
     with refused("503 NoNetworkAvailable.* on a"):
         api.create("network", **provider("vlan", "a"))
+    with refused("400 InvalidInput.* on c.*has ranges on: a, b"):
+        api.create("network", **provider("vlan", "c"))
     assert segment(api.create("network", **provider("vlan", "a", "7"))) == ("a", 7)
 
 
