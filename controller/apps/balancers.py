@@ -7,18 +7,17 @@ from typing import Any
 from controller.apps.binding import why_closed
 from controller.apps.haproxy import configuration, stamp_of
 from controller.apps.health import is_dead
-from controller.apps.indexes import NODE_BY_NAME
+from controller.apps.indexes import LISTENERS, NODE_BY_NAME
 from controller.apps.shims import has_live_shim
 from controller.model import load_balancer as lb
 from controller.model.derived import LivePort, Verdict
-from controller.model.load_balancer import HealthMonitor, Listener, LoadBalancer, Member, Pool, Tree
+from controller.model.load_balancer import HealthMonitor, LoadBalancer, Member, Pool, Tree
 from controller.model.port import Port
 from controller.model.record import Record
 from controller.model.resource import ACTIVE, ERROR
 from controller.model.shim import NamespaceState, Proxy
 from controller.pipeline.program import Index, View, rule
 
-_LISTENERS = Index(Listener, lambda listener: [listener.loadbalancer_id])
 _POOLS = Index(Pool, lambda pool: [pool.loadbalancer_id])
 _MEMBERS = Index(Member, lambda member: [member.pool_id])
 _MONITORS = Index(HealthMonitor, lambda monitor: [monitor.loadbalancer_id])
@@ -50,7 +49,7 @@ def _tree(view: View, balancer_id: str) -> Tree:
     pools = {pool.id: pool for pool in view.all(_POOLS, balancer_id)}
     return Tree(
         view.need(LoadBalancer, balancer_id),
-        view.all(_LISTENERS, balancer_id),
+        view.all(LISTENERS, balancer_id),
         pools,
         {pool_id: view.all(_MEMBERS, pool_id) for pool_id in pools},
         {monitor.pool_id: monitor for monitor in view.all(_MONITORS, balancer_id)},

@@ -16,6 +16,10 @@ from controller.pipeline.audience import Pool, lease_id
 from controller.pipeline.program import View, rule
 
 
+def is_bound_to_no_node(view: View, port: Port) -> bool:
+    return bool(port.host_id) and not view.find(NODE_BY_NAME, port.host_id.lower())
+
+
 def guest_node(view: View, port: Port) -> str | None:
     """The node that `binding:host_id` names, or else the first to plug the port, once it is plugged.
 

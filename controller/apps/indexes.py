@@ -1,6 +1,7 @@
 """The ways in which apps look records up."""
 
 from controller.model.derived import Failure, Fault, LivePort
+from controller.model.load_balancer import Listener
 from controller.model.node import Node
 from controller.model.placement import Attachment, Lease
 from controller.model.reports import Interface
@@ -13,6 +14,7 @@ LIVE_PORTS = Index(LivePort, lambda port: [(port.node_id, port.network_id)])
 LIVE_PORTS_BY_KEY = Index(LivePort, lambda port: [port.key])
 FAULTS = Index(Fault, lambda fault: [fault.resource_id])
 FAILURES = Index(Failure, lambda failure: [failure.resource_id])
+LISTENERS = Index(Listener, lambda listener: [listener.loadbalancer_id])
 NODES_WITH_PORTS = Index(
     Attachment,
     lambda at: [] if role_of(at.device_owner) is Role.INTERFACE else [at.network_id],

@@ -1,6 +1,6 @@
 """The true status of each resource, and why."""
 
-from controller.apps.binding import guest_node, why_closed
+from controller.apps.binding import guest_node, is_bound_to_no_node, why_closed
 from controller.apps.health import is_dead
 from controller.apps.indexes import FAULTS, INTERFACES_BY_PORT
 from controller.apps.routing.verdicts import router_port_verdict
@@ -26,6 +26,8 @@ def _why_unattached(view: View, port: Port) -> str:
         return f"its network's segment was a deleted network's, and {names} has yet to let go of it"
     if plugged := view.all(INTERFACES_BY_PORT, port.id):
         return f"it is bound to {port.host_id!r} but plugged on {view.need(Node, plugged[0].node_id).name}"
+    if is_bound_to_no_node(view, port):
+        return f"it is bound to {port.host_id!r}, which is no node"
     return "it is not plugged"
 
 

@@ -131,7 +131,7 @@ def remove(
     clean: Annotated[bool, typer.Option("--clean", help="Also take away what Baryon made there.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Forget a node. Without --clean its bridges and flows stay as they are."""
+    """Forget a node, which cuts its guests off. Without --clean its bridges and flows stay."""
     controller = Controller()
     node = controller.call("GET", _path(name))["node"]
     if clean:
@@ -143,7 +143,9 @@ def remove(
     elif clean:
         say(f"Removed {node['name']}, and what Baryon made there.")
     else:
-        say(f"Removed {node['name']}. Its bridges and flows are as they were.")
+        say(
+            f"Removed {node['name']}. Its bridges and flows stay, but other nodes no longer reach its guests."
+        )
 
 
 def _path(name: str) -> str:

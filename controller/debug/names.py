@@ -5,9 +5,11 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any, TypeVar, cast
 
+from controller.debug.indexes import BALANCER_ON_PORT
 from controller.model.declaration import KINDS
 from controller.model.errors import Conflict, NotFound
 from controller.model.floatingip import FloatingIp
+from controller.model.load_balancer import LoadBalancer
 from controller.model.node import Node
 from controller.model.port import Port
 from controller.model.resource import Resource
@@ -19,6 +21,7 @@ T = TypeVar("T", bound=Resource)
 
 _SHORT_ID = 8
 _MOST_LISTED = 10
+_SPOKEN: dict[type[Resource], str] = {FloatingIp: "floating IP", LoadBalancer: "load balancer"}
 _SAFE_IN_A_SHELL = re.compile(r"\w[\w.:-]*", re.ASCII)
 
 
@@ -41,11 +44,16 @@ def every_kind() -> list[type[Resource]]:
 
 
 def kind_of(model: type[Resource]) -> str:
-    return "floating IP" if model is FloatingIp else KINDS[model].singular.replace("_", " ")
+    return _SPOKEN.get(model) or KINDS[model].singular.replace("_", " ")
 
 
 def label(resource: Resource) -> str:
     return _given_name(resource) or resource.id[:_SHORT_ID]
+
+
+def add_node_command(host: str) -> str:
+    name = host if _SAFE_IN_A_SHELL.fullmatch(host) else "NAME"
+    return f"baryon node add {name} --ovsdb ADDRESS --tunnel-ip IP"
 
 
 class Names:
@@ -66,8 +74,11 @@ class Names:
     def by_key(self, model: type[T], key: int) -> T | None:
         return next(iter(self.view.all(_by_key(cast(Any, model)), key)), None)
 
+    def balancer_on(self, port: Port) -> LoadBalancer | None:
+        return next(iter(self.view.all(BALANCER_ON_PORT, port.id)), None)
+
     def of(self, resource: Resource | None) -> str:
-        """For example `port web`. A router's unnamed port goes by its router."""
+        """For example `port web`. A router's unnamed port goes by its router, and a VIP's by its balancer."""
         if resource is None:
             return "a resource that is gone"
         if isinstance(resource, Port) and not resource.name and (role := role_of(resource.device_owner)):
@@ -77,6 +88,8 @@ class Names:
                 if isinstance(owner, Router)
                 else self.of(owner)
             )
+        if isinstance(resource, Port):
+            resource = self.balancer_on(resource) or resource
         if self.sees(resource):
             return f"{kind_of(type(resource))} {label(resource)}"
         return "a node" if isinstance(resource, Node) else f"another project's {kind_of(type(resource))}"

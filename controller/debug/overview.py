@@ -1,13 +1,15 @@
 """The state of the whole cloud, and the usual mistakes in setting one up."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import asdict
 from itertools import combinations
 from typing import Any
 
+from controller.apps.binding import is_bound_to_no_node
 from controller.apps.health import is_dead
-from controller.debug.names import Names
+from controller.apps.indexes import INTERFACES_BY_PORT
+from controller.debug.names import Names, add_node_command
 from controller.debug.underlay import describe_cut, is_cut
 from controller.debug.window import Window
 from controller.engine.reports import EngineStatus
@@ -30,7 +32,7 @@ def overview(window: Window) -> dict[str, Any]:
     ]
     mistakes = [problem for node in status.nodes for problem in node.problems]
     mistakes += [*_misplugged(window, names), *_without_gateway(window, names), *_unmapped(window, names)]
-    mistakes += _cut_off(window)
+    mistakes += [*_stranded(window, names), *_cut_off(window)]
     units = {"nodes": _nodes(window, status), "shims": _shims(window)}
     return asdict(status) | units | {"errors": errors, "mistakes": mistakes}
 
@@ -87,6 +89,20 @@ def _misplugged(window: Window, names: Names) -> Iterator[str]:
             )
 
 
+def _stranded(window: Window, names: Names) -> Iterator[str]:
+    """Those that are plugged on some node count as misplugged."""
+    by_host: dict[str, list[Port]] = defaultdict(list)
+    for port in window.every(Port):
+        if is_bound_to_no_node(window.view, port) and not window.view.find(INTERFACES_BY_PORT, port.id):
+            by_host[port.host_id.lower()].append(port)
+    for host, (first, *others) in sorted(by_host.items()):
+        verb = f"and {len(others)} more are" if others else "is"
+        yield (
+            f"No node is called {host!r}, but {names.of(first)} {verb} bound to it. "
+            f"Add it with: {add_node_command(host)}"
+        )
+
+
 def _cut_off(window: Window) -> Iterator[str]:
     watching = [node for node in window.nodes if window.view.get(Sightings, node.id)]
     for one, other in combinations(watching, 2):
@@ -95,10 +111,12 @@ def _cut_off(window: Window) -> Iterator[str]:
 
 
 def _unmapped(window: Window, names: Names) -> Iterator[str]:
+    mapped = sorted({each.physical_network for node in window.nodes for each in node.bridge_mappings})
     for network in (each for each in window.every(Network) if each.physical_network and not each.external):
         if not any(reaches(node, network) for node in window.nodes):
             yield (
                 f"No node maps the physical network of {names.of(network)}. "
+                f"Nodes map: {', '.join(mapped) or 'nothing'}. "
                 f"Map it with: baryon node set NODE --bridge-mapping {network.physical_network}:BRIDGE"
             )
 

@@ -191,6 +191,7 @@ def test_status_finds_the_usual_mistakes(sandbox):
         "iface-id 'nonsense'",
         "port set --host hv3 lost",
         "wan has no gateway node",
+        "Nodes map: lan, ",
         "--bridge-mapping typo:BRIDGE",
     ):
         assert said in screen

@@ -265,12 +265,20 @@ def test_whom_a_load_balancer_will_not_serve(cloud):
     network = cloud.network("10.0.0.0/24")
     cloud.guest(network, "10.0.0.5", name="friend")
     cloud.guest(network, "10.0.0.6", name="other")
-    balancer = Balancer(cloud, network)
-    balancer.listen(80, name="door", allowed_cidrs=["10.0.0.5/32"])
+    balancer = Balancer(cloud, network, name="shop")
+    door = balancer.listen(80, name="door", allowed_cidrs=["10.0.0.5/32"])
     Witness(cloud).in_trace(
         Reason.CLIENT_NOT_ALLOWED,
         f"other {balancer.ip} tcp/80",
         "10.0.0.6 is not among the allowed CIDRs of listener door",
         "listener set --allowed-cidr 10.0.0.5/32 --allowed-cidr 10.0.0.6/32 door",
     )
-    assert trace(cloud, "friend", balancer.ip, "tcp/80")["delivered"]
+    for served in ("tcp/80", "icmp"):
+        assert "Delivered to load balancer shop" in trace(cloud, "friend", balancer.ip, served)["verdict"]
+    for traffic, *said in (
+        ("tcp/81", "load balancer shop has no listener on port 81", "--protocol-port 81 shop"),
+        ("udp/80", "serves only TCP"),
+    ):
+        Witness(cloud).in_trace(Reason.NO_LISTENER, f"friend {balancer.ip} {traffic}", *said)
+    balancer.update("listener", door["id"], admin_state_up=False)
+    assert trace(cloud, "friend", balancer.ip, "tcp/80")["fix"].endswith("listener set --enable door")

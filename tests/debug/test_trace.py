@@ -7,6 +7,7 @@ import shlex
 import pytest
 
 from controller.lab.api import ApiError
+from controller.lab.waiting import wait_until
 from tests.support.asking import trace
 
 
@@ -70,6 +71,21 @@ def test_the_advice_mends_it(sandbox, shop):
     )
     assert "no router has 10.0.2.1" in trace(sandbox, "far away", "web")["verdict"]
     follow_advice("web", "far away")
+
+
+def test_guests_of_a_removed_node_are_named_with_the_way_back(sandbox, shop):
+    sandbox.guest(shop.back, on="hv2", name="cache")
+    assert "no longer reach its guests" in sandbox.baryon("node", "remove", "hv2").stdout
+    sandbox.converge()
+
+    outcome = trace(sandbox, "web", "db", "tcp/5432")
+    assert "port db is DOWN: it is bound to 'hv2', which is no node" in outcome["verdict"]
+    assert outcome["fix"].startswith("baryon node add hv2 ")
+    assert re.search(r"No node is called 'hv2', but .* and 1 more are bound", sandbox.baryon("status").stdout)
+
+    sandbox.api.create("node", **sandbox.node("hv2").registration())
+    wait_until(lambda: trace(sandbox, "web", "db", "tcp/5432")["delivered"], "db to be reached")
+    assert "No node is called" not in sandbox.baryon("status").stdout
 
 
 def test_it_names_the_port_or_node_that_is_not_there(sandbox, shop):

@@ -2,15 +2,17 @@
 
 from typing import NamedTuple
 
+from controller.apps.binding import is_bound_to_no_node
 from controller.apps.health import is_dead
-from controller.apps.indexes import INTERFACES_BY_PORT
+from controller.apps.indexes import INTERFACES_BY_PORT, LISTENERS
 from controller.debug.indexes import (
     FLOATING_IPS_OF,
     ROUTERS_OF_PROJECT,
 )
-from controller.debug.names import Names
+from controller.debug.names import Names, add_node_command
 from controller.debug.trace import hosts
 from controller.debug.trace.hosts import Host
+from controller.debug.trace.packet import DESTINATION_PORT, Packet
 from controller.debug.trace.question import Question
 from controller.debug.underlay import describe_cut
 from controller.model.derived import Verdict
@@ -23,6 +25,8 @@ from controller.model.resource import ACTIVE
 from controller.model.router import Router
 from controller.model.router_port import role_of
 from controller.model.subnet import Subnet
+from controller.pipeline.fields import IP_PROTO
+from controller.pipeline.values import TCP
 
 
 class Why(NamedTuple):
@@ -66,9 +70,37 @@ def why_down(names: Names, port: Port) -> Why | None:
     fix = "" if attachment or port.device_id else f"openstack server add port SERVER {names.word(port)}"
     if not attachment and (plugged := view.all(INTERFACES_BY_PORT, port.id)):
         fix = f"openstack port set --host {view.need(Node, plugged[0].node_id).name} {names.word(port)}"
+    elif not attachment and is_bound_to_no_node(view, port):
+        fix = add_node_command(port.host_id)
     return Why(
         f"{names.of(port)} is {state}: {verdict.reason}", fix, "port_closed" if attachment else "unbound"
     )
+
+
+def why_unserved(names: Names, port: Port, packet: Packet) -> Why | None:
+    """A packet that reaches a load balancer's port still needs a listener."""
+    balancer = names.balancer_on(port)
+    if balancer is None or packet.is_icmp:
+        return None
+    if packet[IP_PROTO] != TCP:
+        return Why(f"{names.of(balancer)} serves only TCP", reason="no_listener")
+    number = packet[DESTINATION_PORT]
+    listeners = (each for each in names.view.all(LISTENERS, balancer.id) if each.protocol_port == number)
+    if (listener := next(listeners, None)) is None:
+        fix = f"openstack loadbalancer listener create --protocol TCP --protocol-port {number} "
+        return Why(
+            f"{names.of(balancer)} has no listener on port {number}",
+            fix + names.word(balancer),
+            "no_listener",
+        )
+    for part, command in ((balancer, "loadbalancer"), (listener, "loadbalancer listener")):
+        if not part.admin_state_up:
+            return Why(
+                f"{names.of(part)} is disabled",
+                f"openstack {command} set --enable {names.word(part)}",
+                "disabled",
+            )
+    return None
 
 
 def why_silent(names: Names, node: Node) -> Why:
