@@ -1,5 +1,8 @@
 """The command line. Commands import what is heavy when they run, so that --help answers at once."""
 
+import atexit
+import gc
+
 import typer
 
 from controller.cli import db, lab, node, pki, token
@@ -39,6 +42,7 @@ app.add_typer(lab.app, name="lab")
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # or leaving waits for a sweep of every object that the libraries made
     app(prog_name="baryon")
 
 
