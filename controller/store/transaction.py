@@ -21,8 +21,8 @@ R = TypeVar("R", bound=Record)
 AnyResource = TypeVar("AnyResource", bound=Resource)
 Condition = sa.ColumnElement[bool]
 
-# Both databases bound the parameters of one statement.
-_VALUES_A_STATEMENT = 10_000
+# Parameters are bounded, and a writer that is slow to prepare a statement is taken for frozen.
+_VALUES_A_STATEMENT = 1000
 _READ_CURSOR = sa.select(cursors.c.position).where(cursors.c.name == sa.bindparam("name"))
 _WRITE_CURSOR = sa.text(
     "INSERT INTO cursors (name, position) VALUES (:name, :position) "
