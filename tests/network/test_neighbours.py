@@ -4,6 +4,7 @@ import socket
 from ipaddress import ip_network
 
 import pytest
+from os_ken.lib.packet.packet_utils import checksum
 
 from controller.engine.packets.resolver import SEARCHES_A_NETWORK
 from controller.lab.frames import datagram
@@ -14,6 +15,13 @@ from tests.support.routing import EXPIRED, error_for, nodes_knowing
 
 def is_arp_request(frame):
     return frame[12:14] == b"\x08\x06" and frame[21] == 1
+
+
+def readdressed(frame, address):
+    """Quicker than building a datagram. Conntrack drops a wrong checksum, and UDP may go without one."""
+    start, addresses = frame[14:24], frame[26:30] + address.packed
+    header = start + checksum(start + addresses).to_bytes(2) + addresses
+    return frame[:14] + header + frame[34:40] + bytes(2) + frame[42:]
 
 
 @pytest.mark.kernel
@@ -72,7 +80,7 @@ def test_a_scan_of_an_empty_network_harms_nobody(cloud):
     targets = list(ip_network("10.8.0.0/16").hosts())[1:-100]
 
     def scan(addresses):
-        scanner.send(*(probe[:30] + address.packed + probe[34:] for address in addresses))
+        scanner.send(*(readdressed(probe, address) for address in addresses))
 
     for start in range(0, len(targets), 8192):
         scan(targets[start : start + 8192])
