@@ -1,6 +1,6 @@
 """Runs in Tempest's own environment, and writes down each test's outcome.
 
-Usage: runner.py PACKAGE REGEX OUTCOMES_FILE
+Usage: runner.py PACKAGE REGEX LEFT_OUT_AS_JSON OUTCOMES_FILE
 """
 
 import json
@@ -11,10 +11,12 @@ from pathlib import Path
 
 
 class Outcomes(unittest.TestResult):
-    passed = 0
+    def __init__(self):
+        super().__init__()
+        self.passed = []
 
     def addSuccess(self, test):  # noqa: N802
-        self.passed += 1
+        self.passed.append(test.id())
         print(".", end="", flush=True)
 
 
@@ -23,14 +25,17 @@ def flatten(suite):
         yield from flatten(each) if isinstance(each, unittest.TestSuite) else [each]
 
 
-package, regex, file = sys.argv[1:]
+package, regex, left_out, file = sys.argv[1:]
 tests = [test for test in flatten(unittest.TestLoader().discover(package)) if re.search(regex, test.id())]
+skipped = []
+for unwanted, reason in json.loads(left_out).items():
+    skipped += [reason for test in tests if re.search(unwanted, test.id())]
+    tests = [test for test in tests if not re.search(unwanted, test.id())]
 outcomes = Outcomes()
 unittest.TestSuite(tests).run(outcomes)
 print()
 
 # A class that is skipped whole is reported once, under the name `setUpClass (CLASS)`.
-skipped = []
 for test, reason in outcomes.skipped:
     whole = re.fullmatch(r"setUpClass \((.*)\)", test.id())
     skipped += [reason] * (sum(each.id().startswith(f"{whole[1]}.") for each in tests) if whole else 1)
