@@ -114,6 +114,8 @@ class Port(Resource):
     vnic_type: VnicType = attribute("normal", api_name="binding:vnic_type", create=USER, update=USER)
     profile: Profile = attribute({}, api_name="binding:profile", create=ADMIN, update=ADMIN, read=ADMIN)
     inactive_bindings: tuple[InactiveBinding, ...] = attribute((), read=NOBODY)
+    # When it got its host, in seconds since the epoch. A node that dies later keeps its bindings.
+    bound_at: float = attribute(0.0, read=NOBODY)
 
     class Unstored:
         dns_assignment: tuple[DnsAssignment, ...] = attribute()

@@ -68,6 +68,12 @@ class AgentService(Service[Agent]):
             return None
         return sa.func.lower(self.table.c[name]).in_([text.lower() for text in texts])
 
+    def as_seen(self, resources: Sequence[Agent]) -> Sequence[Agent]:
+        return [
+            replace(each, created_at=_agent_time(each.created_at), updated_at=_agent_time(each.updated_at))
+            for each in resources
+        ]
+
     def save(self, old: Agent, new: Agent) -> Agent:
         if not (shim := self.tx.get(Shim, old.id)):
             nodes = self.context.service(Node)
@@ -159,8 +165,8 @@ class AgentService(Service[Agent]):
 
     def _describe_shim(self, agent: Agent) -> Values:
         return {
-            "started_at": agent.created_at,
-            "heartbeat_timestamp": timestamp() if agent.alive else agent.updated_at,
+            "started_at": _agent_time(agent.created_at),
+            "heartbeat_timestamp": _agent_time(timestamp() if agent.alive else agent.updated_at),
             "configurations": {
                 "dhcp_driver": "dnsmasq",
                 "dhcp_lease_duration": self.settings.dhcp_lease_seconds,
@@ -184,11 +190,17 @@ def _agents(
     )
 
 
+def _agent_time(moment: str) -> str:
+    """Neutron writes an agent's times unlike any others, and Go clients parse nothing else."""
+    return moment.replace("T", " ").removesuffix("Z")
+
+
 def _describe(node: Node, health: NodeHealth | None) -> Values:
+    # There are no heartbeats: a node is heard from for as long as its connections stand.
+    heard = timestamp(time.time() if health.alive else health.since) if health else node.created_at
     return {
-        "started_at": node.created_at,
-        # There are no heartbeats: a node is heard from for as long as its connections stand.
-        "heartbeat_timestamp": timestamp(time.time() if health.alive else health.since) if health else None,
+        "started_at": _agent_time(node.created_at),
+        "heartbeat_timestamp": _agent_time(heard),
         "configurations": {
             "tunneling_ip": node.tunnel_ip,
             "tunnel_types": TUNNEL_TYPES,

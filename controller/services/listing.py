@@ -61,13 +61,14 @@ def _field(service: Service[Any], name: str, use: str) -> Attribute:
     found = service.kind.by_api_name.get(_ALIASES.get(name, name))
     if not (found and filterable(found)):
         raise Malformed(f"{name!r} is an invalid attribute for {use} {service.kind.plural}.")
-    if not service.caller.is_among(found.read):
-        raise Forbidden(f"Only an admin may use {name} for {use} {service.kind.plural}.")
     return found
 
 
 def _sort_key(service: Service[Any], name: str) -> str:
     found = _field(service, name, "sorting")
+    # Filtering by such a field is open to all: Nova filters by `binding:host_id` with its user's token.
+    if not service.caller.is_among(found.read):
+        raise Forbidden(f"Only an admin may sort {service.kind.plural} by {name}.")
     if not found.scalar:
         raise Malformed(f"{name!r} is a list, and cannot be a sort_key.")
     return found.name
@@ -83,7 +84,7 @@ def _filter(service: Service[Any], name: str, texts: Sequence[str]) -> Condition
         return service.table.c.updated_at >= _moment(texts[0])
     for kind in (KINDS[addon.model] for addon in service.addons):
         added = kind.by_api_name.get(name) if name != "id" else None
-        if added and filterable(added) and added.scalar and service.caller.is_among(added.read):
+        if added and filterable(added) and added.scalar:
             return _added_filter(service, table_of(kind.model), added, texts)
     found = _field(service, name, "filtering")
     if found.rows:

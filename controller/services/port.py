@@ -1,6 +1,7 @@
 """Ports: their MAC, addresses and binding, and what they keep from being deleted."""
 
 import re
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -88,6 +89,7 @@ class PortService(BindingService):
             self._check_request(networks[values["network_id"]], values, held=())
             values["mac_address"] = values.get("mac_address") or macs.pop()
             wanted = values.pop("fixed_ips", None)
+            values["bound_at"] = time.time() if values.get("host_id") else 0.0
             port, rules = Port(**values), addressing[values["network_id"]]
             port = security.for_new(port, networks[port.network_id], values)
             port = with_dhcp_checked(port, networks[port.network_id].domain(self.settings.dns_domain))
@@ -111,7 +113,8 @@ class PortService(BindingService):
         if values.keys() & {"dns_name", "extra_dhcp_opts"}:
             port = with_dhcp_checked(port, network.domain(self.settings.dns_domain), held=old.extra_dhcp_opts)
         if port.host_id.lower() != old.host_id.lower():
-            port = replace(port, status=DOWN, inactive_bindings=inactive_but(port, port.host_id))
+            others = inactive_but(port, port.host_id)
+            port = replace(port, status=DOWN, inactive_bindings=others, bound_at=time.time())
         if wanted is None and "mac_address" not in values:
             return port
         return self._readdressed(old, port, wanted)

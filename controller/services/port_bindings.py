@@ -1,6 +1,7 @@
 """A port's bindings: the active one, which its `binding:*` fields show, and those of a migration."""
 
-from collections.abc import Collection, Sequence
+import time
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
@@ -8,7 +9,8 @@ import orjson
 from pydantic import Field
 
 from controller.model.errors import BadRequest, Conflict, Forbidden, InvalidInput, NotFound
-from controller.model.node import Node
+from controller.model.network import Network
+from controller.model.node import Node, reaches
 from controller.model.placement import NodeHealth
 from controller.model.port import COMPUTE_OWNER_PREFIX, InactiveBinding, Port, Profile, VnicType
 from controller.model.resource import ACTIVE
@@ -17,7 +19,6 @@ from controller.services.service import Service, action
 from controller.services.validation import Values
 
 MAX_PROFILE_BYTES = 4095
-_FAILED: Values = {"vif_type": "binding_failed", "vif_details": {}}
 _Host = Annotated[Text, Field(min_length=1)]
 
 
@@ -59,8 +60,8 @@ class BindingService(Service[Port]):
     """The part of the ports' service that Nova migrates guests with."""
 
     def derive(self, resources: Sequence[Port]) -> Sequence[Values]:
-        vifs = self._vifs({port.host_id.lower() for port in resources if port.host_id})
-        return [vifs.get(port.host_id.lower(), _FAILED) for port in resources]
+        hosts = _Hosts(self, resources, (port.host_id for port in resources))
+        return [hosts.vif(port, port.host_id) for port in resources]
 
     @action("GET", path="bindings", gives={"bindings": tuple[PortBinding, ...]})
     def list_bindings(self, port: Port, body: object) -> Values:
@@ -82,9 +83,8 @@ class BindingService(Service[Port]):
             raise InvalidInput("host", "a binding needs one")
         if any(each.host.lower() == host.lower() for each in held):
             raise Conflict("PortBindingAlreadyExists", f"Port {port.id} already has a binding for {host}.")
-        if not self.tx.find(Node, lower_name=host.lower()):
-            message = f"Port {port.id} cannot be bound to {host}: no node has that name. See: baryon node add"
-            raise Conflict("PortBindingError", message)
+        if refusal := _Hosts(self, [port], [host]).refusal(port, host, time.time()):
+            raise Conflict("PortBindingError", f"Port {port.id} cannot be bound to {host}: {refusal}")
         check_profile(profile)
         if port.host_id:
             inactive = (*port.inactive_bindings, InactiveBinding(host, profile))
@@ -131,9 +131,9 @@ class BindingService(Service[Port]):
             raise Forbidden("Only an admin or a service may use a port's bindings.")
         held = [(port.host_id, ACTIVE, port.profile)] if port.host_id else []
         held += [(each.host, "INACTIVE", each.profile) for each in port.inactive_bindings]
-        vifs = self._vifs([host.lower() for host, *_ in held])
+        hosts = _Hosts(self, [port], (host for host, *_ in held))
         return tuple(
-            PortBinding(host, status, port.vnic_type, profile, **vifs.get(host.lower(), _FAILED))
+            PortBinding(host, status, port.vnic_type, profile, **hosts.vif(port, host))
             for host, status, profile in held
         )
 
@@ -143,24 +143,45 @@ class BindingService(Service[Port]):
                 return binding
         raise NotFound("PortBindingNotFound", f"Port {port.id} has no binding for {host}.")
 
-    def _vifs(self, hosts: Collection[str]) -> dict[str, Values]:
-        """By node, what makes os-vif plug straight into the integration bridge."""
-        vifs: dict[str, Values] = {"": {"vif_type": "unbound", "vif_details": {}}}
-        nodes = self.tx.among(Node, "lower_name", hosts)
-        seen = {
-            each.id: each.datapath_type for each in self.tx.among(NodeHealth, "id", [n.id for n in nodes])
-        }
-        for node in nodes:
-            # If it is not told, os-vif moves the bridge to the kernel's datapath.
-            datapath_type = node.datapath_type or seen.get(node.id)
-            details = {
-                "connectivity": "l2",
-                "port_filter": True,
-                "ovs_hybrid_plug": False,
-                "bridge_name": self.settings.integration_bridge,
-            } | ({"datapath_type": datapath_type} if datapath_type else {})
-            vifs[node.lower_name] = {"vif_type": "ovs", "vif_details": details}
-        return vifs
+
+class _Hosts:
+    """What binding ports to some hosts depends on, read in three statements."""
+
+    def __init__(self, service: Service[Port], ports: Sequence[Port], names: Iterable[str]) -> None:
+        tx, self._bridge = service.tx, service.settings.integration_bridge
+        nodes = tx.among(Node, "lower_name", {name.lower() for name in names if name})
+        self._nodes = {node.lower_name: node for node in nodes}
+        self._health = {each.id: each for each in tx.among(NodeHealth, "id", [node.id for node in nodes])}
+        networks = tx.among(Network, "id", {port.network_id for port in ports if nodes})
+        self._networks = {network.id: network for network in networks}
+
+    def refusal(self, port: Port, host: str, bound_at: float) -> str | None:
+        """Why the host could not take the port at that time."""
+        if not (node := self._nodes.get(host.lower())):
+            return "no node has that name. See: baryon node add"
+        if not reaches(node, network := self._networks[port.network_id]):
+            return f"it does not map the physical network {network.physical_network!r}. See: baryon node set"
+        if (health := self._health.get(node.id)) and not health.alive and health.since <= bound_at:
+            return "it does not answer. See: baryon status"
+        return None
+
+    def vif(self, port: Port, host: str) -> Values:
+        """What makes os-vif plug straight into the integration bridge, or Nova try another host."""
+        if not host or self.refusal(port, host, port.bound_at if host == port.host_id else 0):
+            return {"vif_type": "binding_failed" if host else "unbound", "vif_details": {}}
+        node = self._nodes[host.lower()]
+        seen = self._health.get(node.id)
+        # If it is not told, os-vif moves the bridge to the kernel's datapath.
+        datapath_type = node.datapath_type or (seen and seen.datapath_type)
+        details = {
+            "connectivity": "l2",
+            "port_filter": True,
+            "ovs_hybrid_plug": False,
+            # The tap then outlives a suspended instance. The userspace datapath would not hear a new one.
+            "ovs_create_tap": True,
+            "bridge_name": self._bridge,
+        } | ({"datapath_type": datapath_type} if datapath_type else {})
+        return {"vif_type": "ovs", "vif_details": details}
 
 
 def inactive_but(port: Port, host: str) -> tuple[InactiveBinding, ...]:

@@ -85,7 +85,7 @@ def test_admins_fields_are_neither_set_nor_seen_by_members(users):
     for attempt in (
         lambda: red.create(Network, shared=True),
         lambda: red.create(Network, **{"provider:network_type": "gre"}),
-        lambda: red[Network].search(Query(filters={"provider:segmentation_id": ["1"]})),
+        lambda: red[Network].search(Query(order=[("provider:segmentation_id", True)])),
         lambda: red[Port].update(port, {"binding:host_id": "hv1"}),
         lambda: red[Port].update(port, {"device_owner": "network:dhcp"}),
         lambda: red[Port].update(dhcp, {"device_owner": "compute:nova"}),
