@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field
 
 from controller.model.declaration import ADMIN, NOBODY, attribute, declare
 from controller.model.network import PROVIDER_TYPES, Network
+from controller.model.record import Record
 from controller.model.resource import Resource
 from controller.model.values import ANY_CASE, BridgeName, IpAddress, Word, canonical_address, closed
 
@@ -76,10 +77,22 @@ class Node(Resource):
     admin_state_up: bool = attribute(True, create=ADMIN, update=ADMIN)
     # Routers, DHCP servers and load balancers leave it, and no others come.
     drained: bool = attribute(False, create=ADMIN, update=ADMIN)
+    # Whether Baryon may take bridges that something else is using. It lapses when `ovsdb` changes.
+    take_over: bool = attribute(False, create=ADMIN, update=ADMIN)
 
     class Unstored:
         alive: bool = attribute()
         problems: tuple[str, ...] = attribute()
+        # Makes a change although it cuts guests off.
+        force: bool = attribute(False, update=ADMIN, read=NOBODY)
+
+
+@declare("removednode")
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RemovedNode(Record):
+    """A node that was removed, whose bridges may still hold flows. The id is the one that it had."""
+
+    name: str
 
 
 def reaches(node: Node, network: Network) -> bool:

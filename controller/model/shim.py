@@ -16,6 +16,8 @@ class Shim(Resource):
 
     node_id: str = attribute(references="nodes")
     alive: bool = attribute(True)
+    # False as soon as it is missed. It stays `alive`, and keeps its services, for `node_timeout` more.
+    connected: bool = attribute(True)
     admin_state_up: bool = attribute(True)
 
 
