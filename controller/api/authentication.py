@@ -2,9 +2,10 @@
 
 import asyncio
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from contextlib import suppress
+from typing import TypeVar
 
 from controller.api import tokens
 from controller.model.errors import Unauthenticated, Unavailable
@@ -14,34 +15,49 @@ from controller.services.validation import parse
 from controller.settings import Settings
 from controller.store.store import Store
 
+T = TypeVar("T")
+
 _LONGEST_CHECK_SECONDS = 15
 _TOKEN = re.compile(r"[!-~]{1,8192}")
 
 
 class Authenticator:
     def __init__(self, settings: Settings, store: Store) -> None:
-        self._settings = settings
+        self._settings, self._store = settings, store
         self._keystone = None
         if settings.auth == "keystone":
             from controller.api.keystone import Keystone  # slow to import, and only this mode needs it
 
             self._keystone = Keystone(settings.keystone_cache)
-        self._holder = self._keystone.holder if self._keystone else partial(tokens.holder, store)
         # Threads of its own, so that a Keystone that hangs holds up nobody who is already known.
         self._threads = ThreadPoolExecutor(8, thread_name_prefix="authentication")
 
-    async def identify(self, headers: Mapping[str, str]) -> Caller:
-        """Raises a Refusal or StoreUnavailable. The headers' names are in lower case."""
+    async def identify(self, headers: Mapping[str, str], request: tuple[str, str] | None = None) -> Caller:
+        """Raises a Refusal or StoreUnavailable.
+
+        The headers' names are in lower case. `request` is the method and path of one that came over REST.
+        """
         if self._settings.auth == "none":
             project = headers.get("x-project-id") or headers.get("x-tenant-id")
             project = parse(Text, project or self._settings.default_project, "X-Project-Id")
             return Caller.admin(project)
         token = _token(headers)
-        if self._keystone and (caller := self._keystone.remembered(token)):
-            return caller
+        if not (keystone := self._keystone):
+            return await self._check(tokens.holder, self._store, token)
+        if vouched := bool(service := headers.get("x-service-token", "").strip()):
+            known = keystone.remembered(service)
+            if not known and _TOKEN.fullmatch(service):
+                with suppress(Unauthenticated):
+                    known = await self._check(keystone.look_up, service, False)
+            if not (known and known.vouches):
+                raise Unauthenticated("X-Service-Token must be a valid token with the role service.")
+        grant = keystone.remembered(token) or await self._check(keystone.look_up, token, vouched)
+        return grant.caller(request, vouched=vouched)
+
+    async def _check(self, ask: Callable[..., T], *arguments: object) -> T:
         try:
             async with asyncio.timeout(_LONGEST_CHECK_SECONDS):
-                return await asyncio.wrap_future(self._threads.submit(self._holder, token))
+                return await asyncio.wrap_future(self._threads.submit(ask, *arguments))
         except TimeoutError:
             raise Unavailable("The token could not be checked in time. Try again.") from None
 

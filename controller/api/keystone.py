@@ -3,13 +3,16 @@
 import logging
 import threading
 import time
+from dataclasses import dataclass
 from http import HTTPStatus
+from typing import Any
 
-from cachetools import TLRUCache
-from keystoneauth1.access import AccessInfo, create
+from cachetools import TTLCache
+from keystoneauth1.access import create
 from keystoneauth1.exceptions import ClientException
 from keystoneauth1.plugin import AUTH_INTERFACE
 
+from controller.api.access_rules import AccessRules
 from controller.credentials import service_session
 from controller.model.errors import Forbidden, Unauthenticated, Unavailable
 from controller.services.caller import ROLES, Caller
@@ -19,43 +22,69 @@ log = logging.getLogger(__name__)
 _CACHED_TOKENS = 10_000
 
 
+@dataclass(frozen=True)
+class Grant:
+    """What Keystone says of a token."""
+
+    # Empty unless the token is scoped to a project.
+    project_id: str
+    roles: frozenset[str]
+    expires: float
+    access_rules: AccessRules | None
+
+    def caller(self, request: tuple[str, str] | None, *, vouched: bool) -> Caller:
+        """A service may finish what a user began, whatever the token's age and access rules."""
+        if not vouched and self.expires <= time.time():
+            raise Unauthenticated("The token has expired. Sign in again.")
+        if not vouched and self.access_rules and not (request and self.access_rules.allow(*request)):
+            raise Unauthenticated("The access rules of the application credential do not allow this request.")
+        if not self.project_id:
+            raise Forbidden("The token is not scoped to a project. Sign in again, naming one.")
+        if not self.roles:
+            raise Forbidden(f"You need one of these roles in the project: {', '.join(ROLES)}.")
+        return Caller(self.project_id, self.roles)
+
+    @property
+    def vouches(self) -> bool:
+        return "service" in self.roles and self.expires > time.time()
+
+
 class Keystone:
     def __init__(self, cache_seconds: float) -> None:
         self._session = service_session()
         auth_url = str(self._session.get_endpoint(interface=AUTH_INTERFACE))
         self._url = auth_url.rstrip("/").removesuffix("/v3") + "/v3/auth/tokens?nocatalog"
         self._lock = threading.Lock()
-        # Each caller comes with the moment when its token expires.
-        self._cache: TLRUCache[str, tuple[Caller, float]] = TLRUCache(
-            _CACHED_TOKENS, lambda _, entry, now: min(now + cache_seconds, entry[1]), time.time
-        )
+        self._cache: TTLCache[str, Grant] = TTLCache(_CACHED_TOKENS, cache_seconds)
 
-    def remembered(self, token: str) -> Caller | None:
+    def remembered(self, token: str) -> Grant | None:
         with self._lock:
-            entry = self._cache.get(token)
-        return entry[0] if entry else None
+            return self._cache.get(token)
 
-    def holder(self, token: str) -> Caller:
+    def look_up(self, token: str, allow_expired: bool) -> Grant:
         """This blocks."""
-        access = self._validate(token)
-        if not (access.project_id and access.expires):
-            raise Forbidden("The token is not scoped to a project. Sign in again, naming one.")
-        roles = frozenset(role.lower() for role in access.role_names or ()) & frozenset(ROLES)
-        if not roles:
-            raise Forbidden(f"You need one of these roles in the project: {', '.join(ROLES)}.")
-        caller = Caller(access.project_id, roles)
+        body = self._validate(token, allow_expired)
+        access, credential = create(body=body), body["token"].get("application_credential", {})
+        rules = credential.get("access_rules")
+        grant = Grant(
+            project_id=access.project_id or "",
+            roles=frozenset(role.lower() for role in access.role_names or ()) & frozenset(ROLES),
+            expires=access.expires.timestamp() if access.expires else 0,
+            access_rules=None if rules is None else AccessRules(rules),
+        )
         with self._lock:
-            self._cache[token] = caller, access.expires.timestamp()
-        return caller
+            self._cache[token] = grant
+        return grant
 
-    def _validate(self, token: str) -> AccessInfo:
+    def _validate(self, token: str, allow_expired: bool) -> Any:
+        url = self._url + ("&allow_expired=1" if allow_expired else "")
+        # Keystone refuses a token that has access rules to whoever does not promise to enforce them.
+        headers = {"X-Subject-Token": token, "OpenStack-Identity-Access-Rules": "1"}
         try:
             # Not logged, because the session's debug output would show what identifies the token.
-            reply = self._session.get(
-                self._url, headers={"X-Subject-Token": token}, raise_exc=False, log=False
-            )
+            reply = self._session.get(url, headers=headers, raise_exc=False, log=False)
             if reply.status_code == HTTPStatus.OK:
-                return create(body=reply.json())
+                return reply.json()
             # Keystone's 404 for a token comes with its JSON error; a proxy's or a wrong URL's does not.
             if reply.status_code == HTTPStatus.NOT_FOUND and "error" in reply.json():
                 raise Unauthenticated("Keystone does not accept the token. Sign in again.")

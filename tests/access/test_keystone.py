@@ -25,8 +25,8 @@ def server(tmp_path_factory, identity):
         yield server.answers("/readyz")
 
 
-def status(server, token):
-    return server.http.get("/v2.0/networks", headers={"X-Auth-Token": token}).status_code
+def status(server, token, service="", path="/v2.0/networks"):
+    return server.http.get(path, headers={"X-Auth-Token": token, "X-Service-Token": service}).status_code
 
 
 def test_the_sdk_signs_in_and_acts_with_its_projects_roles(server, identity, monkeypatch):
@@ -49,6 +49,28 @@ def test_a_token_needs_to_be_valid_and_to_have_a_project_and_a_role(server, iden
     assert status(server, identity.issue(member, seconds=-1)) == 401
     assert status(server, identity.issue(member, scoped=False)) == 403
     assert status(server, identity.issue(identity.account("red", "gardener"))) == 403
+
+
+def test_a_service_may_finish_what_an_expired_token_began(server, identity):
+    member, nova = identity.account("red", "member"), identity.account("service", "service")
+    expired, service = identity.issue(member, seconds=-1), identity.issue(nova)
+    assert status(server, expired, service) == 200
+    assert status(server, expired, service, "/baryon/v1/nodes") == 403, "it lends none of its roles"
+    for other in "", "forged", identity.issue(member), identity.issue(nova, seconds=-1):
+        assert status(server, expired, other) == 401
+    assert status(server, "forged", service) == 401
+
+
+def test_an_application_credential_is_held_to_its_access_rules(server, identity):
+    member, service = (
+        identity.account("red", "member"),
+        identity.issue(identity.account("service", "service")),
+    )
+    token = identity.issue(member, access_rules=[{"service": "network", "method": "GET", "path": "/*/ports"}])
+    assert status(server, token, path="/v2.0/ports") == 200
+    assert status(server, token) == status(server, identity.issue(member, access_rules=[])) == 401
+    assert server.http.post("/v2.0/ports", headers={"X-Auth-Token": token}).status_code == 401
+    assert status(server, token, service) == 200
 
 
 def test_a_token_is_remembered_briefly(server, identity):

@@ -8,7 +8,7 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl
 
 DOMAIN = {"id": "default", "name": "Default", "enabled": True}
 _IMPLIED_ROLES = {"admin": ("member", "reader"), "member": ("reader",)}
@@ -73,7 +73,7 @@ class Identity:
             "OS_PROJECT_DOMAIN_NAME": DOMAIN["name"],
         }
 
-    def issue(self, account, seconds=3600, scoped=True):
+    def issue(self, account, seconds=3600, scoped=True, access_rules=None):
         now, token = datetime.now(UTC), secrets.token_urlsafe(32)
         self._tokens[token] = {
             "methods": ["password"],
@@ -81,6 +81,8 @@ class Identity:
             "issued_at": _moment(now),
             "expires_at": _moment(now + timedelta(seconds=seconds)),
         }
+        if access_rules is not None:
+            self._tokens[token]["application_credential"] = {"access_rules": access_rules}
         if scoped:
             self._tokens[token] |= {
                 "project": {"id": account.project_id, "name": account.project_name, "domain": DOMAIN},
@@ -92,7 +94,7 @@ class Identity:
         del self._tokens[token]
 
     def answer(self, verb, path, headers, body):
-        """The status, the JSON and the X-Subject-Token of the reply."""
+        """The status, the JSON and the X-Subject-Token of the reply. A GET's `body` is its query."""
         self.calls[verb, path] += 1
         match verb, path.strip("/").split("/"):
             case "GET", ["" | "v3"]:
@@ -102,8 +104,12 @@ class Identity:
                 return self._sign_in(body["auth"]["identity"]["password"]["user"])
             case _ if not self._valid(headers["X-Auth-Token"]):
                 return _error(401)
-            case "GET", ["v3", "auth", "tokens"] if self._valid(subject := headers["X-Subject-Token"]):
-                return 200, {"token": self._tokens[subject]}, subject
+            case "GET", ["v3", "auth", "tokens"] if (subject := headers["X-Subject-Token"]) in self._tokens:
+                restricted = "application_credential" in self._tokens[subject]
+                if restricted and not headers["OpenStack-Identity-Access-Rules"]:
+                    return _error(404)
+                if self._valid(subject) or "allow_expired" in body:
+                    return 200, {"token": self._tokens[subject]}, subject
             case "GET", ["v3", "domains"]:
                 return 200, {"domains": [DOMAIN]}, None
             case "POST", ["v3", "projects"]:
@@ -137,7 +143,8 @@ class Identity:
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"] or 0)) or "null")
-        path = urlsplit(self.path).path
+        path, _, query = self.path.partition("?")
+        body = body or dict(parse_qsl(query))
         status, reply, token = self.server.identity.answer(self.command, path, self.headers, body)
         content = json.dumps(reply).encode() if reply else b""
         self.send_response(status)

@@ -23,7 +23,8 @@ class Gate:
         if scope["type"] == "http" and scope["path"] not in OPEN_PATHS:
             request = Request(scope)
             try:
-                request.state.caller = caller = await self._authenticator.identify(request.headers)
+                caller = await self._authenticator.identify(request.headers, (request.method, scope["path"]))
+                request.state.caller = caller
                 if scope["path"].startswith(_ADMIN_PATHS) and scope["path"] != TRACE_PATH:
                     caller.require_admin("use the operators' routes")
             except (Refusal, StoreUnavailable) as error:

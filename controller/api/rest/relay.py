@@ -25,7 +25,7 @@ _RETRY_SECONDS = 0.05
 # Each controller answers these for itself.
 _OWN_PATHS = {"/healthz", "/readyz", "/metrics", "/baryon/v1/status"}
 _RELAYED = "baryon-relayed"
-_PASSED_ON = ("x-auth-token", "authorization", "content-type", "accept")
+_PASSED_ON = ("x-auth-token", "x-service-token", "authorization", "content-type", "accept")
 _MISDIRECTED = 421
 
 
