@@ -3,6 +3,7 @@
 import csv
 import socket
 from contextlib import suppress
+from enum import IntEnum
 from pathlib import Path
 
 from baryon.v1.shim_pb2 import ShimReport
@@ -18,14 +19,28 @@ _COUNTERS = {
 }
 
 
+class User(IntEnum):
+    """Each kind's user and group. Neither Debian nor systemd gives these numbers to an account."""
+
+    BALANCER = 65520
+    METADATA = 65521  # the only one that may ask the relay to sign
+    RELAY = 65522
+
+
+def jail(state: Path) -> Path:
+    """Every haproxy's root folder. It holds only the relay's socket."""
+    return state / "jail"
+
+
 class Haproxy:
-    def __init__(self, stem: Path, runner: Runner, connections: int = 8000) -> None:
+    def __init__(self, stem: Path, runner: Runner, user: User, state: Path, connections: int = 8000) -> None:
         self.daemon = Daemon(stem)
+        self._confinement = f"  uid {user}\n  gid {user}\n  chroot {jail(state)}\n"
         self._socket, self._runner, self._connections = stem.with_suffix(".sock"), runner, connections
 
     def run(self, sections: str, reload: bool = False) -> None:
         config = (
-            f"global\n  user nobody\n  nbthread 1\n  maxconn {self._connections}\n"
+            f"global\n{self._confinement}  nbthread 1\n  maxconn {self._connections}\n"
             f"  stats socket {self._socket} mode 600 level admin expose-fd listeners\n{sections}"
         )
         if reload or not self.daemon.runs(config):

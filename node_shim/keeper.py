@@ -7,12 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from queue import Empty, SimpleQueue
+from threading import Thread
 from typing import NoReturn
 
 from baryon.v1.shim_pb2 import ShimGuest, ShimNamespace, ShimReport, ShimUpdate
 from node_shim.daemon import Failure
 from node_shim.dnsmasq import Dhcp, Dns
-from node_shim.haproxy import Haproxy
+from node_shim.haproxy import Haproxy, User
 from node_shim.metadata import MetadataProxy, NovaRelay
 from node_shim.namespace import Namespace
 from node_shim.settings import Settings
@@ -56,6 +57,7 @@ class Keeper:
     def run(self) -> NoReturn:
         """Nothing is touched before a controller has said what is wanted."""
         self._take(*self.inbox.get())
+        Thread(target=self._relay.run, daemon=True).start()  # a slow resolver must not hold up DHCP
         pause, check_at = _SHORTEST_PAUSE, 0.0
         while True:
             while not self.inbox.empty():
@@ -63,7 +65,6 @@ class Keeper:
             looked_at = set(self._stale)
             if time.monotonic() >= check_at:
                 check_at = time.monotonic() + _CHECK_SECONDS
-                self._relay.keep()
                 self._stale |= {id_ for id_, wanted in self._wanted.items() if not self._is_whole(wanted)}
                 looked_at = self._stale | self._wanted.keys()
             stale, self._stale = list(self._stale), set()
@@ -105,8 +106,8 @@ class Keeper:
         return {
             Dhcp(namespace): bool(wanted.dhcp.subnets),
             Dns(namespace, self._settings): wanted.HasField("dhcp"),
-            MetadataProxy(namespace, self._relay): bool(wanted.metadata_address and self._relay.wanted),
-            _balancer(namespace): bool(wanted.haproxy),
+            MetadataProxy(namespace, self._settings): bool(wanted.metadata_address and self._relay.wanted),
+            self._balancer(namespace): bool(wanted.haproxy),
         }
 
     def _is_whole(self, wanted: ShimNamespace) -> bool:
@@ -161,12 +162,11 @@ class Keeper:
             state = ShimReport.Namespace(id=id_, problem=self._problems.get(id_, ""))
             if self._wanted[id_].haproxy:
                 with suppress(OSError):  # it has just died, and the next check will tell
-                    state.proxies.extend(_balancer(Namespace(self._folder / id_)).statistics())
+                    state.proxies.extend(self._balancer(Namespace(self._folder / id_)).statistics())
             if state != feed.told.get(id_):
                 feed.told[id_] = state
                 report.namespaces.append(state)
         feed.reports.put(report)
 
-
-def _balancer(namespace: Namespace) -> Haproxy:
-    return Haproxy(namespace.folder / "haproxy", namespace.run)
+    def _balancer(self, namespace: Namespace) -> Haproxy:
+        return Haproxy(namespace.folder / "haproxy", namespace.run, User.BALANCER, self._settings.state)

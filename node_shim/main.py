@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from node_shim.keeper import Keeper
 from node_shim.link import follow
-from node_shim.settings import load_settings
+from node_shim.settings import SettingsError, load_settings
 
 _FAILED, _WRONG_CALL = 1, 2
 
@@ -37,8 +37,8 @@ def run(
     except ValidationError as error:
         causes = (": ".join([*map(str, each["loc"][:1]), each["msg"]]) for each in error.errors())
         _fail("\n".join(causes).replace("Value error, ", "") + "\nSee: baryon-shim --help", _WRONG_CALL)
-    except (OSError, ValueError) as error:
-        _fail(f"{config}: is not a readable TOML file: {error}", _WRONG_CALL)
+    except SettingsError as error:
+        _fail(str(error), _WRONG_CALL)
     if os.geteuid() != 0:
         _fail("Only root can make network namespaces. Run baryon-shim as root.", _FAILED)
     os.umask(0o022)  # dnsmasq reads its files as nobody

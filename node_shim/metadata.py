@@ -1,13 +1,16 @@
 """Metadata: a network's haproxy names the guest, and the node's own signs that and passes it to Nova."""
 
 import logging
+import socket
 import ssl
+import time
 from base64 import b64encode
 from collections.abc import Sequence
+from typing import NoReturn
 
 from baryon.v1.shim_pb2 import ShimGuest, ShimNamespace
 from node_shim.daemon import Failure, run, text_of, write
-from node_shim.haproxy import Haproxy
+from node_shim.haproxy import Haproxy, User, jail
 from node_shim.namespace import Namespace
 from node_shim.settings import Settings
 
@@ -31,57 +34,91 @@ listen metadata
   http-request set-header X-Instance-ID %[var(txn.guest),field(1,:),b64dec]
   http-request set-header X-Tenant-ID %[var(txn.guest),field(2,:),b64dec]
   http-request set-header X-Forwarded-For %[src]
-  server relay unix@{relay}
+  server relay unix@/{relay}
 """
+# Nova may share its server with other services, so no request may climb out of its path.
 _SIGN = """\
 listen nova
-  bind unix@{relay} user nobody mode 600
+  bind unix@{relay} uid {user} mode 600
+  http-request deny deny_status 400 if !{{ path_beg / }} || {{ path_reg -i ([.]|%2e){{2}} }}
+  http-request set-uri '{path}%[pathq]'
   http-request set-header X-Instance-ID-Signature %[req.fhdr(X-Instance-ID),hmac(sha256,{secret}),hex,lower]
   http-request set-header Host {host}:{port}
-  server nova {host}:{port} {tls}
+  option redispatch 1
+  retries {retries}
 """
+_SOCKET = "nova"
 _GUEST_CONNECTIONS = 200
 _MOST_EDITS = 100
+_CHECK_SECONDS, _LOOKUP_SECONDS = 1.0, 10.0
 
 
 class NovaRelay:
     """Runs outside the namespaces, which cannot reach Nova."""
 
     def __init__(self, settings: Settings) -> None:
-        self.socket = settings.state / "nova"
         self.wanted = settings.nova_metadata_url is not None
         self._settings = settings
-        self._haproxy = Haproxy(settings.state / "relay", run)
-        self._problem = ""
+        self._socket = jail(settings.state) / _SOCKET
+        self._socket.parent.mkdir(exist_ok=True)
+        self._haproxy = Haproxy(settings.state / "relay", run, User.RELAY, settings.state)
+        self._addresses: list[str] = []
+        self._lookup_at = 0.0
+
+    def run(self) -> NoReturn:
+        failing = False
+        while True:
+            try:
+                self.keep()
+                failing = False
+            except (Failure, OSError) as error:
+                if not failing:
+                    log.error("Metadata cannot be passed to %s: %s", self._settings.nova_metadata_url, error)
+                failing = True
+            time.sleep(_CHECK_SECONDS)
 
     def keep(self) -> None:
         url, secret = self._settings.nova_metadata_url, self._settings.metadata_secret
-        if not (url and secret):
+        if not (url and url.host and secret):
             self._haproxy.daemon.stop()
             return
-        authorities = ssl.get_default_verify_paths().cafile
-        tls = f"ssl verify required ca-file {authorities} verifyhost {url.host} sni str({url.host})"
+        self._look_up(url.host)
         section = _SIGN.format(
-            relay=self.socket,
+            relay=self._socket,
+            user=User.METADATA,
+            path=(url.path or "").rstrip("/").replace("'", "%27").replace("%", "%%"),
             secret=_encode(secret.get_secret_value()),
             host=url.host,
             port=url.port,
-            tls=tls if url.scheme == "https" else "",
+            retries=len(self._addresses) + 2,
         )
+        authorities = ssl.get_default_verify_paths().cafile
+        tls = f"ssl verify required ca-file {authorities} verifyhost {url.host} sni str({url.host})"
+        servers = (
+            f"  server nova{number} {address}:{url.port} {tls if url.scheme == 'https' else ''}"
+            for number, address in enumerate(self._addresses)
+        )
+        self._haproxy.run(_DEFAULTS + section + text_of(servers))
+
+    def _look_up(self, host: str) -> None:
+        """haproxy would ask once, or else past /etc/hosts. While the name fails, its last addresses serve."""
+        if time.monotonic() < self._lookup_at:
+            return
         try:
-            self._haproxy.run(_DEFAULTS + section)
-            self._problem = ""
-        except (Failure, OSError) as error:
-            if not self._problem:
-                log.error("Metadata cannot be passed to %s: %s", url, error)
-            self._problem = str(error)
+            found = socket.getaddrinfo(host.strip("[]"), None, type=socket.SOCK_STREAM)
+            self._addresses = sorted({str(address[0]) for *_, address in found})
+        except OSError:
+            if not self._addresses:
+                raise
+        self._lookup_at = time.monotonic() + _LOOKUP_SECONDS
 
 
 class MetadataProxy:
-    def __init__(self, namespace: Namespace, relay: NovaRelay) -> None:
-        self._haproxy = Haproxy(namespace.folder / "metadata", namespace.run, _GUEST_CONNECTIONS)
+    def __init__(self, namespace: Namespace, settings: Settings) -> None:
+        stem = namespace.folder / "metadata"
+        self._haproxy = Haproxy(stem, namespace.run, User.METADATA, settings.state, _GUEST_CONNECTIONS)
         self.daemon = self._haproxy.daemon
-        self._map, self._relay = namespace.folder / "instances", relay
+        self._map = namespace.folder / "instances"
 
     def apply(self, wanted: ShimNamespace, guests: Sequence[ShimGuest]) -> None:
         entries = [
@@ -90,10 +127,8 @@ class MetadataProxy:
             for each in guest.addresses
             if guest.instance_id and "." in each.address
         ]
-        write(self._map, text_of(entries))
-        section = _NAME_THE_GUEST.format(
-            address=wanted.metadata_address, guests=self._map, relay=self._relay.socket
-        )
+        write(self._map, text_of(entries), mode=0o600)
+        section = _NAME_THE_GUEST.format(address=wanted.metadata_address, guests=self._map, relay=_SOCKET)
         try:
             self._haproxy.run(_DEFAULTS + section, reload=not (self.daemon.pid and self._edit(set(entries))))
         except (Failure, OSError):

@@ -42,6 +42,7 @@ def test_systemd_finds_no_fault_in_a_unit_and_would_find_one(unit, tmp_path):
 def variants(sample, folder, tls):
     """The sample as it is, and with its examples in force."""
     text = re.sub(r"/etc/baryon/\w+-tls", lambda _: str(tls), (DEPLOY / sample).read_text())
+    (folder / "full.toml").touch(0o600)
     (folder / "plain.toml").write_text(text)
     (folder / "full.toml").write_text(re.sub(r"^# (?=\w+ = )", "", text, flags=re.MULTILINE))
     return folder / "plain.toml", folder / "full.toml"

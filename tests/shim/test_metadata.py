@@ -1,6 +1,11 @@
+import re
+import subprocess
+from pathlib import Path
+
 import httpx
 
 from controller.lab.plan import METADATA_ADDRESS, NOVA_ADDRESS, NOVA_PORT
+from node_shim.haproxy import User
 
 
 def identity(guest):
@@ -46,3 +51,33 @@ def test_the_stand_in_for_nova_checks_the_signature(cloud):
     with cloud.lab.mgmt.entered():
         reply = httpx.get(f"http://{NOVA_ADDRESS}:{NOVA_PORT}", headers=headers, trust_env=False)
     assert reply.status_code == 403
+
+
+def test_only_a_metadata_proxy_may_have_a_request_signed(cloud, services):
+    network = services.network("10.0.0.0/24")
+    guest = cloud.guest(network, "10.0.0.6", on="hv3", dhcp=True, device_id="own")
+    assert services.metadata(guest) == identity(guest)
+    node, port = services.servers(network).popitem()
+    state = cloud.lab.shims[node].state
+    pids = services.pids(port) | {"relay": (state / "relay.pid").read_text().strip()}
+    owners = {name: Path("/proc", pids[name], "status").read_text() for name in ("dns", "metadata", "relay")}
+    users = {name: int(re.search(r"Uid:\s(\d+)", status)[1]) for name, status in owners.items()}
+
+    def is_signed_for(user):
+        ask = [
+            "curl",
+            "-sf",
+            "-m",
+            "3",
+            "--unix-socket",
+            state / "jail/nova",
+            "-HX-Instance-ID: a",
+            "http://a/",
+        ]
+        return (
+            subprocess.run(ask, user=user, group=user, extra_groups=[], capture_output=True).returncode == 0
+        )
+
+    assert is_signed_for(users["metadata"])
+    assert not any(map(is_signed_for, (users["dns"], users["relay"], int(User.BALANCER))))
+    assert not any(re.search(r"(Gid|Groups):.*\s0\s", status) for status in owners.values())

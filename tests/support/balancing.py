@@ -12,7 +12,7 @@ from controller.lab.errors import LabError
 from controller.lab.waiting import wait_until
 from controller.lab.web import fetch
 from node_shim.daemon import run
-from node_shim.haproxy import Haproxy
+from node_shim.haproxy import Haproxy, User
 
 _RESYNC_FINISHED = 0b11
 QUICK_MONITOR = {"type": "HTTP", "delay": 1, "timeout": 2, "max_retries": 1, "max_retries_down": 2}
@@ -130,7 +130,8 @@ class Balancer:
     def hands_over_sessions(self):
         """A first haproxy listens for a few seconds for another's tables, and hands on none meanwhile."""
         folder = self._cloud.lab.site.shim_state(self.node) / "namespaces" / self.port_id
-        flags = re.search(r"flags=(0x\w+)", Haproxy(folder / "haproxy", run).ask("show peers"))[1]
+        haproxy = Haproxy(folder / "haproxy", run, User.BALANCER, folder.parents[1])
+        flags = re.search(r"flags=(0x\w+)", haproxy.ask("show peers"))[1]
         return int(flags, 16) & _RESYNC_FINISHED == _RESYNC_FINISHED
 
     def answers(self, client, port=80, times=6, address=None):
