@@ -49,7 +49,8 @@ class Lessor:
         name = lease_id(node_id, pool, owner)
         lease, fault = self._view.get(Lease, name), None
         if lease:
-            lease = replace(lease, active=claim is not None)
+            # A network that changes its VLAN leaves the old one as a deleted network does, and claims anew.
+            lease = replace(lease, active=claim is not None and claim.segment == lease.segment)
         elif claim and (number := self._free_number(node_id, claim.pool)):
             lease = Lease(
                 id=name, node_id=node_id, pool=pool, owner=owner, number=number, segment=claim.segment

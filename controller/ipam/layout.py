@@ -60,12 +60,13 @@ def check_layout(cidr: str, gateway: str | None, pools: Sequence[AllocationPool]
         raise InvalidInput("gateway_ip", f"{gateway} is the network or broadcast address of {cidr}")
     for pool in pools:
         name = f"{pool.start}-{pool.end}"
+        first, last = span_of(pool)
+        if first > last or any((":" in end) != (":" in cidr) for end in (pool.start, pool.end)):
+            message = f"The allocation pool {name} ends before it starts, or is of another IP version."
+            raise BadRequest("InvalidAllocationPool", message)
         if not (is_usable(cidr, pool.start) and is_usable(cidr, pool.end)):
             message = f"The allocation pool {name} spans beyond the usable addresses of {cidr}."
             raise BadRequest("OutOfBoundsAllocationPool", message)
-        first, last = span_of(pool)
-        if first > last:
-            raise BadRequest("InvalidAllocationPool", f"The allocation pool {name} ends before it starts.")
         if gateway and first <= int(IPAddress(gateway)) <= last:
             message = f"Gateway ip {gateway} conflicts with allocation pool {name}."
             raise Conflict("GatewayConflictWithAllocationPools", message)

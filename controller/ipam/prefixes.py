@@ -10,9 +10,14 @@ from controller.model.subnetpool import SubnetPool
 
 
 def cut_prefix(
-    pool: SubnetPool, existing: Sequence[Subnet], project_id: str, cidr: str | None, length: int | None
+    pool: SubnetPool,
+    existing: Sequence[Subnet],
+    project_id: str,
+    cidr: str | None,
+    length: int | None,
+    gateway: str | None = None,
 ) -> str:
-    """The prefix asked for, or else one from the smallest free block that holds `length`."""
+    """The prefix asked for, or the one around the gateway, or one from the smallest free block that fits."""
     if cidr:
         length = int(IPNetwork(cidr).prefixlen)
     elif length is None:
@@ -23,6 +28,8 @@ def cut_prefix(
             f"Unable to allocate a /{length}: subnet pool {pool.id} gives prefix lengths "
             f"from {pool.min_prefixlen} to {pool.max_prefixlen}.",
         )
+    if gateway and not cidr:
+        cidr = str(IPNetwork(f"{gateway}/{length}").cidr)
     _check_quota(pool, [subnet for subnet in existing if subnet.project_id == project_id], length)
     free = IPSet(pool.prefixes) - IPSet(subnet.cidr for subnet in existing)
     if cidr:
@@ -38,7 +45,7 @@ def cut_prefix(
 
 
 def _check_quota(pool: SubnetPool, held: Sequence[Subnet], length: int) -> None:
-    if pool.default_quota is None:
+    if not pool.default_quota:
         return
     bits, unit = (32, 1) if pool.ip_version == 4 else (128, 2**64)
     if sum(IPNetwork(subnet.cidr).size for subnet in held) + 2 ** (bits - length) > pool.default_quota * unit:

@@ -62,5 +62,5 @@ class InvalidInput(BadRequest):
 class Malformed(BadRequest):
     """The request does not have the form that the declarations ask for."""
 
-    def __init__(self, message: str) -> None:
-        super().__init__("HTTPBadRequest", message)
+    def __init__(self, message: str, name: str = "") -> None:
+        super().__init__(name or "HTTPBadRequest", message)

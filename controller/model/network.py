@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from controller.model.declaration import ADMIN, NOBODY, USER, attribute, declare
 from controller.model.dhcp import DnsDomain
 from controller.model.resource import ACTIVE, Resource
-from controller.model.values import ANY_CASE, Integer, Text, Word, ZoneHints
+from controller.model.values import ANY_CASE, BLANK_IS_NULL, Integer, Text, Word, ZoneHints
 
 TUNNEL_TYPES = ("vxlan", "gre", "geneve")
 PROVIDER_TYPES = ("flat", "vlan")
@@ -40,13 +40,13 @@ class Network(Resource):
     dhcp_servers: int | None = attribute(None, read=NOBODY)
     mtu: Integer = attribute(create=USER, update=USER)
     network_type: str = attribute(
-        api_name="provider:network_type", accepts=NetworkType, create=ADMIN, read=ADMIN
+        api_name="provider:network_type", accepts=NetworkType, create=ADMIN, update=ADMIN, read=ADMIN
     )
-    physical_network: Word | None = attribute(
-        None, api_name="provider:physical_network", create=ADMIN, read=ADMIN
+    physical_network: Annotated[Word | None, BLANK_IS_NULL] = attribute(
+        None, api_name="provider:physical_network", create=ADMIN, update=ADMIN, read=ADMIN
     )
     segmentation_id: Integer | None = attribute(
-        None, api_name="provider:segmentation_id", create=ADMIN, read=ADMIN
+        None, api_name="provider:segmentation_id", create=ADMIN, update=ADMIN, read=ADMIN
     )
     # The three fields above as one value, because a unique constraint does not compare NULLs.
     segment_key: str | None = attribute(None, read=NOBODY)

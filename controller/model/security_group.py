@@ -6,9 +6,19 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from controller.model.declaration import NOBODY, USER, Holds, attribute, declare
-from controller.model.protocols import Protocol
+from controller.model.protocols import ANY_IS_NULL, Protocol
 from controller.model.resource import Resource
-from controller.model.values import ANY_CASE, Id, Prefix, Text, canonical_uuid, not_boolean
+from controller.model.values import (
+    ANY_CASE,
+    BLANK_IS_NULL,
+    NULL_IS_EMPTY,
+    Id,
+    Prefix,
+    Text,
+    canonical_uuid,
+    not_boolean,
+    refused_as,
+)
 
 INGRESS, EGRESS = "ingress", "egress"
 IP_VERSIONS = {"IPv4": 4, "IPv6": 6}
@@ -26,9 +36,17 @@ def _port_number(number: int) -> int:
 Ethertype = Annotated[
     Literal["IPv4", "IPv6"],
     BeforeValidator(lambda value: value.lower().replace("ip", "IP") if isinstance(value, str) else value),
+    refused_as("SecurityGroupRuleInvalidEtherType"),
 ]
-PortNumber = Annotated[int, BeforeValidator(not_boolean), AfterValidator(_port_number)]
+PortNumber = Annotated[
+    int,
+    BeforeValidator(not_boolean),
+    AfterValidator(_port_number),
+    refused_as("SecurityGroupInvalidPortValue"),
+]
 Prefixes = Annotated[tuple[Prefix, ...], Field(max_length=MAX_ADDRESSES)]
+# As in Neutron, any text that is no group's id is a 404.
+GroupId = Annotated[Text, ANY_CASE]
 
 
 def _parent_or_id(text: str) -> str:
@@ -41,12 +59,18 @@ class RuleFields(Resource):
 
     direction: Annotated[Literal["ingress", "egress"], ANY_CASE] = attribute(create=USER, required=True)
     ethertype: Ethertype = attribute("IPv4", create=USER)
-    protocol: Protocol | None = attribute(None, create=USER)
+    protocol: Annotated[Protocol | None, ANY_IS_NULL, refused_as("SecurityGroupRuleInvalidProtocol")] = (
+        attribute(None, create=USER)
+    )
     # For ICMP, the type and the code.
     port_range_min: PortNumber | None = attribute(None, create=USER)
     port_range_max: PortNumber | None = attribute(None, create=USER)
-    remote_ip_prefix: Prefix | None = attribute(None, create=USER)
-    remote_address_group_id: Id | None = attribute(None, create=USER, references="address_groups")
+    remote_ip_prefix: Annotated[Prefix | None, BLANK_IS_NULL, refused_as("InvalidCIDR")] = attribute(
+        None, create=USER
+    )
+    remote_address_group_id: Annotated[Id | None, BLANK_IS_NULL] = attribute(
+        None, create=USER, references="address_groups"
+    )
 
 
 @declare("default_security_group_rule")
@@ -55,7 +79,9 @@ class DefaultSecurityGroupRule(RuleFields):
     """A template of a rule that new groups start with."""
 
     project_id: str = attribute("", read=NOBODY)
-    remote_group_id: Annotated[str, AfterValidator(_parent_or_id)] | None = attribute(None, create=USER)
+    remote_group_id: Annotated[Annotated[str, AfterValidator(_parent_or_id)] | None, BLANK_IS_NULL] = (
+        attribute(None, create=USER)
+    )
     used_in_default_sg: bool = attribute(False, create=USER)
     used_in_non_default_sg: bool = attribute(True, create=USER)
 
@@ -63,10 +89,9 @@ class DefaultSecurityGroupRule(RuleFields):
 @declare("security_group_rule")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SecurityGroupRule(RuleFields):
-    security_group_id: Id = attribute(create=USER, required=True, references="security_groups")
+    security_group_id: GroupId = attribute(create=USER, required=True, references="security_groups")
     normalized_cidr: str | None = attribute(None)
-    # As in Neutron, any text that is no group's id is a 404.
-    remote_group_id: Annotated[Text, ANY_CASE] | None = attribute(
+    remote_group_id: Annotated[GroupId | None, BLANK_IS_NULL] = attribute(
         None, create=USER, references="security_groups"
     )
     belongs_to_default_sg: bool = attribute(False)
@@ -100,5 +125,5 @@ class SecurityGroup(Resource):
 @dataclass(frozen=True, slots=True, kw_only=True)
 class AddressGroup(Resource):
     name: Text = attribute("", create=USER, update=USER, indexed=True)
-    addresses: Prefixes = attribute((), create=USER)
+    addresses: Annotated[Prefixes, NULL_IS_EMPTY] = attribute((), create=USER)
     shared: bool = attribute(False)

@@ -1,9 +1,10 @@
 """A block of addresses on a network."""
 
+import re
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from controller.model.declaration import NOBODY, USER, attribute, declare
 from controller.model.resource import Resource
@@ -19,11 +20,30 @@ from controller.model.values import (
     Route,
     Text,
     closed,
+    refused_as,
 )
 
 Ipv6Mode = Annotated[Literal["slaac", "dhcpv6-stateless", "dhcpv6-stateful"], ANY_CASE]
-ServiceType = Annotated[str, Field(max_length=255, pattern="^(network|compute):")]
 AUTOCONFIGURED_MODES = ("slaac", "dhcpv6-stateless")
+_OWNER_PREFIX = "(network|neutron|compute):"
+
+
+def _one_owner(text: str) -> str:
+    if re.search(rf",\s*{_OWNER_PREFIX}", text):
+        raise ValueError(f"{text!r} is more than one service type. Give each as an item of its own")
+    return text
+
+
+ServiceType = Annotated[
+    str,
+    Field(max_length=255, pattern=f"^{_OWNER_PREFIX}"),
+    refused_as("InvalidSubnetServiceType"),
+    AfterValidator(_one_owner),
+]
+NameServers = Annotated[
+    tuple[IpAddress, ...], Field(max_length=5), refused_as("DNSNameServersExhausted", "too_long")
+]
+HostRoutes = Annotated[tuple[Route, ...], Field(max_length=20), refused_as("HostRoutesExhausted", "too_long")]
 
 
 @closed
@@ -41,16 +61,12 @@ class Subnet(Resource):
     ip_version: IpVersion = attribute(create=USER, required=True)
     cidr: Cidr = attribute(create=USER, accepts=Cidr | None)
     gateway_ip: IpAddress | None = attribute(None, create=USER, update=USER)
-    allocation_pools: Annotated[tuple[AllocationPool, ...], Field(max_length=1000)] = attribute(
-        (), create=USER, update=USER
-    )
-    enable_dhcp: bool = attribute(True, create=USER, update=USER)
-    dns_nameservers: Annotated[tuple[IpAddress, ...], Field(max_length=5), NULL_IS_EMPTY, DISTINCT] = (
+    allocation_pools: Annotated[tuple[AllocationPool, ...], Field(max_length=1000), NULL_IS_EMPTY] = (
         attribute((), create=USER, update=USER)
     )
-    host_routes: Annotated[tuple[Route, ...], Field(max_length=20), NULL_IS_EMPTY, DISTINCT] = attribute(
-        (), create=USER, update=USER
-    )
+    enable_dhcp: bool = attribute(True, create=USER, update=USER)
+    dns_nameservers: Annotated[NameServers, NULL_IS_EMPTY, DISTINCT] = attribute((), create=USER, update=USER)
+    host_routes: Annotated[HostRoutes, NULL_IS_EMPTY, DISTINCT] = attribute((), create=USER, update=USER)
     ipv6_ra_mode: Ipv6Mode | None = attribute(None, create=USER)
     ipv6_address_mode: Ipv6Mode | None = attribute(None, create=USER)
     subnetpool_id: Id | None = attribute(None, create=USER, references="subnetpools")

@@ -2,14 +2,45 @@
 
 import re
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import netaddr
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, with_config
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    WrapValidator,
+    with_config,
+)
 
 # Put above a dataclass that is nested in a resource, so that a misspelt key is an error.
 closed = with_config(ConfigDict(extra="forbid"))
+
+
+class NamedError(ValueError):
+    """A bad value for which Neutron's API has an error type of its own."""
+
+    def __init__(self, name: str, error: ValidationError) -> None:
+        super().__init__(name)
+        self.name, self.error = name, error
+
+
+def refused_as(name: str, problem: str = "") -> WrapValidator:
+    """In `Annotated`, gives the error type for what stands before it: any problem, or one of pydantic's."""
+
+    def validate(value: object, inner: Callable[[Any], object]) -> object:
+        try:
+            return inner(value)
+        except ValidationError as error:
+            if problem in ("", error.errors()[0]["type"]):
+                raise NamedError(name, error) from None
+            raise
+
+    return WrapValidator(validate)
 
 
 def canonical_address(text: str) -> str:
@@ -22,7 +53,8 @@ def canonical_address(text: str) -> str:
 def _canonical_cidr(text: str) -> str:
     try:
         address, length = text.split("/")
-        return str(netaddr.IPNetwork(f"{canonical_address(address)}/{int(length)}").cidr)
+        mask = length if "." in length else int(length)
+        return str(netaddr.IPNetwork(f"{canonical_address(address)}/{mask}").cidr)
     except (netaddr.AddrFormatError, ValueError):
         raise ValueError(f"{text!r} is not a valid CIDR, such as 10.0.0.0/24 or 2001:db8::/64") from None
 
@@ -32,6 +64,15 @@ def _address_or_cidr(text: str) -> str:
     if "/" not in text:
         return canonical_address(text)
     return f"{canonical_address(text.partition('/')[0])}/{_canonical_cidr(text).partition('/')[2]}"
+
+
+def _destination(text: str) -> str:
+    block = netaddr.IPNetwork(_canonical_cidr(text))
+    if _address_or_cidr(text) != str(block):
+        raise ValueError(f"{text!r} is not a valid CIDR: it has host bits, and its network is {block}")
+    if block.is_loopback():
+        raise ValueError(f"{text!r} is not a routable CIDR")
+    return str(block)
 
 
 def _with_length(text: str) -> str:
@@ -99,6 +140,7 @@ DISTINCT = AfterValidator(_distinct)
 AS_SET = AfterValidator(_sorted_set)
 NULL_IS_EMPTY = BeforeValidator(lambda value: () if value is None else value)
 NULL_IS_BLANK = BeforeValidator(lambda value: "" if value is None else value)
+BLANK_IS_NULL = BeforeValidator(lambda value: None if value == "" else value)
 
 Integer = Annotated[int, Field(ge=0, le=2**63 - 1), BeforeValidator(not_boolean)]
 Text = Annotated[str, Field(max_length=255)]
@@ -122,5 +164,7 @@ Tags = Annotated[tuple[Tag, ...], Field(max_length=50), AS_SET]
 @closed
 @dataclass(frozen=True, slots=True)
 class Route:
-    destination: Cidr
+    destination: Annotated[
+        str, AfterValidator(_destination), Field(examples=["10.0.0.0/24", "2001:db8::/64"])
+    ]
     nexthop: IpAddress

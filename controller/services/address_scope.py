@@ -64,7 +64,7 @@ class AddressScopeService(SharingService[AddressScope]):
                 scopes = {pool.address_scope_id for pool in self.tx.among(SubnetPool, "id", pool_ids)}
                 if None in pool_ids or None in scopes or len(scopes) > 1:
                     raise BadRequest(
-                        "NetworkSubnetPoolAffinityError",
+                        f"Network{'AddressScope' if len(scopes) > 1 else 'SubnetPool'}AffinityError",
                         f"The IPv{version} subnets of network {network_id} must all come from the same "
                         "subnet pool, or from pools of one address scope.",
                     )

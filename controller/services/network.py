@@ -10,7 +10,6 @@ from controller.model.network import (
     ENCAPSULATION_BYTES,
     HIGHEST_SEGMENT_ID,
     PROVIDER_TYPES,
-    SMALLEST_MTU,
     Network,
 )
 from controller.model.node import Node
@@ -43,7 +42,7 @@ class NetworkService(SharingService[Network]):
     def revise(self, old: Network, values: Values) -> Network:
         if "mtu" in values:
             values["mtu"] = self._mtu(old.network_type, values["mtu"])
-        return super().revise(old, values)
+        return super().revise(old, values | self._changed_segment(old, values))
 
     def release(self, resource: Network) -> None:
         floating_ips = self.context.elevated().service(FloatingIp)
@@ -95,17 +94,29 @@ class NetworkService(SharingService[Network]):
 
     def _mtu(self, network_type: str, asked: int | None) -> int:
         largest = self.settings.underlay_mtu - ENCAPSULATION_BYTES.get(network_type, 0)
-        if asked and not SMALLEST_MTU[4] <= asked <= largest:
+        if asked and asked > largest:
             raise InvalidInput(
                 "mtu",
-                f"{asked} is not from {SMALLEST_MTU[4]} to {largest}, which is what a {network_type} "
+                f"{asked} is more than {largest}, which is what a {network_type} "
                 f"network can carry while underlay_mtu is {self.settings.underlay_mtu}",
             )
         return asked or largest
 
+    def _changed_segment(self, old: Network, values: Values) -> Values:
+        """Clients send back what they have read, so a value that stays the same is no change."""
+        segment = {
+            name: getattr(old, name) for name in ("network_type", "physical_network", "segmentation_id")
+        }
+        changed = {name: values[name] for name in segment if values.get(name) not in (None, 0, segment[name])}
+        if changed and (old.network_type != "vlan" or changed.keys() != {"segmentation_id"}):
+            raise InvalidInput("the provider attributes", "only a vlan network's segmentation_id can change")
+        return self._segment(segment | changed) if changed else segment
+
     def _segment(self, values: Values) -> Values:
         network_type = values.get("network_type")
         physical_network, number = values.get("physical_network"), values.get("segmentation_id")
+        if number == 0 and network_type not in HIGHEST_SEGMENT_ID:
+            number = None
         _check_segment(network_type, physical_network, number)
         network_type = network_type or self.settings.tenant_network_type
         if number is None and network_type in HIGHEST_SEGMENT_ID:

@@ -56,16 +56,14 @@ class SecurityGroupRuleService(Service[SecurityGroupRule]):
 
     def build(self, values: Values) -> SecurityGroupRule:
         rule = SecurityGroupRule(**values)
-        if rule.remote_group_id == "":
-            rule = replace(rule, remote_group_id=None)
+        if (rule.port_range_min, rule.port_range_max) == _EVERY_PORT:
+            rule = replace(rule, port_range_min=None, port_range_max=None)
         if rule.ip_version == 6 and rule.protocol in _ICMP_IN_IPV6:
             rule = replace(rule, protocol=_ICMP_IN_IPV6[rule.protocol])
         if rule.remote_ip_prefix:
             rule = replace(rule, normalized_cidr=str(ip_network(rule.remote_ip_prefix, strict=False)))
         _check_service(rule)
         self._check_remote(rule)
-        if (rule.port_range_min, rule.port_range_max) == _EVERY_PORT:
-            return replace(rule, port_range_min=None, port_range_max=None)
         return rule
 
     def release(self, resource: SecurityGroupRule) -> None:
@@ -123,6 +121,7 @@ def _check_icmp(icmp_type: int | None, code: int | None) -> None:
 
 
 def meaning(rule: SecurityGroupRule) -> Hashable:
-    prefix = None if rule.normalized_cidr in ("0.0.0.0/0", "::/0") else rule.normalized_cidr
-    service = protocol_number(rule.protocol), rule.port_range_min, rule.port_range_max
+    """Neutron keeps both of two rules that differ in a prefix's host bits, or in protocol 0 and none."""
+    prefix = None if rule.remote_ip_prefix in ("0.0.0.0/0", "::/0") else rule.remote_ip_prefix
+    service = rule.protocol and protocol_number(rule.protocol), rule.port_range_min, rule.port_range_max
     return rule.direction, rule.ethertype, service, prefix, rule.remote_id

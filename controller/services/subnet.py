@@ -8,7 +8,7 @@ from netaddr import IPNetwork
 from controller.ipam.addresses import cursor_of
 from controller.ipam.layout import check_layout, default_gateway, default_pools, overlap
 from controller.ipam.prefixes import cut_prefix
-from controller.model.errors import Conflict, InvalidInput
+from controller.model.errors import BadRequest, Conflict, InvalidInput
 from controller.model.network import SMALLEST_MTU, Network
 from controller.model.rbac_policy import AS_SHARED
 from controller.model.subnet import Subnet
@@ -52,11 +52,12 @@ class SubnetService(Service[Subnet]):
     def build(self, values: Values) -> Subnet:
         network = self.context.service(Network).get_to_change(values["network_id"])
         _check_version(values["ip_version"], "cidr", values.get("cidr"))
+        _check_version(values["ip_version"], "gateway_ip", values.get("gateway_ip"))
         values = self._with_prefix(values)
         gateway = values.setdefault("gateway_ip", default_gateway(values["cidr"]))
-        if not values.get("allocation_pools"):
-            values["allocation_pools"] = default_pools(values["cidr"], gateway)
+        values.setdefault("allocation_pools", default_pools(values["cidr"], gateway))
         subnet = Subnet(**values)
+        _check_prefix(subnet)
         _check_subnet(subnet)
         _check_mtu(network, subnet)
         for sibling in self.tx.find(Subnet, network_id=network.id, ip_version=subnet.ip_version):
@@ -68,6 +69,8 @@ class SubnetService(Service[Subnet]):
 
     def revise(self, old: Subnet, values: Values) -> Subnet:
         subnet = super().revise(old, values)
+        if subnet.enable_dhcp and not old.enable_dhcp:
+            _check_prefix(subnet)
         _check_subnet(subnet)
         return subnet
 
@@ -90,30 +93,34 @@ class SubnetService(Service[Subnet]):
         values = dict(values)
         cidr, length = values.get("cidr"), values.pop("prefixlen", None)
         if cidr and length is not None:
-            raise InvalidInput("prefixlen", "cidr and prefixlen must not be supplied together")
+            raise _bad_request("cidr and prefixlen must not be supplied together")
         pool = self._pool(values, values.pop("use_default_subnetpool", False))
         if pool is None:
             if not cidr:
-                raise InvalidInput("cidr", "a subnet needs a cidr, or a subnet pool to take one from")
+                raise _bad_request("a subnet needs a cidr, or a subnet pool to take one from")
             return values
         if pool.ip_version != values["ip_version"]:
-            raise InvalidInput("ip_version", f"subnet pool {pool.id} holds IPv{pool.ip_version} prefixes")
-        if not cidr and values.get("allocation_pools"):
-            raise InvalidInput("allocation_pools", "they are allowed only with a cidr")
+            raise _bad_request(f"the ip_version of subnet pool {pool.id} is {pool.ip_version}")
+        if not cidr and "allocation_pools" in values:
+            raise _bad_request("allocation_pools are allowed only with a cidr")
         existing = self.tx.find(Subnet, subnetpool_id=pool.id)
-        cidr = cut_prefix(pool, existing, values["project_id"], cidr, length)
+        cidr = cut_prefix(pool, existing, values["project_id"], cidr, length, values.get("gateway_ip"))
         return values | {"cidr": cidr, "subnetpool_id": pool.id}
 
     def _pool(self, values: Values, use_default: bool) -> SubnetPool | None:
         if pool_id := values.get("subnetpool_id"):
             if use_default:
-                raise InvalidInput("use_default_subnetpool", "it cannot be combined with subnetpool_id")
+                raise _bad_request("use_default_subnetpool cannot be combined with subnetpool_id")
             return self.context.service(SubnetPool).get(pool_id)
         if not use_default:
             return None
         for pool in self.tx.find(SubnetPool, is_default=True, ip_version=values["ip_version"]):
             return pool
-        raise InvalidInput("use_default_subnetpool", f"IPv{values['ip_version']} has no default subnet pool")
+        raise _bad_request(f"IPv{values['ip_version']} has no default subnet pool")
+
+
+def _bad_request(cause: str) -> BadRequest:
+    return BadRequest("BadRequest", f"Bad subnets request: {cause}.")
 
 
 def _check_version(version: int, field: str, *addresses: str | None) -> None:
@@ -123,19 +130,26 @@ def _check_version(version: int, field: str, *addresses: str | None) -> None:
 
 
 def _check_subnet(subnet: Subnet) -> None:
-    version, block = subnet.ip_version, IPNetwork(subnet.cidr)
+    version = subnet.ip_version
     _check_version(version, "gateway_ip", subnet.gateway_ip)
     _check_version(version, "dns_nameservers", *subnet.dns_nameservers)
     for route in subnet.host_routes:
         _check_version(version, "host_routes", route.destination, route.nexthop)
+    _check_ipv6_modes(subnet)
+    check_layout(subnet.cidr, subnet.gateway_ip, subnet.allocation_pools)
+
+
+def _check_prefix(subnet: Subnet) -> None:
+    block = IPNetwork(subnet.cidr)
     if block.prefixlen == 0:
         raise InvalidInput("cidr", "0 is not allowed as a prefix length")
     if block.is_multicast():
         raise InvalidInput("cidr", f"{block} is multicast")
-    if subnet.enable_dhcp and (block.size < 4 or block.is_loopback()):
-        raise InvalidInput("cidr", f"{block} is too small for DHCP, or is loopback; set enable_dhcp to false")
-    _check_ipv6_modes(subnet)
-    check_layout(subnet.cidr, subnet.gateway_ip, subnet.allocation_pools)
+    if block.version == 6 and block.first == 0:
+        raise InvalidInput("cidr", f"{block} starts at the unspecified address")
+    if subnet.enable_dhcp and (block.size < 4 or block.is_loopback() or block.first == 0):
+        cause = f"{block} is too small for DHCP, is loopback or starts at 0.0.0.0; set enable_dhcp to false"
+        raise InvalidInput("cidr", cause)
 
 
 def _check_ipv6_modes(subnet: Subnet) -> None:

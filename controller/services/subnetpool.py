@@ -36,8 +36,8 @@ class SubnetPoolService(SharingService[SubnetPool]):
 
     def build(self, values: Values) -> SubnetPool:
         self._check_sees_scope(values)
-        prefixes = _merged(values["prefixes"])
-        version = IPNetwork(prefixes[0]).version
+        version = IPNetwork(values["prefixes"][0]).version
+        prefixes = _merged(values["prefixes"], version)
         shortest, longest = _DEFAULT_BOUNDS[version]
         values = {"min_prefixlen": shortest, "max_prefixlen": longest} | values
         values.setdefault("default_prefixlen", values["min_prefixlen"])
@@ -46,11 +46,12 @@ class SubnetPoolService(SharingService[SubnetPool]):
 
     def revise(self, old: SubnetPool, values: Values) -> SubnetPool:
         self._check_sees_scope(values)
+        self._check_owns_scope(old)
         if "prefixes" in values:
-            values["prefixes"] = _merged(values["prefixes"])
             if not IPSet(old.prefixes).issubset(IPSet(values["prefixes"])):
                 message = "Illegal update to prefixes: the existing prefixes must be among the new ones."
                 raise BadRequest("IllegalSubnetPoolPrefixUpdate", message)
+            values["prefixes"] = _merged(values["prefixes"], old.ip_version)
         return self._checked(super().revise(old, values))
 
     def release(self, resource: SubnetPool) -> None:
@@ -60,7 +61,8 @@ class SubnetPoolService(SharingService[SubnetPool]):
 
     @action(gives={"prefixes": tuple[str, ...]})
     def add_prefixes(self, pool: SubnetPool, body: PoolPrefixes) -> Values:
-        return self._store(pool, _merged((*pool.prefixes, *body.prefixes)))
+        self._check_owns_scope(pool)
+        return self._store(pool, _merged((*pool.prefixes, *body.prefixes), pool.ip_version))
 
     @action(gives={"prefixes": tuple[str, ...]})
     def remove_prefixes(self, pool: SubnetPool, body: PoolPrefixes) -> Values:
@@ -72,13 +74,22 @@ class SubnetPoolService(SharingService[SubnetPool]):
         return self._store(pool, tuple(map(str, (IPSet(pool.prefixes) - removed).iter_cidrs())))
 
     def _store(self, pool: SubnetPool, prefixes: tuple[str, ...]) -> Values:
-        if not 0 < len(prefixes) <= MAX_PREFIXES:
-            raise InvalidInput("prefixes", f"a pool keeps from 1 to {MAX_PREFIXES}, not {len(prefixes)}")
+        if len(prefixes) > MAX_PREFIXES:
+            raise InvalidInput("prefixes", f"a pool has at most {MAX_PREFIXES}, not {len(prefixes)}")
         return {"prefixes": self.save(pool, replace(pool, prefixes=prefixes)).prefixes}
 
     def _check_sees_scope(self, values: Values) -> None:
         if scope_id := values.get("address_scope_id"):
             self.context.service(AddressScope).get(scope_id)
+
+    def _check_owns_scope(self, pool: SubnetPool) -> None:
+        """A prefix that is added to the pool is routed throughout its scope."""
+        scope = pool.address_scope_id and self.tx.get(AddressScope, pool.address_scope_id)
+        if scope and not self.caller.acts_for(scope.project_id):
+            message = (
+                f"Subnet pool {pool.id} is in another project's address scope. Ask an admin to change it."
+            )
+            raise BadRequest("IllegalSubnetPoolUpdate", message)
 
     def _checked(self, pool: SubnetPool) -> SubnetPool:
         longest = _DEFAULT_BOUNDS[pool.ip_version][1]
@@ -96,8 +107,8 @@ class SubnetPoolService(SharingService[SubnetPool]):
         return pool
 
 
-def _merged(prefixes: Sequence[str]) -> tuple[str, ...]:
+def _merged(prefixes: Sequence[str], version: int) -> tuple[str, ...]:
     blocks = cidr_merge(prefixes)
-    if len({block.version for block in blocks}) > 1:
+    if any(block.version != version for block in blocks):
         raise BadRequest("PrefixVersionMismatch", "Cannot mix IPv4 and IPv6 prefixes in a subnet pool.")
     return tuple(map(str, blocks))

@@ -8,10 +8,13 @@ from pydantic import TypeAdapter, ValidationError
 
 from controller.model.declaration import NOBODY, Attribute, Kind
 from controller.model.errors import Forbidden, Malformed
+from controller.model.values import NamedError
 from controller.services.caller import Caller
 
 MAX_NESTING = 16
 MAX_BULK = 1000
+# Neutron converts a value before it checks it, and the two steps have different error types.
+_NOT_CONVERTED = ("bool_parsing", "bool_type", "int_parsing", "int_type")
 
 # Checked values, by the model's field names. A field that was not sent is absent.
 Values = dict[str, Any]
@@ -55,10 +58,18 @@ def parse(annotation: Any, raw: object, name: str) -> Any:
     try:
         return _adapter(annotation).validate_python(raw)
     except ValidationError as error:
-        problem = error.errors()[0]
-        place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in problem["loc"])
-        cause = problem["msg"].removeprefix("Value error, ").replace("tuple", "list").replace("Tuple", "List")
-        raise Malformed(f"Invalid input for {name}{place[:255]}. Reason: {cause[:500]}.") from None
+        raise _refusal(error, name) from None
+
+
+def _refusal(error: ValidationError, name: str, error_type: str = "") -> Malformed:
+    problem = error.errors()[0]
+    name += "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in problem["loc"])[:255]
+    if isinstance(named := problem.get("ctx", {}).get("error"), NamedError):
+        return _refusal(named.error, name, named.name)
+    if problem["type"] in _NOT_CONVERTED:
+        error_type = error_type or "InvalidInput"
+    cause = problem["msg"].removeprefix("Value error, ").replace("tuple", "list").replace("Tuple", "List")
+    return Malformed(f"Invalid input for {name}. Reason: {cause[:500]}.", error_type)
 
 
 def check_storable(raw: object, name: str, depth: int = 0) -> None:

@@ -33,5 +33,21 @@ def test_a_network_is_in_one_scope(api):
     assert (shown["ipv4_address_scope"], shown["ipv6_address_scope"]) == (scope["id"], None)
     with refused("400 NetworkSubnetPoolAffinityError"):
         api.subnet("10.2.0.0/24", network)
-    with refused("400 NetworkSubnetPoolAffinityError"):
+    with refused("400 NetworkAddressScopeAffinityError"):
+        api.subnet("10.2.0.0/24", network, subnetpool_id=pool(api, "10.2.0.0/16")["id"])
+    with refused("400 NetworkAddressScopeAffinityError"):
         api.update("subnetpool", second, address_scope_id=None)
+
+
+def test_a_pool_in_anothers_scope_is_an_admins_to_change(login):
+    admin, red = login("ops", "admin"), login("red")
+    own = pool(red, "10.0.0.0/16", red.create("address_scope", ip_version=4))
+    shared = admin.create("address_scope", ip_version=4, shared=True)
+    red.update("subnetpool", own, address_scope_id=shared["id"])
+    wider = {"prefixes": ["10.0.0.0/8"]}
+
+    with refused("400 IllegalSubnetPoolUpdate"):
+        red.update("subnetpool", own, **wider)
+    with refused("400 IllegalSubnetPoolUpdate"):
+        red.call("PUT", f"/v2.0/subnetpools/{own['id']}/add_prefixes", wider)
+    assert admin.update("subnetpool", own, **wider)["prefixes"] == ["10.0.0.0/8"]

@@ -12,19 +12,19 @@ def test_the_mtu_is_what_the_underlay_leaves(api, configure):
 
     network = api.create("network", mtu=1400)
     assert api.update("network", network, mtu=8950)["mtu"] == 8950
-    for mtu in (8951, 67):
-        with refused("400 InvalidInput.*mtu.*68 to 8950"):
-            api.update("network", network, mtu=mtu)
+    with refused("400 InvalidInput.*mtu.*more than 8950"):
+        api.update("network", network, mtu=8951)
 
 
-def test_ipv6_needs_an_mtu_of_1280(api):
-    network = api.create("network", mtu=1279)
-    with refused("409 NetworkMTUSubnetConflict"):
-        api.subnet("2001:db8::/64", network)
-    api.update("network", network, mtu=1280)
-    api.subnet("2001:db8::/64", network)
-    with refused("409 NetworkMTUSubnetConflict"):
-        api.update("network", network, mtu=1279)
+def test_a_subnet_needs_the_smallest_mtu_of_its_family(api):
+    for cidr, smallest in (("10.0.0.0/24", 68), ("2001:db8::/64", 1280)):
+        network = api.create("network", mtu=smallest - 1)
+        with refused("409 NetworkMTUSubnetConflict"):
+            api.subnet(cidr, network)
+        api.update("network", network, mtu=smallest)
+        api.subnet(cidr, network)
+        with refused("409 NetworkMTUSubnetConflict"):
+            api.update("network", network, mtu=smallest - 1)
 
 
 def test_a_freed_segment_id_is_reused_last_and_a_full_range_is_named(api, configure):
@@ -75,6 +75,24 @@ def test_provider_attributes_must_fit_the_type(api):
         with refused(f"400 .*provider:{culprit}"):
             api.create("network", **fields)
     assert api.list("network") == []
+
+
+def test_of_a_segment_only_a_vlan_id_changes(api):
+    vlan, tunnel = api.create_all("network", [provider("vlan", "a", 5), provider("vxlan", "", 5)])
+    flat = api.create("network", **provider("flat", "a", 0))
+
+    assert api.update("network", tunnel, **provider("vxlan", None, 5)) == tunnel
+    assert segment(api.update("network", vlan, **provider("vlan", "a", 6))) == ("a", 6)
+    api.create("network", **provider("vlan", "a", 5))
+    for network, fields, error in [
+        (vlan, provider(None, None, 5), "409 VlanIdInUse"),
+        (vlan, provider(None, None, 4095), "400 InvalidInput.*1 to 4094"),
+        (vlan, provider(None, "b"), "400 InvalidInput.*only a vlan"),
+        (flat, provider("vlan", "a", 7), "400 InvalidInput.*only a vlan"),
+        (tunnel, provider(None, None, 6), "400 InvalidInput.*only a vlan"),
+    ]:
+        with refused(error):
+            api.update("network", network, **fields)
 
 
 def test_a_network_takes_its_subnets_and_dhcp_ports_along_but_no_guest(api):

@@ -49,8 +49,8 @@ def test_rules_that_make_no_sense_are_refused(api):
     group = api.create("security_group")
     for fields, error in [
         ({"direction": "sideways"}, "400 .*direction"),
-        ({"ethertype": "IPX"}, "400 .*ethertype"),
-        ({"protocol": "carrier-pigeon"}, "400 .*protocol.*tcp"),
+        ({"ethertype": "IPX"}, "400 SecurityGroupRuleInvalidEtherType.*ethertype"),
+        ({"protocol": "carrier-pigeon"}, "400 SecurityGroupRuleInvalidProtocol.*protocol.*tcp"),
         ({"protocol": 256}, "400 .*protocol"),
         ({"protocol": "ipv6-icmp"}, "400 SecurityGroupEthertypeConflictWithProtocol"),
         ({"port_range_min": 1, "port_range_max": 2}, "400 SecurityGroupProtocolRequiredWithPorts"),
@@ -58,10 +58,15 @@ def test_rules_that_make_no_sense_are_refused(api):
         ({"protocol": "tcp", "port_range_min": 2, "port_range_max": 1}, "400 SecurityGroupInvalidPortRange"),
         ({"protocol": "tcp", "port_range_min": 2}, "400 SecurityGroupInvalidPortRange"),
         ({"protocol": "udp", "port_range_min": 0, "port_range_max": 1}, "400 SecurityGroupInvalidPortValue"),
-        ({"protocol": "udp", "port_range_min": 1, "port_range_max": 65536}, "400 .*port_range_max"),
+        (
+            {"protocol": "udp", "port_range_min": 1, "port_range_max": 65536},
+            "400 SecurityGroupInvalidPortValue.*port_range_max",
+        ),
         ({"protocol": "icmp", "port_range_min": 256}, "400 SecurityGroupInvalidIcmpValue"),
         ({"protocol": "icmp", "port_range_max": 0}, "400 SecurityGroupMissingIcmpType"),
-        ({"remote_ip_prefix": "10.0.0.0/33"}, "400 .*remote_ip_prefix"),
+        ({"remote_ip_prefix": "10.0.0.0/33"}, "400 InvalidCIDR.*remote_ip_prefix"),
+        ({"security_group_id": "web"}, "404 SecurityGroupNotFound"),
+        ({"protocol": "any", "port_range_min": 1, "port_range_max": 2}, "400 .*ProtocolRequiredWithPorts"),
         ({"remote_ip_prefix": "2001:db8::/64"}, "400 SecurityGroupRuleParameterConflict"),
         ({"remote_ip_prefix": "10.0.0.0/8", "remote_group_id": group["id"]}, "400 .*only one"),
         ({"remote_address_group_id": group["id"]}, "404 AddressGroupNotFound"),
@@ -69,6 +74,31 @@ def test_rules_that_make_no_sense_are_refused(api):
         with refused(error):
             add_rule(api, group, **fields)
     assert api.show("security_group", group) == group
+
+
+def test_a_rule_for_everything_has_many_spellings(api):
+    for spelling in (
+        {"protocol": "any"},
+        {"protocol": "ANY", "remote_ip_prefix": "", "remote_group_id": "", "remote_address_group_id": ""},
+        {"port_range_min": 1, "port_range_max": 65535},
+    ):
+        rule = add_rule(api, api.create("security_group"), **spelling)
+        assert [rule[name] for name in spelling] == [None] * len(spelling)
+    assert api.create("default_security_group_rule", direction="ingress", protocol="any")["protocol"] is None
+
+
+def test_rules_that_neutron_tells_apart_are_both_kept(api):
+    group = api.create("security_group")
+    rules = [add_rule(api, group, protocol=protocol) for protocol in (None, 0, "hopopt")]
+    rules += [add_rule(api, group, remote_ip_prefix=each) for each in ("10.0.0.0/8", "10.1.2.3/255.0.0.0")]
+
+    assert [rule["protocol"] or rule["remote_ip_prefix"] for rule in rules] == [
+        None,
+        "0",
+        "hopopt",
+        "10.0.0.0/8",
+        "10.1.2.3/8",
+    ]
 
 
 def test_a_rule_is_a_duplicate_however_it_is_spelt(api):
@@ -118,6 +148,7 @@ def test_what_is_in_use_stays_and_a_group_takes_the_rules_that_name_it(api):
 
 def test_addresses_come_and_go_from_an_address_group(api):
     group = api.create("address_group", addresses=["10.0.0.7/24", "10.0.0.0/24"])
+    assert api.create("address_group", addresses=None)["addresses"] == []
 
     def edit(verb, *addresses):
         reply = api.call("PUT", f"{path('address_group', group)}/{verb}_addresses", {"addresses": addresses})

@@ -5,11 +5,16 @@ def pools(*ends):
     return [{"start": f"10.0.0.{start}", "end": f"10.0.0.{end}"} for start, end in ends]
 
 
+def routes(*destinations):
+    return {"host_routes": [{"destination": each, "nexthop": "10.0.0.3"} for each in destinations]}
+
+
 def test_a_subnet_gets_a_gateway_a_pool_and_canonical_addresses(api):
     subnet = api.subnet("10.0.0.77/24")
     assert (subnet["cidr"], subnet["gateway_ip"]) == ("10.0.0.0/24", "10.0.0.1")
     assert subnet["allocation_pools"] == pools((2, 254))
     assert api.subnet("10.0.0.0/24", gateway_ip=None)["allocation_pools"] == pools((1, 254))
+    assert api.subnet("10.0.0.0/255.255.255.0", service_types=["neutron:lb"])["cidr"] == "10.0.0.0/24"
 
     subnet = api.subnet("2001:DB8:0:0::/64", dns_nameservers=["2001:DB8::0053"], ipv6_ra_mode="SLAAC")
     assert (subnet["cidr"], subnet["dns_nameservers"]) == ("2001:db8::/64", ["2001:db8::53"])
@@ -26,6 +31,18 @@ def test_a_subnet_that_cannot_work_is_refused(api):
         ("10.0.0/24", {}, "400 .*cidr.*not a valid CIDR"),
         ("10.0.0.0/33", {}, "400 .*cidr.*not a valid CIDR"),
         ("0.0.0.0/0", {}, "400 .*cidr"),
+        ("0.0.0.0/8", {}, "400 InvalidInput.*0.0.0.0; set enable_dhcp"),
+        ("::/64", {"enable_dhcp": False}, "400 InvalidInput.*unspecified"),
+        (v4, {"prefixlen": 24}, "400 BadRequest.*together"),
+        (v4, {"enable_dhcp": "perhaps"}, "400 InvalidInput.*enable_dhcp"),
+        (v4, {"allocation_pools": [{"start": "fd00::1", "end": "fd00::9"}]}, "400 InvalidAllocationPool"),
+        (v4, {"dns_nameservers": [f"10.0.0.{n}" for n in range(6)]}, "400 DNSNameServersExhausted.* 5 "),
+        (v4, {"dns_nameservers": ["ten"]}, r"400 HTTPBadRequest.*dns_nameservers\[0\]"),
+        (v4, routes(*(f"10.{n}.0.0/16" for n in range(21))), "400 HostRoutesExhausted"),
+        (v4, routes("10.1.0.5/24"), r"400 .*host_routes\[0\].destination.*is 10.1.0.0/24"),
+        (v4, routes("127.0.0.0/8"), "400 .*not a routable"),
+        (v4, {"service_types": ["nova"]}, "400 InvalidSubnetServiceType"),
+        (v4, {"service_types": ["network:dhcp, compute:nova"]}, "400 .*more than one"),
         ("224.0.0.0/24", {}, "400 .*multicast"),
         ("10.0.0.0/31", {}, "400 .*enable_dhcp"),
         (v4, {"gateway_ip": "10.0.0.255"}, "400 .*gateway_ip"),
@@ -123,3 +140,55 @@ def test_a_pool_has_one_family_and_ordered_bounds(api):
         api.create("subnetpool", name="p", prefixes=["10.0.0.0/8", "fd00::/8"])
     with refused("400 IllegalSubnetPoolPrefixBounds"):
         api.create("subnetpool", name="p", prefixes=["10.0.0.0/8"], min_prefixlen=24, default_prefixlen=16)
+    with refused("400 EmptySubnetPoolPrefixList"):
+        api.create("subnetpool", name="p", prefixes=[])
+    with refused("400 .*name.*blank"):
+        api.create("subnetpool", name=" ", prefixes=["10.0.0.0/8"])
+
+
+def test_a_subnet_with_no_allocation_pools_gives_only_what_is_asked_for(api):
+    for none in ([], None):
+        subnet = api.subnet("10.0.0.0/24", allocation_pools=none)
+        assert subnet["allocation_pools"] == []
+    with refused("409 IpAddressGenerationFailure"):
+        api.port(subnet)
+    assert addresses(api.port(subnet, "10.0.0.9")) == ["10.0.0.9"]
+
+
+def test_dhcp_cannot_be_turned_on_where_it_could_not_have_been_from_the_start(api):
+    subnet = api.subnet("0.0.0.0/8", enable_dhcp=False)
+    with refused("400 InvalidInput.*enable_dhcp"):
+        api.update("subnet", subnet, enable_dhcp=True)
+
+
+def test_a_gateway_chooses_the_prefix_from_a_pool(api):
+    pool = api.create("subnetpool", name="p", prefixes=["10.5.0.0/16"], default_prefixlen=26, default_quota=0)
+    subnet = cut(api, pool, prefixlen=24, gateway_ip="10.5.20.254")
+
+    assert (subnet["cidr"], subnet["gateway_ip"]) == ("10.5.20.0/24", "10.5.20.254")
+    assert subnet["allocation_pools"] == [{"start": "10.5.20.1", "end": "10.5.20.253"}]
+    assert cut(api, pool, gateway_ip="10.5.9.65")["cidr"] == "10.5.9.64/26"
+    for fields, error in [
+        ({"gateway_ip": "10.5.20.1"}, "409 SubnetAllocationError"),
+        ({"gateway_ip": "10.6.0.1"}, "409 SubnetAllocationError"),
+        ({"gateway_ip": "10.5.1.1", "prefixlen": 64}, "400 MaxPrefixSubnetAllocationError"),
+        ({"gateway_ip": "fd00::1"}, "400 InvalidInput.*gateway_ip"),
+        ({"allocation_pools": []}, "400 BadRequest.*only with a cidr"),
+    ]:
+        with refused(error):
+            cut(api, pool, **fields)
+
+
+def test_a_pool_that_is_emptied_keeps_its_family(api):
+    pool = api.create("subnetpool", name="p", prefixes=["10.5.0.0/16"])
+
+    def edit(verb, prefix):
+        return api.call("PUT", f"/v2.0/subnetpools/{pool['id']}/{verb}_prefixes", {"prefixes": [prefix]})
+
+    assert edit("remove", "10.5.0.0/16") == {"prefixes": []}
+    with refused("503 SubnetAllocationError"):
+        cut(api, pool)
+    with refused("400 PrefixVersionMismatch"):
+        edit("add", "fd00::/48")
+    edit("add", "10.0.0.0/8")
+    assert cut(api, pool, prefixlen=24)["cidr"] == "10.0.0.0/24"

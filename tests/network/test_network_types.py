@@ -66,6 +66,26 @@ def test_a_vlan_network_is_tagged_on_the_wire_and_a_flat_one_beside_it_is_not(cl
     assert not untagged_host.pings(on_vlan.ip)
 
 
+def test_a_network_moves_to_another_vlan_and_its_old_one_goes_to_the_next(cloud):
+    moved = cloud.network("10.0.0.0/24", type="vlan", physnet="physnet1", segment=150)
+    web, db = cloud.guest(moved, "10.0.0.5", on="hv1"), cloud.guest(moved, "10.0.0.6", on="hv2")
+    wire = cloud.capture("physnet1")
+
+    cloud.cut("hv2")
+    cloud.update(moved, **{"provider:segmentation_id": 151})
+    heir = cloud.network("10.0.0.0/24", type="vlan", physnet="physnet1", segment=150)
+    port = cloud.port(heir, "10.0.0.7", on="hv1")
+    newcomer = cloud.attach(port, "hv1")
+    cloud.guest(cloud.network("10.0.0.0/24", type="local"), on="hv1")  # it came later, and is ACTIVE
+    assert cloud.status(port) != "ACTIVE"  # hv2 still speaks the old VLAN
+    cloud.mend("hv2")
+
+    assert vlan_of(wire.wait_for(web.broadcast())) == 151
+    assert vlan_of(wire.wait_for(newcomer.broadcast())) == 150
+    assert web.pings(db.ip)
+    assert not newcomer.pings(db.ip)
+
+
 def test_a_flat_network_reaches_the_hosts_on_its_wire(cloud):
     public = cloud.network("203.0.113.0/24", "2001:db8:ff::/64", type="flat", physnet="public")
     guest = cloud.guest(public, "203.0.113.50", "2001:db8:ff::50", on="hv3")
