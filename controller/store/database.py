@@ -23,6 +23,7 @@ _BEGIN_WRITE = {
     "sqlite": "BEGIN IMMEDIATE",
     "postgresql": f"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({WRITERS_LOCK})",
 }
+_CHANGES = sa.text("SELECT total_changes()")
 
 
 class Database:
@@ -110,6 +111,22 @@ class Database:
                 yield connection
         finally:
             self._turn.release()
+
+    @contextmanager
+    def migrating(self) -> Iterator[sa.Connection]:
+        """SQLite alters a table by replacing it, and would refuse that or delete what refers to its rows."""
+        if self.is_shared:
+            with self.writing() as connection:
+                yield connection
+            return
+        with self.failures(), self.session() as connection, connection.begin():
+            connection.exec_driver_sql("PRAGMA foreign_keys=OFF")
+            connection.exec_driver_sql(_BEGIN_WRITE["sqlite"])
+            unchanged = connection.scalar(_CHANGES)
+            yield connection
+            changed = connection.scalar(_CHANGES) != unchanged
+            if changed and (dangling := connection.exec_driver_sql("PRAGMA foreign_key_check").first()):
+                raise self.unavailable(f"a row of {dangling.table} refers to none of {dangling.parent}")
 
     def unavailable(self, cause: object) -> StoreUnavailable:
         return StoreUnavailable(f"the database {self.name} is unavailable: {cause}")

@@ -58,7 +58,7 @@ class Store:
 
     def migrate(self) -> None:
         """Create or upgrade the schema, in one transaction."""
-        with self._database.writing() as connection:
+        with self._database.migrating() as connection:
             try:
                 migrations.upgrade(connection)
             except CommandError as error:

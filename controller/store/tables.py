@@ -51,7 +51,15 @@ imports = sa.Table(
 )
 
 # One row. Each node carries this id, so that a controller on another database leaves it alone.
-cloud = sa.Table("cloud", metadata, sa.Column("id", sa.Text, primary_key=True))
+cloud = sa.Table(
+    "cloud",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    # Where the database that manages the nodes is. Anywhere else, this row is in a copy. Null at first.
+    sa.Column("home", sa.Text),
+    # Grows each time that the operator has a database take the nodes over.
+    sa.Column("epoch", sa.BigInteger, nullable=False, server_default="0"),
+)
 
 # One row: who leads, and until when by the database's clock. Neither table is journalled.
 leadership = sa.Table(

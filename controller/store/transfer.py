@@ -50,7 +50,7 @@ def restore(file: Path, url: str, replace: bool) -> int:
 
 def upgrade(url: str) -> tuple[str | None, str | None]:
     """The schema's version before and after."""
-    with closing(_open(url)) as database, database.writing() as connection:
+    with closing(_open(url)) as database, database.migrating() as connection:
         before = migrations.describe(connection)
         _migrate(database, connection, "head")
         return before, migrations.describe(connection)
@@ -58,7 +58,7 @@ def upgrade(url: str) -> tuple[str | None, str | None]:
 
 def _copy(source: Database, target: Database, replace: bool, upgrade: bool) -> int:
     """The tables are those of the source's own version, so an old database is backed up as it is."""
-    with source.reading() as reader, target.writing() as writer:
+    with source.reading() as reader, target.migrating() as writer:
         if (version := migrations.current(reader)) is None:
             raise TransferError(f"{source.name} is not a Baryon database.")
         _empty(target, writer, replace)
