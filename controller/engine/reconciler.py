@@ -89,6 +89,8 @@ class Reconciler:
         self._meters = await links[Bridge.INTEGRATION].meters()
         self._wants.meters_changed = True
         self._known = known
+        if any(meter.number not in self._meters for meter in self._wants.meters):
+            self._known.discard(links[Bridge.INTEGRATION])  # a standby has not looked at meters
 
     def forget_leases(self) -> None:
         """Another leader may give their numbers to others."""
@@ -115,9 +117,12 @@ class Reconciler:
                     drift += len(await links[role].groups())
                 links[role].delete_groups()
             if Bridge.INTEGRATION in unknown:
-                links[Bridge.INTEGRATION].show_first_fragments()
-                self._meters = await links[Bridge.INTEGRATION].meters()
-                if links[Bridge.INTEGRATION] in self._known:
+                integration = links[Bridge.INTEGRATION]
+                integration.show_first_fragments()
+                self._meters = await integration.meters()
+                if await integration.delete_unmetered(dumps[Bridge.INTEGRATION], self._meters.keys()):
+                    dumps[Bridge.INTEGRATION] = await integration.dump(only_ours=False)
+                if integration in self._known:
                     drift += len({number for number, _ in meters.items() ^ self._meters.items()})
             return await self._send(links, dumps, ports, drift)
 

@@ -77,6 +77,10 @@ class Node(Host):
         self.ovs.start()
         self._prepare_datapath(peers)
 
+    def reload_switch(self, peers: Iterable["Node"]) -> None:
+        self.ovs.reload()
+        self._prepare_datapath(peers)
+
     def power_off(self) -> None:
         """A dead machine is silent: its kernel neither refuses connections nor forwards."""
         self.processes.kill()

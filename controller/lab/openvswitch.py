@@ -4,7 +4,8 @@ import json
 import os
 import shlex
 import socket
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import Any, Self
@@ -94,6 +95,24 @@ class OpenVSwitch:
 
     def kill(self) -> None:
         self.processes.kill()
+
+    def reload(self) -> None:
+        """Restart by the steps of `ovs-ctl restart`."""
+        with self.flows_saved():
+            self.switch.kill()
+            self.vsctl("--no-wait", "set", "Open_vSwitch", ".", "other_config:flow-restore-wait=true")
+            self.database.kill()
+            self.start()
+        self.vsctl("remove", "Open_vSwitch", ".", "other_config", "flow-restore-wait")
+
+    @contextmanager
+    def flows_saved(self) -> Iterator[None]:
+        """After the block, `ovs-save` puts back the flows and groups from before it. It knows no meters."""
+        scripts = Path(os.environ.get("OVS_PKGDATADIR", "/usr/share/openvswitch"), "scripts")
+        variables = self.environment | {"TMPDIR": str(self.folder)}
+        restore = run(str(scripts / "ovs-save"), "save-flows", *self.vsctl("list-br").split(), env=variables)
+        yield
+        run("sh", stdin=restore, env=variables)
 
     def add_bridge(self, name: str, *settings: str) -> None:
         self.vsctl(

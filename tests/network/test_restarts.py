@@ -3,9 +3,14 @@
 import re
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
+from controller.lab.frames import datagram
 from controller.lab.waiting import wait_until
 from controller.model.port import Port
+from tests.support.asking import ask
 from tests.support.database import delete_while_down, locked
+from tests.support.routing import EXPIRED, error_for
 
 
 def mentions(cloud, mac):
@@ -86,6 +91,36 @@ def test_a_switch_that_restarts_with_other_port_numbers_gets_everything_back(clo
     cloud.start("hv1-ovs")
     cloud.start("controller1")
     assert cloud.tables() == restored, "a fresh computation differs"
+
+
+@pytest.mark.parametrize("slip", ["reload", "flows put back", "meters deleted"])
+def test_packets_to_the_controller_are_limited_again_after_the_meters_were_lost(cloud, slip):
+    red, blue = cloud.network("10.0.0.0/24"), cloud.network("10.0.1.0/24")
+    router, guest, hv3 = cloud.router(red, blue), cloud.guest(red, on="hv3"), cloud.node("hv3")
+    [interface] = cloud.api.list("port", device_id=router.id, network_id=red.id)
+    probe = datagram((guest.mac, guest.ip), (interface["mac_address"], "10.0.1.77"), b"")
+
+    if slip == "reload":
+        hv3.reload_switch(cloud.lab.nodes.values())
+    elif slip == "flows put back":
+        cloud.freeze("controller1")
+        with hv3.ovs.flows_saved():
+            cloud.lab.kill("hv3-ovs")
+            cloud.lab.start("hv3-ovs")
+        assert any("controller(" in flow for flow in cloud.flows("hv3"))
+        cloud.thaw("controller1")
+    else:
+        hv3.ovs.ofctl("del-meters", "br-int")
+        assert {each["kind"] for each in ask(cloud, "diff")["differences"]} == {"meter"}
+        cloud.api.call("POST", "/baryon/v1/repair")
+    wait_until(lambda: ask(cloud, "diff")["in_step"], "the switch to be in step")
+
+    def held_back():
+        guest.send(*[probe] * 200)
+        return re.search(r"^\d+: packet_count:[1-9]", hv3.ovs.ofctl("meter-stats", "br-int"), re.MULTILINE)
+
+    wait_until(held_back, "a meter to drop some of the flood")
+    wait_until(lambda: (error := error_for(guest, "10.0.1.77", ttl=1)) and error.kind == EXPIRED, "an answer")
 
 
 def test_a_node_that_was_off_catches_up(cloud):

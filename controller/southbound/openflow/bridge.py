@@ -1,6 +1,6 @@
 """What the controller can ask of a connected bridge."""
 
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence, Set
 from itertools import islice
 from typing import Any, Protocol
 
@@ -131,6 +131,20 @@ class BridgeLink:
     async def delete_our_flows(self) -> None:
         ours = await self.dump(only_ours=True)
         await self.commit([flow.key for flow in messages.dumped_flows(ours)], [])
+
+    async def delete_unmetered(self, dump: list[bytes], meters: Set[int]) -> bool:
+        """Delete the flows that send to the controller through a meter that is not there, if there are any.
+
+        Such a flow finds its meter only as it is added, so adding the meter alone would limit nothing.
+        """
+        replies = (reply for reply in dump if not extensions.controller_meters(reply) <= meters)
+        keys = [
+            flow.key
+            for flow in messages.dumped_flows(replies)
+            if not extensions.controller_meters(flow.instructions) <= meters
+        ]
+        await self.commit(keys, [])
+        return bool(keys)
 
     async def commit(self, deletes: Sequence[bytes], adds: Sequence[EncodedFlow]) -> dict[int, str]:
         """Do all of it at once, or nothing. Returns why the switch rejected adds, by their index."""

@@ -1,5 +1,6 @@
 """The Nicira extensions that os-ken lacks."""
 
+import re
 import struct
 from typing import Any
 
@@ -19,6 +20,10 @@ _NXAST_CONTROLLER2, _NXAST_CLONE, _NXAST_LEARN2, _NXAST_CHECK_PKT_LARGER = 37, 4
 _NXAST_BUNDLE_LOAD, _NXM_OF_IN_PORT = 13, 2
 _NXAC2PT_METER_ID = 5
 _DELETE_LEARNED = 2
+_METERED_CONTROLLER = struct.pack(
+    "!IH6xHH", ofproto_common.NX_EXPERIMENTER_ID, _NXAST_CONTROLLER2, _NXAC2PT_METER_ID, 8
+)
+_CONTROLLER_METER = re.compile(re.escape(_METERED_CONTROLLER) + b"(.{4})", re.DOTALL)
 
 
 class _Ericsson(oxm_fields.OpenFlowBasic):  # type: ignore[misc]
@@ -66,6 +71,11 @@ def load_first_live(ofports: tuple[int, ...], field_header: bytes, bit_range: in
 def metered_controller(meter: int) -> Any:
     """os-ken's `controller2` leaves the meter out."""
     return parser.NXActionUnknown(_NXAST_CONTROLLER2, struct.pack("!6xHHI", _NXAC2PT_METER_ID, 8, meter))
+
+
+def controller_meters(encoded: bytes) -> set[int]:
+    """The meters of the `metered_controller` actions in these bytes."""
+    return set(map(int.from_bytes, _CONTROLLER_METER.findall(encoded)))
 
 
 def flush_zone(zone: int) -> Any:
