@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from controller.engine.engine import Engine
 from controller.model.errors import Refusal
@@ -48,6 +48,11 @@ JOBS = (
 _WATCHED = {model for job in JOBS for model in job.models}
 
 _Task = tuple[Job, str]
+
+
+class _Health(NamedTuple):
+    alive: bool
+    connected: bool
 
 
 class Scheduler:
@@ -101,16 +106,20 @@ class Scheduler:
             self._working = False
             progress.announce()
 
-    def _health_news(self) -> dict[str, bool]:
-        """By node, whether its shim is alive, where the store says otherwise."""
-        shims = self._engine.shims
-        stored = {shim.node_id: shim.alive for shim in self._records[Shim].values()}
-        found = {id_: shims.is_alive(id_) for id_ in {*stored, *shims.streams} if id_ in self._engine.nodes}
-        return {id_: alive for id_, alive in found.items() if alive not in (None, stored.get(id_))}
+    def _health_news(self) -> dict[str, _Health]:
+        """By node, how its shim is, where the store says otherwise."""
+        shims, news = self._engine.shims, {}
+        stored = {shim.node_id: _Health(shim.alive, shim.connected) for shim in self._records[Shim].values()}
+        for id_ in self._engine.nodes.keys() & {*stored, *shims.streams}:
+            alive = shims.is_alive(id_)
+            found = _Health(stored[id_].alive if alive is None else alive, shims.is_connected(id_))
+            if found != stored.get(id_):
+                news[id_] = found
+        return news
 
-    def _work(self, health: dict[str, bool], due: set[_Task]) -> None:
-        for node_id, alive in health.items():
-            self._note_health(node_id, alive)
+    def _work(self, health: dict[str, _Health], due: set[_Task]) -> None:
+        for node_id, found in health.items():
+            self._note_health(node_id, found)
         for task in due:
             job, id_ = task
             try:
@@ -127,12 +136,12 @@ class Scheduler:
             else:
                 self._refused.pop(task, None)
 
-    def _note_health(self, node_id: str, alive: bool) -> None:
+    def _note_health(self, node_id: str, health: _Health) -> None:
         with self._store.writing_as_leader() as tx:
             node, known = tx.get(Node, node_id), tx.find(Shim, node_id=node_id)
             if known:
-                tx.update([replace(known[0], alive=alive)])
-            elif node and alive:
-                tx.insert([Shim(id=str(uuid.uuid4()), node_id=node_id)])
-        if node and not alive:
+                tx.update([replace(known[0], **health._asdict())])
+            elif node:
+                tx.insert([Shim(id=str(uuid.uuid4()), node_id=node_id, **health._asdict())])
+        if node and not health.alive:
             log.warning("%s: its shim does not answer. Check that baryon-shim runs there.", node.name)

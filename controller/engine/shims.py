@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 # A shim speaks once a second, so it is given this long however short `node_timeout` is.
 _LEAST_PATIENCE = 3.0
+_MISSED_SECONDS = 2.0
 # A shim's word for a namespace that has gone. It makes another only once the old interface is unplugged.
 _LOST = "lost"
 
@@ -58,6 +59,12 @@ class Shims(ShimServicer):
             return True
         missed_since = self._heard_at.setdefault(node_id, time.monotonic())
         return False if time.monotonic() - missed_since > self._patience else None
+
+    def is_connected(self, node_id: str) -> bool:
+        """Whether a service that was moved there now would start, and be reached."""
+        stream = self.streams.get(node_id)
+        heard = stream is not None and time.monotonic() - stream.heard_at < _MISSED_SECONDS
+        return heard and bool(self._nodes[node_id].links)
 
     def start_afresh(self) -> None:
         """Shims follow the leader alone, and each has its full time to find a new one."""

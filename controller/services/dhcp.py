@@ -1,4 +1,8 @@
-"""A network's DHCP servers. Each is a port, bound to the node whose shim runs it."""
+"""A network's DHCP servers. Each is a port, bound to the node whose shim runs it.
+
+Guests know these ports' addresses as their DHCP, DNS and metadata servers, so a port lasts as long as the
+network has DHCP.
+"""
 
 from dataclasses import replace
 
@@ -11,6 +15,9 @@ from controller.model.subnet import Subnet
 from controller.services.placement import choose_nodes, usable_nodes
 from controller.services.service import Context
 
+# Neutron's device_id for the port of a server that an admin removed. The network's next server gets it.
+_RESERVED = "reserved_dhcp_port"
+
 
 class DhcpServers:
     def __init__(self, context: Context, network: Network) -> None:
@@ -22,25 +29,26 @@ class DhcpServers:
 
     def place(self) -> None:
         """Give the network its servers, each on a working shim and with an address on every subnet."""
+        if not self._subnets:
+            for port in (*self.ports, *self._reserved()):
+                self._service.remove(port)
+            self.ports.clear()
+            return
         usable = {node.lower_name for node in usable_nodes(self._context, self._network)}
-        for port in list(self.ports):
-            if not self._subnets:
-                self._remove(port)
-            elif port.host_id.lower() not in usable:
-                self._move(port)
-        for port in self.ports:
-            self._service.change(port, fixed_ips=self._addresses())
-        if self._subnets:
-            for node in self._context.tx.among(Node, "name", self._network.dhcp_promised):
-                if node.lower_name in usable and not self._on(node):
-                    self._add(node)
-            self._promise(())
-            for node in self._choose(self._wanted - len(self.ports)):
+        for index, port in enumerate(self.ports):
+            host = self._host_for(port, usable)
+            moved = {} if host == port.host_id else {"host_id": host}
+            self.ports[index] = self._service.change(port, fixed_ips=self._addresses(), **moved)
+        for node in self._context.tx.among(Node, "name", self._network.dhcp_promised):
+            if node.lower_name in usable and not self._on(node.name):
                 self._add(node)
+        self._promise(())
+        for node in self._choose(self._wanted - len(self.ports), self._hosts, moving=False):
+            self._add(node)
 
     def add_by_hand(self, node: Node) -> None:
         name, network = node.name, self._network
-        if self._on(node) or name in network.dhcp_promised:
+        if self._on(name) or name in network.dhcp_promised:
             message = f"The DHCP agent on {name} already serves network {network.id}."
             raise Conflict("NetworkHostedByDHCPAgent", message)
         if node not in usable_nodes(self._context, network):
@@ -56,11 +64,17 @@ class DhcpServers:
         if node.name in self._network.dhcp_promised:
             self._promise(tuple(name for name in self._network.dhcp_promised if name != node.name))
             return
-        if (port := self._on(node)) is None:
+        if not (ports := self._on(node.name)):
             message = f"The DHCP agent on {node.name} does not serve network {self._network.id}."
             raise Conflict("NetworkNotHostedByDhcpAgent", message)
-        self._remove(port)
+        for port in ports:
+            self._service.change(port, device_id=_RESERVED, host_id="")
+            self.ports.remove(port)
         self._want(len(self.ports))
+
+    @property
+    def _hosts(self) -> list[str]:
+        return [port.host_id for port in self.ports]
 
     @property
     def _wanted(self) -> int:
@@ -75,47 +89,47 @@ class DhcpServers:
     def _promise(self, names: tuple[str, ...]) -> None:
         self._context.service(Network).save(self._network, replace(self._network, dhcp_promised=names))
 
-    def _move(self, port: Port) -> None:
-        """The port keeps its addresses, which guests know as their DHCP and DNS server."""
-        if nodes := self._choose(1):
-            self.ports[self.ports.index(port)] = self._service.change(port, host_id=nodes[0].name)
-            return
-        if not port.host_id:  # it was imported, and waits for its first shim
-            return
-        # With nowhere to go it stays on a dead shim, whose dnsmasq may well still run.
-        tx = self._context.tx
-        homes = tx.find(Node, lower_name=port.host_id.lower())
-        if not any(
-            reaches(home, self._network)
-            and tx.find(Shim, node_id=home.id, admin_state_up=True)
-            and not (home.drained and len(self.ports) > 1)  # a network's last server outstays a drain
-            for home in homes
-        ):
-            self._remove(port)
+    def _host_for(self, port: Port, usable: set[str]) -> str:
+        """A shim of its own, or else one that it shares with another of the network's servers."""
+        host, tx = port.host_id, self._context.tx
+        if host.lower() in usable and len(self._on(host)) == 1:
+            return host
+        for node in self._choose(1, self._hosts, moving=bool(host)):
+            return node.name
+        homes = [
+            home
+            for home in tx.find(Node, lower_name=host.lower())
+            if reaches(home, self._network) and tx.find(Shim, node_id=home.id, admin_state_up=True)
+        ]
+        if homes and not homes[0].drained:  # even with its shim dead, its dnsmasq may well still run
+            return host
+        for node in self._choose(1, [host], moving=bool(host)):
+            return node.name
+        return host if homes else ""
 
-    def _choose(self, count: int) -> list[Node]:
-        return choose_nodes(self._context, DHCP_OWNER, count, [p.host_id for p in self.ports], self._network)
+    def _choose(self, count: int, avoid: list[str], moving: bool) -> list[Node]:
+        return choose_nodes(self._context, DHCP_OWNER, count, avoid, self._network, moving=moving)
 
-    def _on(self, node: Node) -> Port | None:
-        return next((port for port in self.ports if port.host_id.lower() == node.lower_name), None)
+    def _on(self, host: str) -> list[Port]:
+        return [port for port in self.ports if port.host_id.lower() == host.lower()]
+
+    def _reserved(self) -> list[Port]:
+        network_id = self._network.id
+        return self._context.tx.find(
+            Port, network_id=network_id, device_owner=DHCP_OWNER, device_id=_RESERVED
+        )
 
     def _addresses(self) -> tuple[FixedIpRequest, ...]:
         return tuple(FixedIpRequest(subnet_id=subnet.id) for subnet in self._subnets)
 
     def _add(self, node: Node) -> None:
-        port = self._service.add(
-            project_id=self._network.project_id,
-            network_id=self._network.id,
-            device_owner=DHCP_OWNER,
-            device_id=dhcp_device(self._network.id),
-            host_id=node.name,
-            fixed_ips=self._addresses(),
-        )
-        self.ports.append(port)
-
-    def _remove(self, port: Port) -> None:
-        self._service.remove(port)
-        self.ports.remove(port)
+        network, service = self._network, self._service
+        server = {"device_id": dhcp_device(network.id), "host_id": node.name, "fixed_ips": self._addresses()}
+        if reserved := self._reserved():
+            self.ports.append(service.change(reserved[0], **server))
+        else:
+            place = {"project_id": network.project_id, "network_id": network.id}
+            self.ports.append(service.add(device_owner=DHCP_OWNER, **place, **server))
 
 
 def place_dhcp(context: Context, network_id: str) -> None:

@@ -88,7 +88,7 @@ def _served_by_shims(context: Context, owner: str) -> Iterator[_Workload]:
         here, hints = home.availability_zone, network.availability_zone_hints
         choices = [
             node
-            for node in usable_nodes(context, network)
+            for node in usable_nodes(context, network, connected=True)
             if (zone := node.availability_zone) == here
             or ((port.device_id, zone) not in zones and (zone in hints or here not in hints))
         ]

@@ -196,7 +196,7 @@ def test_a_drained_node_runs_nothing_and_rebalancing_gives_it_its_share(cloud):
     even = [["hv1", "hv1", "hv2", "hv2"], ["hv1", "hv2"], ["hv1", "hv2"]]
     assert hosts() == even
     assert json.loads(cloud.baryon("node", "set", "hv1", "--drain", "--json").stdout)["drained"]
-    assert hosts() == [["hv2"] * 4, ["hv2"], ["hv2"] * 2]
+    assert hosts() == [["hv2"] * 4, ["hv2"] * 2, ["hv2"] * 2]
     assert cloud.api.call("POST", "/baryon/v1/rebalance")["moves"] == []
 
     cloud.baryon("node", "set", "hv1", "--no-drain")

@@ -195,11 +195,11 @@ def test_without_a_shim_it_goes_on_and_says_that_it_cannot_change(cloud, site):
     listener = balancer.listen(80, a)
     browser, home = Browser(client, balancer.ip), balancer.node
     other = next(name for name in cloud.lab.shims if name != home)
-    cloud.kill(f"{other}-shim")
-    wait_until(
-        lambda: not cloud.api.list("agent", host=other, agent_type="DHCP agent")[0]["alive"], "a death"
-    )
     cloud.kill(f"{home}-shim")
+    # The other dies too, a second later, and so still counts as alive when the first is given up.
+    assert cloud.api.http.get("/baryon/v1/converged?all=true&timeout=1").status_code == 504
+    cloud.kill(f"{other}-shim")
+    wait_until(lambda: not cloud.api.list("agent", agent_type="DHCP agent", alive=True), "both deaths")
 
     cloud.api.call(
         "POST", f"/v2/lbaas/pools/{listener['default_pool_id']}/members", {"member": b.as_member()}

@@ -24,7 +24,17 @@ class Services:
     def servers(self, network):
         """The network's DHCP ports, by node."""
         ports = self._cloud.api.list("port", network_id=network.id, device_owner="network:dhcp")
-        return {port["binding:host_id"]: port for port in ports}
+        return {port["binding:host_id"]: port for port in ports if port["binding:host_id"]}
+
+    def addresses(self, network):
+        """Those of the network's DHCP ports, each with its node."""
+        ports = self._cloud.api.list("port", network_id=network.id, device_owner="network:dhcp")
+        return {port["fixed_ips"][0]["ip_address"]: port["binding:host_id"] for port in ports}
+
+    def answers(self, guest, server):
+        """Whether the name server at this address knows the guest."""
+        name = f"host-{guest.ip.replace('.', '-')}"
+        return guest.ip in guest.host.run("busybox", "nslookup", "-type=a", name, server, check=False).stdout
 
     def agent(self, node):
         [agent] = self._cloud.api.list("agent", host=node, agent_type="DHCP agent")

@@ -63,3 +63,44 @@ def test_a_network_moves_off_a_dead_shim_and_guests_renew_as_before(cloud, servi
     cloud.start("hv1-shim")
     assert not services.folder(before).exists()
     assert hosts(cloud, network) == ["hv2"]
+
+
+def test_guests_keep_their_servers_while_each_node_is_drained_in_turn(cloud, services):
+    network = services.network("10.0.0.0/24")
+    guest = cloud.guest(network, "10.0.0.50", on="hv3", dhcp=True, device_id="vm")
+    known = services.addresses(network).keys()
+
+    def drain(node, drained, hosts):
+        cloud.api.update("node", node, drained=drained)
+        cloud.converge()
+        servers = services.addresses(network)
+        assert (servers.keys(), sorted(servers.values())) == (known, hosts)
+        assert all(services.answers(guest, address) for address in known)
+        assert services.metadata(guest)["uuid"] == "vm"
+
+    drain("hv1", True, ["hv2", "hv2"])
+    drain("hv1", False, ["hv1", "hv2"])
+    drain("hv2", True, ["hv1", "hv1"])
+    drain("hv1", True, ["hv1", "hv1"])
+    drain("hv2", False, ["hv2", "hv2"])
+    assert services.renew(guest)["ip"] == "10.0.0.50"
+
+
+def test_servers_that_an_admin_disables_or_removes_come_back_at_their_addresses(cloud, services):
+    network = services.network("10.0.0.0/24")
+    known, agents = services.addresses(network).keys(), [services.agent(node) for node in ("hv1", "hv2")]
+
+    for enabled in (False, True):
+        for agent in agents:
+            cloud.api.update("agent", agent["id"], admin_state_up=enabled)
+        cloud.converge()
+        assert hosts(cloud, network) == ["hv1", "hv2"] * enabled
+    for agent in agents:
+        cloud.api.call("DELETE", f"{networks_path(agent)}/{network.id}")
+        cloud.api.call("POST", networks_path(agent), {"network_id": network.id})
+
+    assert (services.addresses(network).keys(), hosts(cloud, network)) == (known, ["hv1", "hv2"])
+    cloud.api.call("DELETE", f"{networks_path(agents[0])}/{network.id}")
+    cloud.api.update("subnet", cloud.api.get("network", network.id)["subnets"][0], enable_dhcp=False)
+    cloud.converge()
+    assert services.addresses(network) == {}

@@ -48,7 +48,7 @@ def place_balancer(context: Context, balancer_id: str) -> None:
 
 def _move(context: Context, port: Port) -> bool:
     network = context.service(Network).get(port.network_id)
-    for node in choose_nodes(context, VIP_OWNER, 1, [port.host_id], network):
+    for node in choose_nodes(context, VIP_OWNER, 1, [port.host_id], network, moving=bool(port.host_id)):
         context.service(Port).change(port, host_id=node.name)
         return True
     return False
