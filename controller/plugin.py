@@ -15,7 +15,7 @@ from controller.installed import installed
 from controller.pipeline.drops import DropReason
 from controller.services.registry import REGISTRY
 from controller.services.service import Addon, Service
-from controller.settings import PluginSettings, SettingsError
+from controller.settings import PluginSettings, SettingsError, load_plugin
 from controller.workers import Worker
 
 
@@ -40,10 +40,7 @@ ACTIVE: dict[str, Plugin] = {}
 def activate(names: Iterable[str]) -> None:
     """Once, before a store or an engine is made. By name, so that all controllers give out the same bits."""
     for name in sorted(set(names) - ACTIVE.keys()):
-        try:
-            plugin = installed()[name].load()
-        except Exception as error:
-            raise SettingsError(f"plugins: {name} cannot be loaded: {error!r}") from error
+        plugin = load_plugin(name)
         if not isinstance(plugin, Plugin):
             raise SettingsError(f"plugins: {name} cannot be loaded: {installed()[name].value} is no Plugin")
         REGISTRY.add(plugin.services, plugin.addons)

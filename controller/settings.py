@@ -3,22 +3,37 @@
 import ipaddress
 import os
 import re
-import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
-from pydantic import BeforeValidator, Field, ValidationError, ValidationInfo, field_validator, model_validator
-from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
-from pydantic_settings import SettingsError as UnreadableVariable
-from sqlalchemy.engine import make_url
-from sqlalchemy.exc import ArgumentError
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from controller.installed import installed
 from controller.model.dhcp import DnsDomain
 from controller.model.network import HIGHEST_SEGMENT_ID
 from controller.model.quota import DEFAULT_LIMITS, Limit
 from controller.model.values import ANY_CASE, BridgeName
+from controller.settings_input import (
+    database_url,
+    has_password,
+    plain_keys,
+    read_file,
+    read_variables,
+    require_known,
+    require_private,
+    trimmed,
+    words,
+)
 from controller.tls import CA, CERTIFICATE, KEY, accepting_nodes
 
 
@@ -61,8 +76,7 @@ def _endpoint(value: object) -> Endpoint:
 
 
 def _origins(value: object) -> tuple[str, ...]:
-    items = value if isinstance(value, list | tuple) else str(value).replace(",", " ").split()
-    origins = tuple(str(item).lower().rstrip("/") for item in items)
+    origins = tuple(item.lower().rstrip("/") for item in words(value))
     for origin in origins:
         if not re.fullmatch(r"\*|https?://[\w.:\[\]-]+", origin):
             raise ValueError(f"{origin!r} is not an origin, such as https://dashboard.example.org")
@@ -70,11 +84,18 @@ def _origins(value: object) -> tuple[str, ...]:
 
 
 def _plugins(value: object) -> tuple[str, ...]:
-    items = value if isinstance(value, list | tuple) else str(value).replace(",", " ").split()
-    names = {str(item).lower() for item in items} - {"none"}
-    if unknown := sorted(names - installed().keys()):
+    names = {item.lower() for item in words(value)}
+    if unknown := sorted(names - {"none", *installed()}):
         raise ValueError(f"{unknown[0]!r} is not installed. These are: {', '.join(installed())}")
     return tuple(sorted(names))
+
+
+def _host_names(value: object) -> tuple[str, ...]:
+    names = tuple(item.lower().removesuffix(".") for item in words(value))
+    for name in names:
+        if not re.fullmatch(r"[\w.-]+", name):
+            raise ValueError(f"{name!r} is not a host name. Give it no port")
+    return names
 
 
 def _default_database() -> str:
@@ -85,22 +106,24 @@ def _default_database() -> str:
 _Address = Annotated[Endpoint, BeforeValidator(_endpoint)]
 _Ranges = Annotated[tuple[SegmentRange, ...], NoDecode]
 _Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+_Plugins = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_plugins)]
 
-
-_SEVERAL_HOSTS = re.compile(r"^(postgresql[^/]*//(?:[^/@]*@)?)([^/@?]+,[^/@?]+)(/[^?]*)\??(.*)")
-
-
-def _hosts_as_query(url: re.Match[str]) -> str:
-    """PostgreSQL's own `HOST,HOST` form, as SQLAlchemy wants it."""
-    start, hosts, name, query = url.groups()
-    return f"{start}{name}?" + "&".join(filter(None, [*(f"host={host}" for host in hosts.split(",")), query]))
-
+_DEFAULT_PLUGINS = ("bgp", "firewall", "metering", "qos")
+# After BARYON_, the variables that are the command line's, the shim's, the lab's or the tests'.
+_NOT_SETTINGS = ("URL", "TOKEN", "CA", "PKI", "CONFIG", "(SHIM|LAB|TEST)(_.*)?")
 
 # docs/settings.md is made from the docstring below each setting.
 _OPTIONS = SettingsConfigDict(env_ignore_empty=True, frozen=True, use_attribute_docstrings=True)
 
 
-class PluginSettings(BaseSettings):
+class _Given(BaseSettings):
+    @classmethod
+    def settings_customise_sources(cls, *_: Any, **sources: Any) -> tuple[Any, ...]:
+        """The variables come through `read_variables`."""
+        return (sources["init_settings"],)
+
+
+class PluginSettings(_Given):
     """The table [plugin.SECTION] of the file, beaten by BARYON_SECTION_* variables."""
 
     model_config = _OPTIONS.copy()
@@ -114,10 +137,12 @@ class PluginSettings(BaseSettings):
 _Own = TypeVar("_Own", bound=PluginSettings)
 
 
-class Settings(BaseSettings):
+class Settings(_Given):
     model_config = _OPTIONS | SettingsConfigDict(env_prefix="BARYON_")
 
-    database: str = Field(default_factory=_default_database, repr=False)
+    database: Annotated[str, AfterValidator(database_url)] = Field(
+        default_factory=_default_database, repr=False
+    )
     """`sqlite:///PATH` or `postgresql://USER:PASSWORD@HOST/NAME`. The state folder defaults to
     `~/.local/state`."""
     rest: Annotated[_Address, NoDecode] = Endpoint("127.0.0.1", 9696)
@@ -131,13 +156,13 @@ class Settings(BaseSettings):
     advertised_rest: str | None = None
     """The base URL in the API's links, if not the one that each request came to."""
 
-    plugins: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_plugins)] = (
-        "bgp",
-        "firewall",
-        "metering",
-        "qos",
-    )
-    """The [plugins](extending.md) that are on, or `none`."""
+    disabled_plugins: _Plugins = ()
+    """The [plugins](extending.md) that are off. This beats `plugins`."""
+    plugins: _Plugins = _DEFAULT_PLUGINS
+    """The plugins that are on. A list adds to the default, unless `none` is in it."""
+    allow_disabled_plugins_in_use: bool = False
+    """Lets the controller run although a plugin that is off is attached to ports, networks or routers. They
+    are then not filtered, limited or announced."""
     plugin: dict[str, dict[str, Any]] = Field(default={}, repr=False)
     """The plugins' own settings, as `[plugin.NAME]` tables."""
 
@@ -159,12 +184,15 @@ class Settings(BaseSettings):
     """The project of a request that names none."""
     default_quota: Limit | None = None
     """Every default [quota](projects.md#quotas), in place of Neutron's. -1 is no limit."""
-    default_quotas: dict[str, Limit] = {}
+    default_quotas: Annotated[dict[str, Limit], AfterValidator(plain_keys)] = {}
     """The default quotas of single resources, such as `{ port = 1000 }`. They beat `default_quota`."""
     max_page_size: int | None = Field(default=None, ge=1, le=2**31)
     """The most that one list returns, over REST and gRPC. The rest is on the next pages."""
     cors_origins: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_origins)] = ()
     """The origins of web pages that may call the API."""
+    allowed_hosts: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_host_names)] = ()
+    """With `auth = "none"`, the names by which the API may be dialled, besides `localhost` and that in
+    `advertised_rest`."""
 
     tenant_network_type: Annotated[Literal["vxlan", "gre", "geneve", "vlan", "local"], ANY_CASE] = "vxlan"
     """The type of a network that names none."""
@@ -235,33 +263,25 @@ class Settings(BaseSettings):
 
     def of(self, own: type[_Own]) -> _Own:
         try:
-            return own(**_plain_keys(self.plugin.get(own.section, {})) | EnvSettingsSource(own)())
-        except UnreadableVariable as error:
-            raise SettingsError(f"{error}: {error.__cause__}. Its value must be JSON") from None
+            return own(**self.plugin.get(own.section, {}) | read_variables(own))
         except ValidationError as error:
             raise SettingsError(
                 "\n".join(f"plugin.{own.section}.{_explain(each)}" for each in error.errors())
             ) from None
+        except ValueError as error:
+            raise SettingsError(error) from None
+
+    @field_validator("plugins")
+    @classmethod
+    def _all_that_are_on(cls, named: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+        defaults = () if "none" in named else _DEFAULT_PLUGINS
+        return tuple(sorted({*defaults, *named} - {"none", *info.data.get("disabled_plugins", ())}))
 
     @field_validator("plugin")
     @classmethod
     def _check_plugin(cls, tables: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
         _plugins(list(tables))
-        return _plain_keys(tables)
-
-    @field_validator("database")
-    @classmethod
-    def _check_database(cls, text: str) -> str:
-        text = _SEVERAL_HOSTS.sub(_hosts_as_query, text)
-        try:
-            url = make_url(text)
-        except (ArgumentError, ValueError):
-            url = None
-        if not (url and url.database and url.drivername in ("sqlite", "postgresql", "postgresql+psycopg")):
-            raise ValueError("it must be sqlite:///PATH or postgresql://USER:PASSWORD@HOST/NAME")
-        if url.database == ":memory:":
-            raise ValueError("a database in memory would lose everything; name a file")
-        return text
+        return {name: plain_keys(table) for name, table in plain_keys(tables).items()}
 
     @field_validator("tls")
     @classmethod
@@ -269,22 +289,13 @@ class Settings(BaseSettings):
         try:
             if folder:
                 accepting_nodes(folder)
+                require_private(folder / KEY)
         except OSError as error:
             raise ValueError(
                 f"{folder} must hold a matching {CERTIFICATE} and {KEY}, and {CA}: {error.strerror}. "
                 "Make it with: baryon pki controller"
             ) from None
         return folder
-
-    @field_validator("default_quotas")
-    @classmethod
-    def _check_default_quotas(cls, limits: dict[str, int], info: ValidationInfo) -> dict[str, int]:
-        if limits.keys() - DEFAULT_LIMITS.keys():
-            for name in info.data.get("plugins", ()):
-                installed()[name].load()  # it may declare the quota
-        if unknown := sorted(limits.keys() - DEFAULT_LIMITS.keys()):
-            raise ValueError(f"{unknown[0]!r} has no quota. These have: {', '.join(DEFAULT_LIMITS)}")
-        return limits
 
     @field_validator("advertised_rest")
     @classmethod
@@ -299,11 +310,29 @@ class Settings(BaseSettings):
     @classmethod
     def _parse_ranges(cls, value: object, info: ValidationInfo) -> tuple[SegmentRange, ...]:
         network_type = str(info.field_name).removesuffix("_ranges")
-        items = value if isinstance(value, list | tuple) else str(value).replace(",", " ").split()
-        return tuple(
-            item if isinstance(item, SegmentRange) else _segment_range(str(item), network_type)
-            for item in items
-        )
+        return tuple(_segment_range(item, network_type) for item in words(value))
+
+    @model_validator(mode="after")
+    def _check_tables(self) -> Self:
+        """In TOML, a key below a table's heading is that table's, whatever was meant."""
+        for name, table in self.plugin.items():
+            misplaced = table.keys() & Settings.model_fields.keys()
+            if name in self.plugins:
+                own = getattr(load_plugin(name), "settings", None)
+                misplaced = misplaced - own.model_fields.keys() if own else set(table)
+            if misplaced:
+                raise ValueError(
+                    f"{min(misplaced)}: it is not a setting of [plugin.{name}]. "
+                    "The controller's own go above the file's first table"
+                )
+        if self.default_quotas.keys() - DEFAULT_LIMITS.keys():
+            for name in self.plugins:
+                load_plugin(name)  # it may declare the quota
+        if unknown := sorted(self.default_quotas.keys() - DEFAULT_LIMITS.keys()):
+            raise ValueError(
+                f"default_quotas: {unknown[0]!r} has no quota. These have: {', '.join(DEFAULT_LIMITS)}"
+            )
+        return self
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
@@ -332,6 +361,13 @@ class Settings(BaseSettings):
         return self
 
 
+def load_plugin(name: str) -> Any:
+    try:
+        return installed()[name].load()
+    except Exception as error:
+        raise SettingsError(f"plugins: {name} cannot be loaded: {error!r}") from error
+
+
 def _segment_range(text: str, network_type: str) -> SegmentRange:
     form = "PHYSNET:FIRST:LAST" if network_type == "vlan" else "FIRST:LAST"
     parts = re.fullmatch(r"(?:([\w.-]+):)?(\d+):(\d+)", text.strip())
@@ -345,35 +381,33 @@ def _segment_range(text: str, network_type: str) -> SegmentRange:
 
 def load_settings(config: Path | None, **flags: Any) -> Settings:
     """Read the settings. A flag that is None was not given."""
-    given = {name: value for name, value in flags.items() if value is not None}
+    given = {name: trimmed(value) for name, value in flags.items() if value is not None}
+    of_plugins = [f"{re.escape(name.upper())}_.*" for name in installed()]
     try:
-        return Settings(**_read_file(config) | EnvSettingsSource(Settings)() | given)
-    except UnreadableVariable as error:
-        raise SettingsError(f"{error}: {error.__cause__}. Its value must be JSON") from None
+        return Settings(
+            **_read_file(config) | read_variables(Settings, [*_NOT_SETTINGS, *of_plugins]) | given
+        )
     except ValidationError as error:
         raise SettingsError("\n".join(_explain(problem) for problem in error.errors())) from None
+    except ValueError as error:
+        raise SettingsError(error) from None
 
 
 def _read_file(config: Path | None) -> dict[str, Any]:
     if config is None:
         return {}
     try:
-        values = tomllib.loads(config.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise SettingsError(f"{config}: cannot be read: {error.strerror}") from None
-    except (ValueError, RecursionError) as error:
-        raise SettingsError(f"{config}: is not valid TOML: {error}") from None
-    values = _plain_keys(values)
-    if unknown := sorted(values.keys() - Settings.model_fields.keys()):
-        known = ", ".join(Settings.model_fields)
-        raise SettingsError(f"{config}: {unknown[0]!r} is not a setting. The settings are: {known}")
+        values = read_file(config)
+        for name in values:
+            require_known(name, Settings.model_fields)
+    except ValueError as error:
+        raise SettingsError(f"{config}: {error}") from None
+    if has_password(values.get("database")):
+        require_private(config)
     return values
-
-
-def _plain_keys(table: dict[str, Any]) -> dict[str, Any]:
-    return {name.lower().replace("-", "_"): value for name, value in table.items()}
 
 
 def _explain(problem: Any) -> str:
     cause = str(problem["msg"]).removeprefix("Value error, ")
-    return f"{problem['loc'][0]}: {cause}" if problem["loc"] else cause
+    where = ".".join(part for part in problem["loc"] if isinstance(part, str))
+    return f"{where}: {cause}" if problem["loc"] else cause

@@ -7,11 +7,10 @@ from typing import Any, NoReturn
 from urllib.parse import parse_qs, quote, urlsplit
 
 from keystoneauth1 import exceptions
-from openstack.config import OpenStackConfig
 from openstack.exceptions import SDKException
-from yaml import YAMLError
 
 from controller.cli.output import Exit, fail
+from controller.credentials import Clouds
 from controller.logs import printable
 
 _NETWORK = "network"
@@ -33,15 +32,17 @@ class SourceCloud:
     def __init__(self, name: str) -> None:
         self._name = name
         try:
-            config = OpenStackConfig()
+            config = Clouds()
             if name not in (known := sorted(set(config.get_cloud_names()) - {"defaults"})):
                 if not (where := config.config_filename):
-                    self._fail("there is no clouds.yaml here, in ~/.config/openstack or in /etc/openstack.")
+                    self._fail(
+                        "no clouds.yaml can be read here, in ~/.config/openstack or in /etc/openstack."
+                    )
                 self._fail(f"there is no such cloud in {where}. It has: {', '.join(known) or 'none'}.")
             self._cloud = config.get_one(name)
             self._session = self._cloud.get_session()
-        except (exceptions.ClientException, SDKException, YAMLError, OSError) as error:
-            self._fail(f"its entry in clouds.yaml cannot be used: {error}")
+        except (exceptions.ClientException, SDKException, OSError) as error:
+            self._fail(f"clouds.yaml cannot be used: {error}")
         self._endpoints: dict[str, str | None] = {}
 
     def extensions(self) -> set[str]:

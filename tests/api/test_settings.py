@@ -1,5 +1,8 @@
 import pytest
+from sqlalchemy import make_url
 
+from baryon_plugins.bgp.settings import BgpSettings
+from controller import pki
 from controller.settings import Endpoint, SegmentRange, SettingsError, load_settings
 
 
@@ -43,10 +46,19 @@ def test_listening_beyond_loopback_without_auth_needs_the_setting():
         ("underlay_mtu = 100", "underlay_mtu: .*576"),
         ("node_timeout = nan", "node_timeout: "),
         ("colour = 1", "baryon.toml: 'colour' is not a setting"),
+        ("# nothing\n", "baryon.toml: has no settings"),
+        ('auth = "token"\nAuth = "none"', "auth is set twice"),
+        ('plugins = "none"\n[plugin.bgp]\nAuth = "token"', r"auth: it is not a setting of \[plugin.bgp]"),
+        ('[plugin.bgp]\ndatabase = "sqlite:///a"', "database: .*above the file's first table"),
+        ('[plugin.qos]\nauht = "token"', r"auht: it is not a setting of \[plugin.qos]"),
+        ('[default_quotas]\nauth = "token"', "default_quotas.auth: "),
+        ('database = "sqlite://var/lib/baryon.db"', "three slashes"),
+        ('allowed_hosts = "ctl:9696"', "no port"),
         ("rest =", "baryon.toml: is not valid TOML.*"),
     ],
 )
 def test_a_bad_setting_is_named_with_its_cause(tmp_path, text, message):
+    (tmp_path / "baryon.toml").touch(0o600)
     (tmp_path / "baryon.toml").write_text(text)
     with pytest.raises(SettingsError, match=message):
         load_settings(tmp_path / "baryon.toml")
@@ -55,3 +67,74 @@ def test_a_bad_setting_is_named_with_its_cause(tmp_path, text, message):
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(SettingsError, match=r"gone\.toml: cannot be read"):
         load_settings(tmp_path / "gone.toml")
+
+
+def test_a_file_in_another_encoding_is_named(tmp_path):
+    (tmp_path / "baryon.toml").write_text('auth = "token"', encoding="utf-16")
+    with pytest.raises(SettingsError, match="is not UTF-8"):
+        load_settings(tmp_path / "baryon.toml")
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("BARYON_AUHT", "Is BARYON_AUTH meant"),
+        ("baryon_auth_mode", "'BARYON_AUTH_MODE' is not a setting"),
+        ("BARYON_BGP_ROUTERID", "Is BARYON_BGP_ROUTER_ID meant"),
+    ],
+)
+def test_a_misspelt_variable_is_refused_and_other_programs_are_not(monkeypatch, name, message):
+    for other in ("URL", "TOKEN", "LAB", "LAB_SLOWNESS", "SHIM_NODE"):
+        monkeypatch.setenv(f"BARYON_{other}", "1")
+    assert load_settings(None).of(BgpSettings)
+
+    monkeypatch.setenv(name, "token")
+    with pytest.raises(SettingsError, match=message):
+        load_settings(None).of(BgpSettings)
+
+
+def test_blanks_around_a_value_are_no_part_of_it(tmp_path, monkeypatch):
+    (config := tmp_path / "baryon.toml").write_text('database = "sqlite:///a "\ndefault_project = " ops"')
+    monkeypatch.setenv("BARYON_TLS", "\r")
+    monkeypatch.setenv("BARYON_AUTH", "token\r")
+    settings = load_settings(config)
+    assert (settings.database, settings.default_project, settings.auth) == ("sqlite:///a", "ops", "token")
+
+    monkeypatch.setenv("BARYON_DATABASE", "sqlite:///b\r")
+    assert load_settings(config).database == "sqlite:///b"
+    assert load_settings(config, database="SQLite:///c ").database == "sqlite:///c"
+
+
+@pytest.mark.parametrize("password", ["plain", "p@ss", "a/b?c#d,e:f", "@@", "100%"])
+@pytest.mark.parametrize("hosts", ["db", "a:1,b:2"])
+def test_postgresqls_url_may_be_written_as_its_own_clients_take_it(password, hosts):
+    url = make_url(load_settings(None, database=f"postgres://me:{password}@{hosts}/baryon?user=a@b").database)
+
+    assert (url.drivername, url.password, url.database) == ("postgresql", password, "baryon")
+    assert (url.host or ",".join(url.query["host"])) == hosts
+
+
+@pytest.mark.parametrize("secret", ["baryon.toml", "controllers/ctl/key.pem"])
+def test_a_secret_that_everyone_can_read_is_refused(tmp_path, secret):
+    pki.create_authorities(tmp_path)
+    tls = pki.issue(tmp_path, "controllers", "ctl", ["127.0.0.1"], days=1, replace=False)
+    (config := tmp_path / "baryon.toml").write_text('database = "postgresql://me:hunter2@db/baryon"')
+    config.chmod(0o640)
+    assert load_settings(config, tls=tls).tls == tls
+
+    (tmp_path / secret).chmod(0o644)
+    with pytest.raises(SettingsError, match=f"chmod o= {tmp_path / secret}"):
+        load_settings(config, tls=tls)
+
+
+@pytest.mark.parametrize(
+    ("given", "enabled"),
+    [
+        ({"plugins": "qos"}, "bgp firewall metering qos"),
+        ({"plugins": []}, "bgp firewall metering qos"),
+        ({"plugins": "qos", "disabled_plugins": "BGP, qos"}, "firewall metering"),
+        ({"plugins": "none,qos"}, "qos"),
+    ],
+)
+def test_a_plugin_is_off_only_when_that_is_said(given, enabled):
+    assert load_settings(None, **given).plugins == tuple(enabled.split())

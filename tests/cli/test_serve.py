@@ -49,12 +49,14 @@ def test_a_file_that_is_no_database_is_named_and_left_alone(serve, tmp_path):
 
 
 def test_a_database_that_is_down_is_waited_for(serve, unused_address):
-    server = serve(database=f"postgresql://baryon:secret@{unused_address}/baryon").answers("/healthz")
+    server = serve(database=f"postgresql://postgres:my@secret@{unused_address}/baryon").answers("/healthz")
 
     reply = server.http.get("/readyz")
 
     assert reply.status_code == 503
-    assert f"{unused_address}/baryon is unavailable" in reply.json()["reason"]
+    assert "the database is unavailable" in reply.json()["reason"]
+    assert "postgres" not in reply.text and unused_address not in reply.text
+    assert f"postgres:***@{unused_address}/baryon is unavailable" in server.log
     assert server.http.get("/baryon/v1/converged").status_code == 503
     assert "secret" not in reply.text + server.log
     server.process.terminate()

@@ -10,6 +10,7 @@ from controller.api.rest.envelope import Envelope
 from controller.api.rest.gate import Gate
 from controller.api.rest.octavia import serve_octavia
 from controller.api.rest.openapi import serve_openapi
+from controller.api.rest.origins import OriginCheck
 from controller.api.rest.replies import handle_errors
 from controller.services.registry import REGISTRY
 from controller.services.service import Registry
@@ -29,6 +30,8 @@ def create_app(settings: Settings, store: Store, registry: Registry = REGISTRY) 
             allow_headers=["*"],
             expose_headers=["X-Openstack-Request-Id"],
         )
+    if settings.auth == "none":
+        app.add_middleware(OriginCheck, settings)
     app.add_middleware(Envelope)
     handle_errors(app)
     serve_collections(app, settings, store, registry)

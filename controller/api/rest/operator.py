@@ -39,12 +39,15 @@ def serve_operators(
         return json_reply({"alive": True})
 
     @app.api_route("/readyz", methods=["GET", "HEAD"])
-    async def readyz() -> Response:
+    async def readyz(request: Request) -> Response:
         try:
             require_schema()
             await run_in_threadpool(store.ping)
         except StoreUnavailable as error:
-            return json_reply({"ready": False, "reason": str(error)}, 503)
+            request.state.failure = str(error)  # it names the database, and anyone may ask here
+            return json_reply(
+                {"ready": False, "reason": "the database is unavailable; the log says why"}, 503
+            )
         if not engine.loaded:
             return json_reply({"ready": False, "reason": "the engine is still loading the database"}, 503)
         return json_reply({"ready": True})

@@ -77,6 +77,7 @@ class Relay:
                     return Response(status_code=_MISDIRECTED)
                 if self._leadership.trouble or loop.time() > deadline:
                     cause = self._leadership.trouble or "the leader does not answer"
+                    cause = cause if request.state.caller.is_admin else "the log says why"
                     return error_reply(503, "NoLeader", f"No controller leads: {cause}.")
                 if (leader := self._leadership.other_leader) and (
                     reply := await self._ask(leader, request, body)
