@@ -26,8 +26,8 @@ A setting is a key in a TOML file, named by `--config`, or an environment variab
 [flag](cli.md). A flag beats a variable, which beats the file. A list may also be one text with commas.
 
 Blanks around a value are dropped, and an empty variable is unset. These stop the start: a key or a
-`BARYON_*` variable that is no setting, a controller's key below a `[table]`, an empty file, a file that is not
-UTF-8, and a file with a password or secret that every user can read.
+`BARYON_*` variable that is no setting, a controller's key below a `[table]`, an empty file, a file that is
+not UTF-8, and a file with a password or secret that every user can read.
 """
 COMMANDS = """\
 # Commands
