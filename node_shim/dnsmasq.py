@@ -47,7 +47,7 @@ class Dns(_Dnsmasq):
         names, domain = self._namespace.folder / "names", wanted.dhcp.domain
         lines = [f"addn-hosts={names}", *(f"server={address}" for address in self._resolvers)]
         hosts = (
-            f"{each.address} {each.hostname}.{domain} {each.hostname}"
+            " ".join((each.address, *(each.names or (f"{each.hostname}.{domain}", each.hostname))))
             for guest in guests
             for each in guest.addresses
         )

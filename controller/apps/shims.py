@@ -7,7 +7,7 @@ from controller.apps.health import is_dead
 from controller.apps.indexes import NODE_BY_NAME
 from controller.model import dhcp
 from controller.model.derived import LivePort
-from controller.model.dhcp import DhcpOption, hostname
+from controller.model.dhcp import DhcpOption, hostname, qualified
 from controller.model.network import Network
 from controller.model.port import Port
 from controller.model.shim import (
@@ -76,11 +76,12 @@ def list_guest(view: View, port_id: str) -> Guest | None:
     port = view.need(Port, port_id)
     if port.trusted or not view.find(SERVED, port.network_id):
         return None
-    addresses = []
+    addresses, names = [], _dns_names(view, port)
     for fixed in port.fixed_ips:
         subnet = view.need(Subnet, fixed.subnet_id)
         leased = subnet.enable_dhcp and not subnet.autoconfigured
-        addresses.append(GuestAddress(fixed.ip_address, hostname(port.dns_name, fixed.ip_address), leased))
+        label = hostname(port.dns_name, fixed.ip_address).partition(".")[0]
+        addresses.append(GuestAddress(fixed.ip_address, label, leased, names))
     # Both go into HTTP headers.
     has_identity = all(text.isascii() and text.isprintable() for text in (port.device_id, port.project_id))
     return Guest(
@@ -129,6 +130,20 @@ def awaits_lease(view: View, port: Port) -> bool:
             return False
         hopeful |= not why_closed(view, view.need(Port, server.id), node_id)
     return hopeful
+
+
+def _dns_names(view: View, port: Port) -> tuple[str, ...]:
+    """Only the network's project may answer for names outside its domain, which may be anybody's."""
+    if not ("." in port.dns_name or (port.dns_name and port.dns_domain)):
+        return ()
+    network = view.need(Network, port.network_id)
+    domain = network.domain(shim_settings(view).dns_domain)
+    full = qualified(port.dns_name, domain)
+    short = full.removesuffix(f".{domain}")
+    if port.project_id != network.project_id:
+        return (full,) if "." in short else (full, short)
+    own = [qualified(short, port.dns_domain.rstrip("."))] if port.dns_domain else []
+    return tuple(dict.fromkeys((full, short, *own)))
 
 
 def _routes(subnet: Subnet) -> list[Route]:

@@ -2,18 +2,25 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
+
+from netaddr import IPSet
 
 from controller.importing.inventory import Inventory
 from controller.importing.report import Item, Remark, Verdict, remark
+from controller.model.errors import Malformed
 from controller.model.load_balancer import VIP_OWNER
 from controller.model.port import (
     DHCP_OWNER,
     GATEWAY_OWNER,
+    MULTICAST,
     ROUTER_INTERFACE_PREFIX,
     TRUSTED_OWNER_PREFIX,
+    AddressPair,
     dhcp_device,
 )
 from controller.model.rbac_policy import AS_EXTERNAL, AS_SHARED
+from controller.services.validation import parse
 
 GATEWAY, ROUTES = "router_gateway", "router_routes"
 # The key of an item's reason to be left out, where that takes other items to see.
@@ -92,6 +99,7 @@ def _ports(inventory: Inventory) -> Iterator[Remark]:
             port |= {"port_security_enabled": False, "security_groups": [], "allowed_address_pairs": []}
             continue
         port.setdefault("security_groups", [])
+        yield from _unicast_pairs(port)
         if (port.get("binding:vif_details") or {}).get("ovs_hybrid_plug"):
             hybrid[port["binding:host_id"]] += 1
         if (vif_type := port.get("binding:vif_type")) not in _PLAIN_VIFS:
@@ -107,6 +115,19 @@ def _ports(inventory: Inventory) -> Iterator[Remark]:
             "Baryon's until they are removed, or the guests are plugged again."
         )
         yield remark(Verdict.PARTLY, "host", {"id": host}, reason)
+
+
+def _unicast_pairs(port: Item) -> Iterator[Remark]:
+    """Older clouds took pairs with multicast addresses, for which the port would lose its others too."""
+    pairs = port.get("allowed_address_pairs") or []
+    with suppress(Malformed):  # which is reported with the port
+        for raw, pair in zip(list(pairs), parse(tuple[AddressPair, ...], pairs, ""), strict=True):
+            if pair.has_multicast:
+                pairs.remove(raw)
+                rest = IPSet([pair.ip_address]) - MULTICAST
+                pairs += [raw | {"ip_address": str(block)} for block in rest.iter_cidrs()]
+                reason = f"It goes without the multicast part of its address pair {pair.ip_address}."
+                yield remark(Verdict.PARTLY, "port", port, reason)
 
 
 def _qos_rules(inventory: Inventory) -> Iterator[Remark]:

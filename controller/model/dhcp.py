@@ -11,6 +11,7 @@ from controller.model.values import NULL_IS_BLANK, IpVersion, Text, closed
 
 ROUTER, DNS_SERVER, CLASSLESS_ROUTES, MICROSOFT_ROUTES = 3, 6, 121, 249
 DNS_SERVER_6, DOMAIN_SEARCH_6 = 23, 24
+_CLIENT_ID = 61
 
 # By IP version and kind of value: dnsmasq's names, which Neutron's users write, and their numbers.
 _KNOWN = {
@@ -38,14 +39,27 @@ _OPTIONS = {
     for entry in entries.split()
     for key in entry.split("=")
 }
+# Further names of dnsmasq's and of OVN's, for options whose kind follows from the value.
+_NUMBERS = {
+    4: {
+        "vendor-class": 60,
+        "client-id": 61,
+        "user-class": 77,
+        "client-arch": 93,
+        "path-prefix": 210,
+        "wpad": 252,
+    },
+    6: {"bootfile-name": 59},
+}
 # The protocol's own, which a server must fill in itself.
-_RESERVED = {4: {0, *range(50, 58), 61, 81, 82}, 6: {*range(21), 25, 26, 39}}
+_RESERVED = {4: {0, *range(50, 58), 81, 82}, 6: {*range(21), 25, 26, 39}}
 _HIGHEST = {4: 254, 6: 65535}
 # As Ironic writes an option that is for iPXE alone, or for all but iPXE.
 _CONDITION = re.compile(r"tag:!?ipxe6?,")
 _DOMAIN = re.compile(r"((?!-)[a-z0-9-]{1,63}(?<!-)(\.|\Z))+")
 # With a host's label before it, a name still fits in 253 characters.
 _LONGEST_DOMAIN = 188
+LONGEST_NAME = 253
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,8 +88,13 @@ class ExtraDhcpOption:
 
     @property
     def is_served(self) -> bool:
-        """IPv6 addresses cannot go in a DHCPv4 option. Neutron keeps such an option all the same."""
+        """IPv6 addresses cannot go in a DHCPv4 option. Neutron keeps such an option all the same.
+
+        A client id says how to know the guest, which its MAC does here.
+        """
         served = self.parse()
+        if (served.ip_version, served.code) == (4, _CLIENT_ID):
+            return False
         return bool(served.values or served.text or not (self.opt_value or "").strip())
 
     def parse(self) -> DhcpOption:
@@ -97,7 +116,7 @@ class ExtraDhcpOption:
 
 
 def _identify(version: int, name: str) -> tuple[int, str]:
-    name = str(int(name)) if re.fullmatch("[0-9]+", name) else name
+    name = str(int(name)) if re.fullmatch("[0-9]+", name) else str(_NUMBERS[version].get(name, name))
     if known := _OPTIONS.get((version, name)):
         return known
     if not re.fullmatch("[0-9]+", name):
@@ -130,7 +149,14 @@ def _dns_name(text: str) -> str:
     return text.lower()
 
 
-DnsName = Annotated[Text, AfterValidator(_dns_name), NULL_IS_BLANK]
+def _unlike_address(name: str) -> str:
+    if re.search(r"\.[0-9]+\.?\Z", name):
+        raise ValueError(f"{name!r} is not a DNS name: its last label is a number")
+    return name
+
+
+UNLIKE_ADDRESS = AfterValidator(_unlike_address)
+DnsName = Annotated[Text, AfterValidator(_dns_name), UNLIKE_ADDRESS, NULL_IS_BLANK]
 DnsDomain = Annotated[str, Field(max_length=_LONGEST_DOMAIN), AfterValidator(_dns_name), NULL_IS_BLANK]
 
 
@@ -142,4 +168,14 @@ class DnsAssignment:
 
 
 def hostname(dns_name: str, address: str) -> str:
-    return dns_name.partition(".")[0] or "host-" + re.sub("[.:]", "-", re.sub("::$", "::0", address))
+    return dns_name or "host-" + re.sub("[.:]", "-", re.sub("::$", "::0", address))
+
+
+def is_absolute(name: str) -> bool:
+    return name.endswith(".") and "." in name[:-1]
+
+
+def qualified(name: str, domain: str) -> str:
+    """The name within the domain, without a final dot. One that already ends in the domain is complete."""
+    stem = name.rstrip(".")
+    return stem if is_absolute(name) or stem.endswith(f".{domain}") else f"{stem}.{domain}"

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from controller.model.declaration import ADMIN, NOBODY, USER, attribute, declare
-from controller.model.dhcp import DnsDomain
+from controller.model.dhcp import UNLIKE_ADDRESS, DnsDomain
 from controller.model.resource import ACTIVE, Resource
 from controller.model.values import ANY_CASE, BLANK_IS_NULL, Integer, Text, Word, ZoneHints
 
@@ -35,7 +35,7 @@ class Network(Resource):
     is_default: bool = attribute(False, create=ADMIN, update=ADMIN)
     # What its new ports get.
     port_security_enabled: bool = attribute(True, create=USER, update=USER)
-    dns_domain: DnsDomain = attribute("", create=USER, update=USER)
+    dns_domain: Annotated[DnsDomain, UNLIKE_ADDRESS] = attribute("", create=USER, update=USER)
     # How many DHCP servers it has, once an admin has added or removed one.
     dhcp_servers: int | None = attribute(None, read=NOBODY)
     mtu: Integer = attribute(create=USER, update=USER)

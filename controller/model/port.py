@@ -3,14 +3,16 @@
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, Self
 
+from netaddr import IPSet
 from pydantic import BeforeValidator, Field, model_validator
 
 from controller.model.declaration import ADMIN, NOBODY, USER, Rows, attribute, declare
-from controller.model.dhcp import DnsAssignment, DnsName, ExtraDhcpOption
+from controller.model.dhcp import UNLIKE_ADDRESS, DnsAssignment, DnsDomain, DnsName, ExtraDhcpOption
 from controller.model.resource import DOWN, Resource
 from controller.model.values import (
     ANY_CASE,
     AS_SET,
+    DISTINCT,
     NULL_IS_BLANK,
     NULL_IS_EMPTY,
     AddressOrCidr,
@@ -19,6 +21,7 @@ from controller.model.values import (
     Mac,
     Text,
     closed,
+    refused_as,
 )
 
 # Ports whose device_owner starts with this belong to the cloud itself, and only admins make them.
@@ -30,6 +33,7 @@ GATEWAY_OWNER = "network:router_gateway"
 FLOATING_OWNER = "network:floatingip"
 # The device_id of such a port is its instance's id in Nova.
 COMPUTE_OWNER_PREFIX = "compute:"
+MULTICAST = IPSet(["224.0.0.0/4", "ff00::/8"])
 
 VnicType = Annotated[Literal["normal"], ANY_CASE]
 Profile = Annotated[dict[str, Any], BeforeValidator(lambda value: {} if value is None else value)]
@@ -67,6 +71,20 @@ class AddressPair:
     ip_address: AddressOrCidr
     mac_address: Mac = ""
 
+    @property
+    def has_multicast(self) -> bool:
+        """A prefix of length 0 is how one says "any address", and does not count."""
+        return not self.ip_address.endswith("/0") and bool(IPSet([self.ip_address]) & MULTICAST)
+
+
+AddressPairs = Annotated[
+    tuple[AddressPair, ...],
+    Field(max_length=10),
+    refused_as("AllowedAddressPairExhausted", "too_long"),
+    refused_as("AllowedAddressPairsMissingIP", "missing"),
+    NULL_IS_EMPTY,
+]
+
 
 @dataclass(frozen=True, slots=True)
 class InactiveBinding:
@@ -82,7 +100,8 @@ class InactiveBinding:
 class Port(Resource):
     name: Text = attribute("", create=USER, update=USER, indexed=True)
     network_id: Id = attribute(create=USER, required=True, references="networks")
-    mac_address: Mac = attribute(create=USER, update=ADMIN, indexed=True)
+    # A request with null gets a new one.
+    mac_address: Mac = attribute(create=USER, update=ADMIN, indexed=True, accepts=Mac | None)
     admin_state_up: bool = attribute(True, create=USER, update=USER)
     status: str = attribute(DOWN)
     device_id: Text = attribute("", create=USER, update=USER, indexed=True)
@@ -97,13 +116,13 @@ class Port(Resource):
     # "none" if it was created with an empty list of addresses, which Nova then accepts.
     ip_allocation: str = attribute("immediate")
     port_security_enabled: bool = attribute(True, create=USER, update=USER)
-    security_groups: Annotated[tuple[Id, ...], Field(max_length=100), AS_SET, NULL_IS_EMPTY] = attribute(
-        (), create=USER, update=USER, rows=Rows(references={"value": "security_groups"})
+    security_groups: Annotated[tuple[Id, ...], Field(max_length=100), DISTINCT, AS_SET, NULL_IS_EMPTY] = (
+        attribute((), create=USER, update=USER, rows=Rows(references={"value": "security_groups"}))
     )
-    allowed_address_pairs: Annotated[tuple[AddressPair, ...], Field(max_length=10), NULL_IS_EMPTY] = (
-        attribute((), create=USER, update=USER)
-    )
+    allowed_address_pairs: AddressPairs = attribute((), create=USER, update=USER)
     dns_name: DnsName = attribute("", create=USER, update=USER)
+    # A further domain for that name, beside the network's.
+    dns_domain: Annotated[DnsDomain, UNLIKE_ADDRESS] = attribute("", create=USER, update=USER)
     extra_dhcp_opts: Annotated[tuple[ExtraDhcpOption, ...], Field(max_length=100), NULL_IS_EMPTY] = attribute(
         (), create=USER, update=USER
     )

@@ -76,6 +76,8 @@ class GuestAddress:
     address: str
     hostname: str
     leased: bool
+    # What DNS knows it as, unless that is its host name, alone and in the network's domain.
+    names: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -27,7 +27,9 @@ from controller.store.transaction import Condition
 _TRAFFIC = {field.name for field in fields(RuleFields)} - {field.name for field in fields(Resource)}
 # Anything may leave. The ports of a default group also hear each other.
 _STOCK: Sequence[Values] = [
-    kind | {"ethertype": ethertype, "used_in_default_sg": True}
+    kind
+    | {"ethertype": ethertype, "used_in_default_sg": True}
+    | {"description": f"Legacy default SG rule for {kind['direction']} traffic"}
     for kind in (
         {"direction": EGRESS},
         {"direction": INGRESS, "remote_group_id": PARENT, "used_in_non_default_sg": False},
@@ -103,5 +105,5 @@ class DefaultRuleService(Service[DefaultSecurityGroupRule]):
 
 def _rule_values(template: DefaultSecurityGroupRule, group_id: str) -> Values:
     remote = group_id if template.remote_group_id == PARENT else template.remote_group_id
-    traffic = {name: getattr(template, name) for name in (*_TRAFFIC, "description")}
+    traffic = {name: getattr(template, name) for name in _TRAFFIC}
     return traffic | {"security_group_id": group_id, "remote_group_id": remote}

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from controller.ipam.addresses import AddressAllocator
 from controller.ipam.layout import eui64_address
 from controller.ipam.macs import allocate_macs
-from controller.model.errors import Conflict, Forbidden
+from controller.model.errors import Conflict, Forbidden, Malformed
 from controller.model.network import Network
 from controller.model.node import Node
 from controller.model.port import (
@@ -21,20 +21,23 @@ from controller.model.port import (
     Port,
 )
 from controller.model.resource import DOWN
+from controller.model.router_port import role_of
 from controller.model.subnet import Subnet
+from controller.model.values import AddressOrCidr, Mac
 from controller.services.listing import item_filter
-from controller.services.port_addresses import Addressing
+from controller.services.port_addresses import Addressing, serves
 from controller.services.port_bindings import BindingService, check_profile, inactive_but
-from controller.services.port_dhcp import dns_assignment, with_dhcp_checked
+from controller.services.port_dhcp import check_dns_name, dns_assignment, with_options_merged
 from controller.services.port_security import PortSecurity
 from controller.services.router_wiring import is_interface
 from controller.services.service import Event, on
 from controller.services.sharing import is_shared_with
-from controller.services.validation import Values
+from controller.services.validation import Values, parse
 from controller.store.tables import rows_of
 from controller.store.transaction import Condition
 
 _SUBSTRING = "ip_address_substr="
+_PAIR_FIELDS = {"ip_address": AddressOrCidr, "mac_address": Mac}
 
 
 class PortService(BindingService):
@@ -47,6 +50,9 @@ class PortService(BindingService):
         ("ip_allocation", "IP Allocation"),
         ("ip-substring-filtering", "IP address substring filtering"),
         ("dns-integration", "DNS Integration"),
+        ("dns-domain-ports", "dns_domain for ports"),
+        ("port-mac-address-regenerate", "Neutron Port MAC address regenerate"),
+        ("aap-reject-multicast", "Allowed address pairs reject multicast extension"),
         ("extra_dhcp_opt", "Neutron Extra DHCP options"),
         ("tag-ports-during-bulk-creation", "Tag Ports During Bulk Creation"),
     )
@@ -58,6 +64,8 @@ class PortService(BindingService):
         )
 
     def narrow(self, name: str, texts: Sequence[str]) -> Condition | None:
+        if name == "allowed_address_pairs":
+            return self._has_pair(texts)
         parts = [text.removeprefix(_SUBSTRING).lower() for text in texts if text.startswith(_SUBSTRING)]
         if name != "fixed_ips" or not parts:
             return None
@@ -80,7 +88,7 @@ class PortService(BindingService):
             id_: self._network_to_join(id_) for id_ in dict.fromkeys(r["network_id"] for r in requests)
         }
         addressing = {id_: Addressing(self.context, allocator, id_) for id_ in networks}
-        chosen = [(each["network_id"], each["mac_address"]) for each in requests if "mac_address" in each]
+        chosen = [(each["network_id"], each["mac_address"]) for each in requests if each.get("mac_address")]
         self._check_macs_are_free(chosen)
         macs = allocate_macs(self.tx, len(requests) - len(chosen), {mac for _, mac in chosen})
         ports, security = {}, PortSecurity(self.context)
@@ -92,8 +100,9 @@ class PortService(BindingService):
             values["bound_at"] = time.time() if values.get("host_id") else 0.0
             port, rules = Port(**values), addressing[values["network_id"]]
             port = security.for_new(port, networks[port.network_id], values)
-            port = with_dhcp_checked(port, networks[port.network_id].domain(self.settings.dns_domain))
-            fixed_ips = rules.by_default(port) if wanted is None else rules.as_asked(port, wanted)
+            check_dns_name(port, networks[port.network_id], self.settings.dns_domain)
+            port = with_options_merged(port)
+            fixed_ips = rules.by_default(port) if wanted is None else rules.for_new(port, wanted)
             ports[port.id] = replace(
                 port, fixed_ips=fixed_ips, ip_allocation="none" if wanted == () else "immediate"
             )
@@ -109,9 +118,13 @@ class PortService(BindingService):
         if readdressed or values.keys() & {"device_owner", "device_id"}:
             self._check_owner(old.device_owner)
         wanted = values.pop("fixed_ips", None)
+        if values.get("mac_address", "") is None:
+            [values["mac_address"]] = allocate_macs(self.tx, 1, ())
         port = PortSecurity(self.context).for_changed(old, replace(old, **values), network, values)
-        if values.keys() & {"dns_name", "extra_dhcp_opts"}:
-            port = with_dhcp_checked(port, network.domain(self.settings.dns_domain), held=old.extra_dhcp_opts)
+        if "dns_name" in values:
+            check_dns_name(port, network, self.settings.dns_domain)
+        if "extra_dhcp_opts" in values:
+            port = with_options_merged(port, held=old.extra_dhcp_opts)
         if port.host_id.lower() != old.host_id.lower():
             others = inactive_but(port, port.host_id)
             port = replace(port, status=DOWN, inactive_bindings=others, bound_at=time.time())
@@ -131,7 +144,7 @@ class PortService(BindingService):
     def autoconfigure(self, subnet: Subnet) -> None:
         if subnet.autoconfigured:
             for port in self.tx.find(Port, network_id=subnet.network_id):
-                if port.autoconfigures:
+                if port.autoconfigures and serves(subnet, port):
                     fixed = FixedIp(subnet.id, eui64_address(subnet.cidr, port.mac_address))
                     self.save(port, replace(port, fixed_ips=(*port.fixed_ips, fixed)))
 
@@ -139,7 +152,7 @@ class PortService(BindingService):
     def hold_gateway(self, old: Subnet, new: Subnet) -> None:
         if old.gateway_ip and new.gateway_ip != old.gateway_ip:
             for port in self.find(self._has_address(old, old.gateway_ip)):
-                if not port.autoconfigures:
+                if role_of(port.device_owner):
                     message = f"The gateway {old.gateway_ip} cannot change while port {port.id} has it."
                     raise Conflict("GatewayIpInUse", message)
 
@@ -160,6 +173,9 @@ class PortService(BindingService):
         if wanted is not None:
             port = replace(port, fixed_ips=addressing.as_asked(port, wanted))
         if port.mac_address != old.mac_address:
+            if port.trusted:
+                message = f"Port {old.id} belongs to {port.device_owner}, so its MAC cannot change."
+                raise Conflict("UnsupportedPortDeviceOwner", message)
             if self.tx.find(Node, lower_name=old.host_id.lower()):
                 message = f"Port {old.id} is bound to {old.host_id}. Unbind it before changing its MAC."
                 raise Conflict("PortBound", message)
@@ -167,6 +183,20 @@ class PortService(BindingService):
             port = replace(port, fixed_ips=tuple(dict.fromkeys(addressing.for_new_mac(port))))
         allocator.finish()
         return port
+
+    def _has_pair(self, texts: Sequence[str]) -> Condition:
+        """Any of the addresses, and any of the MACs."""
+        wanted: dict[str, list[str]] = {}
+        for key, _, text in (each.partition("=") for each in texts):
+            if key not in _PAIR_FIELDS:
+                raise Malformed(
+                    "The filter allowed_address_pairs takes ip_address=VALUE or mac_address=VALUE."
+                )
+            wanted.setdefault(key, []).append(re.escape(parse(_PAIR_FIELDS[key], text, key)))
+        pairs = sa.cast(self.table.c.allowed_address_pairs, sa.Text)
+        return sa.and_(
+            *(pairs.regexp_match(f'"{key}": ?"({"|".join(each)})"') for key, each in wanted.items())
+        )
 
     def _has_address(self, subnet: Subnet, address: str | None = None) -> Condition:
         rows = rows_of(Port, "fixed_ips").c
@@ -189,7 +219,7 @@ class PortService(BindingService):
     def _check_request(self, network: Network, values: Values, held: Sequence[FixedIp]) -> None:
         self._check_owner(values.get("device_owner", ""))
         check_profile(values.get("profile", {}))
-        chooses = "mac_address" in values or _named_addresses(values) - {fixed.ip_address for fixed in held}
+        chooses = values.get("mac_address") or _named_addresses(values) - {fixed.ip_address for fixed in held}
         if chooses and not self.caller.acts_for(network.project_id):
             raise Forbidden(f"Only the project of network {network.id} may choose a MAC or IP address on it.")
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from netaddr import IPNetwork
+
 from controller.ipam.addresses import AddressAllocator
 from controller.ipam.layout import contains, eui64_address, is_usable
 from controller.model.errors import BadRequest, InvalidInput
@@ -13,6 +15,7 @@ from controller.model.port import (
     FixedIpRequest,
     Port,
 )
+from controller.model.router_port import role_of
 from controller.model.subnet import Subnet
 from controller.services.service import Context
 
@@ -28,7 +31,7 @@ class Addressing:
         """One address of each family, and one on every subnet where the guest makes its own."""
         versions = (4,) if port.device_owner == FLOATING_OWNER else (4, 6)
         serving = [
-            each for each in self._subnets.values() if each.ip_version in versions and _serves(each, port)
+            each for each in self._subnets.values() if each.ip_version in versions and serves(each, port)
         ]
         if self._subnets and not serving:
             message = f"No subnet of network {port.network_id} has the service type {port.device_owner!r}."
@@ -36,21 +39,18 @@ class Addressing:
         serving.sort(key=lambda subnet: port.device_owner not in subnet.service_types)
         managed = [subnet for subnet in serving if not subnet.autoconfigured]
         families = [[subnet for subnet in managed if subnet.ip_version == version] for version in versions]
-        automatic = [s for s in serving if s.autoconfigured and port.autoconfigures]
-        return (
-            *(self._allocator.take(subnets) for subnets in families if subnets),
-            *(
-                self._claim(port, subnet, eui64_address(subnet.cidr, port.mac_address))
-                for subnet in automatic
-            ),
-        )
+        return self._with_self_made(port, [self._allocator.take(subnets) for subnets in families if subnets])
+
+    def for_new(self, port: Port, requests: Sequence[FixedIpRequest]) -> tuple[FixedIp, ...]:
+        """The addresses asked for, and those that the guest will make whether or not it is asked to."""
+        return self._with_self_made(port, self.as_asked(port, requests))
 
     def as_asked(self, port: Port, requests: Sequence[FixedIpRequest]) -> tuple[FixedIp, ...]:
         """The addresses asked for. The port keeps those that it has wherever they fit a request."""
-        wanted = [(self._subnet_for(request), request.ip_address) for request in requests]
+        wanted = [(self._subnet_for(port, request), request.ip_address) for request in requests]
         held = {fixed.subnet_id for fixed in port.fixed_ips}
         for subnet, _ in wanted:
-            if subnet.id not in held and not _serves(subnet, port):
+            if subnet.id not in held and not serves(subnet, port):
                 raise InvalidInput(
                     "fixed_ips", f"subnet {subnet.id} is only for {', '.join(subnet.service_types)}"
                 )
@@ -77,13 +77,21 @@ class Addressing:
             for each in port.fixed_ips
         )
 
+    def _with_self_made(self, port: Port, fixed_ips: Sequence[FixedIp]) -> tuple[FixedIp, ...]:
+        held = {fixed.subnet_id for fixed in fixed_ips}
+        others = [each for each in self._subnets.values() if each.autoconfigured and each.id not in held]
+        made = [self._any(port, each, ()) for each in others if port.autoconfigures and serves(each, port)]
+        return (*fixed_ips, *made)
+
     def _self_made(self, port: Port, fixed: FixedIp) -> bool:
         return port.autoconfigures and self._subnets[fixed.subnet_id].autoconfigured
 
-    def _subnet_for(self, request: FixedIpRequest) -> Subnet:
+    def _subnet_for(self, port: Port, request: FixedIpRequest) -> Subnet:
+        if not (self._subnets or request.subnet_id):
+            raise InvalidInput("fixed_ips", f"network {port.network_id} has no subnet")
         if request.subnet_id is None:
             for subnet in self._subnets.values():
-                if request.ip_address and contains(subnet.cidr, request.ip_address):
+                if request.ip_address and _may_have(port, subnet, request.ip_address):
                     return subnet
             message = f"IP address {request.ip_address} is not a valid IP for any of the network's subnets."
             raise BadRequest("InvalidIpForNetwork", message)
@@ -95,15 +103,14 @@ class Addressing:
     def _named(self, port: Port, subnet: Subnet, address: str) -> FixedIp:
         if (fixed := FixedIp(subnet.id, address)) in port.fixed_ips:
             return fixed
-        if not (
-            is_usable(subnet.cidr, address)
-            or (address == subnet.gateway_ip and contains(subnet.cidr, address))
-        ):
+        if not _may_have(port, subnet, address):
             message = f"IP address {address} is not a valid IP for the subnet {subnet.cidr}."
             raise BadRequest("InvalidIpForSubnet", message)
         if self._self_made(port, fixed) and address != eui64_address(subnet.cidr, port.mac_address):
-            cause = f"{address} cannot be assigned, because guests on {subnet.cidr} make their own addresses"
-            raise InvalidInput("fixed_ips", cause)
+            message = (
+                f"{address} cannot be assigned, because guests on {subnet.cidr} make their own addresses."
+            )
+            raise BadRequest("AllocationOnAutoAddressSubnet", message)
         return self._claim(port, subnet, address)
 
     def _any(self, port: Port, subnet: Subnet, spoken_for: Sequence[FixedIp]) -> FixedIp:
@@ -119,7 +126,18 @@ class Addressing:
         return fixed if fixed in port.fixed_ips else self._allocator.claim(subnet, address)
 
 
-def _serves(subnet: Subnet, port: Port) -> bool:
+def _may_have(port: Port, subnet: Subnet, address: str) -> bool:
+    """IPv6's first address is for routers. A port with no owner may be about to become one's."""
+    if subnet.ip_version == 6 and address == str(IPNetwork(subnet.cidr).network):
+        held = FixedIp(subnet.id, address) in port.fixed_ips
+        if held or not port.device_owner or role_of(port.device_owner):
+            return True
+    return is_usable(subnet.cidr, address) or (
+        address == subnet.gateway_ip and contains(subnet.cidr, address)
+    )
+
+
+def serves(subnet: Subnet, port: Port) -> bool:
     """Any subnet may need a DHCP server and a router, whatever its service types."""
     needed = port.device_owner.startswith((DHCP_OWNER, ROUTER_INTERFACE_PREFIX))
     return needed or not subnet.service_types or port.device_owner in subnet.service_types

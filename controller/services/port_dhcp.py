@@ -2,17 +2,33 @@
 
 from dataclasses import replace
 
-from controller.model.dhcp import DnsAssignment, ExtraDhcpOption, hostname
+from controller.model.dhcp import (
+    LONGEST_NAME,
+    DnsAssignment,
+    ExtraDhcpOption,
+    hostname,
+    is_absolute,
+    qualified,
+)
 from controller.model.errors import InvalidInput
+from controller.model.network import Network
 from controller.model.port import Port
 
 MAX_OPTIONS = 50
 
 
-def with_dhcp_checked(port: Port, domain: str, held: tuple[ExtraDhcpOption, ...] = ()) -> Port:
+def check_dns_name(port: Port, network: Network, cloud_domain: str) -> None:
+    name, domain = port.dns_name, network.domain(cloud_domain)
+    if is_absolute(name) and not name.endswith((f".{domain}.", f".{cloud_domain.rstrip('.')}.")):
+        raise InvalidInput("dns_name", f"{name!r} ends with a dot, so it must lie in {domain!r}")
+    if len(qualified(name, domain)) > LONGEST_NAME:
+        raise InvalidInput(
+            "dns_name", f"with {domain!r} after it, it is longer than {LONGEST_NAME} characters"
+        )
+
+
+def with_options_merged(port: Port, held: tuple[ExtraDhcpOption, ...] = ()) -> Port:
     """The options that were asked for are merged into those `held`. One with no value is removed."""
-    if port.dns_name.rstrip(".").partition(".")[2] not in ("", domain):
-        raise InvalidInput("dns_name", f"{port.dns_name!r} is neither one label, nor one in {domain!r}")
     merged = {}
     for option in (*held, *port.extra_dhcp_opts):
         served = option.parse()
@@ -25,4 +41,4 @@ def with_dhcp_checked(port: Port, domain: str, held: tuple[ExtraDhcpOption, ...]
 
 def dns_assignment(port: Port, domain: str) -> tuple[DnsAssignment, ...]:
     names = ((fixed.ip_address, hostname(port.dns_name, fixed.ip_address)) for fixed in port.fixed_ips)
-    return tuple(DnsAssignment(address, name, f"{name}.{domain}.") for address, name in names)
+    return tuple(DnsAssignment(address, name, f"{qualified(name, domain)}.") for address, name in names)

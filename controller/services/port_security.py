@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from controller.model.errors import BadRequest, Conflict, Forbidden
+from controller.model.errors import BadRequest, Conflict, Forbidden, Malformed
 from controller.model.network import Network
 from controller.model.port import AddressPair, Port
 from controller.model.security_group import SecurityGroup
@@ -29,6 +29,15 @@ def default_group(context: Context, project_id: str) -> SecurityGroup:
     return context.elevated().service(SecurityGroup).add(**default_group_values(project_id))
 
 
+def _check_unicast(pairs: tuple[AddressPair, ...], held: tuple[AddressPair, ...]) -> None:
+    for pair in pairs:
+        if pair.ip_address not in {each.ip_address for each in held} and pair.has_multicast:
+            raise Malformed(
+                f"Invalid input for allowed_address_pairs. Reason: {pair.ip_address} is or includes a "
+                "multicast address. A pair names a source: a port needs none to send to a multicast group."
+            )
+
+
 class PortSecurity:
     """Serves one request, so that a thousand ports look a group up once."""
 
@@ -38,6 +47,7 @@ class PortSecurity:
         self._usable: set[str] = set()
 
     def for_new(self, port: Port, network: Network, asked: Values) -> Port:
+        _check_unicast(port.allowed_address_pairs, held=())
         enabled = asked.get("port_security_enabled", network.port_security_enabled)
         if enabled != network.port_security_enabled or port.allowed_address_pairs:
             self._check_may_loosen(network)
@@ -51,6 +61,7 @@ class PortSecurity:
     def for_changed(self, old: Port, port: Port, network: Network, changed: Values) -> Port:
         if changed.keys() & {"port_security_enabled", "allowed_address_pairs"}:
             self._check_may_loosen(network)
+        _check_unicast(port.allowed_address_pairs, held=old.allowed_address_pairs)
         if port.security_groups and not port.port_security_enabled and "security_groups" not in changed:
             message = f"Port {port.id} has security groups. Remove them to disable port security."
             raise Conflict("PortSecurityPortHasSecurityGroup", message)

@@ -20,7 +20,9 @@ def option(name, value):
     [
         ({"dns_name": "web\n"}, "not a DNS name"),
         ({"dns_name": "web,10.0.0.66"}, "not a DNS name"),
-        ({"dns_name": "web.elsewhere."}, "neither one label"),
+        ({"dns_name": "web.elsewhere."}, "must lie in 'openstacklocal'"),
+        ({"dns_name": "10.0.0.66"}, "last label is a number"),
+        ({"dns_name": ".".join(["a" * 59] * 4)}, "longer than 253"),
         ({"extra_dhcp_opts": [option("67", "a\ntag:x,3,10.0.0.66")]}, "one printable line"),
         ({"extra_dhcp_opts": [option("tag:x,3", "10.0.0.66")]}, "no name of a DHCPv4 option"),
         ({"extra_dhcp_opts": [option("router", '10.0.0.1,"x"')]}, "must be addresses"),
@@ -43,6 +45,20 @@ def test_an_update_merges_options_and_a_name_lies_in_the_networks_domain(api):
     assert port["dns_assignment"] == [
         {"ip_address": "10.0.0.5", "hostname": "web", "fqdn": "web.example.org."}
     ]
+
+
+def test_a_name_may_have_several_labels(api):
+    subnet = api.subnet("10.0.0.0/24", api.create("network", dns_domain="example.org."))
+    for name, fqdn in {
+        "web.example.com": "web.example.com.example.org.",
+        "web.eu.example.org.": "web.eu.example.org.",
+        "web.example.org": "web.example.org.",
+        "web.openstacklocal.": "web.openstacklocal.",
+        "web.": "web.example.org.",
+    }.items():
+        port = api.port(subnet, dns_name=name)
+        [assigned] = port["dns_assignment"]
+        assert (port["dns_name"], assigned["hostname"], assigned["fqdn"]) == (name, name, fqdn)
 
 
 def test_each_network_goes_to_the_two_least_loaded_shims(api, store):

@@ -1,8 +1,10 @@
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from threading import Barrier
 
+from controller.ipam.layout import eui64_address
 from controller.model.derived import Verdict
-from controller.model.port import Port
+from controller.model.port import AddressPair, Port
 from controller.services.caller import Caller
 from controller.services.requests import Requests
 from controller.settings import Settings
@@ -59,7 +61,8 @@ def test_an_address_or_mac_that_cannot_be_had_is_refused(api):
     for fields, error in [
         ({"fixed_ips": [{"ip_address": "10.0.0.5"}]}, "409 IpAddressAlreadyAllocated"),
         ({"fixed_ips": [{"ip_address": "10.0.1.5"}]}, "400 InvalidIpForNetwork"),
-        ({"fixed_ips": [{"ip_address": "10.0.0.255"}]}, "400 InvalidIpForSubnet"),
+        ({"fixed_ips": [{"ip_address": "10.0.0.255"}]}, "400 InvalidIpForNetwork"),
+        ({"fixed_ips": [{"ip_address": "10.0.0.0", "subnet_id": subnet["id"]}]}, "400 InvalidIpForSubnet"),
         ({"fixed_ips": [{"ip_address": "::a00:7", "subnet_id": subnet["id"]}]}, "400 InvalidIpForSubnet"),
         ({"fixed_ips": [{"ip_address": "10.0.0.05"}]}, r"400 .*fixed_ips\[0\].ip_address"),
         ({"fixed_ips": [{"subnet_id": elsewhere["id"]}]}, "400 InvalidInput.*another network"),
@@ -99,11 +102,84 @@ def test_slaac_addresses_follow_the_subnets_and_the_mac(api):
     both = ["fd00:1::f816:3eff:fe12:3456", "fd00:2::f816:3eff:fe12:3456"]
     assert addresses(api.show("port", port)) == both
     assert addresses(api.update("port", port, fixed_ips=[])) == both
-    with refused("400 .*make their own"):
+    with refused("400 AllocationOnAutoAddressSubnet.*make their own"):
         api.port(first, "fd00:1::9")
 
     api.remove("subnet", first)
     assert addresses(api.update("port", port, mac_address="02:00:00:00:00:01")) == ["fd00:2::ff:fe00:1"]
+
+
+def test_a_port_that_names_its_addresses_also_gets_those_that_its_guest_will_make(api):
+    network = api.create("network")
+    subnet = api.subnet("10.0.0.0/24", network)
+    api.subnet("fd00:1::/64", network, ipv6_address_mode="slaac")
+    others = {"ipv6_address_mode": "slaac", "service_types": ["compute:other"]}
+    api.subnet("fd00:2::/64", network, **others)
+
+    port = api.port(subnet, "10.0.0.5", mac_address=MAC)
+    api.subnet("fd00:3::/64", network, **others)
+
+    assert addresses(api.show("port", port)) == ["10.0.0.5", "fd00:1::f816:3eff:fe12:3456"]
+    assert addresses(api.port(subnet, "10.0.0.1", device_owner="network:router_interface")) == ["10.0.0.1"]
+
+
+def test_the_first_ipv6_address_can_go_to_a_port_that_may_become_a_routers(api):
+    subnet = api.subnet("fd00::/64")
+    with refused("400 InvalidIpForNetwork"):
+        api.port(subnet, "fd00::", device_owner="compute:nova")
+    port = api.port(subnet, "fd00::")
+    assert api.attach(api.router(), port_id=port["id"])["port_id"] == port["id"]
+
+
+def test_a_null_mac_asks_for_a_new_one_which_the_clouds_own_ports_cannot_have(api):
+    subnet = api.subnet("fd00::/64", ipv6_address_mode="slaac")
+    old = api.port(subnet, mac_address=None)
+    new = api.update("port", old, mac_address=None)
+
+    assert old["mac_address"] != new["mac_address"]
+    assert addresses(new) == [eui64_address("fd00::/64", new["mac_address"])]
+    with refused("409 UnsupportedPortDeviceOwner"):
+        api.update("port", api.port(subnet, device_owner="network:dhcp"), mac_address=MAC)
+
+
+def pairs(*addresses):
+    return {"allowed_address_pairs": [{"ip_address": address} for address in addresses]}
+
+
+def test_a_pair_is_no_multicast_address_unless_the_port_has_it_already(api, store):
+    subnet = api.subnet("10.0.0.0/24")
+    port = api.port(subnet, **pairs("0.0.0.0/0", "::/0", "223.0.0.0/8"))
+    for address in ("224.0.0.18", "239.1.0.0/16", "128.0.0.0/1", "ff02::12"):
+        with refused(f"400 HTTPBadRequest.*{address} .*multicast"):
+            api.port(subnet, **pairs(address))
+        with refused("400 .*multicast"):
+            api.update("port", port, **pairs(address))
+    with refused("400 AllowedAddressPairExhausted"):
+        api.update("port", port, **pairs(*(f"10.0.0.{host}" for host in range(11))))
+
+    with store.writing() as tx:
+        tx.update(
+            [replace(tx.get(Port, port["id"]), allowed_address_pairs=(AddressPair("224.0.0.18", MAC),))]
+        )
+    assert len(api.update("port", port, **pairs("224.0.0.18", "10.0.0.9"))["allowed_address_pairs"]) == 2
+
+
+@on_both_databases
+def test_ports_are_found_by_their_pairs(api):
+    subnet = api.subnet("10.0.0.0/24")
+    api.port(subnet, name="a", mac_address=MAC, **pairs("10.0.0.9", "fd00::/64"))
+    api.port(subnet, name="b", **pairs("10.0.0.90"))
+
+    def found(*filters):
+        return api.names("port", "&".join(f"allowed_address_pairs={each}" for each in filters))
+
+    assert (
+        found("ip_address=10.0.0.9") == found("ip_address=FD00::/64") == found(f"mac_address={MAC}") == ["a"]
+    )
+    assert found("ip_address=10.0.0.9", "ip_address=10.0.0.90") == ["a", "b"]
+    assert found("ip_address=10.0.0.90", f"mac_address={MAC}") == []
+    with refused("400 .*ip_address=VALUE"):
+        found("10.0.0.9")
 
 
 def test_a_bulk_is_all_or_nothing_and_named_addresses_go_first(api):

@@ -45,6 +45,12 @@ def test_a_project_has_one_default_group_and_its_ports_get_it(api):
         api.update("security_group", default, name="other")
 
 
+def test_the_stock_templates_have_neutrons_descriptions_which_their_rules_do_not_take(api):
+    described = {(each["direction"], each["description"]) for each in api.list("default_security_group_rule")}
+    assert described == {(way, f"Legacy default SG rule for {way} traffic") for way in ("ingress", "egress")}
+    assert {rule["description"] for rule in api.create("security_group")["security_group_rules"]} == {""}
+
+
 def test_rules_that_make_no_sense_are_refused(api):
     group = api.create("security_group")
     for fields, error in [
@@ -180,7 +186,12 @@ def test_groups_and_address_pairs_need_port_security(api):
         (plain, {"allowed_address_pairs": [pair]}, "409 AddressPairAndPortSecurityRequired"),
         (secured, {"port_security_enabled": False}, "409 PortSecurityPortHasSecurityGroup"),
         (secured, {"allowed_address_pairs": [pair, pair]}, "400 DuplicateAddressPairInRequest"),
-        (secured, {"allowed_address_pairs": [{"mac_address": "02:00:00:00:00:01"}]}, "400 .*ip_address"),
+        (
+            secured,
+            {"allowed_address_pairs": [{"mac_address": "02:00:00:00:00:01"}]},
+            "400 AllowedAddressPairsMissingIP.*ip_address",
+        ),
+        (secured, {"security_groups": secured["security_groups"] * 2}, "400 .*duplicate"),
     ]:
         with refused(error):
             api.update("port", port, **fields)

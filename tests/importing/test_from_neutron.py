@@ -200,3 +200,17 @@ def test_octavias_load_balancers_take_over_their_ports(store):
     )
     assert (vip.id, vip.admin_state_up, untouched.admin_state_up) == (shop.vip_port_id, True, False)
     assert stored(store, SecurityGroup, name=f"lb-{shop.id}")
+
+
+def test_a_port_loses_only_the_multicast_part_of_its_pairs(store):
+    neutron = recorded()
+    pairs = [{"ip_address": each} for each in ("224.0.0.18", "10.0.0.99", "192.0.0.0/2")]
+    named(neutron, "port", "b")["allowed_address_pairs"] = pairs
+
+    assert "multicast" in said(bring(store, neutron), "partly")["port", "b"]
+    [port] = stored(store, Port, name="b")
+    assert [pair.ip_address for pair in port.allowed_address_pairs] == [
+        "10.0.0.99",
+        "192.0.0.0/3",
+        "240.0.0.0/4",
+    ]

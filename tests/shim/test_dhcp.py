@@ -37,6 +37,28 @@ def test_a_guest_gets_its_settings_and_resolves_its_neighbours(cloud, services):
     assert [services.pids(port) for port in services.servers(network).values()] == pids
 
 
+def test_a_name_of_several_labels_resolves_and_only_the_networks_project_takes_outside_names(cloud, services):
+    network = services.network("10.0.0.0/24", shared=True)
+    web = cloud.guest(network, "10.0.0.5", dhcp=True, dns_name="web.example.com")
+    cloud.port(network, "10.0.0.6", dns_name="web", dns_domain="example.net.")
+    cloud.port(network, "10.0.0.7", dns_name="db.eu.openstacklocal.")
+    cloud.port(network, "10.0.0.8", dns_name="bank.example.com", project_id="blue", security_groups=[])
+    cloud.port(network, dns_name="bank", dns_domain="example.com.", project_id="blue", security_groups=[])
+    cloud.converge()
+
+    assert web.host.dhcp.lease()["hostname"] == "web"
+    for name, found in {
+        "web.example.com.": {"10.0.0.5"},
+        "web.example.com.openstacklocal.": {"10.0.0.5"},
+        "web": {"10.0.0.6"},
+        "web.example.net.": {"10.0.0.6"},
+        "db.eu.openstacklocal.": {"10.0.0.7"},
+        "bank.example.com.openstacklocal.": {"10.0.0.8"},
+        "bank.example.com.": set(),
+    }.items():
+        assert (name, services.resolve(web, name)) == (name, found)
+
+
 def test_only_known_ports_get_a_lease(cloud, services):
     network = services.network("10.0.0.0/24", port_security_enabled=False)
     guest = cloud.guest(network, "10.0.0.5")
@@ -58,7 +80,8 @@ def test_a_ports_own_options_boot_it_and_stay_text(cloud, services):
         "tftp-server": "10.0.0.20",
         "server-ip-address": "10.0.0.20",
         "dns-server": "10.0.0.53, 10.0.0.54",
-        "252": awkward,
+        "wpad": awkward,
+        "client-id": "ff:00:00:00:00:00:02",
     }
     asked = [{"opt_name": name, "opt_value": value} for name, value in options.items()]
     name = "x\ndhcp-option=3,10.0.0.66"

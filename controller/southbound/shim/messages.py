@@ -52,7 +52,9 @@ def _guest(guest: Guest) -> ShimGuest:
         network_id=guest.network_id,
         mac=guest.mac,
         addresses=(
-            ShimGuest.Address(address=each.address, leased=each.leased, hostname=each.hostname)
+            ShimGuest.Address(
+                address=each.address, leased=each.leased, hostname=each.hostname, names=each.names
+            )
             for each in guest.addresses
         ),
         options=_options(guest.options),
