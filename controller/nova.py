@@ -4,13 +4,16 @@ import asyncio
 import hashlib
 import itertools
 import logging
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from http import HTTPStatus
 
 import orjson
-from keystoneauth1.exceptions import BadRequest, ClientException, NotFound
+from keystoneauth1.exceptions import BadRequest, ClientException, Forbidden, NotFound
 
 from controller.apps.indexes import NODE_BY_NAME
+from controller.apps.migration import cannot_receive, is_prepared
 from controller.credentials import compute_api
 from controller.engine.engine import Engine
 from controller.model.floatingip import FloatingIp
@@ -26,6 +29,11 @@ log = logging.getLogger(__name__)
 
 PORTS_A_REQUEST = 100
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 0.25, 10.0
+_REFUSAL_RETRY_SECONDS = 5.0
+_TROUBLE, _REFUSALS = "nova", "nova/refusals"
+_ROLES = (
+    "Baryon's account needs the role service to send events, and admin to name other projects' instances."
+)
 _FLOATING_IPS = Index(FloatingIp, lambda each: [each.port_id], lambda each: each.floating_ip_address)
 
 _Event = dict[str, str]
@@ -42,6 +50,10 @@ class NovaNotifier:
         # Nova may have seen such a port down, and then waits to hear of it even if it was told before.
         self._were_down: set[str] = set()
         self._floating: dict[str, str | None] = {}
+        # The ports whose destination has yet to confirm, and the pass that gave it their flows.
+        self._migrating: dict[str, int | None] = {}
+        self._refused: dict[str, str] = {}
+        self._retry_at = 0.0
 
     def review(self, changed: set[RecordKey]) -> None:
         for model, record_id in changed:
@@ -56,18 +68,34 @@ class NovaNotifier:
     async def run(self) -> None:
         pause = _FIRST_RETRY_SECONDS
         while True:
-            await self._progress.until(
-                lambda: bool(self._due) and self._progress.settled and self._engine.leadership.leads
-            )
+            await self._progress.until(self._has_work)
             batch = list(itertools.islice(self._due, PORTS_A_REQUEST))
             try:
                 await self._tell(batch)
                 pause = _FIRST_RETRY_SECONDS
+                self._engine.problems.pop(_TROUBLE, None)
             except (ClientException, StoreUnavailable) as error:
                 log.warning("Events for Nova must wait, and are sent again in %g s: %s", pause, error)
+                advice = f" {_ROLES}" if isinstance(error, Forbidden) else ""
+                self._engine.problems[_TROUBLE] = (
+                    f"Events for Nova wait, so instances cannot boot: {error}{advice}"
+                )
+                self._compute.invalidate()
                 self._due |= dict.fromkeys(batch)
                 await asyncio.sleep(pause)
                 pause = min(pause * 2, _LONGEST_RETRY_SECONDS)
+
+    def _has_work(self) -> bool:
+        if not (self._progress.settled and self._engine.leadership.leads):
+            return False
+        if self._refused and time.monotonic() >= self._retry_at:
+            self._retry_at = time.monotonic() + _REFUSAL_RETRY_SECONDS
+            self._compute.invalidate()  # Nova remembers a token's roles for minutes
+            self._due |= dict.fromkeys(self._refused)
+        for port_id in list(self._migrating):
+            if not (port := self._view.get(Port, port_id)) or self._destination(port)[0]:
+                self._due[port_id] = None
+        return bool(self._due)
 
     def _note(self, port_id: str | None) -> None:
         port = self._view.get(Port, port_id or "")
@@ -81,33 +109,53 @@ class NovaNotifier:
     async def _tell(self, port_ids: Sequence[str]) -> None:
         events: list[_Event] = []
         news: dict[RecordKey, NovaNotice | None] = {}
-        came_up = set()
+        came_up, live = set(), set()
         for port_id in port_ids:
             del self._due[port_id]
             port, told = self._view.get(Port, port_id), self._view.get(NovaNotice, port_id)
-            now = self._notice(port) if port else None
+            destination, ready = self._destination(port) if port else ("", False)
+            if not port or destination:
+                self._migrating.pop(port_id, None)
+            now = self._notice(port, destination) if port else None
             if told and not port:
                 events.append(_event("network-vif-deleted", told))
             elif now:
                 same_guest = told if told and told.server_id == now.server_id else None
-                events += _events(same_guest, now, port_id in self._were_down)
+                events += _events(same_guest, now, port_id in self._were_down, ready)
             if now is None or now.status == ACTIVE:
                 came_up |= {port_id} & self._were_down
+                live |= {port_id} if now else set()
             if now != told:
                 news[NovaNotice, port_id] = now
         self._were_down -= came_up
         try:
-            if events:
-                await asyncio.to_thread(self._send, events)
+            refusals = await asyncio.to_thread(self._send, events) if events else {}
         except ClientException:
             self._were_down |= came_up
             raise
-        if news:
+        # A port that is plugged has an instance, so the fault is not the event's, and it is still owed.
+        owed = {port_id: refusals[port_id] for port_id in live & refusals.keys()}
+        self._were_down |= came_up & owed.keys()
+        self._note_refusals(port_ids, owed)
+        if news := {key: notice for key, notice in news.items() if key[1] not in owed}:
             await asyncio.to_thread(self._store.record, news)
             await self._engine.catch_up()
             await self._engine.workshop.settle()
 
-    def _notice(self, port: Port) -> NovaNotice | None:
+    def _note_refusals(self, port_ids: Sequence[str], refusals: dict[str, str]) -> None:
+        for port_id in port_ids:
+            if port_id in refusals and port_id not in self._refused:
+                log.warning("Nova refused %s. %s", refusals[port_id], _ROLES)
+            self._refused.pop(port_id, None)
+        self._refused |= refusals
+        self._engine.problems.pop(_REFUSALS, None)
+        if self._refused:
+            self._engine.problems[_REFUSALS] = (
+                f"Nova refuses the events of {len(self._refused)} plugged port(s), "
+                f"such as {next(iter(self._refused.values()))}. {_ROLES}"
+            )
+
+    def _notice(self, port: Port, destination: str) -> NovaNotice | None:
         if not (server_id := _server_id(port)):
             return None
         copied = (port.mac_address, port.fixed_ips, port.profile, self._view.find(_FLOATING_IPS, port.id))
@@ -116,28 +164,48 @@ class NovaNotifier:
             server_id=server_id,
             status=port.status,
             host=port.host_id.lower(),
-            destination=self._migrating_to(port),
+            destination=destination,
             digest=hashlib.sha256(orjson.dumps(copied, option=orjson.OPT_SORT_KEYS)).hexdigest()[:32],
         )
 
-    def _migrating_to(self, port: Port) -> str:
-        """Nova sets `migrating_to` once it is listening. An inactive binding comes earlier than that."""
-        name = str(port.profile.get("migrating_to")).lower()
-        return name if name in port.destinations and self._view.find(NODE_BY_NAME, name) else ""
+    def _destination(self, port: Port) -> tuple[str, bool]:
+        """The node that it is migrating to, once it is known whether that can take it, and whether it can.
 
-    def _send(self, events: Sequence[_Event]) -> None:
-        """An event that Nova has judged and refused would be refused again, so it is not kept."""
+        Nova sets `migrating_to` when it is listening. An inactive binding comes earlier than that.
+        """
+        name, told = str(port.profile.get("migrating_to")).lower(), self._view.get(NovaNotice, port.id)
+        if name not in port.destinations:
+            self._migrating.pop(port.id, None)
+            return "", False
+        if told and told.destination == name:
+            return name, True
+        node_id = next(iter(self._view.find(NODE_BY_NAME, name)), None)
+        if node_id is None or cannot_receive(self._view, port, node_id):
+            return name, False
+        if not is_prepared(self._view, port, node_id):
+            self._migrating[port.id] = None
+            return "", False
+        prepared_in = self._migrating[port.id] = self._migrating.get(port.id) or self._progress.passes
+        return (name, True) if self._engine.nodes[node_id].has_confirmed(prepared_in) else ("", False)
+
+    def _send(self, events: Sequence[_Event]) -> dict[str, str]:
+        """By port, an event that Nova has judged and refused."""
         try:
-            reply = self._compute.post("/os-server-external-events", json={"events": events})
+            judged = self._compute.post("/os-server-external-events", json={"events": events}).json()[
+                "events"
+            ]
+            codes = [(event, event["code"]) for event in judged]
         except (BadRequest, NotFound) as error:
-            log.warning("Nova refused %d events: %s", len(events), error)
-            return
-        with suppress(ValueError, LookupError, TypeError):
-            for event in reply.json()["events"]:
-                if event["code"] != 200:
-                    log.info(
-                        "Nova did not take %s for port %s: %s", event["name"], event["tag"], event["code"]
-                    )
+            codes = [(event, error.http_status) for event in events]
+        except (ValueError, LookupError, TypeError) as error:
+            raise ClientException(f"the compute endpoint's answer is not Nova's ({error!r})") from None
+        return {
+            event[
+                "tag"
+            ]: f"{event['name']} for port {event['tag']} of instance {event['server_uuid']} ({code})"
+            for event, code in codes
+            if code != HTTPStatus.OK
+        }
 
 
 def _server_id(port: Port) -> str | None:
@@ -147,14 +215,17 @@ def _server_id(port: Port) -> str | None:
     return None
 
 
-def _events(told: NovaNotice | None, now: NovaNotice, was_down: bool) -> Iterator[_Event]:
+def _events(
+    told: NovaNotice | None, now: NovaNotice, was_down: bool, destination_ready: bool
+) -> Iterator[_Event]:
     moved = told is None or told.host != now.host
     before = told.status if told else DOWN
     if moved or (told and told.digest != now.digest):
         yield _event("network-changed", now)
     # A live migration waits for the event before the guest, or even its tap, is on the destination.
-    expected = now.destination and not (told and told.destination == now.destination)
-    if expected or (now.status == ACTIVE and (before != ACTIVE or moved or was_down)):
+    if now.destination and not (told and told.destination == now.destination):
+        yield _event("network-vif-plugged", now, "completed" if destination_ready else "failed")
+    elif now.status == ACTIVE and (before != ACTIVE or moved or was_down):
         yield _event("network-vif-plugged", now)
     elif now.status == ERROR and before != ERROR:
         yield _event("network-vif-plugged", now, "failed")

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator
 
-from controller.apps.indexes import NODE_BY_NAME
+from controller.apps.health import is_dead
+from controller.apps.indexes import FAULTS, NODE_BY_NAME
 from controller.apps.routing.questions import PORT_RATE, ask, metered
-from controller.apps.segments import nodes_in_the_way
+from controller.apps.segments import nodes_in_the_way, provider_patch
 from controller.model.derived import Landing, Zone
-from controller.model.network import Network
+from controller.model.network import PROVIDER_TYPES, Network
 from controller.model.node import Node
-from controller.model.placement import Attachment
+from controller.model.placement import Attachment, Lease
 from controller.model.port import Port
-from controller.model.reports import Interface
+from controller.model.reports import Interface, Switch
 from controller.pipeline import tables as t
 from controller.pipeline.actions import assign
 from controller.pipeline.audience import Claim, Parcel, Pool, hosts_of, lease_id, node
@@ -28,6 +29,21 @@ def prepare_destination(view: View, port: Port) -> Iterator[Parcel]:
         for node_id in view.find(NODE_BY_NAME, name):
             if not nodes_in_the_way(view, view.need(Network, port.network_id), node_id):
                 yield node(node_id).gets(hosts_of(port.network_id), Claim(Pool.ZONE, port.id))
+
+
+def is_prepared(view: View, port: Port, node_id: str) -> bool:
+    """Whether the flows that are wanted on the node include all that `prepare_destination` brings."""
+    leases = lease_id(node_id, Pool.ZONE, port.id), lease_id(node_id, Pool.VLAN, port.network_id)
+    return bool(view.get(Switch, node_id)) and all(view.get(Lease, each) for each in leases)
+
+
+def cannot_receive(view: View, port: Port, node_id: str) -> bool:
+    network = view.need(Network, port.network_id)
+    faults = view.all(FAULTS, port.id) + view.all(FAULTS, network.id)
+    if is_dead(view, node_id) or any(fault.node_id == node_id for fault in faults):
+        return True
+    on_a_wire = network.network_type in PROVIDER_TYPES and view.get(Switch, node_id) is not None
+    return on_a_wire and not provider_patch(view, node_id, network)
 
 
 @rule(Landing, Interface)

@@ -30,7 +30,7 @@ def overview(window: Window) -> dict[str, Any]:
         f"{names.of(resource)} ({id_}): {reason}" if (resource := names.by_id(id_)) else f"{id_}: {reason}"
         for id_, reason in errors_in(window.view).items()
     ]
-    mistakes = [problem for node in status.nodes for problem in node.problems]
+    mistakes = [*window.problems, *(problem for node in status.nodes for problem in node.problems)]
     mistakes += [*_misplugged(window, names), *_without_gateway(window, names), *_unmapped(window, names)]
     mistakes += [*_stranded(window, names), *_cut_off(window)]
     units = {"nodes": _nodes(window, status), "shims": _shims(window)}

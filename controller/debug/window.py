@@ -47,6 +47,10 @@ class Window:
     def status(self) -> EngineStatus:
         return self._engine.status()
 
+    @property
+    def problems(self) -> list[str]:
+        return list(self._engine.problems.values())
+
     def wants(self, node: Node) -> NodeWants:
         if node.id not in self._engine.nodes:
             raise Silent(node)

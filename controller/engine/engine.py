@@ -52,7 +52,9 @@ class Engine:
         self.leadership = Leadership(settings, store, self._note_election)
         self.succession = Succession(store, self.leadership, self.workshop, self._journal, self._change_role)
         self._statuses = StatusWriter(store, self.workshop, self.nodes)
-        self._packets = PacketDesk(settings, self.workshop, self.nodes)
+        # What the followers and the packet-in handlers have for `baryon status`, under keys of their own.
+        self.problems: dict[str, str] = {}
+        self._packets = PacketDesk(settings, self.workshop, self.nodes, self.problems)
         self._sentry = Sentry(settings, self.workshop, self.nodes)
         self.shims = Shims(settings, self.workshop, self.nodes)
         self.followers: list[Follower] = []

@@ -84,7 +84,8 @@ INGRESS = _int(
     sets="arriving flooded", leads_to="judge", miss=Reason.NOT_IP)
 JUDGE = _int(
     80, "judge", "In both directions: drop what conntrack finds invalid, and put the rest to the rules",
-    matches="ct_state eth_type ip_proto fragment", leads_to="read_peer read_service rules")
+    matches="ct_state eth_type ip_proto fragment source guest", sets="question",
+    leads_to="read_peer read_service rules ask_controller")
 RULES = _int(
     81, "rules", "Security groups, as conjunctions of local ports, rules and the members of remotes",
     matches="conjunction guest eth_type ingress protocol service message_type headless address",

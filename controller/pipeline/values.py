@@ -54,6 +54,7 @@ class Question(IntEnum):
     # A plugin has refused the packet, and its sender is to be told.
     REJECTED_BY_ROUTER = auto()
     REJECTED_AT_PORT = auto()
+    INVALID_TCP = auto()
 
 
 def ct_state(**flags: bool) -> Masked:

@@ -31,7 +31,10 @@ vif = objects.vif.VIFOpenVSwitch(
     has_traffic_filtering=details["port_filter"],
     network=objects.network.Network(id=port["network_id"], bridge=details["bridge_name"], mtu=mtu),
     port_profile=objects.vif.VIFPortProfileOpenVSwitch(
-        interface_id=port["id"], datapath_type=details.get("datapath_type"), create_port=True
+        interface_id=port["id"],
+        datapath_type=details.get("datapath_type"),
+        create_port=True,
+        create_tap=details["ovs_create_tap"],
     ),
 )
 getattr(os_vif, verb)(vif, objects.instance_info.InstanceInfo(uuid=port["device_id"], name="guest"))

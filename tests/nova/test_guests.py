@@ -40,6 +40,26 @@ def test_os_vif_plugs_a_port_straight_into_the_integration_bridge(cloud):
     assert not peer.pings(guest.ip)
 
 
+def test_status_names_a_guest_whose_offloaded_checksums_the_datapath_cannot_finish(cloud):
+    network = cloud.network("10.0.0.0/24")
+    guest, peer = cloud.guest(network, on="hv3", **NOVA), cloud.guest(network, on="hv2", **NOVA)
+
+    def complaints():
+        return [
+            line for line in cloud.api.call("GET", "/baryon/v1/overview")["mistakes"] if "ethtool" in line
+        ]
+
+    assert guest.tcp(peer) and not complaints()
+    guest.run("ethtool", "--offload", "eth0", "tx", "on")
+    assert guest.pings(peer.ip) and not guest.tcp(peer)
+    (complaint,) = wait_until(complaints, "the port to be named")
+    assert complaint.startswith(f"hv3: the instance on port {guest.port.id} has no TCP")
+    guest.run("ethtool", "--offload", "eth0", "tx", "off")
+    assert guest.tcp(peer)
+    cloud.unplug(guest)
+    wait_until(lambda: not complaints(), "the complaint to go with the guest")
+
+
 class Migration:
     """The guest keeps running, with its connections, while its cable changes nodes."""
 

@@ -3,9 +3,11 @@
 import itertools
 import re
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
+from controller.model.reports import Switch
 from controller.pipeline import tables as t
 from controller.pipeline.actions import Jump, Track, assign
 from controller.pipeline.fields import FIELDS, Field
@@ -29,6 +31,8 @@ def test_every_apps_flows_keep_to_their_tables_and_reach_a_switch_unchanged(tmp_
             each(rig)
         view = check_everything(rig).view
 
+    for switch in list(view.records[Switch].values()):  # some apps serve the userspace datapath alone
+        view.put(Switch, switch.id, replace(switch, datapath_type="netdev"))
     assert not all_breaches(view)
     idle = [app.name for app in APPS if not items_of(app, view)]
     assert not idle, "give these something to do in tests/support/sample.py"

@@ -14,6 +14,7 @@ def furnish(rig):
     web, db = rig.guest(tenant, "hv1"), rig.guest(tenant, "hv2")
     for network in (public, vlan, rig.network("10.0.2.0/24", type="local")):
         rig.guest(network, "hv1")
+    rig.guest(tenant, "hv2", device_owner="compute:nova", device_id="instance")
     rig.guest(tenant, "hv2", admin_state_up=False)
     rig.guest(tenant, "hv2", port_security_enabled=False)
     rig.port(tenant, "hv1", device_owner=DHCP_OWNER, device_id=dhcp_device(tenant["id"]))

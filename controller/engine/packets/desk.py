@@ -14,6 +14,7 @@ from controller.engine.packets.announcer import Announcer
 from controller.engine.packets.datagrams import Datagram, source_mac
 from controller.engine.packets.icmp_errors import ERRORS, reject_at_port, send_error
 from controller.engine.packets.mouthpiece import Mouthpiece
+from controller.engine.packets.offload import OffloadWatch
 from controller.engine.packets.resolver import NETWORKS_BY_KEY, Resolver
 from controller.engine.workshop import Workshop
 from controller.model.placement import Attachment
@@ -32,11 +33,18 @@ _SWEEP_SECONDS = 0.2
 
 
 class PacketDesk:
-    def __init__(self, settings: Settings, workshop: Workshop, nodes: Mapping[str, ManagedNode]) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        workshop: Workshop,
+        nodes: Mapping[str, ManagedNode],
+        problems: dict[str, str],
+    ) -> None:
         self._view, self._progress = workshop.planner.view, workshop.progress
         self._workshop, self._term = workshop, 0
         self._mouthpiece = Mouthpiece(workshop.planner, nodes)
         self._resolver = Resolver(workshop, self._mouthpiece, settings.neighbour_refresh)
+        self._offload = OffloadWatch(self._view, problems)
         self._announcer = Announcer(
             self._view, self._mouthpiece, settings.advertisement_interval, self._resolver.expect_upstreams
         )
@@ -71,6 +79,7 @@ class PacketDesk:
                     sweep_at = time.monotonic() + _SWEEP_SECONDS
                     self._announcer.advertise_due()
                     self._resolver.age()
+                    self._offload.age()
             await asyncio.sleep(_REST_SECONDS)
             await moved.wait()
 
@@ -100,6 +109,8 @@ class PacketDesk:
                     self._workshop.tell({(Arrival, port_id): Arrival(id=port_id, node_id=node.node.id)})
             case Question.REJECTED_AT_PORT:
                 reject_at_port(self._view, node, asked)
+            case Question.INVALID_TCP:
+                self._offload.examine(node.node.name, asked)
             case question if question in ERRORS:
                 send_error(self._view, self._mouthpiece, node, asked)
 
