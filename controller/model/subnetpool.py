@@ -3,13 +3,18 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, WithJsonSchema
 
 from controller.model.declaration import ADMIN, USER, attribute, declare
 from controller.model.resource import Resource
 from controller.model.values import Cidr, Id, Integer, IpVersion, PrefixLength, Text, refused_as
 
 MAX_PREFIXES = 1000
+# Neutron takes a number, and shows it as text.
+PoolLength = Annotated[
+    PrefixLength,
+    WithJsonSchema({"type": ["integer", "string"], "minimum": 0, "maximum": 128, "pattern": "^[0-9]{1,3}$"}),
+]
 
 
 def _not_blank(name: str) -> str:
@@ -28,9 +33,9 @@ class SubnetPool(Resource):
         refused_as("EmptySubnetPoolPrefixList", "too_short"),
     ] = attribute(create=USER, update=USER, required=True)
     ip_version: IpVersion = attribute()
-    default_prefixlen: PrefixLength = attribute(create=USER, update=USER)
-    min_prefixlen: PrefixLength = attribute(create=USER, update=USER)
-    max_prefixlen: PrefixLength = attribute(create=USER, update=USER)
+    default_prefixlen: PoolLength = attribute(create=USER, update=USER)
+    min_prefixlen: PoolLength = attribute(create=USER, update=USER)
+    max_prefixlen: PoolLength = attribute(create=USER, update=USER)
     # What one project may take: addresses for IPv4, /64s for IPv6. Like None, 0 sets no limit.
     default_quota: Integer | None = attribute(None, create=USER, update=USER)
     shared: bool = attribute(False, create=ADMIN)

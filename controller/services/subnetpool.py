@@ -59,6 +59,10 @@ class SubnetPoolService(SharingService[SubnetPool]):
             message = f"Unable to delete subnet pool {resource.id}: subnet {subnets[0].id} was cut from it."
             raise BadRequest("SubnetPoolDeleteError", message)
 
+    def derive(self, resources: Sequence[SubnetPool]) -> Sequence[Values]:
+        lengths = ("default_prefixlen", "min_prefixlen", "max_prefixlen")
+        return [{name: str(getattr(pool, name)) for name in lengths} for pool in resources]
+
     @action(gives={"prefixes": tuple[str, ...]})
     def add_prefixes(self, pool: SubnetPool, body: PoolPrefixes) -> Values:
         self._check_owns_scope(pool)

@@ -99,6 +99,7 @@ def cut(api, pool, **fields):
 def test_subnets_are_cut_from_a_pool_until_it_is_empty(api):
     pool = api.create("subnetpool", name="p", prefixes=["10.0.1.0/24", "10.0.0.0/24"], default_prefixlen="24")
     assert pool["prefixes"] == ["10.0.0.0/23"]
+    assert [pool[f"{bound}_prefixlen"] for bound in ("min", "default", "max")] == ["8", "24", "32"]
     assert cut(api, pool, cidr="10.0.1.0/25")["cidr"] == "10.0.1.0/25"
     assert cut(api, pool, prefixlen=26)["cidr"] == "10.0.1.128/26"
     last = cut(api, pool)

@@ -58,6 +58,11 @@ def test_a_list_is_filtered_sorted_and_paged(rpc):
     assert len(rpc("NetworkService.List", **query).networks) == 5
 
 
+def test_a_pools_prefix_lengths_are_numbers(rpc):
+    pool = rpc("SubnetPoolService.Create", subnetpool={"name": "p", "prefixes": ["10.0.0.0/8"]})
+    assert (pool.min_prefixlen, pool.max_prefixlen) == (8, 32)
+
+
 def test_tags_and_actions(rpc):
     group = rpc("AddressGroupService.Create", address_group={"tags": ["a"]})
     assert rpc("AddressGroupService.AddTags", id=group.id, tags=["b", "c"]).tags == ["a", "b", "c"]

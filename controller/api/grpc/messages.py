@@ -104,7 +104,8 @@ def _fill_field(message: Any, field: Any, value: Any) -> None:
         getattr(message, field.name).SetInParent()
         fill(getattr(message, field.name), value)
     else:
-        setattr(message, field.name, value)
+        # A view has a subnet pool's prefix lengths as text.
+        setattr(message, field.name, int(value) if field.cpp_type == field.CPPTYPE_INT64 else value)
 
 
 @cache
