@@ -1,7 +1,7 @@
 """Works out what every node should hold, redoing only what a change touches. It does no I/O."""
 
 import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -11,7 +11,7 @@ from controller.apps.indexes import FAILURES, FAULTS
 from controller.engine.distribution import Distribution, Output
 from controller.engine.entries import Origin, encode
 from controller.engine.leases import Lessor
-from controller.engine.view import TrackedView, Unit
+from controller.engine.view import Function, TrackedView, Unit
 from controller.model.derived import Cloud, Failure, Fault, Verdict
 from controller.model.node import Node
 from controller.model.placement import Attachment, GatewayHealth, Lease, Neighbour, NodeHealth
@@ -26,21 +26,29 @@ log = logging.getLogger(__name__)
 # What the engine alone writes to the store.
 PLACEMENTS = (Attachment, GatewayHealth, Lease, Neighbour, NodeHealth)
 
+_OWN_PACKAGES = ("controller.", "baryon_plugins.")
+# A unit that gives more results than this in one pass is going round in a circle.
+_MOST_RESULTS = 32
+
 INTERFACES_BY_NODE = Index(Interface, lambda interface: [interface.node_id])
 FAULTS_BY_NODE = Index(Fault, lambda fault: [fault.node_id])
 _LEASES_BY_NODE = Index(Lease, lambda lease: [lease.node_id])
 
 
 class Planner:
-    def __init__(self, functions: Sequence[App[Any] | Rule[Any]] = FUNCTIONS) -> None:
+    def __init__(self, functions: Sequence[Function] = FUNCTIONS) -> None:
         # Rules come first: apps should see what is finally decided.
         ordered = sorted(functions, key=lambda function: isinstance(function, App))
-        self._stale: dict[App[Any] | Rule[Any], set[str]] = {function: set() for function in ordered}
-        self._triggered: dict[type[Record], list[App[Any] | Rule[Any]]] = defaultdict(list)
+        self._stale: dict[Function, set[str]] = {function: set() for function in ordered}
+        self._triggered: dict[type[Record], list[Function]] = defaultdict(list)
         for function in ordered:
             for model in function.triggers:
                 self._triggered[model].append(function)
-        self.view = TrackedView(lambda unit: self._stale[unit[0]].add(unit[1]))
+        foreign = {each for each in functions if not each.function.__module__.startswith(_OWN_PACKAGES)}
+        self.view = TrackedView(lambda unit: self._stale[unit[0]].add(unit[1]), foreign)
+        # In this pass: how many results each unit has given, and the units that were stopped for too many.
+        self._results = Counter[Unit]()
+        self._stopped: set[Unit] = set()
         self.distribution = Distribution()
         self.wants = self.distribution.wants
         self._lessor = Lessor(self.view, self.wants)
@@ -97,16 +105,22 @@ class Planner:
         """Work until nothing is stale. It yields often, so that the caller can let others run."""
         while True:
             while function := next((each for each, ids in self._stale.items() if ids), None):
-                stale, self._stale[function] = self._stale[function], set()
+                stale, self._stale[function], stopped = self._stale[function], set(), len(self._stopped)
                 for record_id in sorted(stale):
-                    self._run((function, record_id))
+                    if (unit := (function, record_id)) not in self._stopped:
+                        self._run(unit)
                     yield
+                if len(self._stopped) > stopped:
+                    self._results.clear()  # those that only followed the circle are not to blame
             yield from self.distribution.regroup()
             for (model, record_id), record in self._lessor.decide() if self._leading else ():
                 self._decide(model, record_id, record)
                 yield
+            self._note_filing_errors()
             if not any(self._stale.values()):
                 break
+        self._results.clear()
+        self._stopped.clear()
         # A decision that the same pass took back is none: a lease would seem new, and its zone be flushed.
         while self._stored:
             key, stored = self._stored.popitem()
@@ -134,9 +148,17 @@ class Planner:
             message = f"{function.name} failed with {error!r}. The controller's log has the traceback."
             failure = Failure(id=_failure_id(unit), resource_id=resource_id, message=message)
         exists = self.view.end_reading(unit)
+        if self._is_circling(unit, decision):
+            message = f"{function.name} never settles: what it reads depends on what it gives."
+            log.error("%s (%s)", message, record_id, extra={"resources": [resource_id]})
+            decision, output, failure = (
+                None,
+                set(),
+                Failure(id=_failure_id(unit), resource_id=resource_id, message=message),
+            )
         if failure or self._failures:
-            self._note_failure(unit, failure if exists else None)
-            decision = self._minding_failures(decision)
+            self._note_failure(_failure_id(unit), failure if exists else None)
+            decision = self._minding_failures(unit, decision)
         if isinstance(function, Rule):
             self._decide(function.model, record_id, decision)
             if self.view.records[function.model].get(record_id) != decision:
@@ -153,21 +175,50 @@ class Planner:
             for item in items
         }
 
-    def _note_failure(self, unit: Unit, failure: Failure | None) -> None:
+    def _is_circling(self, unit: Unit, decision: Record | None) -> bool:
+        function, record_id = unit
+        if isinstance(function, Rule):
+            decides = self._leading or function.model not in PLACEMENTS
+            if not decides or self.view.records[function.model].get(record_id) == decision:
+                return False
+        results = self._results[unit] = self._results.get(unit, 0) + 1
+        if results > _MOST_RESULTS:
+            self._stopped.add(unit)
+        return results > _MOST_RESULTS
+
+    def _note_filing_errors(self) -> None:
+        errors, self.view.filing_errors = self.view.filing_errors, {}
+        for (index, record_id), error in errors.items():
+            id_, message = f"index/{id(index)}/{record_id}", f"An index failed with {error!r}."
+            if error:
+                log.error("%s (%s)", message, record_id, exc_info=error, extra={"resources": [record_id]})
+            self._note_failure(
+                id_, Failure(id=id_, resource_id=record_id, message=message) if error else None
+            )
+
+    def _note_failure(self, failure_id: str, failure: Failure | None) -> None:
         """Verdicts do not watch for their own resource's failure, which is rare, so they are told."""
-        if (old := self._failures.get(_failure_id(unit))) == failure:
+        if (old := self._failures.get(failure_id)) == failure:
             return
-        self._put(Failure, _failure_id(unit), failure)
+        self._put(Failure, failure_id, failure)
         for resource_id in {each.resource_id for each in (old, failure) if each}:
             for function, stale in self._stale.items():
                 judges = isinstance(function, Rule) and function.model is Verdict
                 if judges and any(resource_id in self.view.records[each] for each in function.triggers):
                     stale.add(resource_id)
 
-    def _minding_failures(self, decision: Record | None) -> Record | None:
-        if isinstance(decision, Verdict) and (failures := self.view.all(FAILURES, decision.id)):
+    def _minding_failures(self, unit: Unit, decision: Record | None) -> Record | None:
+        """A failure overrules a verdict, and stands in for one that is missing."""
+        function, record_id = unit
+        judges = isinstance(function, Rule) and function.model is Verdict
+        if not judges or not (failures := self.view.all(FAILURES, record_id)):
+            return decision
+        if isinstance(decision, Verdict):
             return replace(decision, status=ERROR, reason=failures[0].message)
-        return decision
+        for model in function.triggers:
+            if record_id in self.view.records[model] and hasattr(model, "status"):
+                return Verdict(id=record_id, model=model, status=ERROR, reason=failures[0].message)
+        return None
 
     def _is_orphan(self, record: Record | None) -> bool:
         if isinstance(record, Lease | Interface | Fault):

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable
 from functools import cache
 from operator import attrgetter
 from typing import Any, cast
@@ -12,13 +12,14 @@ from controller.model.record import Record
 from controller.model.resource import Resource
 from controller.pipeline.program import Absent, App, Index, R, Rule
 
+Function = App[Any] | Rule[Any]
 # One function, for one record's id.
-Unit = tuple[App[Any] | Rule[Any], str]
+Unit = tuple[Function, str]
 # A record (model, id) or an index's entry (index, key).
 Dependency = tuple[Any, Hashable]
 
-# No flow depends on these, so a change to them alone costs nothing.
-_BOOKKEEPING = {"status", "operating_status", "revision_number", "updated_at", "description", "tags"}
+# These change often and Baryon's own functions never read them, so a change to them alone reruns only others.
+_BOOKKEEPING = {"status", "operating_status", "revision_number", "updated_at", "description"}
 
 
 @cache
@@ -33,7 +34,10 @@ def _same_substance(old: Record, new: Record) -> bool:
 
 
 class TrackedView:
-    def __init__(self, on_stale: Callable[[Unit], None]) -> None:
+    def __init__(self, on_stale: Callable[[Unit], None], foreign: Collection[Function] = ()) -> None:
+        self._foreign = foreign
+        # For the caller to take: by index and record id, what filing it raised, or None if that is over.
+        self.filing_errors: dict[tuple[Index[Any], str], Exception | None] = {}
         self.records: dict[type[Record], dict[str, Any]] = defaultdict(dict)
         self._on_stale = on_stale
         self._entries: dict[Index[Any], dict[Hashable, dict[str, int]]] = {}
@@ -71,14 +75,21 @@ class TrackedView:
         old = table.pop(record_id, None) if record is None else table.get(record_id)
         if record is not None:
             table[record_id] = record
-        if old is record or (old and record and _same_substance(old, record)):
+        if old is record:
             return False
-        self._invalidate((model, record_id))
-        for index in self._indexes[model]:
+        substantial = not (old and record and _same_substance(old, record))
+        if substantial:
+            self._invalidate((model, record_id))
+        elif self._foreign:
+            triggered = [(function, record_id) for function in self._foreign if model in function.triggers]
+            for unit in (*triggered, *self._readers.get((model, record_id), ())):
+                if unit[0] in self._foreign:
+                    self._on_stale(unit)
+        for index in self._indexes[model] if substantial or self._foreign else ():
             # New before old, so that an entry that stays never drops to zero.
             self._file(index, record, +1)
             self._file(index, old, -1)
-        return True
+        return substantial
 
     def begin_reading(self) -> None:
         self._reads = set()
@@ -114,9 +125,18 @@ class TrackedView:
         if record is None:
             return
         entries = self._entries[index]
-        for key in index.keys(record):
+        try:
+            keys = list(index.keys(record))
+            value = index.value(record) if keys else ""
+        except Exception as error:
+            if step > 0:
+                self.filing_errors[index, record.id] = error
+            else:
+                self.filing_errors.setdefault((index, record.id), None)
+            return
+        for key in keys:
             counts = entries.setdefault(key, {})
-            if count(counts, index.value(record), step):
+            if count(counts, value, step):
                 self._invalidate((index, key))
             if not counts:
                 del entries[key]
