@@ -1,0 +1,1 @@
+"""A real OpenStack around Baryon, sealed in namespaces. `./run openstack` starts it."""

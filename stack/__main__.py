@@ -1,0 +1,118 @@
+"""`./run openstack`: starts a stack or joins the one that is up, and runs a command in it."""
+
+import argparse
+import fcntl
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import TextIO
+
+from stack.layout import CLONE, STATE
+
+_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "baryon/openstack"
+_OWN_PROCESSES = ("unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        prog="./run openstack",
+        usage="%(prog)s [--port PORT] [--test [PYTEST ARGS] | -- COMMAND...]",
+        description="Start a real OpenStack around Baryon and open a shell in it. It ends with that shell. "
+        "While one is up, this joins it.",
+    )
+    parser.add_argument("--port", type=int, default=0, help="Horizon's on 127.0.0.1; by default, a free one")
+    parser.add_argument("--test", nargs=argparse.REMAINDER, help="run the scenarios; choose some with -k")
+    parser.add_argument("command", nargs="*", help="run this in place of the shell")
+    arguments = parser.parse_args()
+    command = arguments.command
+    if arguments.test is not None:
+        scenarios = CLONE / "tests/openstack"
+        command = ["pytest", "--verbose", f"--confcutdir={scenarios}", str(scenarios), *arguments.test]
+
+    _CACHE.mkdir(parents=True, exist_ok=True)
+    with (_CACHE / "lock").open("a+") as lock, ExitStack() as ours:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            lock.seek(0)
+        else:
+            lock.truncate(0)
+            ours.enter_context(_stack(lock, arguments.port))
+            lock.seek(0)
+        if not (address := lock.read().split()):
+            sys.exit("Another `./run openstack` is starting or ending a stack. Try again when it has.")
+        return _enter(*address, *command)
+
+
+@contextmanager
+def _stack(lock: TextIO, port: int) -> Iterator[None]:
+    """While it is up, `lock` holds its first process's id and Horizon's URL."""
+    try:
+        horizon = socket.create_server(("127.0.0.1", port))
+    except (OSError, OverflowError) as error:
+        sys.exit(f"Horizon cannot have port {port}: {error}")
+    if subprocess.run([*_OWN_PROCESSES, CLONE / "stack/install", _CACHE, sys.executable]).returncode:
+        sys.exit("The installation failed.")
+    with suppress(FileNotFoundError):
+        shutil.rmtree(_CACHE / "run")
+    (_CACHE / "run").mkdir(mode=0o700)
+    seal = CLONE / "stack/seal", _CACHE, sys.executable, str(horizon.fileno())
+    with (
+        horizon,
+        subprocess.Popen(
+            [*_OWN_PROCESSES, "--net", "--uts", "--ipc", *seal],
+            cwd=CLONE,
+            env=_environment() | {"TMPDIR": str(STATE / "tmp"), "BARYON_LAB_SLOWNESS": "10"},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            pass_fds=[horizon.fileno()],
+            umask=0o022,
+            start_new_session=True,  # a Ctrl-C in the shell is not for the cloud
+        ) as sealed,
+    ):
+        try:
+            if not (sealed.stdout and sealed.stdout.readline()):
+                sys.exit(f"The stack did not start. Its logs are in {_CACHE}/run/state/baryon-lab/hosts.")
+            print(sealed.pid, "http://{}:{}".format(*horizon.getsockname()), file=lock, flush=True)
+            yield
+        finally:
+            lock.truncate(0)
+            sealed.kill()
+
+
+def _environment() -> dict[str, str]:
+    """Credentials, settings and proxies for a real cloud have no business in this one."""
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name == "BARYON_LAB_SLOWNESS"
+        or not (name.startswith(("OS_", "BARYON_")) or name.lower().endswith(("_proxy", "_ca_bundle")))
+    }
+
+
+def _enter(pid: str, horizon: str, *command: str) -> int:
+    # `unshare` is in all of the stack's namespaces, but for the one of processes, which is its children's.
+    namespaces = (
+        f"--target={pid}",
+        "--mount",
+        "--net",
+        "--uts",
+        "--ipc",
+        f"--pid=/proc/{pid}/ns/pid_for_children",
+    )
+    enter = "env", f"--chdir={CLONE}", sys.executable, "-m", "stack.enter", horizon, *command
+    with subprocess.Popen(["nsenter", *namespaces, *enter], env=_environment()) as inside:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # it is for the command
+        return inside.wait()
+
+
+if __name__ == "__main__":
+    with suppress(KeyboardInterrupt):
+        sys.exit(main())
+    sys.exit(128 + signal.SIGINT)
