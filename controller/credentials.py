@@ -26,12 +26,21 @@ class Clouds(OpenStackConfig):
         for path in (each for each in filelist if os.access(each, os.R_OK)):
             try:
                 with Path(path).open("rb") as file:  # from a stream, no error quotes a password's line
-                    return path, json.load(file) if path.endswith(".json") else yaml.safe_load(file)
+                    return path, _filled_in(
+                        json.load(file) if path.endswith(".json") else yaml.safe_load(file)
+                    )
             except (UnicodeError, yaml.reader.ReaderError):
                 raise ConfigException(f"{path} is not UTF-8 text. Save it again as that") from None
             except (OSError, ValueError, yaml.YAMLError) as error:
                 raise ConfigException(f"{path} cannot be read: {' '.join(str(error).split())}") from None
         return None, None
+
+
+def _filled_in(value: Any) -> Any:
+    """A key with no value is unset. The library would crash on some."""
+    if not isinstance(value, dict):
+        return value
+    return {key: _filled_in(item) for key, item in value.items() if item is not None}
 
 
 def service_session() -> Session:

@@ -26,3 +26,9 @@ def test_a_broken_file_is_named_and_no_other_takes_its_place(tmp_path, content, 
     with pytest.raises(ConfigException, match=f"{broken} .*{cause}") as raised:
         Clouds([str(broken), str(other)])
     assert "caf" not in str(raised.value)
+
+
+def test_a_key_with_no_value_is_unset(tmp_path):
+    (path := tmp_path / "clouds.yaml").write_text("clouds:\n  old:\n    region_name:\n    auth_type: none")
+
+    assert Clouds([str(path)]).get_one("old").name == "old"
