@@ -17,7 +17,8 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from controller.tls import CA, CERTIFICATE, KEY, PEER_CA
+from controller.settings_input import require_private
+from controller.tls import CA, CERTIFICATE, CRL, KEY, PEER_CA
 
 Side = Literal["controllers", "nodes"]
 
@@ -36,6 +37,10 @@ def authority(folder: Path, side: Side) -> Path:
     return folder / "authorities" / f"{side}.pem"
 
 
+def revocation_list(folder: Path) -> Path:
+    return folder / "authorities" / CRL
+
+
 def create_authorities(folder: Path) -> None:
     if (target := authority(folder, "nodes").parent).exists():
         raise PkiError(f"{folder} already has authorities, and new ones would void their certificates.")
@@ -51,9 +56,7 @@ def create_authorities(folder: Path) -> None:
 
 def issue(folder: Path, side: Side, name: str, addresses: Sequence[str], days: int, replace: bool) -> Path:
     """Make the folder that a controller or a node is given, and return it."""
-    if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9._-]{0,63}", name):
-        raise PkiError(f"{name!r} must be at most 64 letters, digits, '.', '_' and '-'.")
-    if (target := folder / side / name.lower()).exists() and not replace:
+    if (target := _folder_of(folder, side, name)).exists() and not replace:
         raise PkiError(f"{target} exists. To issue a new key and certificate, add --replace.")
     signer, signing_key = _read_authority(folder, side)
     key = ec.generate_private_key(ec.SECP256R1())
@@ -74,14 +77,54 @@ def issue(folder: Path, side: Side, name: str, addresses: Sequence[str], days: i
     }
     if addresses:
         files[PEER_CA] = authority(folder, side).read_bytes()
+    if side == "controllers" and revocation_list(folder).exists():
+        files[CRL] = revocation_list(folder).read_bytes()
+    if side == "nodes" and (target / CERTIFICATE).exists():
+        revoke(folder, name)
     _write_folder(target, files)
     return target
+
+
+def revoke(folder: Path, name: str) -> None:
+    """Add a node's certificate to the revocation list, of which each controller's folder gets a copy."""
+    signer, signing_key = _read_authority(folder, "nodes")
+    if not (issued := _folder_of(folder, "nodes", name) / CERTIFICATE).exists():
+        raise PkiError(
+            f"There is no {issued}. Check the name, or put a copy of the node's certificate there."
+        )
+    path, since = revocation_list(folder), datetime.now(UTC) - _CLOCK_SKEW
+    try:
+        earlier = list(x509.load_pem_x509_crl(path.read_bytes())) if path.exists() else []
+        serial = x509.load_pem_x509_certificate(issued.read_bytes()).serial_number
+    except ValueError:
+        raise PkiError(f"{path} or {issued} is damaged. Restore it from a backup.") from None
+    entries = {serial: x509.RevokedCertificateBuilder(serial, since).build()}
+    entries |= {each.serial_number: each for each in earlier}
+    # A list that ran out would shut every node out, so it lasts as long as its CA.
+    builder = x509.CertificateRevocationListBuilder().issuer_name(signer.subject).last_update(since)
+    builder = builder.next_update(signer.not_valid_after_utc)
+    for entry in entries.values():
+        builder = builder.add_revoked_certificate(entry)
+    content = builder.sign(signing_key, hashes.SHA256()).public_bytes(_PEM)
+    for target in (path, *(each.with_name(CRL) for each in folder.glob(f"controllers/*/{CERTIFICATE}"))):
+        target.with_suffix(".new").write_bytes(content)
+        target.with_suffix(".new").replace(target)
+
+
+def _folder_of(folder: Path, side: Side, name: str) -> Path:
+    if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9._-]{0,63}", name):
+        raise PkiError(f"{name!r} must be at most 64 letters, digits, '.', '_' and '-'.")
+    return folder / side / name.lower()
 
 
 def _read_authority(folder: Path, side: Side) -> tuple[x509.Certificate, ec.EllipticCurvePrivateKey]:
     path = authority(folder, side)
     if not path.exists():
         raise PkiError(f"{folder} has no authorities. Make them with: baryon pki init --folder {folder}")
+    try:
+        require_private(path.with_name(f"{side}-{KEY}"))
+    except ValueError as error:
+        raise PkiError(error) from None
     try:
         key = serialization.load_pem_private_key(path.with_name(f"{side}-{KEY}").read_bytes(), None)
         if isinstance(key, ec.EllipticCurvePrivateKey):

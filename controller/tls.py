@@ -3,12 +3,16 @@
 import ssl
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
+
+from cryptography import x509
 
 # The CA is the other side's: a controller has that of the nodes, and a node that of the controllers.
 CERTIFICATE, KEY, CA = "cert.pem", "key.pem", "ca.pem"
 # A controller also has its own side's CA, to know the other controller of a pair.
 PEER_CA = "peer-ca.pem"
+# And, once a node's certificate has been revoked, the list of those.
+CRL = "crl.pem"
 
 
 class WrongNode(ConnectionError):
@@ -30,6 +34,25 @@ def dialling_peer(folder: Path) -> ssl.SSLContext:
     return ssl.create_default_context(cafile=folder / PEER_CA)
 
 
+@cache
+def revoked_serials(folder: Path) -> frozenset[int]:
+    if not (folder / CRL).exists():
+        return frozenset()
+    try:
+        revoked = x509.load_pem_x509_crl((folder / CRL).read_bytes())
+        signers = x509.load_pem_x509_certificates((folder / CA).read_bytes())
+        if any(revoked.is_signature_valid(cast(Any, each.public_key())) for each in signers):
+            return frozenset(each.serial_number for each in revoked)
+    except ValueError:
+        pass
+    raise ValueError(f"{folder / CRL} is not a revocation list of the CA in {CA}. Copy it again")
+
+
+def is_revoked(certificate: bytes, folder: Path) -> bool:
+    """For gRPC, which takes no revocation list."""
+    return x509.load_pem_x509_certificate(certificate).serial_number in revoked_serials(folder)
+
+
 def require_node(certificate: Any, name: str) -> None:
     """A peer's verified certificate speaks for one node."""
     subject = dict(pair for part in certificate["subject"] for pair in part)
@@ -42,4 +65,7 @@ def _for_nodes(context: ssl.SSLContext, folder: Path) -> ssl.SSLContext:
     context.verify_mode = ssl.CERT_REQUIRED
     context.load_cert_chain(folder / CERTIFICATE, folder / KEY, password="")
     context.load_verify_locations(folder / CA)
+    if revoked_serials(folder):
+        context.load_verify_locations(folder / CRL)
+        context.verify_flags |= ssl.VERIFY_CRL_CHECK_LEAF
     return context

@@ -12,6 +12,7 @@ from controller.cli.output import Exit, fail, say
 app = typer.Typer(help="Make the certificates of controllers, switches and shims.", no_args_is_help=True)
 
 _DAYS = 5 * 365
+_DISTRIBUTE = "To shut it out, copy {} into each controller's tls folder, and restart them."
 
 _Folder = Annotated[
     Path, typer.Option(metavar="DIR", envvar="BARYON_PKI", help="Where the authorities are kept.")
@@ -54,7 +55,9 @@ def node(
     name: Annotated[str, typer.Argument(metavar="NAME", help="As given to `baryon node add`.")],
     folder: _Folder = Path("pki"),
     days: _Days = _DAYS,
-    replace: _Replace = False,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Issue it again, with a new key, and revoke the old one.")
+    ] = False,
 ) -> None:
     """Make the key and certificate of a node's Open vSwitch and shim."""
     from controller import pki
@@ -62,6 +65,18 @@ def node(
     with _explained():
         made = pki.issue(folder, "nodes", name, (), days, replace)
     say(f"Made {made}. Copy it to {name}, and there: ovs-vsctl set-ssl DIR/key.pem DIR/cert.pem DIR/ca.pem")
+    if replace and pki.revocation_list(folder).exists():
+        say(f"Its old certificate still works. {_DISTRIBUTE.format(pki.revocation_list(folder))}")
+
+
+@app.command()
+def revoke(name: Annotated[str, typer.Argument(metavar="NODE")], folder: _Folder = Path("pki")) -> None:
+    """Revoke a node's certificate, and issue no other."""
+    from controller import pki
+
+    with _explained():
+        pki.revoke(folder, name)
+    say(f"Listed {name}'s certificate, which still works. {_DISTRIBUTE.format(pki.revocation_list(folder))}")
 
 
 @contextmanager

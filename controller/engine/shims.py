@@ -6,11 +6,13 @@ import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 
 import grpc
 
 from baryon.v1.shim_pb2 import ShimReport
 from baryon.v1.shim_pb2_grpc import ShimServicer
+from controller import tls
 from controller.apps.indexes import NODE_BY_NAME
 from controller.engine.managed_node import ManagedNode
 from controller.engine.workshop import Workshop
@@ -36,7 +38,7 @@ class Shims(ShimServicer):
     def __init__(self, settings: Settings, workshop: Workshop, nodes: Mapping[str, ManagedNode]) -> None:
         self._workshop, self._nodes, self._view = workshop, nodes, workshop.planner.view
         self._patience = max(settings.node_timeout, _LEAST_PATIENCE)
-        self._needs_certificate = bool(settings.tls)
+        self._tls = settings.tls
         self.streams: dict[str, ShimStream] = {}
         self._heard_at: dict[str, float] = {}
         # The records as of the last finished pass. During a pass the view's are half worked out.
@@ -121,10 +123,7 @@ class Shims(ShimServicer):
 
     async def Follow(self, reports: AsyncIterator[ShimReport], call: Call) -> None:  # type: ignore[override]  # noqa: N802
         name = (await anext(reports, ShimReport())).node
-        if self._needs_certificate and list(call.peer_identities() or ()) != [name.lower().encode()]:
-            message = (
-                f"only a shim with the certificate of {name!r} may speak for it, at the address in `shims`"
-            )
+        if self._tls and (message := _certificate_fault(call, name, self._tls)):
             log.warning("A shim was refused: %s", message)
             await call.abort(grpc.StatusCode.PERMISSION_DENIED, message)
         # A shim removes whatever its first update leaves out, so that waits for the whole database.
@@ -220,3 +219,11 @@ class Shims(ShimServicer):
             for space in self._spaces[stream.node_id].values()
             if space.id in stream.reports and not stream.reports[space.id].problem
         )
+
+
+def _certificate_fault(call: Call, name: str, folder: Path) -> str:
+    if list(call.peer_identities() or ()) != [name.lower().encode()]:
+        return f"only a shim with the certificate of {name!r} may speak for it, at the address in `shims`"
+    if any(tls.is_revoked(each, folder) for each in call.auth_context()["x509_pem_cert"]):
+        return f"this certificate of {name!r} is revoked. Give the node a new one from `baryon pki node`"
+    return ""

@@ -1,6 +1,7 @@
 """A cloud with TLS everywhere, on real Open vSwitch."""
 
 import os
+import shutil
 import ssl
 import stat
 import subprocess
@@ -16,6 +17,7 @@ import pytest
 
 from baryon.v1.shim_pb2 import ShimReport
 from baryon.v1.shim_pb2_grpc import ShimStub
+from controller import pki as authorities
 from controller.lab.openvswitch import OpenVSwitch
 from controller.lab.waiting import wait_until
 from controller.settings import SettingsError, load_settings
@@ -113,19 +115,20 @@ def test_a_switch_with_another_nodes_certificate_is_refused(secure, pki):
     assert "cookie" in hv2.ofctl("dump-flows", "br-int")
 
 
-def test_openflow_speaks_only_to_a_nodes_certificate(secure, pki):
-    def greeted(folder):
-        context = ssl.create_default_context(cafile=secure.ca)
-        if folder:
-            context.load_cert_chain(folder / "cert.pem", folder / "key.pem")
-        host, port = secure.server.flags["openflow"].split(":")
-        try:
-            with context.wrap_socket(ssl.create_connection((host, port), 20), server_hostname=host) as peer:
-                return bool(peer.recv(8))
-        except (ssl.SSLError, ConnectionError):
-            return False
+def greeted(secure, folder):
+    context = ssl.create_default_context(cafile=secure.ca)
+    if folder:
+        context.load_cert_chain(folder / "cert.pem", folder / "key.pem")
+    host, port = secure.server.flags["openflow"].split(":")
+    try:
+        with context.wrap_socket(ssl.create_connection((host, port), 20), server_hostname=host) as peer:
+            return bool(peer.recv(8))
+    except (ssl.SSLError, ConnectionError):
+        return False
 
-    assert [greeted(each) for each in (pki / "nodes/hv1", pki / "controllers/one", None)] == [
+
+def test_openflow_speaks_only_to_a_nodes_certificate(secure, pki):
+    assert [greeted(secure, each) for each in (pki / "nodes/hv1", pki / "controllers/one", None)] == [
         True,
         False,
         False,
@@ -150,26 +153,26 @@ def test_grpc_has_tls_and_needs_a_token_but_no_certificate(secure):
             Grpc(plain, secure.token).rpc("NodeService.List")
 
 
-def test_a_shims_certificate_speaks_for_its_own_node_alone(secure, pki):
-    def speaking_for_hv2(listener, folder):
-        with channel(secure.server, secure.ca, listener, folder) as opened:
-            try:
-                return next(ShimStub(opened).Follow(reports("HV2"), timeout=60)).serial
-            except grpc.RpcError as error:
-                return error.code().name
-
-    def reports(node):
-        yield ShimReport(node=node)
+def speaking_for_hv2(secure, listener, folder):
+    def reports():
+        yield ShimReport(node="HV2")
         done.wait()
 
     done = threading.Event()
-    try:
-        assert speaking_for_hv2("shims", pki / "nodes/hv2") == 1
-        assert speaking_for_hv2("shims", pki / "nodes/hv1") == "PERMISSION_DENIED"
-        assert speaking_for_hv2("shims", None) == "UNAVAILABLE"
-        assert speaking_for_hv2("grpc", None) == "PERMISSION_DENIED"
-    finally:
-        done.set()
+    with channel(secure.server, secure.ca, listener, folder) as opened:
+        try:
+            return next(ShimStub(opened).Follow(reports(), timeout=60)).serial
+        except grpc.RpcError as error:
+            return error.code().name
+        finally:
+            done.set()
+
+
+def test_a_shims_certificate_speaks_for_its_own_node_alone(secure, pki):
+    assert speaking_for_hv2(secure, "shims", pki / "nodes/hv2") == 1
+    assert speaking_for_hv2(secure, "shims", pki / "nodes/hv1") == "PERMISSION_DENIED"
+    assert speaking_for_hv2(secure, "shims", None) == "UNAVAILABLE"
+    assert speaking_for_hv2(secure, "grpc", None) == "PERMISSION_DENIED"
 
 
 def test_the_real_shim_connects_with_its_folder(secure, pki, root):
@@ -251,3 +254,42 @@ def test_listening_beyond_loopback_needs_tls_or_the_setting(listener, pki):
         load_settings(None, **remote, tls=pki)
     assert load_settings(None, **remote, allow_remote_without_tls=True).openflow_target.startswith("tcp:")
     assert load_settings(None, **remote, tls=pki / "controllers/one").openflow_target.startswith("ssl:")
+
+
+def test_a_revoked_certificate_is_shut_out_of_every_channel(pki, baryon, tmp_path):
+    shutil.copytree(pki, own := tmp_path / "pki")
+    stolen = shutil.copytree(own / "nodes/hv2", tmp_path / "stolen")
+    baryon("pki", "node", "spare2", "--folder", own)
+    assert "crl.pem" in baryon("pki", "node", "hv2", "--replace", "--folder", own).output
+    baryon("pki", "revoke", "Spare2", "--folder", own)  # the list keeps what it had
+    assert "Check the name" in baryon("pki", "revoke", "hv9", "--folder", own, exits=2).output
+
+    with ExitStack() as stack:
+        cloud = SecureCloud(stack, tmp_path, own, baryon)
+        assert [greeted(cloud, each) for each in (own / "nodes/hv2", stolen, own / "nodes/spare2")] == [
+            True,
+            False,
+            False,
+        ]
+        assert speaking_for_hv2(cloud, "shims", own / "nodes/hv2") == 1
+        assert speaking_for_hv2(cloud, "shims", stolen) == "PERMISSION_DENIED"
+
+        hv2 = cloud.switches["hv2"]
+        hv2.vsctl("set-ssl", *files(stolen))
+        hv2.kill()
+        hv2.start()
+        wait_until(lambda: "certificate revoked" in cloud.baryon("node", "list"), "OVSDB to be refused")
+        assert "cookie" not in hv2.ofctl("dump-flows", "br-int")
+
+
+def test_a_revocation_list_of_another_authority_is_refused(pki, tmp_path):
+    authorities.create_authorities(tmp_path)
+    authorities.issue(tmp_path, "nodes", "hv1", [], days=1, replace=False)
+    authorities.revoke(tmp_path, "hv1")
+    later = authorities.issue(tmp_path, "controllers", "later", ["127.0.0.1"], days=1, replace=False)
+    other = shutil.copytree(pki / "controllers/one", tmp_path / "other")
+    shutil.copy(later / "crl.pem", other)
+
+    assert load_settings(None, tls=later)
+    with pytest.raises(SettingsError, match="is not a revocation list of the CA"):
+        load_settings(None, tls=other)
