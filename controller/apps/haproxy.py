@@ -24,7 +24,12 @@ defaults
   option redispatch 1
   option allbackups
 """
-_BALANCE = {"ROUND_ROBIN": "roundrobin", "LEAST_CONNECTIONS": "leastconn", "SOURCE_IP": "source"}
+_BALANCE = {
+    "ROUND_ROBIN": "roundrobin",
+    "LEAST_CONNECTIONS": "leastconn",
+    "SOURCE_IP": "source",
+    "SOURCE_IP_PORT": "hash src,concat(:,sess.port)",
+}
 _HEADER_RULES = {
     "X-Forwarded-For": "option forwardfor",
     "X-Forwarded-Port": "http-request set-header X-Forwarded-Port %[dst_port]",
@@ -74,7 +79,9 @@ def _listener(tree: Tree, listener: Listener) -> Iterator[str]:
 
 def _pool(tree: Tree, pool: Pool) -> Iterator[str]:
     yield f"balance {_BALANCE[pool.lb_algorithm]}"
-    if pool.lb_algorithm == "SOURCE_IP":
+    if pool.lb_algorithm == "SOURCE_IP_PORT":
+        yield "tcp-request session set-var(sess.port) src_port"
+    if pool.lb_algorithm.startswith("SOURCE_IP"):
         yield "hash-type consistent"
     yield from _persistence(pool)
     if monitor := tree.working_monitor(pool):

@@ -83,17 +83,21 @@ def _headers(asked: dict[str, Any]) -> dict[str, Any]:
 
 _ListenerProtocol = Literal["TCP", "HTTP", "HTTPS"]
 _PoolProtocol = Literal["TCP", "HTTP", "HTTPS", "PROXY", "PROXYV2"]
-_Algorithm = Literal["ROUND_ROBIN", "LEAST_CONNECTIONS", "SOURCE_IP"]
+_Algorithm = Literal["ROUND_ROBIN", "LEAST_CONNECTIONS", "SOURCE_IP", "SOURCE_IP_PORT"]
 _PersistenceType = Literal["SOURCE_IP", "HTTP_COOKIE", "APP_COOKIE"]
 _MonitorType = Literal["TCP", "HTTP", "HTTPS", "TLS-HELLO"]
 _HttpMethod = Literal["GET", "HEAD", "POST", "PUT", "DELETE", "OPTIONS", "PATCH", "TRACE", "CONNECT"]
+# All are haproxy. Clients that are set up for Octavia ask for the others.
+_Provider = Literal["baryon", "amphora", "octavia", "ovn"]
+PROVIDERS: tuple[str, ...] = get_args(_Provider)
+OWN_PROVIDER = PROVIDERS[0]
 
 ListenerProtocol = Annotated[_ListenerProtocol, _among(_ListenerProtocol)]
 PoolProtocol = Annotated[_PoolProtocol, _among(_PoolProtocol)]
 Algorithm = Annotated[_Algorithm, _among(_Algorithm)]
 MonitorType = Annotated[_MonitorType, _among(_MonitorType)]
 HttpMethod = Annotated[_HttpMethod, _among(_HttpMethod)]
-Provider = Annotated[Literal["baryon"], ANY_CASE, null_is("baryon")]
+Provider = Annotated[_Provider, ANY_CASE, null_is(OWN_PROVIDER)]
 
 ConnectionLimit = Annotated[int, Field(ge=-1, le=1_000_000), BeforeValidator(_connection_limit)]
 Headers = Annotated[dict[str, Any], AfterValidator(_headers), null_is({})]

@@ -92,7 +92,11 @@ def test_what_cannot_work_is_refused_by_name(api, balancer, pool):
     monitor = MONITOR | {"pool_id": pool["id"]}
     for kind, body, error in [
         ("loadbalancer", {}, "vip_subnet_id"),
-        ("loadbalancer", {"vip_subnet_id": island["id"], "provider": "ovn"}, "provider"),
+        (
+            "loadbalancer",
+            {"vip_subnet_id": island["id"], "provider": "ovn"},
+            "register http://.*/load-balancer as",
+        ),
         ("loadbalancer", {"vip_subnet_id": island["id"], "flavor_id": "big"}, "flavors"),
         ("listener", listener | {"protocol": "UDP"}, "'UDP' is not supported"),
         ("listener", listener | {"protocol": "TERMINATED_HTTPS"}, "'TERMINATED_HTTPS' is not supported"),
@@ -102,7 +106,7 @@ def test_what_cannot_work_is_refused_by_name(api, balancer, pool):
         ("listener", listener | {"protocol": "HTTPS", "default_pool_id": pool["id"]}, "not HTTP"),
         ("listener", listener | {"loadbalancer_id": other["id"], "default_pool_id": pool["id"]}, "another"),
         ("pool", POOL, "listener_id or a loadbalancer_id"),
-        ("pool", mine | POOL | {"lb_algorithm": "SOURCE_IP_PORT"}, "SOURCE_IP_PORT"),
+        ("pool", mine | POOL | {"lb_algorithm": "RANDOM"}, "RANDOM"),
         ("pool", mine | POOL | {"tls_enabled": True}, "TLS to members"),
         ("pool", mine | POOL | {"session_persistence": {"type": "APP_COOKIE"}}, "cookie_name"),
         (
@@ -191,3 +195,54 @@ def test_the_sdk_finds_the_api(api, listener, balancer, pool):
     assert octavia.get_load_balancer_statistics(balancer["id"]).total_connections == 0
     octavia.delete_load_balancer(balancer["id"], cascade=True)
     assert api.list("loadbalancer") == []
+
+
+def test_octavias_endpoint_lists_versions_that_have_source_ranges(api, login):
+    versions = api.call("GET", "/load-balancer/")["versions"]  # with no token
+
+    assert [each["id"] for each in versions] == [f"v2.{minor}" for minor in range(14)]
+    assert [each["status"] for each in versions[-2:]] == ["SUPPORTED", "CURRENT"]
+    providers = f"{versions[-1]['links'][0]['href']}/lbaas/providers"
+    assert api.get(providers).status_code == 401
+    names = [each["name"] for each in login("red").call("GET", providers)["providers"]]
+    assert names == ["baryon", "amphora", "octavia", "ovn"]
+
+
+@pytest.mark.parametrize("root", ["/load-balancer/v2/lbaas", "/load-balancer/v2.0/lbaas"])
+def test_octavias_providers_are_taken_at_its_endpoint(api, subnet, root):
+    def create(provider):
+        body = {"loadbalancer": {"vip_subnet_id": subnet["id"], "provider": provider}}
+        return api.call("POST", f"{root}/loadbalancers", body)["loadbalancer"]["provider"]
+
+    assert [create(each) for each in ("Amphora", "octavia", "ovn", None)] == [
+        "amphora",
+        "octavia",
+        "ovn",
+        "baryon",
+    ]
+    with refused("400 .*provider"):
+        create("f5")
+    assert len(api.list("loadbalancer")) == 4
+    link = api.call("GET", f"{root}/loadbalancers?limit=1")["loadbalancers_links"][0]["href"]
+    assert f"{root}/loadbalancers?" in link
+
+
+def test_openstacksdk_finds_the_version_and_restricts_a_listener(api, subnet):
+    url = str(api.base_url).rstrip("/")
+    options = {
+        "load_yaml_config": False,
+        "load_envvars": False,
+        "auth_type": "none",
+        "auth": {"endpoint": url},
+    }
+    octavia = openstack.connect(
+        load_balancer_endpoint_override=f"{url}/load-balancer", **options
+    ).load_balancer
+
+    assert octavia.get_endpoint_data().api_version == (2, 13)
+    balancer = octavia.create_load_balancer(vip_subnet_id=subnet["id"], provider="amphora", tags=["kube"])
+    octavia.create_listener(
+        load_balancer_id=balancer.id, protocol="TCP", protocol_port=6443, allowed_cidrs=["192.0.2.0/24"]
+    )
+    assert [each.allowed_cidrs for each in octavia.listeners()] == [["192.0.2.0/24"]]
+    assert [each.provider for each in octavia.load_balancers(tags="kube")] == ["amphora"]

@@ -30,7 +30,7 @@ def trees(draw):
     pool = Pool(
         id="pool",
         protocol=pool_protocol,
-        lb_algorithm=pick("ROUND_ROBIN", "LEAST_CONNECTIONS", "SOURCE_IP"),
+        lb_algorithm=pick("ROUND_ROBIN", "LEAST_CONNECTIONS", "SOURCE_IP", "SOURCE_IP_PORT"),
         session_persistence=pick(*PERSISTENCE[: 4 if "HTTP" in (protocol, pool_protocol) else 2]),
         **PART,
     )

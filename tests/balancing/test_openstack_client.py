@@ -7,7 +7,7 @@ from tests.support.balancing import Web
 from tests.support.stock_client import DRIVER
 
 BUILD = """
-loadbalancer create --name front --vip-subnet-id {subnet} --vip-address 10.0.0.80 --tag prod
+loadbalancer create --name front --vip-subnet-id {subnet} --vip-address 10.0.0.80 --tag prod --provider ovn
 loadbalancer listener create --name http --protocol HTTP --protocol-port 80 --connection-limit 50 front
 loadbalancer listener set --insert-headers X-Forwarded-For=true --allowed-cidr 10.9.0.0/24 http
 loadbalancer listener unset --allowed-cidrs --connection-limit http
@@ -19,8 +19,8 @@ loadbalancer member set --weight 3 web a
 loadbalancer member delete web b
 loadbalancer healthmonitor create --name up --type HTTP --delay 1 --timeout 2 --max-retries 1 web
 loadbalancer healthmonitor set --url-path /health --expected-codes 200-204 --wait up
-loadbalancer listener list --loadbalancer front -f value -c name
 loadbalancer provider list -f value -c name
+loadbalancer listener list --loadbalancer front -f value -c name
 loadbalancer member list web -f value -c name -c weight -c operating_status
 loadbalancer list --tags prod --provisioning-status ACTIVE -f value -c name -c operating_status
 loadbalancer listener create --protocol UDP --protocol-port 53 front
@@ -42,12 +42,14 @@ def test_the_stock_client_builds_a_load_balancer_that_works(cloud):
     web = Web(cloud, cloud.guest(network, "10.0.0.5"), "a")
     [subnet] = cloud.api.list("subnet")
 
-    def openstack(commands):
+    def openstack(commands, root=""):
+        variables = mgmt.environment()
+        variables["OS_LOAD_BALANCER_ENDPOINT_OVERRIDE"] = variables["OS_ENDPOINT"] + root
         driver = mgmt.command(sys.executable, "-c", DRIVER)
-        return subprocess.run(driver, input=commands, env=mgmt.environment(), capture_output=True, text=True)
+        return subprocess.run(driver, input=commands, env=variables, capture_output=True, text=True)
 
-    built = openstack(BUILD.format(subnet=subnet["id"]))
-    assert built.stdout.splitlines()[-4:] == ["http", "baryon", "a ONLINE 3", "front ONLINE"], built.stderr
+    built = openstack(BUILD.format(subnet=subnet["id"]), "/load-balancer")
+    assert built.stdout.splitlines()[-4:] == ["ovn", "http", "a ONLINE 3", "front ONLINE"], built.stderr
     assert "'UDP' is not supported" in built.stderr
     assert fetch(web.guest.host, "10.0.0.80") == "a"
 

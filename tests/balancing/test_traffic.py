@@ -2,6 +2,7 @@
 
 import socket
 import ssl
+import struct
 import subprocess
 
 import pytest
@@ -210,3 +211,21 @@ def test_without_a_shim_it_goes_on_and_says_that_it_cannot_change(cloud, site):
     cloud.start(f"{home}-shim")
     balancer.settle()
     assert (browser.get(), balancer.node, balancer.answers(client)) == ("a", home, EVENLY)
+
+
+def test_source_ip_port_goes_by_both(site):
+    balancer, a, b, client = site
+    balancer.listen(80, a, b, protocol="TCP", pool={"lb_algorithm": "SOURCE_IP_PORT"})
+
+    def answer(port):
+        with client.host.entered(), socket.socket() as peer:
+            peer.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))  # frees the port
+            peer.settimeout(10)
+            peer.bind(("", port))
+            peer.connect((balancer.ip, 80))
+            peer.sendall(b"GET / HTTP/1.0\r\n\r\n")
+            return peer.makefile().read().strip()[-1]
+
+    first = {port: answer(port) for port in range(20000, 20030)}
+    assert set(first.values()) == {"a", "b"}
+    assert {port: answer(port) for port in sorted(first, key=first.get)} == first

@@ -35,7 +35,7 @@ def create_app(settings: Settings, store: Store, registry: Registry = REGISTRY) 
     app.add_middleware(Envelope)
     handle_errors(app)
     serve_collections(app, settings, store, registry)
-    serve_octavia(app)
+    serve_octavia(app, settings)
     serve_discovery(app, settings, registry)
     serve_openapi(app, registry)
     return app

@@ -8,9 +8,11 @@ from fastapi import FastAPI, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from controller.api.rest.call import Call, read_body
+from controller.api.rest.octavia import check_provider
 from controller.api.rest.replies import json_reply
 from controller.api.surface import wrappers
 from controller.model.errors import Malformed, NotFound
+from controller.model.load_balancer import LoadBalancer
 from controller.model.values import Tags
 from controller.services.requests import Requests
 from controller.services.service import Action, Registry, Service
@@ -32,6 +34,8 @@ def _list(requests: Requests, call: Call) -> Response:
 
 def _create(requests: Requests, call: Call) -> Response:
     key, body = call.unwrap(call.singular, call.plural)
+    if requests.model is LoadBalancer:
+        check_provider(call, body)
     if key == call.singular:
         return json_reply({key: requests.create([body])[0]}, 201)
     if not isinstance(body, list):

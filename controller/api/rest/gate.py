@@ -4,11 +4,12 @@ from fastapi import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from controller.api.authentication import Authenticator
+from controller.api.rest.octavia import VERSION_PATHS
 from controller.api.rest.replies import refusal_reply
 from controller.model.errors import Refusal
 from controller.store.errors import StoreUnavailable
 
-OPEN_PATHS = ("/", "/healthz", "/readyz", "/openapi.json")
+OPEN_PATHS = ("/", *VERSION_PATHS, "/healthz", "/readyz", "/openapi.json")
 _ADMIN_PATHS = ("/baryon/", "/metrics")
 # It shows each caller only what is its own.
 TRACE_PATH = "/baryon/v1/trace"

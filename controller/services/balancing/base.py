@@ -14,6 +14,8 @@ from controller.services.service import Service
 from controller.services.validation import Values, accept_create
 from controller.store.transaction import Transaction
 
+OCTAVIA_ROOT = "/load-balancer"
+
 B = TypeVar("B", bound=Balancing)
 P = TypeVar("P", bound=Part)
 
@@ -34,7 +36,9 @@ def statistics(tx: Transaction, listener_ids: Collection[str]) -> Values:
 
 
 def octavia_paths(tail: str) -> tuple[str, ...]:
-    return f"/v2/lbaas/{tail}", f"/v2.0/lbaas/{tail}"
+    return tuple(
+        f"{root}/{version}/lbaas/{tail}" for root in ("", OCTAVIA_ROOT) for version in ("v2", "v2.0")
+    )
 
 
 def references(*ids: str) -> tuple[Values, ...]:
