@@ -12,6 +12,7 @@ from controller.cli.output import AsJson, Exit, fail, print_json, print_table, s
 app = typer.Typer(help="Add, list, change and remove the hosts that run Open vSwitch.", no_args_is_help=True)
 
 _POLL_SECONDS = 0.1
+_TAKE_OVER = "--take-over"
 
 _Existing = Annotated[str, typer.Argument(metavar="NAME", help="The node's name or id.")]
 _OVSDB = typer.Option(metavar="ADDRESS", help="Its ovsdb-server: ssl:IP:PORT, tcp:IP:PORT or unix:PATH.")
@@ -24,6 +25,10 @@ _Mappings = Annotated[
 _DatapathType = Annotated[
     str | None, typer.Option(metavar="TYPE", help="system, netdev, or auto: that of its bridges.")
 ]
+_TakeOver = Annotated[
+    bool, typer.Option(_TAKE_OVER, help="Replace the flows of bridges that something else is using.")
+]
+_Force = Annotated[bool, typer.Option("--force", help="Go ahead although it cuts guests off.")]
 _Patience = Annotated[
     float, typer.Option(metavar="SECONDS", min=0, help="How long to wait for the node to connect.")
 ]
@@ -38,6 +43,7 @@ def add(
     gateway: Annotated[bool, typer.Option("--gateway", help="It may host routers' gateways.")] = False,
     zone: Annotated[str | None, _ZONE] = None,
     datapath_type: _DatapathType = None,
+    take_over: _TakeOver = False,
     timeout: _Patience = 10,
     as_json: AsJson = False,
 ) -> None:
@@ -48,12 +54,18 @@ def add(
         "tunnel_ip": tunnel_ip,
         "bridge_mappings": _as_list(_parse_mappings(mappings)),
         "gateway": gateway,
+        "take_over": take_over,
         **({} if zone is None else {"availability_zone": zone}),
         **_datapath(datapath_type),
     }
     controller = Controller()
     node = controller.call("POST", "/nodes", body={"node": fields})["node"]
-    _tell("Added", _await_contact(controller, node, timeout), as_json)
+    node = _await_contact(controller, node, timeout)
+    for problem in node["problems"]:
+        if _TAKE_OVER in problem:
+            controller.call("DELETE", _path(node["id"]))
+            fail(f"{problem} The node was not added, and its switch is as it was.", Exit.WRONG_CALL)
+    _tell("Added", node, as_json)
 
 
 @app.command("list")
@@ -96,16 +108,19 @@ def set_node(
     ] = None,
     zone: Annotated[str | None, _ZONE] = None,
     datapath_type: _DatapathType = None,
+    take_over: _TakeOver = False,
+    force: _Force = False,
     timeout: _Patience = 10,
     as_json: AsJson = False,
 ) -> None:
-    """Change a node. What is not named stays as it is."""
+    """Change a node. What is not named stays as it is. A change that would cut guests off is refused."""
     given = {
         "ovsdb": ovsdb,
         "tunnel_ip": tunnel_ip,
         "gateway": gateway,
         "availability_zone": zone,
         "drained": drain,
+        "take_over": take_over or None,
     }
     fields: dict[str, Any] = {field: value for field, value in given.items() if value is not None}
     fields |= _datapath(datapath_type)
@@ -121,31 +136,33 @@ def set_node(
                 others = f" It maps: {', '.join(kept)}." if kept else ""
                 fail(f"{node['name']} has no mapping for '{physical_network}'.{others}", Exit.WRONG_CALL)
         fields["bridge_mappings"] = _as_list(kept | added)
-    node = controller.call("PUT", _path(name), body={"node": fields})["node"]
+    node = controller.call("PUT", _path(name), body={"node": fields | {"force": force}})["node"]
     _tell("Changed", _await_contact(controller, node, timeout), as_json)
 
 
 @app.command()
 def remove(
     name: _Existing,
-    clean: Annotated[bool, typer.Option("--clean", help="Also take away what Baryon made there.")] = False,
+    clean: Annotated[bool, typer.Option("--clean", help="Also take away its bridges and ports.")] = False,
+    force: _Force = False,
     as_json: AsJson = False,
 ) -> None:
-    """Forget a node, which cuts its guests off. Without --clean its bridges and flows stay."""
+    """Forget a node, and take its flows away. One that guests depend on is refused."""
     controller = Controller()
     node = controller.call("GET", _path(name))["node"]
     if clean:
-        controller.call("POST", f"{_path(node['id'])}/clean")
+        controller.call("POST", f"{_path(node['id'])}/clean", query={"force": force})
     else:
-        controller.call("DELETE", _path(node["id"]))
+        controller.call("DELETE", _path(node["id"]), query={"force": force})
+        _catch_up(controller)
     if as_json:
         print_json({"id": node["id"], "name": node["name"], "cleaned": clean})
     elif clean:
         say(f"Removed {node['name']}, and what Baryon made there.")
+    elif node["alive"]:
+        say(f"Removed {node['name']}. Its bridges stay, and carry nothing for guests.")
     else:
-        say(
-            f"Removed {node['name']}. Its bridges and flows stay, but other nodes no longer reach its guests."
-        )
+        say(f"Removed {node['name']}. It does not answer: its flows go if its bridges ever connect again.")
 
 
 def _path(name: str) -> str:
@@ -187,11 +204,15 @@ def _with_status(node: dict[str, Any], statuses: dict[str, Any]) -> dict[str, An
     return {**node, **statuses.get(node["name"], unknown)}
 
 
+def _catch_up(controller: Controller, timeout: float = 3) -> None:
+    controller.call("GET", "/converged", query={"timeout": min(timeout, 3)}, takes=3, also_accept=[504])
+
+
 def _await_contact(controller: Controller, node: dict[str, Any], timeout: float) -> dict[str, Any]:
     """Wait until the node is connected, or the controller knows why it is not."""
     deadline = time.monotonic() + timeout
     # Until the controller has taken in the change, its status describes the node as it was.
-    controller.call("GET", "/converged", query={"timeout": min(timeout, 3)}, takes=3, also_accept=[504])
+    _catch_up(controller, timeout)
     while True:
         seen = _with_status(node, _statuses(controller))
         if seen["connected"] or seen["problems"] or time.monotonic() >= deadline:

@@ -2,6 +2,7 @@
 
 from controller.model.reports import Switch
 from controller.pipeline.table import Bridge
+from controller.settings import Settings
 from controller.southbound.openflow.bridge import BridgeLink
 
 Links = dict[str, BridgeLink]
@@ -11,6 +12,12 @@ OWN_BRIDGES = frozenset[str]((Bridge.INTEGRATION, Bridge.TUNNEL))
 
 def in_order(links: Links) -> list[str]:
     return sorted(links, key=lambda role: (role != Bridge.INTEGRATION, role != Bridge.TUNNEL, role))
+
+
+async def close_bridge(link: BridgeLink, settings: Settings) -> None:
+    """Take a removed node's flows away. A provider bridge goes on dropping whatever br-int still sends."""
+    is_own = link.name in (settings.integration_bridge, settings.tunnel_bridge)
+    await link.delete_our_flows(keep_drops=not is_own)
 
 
 def port_names(switch: Switch, role: str) -> dict[int, str]:

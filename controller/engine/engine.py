@@ -8,6 +8,7 @@ from functools import partial
 from itertools import cycle, islice
 
 from controller import tls
+from controller.engine.bridges import close_bridge
 from controller.engine.convergence import ConvergenceWait
 from controller.engine.errors import NodeUnreachable
 from controller.engine.follower import Follower
@@ -22,7 +23,7 @@ from controller.engine.statuses import StatusWriter, errors_in
 from controller.engine.succession import Succession
 from controller.engine.workshop import Records, Workshop
 from controller.model.derived import Verdict
-from controller.model.node import Node
+from controller.model.node import Node, RemovedNode
 from controller.model.placement import Lease
 from controller.model.port import Port
 from controller.model.record import Record, RecordKey
@@ -60,6 +61,7 @@ class Engine:
         self.followers: list[Follower] = []
         self._full_loads = asyncio.Semaphore(FULL_LOADS_AT_ONCE)
         self._server: asyncio.Server | None = None
+        self._retiring: set[asyncio.Task[None]] = set()
 
     @property
     def loaded(self) -> bool:
@@ -108,6 +110,8 @@ class Engine:
             self.workshop, self.nodes, self.shims, self.followers, self._statuses, all_nodes
         )
         reached = await wait.run(self._journal, self.leadership, timeout)
+        if self._retiring:
+            await asyncio.wait(self._retiring, timeout=RESPONSIVE_SECONDS)
         lagging, disconnected = wait.stragglers()
         return Convergence(reached, self._journal.revision, [] if reached else lagging, disconnected)
 
@@ -154,6 +158,8 @@ class Engine:
                 connection.peer_name = f"{node.node.name}: {link.name}"
                 connection.on_packet = partial(self._packets.take, node)
                 await node.serve(link)
+            elif link and self._view.get(RemovedNode, link.node_id) and self.leadership.leads:
+                await close_bridge(link, self._settings)
         except tls.WrongNode as error:
             log.warning("A switch was refused: %s", error)
         except ConnectionError as error:
@@ -221,7 +227,13 @@ class Engine:
         if managed and node:
             managed.update(node)
         elif managed:
-            self.workshop.spawn(self.nodes.pop(node_id).stop())
+            del self.nodes[node_id]
+            # A node can also vanish in a restore, and then its guests must go on as they are.
+            task = self.workshop.spawn(
+                managed.retire() if self._view.get(RemovedNode, node_id) else managed.stop()
+            )
+            self._retiring.add(task)
+            task.add_done_callback(self._retiring.discard)
         elif node:
             self.nodes[node_id] = ManagedNode(
                 node, self._settings, self.workshop, self.leadership, self._full_loads

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from controller import metrics
 from controller.engine.backlog import Backlog
-from controller.engine.bridges import Links, port_names
+from controller.engine.bridges import Links, close_bridge, port_names
 from controller.engine.errors import NodeUnreachable
 from controller.engine.leadership import Leadership
 from controller.engine.lookout import Lookout
@@ -81,13 +81,23 @@ class ManagedNode:
             link.connection.close()
         return self.database.close()
 
+    async def retire(self) -> None:
+        """Stop, because the node was removed, and leave its bridges carrying nothing."""
+        self._halt()
+        closing = asyncio.create_task(self.database.close())
+        for link in list(self._connected.values()) if self.may_write else ():
+            with suppress(ConnectionError):
+                await close_bridge(link, self._settings)
+        await asyncio.gather(closing, self.stop())
+
     async def clean(self) -> None:
         """Take Baryon off the node, and leave it alone from then on."""
         self._halt()
         try:
-            if self._view.get(Switch, self.node.id) and not self.links:
+            away = self.database.unmapped - self._connected.keys()
+            if away or (self._view.get(Switch, self.node.id) and not self.links):
                 raise ConnectionError("its bridges are not connected")
-            # br-int first, as in `_apply_update`.
+            # br-int first: an unguarded provider bridge would flood local VLANs.
             integration = self._settings.integration_bridge
             for link in sorted(self._connected.values(), key=lambda link: link.name != integration):
                 await link.delete_our_flows()
@@ -162,6 +172,8 @@ class ManagedNode:
         self._workshop.tell({(Interface, name): interface for name, interface in interfaces.items()})
         if switch:
             self._workshop.tell({(Switch, switch.id): switch})
+        if self.database.unmapped:
+            self._wake.set()
         if problems != self._vitals.reported:
             self._vitals.reported = problems
             self.review_health()
@@ -291,6 +303,7 @@ class ManagedNode:
         try:
             await self._take_over(links)
             outcome = await self.reconciler.reconcile(links, audit)
+            await self._empty_unmapped(links)
         except Outdated:
             await asyncio.sleep(_RETRY_SECONDS)
             self._wake.set()
@@ -330,18 +343,15 @@ class ManagedNode:
             soon = _FIRST_AUDIT_SECONDS + random.uniform(0, self._audit_interval / 12)
             self._audit_at = min(self._audit_at, time.monotonic() + soon)
 
-    async def _apply_update(self, node: Node) -> None:
-        """A bridge that is no longer mapped is about to lose its connection, and must not keep our flows."""
-        kept = {mapping.bridge for mapping in node.bridge_mappings}
-        kept |= {self._settings.integration_bridge, self._settings.tunnel_bridge}
-        if dropped := [link for name, link in self._connected.items() if name not in kept and link.is_master]:
-            # br-int stops sending there first: an unguarded bridge would flood local VLANs.
-            if links := self.links:
-                await self._reconcile(links, audit=False)
-            for link in dropped:
-                with suppress(ConnectionError):
-                    await link.delete_our_flows()
+    async def _empty_unmapped(self, links: Links) -> None:
+        """Only once its patch port is gone: an unguarded bridge would flood local VLANs."""
+        for name in self.database.unmapped - links.keys():
+            if link := self._connected.get(name):
+                await link.delete_our_flows()
                 link.connection.close()
+                self.database.release(name)
+
+    async def _apply_update(self, node: Node) -> None:
         if node.ovsdb == self._applied.ovsdb:
             self.database.update(node)
         else:

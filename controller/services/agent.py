@@ -19,6 +19,7 @@ from controller.model.shim import Shim
 from controller.model.values import Id
 from controller.services.dhcp import DhcpServers
 from controller.services.l3_scheduler import hosted_routers, move_from, move_to
+from controller.services.node_use import check_removal
 from controller.services.service import Event, Service, action, on
 from controller.services.validation import Values
 from controller.services.views import render
@@ -89,7 +90,8 @@ class AgentService(Service[Agent]):
         elif resource.agent_type == L3_AGENT:
             self.context.service(Node).change(self._node(resource), gateway=False)
         else:
-            self.context.service(Node).remove(self._node(resource))
+            check_removal(self.context, node := self._node(resource))
+            self.context.service(Node).remove(node)
 
     def derive(self, resources: Sequence[Agent]) -> Sequence[Values]:
         nodes = self.tx.among(Node, "name", {agent.host for agent in resources})

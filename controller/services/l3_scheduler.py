@@ -97,7 +97,7 @@ def _ask(context: Context, router: Router, chosen: str | None = None, shunned: s
             raise Conflict(
                 "RouterReschedulingFailed",
                 f"{node.name} cannot be told to give up router {router.id}. If it is switched off, "
-                f"free its routers with: baryon node set {node.name} --no-gateway",
+                f"free its routers with: baryon node set {node.name} --no-gateway --force",
             )
     asked = replace(
         router, chosen_node_id=chosen, shunned_node_id=shunned, moves_asked=router.moves_asked + 1

@@ -4,8 +4,9 @@ import uuid
 from collections.abc import Sequence
 
 from controller.model.errors import Conflict, InvalidInput
-from controller.model.node import Node
+from controller.model.node import Node, RemovedNode
 from controller.model.placement import NodeHealth
+from controller.services.node_use import check_change, check_removal
 from controller.services.service import Service
 from controller.services.validation import Values
 
@@ -26,7 +27,19 @@ class NodeService(Service[Node]):
         return self._checked(Node(**values, lower_name=values["name"].lower(), l3_agent_id=str(uuid.uuid4())))
 
     def revise(self, old: Node, values: Values) -> Node:
-        return self._checked(super().revise(old, values))
+        force = values.pop("force", False)
+        if values.get("ovsdb", old.ovsdb) != old.ovsdb:
+            values.setdefault("take_over", False)
+        new = self._checked(super().revise(old, values))
+        if not force:
+            check_change(self.context, old, new)
+        return new
+
+    def check_unused(self, resource: Node) -> None:
+        check_removal(self.context, resource)
+
+    def release(self, resource: Node) -> None:
+        self.tx.replace({(RemovedNode, resource.id): RemovedNode(id=resource.id, name=resource.name)})
 
     def derive(self, resources: Sequence[Node]) -> Sequence[Values]:
         reports = self.tx.among(NodeHealth, "id", [node.id for node in resources])

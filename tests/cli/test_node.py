@@ -23,6 +23,24 @@ def test_adding_a_node_is_all_that_a_switch_needs(baryon, ovs):
     assert row[:5] == ["hv1", "connected", ovs.ovsdb, "192.0.2.1", "yes"]
 
 
+def test_a_switch_that_is_in_use_is_added_only_to_take_it_over(baryon, ovs):
+    ovs.add_bridge("br-int")
+    ovs.vsctl("set-controller", "br-int", "tcp:127.0.0.1:1")
+    ovs.ofctl("add-flow", "br-int", "priority=7,cookie=7,actions=drop")
+
+    refused = baryon(add(ovs))
+
+    assert refused.exit_code == 2
+    assert "something else is using br-int" in refused.stderr
+    assert listed(baryon) == {}
+    assert "cookie=0x7," in ovs.ofctl("dump-flows", "br-int")
+    assert baryon(f"{add(ovs)} --take-over").stdout == "Added hv1. It is connected.\n"
+    assert baryon("wait --all").exit_code == 0
+    assert "cookie=0x7," not in ovs.ofctl("dump-flows", "br-int")
+    moved = baryon("node set hv1 --ovsdb unix:/nowhere --json")
+    assert json.loads(moved.stdout)["take_over"] is False
+
+
 def test_a_missing_bridge_is_named_until_its_mapping_is_dropped(baryon, ovs):
     added = baryon(f"{add(ovs)} --bridge-mapping physnet1:br-vlan")
     assert "hv1: bridge br-vlan is mapped to 'physnet1' but does not exist" in added.stderr
@@ -62,6 +80,7 @@ def test_a_removed_node_keeps_its_bridges_unless_it_is_cleaned(baryon, ovs):
 
     assert baryon("node remove hv1").exit_code == 0
     assert ovs.vsctl("list-br").split() == ["br-ex", "br-int", "br-tun"]
+    assert "cookie=" not in ovs.ofctl("dump-flows", "br-int") + ovs.ofctl("dump-flows", "br-tun")
 
     assert baryon(add(ovs)).stdout == "Added hv1. It is connected.\n"
     assert baryon("wait --all").exit_code == 0

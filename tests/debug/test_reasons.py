@@ -179,7 +179,7 @@ def test_what_a_router_will_not_do(cloud, shop, seen):
     seen.in_trace(Reason.EXPIRED, "web 10.9.0.1", "the routes to 10.9.0.1 form a loop")
 
     for node in cloud.api.list("node"):
-        cloud.api.update("node", node["id"], gateway=False)
+        cloud.api.update("node", node["id"], gateway=False, force=True)
     cloud.converge()
     seen.in_trace(
         Reason.NO_GATEWAY, "web 8.8.8.8", "external network of router edge", "baryon node set NODE --gateway"

@@ -174,7 +174,8 @@ class History(RuleBasedStateMachine):
         kind, field, next_value = self.deal(CHANGES)
         note(f"#   {kind} {field}")
         resource = self.any(kind)
-        self.api.update(kind, resource, **{field: next_value(self, resource)})
+        insisting = {"force": True} if kind == "node" else {}
+        self.api.update(kind, resource, **{field: next_value(self, resource)}, **insisting)
 
     @happens
     def delete(self):
@@ -301,10 +302,8 @@ class History(RuleBasedStateMachine):
     @happens
     def forget_and_add_node(self):
         name = self.pick(NODES)
-        self.api.update(
-            "node", self.rig.nodes[name], tunnel_ip=f"192.0.2.{name[-1]}", bridge_mappings=MAPPINGS
-        )
-        self.api.remove("node", self.rig.nodes[name])
+        self.api.update("node", self.rig.nodes[name], tunnel_ip=f"192.0.2.{name[-1]}")
+        self.api.call("DELETE", f"/baryon/v1/nodes/{name}?force=true")
         self.rig.register(name)
 
     @upheaval

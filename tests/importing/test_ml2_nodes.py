@@ -31,7 +31,7 @@ def baryon(lab, *words):
 
 
 def add(lab, node):
-    addresses = ("--ovsdb", node.ovs.ovsdb, "--tunnel-ip", node.tunnel_ip, "--timeout", "60")
+    addresses = ("--ovsdb", node.ovs.ovsdb, "--tunnel-ip", node.tunnel_ip, "--timeout", "60", "--take-over")
     baryon(lab, "node", "add", node.name, *addresses, "--bridge-mapping", "public:br-ex", "--gateway")
 
 

@@ -32,6 +32,8 @@ class Watched:
         self.reports.append((switch, dict(interfaces)))
         self.interfaces = {key: each for key, each in {**self.interfaces, **interfaces}.items() if each}
         self.switch, self.problems = switch, problems
+        for bridge in self.database.unmapped:  # they never had a flow
+            self.database.release(bridge)
 
     def call(self, method):
         return asyncio.run_coroutine_threadsafe(getattr(self.database, method)(), self.loop).result(30)

@@ -131,7 +131,8 @@ def test_a_changed_mapping_and_tunnel_address_move_the_ports(ovs, manage):
     hv1.update(mappings={"public": "br-new"}, tunnel_ip="192.0.2.9")
 
     wait_until(lambda: [patch.bridge for _, patch in hv1.switch.provider_patches] == ["br-new"], "the move")
-    assert ovs.vsctl("list-ports", "br-ex") == ovs.vsctl("get-controller", "br-ex") == ""
+    wait_until(lambda: not ovs.vsctl("get-controller", "br-ex"), "the old bridge to be let go")
+    assert ovs.vsctl("list-ports", "br-ex") == ""
     assert ovs.vsctl("get", "Interface", "baryon-gre", "options:local_ip") == '"192.0.2.9"'
 
 
@@ -140,9 +141,11 @@ def test_cleaning_gives_the_operator_back_what_they_had(ovs, manage, plug):
     ovs.add_bridge("br-int", "external_ids:owner=nova")
     ovs.vsctl("set-controller", "br-int", "tcp:127.0.0.1:1")
     ovs.ofctl("-O", "OpenFlow13", "add-flow", "br-ex", "priority=7,actions=drop")
+    ovs.vsctl("set-fail-mode", "br-int", "secure")
+    ovs.add_bridge("br-tun")
     plug("tap1")
     before = configuration(ovs)
-    hv1 = manage(mappings=PUBLIC)
+    hv1 = manage(mappings=PUBLIC, take_over=True)
     hv1.ready()
     assert configuration(ovs) != before
     assert hv1.plugged() == {"tap1": "port-tap1"}
@@ -165,6 +168,44 @@ def test_cleaning_leaves_a_closed_bridge_for_guests_that_are_still_plugged(ovs, 
     assert ovs.vsctl("list-br") == "br-int"
     assert ovs.vsctl("list-ports", "br-int") == "tap1"
     assert (ovs.vsctl("get-fail-mode", "br-int"), ovs.vsctl("get-controller", "br-int")) == ("secure", "")
+
+
+@pytest.mark.parametrize(
+    ("use", "sign"),
+    [
+        ("set-controller br-int tcp:127.0.0.1:2", "br-int, which has the controller tcp:127.0.0.1:2"),
+        ("add-port br-int vm -- set Interface vm type=dummy external_ids:iface-id=a", "the port vm"),
+        (
+            "add-br br-tun -- add-port br-tun up -- set Interface up type=dummy",
+            "br-tun, which has the port up",
+        ),
+        ("set Open_vSwitch . external_ids:ovn-remote=unix", "OVN's settings"),
+    ],
+)
+def test_bridges_that_something_else_uses_are_left_alone_until_taken_over(ovs, manage, use, sign):
+    ovs.add_bridge("br-int")
+    ovs.vsctl(*use.split())
+    before = configuration(ovs)
+    hv1 = manage()
+
+    assert "--take-over" in hv1.complains(sign)
+    assert configuration(ovs) == before
+
+    hv1.update(take_over=True)
+    hv1.ready()
+
+
+def test_a_bridge_that_was_deleted_and_made_again_for_a_guest_is_still_ours(ovs, manage, plug):
+    first = manage()
+    first.ready()
+    first.call("close")
+    ovs.vsctl("del-br", "br-int")
+    ovs.add_bridge("br-int")
+    plug("tap1")
+
+    manage(id=first.node.id).ready()
+
+    assert ovs.vsctl("get-fail-mode", "br-int") == "secure"
 
 
 def test_a_second_entry_for_one_switch_stands_back_until_the_first_is_gone(ovs, manage):

@@ -128,9 +128,9 @@ class BridgeLink:
     def flush_zones(self, zones: Iterable[int]) -> None:
         self.connection.send_all(map(extensions.flush_zone, zones))
 
-    async def delete_our_flows(self) -> None:
-        ours = await self.dump(only_ours=True)
-        await self.commit([flow.key for flow in messages.dumped_flows(ours)], [])
+    async def delete_our_flows(self, *, keep_drops: bool = False) -> None:
+        ours = messages.dumped_flows(await self.dump(only_ours=True))
+        await self.commit([flow.key for flow in ours if not (keep_drops and flow.cookie & cookies.DROPS)], [])
 
     async def delete_unmetered(self, dump: list[bytes], meters: Set[int]) -> bool:
         """Delete the flows that send to the controller through a meter that is not there, if there are any.

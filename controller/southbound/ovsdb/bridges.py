@@ -1,9 +1,9 @@
 """The edits that give a switch its layout, and those that take it away again."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Set
 
-from controller.southbound.ovsdb.editor import Editor, made
+from controller.southbound.ovsdb.editor import Editor, changed, made
 from controller.southbound.ovsdb.layout import Layout, WantedPort, datapath_of
 from controller.southbound.ovsdb.replica import Replica, Row
 
@@ -19,8 +19,48 @@ def owner_of(bridge: Row) -> str | None:
     return description.split(":")[1] if description.startswith(_DESCRIPTION_PREFIX) else None
 
 
-def set_up(editor: Editor, layout: Layout, plugs: Mapping[str, str], targets: tuple[str, ...]) -> None:
-    """`plugs` need not exist yet: the switch takes each once the shim has made it."""
+def other_user(layout: Layout, known: bool) -> str | None:
+    """What shows that something else uses a bridge whose flows Baryon would replace, if anything does.
+
+    On a switch that is `known` to be this cloud's, or a bridge that Baryon has had, guests are no such sign.
+    """
+    for name in (layout.integration, layout.tunnel):
+        bridge = layout.replica.bridges.get(name)
+        if bridge is None or owner_of(bridge) == layout.node.id:
+            continue
+        had = known or made(bridge) or changed(bridge)
+        signs = [
+            *(f"the controller {row.target}" for row in bridge.controller if not (made(row) or changed(row))),
+            *(
+                f"the port {port.name}"
+                for port in bridge.ports
+                if port.name != name
+                and not made(port)
+                and not (had and any("iface-id" in each.external_ids for each in port.interfaces))
+            ),
+            *(["OVN's settings"] if "ovn-remote" in layout.root.external_ids else []),
+        ]
+        if signs:
+            return (
+                f"something else is using {name}, which has {signs[0]}. "
+                "Stop that, and let Baryon replace its flows with --take-over."
+            )
+    return None
+
+
+def unmapped_bridges(layout: Layout) -> set[str]:
+    """Those that were set up as provider bridges, and are none now."""
+    marked = {name for name, bridge in layout.replica.bridges.items() if _is_provider(bridge)}
+    return marked - {layout.integration, layout.tunnel, *layout.providers.values()}
+
+
+def set_up(
+    editor: Editor, layout: Layout, plugs: Mapping[str, str], targets: tuple[str, ...], unmapped: Set[str]
+) -> None:
+    """`plugs` need not exist yet: the switch takes each once the shim has made it.
+
+    The `unmapped` bridges lose their patch ports, but stay connected.
+    """
     replica = layout.replica
     bridges = {name: _own_bridge(editor, layout, name) for name in (layout.integration, layout.tunnel)}
     for name, bridge in bridges.items():
@@ -28,7 +68,7 @@ def set_up(editor: Editor, layout: Layout, plugs: Mapping[str, str], targets: tu
     for port in bridges[layout.tunnel].ports:
         if _ML2_TUNNEL.fullmatch(port.name):
             _remove_port(replica, port)
-    for name in set(layout.providers.values()):
+    for name in {*layout.providers.values(), *unmapped}:
         bridges[name] = replica.bridges[name]
         # A primary controller would empty the operator's flow table, and take it over when unreachable.
         _connect(editor, layout, name, bridges[name], targets, "service")
@@ -68,6 +108,10 @@ def limit_zones(editor: Editor, datapath: Row, limits: Mapping[int, int]) -> Non
     if added or len(kept) < len(zones):
         datapath.verify("ct_zones")
         datapath.ct_zones = kept | added
+
+
+def _is_provider(bridge: Row) -> bool:
+    return bool(owner_of(bridge)) and any(row.type == ["service"] for row in bridge.controller)
 
 
 def _own_bridge(editor: Editor, layout: Layout, name: str) -> Row:
@@ -160,8 +204,8 @@ def _release(editor: Editor, replica: Replica, bridge: Row, in_use: bool) -> Non
             bridge.delvalue("controller", controller)
         else:
             editor.restore(controller)
+    # A bridge with guests stays, and stays secure: as a plain switch it would join their networks.
     if made(bridge):
-        # It stays for its guests, and stays secure: as a plain switch it would join their networks.
         editor.set(bridge, {_DESCRIPTION: None})
     else:
-        editor.restore(bridge)
+        editor.restore(bridge, but="fail_mode" if in_use else "")

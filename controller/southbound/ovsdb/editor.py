@@ -18,6 +18,10 @@ def made(row: Row) -> bool:
     return MADE in row.external_ids
 
 
+def changed(row: Row) -> bool:
+    return any(key.startswith(_ORIGINAL) for key in row.external_ids)
+
+
 class Editor:
     """One transaction. A setting is a column, or `column:key` for one key of a map (None: absent)."""
 
@@ -40,10 +44,10 @@ class Editor:
                 _write(row, f"external_ids:{_ORIGINAL}{setting}", json.dumps(current))
             _write(row, setting, value)
 
-    def restore(self, row: Row) -> None:
-        """Undo every `set` on a row that Baryon did not make."""
+    def restore(self, row: Row, but: str = "") -> None:
+        """Undo every `set` on a row that Baryon did not make, `but` for one setting."""
         for key, original in row.external_ids.items():
-            if key.startswith(_ORIGINAL):
+            if key.startswith(_ORIGINAL) and key != _ORIGINAL + but:
                 _write(row, key.removeprefix(_ORIGINAL), json.loads(original))
                 _write(row, f"external_ids:{key}", None)
 

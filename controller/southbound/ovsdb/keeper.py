@@ -10,7 +10,14 @@ from controller.model.node import Node
 from controller.model.reports import Switch
 from controller.settings import Settings
 from controller.southbound.ovsdb.bfd import Watch
-from controller.southbound.ovsdb.bridges import limit_zones, owner_of, set_up, tear_down
+from controller.southbound.ovsdb.bridges import (
+    limit_zones,
+    other_user,
+    owner_of,
+    set_up,
+    tear_down,
+    unmapped_bridges,
+)
 from controller.southbound.ovsdb.editor import Editor
 from controller.southbound.ovsdb.layout import Layout
 from controller.southbound.ovsdb.replica import Replica, Row
@@ -31,6 +38,9 @@ class Keeper:
         self._rival = rival
         self.layout: Layout | None = None  # None while the switch is not this node's to use
         self.switch: Switch | None = None
+        # Bridges that are no longer mapped. Each stays connected until it is among the `emptied`.
+        self.unmapped: set[str] = set()
+        self.emptied: set[str] = set()
         self._problems: list[str] = []
         self._transaction: Transaction | None = None
         self._refusal: str | None = None
@@ -82,10 +92,13 @@ class Keeper:
         layout = Layout(node, self._settings, self._replica, root, watch) if root else None
         if root is None or layout is None:
             self._stand_back("its Open vSwitch database is empty. Fill it with: ovs-vsctl init")
-        elif obstacle := self._other_owner(node) or layout.obstacle():
+        elif obstacle := self._other_owner(node) or self._other_user(layout) or layout.obstacle():
             self._stand_back(obstacle)
         else:
             self.layout, self.switch, self._problems = layout, layout.switch(), layout.problems()
+            unmapped = unmapped_bridges(layout)
+            self.emptied &= unmapped
+            self.unmapped = unmapped - self.emptied
             if any(layout.is_taken(port.name) for port in layout.ports):
                 self._retry_later()
             if controllers:
@@ -95,7 +108,7 @@ class Keeper:
                     limit_zones(
                         editor, datapath, dict.fromkeys(port_zones, self._settings.connections_per_port)
                     )
-                set_up(editor, layout, plugs, controllers)
+                set_up(editor, layout, plugs, controllers, self.unmapped)
                 if _CLOUD not in root.external_ids:
                     root.verify("external_ids")
                     root.setkey("external_ids", _CLOUD, self._cloud_id)
@@ -140,6 +153,9 @@ class Keeper:
         if self._has_owned:  # taking it back would start a fight without end
             return "another controller has taken over its Open vSwitch. Remove the node from one of them."
         return None
+
+    def _other_user(self, layout: Layout) -> str | None:
+        return None if layout.node.take_over else other_user(layout, _CLOUD in layout.root.external_ids)
 
     def _stand_back(self, problem: str) -> None:
         self.layout, self.switch, self._problems = None, None, [problem]

@@ -51,6 +51,7 @@ class NodeDatabase:
         self.plugs: Mapping[str, str] = {}
         self._task: asyncio.Task[None] | None = None
         self._connection: Connection | None = None
+        self._keeper: Keeper | None = None
         self._wake = asyncio.Event()
         self._receiving = False
         self._syncs: list[asyncio.Future[None]] = []
@@ -66,6 +67,8 @@ class NodeDatabase:
         self._switch: Switch | None = None
         self._interfaces: dict[str, Interface] = {}
         self._problems: tuple[str, ...] = ()
+        # The bridges that have lost their mapping and their patch port, and wait for `release`.
+        self.unmapped: frozenset[str] = frozenset()
         self._database_id: UUID | None = None
 
     def start(self) -> None:
@@ -108,6 +111,13 @@ class NodeDatabase:
         """A conntrack zone has become a port's, or has ceased to be."""
         (self.port_zones.add if limited else self.port_zones.discard)(zone)
         if self._connection is not None and self._connection.replica.has_zone_limits:
+            self.update(self._node)
+
+    def release(self, bridge: str) -> None:
+        """An unmapped bridge holds none of Baryon's flows any more."""
+        self.unmapped -= {bridge}
+        if self._keeper:
+            self._keeper.emptied.add(bridge)
             self.update(self._node)
 
     async def close(self) -> None:
@@ -171,7 +181,7 @@ class NodeDatabase:
         replica = connection.replica
         replica.changed_interfaces.update(self._interfaces)  # some may have gone in the meantime
         keeper = Keeper(replica, self._settings, self._listener.cloud_id, self._rival)
-        self._connection = connection
+        self._connection, self._keeper = connection, keeper
         self._database_id = replica.root and replica.root.uuid
         try:
             while True:
@@ -188,7 +198,8 @@ class NodeDatabase:
                 self._finish_syncs(waiting)
                 await connection.wait(self._wake, keeper.next_look())
         finally:
-            self._connection = None
+            self._connection = self._keeper = None
+            self.unmapped = frozenset()
             connection.close()
             self._finish_syncs(len(self._syncs))
             if self._cleaning is not None and not self._cleaning.done():
@@ -218,6 +229,11 @@ class NodeDatabase:
         # A switch is not announced half set up, but one that works is not withdrawn for a repair.
         switch = keeper.switch if keeper.settled or self._switch is not None else None
         self._report(switch, changes, keeper.problems())
+        unmapped = keeper.unmapped - keeper.emptied
+        unmapped &= unmapped if keeper.settled else self.unmapped
+        if unmapped != self.unmapped:
+            self.unmapped = frozenset(unmapped)
+            self._listener.reported(switch, {}, self._problems)
 
     def _clean(self, keeper: Keeper, cleaning: asyncio.Future[None]) -> bool:
         try:
