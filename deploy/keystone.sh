@@ -9,5 +9,5 @@ openstack service create --name baryon network
 openstack service create --name baryon-load-balancer load-balancer
 for interface in public internal; do
     openstack endpoint create --region RegionOne network $interface https://192.0.2.11:9696
-    openstack endpoint create --region RegionOne load-balancer $interface https://192.0.2.11:9696
+    openstack endpoint create --region RegionOne load-balancer $interface https://192.0.2.11:9696/load-balancer
 done

@@ -77,6 +77,7 @@ class Compute(Node):
         run(self, "sh", "-ec", sample("ovsdb.sh", self.folder), "ovsdb.sh", self.address)
         shim = sample("shim.toml", self.folder).replace('"hv1"', f'"{self.name}"')
         write(etc / "baryon/shim.toml", re.sub(r"^# (?=\w*metadata\w* = )", "", shim, flags=re.MULTILINE))
+        (etc / "baryon/shim.toml").chmod(0o600)
 
         write(etc / "libvirt/libvirtd.conf", template("libvirtd.conf", uuid=uuid.uuid4()))
         write(etc / "libvirt/qemu.conf", template("qemu.conf"))

@@ -46,6 +46,7 @@ def credentials(user: str, project: str | None = None) -> dict[str, str]:
 def sample(name: str, root: Path = STATE) -> str:
     """A file of deploy/, with the stack's addresses and secrets, and its /etc below `root`."""
     ours = {
+        "https://192.0.2.5": f"http://{MGMT}",  # nothing outside the stack reaches its Keystone
         "192.0.2.5": MGMT,
         "192.0.2.11": CONTROLLER,
         "PASSWORD": password(),
