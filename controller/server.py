@@ -31,6 +31,7 @@ from controller.logs import configure_logging
 from controller.plugin import ACTIVE, activate
 from controller.scheduler import Scheduler
 from controller.settings import Endpoint, Settings
+from controller.store.plugins_off import PluginCheckingStore
 from controller.store.store import Store, StoreUnavailable
 from controller.tls import CA, CERTIFICATE, KEY
 from controller.traffic import TrafficRecorder
@@ -69,11 +70,17 @@ def serve(settings: Settings) -> None:
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # a node takes four or more
     try:
-        with _listen("rest", settings.rest) as rest, closing(Store(settings.database)) as store:
+        with _listen("rest", settings.rest) as rest, closing(_open_store(settings)) as store:
             store.lock_file()
             uvloop.run(_run(settings, store, rest))
     except StoreUnavailable as error:
         raise ServerError(f"{error}. Mend it, or name another with --database URL") from None
+
+
+def _open_store(settings: Settings) -> Store:
+    if settings.allow_disabled_plugins_in_use:
+        return Store(settings.database)
+    return PluginCheckingStore(settings.database, settings.plugins)
 
 
 async def _run(settings: Settings, store: Store, rest: socket.socket) -> None:

@@ -21,7 +21,7 @@ from tests.api.client import Client, refused
 from tests.support.asking import ask, trace
 from tests.support.cloud import Cloud
 from tests.support.guarded import guarded_server
-from tests.support.server import BARYON
+from tests.support.server import BARYON, Server
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs/extending.md").read_text()
@@ -57,12 +57,12 @@ def test_its_flows_come_and_go_and_can_be_traced(site, tmp_path):
         web, db, mail = (cloud.guest(network, name=name) for name in ("web", "db", "mail"))
         without_plugins = cloud.tables()
 
-        def restart(plugins):
-            lab.plan.environment.update(PYTHONPATH=f"{ROOT}:{site}", BARYON_PLUGINS=plugins)
+        def restart(plugins, **variables):
+            lab.plan.environment.update(PYTHONPATH=f"{ROOT}:{site}", BARYON_PLUGINS=plugins, **variables)
             cloud.kill("controller1")
             cloud.start("controller1")
 
-        restart("blocklist, bgp, firewall, metering, qos")
+        restart("blocklist")
         blocklist = cloud.create("blocklist", name="secrets", prefixes=[f"{db.ip}/32"])
         cloud.converge()
         assert cloud.tables() == without_plugins
@@ -79,7 +79,7 @@ def test_its_flows_come_and_go_and_can_be_traced(site, tmp_path):
         metrics = cloud.api.http.get("/metrics").text
         assert "blocklist_ports 1.0" in metrics and 'baryon_drops_total{reason="blocklisted"}' in metrics
 
-        restart("none")
+        restart("none", BARYON_ALLOW_DISABLED_PLUGINS_IN_USE="true")
         assert cloud.tables() == without_plugins
         assert "blocklist_id" not in cloud.api.get("port", web.port.id)
         cloud.delete(web.port)
@@ -163,6 +163,8 @@ def test_it_gets_rest_grpc_permissions_quotas_and_backups(site, tmp_path, postgr
 
     # Where the plugin is not even installed.
     first, second = guarded.server.flags["database"], postgresql.new_database()
+    with Server(tmp_path) as without:
+        assert without.exit_code() == 2 and "one that is off (blocklist) is in use" in without.log
     python(*BARYON, "db", "restore", tmp_path / "baryon.db", "--database", second)
     python(*BARYON, "db", "backup", tmp_path / "backup.db", "--database", second)
     assert dump(first) == dump(second) == dump(f"sqlite:///{tmp_path}/backup.db")
