@@ -29,11 +29,15 @@ class _Progress:
 def import_cloud(
     source: Annotated[str, typer.Option("--from", metavar="CLOUD", help="An admin's entry in clouds.yaml.")],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Report the same, and change nothing.")] = False,
+    recreate: Annotated[
+        bool, typer.Option("--recreate", help="Bring again what was deleted here since an earlier run.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Recreate a Neutron's resources here, with their ids, addresses, MACs and segments.
 
-    It lists what cannot be carried over. A further run follows what the source has changed since.
+    It lists what cannot be carried over, reserves its addresses and segments, and then exits 4.
+    A further run follows what the source has changed since.
     Example: baryon import --from old --dry-run
     """
     from controller.cli.source_cloud import SourceCloud
@@ -47,7 +51,9 @@ def import_cloud(
     inventory = cloud.read(wanted["collections"], _Progress("Reading"))
     progress = _Progress("Checking" if dry_run else "Importing")
     outcome: dict[str, Any] = {"error": "the controller did not finish the import. Run it again."}
-    for line in controller.stream("/import", inventory, {"dry_run": dry_run}, _LONGEST_SILENCE):
+    for line in controller.stream(
+        "/import", inventory, {"dry_run": dry_run, "recreate": recreate}, _LONGEST_SILENCE
+    ):
         if "progress" in line:
             progress(**line["progress"])
         else:
@@ -55,6 +61,12 @@ def import_cloud(
     if "error" in outcome:
         fail(printable(outcome["error"]), Exit.FAILED)
     (print_json if as_json else _tell)({"dry_run": dry_run} | outcome["report"] | missing)
+    if _is_lacking(outcome["report"]):
+        raise typer.Exit(Exit.INCOMPLETE)
+
+
+def _is_lacking(report: dict[str, Any]) -> bool:
+    return any(each["verdict"] in ("left out", "partly", "closed") for each in report["remarks"])
 
 
 def _tell(report: dict[str, Any]) -> None:
@@ -71,6 +83,5 @@ def _tell(report: dict[str, Any]) -> None:
     if report["dry_run"]:
         say("This was a dry run: nothing was changed.")
     else:
-        lacking = any(each["verdict"] in ("left out", "partly", "closed") for each in report["remarks"])
-        caveat = " Not all came whole: see above." if lacking else ""
+        caveat = " Not all came whole: see above." if _is_lacking(report) else ""
         say(("Imported." if changed else "Nothing to change.") + caveat)

@@ -16,6 +16,7 @@ class Exit(IntEnum):
     FAILED = 1
     WRONG_CALL = 2
     UNREACHABLE = 3
+    INCOMPLETE = 4
 
 
 def say(line: str) -> None:

@@ -29,6 +29,9 @@ class Ledger:
     def get(self, step: str, id_: str) -> str | None:
         return self._entries.get((step, id_), (None, None))[1]
 
+    def brought(self, step: str) -> set[str]:
+        return {id_ for name, id_ in self._entries if name == step}
+
     def from_this_source(self, step: str) -> set[str]:
         return {
             key[1] for key, (source, _) in self._entries.items() if (key[0], source) == (step, self._source)

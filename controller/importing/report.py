@@ -13,6 +13,10 @@ class Verdict(StrEnum):
     PARTLY = "partly"
     # Disabled, because it would be more open than it was.
     CLOSED = "closed"
+    # An address, segment or prefix of what is left out.
+    RESERVED = "reserved"
+    # An earlier run brought it, and the target has deleted it since.
+    DELETED = "deleted"
     # Neutron's own plumbing.
     UNNEEDED = "not needed"
     # Of what the target held.

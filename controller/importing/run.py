@@ -16,6 +16,7 @@ from controller.importing.inventory import Inventory
 from controller.importing.ledger import Ledger, digest
 from controller.importing.neutron import translate
 from controller.importing.report import Count, Item, Remark, Report, Verdict, remark
+from controller.importing.reserving import RESERVING_KINDS, is_held, release, reservations
 from controller.importing.step import Step
 from controller.importing.steps import steps
 from controller.model.errors import Conflict, Forbidden, Malformed, Refusal
@@ -34,6 +35,7 @@ Progress = Callable[[str, int, int], None]
 
 _ITEMS_A_ROUND = 500
 _CLOSED = "closed "
+_RESERVED = "reserved "
 
 
 class _Rehearsed(Exception):
@@ -41,7 +43,13 @@ class _Rehearsed(Exception):
 
 
 def run_import(
-    settings: Settings, store: Store, caller: Caller, inventory: Inventory, dry_run: bool, progress: Progress
+    settings: Settings,
+    store: Store,
+    caller: Caller,
+    inventory: Inventory,
+    dry_run: bool,
+    progress: Progress,
+    recreate: bool = False,
 ) -> Report:
     if not caller.is_admin:
         raise Forbidden("Only an admin may import.")
@@ -50,7 +58,7 @@ def run_import(
     except (AttributeError, KeyError, TypeError) as error:
         raise Malformed(f"The source's resources do not have the form of Neutron's: {error!r}.") from error
     with suppress(_Rehearsed), store.writing() as tx:
-        report = _Import(Context(caller, tx, settings, REGISTRY), inventory, remarks, progress).run()
+        report = _Import(Context(caller, tx, settings, REGISTRY), inventory, remarks, progress).run(recreate)
         if dry_run:
             raise _Rehearsed
     if not dry_run:
@@ -77,9 +85,13 @@ class _Import:
         self._remarks: list[Remark] = []
         self._lost: dict[str, Remark] = {}
         self._refused: set[tuple[str, str]] = set()
+        # What the target had deleted before this run, which itself removes some that it then makes again.
+        self._deleted: set[tuple[str, str]] = set()
 
-    def run(self) -> Report:
+    def run(self, recreate: bool) -> Report:
         """A change can wait for a removal, and a removal for a change. So it goes on while that helps."""
+        self._deleted = set() if recreate else self._missing()
+        self._release_stale()
         while True:
             before = len(self._written)
             self._remarks, self._refused = [], set()
@@ -96,8 +108,46 @@ class _Import:
                 break
         for step in (step for step in self._steps if step.closes):
             self._close_exposed(step)
+        self._reserve()
+        for name, id_ in self._missing() - self._deleted:
+            self._ledger.forget(name, id_)
         self._ledger.save()
         return self._report()
+
+    def _missing(self) -> set[tuple[str, str]]:
+        """What was brought, and is not there."""
+        missing = set()
+        for step in self._steps:
+            brought = self._ledger.brought(step.name)
+            held = {each.id for each in step.held(self._context, brought)}
+            missing |= {(step.name, id_) for id_ in brought - held}
+        return missing
+
+    def _release_stale(self) -> None:
+        for kind in self._inventory.resources.keys() & RESERVING_KINDS:
+            if made := self._ledger.from_this_source(_RESERVED + kind):
+                needed = {each.id for item in self._inventory.of(kind) for each in reservations(kind, item)}
+                for id_ in made - needed:
+                    with suppress(Refusal), self._attempt() as context:
+                        release(context, kind, id_)
+                        self._ledger.forget(_RESERVED + kind, id_)
+
+    def _release(self, context: Context, step: Step, item: Item) -> None:
+        for each in reservations(step.name, item):
+            if self._ledger.get(_RESERVED + step.name, each.id) is not None:
+                release(context, step.name, each.id)
+
+    def _reserve(self) -> None:
+        """One that is in the ledger is not made again: an operator may have freed it."""
+        for kind in RESERVING_KINDS:
+            left_out = (item for item in self._inventory.of(kind) if (kind, item["id"]) in self._refused)
+            for each in (each for item in left_out for each in reservations(kind, item)):
+                if self._ledger.get(_RESERVED + kind, each.id) is None:
+                    with suppress(Refusal), self._attempt() as context:
+                        each.make(context)
+                        self._ledger.note(_RESERVED + kind, each.id)
+                if is_held(self._context, each):
+                    self._remarks.append(remark(Verdict.RESERVED, kind, each.item, each.description))
 
     @contextmanager
     def _attempt(self) -> Iterator[Context]:
@@ -133,6 +183,10 @@ class _Import:
     def _bring(self, step: Step, items: Sequence[Item]) -> None:
         candidates = []
         for item in items:
+            if not self._deleted.isdisjoint({(step.name, item["id"]), (step.name, item["id"].lower())}):
+                reason = "The target has deleted it since it was imported. --recreate brings it again."
+                self._remarks.append(remark(Verdict.DELETED, step.name, item, reason))
+                continue
             try:
                 candidates.append(cut_loose(step.kind, step.accept(item), self._lost))
             except Refusal as refusal:
@@ -181,6 +235,7 @@ class _Import:
 
     def _create_one(self, step: Step, candidate: Candidate) -> None:
         with self._attempt() as context:
+            self._release(context, step, candidate.item)
             displaced = step.in_the_way(context, candidate.values)
             for old in displaced:
                 step.remove(context, old)
@@ -195,6 +250,7 @@ class _Import:
         if self._ledger.get(_CLOSED + step.name, candidate.id) is not None:
             values.pop("admin_state_up", None)
         with self._attempt() as context:
+            self._release(context, step, candidate.item)
             step.update(context, context.service(step.model).get(candidate.id), values)
         if context.tx.changes:
             self._written.setdefault((step.name, candidate.id), "updated")

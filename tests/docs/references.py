@@ -47,6 +47,7 @@ after nodes and switches. Its commands find the controller through these variabl
 | 1 | it failed, or the answer is no: a packet is dropped, flows differ, nodes lag |
 | 2 | a wrong call |
 | 3 | the controller, or the source of an import, cannot be reached |
+| 4 | an import has finished, but not everything came whole |
 """
 
 

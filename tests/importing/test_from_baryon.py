@@ -228,7 +228,7 @@ def test_all_is_carried_over_and_later_runs_follow_the_source(servers, importer,
     new.create("network", **provider("vxlan", segmentation_id=999))
     clashing = old.create("network", name=HOSTILE, **provider("vxlan", segmentation_id=999))
     old.create("port", name="stranded", network_id=clashing["id"])
-    said = importer(*urls)
+    said = importer(*urls, exits=4)
     network, port = [line for line in said.stdout.splitlines() if line.startswith("left out")]
     assert network.startswith(r"left out: network web\x1b[2J\nImported. (") and "id 999 is in use" in network
     assert port.startswith("left out: port stranded") and f"({clashing['id']}), which is left out" in port
@@ -272,7 +272,7 @@ def test_what_stands_in_the_way_is_named_with_its_exit_code(servers, importer, n
 
             # This target has no firewall plugin.
             with serving(recorded()) as neutron:
-                said = importer(neutron, guarded.url, BARYON_TOKEN=identity.issue(admin)).stdout
+                said = importer(neutron, guarded.url, exits=4, BARYON_TOKEN=identity.issue(admin)).stdout
             assert re.search(
                 r"^left out: firewall_group edge .*plugin is not switched on", said, re.MULTILINE
             )

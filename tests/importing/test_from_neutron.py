@@ -26,9 +26,9 @@ from tests.store.databases import on_both_databases
 ADMIN = Caller("default", frozenset({"admin"}))
 
 
-def bring(store, resources, caller=ADMIN, progress=lambda *_: None, source="http://old"):
+def bring(store, resources, caller=ADMIN, progress=lambda *_: None, source="http://old", **options):
     inventory = accept_inventory({"source": source, "resources": copy.deepcopy(resources)})
-    return run_import(Settings(), store, caller, inventory, False, progress)
+    return run_import(Settings(), store, caller, inventory, False, progress, **options)
 
 
 def said(report, verdict):

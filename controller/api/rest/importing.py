@@ -43,12 +43,14 @@ def serve_import(app: FastAPI, settings: Settings, store: Store) -> None:
     async def bring(request: Request) -> Response:
         call = Call(settings, request, await read_body(request, _MAX_BODY_BYTES))
         inventory = await run_in_threadpool(lambda: accept_inventory(call.json()))
-        lines = _lines(settings, store, request.state.caller, inventory, call.flag("dry_run"))
+        lines = _lines(
+            settings, store, request.state.caller, inventory, call.flag("dry_run"), call.flag("recreate")
+        )
         return StreamingResponse(lines, media_type="application/x-ndjson")
 
 
 async def _lines(
-    settings: Settings, store: Store, caller: Caller, inventory: Inventory, dry_run: bool
+    settings: Settings, store: Store, caller: Caller, inventory: Inventory, dry_run: bool, recreate: bool
 ) -> AsyncIterator[str]:
     """Lines of `progress`, and then a `report` or an `error`. The import never waits for their reader."""
     loop, abandoned = asyncio.get_running_loop(), threading.Event()
@@ -62,7 +64,8 @@ async def _lines(
 
     def work() -> dict[str, object]:
         try:
-            return {"report": asdict(run_import(settings, store, caller, inventory, dry_run, progress))}
+            report = run_import(settings, store, caller, inventory, dry_run, progress, recreate)
+            return {"report": asdict(report)}
         except _Abandoned:
             log.warning("An import is undone, because its client has gone")
             return {}
