@@ -3,13 +3,12 @@
 import dataclasses
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from controller.cli.database import ConfigFile, DatabaseUrl, Found, find_database
 from controller.cli.output import AsJson, Exit, fail, print_json, print_table, say, warn
-from controller.cli.serve import ConfigFile, DatabaseUrl
 
 if TYPE_CHECKING:
     from controller.model.token import Token
@@ -38,7 +37,7 @@ def create(
 
     if role.lower() not in ROLES:
         fail(f"--role: {role!r} is not one of {', '.join(ROLES)}.", Exit.WRONG_CALL)
-    with _store(config, database) as store:
+    with find_database(config, database, create="if named") as found, _store(found) as store:
         token, secret = tokens.issue(
             store,
             parse(Annotated[Text, Field(min_length=1)], project.strip(), "--project"),
@@ -50,7 +49,6 @@ def create(
         print_json(_shown(token) | {"token": secret})
     else:
         warn(f"Token {token.id}: {token.role} of {token.project_id}. Keep it; it cannot be shown again.")
-        warn(f"It is in the database {store.name}, which must be the controller's.")
         say(secret)
 
 
@@ -59,7 +57,7 @@ def list_tokens(config: ConfigFile = None, database: DatabaseUrl = None, as_json
     """Show every token, without its secret."""
     from controller.api import tokens
 
-    with _store(config, database) as store:
+    with find_database(config, database) as found, _store(found) as store:
         issued = tokens.issued(store)
     if as_json:
         print_json(list(map(_shown, issued)))
@@ -80,7 +78,7 @@ def revoke(
     """Revoke a token. Every controller refuses it from the next request on."""
     from controller.api import tokens
 
-    with _store(config, database) as store:
+    with find_database(config, database) as found, _store(found) as store:
         token = tokens.revoke(store, id_)
     if as_json:
         print_json(_shown(token))
@@ -89,19 +87,13 @@ def revoke(
 
 
 @contextmanager
-def _store(config: Path | None, database: str | None) -> Iterator["Store"]:
-    from controller.model.errors import Refusal
-    from controller.settings import SettingsError, load_settings
-    from controller.store.store import Store, StoreUnavailable
+def _store(found: Found) -> Iterator["Store"]:
+    from controller.store.store import Store
 
-    try:
-        with closing(Store(load_settings(config, database=database).database)) as store:
-            store.migrate()
-            yield store
-    except (SettingsError, Refusal) as error:
-        fail(str(error), Exit.WRONG_CALL)
-    except StoreUnavailable as error:
-        fail(f"{error}. Name the controller's database with --database URL or --config FILE.", Exit.FAILED)
+    with closing(Store(found.url)) as store:
+        store.migrate()
+        warn(f"Using the database {found.name}.")
+        yield store
 
 
 def _shown(token: "Token") -> dict[str, object]:

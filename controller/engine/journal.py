@@ -52,6 +52,9 @@ class JournalFollower:
             try:
                 if not afresh:
                     changes = await asyncio.to_thread(self._store.changes_since, self.revision)
+                    if changes is None and await self._is_rewound():
+                        log.warning("The database has lost what it had committed. Reading it anew")
+                        self._workshop.follow()
                 records = self._all_known() if changes is None else {}
                 changes = changes or await asyncio.to_thread(self._store.snapshot)
             except BaseException:
@@ -64,6 +67,11 @@ class JournalFollower:
                 self._workshop.load(records)
             self.revision = changes.revision
             return changes.revision
+
+    async def _is_rewound(self) -> bool:
+        """The leader's own placements may then be lost too, so it must read them as a standby does."""
+        leading = self.revision and not self._workshop.wants_placements
+        return bool(leading) and not await asyncio.to_thread(self._store.has_trimmed, self.revision)
 
     def _all_known(self) -> dict[RecordKey, Record | None]:
         """Each is gone, unless a snapshot has it."""

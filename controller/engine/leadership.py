@@ -9,6 +9,8 @@ from collections.abc import Callable
 
 from controller.settings import Settings
 from controller.store.election import Member, Tally
+from controller.store.errors import DatabaseIsCopy
+from controller.store.home import Identity
 from controller.store.store import Store, StoreUnavailable
 
 log = logging.getLogger(__name__)
@@ -27,6 +29,10 @@ class Leadership:
         self.term = 0
         # Why the election cannot be held, if it cannot.
         self.trouble = ""
+        self.is_on_copy = False
+        # When the last round that gave it the lease began.
+        self.renewed_at = 0.0
+        self._told: object = None
         self._abstain_until = 0.0
         self._stopping = threading.Event()
 
@@ -55,8 +61,12 @@ class Leadership:
         return next((each for each in others if each.openflow == self.tally.leader), None)
 
     @property
+    def identity(self) -> Identity:
+        return self._election.identity or self._store.identity
+
+    @property
     def cloud_id(self) -> str:
-        return self._store.cloud_id
+        return self.identity.cloud_id
 
     @property
     def targets(self) -> tuple[str, ...]:
@@ -96,22 +106,24 @@ class Leadership:
             started = time.monotonic()
             try:
                 self._count(self._election.hold_round(stand=started >= self._abstain_until), started, changed)
-                self.trouble = ""
+                self.trouble, self.is_on_copy = "", False
                 while (left := started + self._election.round_seconds - time.monotonic()) > 0:
                     if self._election.wait_for_commit(left):
                         committed()
             except StoreUnavailable as error:
                 if self.trouble != str(error):
                     log.warning("This controller cannot lead: %s", error)
-                self.trouble = str(error)
+                self.trouble, self.is_on_copy = str(error), isinstance(error, DatabaseIsCopy)
                 self._count(Tally(self.tally.generation, "", self.tally.members, 0), started, changed)
                 self._election.close()
                 self._stopping.wait(_RETRY_SECONDS)
 
     def _count(self, tally: Tally, started: float, changed: Callable[[], None]) -> None:
-        before = self.lease, self.tally.leader, self.targets
+        before = self.lease, self._told
         self._state = tally, started + tally.lease_seconds
+        self.renewed_at = started if tally.lease_seconds else 0.0
+        self._told = tally.leader, self.targets, self.identity, self.is_on_copy
         if self.other_leader and math.isfinite(self._abstain_until):
             self._abstain_until = 0.0  # the handover is done, and the new leader may need an heir at once
-        if before != (self.lease, self.tally.leader, self.targets):
+        if before != (self.lease, self._told):
             changed()

@@ -36,7 +36,7 @@ class Succession:
                 log.warning("Taking the lead waits for the database: %s", error)
                 await asyncio.sleep(STORE_RETRY_SECONDS)
                 continue
-            await self._progress.until(lambda: not self._leadership.leads)
+            await self._progress.until(lambda: not self._leadership.leads or self._workshop.wants_placements)
             await self._lay_down()
 
     async def hand_over(self) -> Member:

@@ -58,10 +58,13 @@ class Controller(Host):
         self.url = f"http://{self.endpoints['rest']}"
 
     def build(self, wires: Wires) -> None:
+        self.connect(wires)
+        self.start()
+
+    def connect(self, wires: Wires) -> None:
         self.create()
         if self.namespace:
             wires.connect(self, MANAGEMENT, MANAGEMENT, str(self.address))
-        self.start()
 
     def start(self) -> None:
         flags = [f"--{service}={endpoint}" for service, endpoint in self.endpoints.items()]

@@ -1,6 +1,7 @@
 """The PostgreSQL of a lab with two controllers."""
 
 import os
+import shutil
 from contextlib import suppress
 from pathlib import Path
 
@@ -37,6 +38,7 @@ class Database(Host):
         super().__init__(site, plan, "database")
         self.address = address_in(MANAGEMENT_SUBNET, 10)
         self.server = _Cluster(self.folder / "postgresql")
+        self._replica = self.folder / "replica"
         self._host = "127.0.0.1" if plan.sandbox else str(self.address.ip)
         self._port = plan.ports.get("database", _PORT)
         self.url = f"postgresql://baryon@{self._host}:{self._port}/postgres"
@@ -47,7 +49,7 @@ class Database(Host):
             wires.connect(self, MANAGEMENT, MANAGEMENT, str(self.address))
         options = ("-U", "baryon", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
         run(*_program("initdb"), "-D", str(self.server.path), *options)
-        (self.server.path / "pg_hba.conf").write_text("host all baryon samenet trust\n")
+        (self.server.path / "pg_hba.conf").write_text("host all,replication baryon samenet trust\n")
         self.start()
 
     def start(self) -> None:
@@ -60,6 +62,20 @@ class Database(Host):
         command = self.command(*_program("postgres"), "-D", str(self.server.path), *listen, *private)
         ready = (*_program("pg_isready"), "-q", "-U", "baryon", *listen)
         self.server.start(command, {}, lambda: self.run(*ready, check=False).returncode == 0)
+
+    def make_replica(self) -> None:
+        """One that hears nothing of what is written from now on."""
+        options = ("--checkpoint=fast", "--no-sync", "--no-manifest")
+        self.run(*_program("pg_basebackup"), "-d", self.url, "-D", str(self._replica), *options)
+        (self._replica / "standby.signal").touch()
+
+    def fail_over(self) -> None:
+        """The server is lost, and the replica is promoted at its address."""
+        self.server.kill()
+        shutil.rmtree(self.server.path)
+        self._replica.rename(self.server.path)
+        self.start()
+        self.run(*_program("psql"), "-X", "-c", "SELECT pg_promote()", self.url)
 
 
 def _program(name: str) -> list[str]:

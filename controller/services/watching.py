@@ -70,7 +70,7 @@ class Watcher:
 
         A resource is read after the round's revision, so it may be newer. The next round then repeats it.
         """
-        if self._revision is None:
+        if not self._revision:
             revision, touched = self._store.head(), None
         elif since := self._store.touched_since(self._revision):
             revision, touched = since

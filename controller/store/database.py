@@ -8,7 +8,7 @@ import fcntl
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -30,8 +30,9 @@ class Database:
     def __init__(self, url: str, timeout: float, longest_pause: float = 3.5) -> None:
         """A writer that pauses for longer than `longest_pause` is taken for frozen, and loses its turn."""
         address = sa.make_url(url)
-        self.name = address.set(query={}).render_as_string(hide_password=True)
+        self.name = name_of(url)
         self._timeout = timeout
+        self._held = ExitStack()
         # Threads queue here rather than in the database, where SQLite would make them poll.
         self._turn = threading.Lock()
         options = {
@@ -52,6 +53,7 @@ class Database:
 
     def close(self) -> None:
         self._engine.dispose()
+        self._held.close()
 
     @contextmanager
     def connect(self) -> Iterator[sa.Connection]:
@@ -70,12 +72,13 @@ class Database:
             connection.close()
 
     def lock_file(self) -> None:
-        """Keep other controllers off a SQLite file for as long as this process lives."""
+        """Keep other controllers off a SQLite file until this is closed."""
         if self.is_shared:
             return
         path = f"{Path(self._engine.url.database or '').resolve()}.lock"
         try:
-            fcntl.flock(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), fcntl.LOCK_EX | fcntl.LOCK_NB)
+            self._held.callback(os.close, lock := os.open(path, os.O_RDWR | os.O_CREAT, 0o600))
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise self.unavailable(
                 "a controller is using it. Stop that first; a pair needs PostgreSQL"
@@ -136,6 +139,11 @@ class Database:
         with self.connect() as connection, connection.begin():
             connection.exec_driver_sql(begin[connection.dialect.name])
             yield connection
+
+
+def name_of(url: str) -> str:
+    """The URL without its password."""
+    return sa.make_url(url).set(query={}).render_as_string(hide_password=True)
 
 
 def json_items(connection: sa.Connection, column: sa.ColumnElement[Any]) -> sa.TableValuedAlias:

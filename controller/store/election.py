@@ -8,6 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from controller.store.database import WRITERS_LOCK, Database
+from controller.store.home import Identity, require_home
 from controller.store.tables import controllers, leadership
 
 LEASE_SECONDS = 3.0
@@ -32,6 +33,9 @@ _LOOK = sa.text(
     f"SELECT generation, holder, expires > {_NOW} AND NOT pg_try_advisory_xact_lock_shared(generation), "
     f"{_NOW} FROM leadership"
 )
+# A replica that has been promoted has the leader's row, but not its lock.
+IN_FORCE = sa.text("SELECT generation FROM leadership WHERE NOT pg_try_advisory_xact_lock_shared(generation)")
+FORGET_SILENT = sa.text(f"DELETE FROM controllers WHERE seen <= {_NOW} - {LEASE_SECONDS}")
 _LOCK, _UNLOCK = sa.text("SELECT pg_advisory_lock(:generation)"), sa.text("SELECT pg_advisory_unlock_all()")
 _TAKE = sa.text(
     f"UPDATE leadership SET generation = :new, holder = :holder, expires = {_NOW} + :span "
@@ -84,8 +88,11 @@ class SoleElection:
     def __init__(self, database: Database, me: Member) -> None:
         self._database, self._me = database, me
         self._generation = 0
+        self.identity: Identity | None = None
 
     def hold_round(self, stand: bool) -> Tally:
+        with self._database.connect() as connection:
+            self.identity = require_home(connection, self._database.name)
         if not self._generation:
             with self._database.writing() as connection:
                 previous = connection.execute(
@@ -117,6 +124,7 @@ class SharedElection:
         self._held = 0
         self._members: tuple[Member, ...] = ()
         self._next_heartbeat = 0.0
+        self.identity: Identity | None = None
 
     def hold_round(self, stand: bool) -> Tally:
         """Renew the lease, or take it if it is free. With `stand` false, give it up instead."""
@@ -158,7 +166,8 @@ class SharedElection:
         return bool(self._held)
 
     def _beat(self) -> None:
-        if time.monotonic() >= self._next_heartbeat:
+        if self._connection and time.monotonic() >= self._next_heartbeat:
+            self.identity = require_home(self._connection, self._database.name)
             self._next_heartbeat = time.monotonic() + _HEARTBEAT_SECONDS
             self._run(_HEARTBEAT, openflow=self._me.openflow, rest=self._me.rest)
             self._run(_EVICT)

@@ -1,19 +1,28 @@
 """Connections to PostgreSQL that give up on a server that has stopped answering."""
 
 import math
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
 from typing import Any
 
 import psycopg
 import sqlalchemy as sa
 
-# With several hosts, a silent one must not keep the others waiting, and a replica is no use.
-_AMONG_SEVERAL = {"connect_timeout": 2, "target_session_attrs": "read-write"}
+# With several hosts, a silent one must not keep the others waiting.
+_AMONG_SEVERAL = {"connect_timeout": 2}
+# A replica would show revoked tokens, and a history that a failover may lose.
+_ALWAYS = {"autocommit": True, "target_session_attrs": "read-write"}
+_TIMELINE = "SELECT left(pg_walfile_name(pg_current_wal_lsn()), 8)"
 
 
 class _ImpatientConnection(psycopg.Connection[Any]):
     """A frozen server keeps its socket open and enforces no timeout, so the client must."""
 
     patience: float | None = None
+
+    def ask(self, query: str) -> Any:
+        return next(self.execute(query, prepare=False))[0]
 
     def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
         if timeout is not None:
@@ -31,14 +40,40 @@ def open_postgresql(
     engine = sa.create_engine(address.set(drivername="postgresql+psycopg"), pool_pre_ping=True, **options)
 
     @sa.event.listens_for(engine, "do_connect")
-    def connect(_: object, __: object, arguments: Any, parameters: Any) -> _ImpatientConnection:
+    def connect(_: object, record: Any, arguments: Any, parameters: Any) -> _ImpatientConnection:
         several = _AMONG_SEVERAL if "," in str(parameters.get("host")) else {}
-        parameters = {"connect_timeout": math.ceil(timeout), **several, **parameters, "autocommit": True}
-        connection = _ImpatientConnection.connect(*arguments, **parameters)
-        connection.patience = timeout
-        # The first frees the writers' lock if this process freezes while it holds it.
-        idle = int(longest_pause * 1000)
-        connection.execute(f"SET idle_in_transaction_session_timeout = {idle}; SET synchronous_commit = on")
+        parameters = {"connect_timeout": math.ceil(timeout), **several, **parameters, **_ALWAYS}
+        dial = partial(_dial, timeout, arguments, parameters)
+        connection = dial()
+        try:
+            _require_own_session(connection, dial)
+            record.info["failovers"] = int(connection.ask(_TIMELINE), 16) - 1
+            # The first frees the writers' lock if this process freezes while it holds it.
+            idle = f"SET idle_in_transaction_session_timeout = {int(longest_pause * 1000)}"
+            connection.execute(f"{idle}; SET synchronous_commit = on")
+        except psycopg.Error:
+            connection.close()
+            raise
         return connection
 
     return engine
+
+
+def _dial(patience: float, arguments: Any, parameters: Any) -> _ImpatientConnection:
+    connection = _ImpatientConnection.connect(*arguments, **parameters)
+    connection.patience = patience
+    return connection
+
+
+def _require_own_session(connection: _ImpatientConnection, dial: Callable[[], _ImpatientConnection]) -> None:
+    """The leader's lock, notifications and prepared statements all belong to a session."""
+    whose = "SELECT pg_backend_pid()"
+    if (own := connection.ask(whose)) == connection.info.backend_pid:
+        return  # a pooler makes up the number that it gives its clients
+    with closing(dial()) as other:
+        pids = [each.ask(whose) for each in (connection, other, other, connection)]
+    if [pid == own for pid in pids] != [True, False, False, True]:
+        raise psycopg.OperationalError(
+            "it is behind pgbouncer or a like pooler with transaction pooling, and Baryon needs a session of "
+            "its own. Connect to PostgreSQL itself, or set pool_mode = session"
+        )

@@ -1,5 +1,6 @@
 """The store: durable transactions, and a journal of them for the engine to follow."""
 
+import itertools
 import uuid
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -11,24 +12,16 @@ from alembic.util import CommandError
 from controller.model.declaration import stored_models
 from controller.model.derived import Verdict
 from controller.model.record import Record, RecordKey
-from controller.store import migrations
+from controller.store import journal, migrations
 from controller.store.codec import Touched, decode_changes, decode_touched, encode_changes
 from controller.store.database import Database
-from controller.store.election import CHANNEL, Member, SharedElection, SoleElection
+from controller.store.election import CHANNEL, IN_FORCE, Member, SharedElection, SoleElection
 from controller.store.errors import StoreUnavailable
-from controller.store.tables import cloud, define_tables, journal, leadership
+from controller.store.home import Identity, identify
+from controller.store.tables import cloud, define_tables
 from controller.store.transaction import Transaction
 
 __all__ = ["Changes", "Store", "StoreUnavailable"]
-
-_HEAD = sa.select(sa.func.coalesce(sa.func.max(journal.c.revision), 0))
-_APPEND = sa.insert(journal).values(revision=_HEAD.scalar_subquery() + 1).returning(journal.c.revision)
-# The reader's own entry comes too, without its contents: it shows that nothing since was trimmed.
-_SINCE = (
-    sa.select(journal.c.revision, sa.case((journal.c.revision > sa.bindparam("since"), journal.c.changes)))
-    .where(journal.c.revision >= sa.bindparam("since"))
-    .order_by(journal.c.revision)
-)
 
 
 @dataclass(frozen=True)
@@ -41,8 +34,8 @@ class Changes:
 class Store:
     """Every call blocks, is safe from any thread, and raises StoreUnavailable if the database fails.
 
-    `timeout` bounds each wait for the database. The journal keeps from `journal_length` transactions to
-    twice as many.
+    `timeout` bounds each wait for the database. The journal keeps `journal_length` transactions, and
+    up to as many again for each process that writes.
     """
 
     def __init__(self, url: str, *, timeout: float = 10.0, journal_length: int = 5000) -> None:
@@ -51,9 +44,10 @@ class Store:
         # Its URL, without the password.
         self.name = self._database.name
         self._journal_length = journal_length
+        self._appended = itertools.count()
         self._callbacks: list[Callable[[], object]] = []
         # Known once the store is migrated.
-        self.cloud_id = ""
+        self.identity = Identity()
         self._generation: int | None = None
 
     def migrate(self) -> None:
@@ -63,9 +57,13 @@ class Store:
                 migrations.upgrade(connection)
             except CommandError as error:
                 raise self._database.unavailable(f"a newer Baryon has upgraded it ({error})") from error
-            if not (known := connection.execute(sa.select(cloud.c.id)).scalar()):
-                connection.execute(sa.insert(cloud).values(id=(known := str(uuid.uuid4()))))
-        self.cloud_id = known
+            if not connection.execute(sa.select(cloud.c.id)).scalar():
+                connection.execute(sa.insert(cloud).values(id=str(uuid.uuid4())))
+            self.identity = identify(connection)
+
+    @property
+    def cloud_id(self) -> str:
+        return self.identity.cloud_id
 
     def close(self) -> None:
         self._database.close()
@@ -89,10 +87,9 @@ class Store:
     def writing_as_leader(self) -> Iterator[Transaction]:
         """For what only the leader may decide. A deposed one finds the store unavailable."""
         with self.writing() as transaction:
-            if self._generation and self._database.is_shared:
-                current = transaction.scalars(sa.select(leadership.c.generation))
-                if list(current) != [self._generation]:
-                    raise self._database.unavailable("another controller has taken the lead")
+            fenced = self._generation and self._database.is_shared
+            if fenced and transaction.execute(IN_FORCE).scalar() != self._generation:
+                raise self._database.unavailable("another controller has taken the lead")
             yield transaction
 
     def on_commit(self, callback: Callable[[], object]) -> None:
@@ -118,8 +115,8 @@ class Store:
                 callback()
 
     def snapshot(self) -> Changes:
-        with self.reading() as transaction:
-            revision = transaction.scalars(_HEAD)[0]
+        with self._database.reading() as connection:
+            revision, transaction = journal.head(connection), Transaction(connection)
             records = [record for model in stored_models() for record in transaction.find(model)]
         return Changes(revision, {(type(record), record.id): record for record in records})
 
@@ -136,7 +133,11 @@ class Store:
     def head(self) -> int:
         """The newest revision."""
         with self._database.connect() as connection:
-            return int(connection.execute(_HEAD).scalar_one())
+            return journal.head(connection)
+
+    def has_trimmed(self, revision: int) -> bool:
+        with self._database.connect() as connection:
+            return journal.has_trimmed(connection, revision)
 
     def record(self, records: Mapping[RecordKey, Record | None]) -> None:
         """Write or delete the engine's records."""
@@ -153,17 +154,11 @@ class Store:
 
     def _entries_since(self, revision: int) -> tuple[int, list[bytes]] | None:
         with self._database.connect() as connection:
-            entries = connection.execute(_SINCE, {"since": revision}).all()
-        if not entries:
-            return None if revision else (0, [])
-        if entries[0].revision != max(revision, 1):
-            return None
-        return entries[-1].revision, [entry for _, entry in entries if entry]
+            return journal.since(connection, revision)
 
     def _append(self, connection: sa.Connection, transaction: Transaction) -> None:
-        entry = encode_changes(transaction.changes, transaction.last_owners)
-        revision = connection.execute(_APPEND, {"changes": entry}).scalar_one()
+        journal.append(connection, encode_changes(transaction.changes, transaction.last_owners))
         if self._database.is_shared:
             connection.exec_driver_sql(f"NOTIFY {CHANNEL}")
-        if revision % self._journal_length == 0:
-            connection.execute(sa.delete(journal).where(journal.c.revision < revision - self._journal_length))
+        if next(self._appended) % self._journal_length == 0:
+            journal.trim(connection, self._journal_length)

@@ -23,7 +23,7 @@ def db(*words):
 def contents(url):
     with closing(Store(url)) as store:
         store.migrate()
-        return store.cloud_id, store.snapshot()
+        return store.cloud_id, store.snapshot().records
 
 
 def create(server, kind, **fields):
@@ -82,6 +82,7 @@ def test_a_cloud_moves_to_postgresql_and_back_and_no_flow_changes(first, serve, 
 
     assert db("restore", backup, "--database", url).returncode == 0
     assert contents(url) == contents(first.flags["database"])
+    assert db("take-over", "--database", url).returncode == 0
     second = serve("second", database=url).answers("/readyz")
     converge(second)
 

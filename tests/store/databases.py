@@ -7,7 +7,7 @@ import signal
 import subprocess
 import tempfile
 import uuid
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import psycopg
@@ -22,7 +22,7 @@ on_postgresql = pytest.mark.parametrize("database_url", ["postgresql"], indirect
 
 
 class PostgreSQL:
-    def __init__(self, folder):
+    def __init__(self, folder, replica_of=None):
         self.folder = folder
         self.programs = max(
             Path("/usr/lib/postgresql").glob("*/bin"), key=lambda path: float(path.parent.name)
@@ -32,6 +32,10 @@ class PostgreSQL:
             nobody = pwd.getpwnam("nobody")
             shutil.chown(folder, nobody.pw_uid, nobody.pw_gid)
             self.options |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+        if replica_of:
+            backup = [self.programs / "pg_basebackup", "-D", "data", "-U", "baryon", "-h", replica_of.folder]
+            subprocess.run([*backup, "-R", "--checkpoint=fast", "--no-sync"], check=True, **self.options)
+            return
         initdb = [self.programs / "initdb", "-D", "data", "-U", "baryon", "-A", "trust", "-E", "UTF8"]
         subprocess.run([*initdb, "--no-locale", "--no-sync"], check=True, **self.options)
 
@@ -49,7 +53,8 @@ class PostgreSQL:
 
     def run(self, statement):
         with psycopg.connect(host=self.folder, user="baryon", dbname="postgres", autocommit=True) as session:
-            session.execute(statement)
+            cursor = session.execute(statement)
+            return cursor.fetchone()[0] if cursor.description else None
 
     def new_database(self, like=None):
         """Its URL. It is empty, or a copy of the one with the URL `like`."""
@@ -61,14 +66,22 @@ class PostgreSQL:
         self.run(f"DROP DATABASE {sa.make_url(url).database} WITH (FORCE)")
 
 
-@pytest.fixture(scope="session")
-def postgresql():
+@contextmanager
+def running_postgresql(replica_of=None):
     # Not pytest's folder, which only its owner may enter.
     with tempfile.TemporaryDirectory(prefix="baryon-pg-") as folder:
-        server = PostgreSQL(folder)
+        server = PostgreSQL(folder, replica_of)
         server.start()
+        try:
+            yield server
+        finally:
+            server.crash()
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    with running_postgresql() as server:
         yield server
-        server.crash()
 
 
 def _migrated(url):

@@ -44,40 +44,54 @@ SUBNET = Subnet(
 )
 
 
+def begun(store):
+    """A revision at which the store is still empty."""
+    store.record({(Lease, "none"): None})
+    return store.head()
+
+
 def test_records_come_back_equal_from_the_tables_and_from_the_journal(store, open_store):
     node = Node(
         id="n", name="hv1", ovsdb="unix:/a", tunnel_ip="10.9.0.1", bridge_mappings=(BridgeMapping("a", "b"),)
     )
+    start = begun(store)
     written = insert(store, network(tags=("é",)), SUBNET, replace(port(), profile={"a": [1]}), node)
     written.append(NodeHealth(id="n", alive=True, since=1798230000.25, problems=("hv1: no br-ex",)))
     store.record({(NodeHealth, "n"): written[-1]})
 
-    expected = Changes(2, {(type(record), record.id): record for record in written})
+    expected = Changes(store.head(), {(type(record), record.id): record for record in written})
     assert open_store().snapshot() == expected
-    assert store.changes_since(0) == expected
+    assert store.changes_since(start) == expected
 
 
 def test_changes_are_folded_to_the_newest_value(store):
     assert store.changes_since(0) == Changes(0, {})
     kept, _, _ = insert(store, network("kept"), network("gone"), network("untouched"))
+    start = store.head()
     for name in ("first", "second"):
         with store.writing() as tx:
             [kept] = tx.update([replace(kept, name=name)])
     with store.writing() as tx:
         tx.delete(Network, ["gone"])
 
-    assert store.changes_since(1) == Changes(4, {(Network, "kept"): kept, (Network, "gone"): None})
-    assert store.changes_since(4) == Changes(4, {})
+    head = store.head()
+    assert store.changes_since(start) == Changes(head, {(Network, "kept"): kept, (Network, "gone"): None})
+    assert store.changes_since(head) == Changes(head, {})
 
 
 def test_a_reader_behind_the_trimmed_journal_or_ahead_of_it_must_reload(open_store):
     store = open_store(journal_length=3)
-    for number in range(9):
-        insert(store, network(str(number)))
+    revisions = [insert(store, network(str(number))) and store.head() for number in range(9)]
 
-    assert [store.changes_since(revision) for revision in (0, 2, 10)] == [None, None, None]
-    assert len(store.changes_since(6).records) == 3
-    assert store.snapshot().revision == 9
+    assert [store.changes_since(revision) for revision in (0, revisions[1], revisions[-1] + 1)] == [None] * 3
+    assert len(store.changes_since(revisions[5]).records) == 3
+    assert store.snapshot().revision == revisions[-1]
+
+
+def test_revisions_grow_though_the_clock_goes_back(store, monkeypatch):
+    first = begun(store)
+    monkeypatch.setattr("time.time_ns", lambda: 0)
+    assert first < begun(store) < begun(store)
 
 
 def test_a_failed_transaction_leaves_nothing_and_wakes_nobody(store):
@@ -89,7 +103,7 @@ def test_a_failed_transaction_leaves_nothing_and_wakes_nobody(store):
     insert(store, network("kept"))
 
     assert list(store.snapshot().records) == [(Network, "kept")]
-    assert commits == [1]
+    assert commits == [store.head()]
 
 
 def test_a_key_is_never_reused(store):
@@ -114,7 +128,7 @@ def test_the_database_itself_refuses_duplicates_and_dangling_references(store):
         tx.delete(Subnet, ["sub"])
 
     insert(store, port("fine", other_mac, "10.0.0.6"))
-    assert store.snapshot().revision == 2
+    assert {id_ for _, id_ in store.snapshot().records} == {"net", "sub", "port", "fine"}
 
 
 def test_leases_can_swap_numbers_but_not_share_one(store):
@@ -131,18 +145,22 @@ def test_leases_can_swap_numbers_but_not_share_one(store):
 
 def test_statuses_skip_what_is_gone_or_unchanged(store):
     insert(store, network(), SUBNET, port())
+    start = store.head()
     gone = [Verdict(id=f"gone{number}", model=Port, status="ACTIVE") for number in range(70_000)]
     active = Verdict(id="port", model=Port, status="ACTIVE")
     store.set_statuses([*gone, active, Verdict(id="net", model=Network, status="ACTIVE")])
+    head = store.head()
     store.set_statuses([active])
 
-    changes = store.changes_since(1)
+    changes = store.changes_since(start)
     [changed] = changes.records.values()
-    assert (changes.revision, changed.id, changed.status, changed.revision_number) == (2, "port", "ACTIVE", 2)
+    assert (changes.revision, changed.id, changed.status) == (head, "port", "ACTIVE")
+    assert changed.revision_number == 2
 
 
 def test_a_follower_misses_nothing_while_two_controllers_write(open_store):
-    stores, seen, revision = [open_store(), open_store()], {}, 0
+    stores, seen = [open_store(), open_store()], {}
+    revision = begun(stores[0])
     with ThreadPoolExecutor(6) as pool:
         writes = [pool.submit(insert, stores[number % 2], network(str(number))) for number in range(60)]
         for write in writes:

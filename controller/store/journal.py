@@ -1,0 +1,57 @@
+"""The journal's revisions. None is used twice, even after a restore or a failover has lost some."""
+
+import time
+
+import sqlalchemy as sa
+
+from controller.store.tables import journal
+
+_LAST = sa.func.max(journal.c.revision)
+_HEAD = sa.select(sa.func.coalesce(_LAST, 0))
+_NOW = sa.bindparam("now", type_=sa.BigInteger)
+_NEXT = sa.select(sa.case((_LAST >= _NOW, _LAST + 1), else_=_NOW))
+_APPEND = sa.insert(journal).values(revision=_NEXT.scalar_subquery())
+# The reader's own entry comes too, without its contents: it shows that nothing since was trimmed or lost.
+_SINCE = (
+    sa.select(journal.c.revision, sa.case((journal.c.revision > sa.bindparam("since"), journal.c.changes)))
+    .where(journal.c.revision >= sa.bindparam("since"))
+    .order_by(journal.c.revision)
+)
+
+
+def _offset(connection: sa.Connection) -> int:
+    """A failover changes every revision: a reader at one that survived may have seen rows that did not."""
+    return int(connection.info.get("failovers", 0)) << 32
+
+
+def head(connection: sa.Connection) -> int:
+    """The newest revision, or 0."""
+    stored: int = connection.execute(_HEAD).scalar_one()
+    return stored and stored + _offset(connection)
+
+
+def append(connection: sa.Connection, changes: bytes) -> None:
+    """A revision is the time in microseconds, since a count would start again where history was lost."""
+    connection.execute(_APPEND, {"changes": changes, "now": time.time_ns() // 1000})
+
+
+def trim(connection: sa.Connection, length: int) -> None:
+    oldest = sa.select(journal.c.revision).order_by(journal.c.revision.desc()).offset(length).limit(1)
+    connection.execute(sa.delete(journal).where(journal.c.revision < oldest.scalar_subquery()))
+
+
+def since(connection: sa.Connection, revision: int) -> tuple[int, list[bytes]] | None:
+    """The newest revision and the entries after this one, or None if the journal does not have it."""
+    if not revision:
+        return None if head(connection) else (0, [])
+    offset = _offset(connection)
+    entries = connection.execute(_SINCE, {"since": revision - offset}).all()
+    if not entries or entries[0].revision + offset != revision:
+        return None
+    return entries[-1].revision + offset, [entry for _, entry in entries if entry]
+
+
+def has_trimmed(connection: sa.Connection, revision: int) -> bool:
+    """Whether a revision that it does not have is merely too old."""
+    oldest: int | None = connection.scalar(sa.select(sa.func.min(journal.c.revision)))
+    return oldest is not None and revision < oldest + _offset(connection)
