@@ -1,16 +1,20 @@
 """Labels, their rules, and what has been counted for them."""
 
 from dataclasses import dataclass
+from ipaddress import ip_network
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from controller.model.declaration import ADMIN, attribute, declare
 from controller.model.record import Record
 from controller.model.resource import Bare
-from controller.model.values import ANY_CASE, NULL_IS_BLANK, Cidr, Id, Text
+from controller.model.values import ANY_CASE, NULL_IS_BLANK, Cidr, Id, Prefix, Text
 
 INGRESS, EGRESS = DIRECTIONS = "ingress", "egress"
+# An address alone stands for itself.
+_Block = Annotated[Prefix, AfterValidator(lambda text: str(ip_network(text, strict=False)))]
+_AnyPrefix = Annotated[_Block | None, BeforeValidator(lambda value: None if value == "" else value)]
 
 
 @declare("metering_label")
@@ -35,9 +39,9 @@ class MeteringLabelRule(Bare):
     direction: Annotated[Literal["ingress", "egress"], ANY_CASE] = attribute(create=ADMIN, required=True)
     excluded: bool = attribute(False, create=ADMIN)
     # Despite its name, Neutron matches it against the address inside the cloud.
-    remote_ip_prefix: Cidr | None = attribute(None, create=ADMIN)
-    source_ip_prefix: Cidr | None = attribute(None, create=ADMIN)
-    destination_ip_prefix: Cidr | None = attribute(None, create=ADMIN)
+    remote_ip_prefix: Cidr | None = attribute(None, create=ADMIN, accepts=_AnyPrefix)
+    source_ip_prefix: Cidr | None = attribute(None, create=ADMIN, accepts=_AnyPrefix)
+    destination_ip_prefix: Cidr | None = attribute(None, create=ADMIN, accepts=_AnyPrefix)
 
     @property
     def source(self) -> str | None:

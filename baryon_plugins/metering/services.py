@@ -72,15 +72,4 @@ class MeteringLabelRuleService(Service[MeteringLabelRule]):
             )
         if len({ip_network(each).version for each in ends}) > 1:
             raise InvalidInput("destination_ip_prefix", "its IP version is not that of source_ip_prefix")
-        if rule.remote_ip_prefix:
-            self._refuse_overlap(rule, rule.remote_ip_prefix)
         return rule
-
-    def _refuse_overlap(self, rule: MeteringLabelRule, prefix: str) -> None:
-        alike = {name: getattr(rule, name) for name in ("metering_label_id", "direction", "excluded")}
-        for other in self.tx.find(MeteringLabelRule, **alike):
-            if other.remote_ip_prefix and ip_network(other.remote_ip_prefix).overlaps(ip_network(prefix)):
-                raise Conflict(
-                    "MeteringLabelRuleOverlaps",
-                    f"remote_ip_prefix {prefix} overlaps {other.remote_ip_prefix}, of rule {other.id}.",
-                )

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, Field
 
-from controller.model.declaration import NOBODY, USER, attribute, declare
+from controller.model.declaration import ADMIN, NOBODY, USER, attribute, declare
 from controller.model.floatingip import FloatingIp
 from controller.model.network import Network
 from controller.model.port import Port
@@ -52,7 +52,7 @@ class QosRule(Bare):
 @declare("bandwidth_limit_rule", unique=(("qos_policy_id", "direction"),))
 @dataclass(frozen=True, slots=True, kw_only=True)
 class BandwidthLimitRule(QosRule):
-    max_kbps: Amount = attribute(create=USER, update=USER, required=True)
+    max_kbps: Amount = attribute(create=ADMIN, update=ADMIN, required=True)
     # In kilobits, whatever its name says.
     max_burst_kbps: Amount = attribute(0, create=USER, update=USER)
     direction: Direction = attribute(EGRESS, create=USER, update=USER)
@@ -61,7 +61,7 @@ class BandwidthLimitRule(QosRule):
 @declare("packet_rate_limit_rule", unique=(("qos_policy_id", "direction"),))
 @dataclass(frozen=True, slots=True, kw_only=True)
 class PacketRateLimitRule(QosRule):
-    max_kpps: Amount = attribute(create=USER, update=USER, required=True)
+    max_kpps: Amount = attribute(create=ADMIN, update=ADMIN, required=True)
     # In thousands of packets.
     max_burst_kpps: Amount = attribute(0, create=USER, update=USER)
     direction: Direction = attribute(EGRESS, create=USER, update=USER)
@@ -70,7 +70,7 @@ class PacketRateLimitRule(QosRule):
 @declare("dscp_marking_rule", unique=(("qos_policy_id",),))
 @dataclass(frozen=True, slots=True, kw_only=True)
 class DscpMarkingRule(QosRule):
-    dscp_mark: DscpMark = attribute(create=USER, update=USER, required=True)
+    dscp_mark: DscpMark = attribute(create=ADMIN, update=ADMIN, required=True)
 
 
 RULE_TYPES: dict[str, type[QosRule]] = {

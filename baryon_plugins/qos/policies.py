@@ -36,7 +36,9 @@ def _unsupported(rule_type: str) -> BadRequest:
 
 class PolicyService(SharingService[QosPolicy]):
     model = QosPolicy
-    paths = ("/v2.0/qos/policies",)
+    # Neutron also serves a policy's tags below the second.
+    paths = ("/v2.0/qos/policies", "/v2.0/policies")
+    users_must_be_named = True
     wrappers = ("policy", "policies")
     extensions = (
         ("qos", "Quality of Service"),

@@ -1,6 +1,6 @@
 """The types of rule that Baryon enforces, and the values that each takes."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import sqlalchemy as sa
 
@@ -36,6 +36,7 @@ class RuleTypeService(Service[QosRuleType]):
         ("qos-rule-type-filter", "Allow to filter the list of QoS rule types"),
     )
     operations = frozenset({"list", "show"})
+    listed_only, unlisted = frozenset({"id"}), frozenset({"id", "drivers"})
 
     def source(self) -> sa.FromClause:
         rows = (
@@ -45,6 +46,10 @@ class RuleTypeService(Service[QosRuleType]):
 
     def visible(self) -> Condition:
         return sa.true()
+
+    def for_show(self, resource: QosRuleType, fields: Collection[str]) -> QosRuleType:
+        self.caller.require_admin("see the details of a rule type")
+        return resource
 
     def narrow(self, name: str, texts: Sequence[str]) -> Condition | None:
         """There is one driver, so neither flag changes the list."""

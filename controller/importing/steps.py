@@ -175,10 +175,7 @@ class FloatingIps(Step):
     def accept(self, item: Item) -> Candidate:
         if item["id"] not in self._ports:
             raise Malformed("The source lists no port that holds its address.")
-        candidate = super().accept(item | {"floating_port_id": self._ports[item["id"]]})
-        # Baryon chooses the router itself. This only makes it choose again when the source has.
-        candidate.values["router_id"] = parse(Id | None, item.get("router_id"), "router_id")
-        return candidate
+        return super().accept(item | {"floating_port_id": self._ports[item["id"]]})
 
     def create(self, context: Context, requests: Sequence[Values]) -> None:
         for values in requests:
@@ -193,11 +190,9 @@ class FloatingIps(Step):
 
     def update(self, context: Context, old: FloatingIp, values: Values) -> None:
         values = dict(values)
-        router_id = values.pop("router_id")
         if not values.get("port_id"):
             values["fixed_ip_address"] = None
-        elif old.port_id and router_id != old.router_id:
-            old = context.service(FloatingIp).change(old, port_id=None)
+            values.pop("router_id", None)  # its port forwardings choose it
         super().update(context, old, values)
 
 

@@ -18,8 +18,8 @@ class FloatingIp(Resource):
     floating_ip_address: IpAddress = attribute(None, create=ADMIN, accepts=IpAddress | None, indexed=True)
     # Its own port on the external network, which holds the address.
     floating_port_id: Id = attribute(read=NOBODY, references="ports")
-    # Set while it points at a port, or has port forwardings.
-    router_id: Id | None = attribute(None, references="routers")
+    # Set while it points at a port, or has port forwardings. Baryon chooses it unless the client does.
+    router_id: Id | None = attribute(None, create=USER, update=USER, references="routers")
     port_id: Id | None = attribute(None, create=USER, update=USER, references="ports")
     fixed_ip_address: IpAddress | None = attribute(None, create=USER, update=USER)
     status: str = attribute(DOWN)

@@ -7,9 +7,11 @@ from pydantic import BeforeValidator, Field
 
 from controller.model.declaration import ADMIN, KINDS, NOBODY, Attribute, attribute, declare
 from controller.model.resource import Bare, Resource
+from controller.model.router import MAX_ROUTES
 from controller.model.values import not_boolean
 
 UNLIMITED = -1
+ROUTES = "router_route"
 Limit = Annotated[int, Field(ge=UNLIMITED, lt=2**31), BeforeValidator(not_boolean)]
 
 
@@ -31,6 +33,8 @@ class Quota(Bare):
         security_group_rule: Limit = attribute(100, update=ADMIN)
         subnet: Limit = attribute(100, update=ADMIN)
         subnetpool: Limit = attribute(UNLIMITED, update=ADMIN)
+        # It bounds each router, and not the project.
+        router_route: Limit = attribute(MAX_ROUTES, update=ADMIN)
 
         # A limit below what the project has needs `force`. Older clients ask for that check by name.
         force: bool = attribute(False, update=ADMIN, read=NOBODY)

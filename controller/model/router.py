@@ -41,8 +41,8 @@ class Router(Resource):
     enable_snat: bool = attribute(True, read=NOBODY)
     routes: Annotated[Routes, DISTINCT] = attribute((), update=USER)
     # Kept for clients that set them. Every router is distributed, and every gateway can move.
-    distributed: bool = attribute(False, create=ADMIN, update=ADMIN, read=ADMIN)
-    ha: bool = attribute(False, create=ADMIN, update=ADMIN, read=ADMIN)
+    distributed: bool = attribute(False, create=ADMIN, update=ADMIN, read=ADMIN, accepts=bool | None)
+    ha: bool = attribute(False, create=ADMIN, update=ADMIN, read=ADMIN, accepts=bool | None)
     # What an admin has said about its gateway node, through the L3 agent scheduler.
     chosen_node_id: str | None = attribute(None, read=NOBODY)
     shunned_node_id: str | None = attribute(None, read=NOBODY)

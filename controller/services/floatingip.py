@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from types import MappingProxyType
 
 from controller.model.errors import BadRequest, Conflict, InvalidInput
 from controller.model.floatingip import FloatingIp
@@ -9,8 +10,15 @@ from controller.model.network import Network
 from controller.model.port import FLOATING_OWNER, FixedIpRequest, Port
 from controller.model.port_forwarding import PortForwarding
 from controller.model.resource import DOWN
+from controller.model.router import Router
 from controller.model.subnet import Subnet
-from controller.services.router_wiring import external_network, inside_port, is_rewired, router_between
+from controller.services.router_wiring import (
+    Wiring,
+    external_network,
+    inside_port,
+    is_rewired,
+    router_between,
+)
 from controller.services.service import Event, Service, on
 from controller.services.validation import Values
 
@@ -28,27 +36,32 @@ _FORWARDING_DETAILS = (
 class FloatingIpService(Service[FloatingIp]):
     model = FloatingIp
     paths = ("/v2.0/floatingips",)
-    extensions = (("fip-port-details", "Floating IP Port Details Extension"),)
+    extensions = (
+        ("fip-port-details", "Floating IP Port Details Extension"),
+    )
+    blank_update = MappingProxyType({"port_id": None})
 
     def build(self, values: Values) -> FloatingIp:
         network = external_network(self.context.service(Network), values["floating_network_id"])
         own = self._own_port(
             network, values["id"], values.pop("subnet_id", None), values.get("floating_ip_address")
         )
-        target = values.pop("port_id", None), values.pop("fixed_ip_address", None)
+        target = [values.pop(name, None) for name in ("port_id", "fixed_ip_address", "router_id")]
         values |= {"floating_port_id": own.id, "floating_ip_address": own.fixed_ips[0].ip_address}
         return self._pointed(FloatingIp(**values), *target)
 
     def revise(self, old: FloatingIp, values: Values) -> FloatingIp:
         port_id = values.pop("port_id", old.port_id)
         address = values.pop("fixed_ip_address", old.fixed_ip_address if port_id == old.port_id else None)
+        stays = (port_id, address) == (old.port_id, old.fixed_ip_address)
+        router_id = values.pop("router_id", old.router_id if stays else None)
         new = replace(old, **values)
-        if (port_id, address) == (old.port_id, old.fixed_ip_address):
+        if stays and router_id == old.router_id:
             return new
         if self.tx.find(PortForwarding, floatingip_id=old.id):
             message = f"Floating IP {old.floating_ip_address} has port forwardings. Delete them first."
             raise Conflict("FipInUseByPortForwarding", message)
-        return self._pointed(new, port_id, address)
+        return self._pointed(new, port_id, address, router_id)
 
     def remove(self, resource: FloatingIp) -> None:
         super().remove(resource)
@@ -109,31 +122,39 @@ class FloatingIpService(Service[FloatingIp]):
             network_id=network.id, project_id="", device_id=id_, device_owner=FLOATING_OWNER, **asked
         )
 
-    def _pointed(self, floating_ip: FloatingIp, port_id: str | None, address: str | None) -> FloatingIp:
-        router_id = None
+    def _pointed(
+        self, floating_ip: FloatingIp, port_id: str | None, address: str | None, router_id: str | None
+    ) -> FloatingIp:
         if port_id:
             port = inside_port(self.context.service(Port), port_id, floating_ip)
             address = address or _only_ipv4_address(port)
-            router_id = router_between(self.tx, port, address, floating_ip.floating_network_id)
-            self._check_is_untranslated(floating_ip, port, address)
-        elif address:
-            raise InvalidInput("fixed_ip_address", "it cannot be specified without a port_id")
+            if router_id:
+                router = self.context.service(Router).get_to_change(router_id)
+                Wiring(self.tx, router).check_can_translate(port, address, floating_ip.floating_network_id)
+            else:
+                router_id = router_between(self.tx, port, address, floating_ip.floating_network_id)
+            self._check_is_untranslated(floating_ip, port, address, router_id)
+        elif address or router_id:
+            field = "fixed_ip_address" if address else "router_id"
+            raise InvalidInput(field, "it cannot be specified without a port_id")
         return replace(
             floating_ip, port_id=port_id, fixed_ip_address=address, router_id=router_id, status=DOWN
         )
 
-    def _check_is_untranslated(self, floating_ip: FloatingIp, port: Port, address: str) -> None:
+    def _check_is_untranslated(
+        self, floating_ip: FloatingIp, port: Port, address: str, router_id: str
+    ) -> None:
         twins = self.tx.find(
             FloatingIp,
             port_id=port.id,
             fixed_ip_address=address,
             floating_network_id=floating_ip.floating_network_id,
         )
-        for other in twins:
+        # A router knows a port only by its address.
+        for other in (*twins, *self.tx.find(FloatingIp, router_id=router_id, fixed_ip_address=address)):
             if other.id != floating_ip.id:
-                message = (
-                    f"{address} of port {port.id} already has the floating IP {other.floating_ip_address}."
-                )
+                held = other.floating_ip_address
+                message = f"{address} of port {other.port_id} already has the floating IP {held}."
                 raise Conflict("FloatingIPPortAlreadyAssociated", message)
         if self.tx.find(PortForwarding, internal_port_id=port.id, internal_ip_address=address):
             message = f"Port forwardings lead to {address} of port {port.id}. Delete them first."

@@ -6,6 +6,7 @@ from decimal import Decimal
 from typing import Any
 
 import sqlalchemy as sa
+from netaddr import IPNetwork
 
 from controller.ipam.layout import span_of, usable_span
 from controller.model.listings import IpAvailabilityDetails, NetworkIpAvailability, SubnetIpAvailability
@@ -62,10 +63,11 @@ class IpAvailabilityService(Service[NetworkIpAvailability]):
             for pool in subnet.allocation_pools
         )
         first, last = usable_span(subnet.cidr)
-        usable = last - first + 1
+        size = IPNetwork(subnet.cidr).size
+        usable = last - first + 1 if subnet.ip_version == 4 else size
         pooled = sum(end - start + 1 for start, end in map(span_of, subnet.allocation_pools))
         details = _details(usable, pooled, used, used_in_pools)
-        total = _exact(pooled or usable)
+        total = _exact(pooled or size)
         return SubnetIpAvailability(
             subnet.id, subnet.name, subnet.ip_version, subnet.cidr, total, used, details
         )

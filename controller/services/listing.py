@@ -4,14 +4,15 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any
+from typing import Annotated, Any
 
 import sqlalchemy as sa
+from pydantic import Field
 
 from controller.model.declaration import KINDS, NOBODY, Attribute
-from controller.model.errors import Forbidden, Malformed
+from controller.model.errors import Forbidden, Malformed, NotFound
 from controller.model.resource import Resource
-from controller.model.values import Integer, Tags
+from controller.model.values import Integer, Text
 from controller.services.service import R, Service
 from controller.services.validation import check_storable, parse
 from controller.store.tables import item_columns, rows_of, table_of
@@ -20,6 +21,7 @@ from controller.store.transaction import Condition
 MAX_FILTER_VALUES = 5000
 _ALIASES = {"tenant_id": "project_id", "load_balancer_id": "loadbalancer_id"}
 TAG_FILTERS = ("tags", "tags-any", "not-tags", "not-tags-any")
+_TagFilter = Annotated[tuple[Text, ...], Field(max_length=50)]
 
 # A field, and whether it ascends.
 _Order = Sequence[tuple[str, bool]]
@@ -46,7 +48,12 @@ def list_resources(service: Service[R], query: Query, *conditions: Condition) ->
     order = [(name, ascending != query.backwards) for name, ascending in keys.items()]
     if query.marker:
         check_storable(query.marker, "marker")
-        where.append(_after(service.table, service.get(query.marker), order))
+        try:
+            where.append(_after(service.table, service.get(query.marker), order))
+        except NotFound:
+            # Wherever the marker stood, every page of an empty list is empty.
+            if service.find(*where, limit=1):
+                raise
     ordering = [_ordering(service.table.c[name], ascending) for name, ascending in order]
     statement = sa.select(service.table).where(*where).order_by(*ordering).limit(query.limit)
     resources = service.tx.select(service.model, statement)
@@ -134,7 +141,7 @@ def item_filter(service: Service[Any], found: Attribute, texts: Sequence[str]) -
 
 
 def _tag_filter(service: Service[Any], name: str, texts: Sequence[str]) -> Condition:
-    tags = parse(Tags, ",".join(texts).split(","), name)
+    tags = parse(_TagFilter, ",".join(texts).split(","), name)
     groups = [tags] if name.endswith("-any") else [[tag] for tag in tags]
     matches = sa.and_(*(service.tx.lists_any(service.table.c.tags, group) for group in groups))
     return ~matches if name.startswith("not-") else matches

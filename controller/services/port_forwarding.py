@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from controller.model.errors import BadRequest, Conflict
+from controller.model.errors import BadRequest, Conflict, NotFound
 from controller.model.floatingip import FloatingIp
 from controller.model.port import Port
 from controller.model.port_forwarding import PortForwarding
@@ -33,16 +33,24 @@ class PortForwardingService(Service[PortForwarding]):
         return self._routed(super().build(values | {"project_id": floating_ip.project_id}))
 
     def revise(self, old: PortForwarding, values: Values) -> PortForwarding:
-        return self._routed(super().revise(old, values))
+        new = super().revise(old, values)
+        if new.internal_port_id != old.internal_port_id and "internal_ip_address" not in values:
+            fixed_ips = self.context.service(Port).get(new.internal_port_id).fixed_ips
+            ipv4 = (fixed.ip_address for fixed in fixed_ips if ":" not in fixed.ip_address)
+            new = replace(new, internal_ip_address=next(ipv4, new.internal_ip_address))
+        return new if new == old else self._routed(new)
 
     def release(self, resource: PortForwarding) -> None:
-        if not self._siblings(resource):
-            self._route_through(self._floating_ips.get(resource.floatingip_id), None)
+        floating_ip = self._floating_ips.get(resource.floatingip_id)
+        self._route_through(floating_ip, floating_ip.router_id if self._siblings(resource) else None)
 
     @on(Event.DELETING, FloatingIp)
-    def go_with_floating_ip(self, floating_ip: FloatingIp) -> None:
-        for forwarding in self.tx.find(PortForwarding, floatingip_id=floating_ip.id):
-            self.remove(forwarding)
+    def hold_floating_ip(self, floating_ip: FloatingIp) -> None:
+        if self.tx.find(PortForwarding, floatingip_id=floating_ip.id):
+            message = (
+                f"Floating IP {floating_ip.floating_ip_address} has port forwardings. Delete them first."
+            )
+            raise Conflict("FipInUseByPortForwarding", message)
 
     @on(Event.DELETING, Port)
     def go_with_port(self, port: Port) -> None:
@@ -73,7 +81,10 @@ class PortForwardingService(Service[PortForwarding]):
         floating_ip = self._floating_ips.get(forwarding.floatingip_id)
         address = forwarding.internal_ip_address
         port = inside_port(self.context.service(Port), forwarding.internal_port_id, floating_ip)
-        router_id = router_between(self.tx, port, address, floating_ip.floating_network_id)
+        try:
+            router_id = router_between(self.tx, port, address, floating_ip.floating_network_id)
+        except NotFound as unreachable:
+            raise BadRequest("BadRequest", unreachable.message) from None
         if router_id != floating_ip.router_id and self._siblings(forwarding):
             raise BadRequest(
                 "BadRequest",
@@ -97,3 +108,5 @@ class PortForwardingService(Service[PortForwarding]):
     def _route_through(self, floating_ip: FloatingIp, router_id: str | None) -> None:
         if router_id != floating_ip.router_id:
             self._floating_ips.save(floating_ip, replace(floating_ip, router_id=router_id, status=DOWN))
+        else:
+            self.tx.update([floating_ip])  # it shows its port forwardings, so its revision changes

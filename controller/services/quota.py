@@ -8,12 +8,16 @@ import sqlalchemy as sa
 
 from controller.model.declaration import KINDS
 from controller.model.errors import Conflict, Forbidden, InvalidInput
-from controller.model.quota import DEFAULT_LIMITS, UNLIMITED, Quota
+from controller.model.quota import DEFAULT_LIMITS, ROUTES, UNLIMITED, Quota
+from controller.model.router import Router
 from controller.model.values import Text
 from controller.services.service import Context, Service, action
 from controller.services.validation import Values, parse
 from controller.settings import Settings
 from controller.store.tables import table_of
+
+# What a new resource brings with it, and Neutron counts too.
+_COMES_WITH = {"security_group": ("security_group_rule",)}
 
 
 class QuotaService(Service[Quota]):
@@ -70,27 +74,41 @@ class QuotaService(Service[Quota]):
 
 def check_quotas(service: Service[Any], project_ids: Collection[str]) -> None:
     """Refuse a request that has left a project with too many. Without a limit, nothing is counted."""
-    name = service.kind.singular
-    if name not in DEFAULT_LIMITS:
-        return
-    for project_id in project_ids:
-        own = service.tx.get(Quota, project_id)
-        limit = (_defaults(service.settings) | (own.limits if own else {}))[name]
-        if limit != UNLIMITED and _used(service.context, project_id, name) > limit:
-            raise Conflict(
-                "OverQuota",
-                f"Quota exceeded for resources: ['{name}']. Project {project_id} may have {limit}. "
-                "Delete some, or ask an admin to raise the quota.",
-            )
+    singular = service.kind.singular
+    for name in (singular, *_COMES_WITH.get(singular, ())) if singular in DEFAULT_LIMITS else ():
+        for project_id in project_ids:
+            limit = _limit(service.context, project_id, name)
+            if limit != UNLIMITED and _used(service.context, project_id, name) > limit:
+                raise _over_quota(project_id, name, limit)
+
+
+def check_routes_quota(context: Context, router: Router) -> None:
+    limit = _limit(context, router.project_id, ROUTES)
+    if limit != UNLIMITED and len(router.routes) > limit:
+        raise _over_quota(router.project_id, ROUTES, limit)
+
+
+def _over_quota(project_id: str, name: str, limit: int) -> Conflict:
+    return Conflict(
+        "OverQuota",
+        f"Quota exceeded for resources: ['{name}']. Project {project_id} may have {limit}. "
+        "Delete some, or ask an admin to raise the quota.",
+    )
+
+
+def _limit(context: Context, project_id: str, name: str) -> int:
+    own = context.tx.get(Quota, project_id)
+    return int((_defaults(context.settings) | (own.limits if own else {}))[name])
 
 
 def _defaults(settings: Settings) -> dict[str, int]:
     general = settings.default_quota
-    return (
-        DEFAULT_LIMITS if general is None else dict.fromkeys(DEFAULT_LIMITS, general)
-    ) | settings.default_quotas
+    replaced = {} if general is None else dict.fromkeys(DEFAULT_LIMITS.keys() - {ROUTES}, general)
+    return DEFAULT_LIMITS | replaced | settings.default_quotas
 
 
 def _used(context: Context, project_id: str, name: str) -> int:
+    if name == ROUTES:  # as in Neutron
+        return 0
     table = next(table_of(model) for model in context.registry.services if KINDS[model].singular == name)
     return int(context.tx.scalars(sa.select(sa.func.count()).where(table.c.project_id == project_id))[0])

@@ -10,6 +10,7 @@ from controller.model.address_scope import AddressScope
 from controller.model.declaration import KINDS
 from controller.model.errors import Conflict, Forbidden, InvalidInput
 from controller.model.floatingip import FloatingIp
+from controller.model.network import Network
 from controller.model.port import ROUTER_INTERFACE_PREFIX, TRUSTED_OWNER_PREFIX, Port
 from controller.model.rbac_policy import AS_EXTERNAL, AS_SHARED, EVERY_PROJECT, RbacPolicy
 from controller.model.resource import Resource
@@ -92,7 +93,11 @@ class RbacPolicyService(Service[RbacPolicy]):
 
     def _checked(self, policy: RbacPolicy) -> RbacPolicy:
         target = policy.target_tenant
-        shared = self.context.service(self._model_of(policy)).get_to_change(policy.object_id)
+        shared = self.context.service(self._model_of(policy)).get(policy.object_id)
+        if not self.caller.acts_for(shared.project_id):
+            raise InvalidInput(
+                "object_id", f"only its own project may share {policy.object_type} {shared.id}"
+            )
         if target == EVERY_PROJECT and not self.caller.is_admin:
             raise Forbidden("Only an admin may share with every project. Name one as target_tenant.")
         for twin in self.tx.find(RbacPolicy, object_id=shared.id, action=policy.action, target_tenant=target):
@@ -130,21 +135,31 @@ class RbacPolicyService(Service[RbacPolicy]):
         elif held and not wanted:
             self.tx.delete(RbacPolicy, [policy.id for policy in held])
             if action == AS_SHARED:  # routers hold an external network themselves
-                self._check_unneeded(held[0], "InvalidSharedSetting")
+                error = "InvalidSharedSetting" if isinstance(resource, Network) else "RbacPolicyInUse"
+                self._check_unneeded(held[0], error)
 
     def _check_unneeded(self, gone: RbacPolicy, error: str) -> None:
         """Refuse to leave a project using what it may no longer see."""
         model = self._model_of(gone)
-        owner = self.context.elevated().service(model).get(gone.object_id).project_id
-        allowed = {owner, *(policy.target_tenant for policy in self._policies(gone.object_id, gone.action))}
-        if EVERY_PROJECT in allowed:
+        service = self.context.elevated().service(model)
+        shared, others = service.get(gone.object_id), self._policies(gone.object_id, gone.action)
+        allowed = {shared.project_id, *(policy.target_tenant for policy in others)}
+        if any(policy.target_tenant == EVERY_PROJECT for policy in others):
             return
+        if gone.target_tenant == EVERY_PROJECT:
+            if gone.action == AS_EXTERNAL and isinstance(shared, Network) and shared.is_default:
+                message = (
+                    f"Network {shared.id} is the default external network, which every project must see."
+                )
+                raise Conflict(error, f"{message} Unset its is_default first.")
+            if isinstance(service, SharingService) and service.users_must_be_named:
+                allowed = {policy.target_tenant for policy in others if policy.id != gone.id}
         for project_id in sorted(set(self.tx.scalars(_users(gone, model))) - allowed - {""}):
             if gone.target_tenant in (project_id, EVERY_PROJECT):
                 raise Conflict(
                     error,
                     f"The {gone.object_type} {gone.object_id} must stay shared with project {project_id}, "
-                    "which still uses it.",
+                    "which still uses it. End that use, or add a policy for that project first.",
                 )
 
 

@@ -17,7 +17,14 @@ from controller.services.listing import Query, list_resources
 from controller.services.quota import check_quotas
 from controller.services.registry import REGISTRY
 from controller.services.service import Action, Context, Registry, Service
-from controller.services.validation import MAX_BULK, accept_create, accept_update, check_storable, parse
+from controller.services.validation import (
+    MAX_BULK,
+    accept_create,
+    accept_update,
+    check_may_update,
+    check_storable,
+    parse,
+)
 from controller.services.views import View, render
 from controller.settings import Settings
 from controller.store.errors import ConstraintViolated
@@ -80,9 +87,13 @@ class Requests:
             return self._list(service, query)
 
     def update(self, id_: str, body: object) -> View:
+        # As in Neutron, a bad body is named before a missing resource, and that before a field's permission.
+        kind = KINDS[self.model]
+        values = accept_update(kind, body)
         with self._transaction(writes=True) as service:
             old = self._target(service, id_, writes=True)
-            new = service.change(old, **accept_update(service.kind, body, self.caller))
+            check_may_update(kind, values, self.caller)
+            new = service.update(old, values)
             return _render_latest(service, [new])[0]
 
     def delete(self, id_: str, *, cascade: bool = False) -> None:

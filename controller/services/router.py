@@ -14,6 +14,7 @@ from controller.model.router import MAX_ROUTES, GatewayInfo, GatewayRequest, Rou
 from controller.model.subnet import Subnet
 from controller.model.values import closed
 from controller.services.l3_scheduler import Gateways, gateway_nodes
+from controller.services.quota import check_routes_quota
 from controller.services.router_interfaces import InterfaceRequest, Interfaces
 from controller.services.router_wiring import Wiring, external_network, is_interface, is_rewired, subnet_ids
 from controller.services.service import Event, Service, action, on
@@ -52,17 +53,28 @@ class RouterService(Service[Router]):
 
     def build(self, values: Values) -> Router:
         gateway = values.pop("external_gateway_info", None)
-        return self._with_gateway(Router(**values), gateway)
+        return self._with_gateway(Router(**_without_null_modes(values)), gateway)
+
+    def update(self, old: Router, values: Values) -> Router:
+        new = self.change(old, **_without_null_modes(values))
+        for mode, up in (
+            ("distributed", old.admin_state_up or new.admin_state_up),
+            ("ha", new.admin_state_up),
+        ):
+            if up and getattr(old, mode) != getattr(new, mode):
+                message = f"{mode!r} cannot change on an active router. Set admin_state_up to false first."
+                raise BadRequest("BadRequest", message)
+        if len(new.routes) > len(old.routes):
+            check_routes_quota(self.context, new)
+        return new
 
     def revise(self, old: Router, values: Values) -> Router:
         new = old
         if "external_gateway_info" in values:
             new = self._with_gateway(old, values.pop("external_gateway_info"))
         new = replace(new, **values)
-        if "routes" in values:
+        if "routes" in values or new.gw_port_id != old.gw_port_id:
             Wiring(self.tx, new).check_routes(new.routes)
-        elif new.gw_port_id != old.gw_port_id:
-            Wiring(self.tx, new).check_nothing_needs(())
         return new
 
     def remove(self, resource: Router) -> None:
@@ -116,7 +128,7 @@ class RouterService(Service[Router]):
         routes = tuple(dict.fromkeys((*router.routes, *body.router.routes)))
         if len(routes) > MAX_ROUTES:
             raise BadRequest("RoutesExhausted", f"Router {router.id} can have at most {MAX_ROUTES} routes.")
-        return {"router": render(self, [self.change(router, routes=routes)])[0]}
+        return {"router": render(self, [self.update(router, {"routes": routes})])[0]}
 
     @action(gives={"router": Router})
     def remove_extraroutes(self, router: Router, body: RoutesRequest) -> Values:
@@ -130,6 +142,7 @@ class RouterService(Service[Router]):
     def check_new_port(self, port: Port) -> None:
         if router := self._router_of(port):
             Wiring(self.tx, router).check_interface(port, subnet_ids(port))
+            self.tx.update([router])
 
     @on(Event.UPDATED, Port)
     def check_changed_port(self, old: Port, new: Port) -> None:
@@ -141,8 +154,8 @@ class RouterService(Service[Router]):
         kept = subnet_ids(old) & subnet_ids(new) if before == after else set()
         if after and is_interface(new):
             Wiring(self.tx, after).check_interface(new, subnet_ids(new) - kept)
-        elif after:
-            self.tx.update([after])  # its external_gateway_info changes, so its revision does
+        # A router's ports are part of it, so its revision changes with them.
+        self.tx.update(list({each.id: each for each in (before, after) if each}.values()))
         if before:
             wiring = Wiring(self.tx, before)
             wiring.check_nothing_needs(subnet_ids(old) - kept)
@@ -202,6 +215,10 @@ class RouterService(Service[Router]):
         if request is None:
             return replace(router, gw_port_id=None, enable_snat=True)
         self._check_may_ask(router, port, request)
+        held = {fixed.ip_address for fixed in port.fixed_ips} if port else set()
+        for address in {fixed.ip_address for fixed in request.external_fixed_ips} - {None, *held}:
+            if self.tx.find(Subnet, network_id=request.network_id, gateway_ip=address):
+                raise BadRequest("BadRequest", f"External IP {address} is the same as the gateway IP.")
         addresses = {"fixed_ips": request.external_fixed_ips} if request.external_fixed_ips else {}
         if port:
             self._ports.change(port, **addresses)
@@ -224,6 +241,15 @@ class RouterService(Service[Router]):
         chooses = request.external_fixed_ips and set(request.external_fixed_ips) != held
         if (chooses or (request.enable_snat is False and router.enable_snat)) and not self.caller.is_admin:
             raise Forbidden("Only an admin may set enable_snat or external_fixed_ips on a router.")
+
+
+def _without_null_modes(values: Values) -> Values:
+    """A null says that the client does not mind."""
+    return {
+        name: value
+        for name, value in values.items()
+        if value is not None or name not in ("distributed", "ha")
+    }
 
 
 def _describe(router: Router, gateway: Port | None) -> GatewayInfo | None:

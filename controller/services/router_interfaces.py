@@ -3,14 +3,17 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
+from netaddr import IPAddress
 from pydantic import model_validator
 
+from controller.ipam.layout import span_of
 from controller.model.errors import BadRequest, Conflict, InvalidInput, NotFound
-from controller.model.port import ROUTER_INTERFACE_PREFIX, FixedIpRequest, Port
+from controller.model.port import ROUTER_INTERFACE_PREFIX, TRUSTED_OWNER_PREFIX, FixedIpRequest, Port
+from controller.model.rbac_policy import AS_SHARED, RbacPolicy
 from controller.model.router import Router
 from controller.model.subnet import Subnet
 from controller.model.values import Id, closed
-from controller.services.router_wiring import Wiring, subnet_ids
+from controller.services.router_wiring import Wiring, is_interface, subnet_ids
 from controller.services.service import Context
 
 
@@ -55,9 +58,18 @@ class Interfaces:
 
     def _add_port(self, port_id: str) -> Port:
         port = self._context.service(Port).get_to_change(port_id)
-        if port.device_id or port.device_owner:
+        if port.device_id or (port.device_owner.startswith(TRUSTED_OWNER_PREFIX) and not is_interface(port)):
             message = f"Port {port.id} is in use: it belongs to {port.device_owner!r} {port.device_id!r}."
             raise Conflict("PortInUse", message)
+        for fixed in port.fixed_ips:
+            [subnet] = self._context.tx.find(Subnet, id=fixed.subnet_id)
+            _check_takes_advertisements(subnet)
+            # Outside the pools lie the addresses that the subnet's project keeps, such as its gateway.
+            number = int(IPAddress(fixed.ip_address))
+            pooled = any(start <= number <= end for start, end in map(span_of, subnet.allocation_pools))
+            if not (pooled or self._context.caller.acts_for(subnet.project_id)):
+                cause = f"{fixed.ip_address} is outside the allocation pools of another project's subnet"
+                raise InvalidInput("port_id", cause)
         # A router forwards for others, and is on every node.
         unfiltered = {"port_security_enabled": False, "security_groups": (), "allowed_address_pairs": ()}
         owner = {"device_id": self._router.id, "device_owner": ROUTER_INTERFACE_PREFIX, "host_id": ""}
@@ -66,7 +78,12 @@ class Interfaces:
     def _add_subnet(self, subnet_id: str) -> Port:
         subnets = self._context.service(Subnet)
         subnet = subnets.get(subnet_id)
-        if not subnets.may_change(subnet):
+        grant = {"action": AS_SHARED, "target_tenant": self._context.caller.project_id}
+        # Sharing with all does not give the subnet's gateway address away. Naming a project does.
+        if not (
+            subnets.may_change(subnet)
+            or self._context.tx.find(RbacPolicy, object_id=subnet.network_id, **grant)
+        ):
             raise InvalidInput(
                 "subnet_id", f"subnet {subnet.id} is another project's; add a port on it instead"
             )
@@ -74,11 +91,7 @@ class Interfaces:
             raise InvalidInput(
                 "subnet_id", f"subnet {subnet.id} must have a gateway IP, for the router to take"
             )
-        if subnet.ipv6_address_mode and not subnet.ipv6_ra_mode:
-            cause = (
-                f"subnet {subnet.id} has no ipv6_ra_mode, so it expects advertisements from an outside router"
-            )
-            raise InvalidInput("subnet_id", cause)
+        _check_takes_advertisements(subnet)
         self._wiring.check_room_for([subnet])
         address = FixedIpRequest(subnet.id, subnet.gateway_ip)
         if subnet.ip_version == 6 and (port := self._wiring.ipv6_interface(subnet.network_id)):
@@ -106,3 +119,9 @@ class Interfaces:
                 return port
         message = f"Router {self._router.id} does not have an interface with id {request.port_id}."
         raise NotFound("RouterInterfaceNotFound", message)
+
+
+def _check_takes_advertisements(subnet: Subnet) -> None:
+    if subnet.ipv6_address_mode and not subnet.ipv6_ra_mode:
+        cause = f"subnet {subnet.id} has no ipv6_ra_mode, so it expects advertisements from an outside router"
+        raise InvalidInput("router", cause)

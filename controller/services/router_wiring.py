@@ -8,7 +8,7 @@ from controller.ipam.layout import contains, overlap
 from controller.model.errors import BadRequest, Conflict, InvalidInput, NotFound
 from controller.model.floatingip import FloatingIp
 from controller.model.network import Network
-from controller.model.port import ROUTER_INTERFACE_PREFIX, Port
+from controller.model.port import DHCP_OWNER, ROUTER_INTERFACE_PREFIX, Port
 from controller.model.port_forwarding import PortForwarding
 from controller.model.router import Router
 from controller.model.subnet import Subnet
@@ -118,6 +118,19 @@ class Wiring:
                     f"{address}. Disassociate it, or delete its port forwardings, first.",
                 )
 
+    def check_can_translate(self, port: Port, address: str, external_network_id: str) -> None:
+        """For a router that was named. It may reach the port by its routes, through other routers."""
+        subnet_id = _subnet_id_of(port, address)
+        if not (self.gateway and self.gateway.network_id == external_network_id):
+            message = f"Router {self.router.id} has no external gateway on network {external_network_id}."
+            raise Conflict("Conflict", message)
+        for subnet in (*self.subnets(*self.interfaces), *self.external_subnets()):
+            if subnet.id != subnet_id and contains(subnet.cidr, address):
+                cause = (
+                    f"the router would send {address} to its subnet {subnet.id}, and not to port {port.id}"
+                )
+                raise InvalidInput("router_id", cause)
+
     def _stranded(self, routes: Sequence[Route]) -> set[Route]:
         blocks = [IPNetwork(subnet.cidr) for subnet in self.subnets(*self.ports)] if routes else []
         return {route for route in routes if not any(IPAddress(route.nexthop) in block for block in blocks)}
@@ -132,10 +145,7 @@ class Wiring:
 
 def router_between(tx: Transaction, port: Port, address: str, external_network_id: str) -> str:
     """The id of the router that can translate this address of a port. The subnet's gateway comes first."""
-    fixed = next((each for each in port.fixed_ips if each.ip_address == address), None)
-    if fixed is None or ":" in address:
-        raise InvalidInput("the fixed address", f"port {port.id} does not have the IPv4 address {address}")
-    [subnet] = tx.find(Subnet, id=fixed.subnet_id)
+    [subnet] = tx.find(Subnet, id=_subnet_id_of(port, address))
     ports = table_of(Port)
     here = (ports.c.network_id == port.network_id) & ports.c.device_owner.startswith(ROUTER_INTERFACE_PREFIX)
     interfaces = tx.select(Port, ports.select().where(here).order_by(ports.c.key))
@@ -157,6 +167,13 @@ def router_between(tx: Transaction, port: Port, address: str, external_network_i
     return max(candidates, key=lambda candidate: candidate[0])[1]
 
 
+def _subnet_id_of(port: Port, address: str) -> str:
+    for fixed in port.fixed_ips:
+        if fixed.ip_address == address and ":" not in address:
+            return fixed.subnet_id
+    raise InvalidInput("the fixed address", f"port {port.id} does not have the IPv4 address {address}")
+
+
 def external_network(networks: Service[Network], id_: str) -> Network:
     network = networks.get(id_)
     if not network.external:
@@ -170,4 +187,6 @@ def inside_port(ports: Service[Port], id_: str, floating_ip: FloatingIp) -> Port
     port = ports.get(id_)
     if port.project_id != floating_ip.project_id and not ports.caller.is_admin:
         raise BadRequest("BadRequest", f"Port {port.id} and the floating IP belong to different projects.")
+    if port.device_owner == DHCP_OWNER:
+        raise BadRequest("BadRequest", f"Port {port.id} is a DHCP server's, and cannot have a floating IP.")
     return port

@@ -197,6 +197,10 @@ class Service(Generic[R]):
     show_writes: ClassVar[bool] = False
     # What REST leaves out when it shows one alone, because Neutron does.
     listed_only: ClassVar[frozenset[str]] = frozenset()
+    # And what it leaves out of a list.
+    unlisted: ClassVar[frozenset[str]] = frozenset()
+    # What REST takes an update with no fields to mean.
+    blank_update: ClassVar[Mapping[str, object]] = {}
 
     def __init__(self, context: Context) -> None:
         self.context = context
@@ -250,6 +254,10 @@ class Service(Generic[R]):
     def revise(self, old: R, values: Values) -> R:
         """Check a request to update, and make the new value."""
         return dataclasses.replace(old, **values)
+
+    def update(self, old: R, values: Values) -> R:
+        """A client's request to update. An import, or another service, calls `change` and skips this."""
+        return self.change(old, **values)
 
     def release(self, resource: R) -> None:
         """Refuse a deletion, or remove what goes with the resource."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import sqlalchemy as sa
 
@@ -15,6 +15,9 @@ from controller.store.transaction import Condition
 
 class SharingService(Service[R]):
     """The stored `shared` means shared with all. A caller sees it true if it is shared with them."""
+
+    # Whether sharing with all can end only once each user, the owner too, has a policy that names it.
+    users_must_be_named: ClassVar[bool] = False
 
     def shared_with_caller(self) -> Condition:
         return self.table.c.id.in_(granted(self))

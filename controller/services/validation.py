@@ -40,16 +40,20 @@ def accept_create(kind: Kind, body: object, caller: Caller, implied: Collection[
     return values
 
 
-def accept_update(kind: Kind, body: object, caller: Caller) -> Values:
+def accept_update(kind: Kind, body: object) -> Values:
     values = {}
     for name, raw in _known_fields(kind, body).items():
         field = kind.by_api_name[name]
         if field.update is NOBODY:
             raise Malformed(f"Cannot update read-only attribute {name}.")
-        if not caller.is_among(field.update):
-            raise _admins_only(kind, field)
         values[field.name] = parse(field.accepts or field.annotation, raw, name)
     return values
+
+
+def check_may_update(kind: Kind, values: Values, caller: Caller) -> None:
+    for field in (kind.attributes[name] for name in values):
+        if not caller.is_among(field.update):
+            raise _admins_only(kind, field)
 
 
 def parse(annotation: Any, raw: object, name: str) -> Any:

@@ -156,3 +156,27 @@ def test_the_answer_is_503_while_the_database_is_down(api, postgresql):
     finally:
         postgresql.start()
     assert api.names("network") == ["before"]
+
+
+def test_each_of_a_bulk_may_have_its_own_wrapper(api):
+    created = api.create_all("network", [{"network": {"name": "red"}}, {"name": "blue"}])
+    assert [each["name"] for each in created] == ["red", "blue"]
+
+
+def test_a_bad_update_is_named_before_a_missing_resource_and_that_before_a_permission(login):
+    hidden, red = login("blue").create("network"), login("red")
+    with refused("400 .*name"):
+        red.update("network", hidden, name="x" * 256)
+    with refused("404"):
+        red.update("network", hidden, shared=True)
+
+
+def test_a_list_takes_blank_parameters_and_a_lost_marker_once_it_is_empty(api):
+    red, blue = api.create("network", name="red"), api.create("network", name="blue", tags=["a"])
+    assert api.names("network", "sort_key=&sort_dir=&not-tags=") == ["blue", "red"]
+    assert api.names("network", "tags-any=a,") == ["blue"]
+    api.remove("network", red)
+    with refused("404"):
+        api.list("network", f"limit=1&marker={red['id']}")
+    api.remove("network", blue)
+    assert api.list("network", f"limit=1&marker={red['id']}") == []

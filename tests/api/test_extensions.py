@@ -18,6 +18,7 @@ def test_ip_availability_counts_exactly_even_in_ipv6(api):
 
     counted = api.show("network_ip_availability", network)
     assert (counted["used_ips"], counted["total_ips"]) == (3, 10 + 2**80 - 2)
+    assert counted["ip_availability_details"]["total_ips_in_subnet"] == 254 + 2**80
     [counted] = api.list("network_ip_availability", "ip_version=4")
     assert (counted["network_name"], counted["used_ips"], counted["total_ips"]) == ("red", 2, 10)
     assert counted["subnet_ip_availability"][0]["ip_availability_details"] == {
@@ -27,6 +28,9 @@ def test_ip_availability_counts_exactly_even_in_ipv6(api):
         "used_ips_in_allocation_pool": 1,
     }
     assert api.list("network_ip_availability", "network_name=empty")[0]["total_ips"] == 0
+    unpooled = api.subnet("10.0.0.0/30", gateway_ip=None, enable_dhcp=False)
+    api.update("subnet", unpooled, allocation_pools=[])
+    assert api.show("network_ip_availability", {"id": unpooled["network_id"]})["total_ips"] == 4
 
 
 def test_a_project_that_asks_for_a_network_gets_one_routed_outside(login):

@@ -68,6 +68,8 @@ def test_a_floating_ip_that_could_not_work_is_refused(api, site):
         ({"port_id": api.port(site.red, "10.0.0.7", "10.0.0.8")["id"]}, "400 .*several IPv4"),
         ({"port_id": site.db["id"], "fixed_ip_address": "10.0.0.7"}, "400 .*does not have"),
         ({"fixed_ip_address": "10.0.0.6"}, "400 .*without a port_id"),
+        ({"router_id": site.router["id"]}, "400 .*router_id.*without a port_id"),
+        ({"port_id": api.port(site.red, device_owner="network:dhcp")["id"]}, "400 .*DHCP"),
     ]:
         with refused(error):
             site.floating_ip(**fields)
@@ -112,6 +114,7 @@ def test_port_forwardings_share_a_floating_ip(api, site):
         ((floating_ip, site.web, 8081, 80), "400 .*duplicate"),
         ((floating_ip, site.web, 65536, 81), "400 .*external_port"),
         ((floating_ip, api.port(blue), 1, 1), "400 .*is behind router"),
+        ((floating_ip, api.port(api.subnet("10.0.2.0/24")), 1, 1), "400 .*not reachable"),
         ((floating_ip, taken, 1, 1), "409 PortHasBindingFloatingIP"),
         ((pointed, site.web, 1, 1), "409 FloatingIPPortAlreadyAssociated"),
     ]:
@@ -132,6 +135,52 @@ def test_port_forwardings_share_a_floating_ip(api, site):
     ] == [443]
     api.update("port", site.web, fixed_ips=[{"ip_address": "10.0.0.50"}])
     assert target(api.show("floatingip", floating_ip)) == (None, None, None)
-    site.forward(floating_ip, taken)
+    last = site.forward(floating_ip, taken)
+    with refused("409 FipInUseByPortForwarding"):
+        api.remove("floatingip", floating_ip)
+    api.call("DELETE", f"{forwardings(floating_ip)}/{last['id']}")
     api.remove("floatingip", floating_ip)
     api.detach(site.router, subnet_id=site.red["id"])
+
+
+def test_an_update_with_no_fields_releases_the_port(api, site):
+    floating_ip = site.floating_ip(port_id=site.web["id"])
+    assert target(api.update("floatingip", floating_ip, description="")) == target(floating_ip)
+    assert target(api.update("floatingip", floating_ip)) == (None, None, None)
+
+
+def test_a_named_router_leads_to_a_port_that_it_is_not_connected_to(login):
+    admin, red = login("ops", "admin"), login("red")
+    public, near = admin.public(), red.subnet("10.0.0.0/24")
+    outer, second = red.router(near, gateway=public), red.router(gateway=public)
+    far, twin = (red.port(red.subnet("10.0.1.0/24"), "10.0.1.5") for _ in range(2))
+
+    def point(port, router):
+        fields = {"floating_network_id": public["network_id"], "port_id": port["id"]}
+        return red.create("floatingip", **fields, router_id=router["id"])
+
+    floating_ip = point(far, outer)
+    assert target(floating_ip) == (outer["id"], far["id"], "10.0.1.5")
+    assert target(red.update("floatingip", floating_ip, description="far")) == target(floating_ip)
+    for port, router, error in [
+        (twin, outer, "409 FloatingIPPortAlreadyAssociated"),
+        (twin, red.router(), "409 .*no external gateway"),
+        (twin, admin.router(gateway=public), "404 RouterNotFound"),
+        (red.port(red.subnet("10.0.0.0/24")), outer, f"400 .*to its subnet {near['id']}"),
+    ]:
+        with refused(error):
+            point(port, router)
+    with refused("404 ExternalGatewayForFloatingIPNotFound"):
+        red.update("floatingip", floating_ip, router_id=None)
+    assert red.update("floatingip", floating_ip, router_id=second["id"])["router_id"] == second["id"]
+
+
+def test_a_forwarding_follows_a_new_port_and_revises_its_floating_ip(api, site):
+    floating_ip = site.floating_ip()
+    web = site.forward(floating_ip, site.web)
+    revision = api.show("floatingip", floating_ip)["revision_number"]
+    body = {"port_forwarding": {"internal_port_id": site.db["id"]}}
+    moved = api.call("PUT", f"{forwardings(floating_ip)}/{web['id']}", body)["port_forwarding"]
+    assert moved["internal_ip_address"] == "10.0.0.6"
+    assert api.show("floatingip", floating_ip)["revision_number"] > revision
+    assert target(api.update("floatingip", floating_ip)) == (site.router["id"], None, None)

@@ -58,7 +58,7 @@ def test_every_quota_belongs_to_a_kind_that_can_be_created():
     creatable = {
         KINDS[model].singular for model, each in REGISTRY.services.items() if "create" in each.operations
     }
-    assert DEFAULT_LIMITS.keys() <= creatable
+    assert DEFAULT_LIMITS.keys() - {"router_route"} <= creatable
 
 
 def test_ports_are_counted_only_under_a_limit(api, statements):
@@ -75,3 +75,22 @@ def test_a_bad_default_quota_is_named(monkeypatch):
         monkeypatch.setenv("BARYON_DEFAULT_QUOTAS", text)
         with pytest.raises(SettingsError, match=error):
             load_settings(None)
+
+
+def test_each_router_is_held_to_the_quota_of_routes(api):
+    routes = [{"destination": f"10.{n}.0.0/16", "nexthop": "10.0.0.9"} for n in (1, 2, 3)]
+    first, second = (api.router(api.subnet("10.0.0.0/24")) for _ in range(2))
+    api.update("router", first, routes=routes)
+    api.update("quota", {"id": "default"}, router_route=1)
+    api.update("router", second, routes=routes[:1])
+    with refused("409 OverQuota.*router_route"):
+        api.call("PUT", f"/v2.0/routers/{second['id']}/add_extraroutes", {"router": {"routes": routes}})
+    assert api.update("router", first, routes=routes[:2])["routes"] == routes[:2]
+
+
+def test_a_new_groups_rules_count_against_the_quota(api):
+    api.create("security_group")
+    api.update("quota", {"id": "default"}, security_group_rule=len(api.list("security_group_rule")) + 3)
+    api.create("security_group")
+    with refused("409 OverQuota.*security_group_rule"):
+        api.create("security_group")

@@ -27,7 +27,7 @@ def test_a_network_is_shared_with_one_project_for_as_long_as_it_needs_it(clients
     assert blue.names("subnet", "shared=true") == ["sub"]
     assert green.list("network") == green.list("subnet") == blue.list("rbac_policy") == []
     for error, attempt in {
-        "403 .*Only a member": lambda: share(blue, "network", network, "green"),
+        "400 .*only its own project": lambda: share(blue, "network", network, "green"),
         "404": lambda: share(green, "network", network, "green"),
         "403 .*every project": lambda: red.update("rbac_policy", policy, target_tenant="*"),
         "409 DuplicateRbacPolicy": lambda: share(red, "network", network, "blue"),
@@ -118,3 +118,30 @@ def test_groups_scopes_and_pools_are_shared_and_held_alike(clients):
     share(red, "security_group", spare, "blue")
     red.remove("security_group", spare)
     assert admin.list("rbac_policy", f"object_id={spare['id']}") == []
+
+
+def test_the_default_external_network_stays_open_to_every_project(api):
+    network = api.create("network", is_default=True, **{"router:external": True})
+    [policy] = api.list("rbac_policy")
+    with refused("409 RbacPolicyInUse.*default external"):
+        api.remove("rbac_policy", policy)
+    with refused("409 RbacPolicyInUse.*default external"):
+        api.update("rbac_policy", policy, target_tenant="red")
+    api.remove("rbac_policy", share(api, "network", network, "red", "access_as_external"))
+    api.update("network", network, is_default=False)
+    api.remove("rbac_policy", policy)
+
+
+def test_a_router_takes_another_projects_gateway_address_only_if_its_project_is_named(clients):
+    admin, red, blue, _ = clients
+    network = red.create("network")
+    subnet = red.subnet("10.0.0.0/24", network, allocation_pools=[{"start": "10.0.0.9", "end": "10.0.0.99"}])
+    share(admin, "network", network, "*")
+    router, kept = blue.router(), admin.port(subnet, "10.0.0.2", project_id="blue")
+    with refused("400 .*another project's"):
+        blue.attach(router, subnet_id=subnet["id"])
+    with refused("400 .*outside the allocation pools"):
+        blue.attach(router, port_id=kept["id"])
+    blue.attach(router, port_id=blue.port(subnet)["id"])
+    share(red, "network", network, "blue")
+    assert blue.attach(blue.router(), subnet_id=subnet["id"])["project_id"] == "blue"

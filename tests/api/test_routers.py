@@ -79,7 +79,7 @@ def test_an_interface_that_could_not_work_is_refused(api):
 
 def test_the_ipv6_subnets_of_a_network_share_one_port(api):
     network = api.create("network")
-    first, second = (api.subnet(f"fd00:{n}::/64", network, ipv6_ra_mode="slaac") for n in (1, 2))
+    first, second = (api.subnet(f"fd00:{n}::/64", network) for n in (1, 2))
     router = api.router(first, second)
     [port] = api.list("port")
     assert addresses(port) == ["fd00:1::1", "fd00:2::1"]
@@ -153,7 +153,7 @@ def test_routes_are_added_and_removed_atomically_and_hold_their_ports(api):
             edit("add", route("10.6.0.0/16", "10.0.0.8"), route("10.5.0.0/16", nexthop))
     with refused("409 RouterInterfaceInUseByRoute"):
         api.detach(router, subnet_id=red["id"])
-    with refused("409 RouterInterfaceInUseByRoute"):
+    with refused("400 InvalidRoutes"):
         api.update("router", router, external_gateway_info=None)
     assert edit("remove", outward, route("10.4.0.0/16", "10.0.0.4")) == [inward]
     assert api.update("router", router, routes=None)["routes"] == []
@@ -189,3 +189,34 @@ def test_what_a_member_may_do_with_routers(users):
         red.create(FloatingIp, floating_network_id=public, floating_ip_address="203.0.113.9")
     red.create(FloatingIp, floating_network_id=public, port_id=port)
     assert red.sees(Port) == {interface, port}
+
+
+def test_a_router_changes_its_mode_only_while_it_is_down(api):
+    router = api.router(distributed=None, ha=None)
+    for change in ({"distributed": True}, {"distributed": True, "admin_state_up": False}, {"ha": True}):
+        with refused("400 .*active router"):
+            api.update("router", router, **change)
+    api.update("router", router, ha=True, admin_state_up=False)
+    api.update("router", router, distributed=True)
+    router = api.update("router", router, admin_state_up=True, distributed=True, ha=None)
+    assert (router["distributed"], router["ha"]) == (True, True)
+
+
+def test_a_routers_revision_rises_with_its_interfaces(api):
+    subnet, router = api.subnet("10.0.0.0/24"), api.router()
+    port = api.port(subnet, device_owner="network:router_interface")
+    for interface in ({"subnet_id": subnet["id"]}, {"port_id": port["id"]}):
+        for change in (api.attach, api.detach):
+            before = api.show("router", router)["revision_number"]
+            change(router, **interface)
+            assert api.show("router", router)["revision_number"] > before
+
+
+def test_a_router_leaves_an_outside_routers_address_and_subnet_alone(api):
+    public, router = api.public(), api.router()
+    info = {"network_id": public["network_id"], "external_fixed_ips": [{"ip_address": public["gateway_ip"]}]}
+    with refused("400 .*same as the gateway"):
+        api.update("router", router, external_gateway_info=info)
+    advertised = api.subnet("2001:db8::/64", ipv6_address_mode="slaac")
+    with refused("400 .*outside router"):
+        api.attach(router, port_id=api.port(advertised)["id"])

@@ -109,6 +109,23 @@ def test_a_floating_ip_is_on_the_gateway_when_its_guests_node_has_no_way_out(clo
     assert web.tcp(site.outside) == floating_ip.ip
 
 
+def test_a_floating_ip_leads_through_an_inner_router(cloud, site):
+    inside = cloud.network("10.0.1.0/24")
+    inner = cloud.router(inside)
+    cloud.act(inner, "add_router_interface", port_id=cloud.port(site.red, "10.0.0.9").id)
+    cloud.update(inner, routes=[{"destination": "0.0.0.0/0", "nexthop": "10.0.0.1"}])
+    cloud.update(site.router, routes=[{"destination": "10.0.1.0/24", "nexthop": "10.0.0.9"}])
+    web, db = (cloud.guest(inside, on="hv3") for _ in range(2))
+    floating_ip = cloud.floating_ip(site.public, web, router_id=site.router.id)
+
+    assert (cloud.status(floating_ip), translator(cloud, floating_ip)) == ("ACTIVE", site.gateway)
+    assert site.outside.tcp(web, address=floating_ip.ip) == UPSTREAM
+    assert (web.tcp(site.outside), db.tcp(site.outside)) == (floating_ip.ip, site.router.ip)
+    cloud.update(floating_ip)
+    assert web.capture().never_sees(send_datagram(site.outside, floating_ip.ip))
+    assert web.tcp(site.outside) == site.router.ip
+
+
 def test_a_floating_ip_is_repointed_and_released_under_traffic_and_announced_each_time(cloud, site):
     web, db = cloud.guest(site.red, on="hv3"), cloud.guest(site.red, on=site.spare)
     floating_ip = cloud.floating_ip(site.public, web)

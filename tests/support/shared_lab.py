@@ -72,7 +72,9 @@ class SharedLab:
 
     def _take_routers_apart(self):
         api = self._lab.api
-        for floating_ip in api.list("floatingip", fields="id"):
+        for floating_ip in api.list("floatingip"):
+            for each in floating_ip["port_forwardings"]:
+                api.call("DELETE", f"/v2.0/floatingips/{floating_ip['id']}/port_forwardings/{each['id']}")
             api.delete("floatingip", floating_ip["id"])
         for router in api.list("router"):
             if router["routes"]:

@@ -94,8 +94,8 @@ class Call:
 
     def query(self) -> Query:
         parameters = self.request.query_params
-        keys = parameters.getlist("sort_key")
-        directions = [each.lower() for each in parameters.getlist("sort_dir")] or ["asc"] * len(keys)
+        keys = [each for each in parameters.getlist("sort_key") if each]
+        directions = [each.lower() for each in parameters.getlist("sort_dir") if each] or ["asc"] * len(keys)
         if len(keys) != len(directions) or not {"asc", "desc"}.issuperset(directions):
             raise Malformed("Each sort_key needs one sort_dir, which is asc or desc.")
         filters: dict[str, list[str]] = {}

@@ -29,6 +29,8 @@ def _list(requests: Requests, call: Call) -> Response:
     plural, query = call.plural, requests.paged(call.query())
     views = requests.search(query)
     links = call.page_links(query, views)
+    if hidden := requests.registry.services[requests.model].unlisted:
+        views = [_without(hidden, view) for view in views]
     return json_reply({plural: call.chosen_fields(views)} | ({f"{plural}_links": links} if links else {}))
 
 
@@ -40,7 +42,12 @@ def _create(requests: Requests, call: Call) -> Response:
         return json_reply({key: requests.create([body])[0]}, 201)
     if not isinstance(body, list):
         raise Malformed(f"'{key}' must be a list.")
-    return json_reply({key: requests.create(body)}, 201)
+    # Each may have the wrapper that it would have alone.
+    bodies = [
+        each[call.singular] if isinstance(each, dict) and each.keys() == {call.singular} else each
+        for each in body
+    ]
+    return json_reply({key: requests.create(bodies)}, 201)
 
 
 def _show(requests: Requests, call: Call) -> Response:
@@ -49,12 +56,18 @@ def _show(requests: Requests, call: Call) -> Response:
 
 def _update(requests: Requests, call: Call) -> Response:
     _, body = call.unwrap(call.singular)
+    if body == {}:
+        body = dict(requests.registry.services[requests.model].blank_update)
     return _one(requests, call, requests.update(call.id, body))
 
 
 def _one(requests: Requests, call: Call, view: View) -> Response:
     hidden = requests.registry.services[requests.model].listed_only
-    return json_reply({call.singular: {name: view[name] for name in view if name not in hidden}})
+    return json_reply({call.singular: _without(hidden, view)})
+
+
+def _without(hidden: frozenset[str], view: View) -> View:
+    return {name: view[name] for name in view if name not in hidden}
 
 
 def _delete(requests: Requests, call: Call) -> Response:

@@ -132,4 +132,6 @@ def _guest_node(view: View, floating: FloatingIp, external: Network) -> Node | N
     guest = view.get(Port, floating.port_id or "")
     if guest is None or is_movable(view, guest.network_id, floating.fixed_ip_address or ""):
         return None
+    if guest.network_id not in view.find(INTERFACE_NETWORKS, floating.router_id):
+        return None  # it is behind another router
     return _node_of(view, guest.id, external)

@@ -26,14 +26,14 @@ def test_a_rule_that_could_not_be_counted_is_refused(api):
         ({"source_ip_prefix": "10.1.0.0/33"}, "400.*not a valid CIDR"),
         ({"direction": "both", "remote_ip_prefix": "::/0"}, "400.*direction"),
         ({"metering_label_id": first["id"], "remote_ip_prefix": "::/0"}, "404 MeteringLabelNotFound"),
-        ({"remote_ip_prefix": "10.0.0.0/8"}, f"409 MeteringLabelRuleOverlaps.*{first['id']}"),
     ):
         with refused(refusal):
             rule(**fields)
     rule(remote_ip_prefix="10.0.0.0/8", excluded=True)
     rule(remote_ip_prefix="10.0.0.0/8", direction="egress")
-    rule(remote_ip_prefix="::/0")
-    assert len(api.list(RULE)) == 4
+    rule(remote_ip_prefix="10.0.0.0/8")
+    assert rule(remote_ip_prefix="", source_ip_prefix="fd00::1")["source_ip_prefix"] == "fd00::1/128"
+    assert len(api.list(RULE)) == 5
     api.remove(LABEL, label)
     assert not api.list(RULE)
 

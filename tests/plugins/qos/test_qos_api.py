@@ -68,7 +68,7 @@ def test_a_policy_has_one_rule_of_each_type_and_direction(api):
 def test_only_what_is_enforced_is_listed_or_taken(api):
     for query in ("", "?all_rules=True", "?all_supported=true"):
         listed = api.call("GET", f"/v2.0/qos/rule-types{query}")["rule_types"]
-        assert [each["type"] for each in listed] == ["bandwidth_limit", "dscp_marking", "packet_rate_limit"]
+        assert listed == [{"type": each} for each in ("bandwidth_limit", "dscp_marking", "packet_rate_limit")]
     [driver] = api.call("GET", "/v2.0/qos/rule-types/bandwidth_limit")["rule_type"]["drivers"]
     assert {each["parameter_name"]: each["parameter_values"] for each in driver["supported_parameters"]} == {
         "max_kbps": {"start": 0, "end": 2**31 - 1},
@@ -165,7 +165,7 @@ def test_a_project_uses_what_is_shared_with_it_and_cannot_shed_the_rest(login):
 
     change(admin, gold, shared=True)
     blue.create("port", network_id=blue.create("network")["id"], qos_policy_id=gold)
-    with refused("409 InvalidSharedSetting.*project blue"):
+    with refused("409 RbacPolicyInUse.*project blue"):
         change(admin, gold, shared=False)
 
 
@@ -215,3 +215,31 @@ def test_the_stock_client_manages_policies(api, listener, tmp_path):
     assert api.names("network", f"qos_policy_id={ids['bronze']}") == ["red"]
     [floating], [router] = api.list("floatingip"), api.list("router")
     assert floating["qos_policy_id"] == router["external_gateway_info"]["qos_policy_id"] == ids["gold"]
+
+
+def test_a_policy_stays_shared_with_all_until_each_user_is_named(api):
+    gold = policy(api, shared=True)
+    api.create("network", qos_policy_id=gold)
+    [everyone] = api.list("rbac_policy")
+    for attempt in (
+        lambda: change(api, gold, shared=False),
+        lambda: api.remove("rbac_policy", everyone),
+        lambda: api.update("rbac_policy", everyone, target_tenant="default"),
+    ):
+        with refused("409 RbacPolicyInUse"):
+            attempt()
+    grant = {"object_type": "qos_policy", "object_id": gold, "action": "access_as_shared"}
+    api.create("rbac_policy", target_tenant="default", **grant)
+    change(api, gold, shared=False)
+    assert [each["target_tenant"] for each in api.list("rbac_policy")] == ["default"]
+
+
+def test_a_member_gets_neutrons_answers_about_rules_and_tags(login):
+    admin, red = login("ops", "admin"), login("red")
+    gold = policy(admin)
+    with refused("403"):
+        add_rule(red, gold, max_kbps=1)
+    with refused("403"):
+        red.call("GET", "/v2.0/qos/rule-types/dscp_marking")
+    admin.call("PUT", f"/v2.0/policies/{gold}/tags/fast")
+    assert show(admin, gold)["tags"] == ["fast"]
