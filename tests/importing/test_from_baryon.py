@@ -258,7 +258,7 @@ def test_what_stands_in_the_way_is_named_with_its_exit_code(servers, importer, n
             }
             return {"auth": auth | wrong}
 
-        variables = identity.environment(admin) | {"BARYON_PLUGINS": "qos"}
+        variables = identity.environment(admin) | {"BARYON_PLUGINS": "none,qos"}
         with Server(tmp_path, variables=variables, auth="keystone") as guarded:
             identity.catalog["network"] = guarded.answers("/readyz").url
             assert importer(signing_in(admin), target, "--dry-run", "--json")["counts"]

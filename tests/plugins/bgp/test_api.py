@@ -3,6 +3,7 @@
 import logging
 
 from baryon_plugins.bgp.model import BgpPeer
+from controller.store.transfer import back_up
 from tests.api.client import path, refused
 from tests.api.conftest import api, configure, listener
 from tests.support.stock_client import openstack, without_auth
@@ -145,6 +146,18 @@ def test_a_password_is_kept_and_never_told(api, store, caplog):
         [stored] = tx.find(BgpPeer)
     assert stored.password == SECRET
     assert peer["id"] in caplog.text and SECRET not in f"{said} {caplog.text} {stored}"
+
+
+def test_a_backup_has_no_password_that_was_changed_or_deleted(api, store, tmp_path):
+    def peer(address, password):
+        return api.create("bgp_peer", peer_ip=address, remote_as=1, auth_type="md5", password=password)
+
+    api.remove("bgp_peer", peer("192.0.2.1", "open barley"))
+    api.update("bgp_peer", peer("192.0.2.2", "open wheat"), password=SECRET)
+    back_up(store.name, tmp_path / "backup.db")
+
+    held = (tmp_path / "backup.db").read_bytes()
+    assert SECRET.encode() in held and b"open barley" not in held and b"open wheat" not in held
 
 
 COMMANDS = """
