@@ -280,4 +280,4 @@ class FirewallGroupService(ShareableService[FirewallGroup]):
 
 
 def _can_be_guarded(port: Port) -> bool:
-    return port.filtered or role_of(port.device_owner) is Role.INTERFACE
+    return (port.filtered and not port.trusted) or role_of(port.device_owner) is Role.INTERFACE

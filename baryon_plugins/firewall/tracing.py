@@ -14,13 +14,19 @@ from controller.model.port import Port
 from controller.pipeline import fields as f
 from controller.pipeline.drops import DropReason
 from controller.pipeline.program import Absent
+from controller.pipeline.table import Priority
 from controller.pipeline.values import TCP, ct_state
 
 _COMMAND = "openstack firewall group"
 
 
 def _ruling(names: Names, visit: Visit) -> tuple[FirewallPolicy, FirewallRule] | None:
-    if visit.table is not RULES or not visit.flow or visit.flow.is_drift:
+    if (
+        visit.table is not RULES
+        or not visit.flow
+        or visit.flow.is_drift
+        or visit.flow.priority == Priority.MISS
+    ):
         return None
     policy, index = names.by_key(FirewallPolicy, visit.packet[f.GUEST]), FIRST_PRIORITY - visit.flow.priority
     if policy is None or index >= len(policy.firewall_rules):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
+from baryon_plugins.qos.apps.limits import takes_networks_policy
 from baryon_plugins.qos.model import (
     Binding,
     FloatingIpBinding,
@@ -70,7 +71,9 @@ class PortBindings(_Bindings[PortBinding]):
         return new
 
     def derive(self, resources: Sequence[Port]) -> Sequence[Values]:
-        return self._of_networks([port.network_id for port in resources])
+        return self._of_networks(
+            [port.network_id if takes_networks_policy(port.device_owner) else "" for port in resources]
+        )
 
 
 class FloatingIpBindings(_Bindings[FloatingIpBinding]):

@@ -8,6 +8,7 @@ from controller.apps import (
     arp,
     balancers,
     binding,
+    crowding,
     flooding,
     listeners,
     metadata,
@@ -22,14 +23,15 @@ from controller.apps import (
     verdicts,
 )
 from controller.apps.routing.catalogue import MODULES as ROUTING
-from controller.apps.security import gates, groups, questions, sources
+from controller.apps.security import exemptions, fragments, gates, groups, questions, sources
 from controller.pipeline.program import App, Rule
 
-SECURITY = (sources, gates, questions, groups)
+SECURITY = (sources, exemptions, gates, fragments, questions, groups)
 # Rules run in this order, so that each mostly sees what those before it decided.
 MODULES = (
     segments,
     binding,
+    crowding,
     migration,
     *ROUTING,
     shims,

@@ -80,8 +80,7 @@ def _to_pairs(view: View, network: Network, secured: list[LivePort]) -> Iterator
     """Until one of the ports that may use a MAC has spoken, each of them is offered its frames."""
     holders: dict[str, list[_Copy]] = defaultdict(list)
     for live in secured:
-        port = view.need(Port, live.id)
-        for mac in {pair.mac_address for pair in port.allowed_address_pairs} - {port.mac_address}:
+        for mac in view.need(Port, live.id).paired_macs:
             holders[mac].append((*assign(target=live.key), Jump(t.DELIVER)))
     for mac, copies in holders.items():
-        yield Flow(t.FLOOD_SECURED, Match(network=network.key, eth_dst=mac), *copies[:LIST_LENGTH])
+        yield Flow(t.FLOOD_SECURED, Match(network=network.key, eth_dst=mac), *copies)

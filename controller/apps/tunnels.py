@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import cache
 
+from controller.apps.flooding import FIRST_LIST, LIST_LENGTH
 from controller.apps.indexes import NODES_WITH_PORTS
 from controller.apps.segments import stale_nodes
 from controller.apps.uplinks import cross_patch
@@ -28,7 +29,17 @@ from controller.pipeline.actions import (
 )
 from controller.pipeline.audience import EVERY_NODE, Parcel, node, nodes_on
 from controller.pipeline.drops import Reason
-from controller.pipeline.fields import ETH_DST, ETH_SRC, MAC, SOURCE, TARGET, TUNNEL_DST, TUNNEL_SRC
+from controller.pipeline.fields import (
+    ETH_DST,
+    ETH_SRC,
+    MAC,
+    MARKED,
+    SOURCE,
+    TARGET,
+    TUNNEL_DST,
+    TUNNEL_SRC,
+    VLAN_PRIORITY,
+)
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import Absent, View, app, rule
 from controller.pipeline.table import Priority
@@ -76,6 +87,13 @@ def connect_tunnels(view: View, switch: Switch) -> Iterator[Parcel]:
             for tunnel in switch.tunnel_ports
         ),
     )
+    by_type = {tunnel.network_type: tunnel.ofport for tunnel in switch.tunnel_ports}
+    for marking in switch.marking_ports:
+        if usual := by_type.get(marking.network_type):
+            instead = *assign(marked=False, source=marking.ofport), Jump(t.FIND_ENDPOINT)
+            yield node(switch.id).gets(
+                Flow(t.FIND_ENDPOINT, Match(marked=True, source=usual), instead, priority=Priority.OVERRIDE)
+            )
 
 
 @app(LocalVlan, about=lambda local: local.network_id)
@@ -85,10 +103,11 @@ def translate_key(view: View, local: LocalVlan) -> Iterator[Parcel]:
     for tunnel in switch.tunnel_ports:
         if tunnel.network_type == network.network_type:
             yield node(local.node_id).gets(
-                *cross_patch(network, local, patch, arrives_as=vlan),
+                *cross_patch(network, local, patch, Copy(MARKED, VLAN_PRIORITY), arrives_as=vlan),
                 Flow(
                     t.TUNNEL_CLASSIFY,
                     Match(in_port=patch.far_ofport, vlan=vlan),
+                    Copy(VLAN_PRIORITY, MARKED),
                     PopVlan(),
                     assign(network=network.key, source=tunnel.ofport, tunnel_key=key),
                     Jump(t.FIND_ENDPOINT),
@@ -122,8 +141,12 @@ def flood_endpoints(view: View, local: LocalVlan) -> Iterator[Parcel]:
     network = _tunnel_network(view, local.network_id)
     peers = view.need(Endpoints, network.id).tunnel_ips
     sends = [_send_to(tunnel_ip) for peer, tunnel_ip in peers.items() if peer != local.node_id]
-    if sends:
-        yield node(local.node_id).gets(Flow(t.FLOOD_ENDPOINTS, Match(network=network.key), *sends))
+    for number, start in enumerate(range(0, len(sends), LIST_LENGTH), FIRST_LIST):
+        end = start + LIST_LENGTH
+        # The next list comes first: a switch looks in no more tables once a packet has 64 kB of actions.
+        rest = (*assign(flood_list=number + 1), Jump(t.FLOOD_ENDPOINTS)) if end < len(sends) else ()
+        match = Match(network=network.key, flood_list=number)
+        yield node(local.node_id).gets(Flow(t.FLOOD_ENDPOINTS, match, rest, *sends[start:end]))
 
 
 @app(Attachment)

@@ -6,18 +6,21 @@ from controller.model.derived import LocalVlan
 from controller.model.network import Network
 from controller.model.reports import Patch
 from controller.pipeline import tables as t
-from controller.pipeline.actions import Jump, Output, PopVlan, PushVlan, assign
+from controller.pipeline.actions import Action, Jump, Output, PopVlan, PushVlan, assign
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.values import UNTAGGED, tagged, uplink_key
 
 
-def cross_patch(network: Network, local: LocalVlan, patch: Patch, arrives_as: int) -> Iterator[Flow]:
+def cross_patch(
+    network: Network, local: LocalVlan, patch: Patch, *on_tag: Action, arrives_as: int
+) -> Iterator[Flow]:
     """Frames leave under the local VLAN, and arrive under the tag `arrives_as`."""
     yield Flow(
         t.UPLINK,
         Match(network=network.key),
         PushVlan(),
         assign(vlan=tagged(local.vlan)),
+        on_tag,
         Output(patch.integration_ofport),
     )
     yield Flow(

@@ -7,7 +7,7 @@ from controller.pipeline.actions import Drop
 from controller.pipeline.flow import Flow
 from controller.pipeline.program import App
 from controller.southbound.openflow import cookies
-from controller.southbound.openflow.encoder import encode_actions, encode_key, join_conjunctions
+from controller.southbound.openflow.encoder import encode_actions, encode_key, join_conjunctions, overflow_key
 
 
 class Origin(NamedTuple):
@@ -35,8 +35,13 @@ def encode(flow: Flow, origin: Origin) -> Entry:
 
 
 @lru_cache(maxsize=1024)  # many nodes have the same rivals
-def combine(rivals: frozenset[Entry]) -> Entry:
-    """The one flow that stands for entries with the same key, whatever order they came in."""
+def combine(rivals: frozenset[Entry]) -> tuple[Entry, ...]:
+    """The flow that stands for entries with the same key, whatever order they came in, and its overflow."""
     first = min(rivals, key=lambda entry: (entry.cookie, entry.origin.record_id))
     joined = join_conjunctions([entry.actions for entry in rivals])
-    return first if joined is None else _entry(first.bridge, first.key, joined, first.origin)
+    if joined is None:
+        return (first,)
+    return tuple(
+        _entry(first.bridge, overflow_key(first.key, number) if number else first.key, actions, first.origin)
+        for number, actions in enumerate(joined)
+    )

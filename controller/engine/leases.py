@@ -61,9 +61,7 @@ class Lessor:
                 f"{self._view.need(Node, node_id).name}: all {SIZES[claim.pool]} {pool}s are in use, "
                 f"so there is none for {owner}. Move guests to another node."
             )
-            # A fault closes its port, which can well do without a meter.
-            resource_id = owner if pool == Pool.METER else resource_of(owner)
-            fault = Fault(id=name, node_id=node_id, resource_id=resource_id, message=message)
+            fault = Fault(id=name, node_id=node_id, resource_id=resource_of(owner), message=message)
         yield (Lease, name), lease
         yield (Fault, name), fault
 

@@ -7,6 +7,7 @@ from typing import Any
 from controller.engine.counting import count
 from controller.engine.entries import Entry, combine
 from controller.pipeline.audience import Claim, Meter
+from controller.southbound.openflow.encoder import without_overflow
 
 Wanted = Entry | Claim | Meter
 
@@ -24,23 +25,18 @@ class FlowTable:
         return len(self._entries)
 
     def flow(self, key: bytes) -> Entry | None:
-        found = self._entries.get(key)
-        if isinstance(found, list):
-            rivals = frozenset(self._allowed(found) if self._withheld else found)
-            return combine(rivals) if rivals else None
-        return None if found is None or found.origin.resource_id in self._withheld else found
+        return next((flow for flow in self._flows_for(self._source_key(key)) if flow.key == key), None)
 
     def sources(self, key: bytes) -> list[Entry]:
-        found = self._entries.get(key, [])
+        found = self._entries.get(self._source_key(key), [])
         return found if isinstance(found, list) else [found]
 
     def flows(self) -> dict[bytes, Entry]:
         """Most keys have one entry and nothing is withheld, so a copy is nearly the answer."""
         flows: dict[bytes, Any] = self._entries.copy()
         for key in self._entries if self._withheld else self._shared:
-            flows[key] = self.flow(key)
-            if flows[key] is None:
-                del flows[key]
+            del flows[key]
+            flows.update((flow.key, flow) for flow in self._flows_for(key))
         return flows
 
     def add(self, entry: Entry) -> None:
@@ -70,14 +66,17 @@ class FlowTable:
     @property
     def unsent(self) -> set[bytes]:
         """The keys that have changed since the last take."""
+        self._note_overflow()
         return set(self._before or ())
 
     def note_held(self, key: bytes, cookie: int | None) -> None:
         """What the switch really has under a key."""
         if self._before is not None:
-            flow = self.flow(key)
+            self._touch(key)
+            flow, source = self.flow(key), self._source_key(key)
             self._before[key] = cookie
-            if cookie == (flow.cookie if flow else None):
+            # While a key is pending, overflow that is not listed counts as new.
+            if cookie == (flow.cookie if flow else None) and (source == key or source not in self._before):
                 del self._before[key]
 
     def take_all(self) -> dict[bytes, Entry]:
@@ -86,6 +85,7 @@ class FlowTable:
 
     def take_changes(self) -> tuple[list[bytes], list[Entry]]:
         """The keys to delete and the flows to add since the last take."""
+        self._note_overflow()
         before, self._before = self._before or {}, {}
         deletes, adds = [], []
         for key, cookie in before.items():
@@ -105,8 +105,25 @@ class FlowTable:
 
     def _touch(self, key: bytes) -> None:
         if self._before is not None and key not in self._before:
-            flow = self.flow(key)
-            self._before[key] = flow.cookie if flow else None
+            self._before[key] = None
+            self._before.update((flow.key, flow.cookie) for flow in self._flows_for(key))
+
+    def _note_overflow(self) -> None:
+        """A changed key's overflow that was not there when it was touched is new to the switch."""
+        if self._before:
+            for key in self._shared.intersection(self._before):
+                for flow in self._flows_for(key)[1:]:
+                    self._before.setdefault(flow.key, None)
+
+    def _flows_for(self, key: bytes) -> tuple[Entry, ...]:
+        found = self._entries.get(key)
+        if isinstance(found, list):
+            rivals = frozenset(self._allowed(found) if self._withheld else found)
+            return combine(rivals) if rivals else ()
+        return () if found is None or found.origin.resource_id in self._withheld else (found,)
+
+    def _source_key(self, key: bytes) -> bytes:
+        return key if key in self._entries else without_overflow(key)
 
 
 class NodeWants:

@@ -204,7 +204,7 @@ class Balancers(Step):
             port = ports.get(values.get("vip_port_id") or "")
             if values["id"] not in port.device_id:
                 raise Conflict("PortInUse", f"Its VIP's port {port.id} belongs to {port.device_id!r}.")
-            groups = () if port.device_owner else port.security_groups
+            groups = port.security_groups if port.admin_state_up and not port.device_owner else ()
             ports.save(
                 port,
                 replace(port, device_owner="", device_id="", admin_state_up=True, security_groups=groups),

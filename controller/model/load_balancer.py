@@ -9,11 +9,11 @@ from pydantic import Field
 from controller.model import balancing as b
 from controller.model.balancing import null_is, only
 from controller.model.declaration import NOBODY, USER, Holds, attribute, declare
+from controller.model.port import VIP_OWNER as VIP_OWNER
 from controller.model.port_forwarding import TransportPort
 from controller.model.resource import Resource
 from controller.model.values import AS_SET, NULL_IS_BLANK, NULL_IS_EMPTY, Cidr, Id, IpAddress, Tags, Text
 
-VIP_OWNER = "network:loadbalancer"
 PENDING_CREATE, PENDING_UPDATE = "PENDING_CREATE", "PENDING_UPDATE"
 ONLINE, OFFLINE, DEGRADED, DRAINING, NO_MONITOR = "ONLINE", "OFFLINE", "DEGRADED", "DRAINING", "NO_MONITOR"
 MAX_LISTENERS, MAX_POOLS, MAX_MEMBERS = 50, 50, 500

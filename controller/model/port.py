@@ -31,6 +31,7 @@ DHCP_OWNER = "network:dhcp"
 ROUTER_INTERFACE_PREFIX = "network:router_interface"
 GATEWAY_OWNER = "network:router_gateway"
 FLOATING_OWNER = "network:floatingip"
+VIP_OWNER = "network:loadbalancer"
 # The device_id of such a port is its instance's id in Nova.
 COMPUTE_OWNER_PREFIX = "compute:"
 MULTICAST = IPSet(["224.0.0.0/4", "ff00::/8"])
@@ -160,8 +161,19 @@ class Port(Resource):
 
     @property
     def filtered(self) -> bool:
-        """Whether port security and security groups apply."""
-        return self.port_security_enabled and not self.trusted
+        """Whether port security and security groups apply. What a shim runs is open until it has a group."""
+        in_shim = self.device_owner in (VIP_OWNER, DHCP_OWNER)
+        return self.port_security_enabled and (not in_shim or bool(self.security_groups))
+
+    @property
+    def paired_macs(self) -> set[str]:
+        """Those that it may use besides its own."""
+        return {pair.mac_address for pair in self.allowed_address_pairs} - {self.mac_address}
+
+    @property
+    def refuses_nat(self) -> bool:
+        """Octavia keeps the port of a working VIP disabled: it only reserves the address."""
+        return not self.admin_state_up and self.device_owner != "Octavia"
 
     @property
     def autoconfigures(self) -> bool:

@@ -42,11 +42,17 @@ class Switch(Record):
 
     tunnel_patch: Patch
     tunnel_ports: tuple[TunnelPort, ...]
+    # These only send, and copy a packet's DSCP to the outer header.
+    marking_ports: tuple[TunnelPort, ...] = ()
     # By physical network. A mapping whose bridge is missing is left out.
     provider_patches: tuple[tuple[str, Patch], ...]
     # The names that are "true" in the datapath's capabilities, such as `nd_ext`.
     capabilities: frozenset[str]
     datapath_type: str
+
+    def tunnel_type(self, ofport: int) -> str | None:
+        ports = self.tunnel_ports + self.marking_ports
+        return next((each.network_type for each in ports if each.ofport == ofport), None)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

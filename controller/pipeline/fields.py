@@ -69,6 +69,7 @@ ETH_SRC = _field("eth_src", 48)
 ETH_DST = _field("eth_dst", 48)
 ETH_TYPE = _field("eth_type", 16)
 VLAN = _field("vlan", 16, "vlan_vid")
+VLAN_PRIORITY = _field("vlan_priority", 8, "vlan_pcp")
 IPV4_SRC = _field("ipv4_src", 32)
 IPV4_DST = _field("ipv4_dst", 32)
 IPV6_SRC = _field("ipv6_src", 128)
@@ -117,7 +118,9 @@ TO_TRANSLATE = _field("to_translate", 1, "xreg3", 4)  # its source will go throu
 TOO_BIG = _field("too_big", 1, "xreg3", 5)
 BORROWED_MAC = _field("borrowed_mac", 1, "xreg3", 6)  # its source MAC is a router's from another node
 CLEARED = _field("cleared", 1, "xreg3", 7)  # it has passed the fence
-FLOOD_LIST = _field("flood_list", 8, "xreg3", 16)
+FLOOD_LIST = _field("flood_list", 5, "xreg3", 16)
+MARKED = _field("marked", 1, "xreg3", 21)  # the cloud has set its DSCP, which the underlay may therefore see
+FRAGMENT_CHECK = _field("fragment_check", 2, "xreg3", 22)  # whether conntrack gave back what it was given
 ARRIVING = _field("arriving", 1, "xreg3", 8)  # the packet goes to `guest`, and does not come from it
 FLOODED = _field("flooded", 1, "xreg3", 9)  # `guest` is one of many that are offered it
 FORGED = _field("forged", 1, "xreg3", 10)  # it claims a source that is not `guest`'s
@@ -135,6 +138,7 @@ ZONE = _field("zone", 16, "xreg5", 48)  # that port's conntrack zone
 ADDRESS = _field("address", 128, "xxreg3")  # the address that is looked up, of either family
 
 CT_STATE = _field("ct_state", 32)
+CT_ZONE = _field("ct_zone", 16)
 CT_MARK = _field("ct_mark", 32)
 CT_IPV4_SRC = _field("ct_ipv4_src", 32, "ct_nw_src")
 CT_IPV4_DST = _field("ct_ipv4_dst", 32, "ct_nw_dst")
@@ -143,6 +147,8 @@ CT_IPV6_DST = _field("ct_ipv6_dst", 128)
 CT_PROTO = _field("ct_proto", 8, "ct_nw_proto")
 CT_TP_SRC = _field("ct_tp_src", 16)
 CT_TP_DST = _field("ct_tp_dst", 16)
+# Zero in every packet. Its masks tell apart the flows that share out a long list of conjunctions.
+OVERFLOW = _field("overflow", 16, "metadata", 48)
 # `in_port` as an action can write it.
 ARRIVAL_PORT = _field("arrival_port", 16, "in_port_nxm")
 

@@ -11,7 +11,8 @@ _tun = partial(declare, Bridge.TUNNEL)
 # fmt: off
 CLASSIFY = _int(
     0, "classify", "Name the network and the port that a frame came from",
-    matches="in_port vlan eth_src", sets="network source from_uplink guest zone question",
+    matches="in_port vlan eth_src eth_type ip_proto ipv4_dst ipv6_dst tcp_src tcp_dst",
+    sets="network source from_uplink guest zone question",
     leads_to="ask_controller port_security find_source",
     miss=Reason.UNKNOWN_PORT)
 PORT_SECURITY = _int(
@@ -21,8 +22,8 @@ PORT_SECURITY = _int(
     sets="mac family address", leads_to="source_book egress", miss=Reason.NOT_IP)
 EGRESS = _int(
     11, "egress", "Stop what is forged, pass what every guest needs, and track the rest if it is unicast",
-    matches="forged zone eth_dst eth_type ipv6_dst ttl ip_proto udp_src udp_dst icmpv6_type",
-    leads_to="denied find_source judge", miss=Reason.NOT_IP)
+    matches="forged network zone eth_dst eth_type ipv4_dst ipv6_dst ttl ip_proto udp_src udp_dst icmpv6_type",
+    sets="fragment_check", leads_to="denied find_source judge", miss=Reason.NOT_IP)
 FIND_SOURCE = _int(
     30, "find_source", "Ask whether the sender's MAC is a port's",
     matches="eth_type ip_proto icmpv6_type icmpv6_code", sets="mac address",
@@ -51,7 +52,7 @@ SWITCH = _int(
     matches="eth_dst", sets="mac target", leads_to="learned_macs mac_book deliver flood")
 DELIVER = _int(
     51, "deliver", "Hand the frame to its port if that is here",
-    matches="target from_uplink eth_type ip_proto tcp_dst ipv4_src ipv6_src",
+    matches="target from_uplink eth_type ip_proto tcp_src tcp_dst ipv4_src ipv6_src",
     sets="router from_outside guest outlet zone", leads_to="router_in flood ingress", miss="uplink")
 FLOOD = _int(
     52, "flood", "Copy the frame to local ports, and to the uplink unless it came from there",
@@ -61,7 +62,8 @@ FLOOD_PORTS = _int(
     matches="network flood_list from_uplink", sets="flood_list", leads_to="flood_ports flood_secured")
 UPLINK = _int(
     60, "uplink", "Tag the frame with its local VLAN and pass it to br-tun or a provider bridge",
-    matches="network from_uplink target borrowed_mac eth_src cleared", sets="vlan eth_src borrowed_mac mac",
+    matches="network from_uplink target borrowed_mac eth_src cleared",
+    sets="vlan vlan_priority eth_src borrowed_mac mac",
     leads_to="uplink fence", miss=Reason.NO_UPLINK)
 FENCE = _int(
     61, "fence", "Keep a router's frames off the wire while its gateway node sees none of its peers",
@@ -69,7 +71,7 @@ FENCE = _int(
 
 FLOOD_SECURED = _int(
     70, "flood_secured", "Choose how a flood reaches the ports with port security",
-    matches="network eth_dst eth_type ipv6_src ipv6_dst ttl ip_proto udp_src udp_dst icmpv6_type",
+    matches="network eth_dst eth_type ipv4_dst ipv6_src ipv6_dst ttl ip_proto udp_src udp_dst icmpv6_type",
     sets="flood_list arriving flooded target",
     leads_to="flood_always read_peer read_service flood_by_rules deliver")
 FLOOD_ALWAYS = _int(
@@ -80,34 +82,42 @@ FLOOD_BY_RULES = _int(
     matches="network flood_list", sets="flood_list guest outlet", leads_to="rules flood_by_rules")
 INGRESS = _int(
     75, "ingress", "Pass what every guest needs, and track the rest",
-    matches="zone eth_type ipv6_src ipv6_dst ttl ip_proto udp_src udp_dst icmpv6_type",
-    sets="arriving flooded", leads_to="judge", miss=Reason.NOT_IP)
+    matches="network zone eth_type ipv4_src ipv4_dst ipv6_src ipv6_dst ttl ip_proto udp_src udp_dst "
+            "icmpv6_type",
+    sets="arriving flooded fragment_check", leads_to="judge", miss=Reason.NOT_IP)
 JUDGE = _int(
     80, "judge", "In both directions: drop what conntrack finds invalid, and put the rest to the rules",
-    matches="ct_state eth_type ip_proto fragment source guest", sets="question",
-    leads_to="read_peer read_service rules ask_controller")
+    matches="ct_state eth_type ip_proto fragment fragment_check source guest", sets="question fragment_check",
+    leads_to="check_zone judge read_peer read_service rules ask_controller")
 RULES = _int(
     81, "rules", "Security groups, as conjunctions of local ports, rules and the members of remotes",
     matches="conjunction guest eth_type ingress protocol service message_type headless address",
     leads_to="allowed", miss="denied")
 ALLOWED = _int(
     82, "allowed", "Commit a new connection, then switch the packet or hand it to the guest",
-    matches="arriving eth_type fragment ct_state", leads_to="find_source")
+    matches="arriving eth_type fragment ct_state", sets="fragment_check", leads_to="find_source committed")
 DENIED = _int(
     83, "denied", "Drop the packet, and count it for its port",
     matches="guest forged ingress flooded", sets="outlet", miss=Reason.PORT_CLOSED)
+COMMITTED = _int(
+    84, "committed", "Hand the guest a datagram whose every fragment was allowed",
+    matches="ct_state eth_type fragment fragment_check", sets="fragment_check",
+    leads_to="check_zone committed", miss=Reason.INVALID_CONNECTION)
 
 ROUTER_IN = _int(
     100, "router_in", "Take ARP and ND replies, note the address scope, and undo NAT",
-    matches="target eth_type arp_op ip_proto icmpv6_type icmpv6_code ipv4_dst", sets="scope question",
+    matches="target eth_type arp_op ip_proto icmpv6_type icmpv6_code ipv4_dst",
+    sets="scope question zone fragment_check",
     leads_to="route after_nat_in forward_port ask_controller", miss=Reason.NOT_ROUTABLE)
 FORWARD_PORT = _int(
     101, "forward_port", "Lead a new connection to its forwarding's guest, and keep old ones to theirs",
-    matches="target eth_type ct_state ct_mark ct_proto ct_tp_dst", leads_to="after_nat_in router_self",
+    matches="target eth_type ct_state ct_mark ct_proto ct_tp_dst fragment fragment_check",
+    sets="zone fragment_check", leads_to="check_zone forward_port after_nat_in router_self",
     miss=Reason.FORWARDING_CHANGED)
 AFTER_NAT_IN = _int(
     102, "after_nat_in", "Drop what NAT could not translate",
-    matches="ct_state", sets="translated", leads_to="route")
+    matches="ct_state eth_type fragment fragment_check", sets="translated fragment_check",
+    leads_to="check_zone after_nat_in route")
 ROUTE = _int(
     110, "route", "Choose the exit and the next hop, by the longest prefix",
     matches="router from_outside eth_type ipv4_dst ipv6_dst fragment ip_proto icmpv4_type",
@@ -143,18 +153,20 @@ NEXT_HOP = _int(
     miss=Reason.NO_GATEWAY)
 NAT_OUT = _int(
     131, "nat_out", "Ask for an unknown next hop, or translate the source",
-    matches="mac exit eth_type to_translate ipv4_src", sets="question",
+    matches="mac exit eth_type to_translate ipv4_src", sets="question zone fragment_check",
     leads_to="after_nat_out ask_controller",
     miss="router_out")
 AFTER_NAT_OUT = _int(
     132, "after_nat_out", "Drop what NAT could not translate",
-    matches="ct_state exit to_translate eth_type ipv4_src", leads_to="router_out")
+    matches="ct_state exit to_translate eth_type ipv4_src fragment fragment_check", sets="fragment_check",
+    leads_to="check_zone after_nat_out router_out")
 ROUTER_OUT = _int(
     140, "router_out", "Give the frame the exit's MAC",
     matches="exit", sets="eth_src borrowed_mac", leads_to="forward", miss=Reason.NO_GATEWAY)
 FORWARD = _int(
     141, "forward", "Lower the TTL, address the frame to the next hop, and switch it",
-    matches="eth_type", sets="ttl eth_dst arrival_port from_uplink translated to_translate scope stages",
+    matches="network eth_type ip_proto ipv4_src udp_src udp_dst",
+    sets="ttl eth_dst arrival_port from_uplink translated to_translate scope stages",
     leads_to="switch")
 ND_REPLY = _int(
     150, "nd_reply", "Turn a solicitation for a router's address into its advertisement",
@@ -191,10 +203,13 @@ READ_PEER = _int(
 READ_SERVICE = _int(
     212, "read_service", "Look-up: the protocol of the packet's connection, and its port or ICMP type",
     matches="eth_type ip_proto fragment ct_state ct_proto", sets="protocol service message_type headless")
+CHECK_ZONE = _int(
+    213, "check_zone", "Look-up: whether a fragment was tracked in the zone that it has just left",
+    matches="zone ct_zone", sets="fragment_check")
 
 TUNNEL_CLASSIFY = _tun(
     0, "tunnel_classify", "Tell frames of br-int from those of a tunnel, and name the former's network",
-    matches="in_port vlan", sets="network source tunnel_key", leads_to="find_endpoint check_peer",
+    matches="in_port vlan", sets="network source tunnel_key marked", leads_to="find_endpoint check_peer",
     miss=Reason.UNKNOWN_VLAN)
 CHECK_PEER = _tun(
     10, "check_peer", "Accept tunnel packets from nodes only",
@@ -210,13 +225,15 @@ TO_INTEGRATION = _tun(
     13, "to_integration", "Pass the frame to br-int")
 FIND_ENDPOINT = _tun(
     20, "find_endpoint", "Find the node that owns the destination MAC",
-    matches="eth_dst", sets="mac", leads_to="learned_endpoints endpoint_book to_endpoint flood_endpoints")
+    matches="eth_dst source marked", sets="mac source marked",
+    leads_to="find_endpoint learned_endpoints endpoint_book to_endpoint flood_endpoints")
 TO_ENDPOINT = _tun(
     21, "to_endpoint", "Send the frame to that node",
     matches="target", sets="tunnel_dst", leads_to="flood_endpoints")
 FLOOD_ENDPOINTS = _tun(
     22, "flood_endpoints", "Copy the frame to each other node with a port on the network",
-    matches="network eth_dst", sets="tunnel_dst", miss=Reason.NO_PEERS)
+    matches="network eth_dst flood_list", sets="tunnel_dst flood_list", leads_to="flood_endpoints",
+    miss=Reason.NO_PEERS)
 ENDPOINT_BOOK = _tun(
     200, "endpoint_book", "Look-up: a MAC's node",
     matches="network mac", sets="target")

@@ -5,6 +5,7 @@ from dataclasses import replace
 from controller.model.errors import BadRequest, Conflict, Forbidden, Malformed
 from controller.model.network import Network
 from controller.model.port import AddressPair, Port
+from controller.model.router_port import role_of
 from controller.model.security_group import SecurityGroup
 from controller.services.service import Context
 from controller.services.validation import Values
@@ -62,6 +63,13 @@ class PortSecurity:
         if changed.keys() & {"port_security_enabled", "allowed_address_pairs"}:
             self._check_may_loosen(network)
         _check_unicast(port.allowed_address_pairs, held=old.allowed_address_pairs)
+        filters = {"device_owner", "port_security_enabled", "security_groups"}
+        if role_of(port.device_owner) and port.port_security_enabled and changed.keys() & filters:
+            message = (
+                f"Port {port.id} cannot be owned by {port.device_owner} and have port security or security "
+                "groups, which filter no router's port. Disable port security, and use a firewall group."
+            )
+            raise Conflict("PortSecurityNotSupported", message)
         if port.security_groups and not port.port_security_enabled and "security_groups" not in changed:
             message = f"Port {port.id} has security groups. Remove them to disable port security."
             raise Conflict("PortSecurityPortHasSecurityGroup", message)

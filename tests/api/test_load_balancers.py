@@ -69,7 +69,7 @@ def test_the_vip_port_is_kept_from_its_tenant_and_a_borrowed_one_given_back(api,
     balancer = api.create("loadbalancer", vip_port_id=port["id"])
 
     assert (balancer["vip_address"], balancer["vip_subnet_id"]) == ("10.0.0.80", subnet["id"])
-    for change in ({"fixed_ips": []}, {"device_id": "x"}, {"security_groups": []}, {"admin_state_up": False}):
+    for change in ({"fixed_ips": []}, {"device_id": "x"}, {"admin_state_up": False}):
         with refused(f"409 .*{balancer['id']}.*{next(iter(change))}"):
             api.update("port", port, **change)
     with refused("409 .*is the VIP"):

@@ -16,6 +16,8 @@ from tests.support.frames import tagged
 PROVOKED = {Reason.CLIENT_NOT_ALLOWED}
 # This one needs a link to be cut. See tests/availability/test_gateways.py.
 PROVOKED.add(Reason.FENCED)
+# See tests/balancing/test_enforcement.py and tests/security/test_fragments.py.
+PROVOKED |= {Reason.BALANCER_DISABLED, Reason.STRAY_FRAGMENT}
 
 
 def provokes(*reasons):

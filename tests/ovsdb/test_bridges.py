@@ -38,7 +38,7 @@ def test_a_bare_switch_gets_its_bridges_and_tunnels(ovs, manage):
     for port in switch.tunnel_ports:
         assert ovs.vsctl("get", "Interface", port.name, "ofport") == str(port.ofport)
     assert ovs.vsctl("get", "Interface", "baryon-vxlan", "options") == (
-        '{dst_port="8472", key=flow, local_ip="192.0.2.1", remote_ip=flow, tos=inherit}'
+        '{dst_port="8472", key=flow, local_ip="192.0.2.1", remote_ip=flow}'
     )
     assert "ct_state" in switch.capabilities
     assert hv1.problems == ()

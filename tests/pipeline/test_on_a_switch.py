@@ -26,6 +26,7 @@ TRACKED = {"ct_state": v.ct_state(tracked=True, established=True)}
 # What else a flow must match, by the start of a field's name. The first that fits counts.
 PREREQUISITES = {
     ("ipv4", "fragment", "dscp", "ttl", "ip_"): IPV4,
+    "vlan_priority": {"vlan": v.tagged(1)},
     "ipv6": IPV6,
     "tcp": IPV4 | {"ip_proto": v.TCP},
     "udp": IPV4 | {"ip_proto": v.UDP},

@@ -12,15 +12,18 @@ from tests.support.frames import marker
 _ICMPV6_WITH_CLASSES = (*range(128, 137), 143)
 
 
-def ip_frame(source, destination, protocol, *layers):
+def ip_frame(source, destination, protocol, *layers, hop_limit=255):
     if ":" in source[1]:
-        eth_type, header = IPV6, ipv6.ipv6(src=source[1], dst=destination[1], nxt=protocol, hop_limit=255)
+        eth_type, header = (
+            IPV6,
+            ipv6.ipv6(src=source[1], dst=destination[1], nxt=protocol, hop_limit=hop_limit),
+        )
     else:
         eth_type, header = IPV4, ipv4.ipv4(src=source[1], dst=destination[1], proto=protocol)
     return build(ethernet.ethernet(src=source[0], dst=destination[0], ethertype=eth_type), header, *layers)
 
 
-def opening(source, destination, protocol, first=0, second=0):
+def opening(source, destination, protocol, first=0, second=0, hop_limit=255):
     """A packet that could start a connection. The two numbers are its ports, or ICMP's type and code."""
     mark = marker()
     if protocol == TCP:
@@ -43,7 +46,7 @@ def opening(source, destination, protocol, first=0, second=0):
         ]
     else:
         layers = [mark]
-    return ip_frame(source, destination, protocol, *layers)
+    return ip_frame(source, destination, protocol, *layers, hop_limit=hop_limit)
 
 
 def _icmp(icmp_type, code, body):

@@ -12,6 +12,7 @@ from controller.pipeline import tables
 from controller.pipeline.addresses import link_local
 from controller.pipeline.values import ICMPV6, NEIGHBOUR_ADVERTISEMENT, NEIGHBOUR_SOLICITATION, UDP
 from tests.security.packets import announcement, arrivals, discovery, end, opening
+from tests.support.asking import trace
 from tests.support.frames import marker
 
 OTHER_MAC = "02:00:00:00:00:66"
@@ -50,15 +51,15 @@ def test_a_guest_can_join_the_network_but_forge_nothing(cloud, rules):
         "ARP": announcement(mac, mac, guest.ip),
         "ARP probe": announcement(mac, mac, "0.0.0.0"),
         "DHCP discover": opening((mac, "0.0.0.0"), EVERY_HOST, UDP, 68, 67),
-        "DHCP renewal": opening(four, end(witness), UDP, 68, 67),
+        "DHCP rebinding": opening(four, EVERY_HOST, UDP, 68, 67),
         "DHCPv6 solicit": opening(local, DHCPV6_SERVERS, UDP, 546, 547),
         "router solicitation": opening(local, ALL_NODES, ICMPV6, 133),
         "duplicate address detection": asks((mac, "::"), six[1]),
         "solicitation": asks(six, "fd00::99", mac),
         "advertisement": tells(local, six[1], mac),
         "bare advertisement": tells(six, six[1]),
-        "MLD": opening(local, LISTENERS, ICMPV6, 143),
-        "early MLD": opening((mac, "::"), LISTENERS, ICMPV6, 143),
+        "MLD": opening(local, LISTENERS, ICMPV6, 143, hop_limit=1),
+        "early MLD": opening((mac, "::"), LISTENERS, ICMPV6, 143, hop_limit=1),
     }
     forged = server_frames(guest, witness) | {
         "MAC": opening((OTHER_MAC, guest.ip), end(witness), UDP, 9, 9),
@@ -82,7 +83,7 @@ def test_a_guest_can_join_the_network_but_forge_nothing(cloud, rules):
         "bare advertisement's target": tells(six, "fd00::99"),
         "advertisement's MAC": tells(six, six[1], OTHER_MAC),
         "advertisement's source": tells((mac, "fd00::99"), six[1], mac),
-        "MLD's address": opening((mac, "fe80::99"), LISTENERS, ICMPV6, 143),
+        "MLD's address": opening((mac, "fe80::99"), LISTENERS, ICMPV6, 143, hop_limit=1),
         "redirect": opening(local, end(witness, 6), ICMPV6, 137),
         "not IP": build(ethernet.ethernet(src=mac, dst=witness.mac, ethertype=0x88B5), marker(64)),
     }
@@ -100,7 +101,7 @@ def test_a_guest_with_no_rules_hears_trusted_servers_and_its_neighbours_discover
     needed = server_frames(server, guest) | {
         "solicitation": asks(six, end(guest, 6)[1], server.mac),
         "advertisement": tells(six, six[1], server.mac),
-        "MLD query": opening(six, ALL_NODES, ICMPV6, 130),
+        "MLD query": opening((server.mac, link_local(server.mac)), ALL_NODES, ICMPV6, 130),
     }
     other = {"from DHCP's port": opening(end(server), end(guest), UDP, 67, 22)}
 
@@ -163,3 +164,19 @@ def test_a_ports_own_address_is_answered_by_its_holder_once_it_is_a_pair(cloud):
     client.forget_neighbours()
 
     assert client.tcp(heir, address=owner.ip)
+
+
+def test_a_port_that_the_cloud_comes_to_own_keeps_its_groups(cloud):
+    network, group = cloud.network("10.0.0.0/24"), cloud.security_group()
+    appliance, client = cloud.guest(network, security_groups=[group.id]), cloud.guest(network)
+
+    cloud.update(appliance.port, device_owner="network:appliance")
+
+    assert not client.pings(appliance.ip)
+    assert trace(cloud, client.port.id, appliance.port.id)["reason"] == "no_ingress_rule"
+    cloud.rule(group, protocol="icmp")
+    assert client.pings(appliance.ip)
+    cloud.update(appliance.port, security_groups=[])
+    assert not client.pings(appliance.ip)
+    cloud.update(appliance.port, port_security_enabled=False)
+    assert client.pings(appliance.ip)

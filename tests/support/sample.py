@@ -84,10 +84,16 @@ def _secure(api, web, db):
 
 
 def _balance(rig, network):
+    members = [{"address": "10.0.0.99", "protocol_port": 80, "admin_state_up": False}]
+    pool = {"protocol": "TCP", "lb_algorithm": "ROUND_ROBIN", "members": members}
+    disabled = {"protocol": "TCP", "protocol_port": 81, "admin_state_up": False, "default_pool": pool}
     listener = {"protocol": "TCP", "protocol_port": 80, "allowed_cidrs": ["10.0.0.0/8", "2001:db8::/32"]}
     first, second = rig.api.show("network", network)["subnets"]
     balancer = rig.api.create(
-        "loadbalancer", vip_subnet_id=first, additional_vips=[{"subnet_id": second}], listeners=[listener]
+        "loadbalancer",
+        vip_subnet_id=first,
+        additional_vips=[{"subnet_id": second}],
+        listeners=[listener, disabled],
     )
     # There is no shim here to bind and plug the VIP.
     rig.plug(rig.api.update("port", {"id": balancer["vip_port_id"]}, **{"binding:host_id": "hv1"}), "hv1")

@@ -18,7 +18,7 @@ from controller.pipeline.fields import Masked
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import View, app
 from controller.pipeline.table import Priority
-from controller.pipeline.values import LATER_FRAGMENT, TCP, ct_state
+from controller.pipeline.values import LATER_FRAGMENT, NO_PORT, TCP, ct_state
 
 FIRST_PRIORITY = Priority.NORMAL + MAX_RULES
 
@@ -52,6 +52,8 @@ def list_rules(view: View, policy: FirewallPolicy) -> Iterator[Parcel]:
 
 def _flows(policy: FirewallPolicy, rule: FirewallRule, priority: int, headers: _Headers) -> Iterator[Flow]:
     decide = assign(ruling=Ruling[rule.action.upper()])
+    if rule.action != ALLOW:
+        decide += assign(outlet=NO_PORT)  # which is all that a flood heeds
     ends: Kind = {"guest": policy.key, "eth_type": ETH_TYPES[rule.ip_version], "ct_state": headers.state}
     for end, address in (("src", rule.source_ip_address), ("dst", rule.destination_ip_address)):
         ends |= {f"{headers.address}_{end}": address} if address else {}

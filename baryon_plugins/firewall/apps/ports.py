@@ -16,10 +16,12 @@ from baryon_plugins.firewall.apps.tables import (
 from baryon_plugins.firewall.model import Checkpoint, FirewallPolicy, Guard
 from controller.apps.routing.families import FAMILIES
 from controller.apps.routing.questions import PORT_RATE, ask
+from controller.apps.security.fragments import track
 from controller.apps.security.gates import STATELESS
 from controller.model.derived import Cloud, LivePort
 from controller.model.placement import Attachment, Lease
-from controller.pipeline.actions import Action, Drop, Jump, ToController, Track, Untrack, assign
+from controller.pipeline import tables as t
+from controller.pipeline.actions import Action, Drop, Jump, OutputTo, ToController, Untrack, assign
 from controller.pipeline.audience import (
     LEASED_METERS,
     Claim,
@@ -32,11 +34,11 @@ from controller.pipeline.audience import (
     users_of,
 )
 from controller.pipeline.drops import Reason
-from controller.pipeline.fields import ZONE, Masked
+from controller.pipeline.fields import OUTLET, ZONE, Masked
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import View, app
 from controller.pipeline.table import Priority
-from controller.pipeline.values import MULTICAST, NO_FRAGMENT, Question, ct_state
+from controller.pipeline.values import MULTICAST, NO_FRAGMENT, NO_PORT, Question, ct_state
 
 _UNICAST = Masked(0, MULTICAST.mask)
 
@@ -61,8 +63,7 @@ def obey_rulings(view: View, cloud: Cloud) -> Iterator[Parcel]:
             Drop(Reason.INVALID_CONNECTION),
             priority=Priority.EXCEPTION,
         ),
-        # A flood that passes a port by has lost nothing.
-        Flow(OUTCOME, Match(flooded=True), assign(outlet=0), priority=Priority.DETAIL),
+        Flow(RULES, Match(), assign(outlet=NO_PORT), priority=Priority.MISS),
     )
 
 
@@ -91,12 +92,13 @@ def guard_guest(view: View, guard: Guard) -> Iterator[Parcel]:
     here = node(live.node_id)
     yield here.gets(
         *LEAVING_GUEST.divert(Match(guest=live.key, arriving=False)),
-        *REACHING_GUEST.divert(Match(guest=live.key, arriving=True)),
+        *REACHING_GUEST.divert(Match(guest=live.key, arriving=True, flooded=False)),
+        _flood(view, guard),
     )
     for family in FAMILIES.values():
         untracked = Match(guest=live.key, zone=STATELESS, eth_dst=_UNICAST, eth_type=family.eth_type)
         yield here.gets(
-            Flow(GATE, untracked, assign(zone=live.zone), Track(ZONE, GATE), priority=Priority.EXCEPTION)
+            Flow(GATE, untracked, assign(zone=live.zone), track(ZONE, GATE), priority=Priority.EXCEPTION)
         )
     reject: Sequence[Action] = ()
     if lease := view.get(Lease, lease_id(live.node_id, Pool.METER, _meter_owner(guard))):
@@ -104,6 +106,16 @@ def guard_guest(view: View, guard: Guard) -> Iterator[Parcel]:
         reject = *assign(question=Question.REJECTED_AT_PORT), ToController(meter.number)
         yield here.gets(meter)
     yield here.gets(*_gate(view, guard, reject))
+
+
+def _flood(view: View, guard: Guard) -> Flow:
+    """After every stage, and in one table more, since a flood may visit only three for each port."""
+    ask_policy: Sequence[Action] = ()
+    if guard.ingress_policy_id and guard.enabled:
+        key = view.need(FirewallPolicy, guard.ingress_policy_id).key
+        ask_policy = *assign(guest=key), Jump(RULES), OutputTo(OUTLET)
+    match = Match(guest=guard.key, arriving=True, flooded=True)
+    return Flow(t.ALLOWED, match, ask_policy, priority=Priority.STAGE)
 
 
 def _gate(view: View, guard: Guard, reject: Sequence[Action]) -> Iterator[Item]:

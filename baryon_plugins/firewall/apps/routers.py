@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 from baryon_plugins.firewall.apps.tables import COMMIT, GATE, OUTCOME, ROUTING, TRACK, Ruling, Stopped
 from baryon_plugins.firewall.model import Checkpoint
+from controller.apps.security.fragments import screen, track
 from controller.apps.security.gates import commits
 from controller.apps.security.traffic import ETH_TYPES
 from controller.model.derived import Cloud, Zone
-from controller.pipeline.actions import Copy, Drop, Jump, Track, Untrack, assign
+from controller.pipeline.actions import Copy, Drop, Jump, Untrack, assign
 from controller.pipeline.audience import Claim, Parcel, Pool, lease_id, node, users_of
 from controller.pipeline.drops import Reason
 from controller.pipeline.fields import EXIT, GUEST, TARGET, ZONE
@@ -37,7 +38,7 @@ def check_routed(view: View, cloud: Cloud) -> Iterator[Parcel]:
     at_exit = Copy(EXIT, GUEST), *assign(arriving=True)
     # Only the router's own ICMP errors are translated and yet come from inside.
     own_error = Match(translated=True, from_outside=False)
-    # The userspace conntrack may hand back another datagram's expired fragments, which must reach nobody.
+    # The userspace conntrack may hand back the expired fragments of this router's other datagrams.
     for eth_type in ETH_TYPES.values():
         stray = Match(
             at_router=True, eth_type=eth_type, fragment=ANY_FRAGMENT, ct_state=ct_state(invalid=True)
@@ -46,11 +47,12 @@ def check_routed(view: View, cloud: Cloud) -> Iterator[Parcel]:
     yield users.gets(
         Flow(TRACK, own_error, ROUTING.onward, priority=Priority.OVERRIDE),
         Flow(TRACK, Match(zone=_NO_ZONE), Drop(Stopped.FIREWALL_NO_ZONE), priority=Priority.EXCEPTION),
-        *(Flow(TRACK, Match(eth_type=each), at_entry, Track(ZONE, GATE)) for each in ETH_TYPES.values()),
+        *(Flow(TRACK, Match(eth_type=each), at_entry, track(ZONE, GATE)) for each in ETH_TYPES.values()),
         # A port without a group stops nothing else.
         Flow(GATE, Match(at_router=True), assign(ruling=allow), Jump(OUTCOME), priority=Priority.FALLBACK),
         Flow(OUTCOME, Match(ruling=allow, at_router=True, arriving=False), at_exit, Jump(GATE)),
         Flow(OUTCOME, Match(ruling=allow, at_router=True, arriving=True), Jump(COMMIT)),
+        *screen(GATE),
         *_commit(),
     )
 

@@ -63,7 +63,7 @@ def shorten_forwarding(view: View, forwarding: PortForwarding) -> Iterator[Parce
 def _twins(view: View, checkpoint: Checkpoint, parcels: Iterable[Parcel]) -> Iterator[Parcel]:
     here = node(checkpoint.node_id)
     for flow in (item for parcel in parcels for item in parcel.items if isinstance(item, Flow)):
-        track = flow.actions[0]
+        track = flow.actions[-1]
         if not (isinstance(track, Track) and track.table and track.nat):
             continue
         translate, onward = replace(track, table=None), Jump(track.table)

@@ -43,22 +43,23 @@ _table = partial(declare, Bridge.INTEGRATION, plugin="firewall")
 # fmt: off
 TRACK = _table(
     160, "firewall_track", "Pass a router's packet through the router's conntrack zone",
-    matches="eth_type zone translated from_outside", sets="guest arriving at_router",
+    matches="eth_type zone translated from_outside", sets="guest arriving at_router fragment_check",
     leads_to="firewall_gate next_hop", miss=Reason.NOT_ROUTABLE)
 GATE = _table(
     161, "firewall_gate", "Choose the port's policy for the direction of the connection",
-    matches="guest arriving ct_state zone at_router eth_dst eth_type ip_proto fragment",
-    sets="guest ingress ruling zone", leads_to="firewall_gate firewall_rules firewall_outcome",
+    matches="guest arriving ct_state zone at_router eth_dst eth_type ip_proto fragment fragment_check",
+    sets="guest ingress ruling zone fragment_check",
+    leads_to="check_zone firewall_gate firewall_rules firewall_outcome",
     miss=Reason.PORT_CLOSED)
 RULES = _table(
     162, "firewall_rules", "Look-up: the first rule of the policy in `guest` that matches",
     matches="guest conjunction eth_type fragment ct_state ip_proto ipv4_src ipv4_dst ipv6_src ipv6_dst "
             "tcp_src tcp_dst udp_src udp_dst ct_proto ct_ipv4_src ct_ipv4_dst ct_ipv6_src ct_ipv6_dst "
             "ct_tp_src ct_tp_dst",
-    sets="ruling", borrows=("guest", FirewallPolicy))
+    sets="ruling outlet", borrows=("guest", FirewallPolicy))
 OUTCOME = _table(
     163, "firewall_outcome", "Let the packet go on, or drop it and count it for its port",
-    matches="guest ruling at_router arriving flooded ct_state", sets="guest arriving outlet question",
+    matches="guest ruling at_router arriving ct_state", sets="guest arriving question",
     leads_to="allowed firewall_gate firewall_commit ask_controller", miss=Reason.PORT_CLOSED)
 COMMIT = _table(
     164, "firewall_commit", "Commit a router's new connection",

@@ -6,6 +6,7 @@ from math import ceil
 
 from baryon_plugins.qos.apps.tables import BITS, PACKETS
 from baryon_plugins.qos.model import BandwidthLimitRule, DscpMarkingRule, Governed, PacketRateLimitRule
+from controller.model.port import FLOATING_OWNER, GATEWAY_OWNER, TRUSTED_OWNER_PREFIX, VIP_OWNER
 from controller.pipeline.audience import LEASED_METERS, Meter
 from controller.pipeline.program import Index, View
 from controller.pipeline.table import Table
@@ -40,6 +41,12 @@ class Limit:
         burst = max(burst, self.frame, ceil(self.rate * _SHORTEST_BURST_SECONDS))
         rate, burst = (min(each, _LARGEST_IN_A_METER) for each in (self.rate, burst))
         return Meter(LEASED_METERS + lease_number, rate, burst, kilobits=self.table is BITS)
+
+
+def takes_networks_policy(device_owner: str) -> bool:
+    """It spares the network's own services, such as DHCP."""
+    tenants_traffic = (GATEWAY_OWNER, FLOATING_OWNER, VIP_OWNER)
+    return device_owner in tenants_traffic or not device_owner.startswith(TRUSTED_OWNER_PREFIX)
 
 
 def limits_of(view: View, governed: Governed) -> Iterator[Limit]:

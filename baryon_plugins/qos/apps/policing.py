@@ -1,9 +1,10 @@
 """Which policy governs a port, and the flows and meters that hold it to that."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from baryon_plugins.qos.apps import tables as q
-from baryon_plugins.qos.apps.limits import limits_of, mark_of
+from baryon_plugins.qos.apps.limits import limits_of, mark_of, takes_networks_policy
 from baryon_plugins.qos.model import (
     EGRESS,
     INGRESS,
@@ -18,11 +19,11 @@ from controller.apps.routing.indexes import FORWARDINGS
 from controller.model.floatingip import FloatingIp
 from controller.model.network import Network
 from controller.model.placement import Attachment, Lease
-from controller.model.port import TRUSTED_OWNER_PREFIX, Port
+from controller.model.port import Port
 from controller.model.router import Router
 from controller.model.router_port import Role, role_of
-from controller.pipeline.actions import Jump, Police, assign
-from controller.pipeline.audience import Claim, Item, Parcel, Pool, lease_id, node
+from controller.pipeline.actions import Drop, Jump, Police, assign
+from controller.pipeline.audience import Claim, Parcel, Pool, lease_id, node
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import View, app, rule
 from controller.pipeline.stages import Stage
@@ -30,8 +31,16 @@ from controller.pipeline.table import Priority
 from controller.pipeline.values import IPV4, IPV6
 
 
+class _Way(NamedTuple):
+    """Where a port's traffic is taken aside."""
+
+    stage: Stage
+    match: Match
+    priority: int = Priority.NORMAL
+
+
 def _bindings(view: View, attachment: Attachment) -> Iterator[Binding | None]:
-    """The most specific first. A network's policy spares its own services, such as DHCP."""
+    """The most specific first."""
     role = role_of(attachment.device_owner)
     if role is Role.INTERFACE:
         return
@@ -39,7 +48,7 @@ def _bindings(view: View, attachment: Attachment) -> Iterator[Binding | None]:
         model = GatewayBinding if role is Role.GATEWAY else FloatingIpBinding
         yield view.get(model, view.need(Port, attachment.id).device_id)
     yield view.get(PortBinding, attachment.id)
-    if role or not attachment.device_owner.startswith(TRUSTED_OWNER_PREFIX):
+    if takes_networks_policy(attachment.device_owner):
         yield view.get(NetworkBinding, attachment.network_id)
 
 
@@ -75,50 +84,49 @@ def mark_packets(view: View, governed: Governed) -> Iterator[Parcel]:
     if (mark := mark_of(view, governed)) is not None:
         for eth_type in (IPV4, IPV6):
             match = Match(guest=governed.key, qos_ingress=False, eth_type=eth_type)
-            yield node(governed.node_id).gets(Flow(q.MARK, match, assign(dscp=mark)))
+            yield node(governed.node_id).gets(Flow(q.MARK, match, assign(dscp=mark, marked=True)))
 
 
 @app(Governed)
 def divert_traffic(view: View, governed: Governed) -> Iterator[Parcel]:
     """Only in a direction that has a rule."""
     port, here = view.need(Port, governed.id), node(governed.node_id)
-    directions = {limit.direction for limit in limits_of(view, governed)}
+    limits = list(limits_of(view, governed))
+    directions, ways = {limit.direction for limit in limits}, []
     if EGRESS in directions or mark_of(view, governed) is not None:
-        yield here.gets(*_egress(view, port))
+        ways += [(EGRESS, way) for way in _egress(view, port)]
     if INGRESS in directions:
-        yield here.gets(*_ingress(port))
+        ways += [(INGRESS, way) for way in _ingress(port)]
+    metered = all(
+        view.get(Lease, lease_id(governed.node_id, Pool.METER, each.owner(governed))) for each in limits
+    )
+    for direction, (stage, match, priority) in ways:
+        whose = assign(guest=port.key, qos_ingress=direction == INGRESS)
+        police = *whose, *map(Jump, (q.PACKETS, q.BITS, q.MARK)), stage.onward
+        actions = police if metered else (Drop(q.Stopped.QOS_NO_METER),)
+        yield here.gets(*stage.divert(match), Flow(stage.table, match, actions, priority=priority))
 
 
-def _egress(view: View, port: Port) -> Iterator[Item]:
+def _egress(view: View, port: Port) -> Iterator[_Way]:
     role = role_of(port.device_owner)
     if role is None:
-        yield from _through(q.SENT, Match(source=port.key), port, EGRESS)
+        yield _Way(q.SENT, Match(source=port.key))
     elif role is Role.FLOATING and view.find(FORWARDINGS, port.device_id):
         # The replies of a port forwarding leave by the gateway's port, whose own rules they outrank.
         floating = view.need(FloatingIp, port.device_id)
         gateway = view.need(Port, view.need(Router, floating.router_id or "").gw_port_id or "")
         match = Match(exit=gateway.key, eth_type=IPV4, ipv4_src=floating.floating_ip_address)
-        yield from _through(q.ROUTED_OUT, match, port, EGRESS, Priority.EXCEPTION)
+        yield _Way(q.ROUTED_OUT, match, Priority.EXCEPTION)
     else:
-        yield from _through(q.ROUTED_OUT, Match(exit=port.key), port, EGRESS)
+        yield _Way(q.ROUTED_OUT, Match(exit=port.key))
 
 
-def _ingress(port: Port) -> Iterator[Item]:
+def _ingress(port: Port) -> Iterator[_Way]:
     """A flood is spared: a meter that dropped one port's copy would drop the later ports' too."""
     if role_of(port.device_owner):
         for eth_type in (IPV4, IPV6):  # a router that lost ARP replies would lose its way out
-            yield from _through(q.DELIVERED, Match(target=port.key, eth_type=eth_type), port, INGRESS)
+            yield _Way(q.DELIVERED, Match(target=port.key, eth_type=eth_type))
     elif port.filtered:
-        yield from _through(q.ADMITTED, Match(guest=port.key, arriving=True, flooded=False), port, INGRESS)
+        yield _Way(q.ADMITTED, Match(guest=port.key, arriving=True, flooded=False))
     else:
-        yield from _through(q.DELIVERED, Match(target=port.key), port, INGRESS)
-
-
-def _through(
-    stage: Stage, match: Match, port: Port, direction: str, priority: int = Priority.NORMAL
-) -> Iterator[Item]:
-    whose = assign(guest=port.key, qos_ingress=direction == INGRESS)
-    yield from stage.divert(match)
-    yield Flow(
-        stage.table, match, whose, map(Jump, (q.PACKETS, q.BITS, q.MARK)), stage.onward, priority=priority
-    )
+        yield _Way(q.DELIVERED, Match(target=port.key))

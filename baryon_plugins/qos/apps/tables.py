@@ -1,6 +1,7 @@
 """Four stages name a port and a direction, and share the look-ups that limit and mark."""
 
 from controller.pipeline import tables as t
+from controller.pipeline.drops import DropReason
 from controller.pipeline.fields import register
 from controller.pipeline.stages import FROM_GUEST, FROM_ROUTER, TO_GUEST, Stage, stage
 from controller.pipeline.table import Bridge, Table, declare
@@ -8,6 +9,10 @@ from controller.pipeline.table import Bridge, Table, declare
 _ORDER = 200
 # With `guest`, whose rules apply.
 QOS_INGRESS = register("qos_ingress", 1)
+
+
+class Stopped(DropReason):
+    QOS_NO_METER = "its node has no meter left for its QoS policy"
 
 
 def _stage(number: int, name: str, purpose: str, matches: str, before: Table) -> Stage:
@@ -40,4 +45,4 @@ ROUTED_OUT = _stage(
 # One meter a flow: a switch that loses a meter deletes only the flows that begin with it.
 PACKETS = _look_up(180, "qos_packets", "Look-up: limit the packet rate", "guest qos_ingress")
 BITS = _look_up(181, "qos_bits", "Look-up: limit the bandwidth", "guest qos_ingress")
-MARK = _look_up(182, "qos_mark", "Look-up: set the DSCP", "guest qos_ingress eth_type", sets="dscp")
+MARK = _look_up(182, "qos_mark", "Look-up: set the DSCP", "guest qos_ingress eth_type", sets="dscp marked")

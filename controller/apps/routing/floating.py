@@ -5,14 +5,16 @@ from zlib import crc32
 
 from controller.apps.routing.gateways import TRANSLATE, Way, gateway_zone
 from controller.apps.routing.indexes import FORWARDINGS
+from controller.apps.security.fragments import track
 from controller.model.derived import Cloud, Zone
 from controller.model.floatingip import FloatingIp
 from controller.model.placement import Attachment
+from controller.model.port import Port
 from controller.model.port_forwarding import PortForwarding
 from controller.model.router import Router
 from controller.model.router_port import RouterPort
 from controller.pipeline import tables as t
-from controller.pipeline.actions import Drop, Jump, Nat, Track, Untrack, assign
+from controller.pipeline.actions import Drop, Jump, Nat, Untrack, assign
 from controller.pipeline.audience import EVERY_NODE, Claim, Parcel, Pool, lease_id, node
 from controller.pipeline.drops import Reason
 from controller.pipeline.flow import Flow, Match
@@ -57,7 +59,7 @@ def translate_floating(view: View, floating: FloatingIp) -> Iterator[Parcel]:
         Flow(
             t.ROUTER_IN,
             _arriving(port, floating),
-            Track(zone, t.AFTER_NAT_IN, commit=True, nat=Nat(destination=fixed)),
+            track(zone, t.AFTER_NAT_IN, commit=True, nat=Nat(destination=fixed)),
             priority=Priority.EXCEPTION,
         ),
         Flow(
@@ -70,7 +72,7 @@ def translate_floating(view: View, floating: FloatingIp) -> Iterator[Parcel]:
         Flow(
             t.NAT_OUT,
             Match(exit=port.key, eth_type=IPV4),
-            Track(zone, t.AFTER_NAT_OUT, commit=True, nat=Nat(source=floating.floating_ip_address)),
+            track(zone, t.AFTER_NAT_OUT, commit=True, nat=Nat(source=floating.floating_ip_address)),
         ),
     )
 
@@ -108,15 +110,17 @@ def track_forwarded(view: View, floating: FloatingIp) -> Iterator[Parcel]:
     if view.find(FORWARDINGS, floating.id):
         port = view.need(RouterPort, floating.floating_port_id)
         zone = gateway_zone(view, _gateway(view, floating))
-        track = Track(zone.number, t.FORWARD_PORT, nat=Nat())
+        undo = track(zone.number, t.FORWARD_PORT, nat=Nat())
         yield node(zone.node_id).gets(
-            Flow(t.ROUTER_IN, _arriving(port, floating), track, priority=Priority.EXCEPTION)
+            Flow(t.ROUTER_IN, _arriving(port, floating), undo, priority=Priority.EXCEPTION)
         )
 
 
 @app(PortForwarding, about=lambda forwarding: forwarding.floatingip_id)
 def forward_port(view: View, forwarding: PortForwarding) -> Iterator[Parcel]:
     """A connection is marked with where it was led, and stops when no forwarding leads there any more."""
+    if view.need(Port, forwarding.internal_port_id).refuses_nat:
+        return
     floating = view.need(FloatingIp, forwarding.floatingip_id)
     port, gateway = view.need(RouterPort, floating.floating_port_id), _gateway(view, floating)
     zone, inside = gateway_zone(view, gateway), forwarding.internal_ip_address
@@ -134,13 +138,13 @@ def forward_port(view: View, forwarding: PortForwarding) -> Iterator[Parcel]:
     replying = Match(exit=gateway.key, eth_type=IPV4, ipv4_src=inside)
     untranslated = Match(exit=gateway.key, eth_type=IPV4, ipv4_src=inside, to_translate=False)
     yield node(zone.node_id).gets(
-        Flow(t.FORWARD_PORT, opening, Track(zone.number, t.AFTER_NAT_IN, commit=True, nat=nat, mark=mark)),
+        Flow(t.FORWARD_PORT, opening, track(zone.number, t.AFTER_NAT_IN, commit=True, nat=nat, mark=mark)),
         Flow(t.FORWARD_PORT, Match(target=port.key, ct_mark=mark), Jump(t.AFTER_NAT_IN)),
         # Replies are translated back even where the guest's other traffic leaves as it is.
         Flow(
             t.NAT_OUT,
             replying,
-            Track(zone.number, t.AFTER_NAT_OUT, nat=Nat()),
+            track(zone.number, t.AFTER_NAT_OUT, nat=Nat()),
             priority=Priority.FALLBACK,
         ),
         # Conntrack has not seen the start of a connection that came to the guest's own address.

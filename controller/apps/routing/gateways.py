@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from enum import IntEnum, auto
 
 from controller.apps.routing.audiences import nodes_routing
+from controller.apps.security.fragments import track
 from controller.model.derived import Cloud, Zone
 from controller.model.placement import Attachment
 from controller.model.router import Router
 from controller.model.router_port import Role, RouterPort
 from controller.pipeline import tables as t
-from controller.pipeline.actions import Drop, Jump, Nat, Track, Untrack, assign
+from controller.pipeline.actions import Drop, Jump, Nat, Untrack, assign
 from controller.pipeline.audience import EVERY_NODE, Claim, Parcel, Pool, lease_id, node
 from controller.pipeline.drops import Reason
 from controller.pipeline.flow import Flow, Match
@@ -93,12 +94,12 @@ def translate_source(view: View, port: RouterPort) -> Iterator[Parcel]:
         Flow(
             t.NAT_OUT,
             Match(exit=port.key, eth_type=IPV4, to_translate=True),
-            Track(zone.number, t.AFTER_NAT_OUT, commit=True, nat=Nat(source=address.ip_address)),
+            track(zone.number, t.AFTER_NAT_OUT, commit=True, nat=Nat(source=address.ip_address)),
         ),
         Flow(
             t.ROUTER_IN,
             Match(target=port.key, eth_type=IPV4, ipv4_dst=address.ip_address),
-            Track(zone.number, t.AFTER_NAT_IN, nat=Nat()),
+            track(zone.number, t.AFTER_NAT_IN, nat=Nat()),
             priority=Priority.EXCEPTION,
         ),
     )

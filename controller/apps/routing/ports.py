@@ -51,6 +51,8 @@ def router_port(view: View, port_id: str) -> RouterPort | None:
     network = view.need(Network, port.network_id)
     if not (router.admin_state_up and port.admin_state_up and network.admin_state_up):
         return None
+    if floating and floating.port_id and view.need(Port, floating.port_id).refuses_nat:
+        return None
     addresses = [_address(view, fixed, role) for fixed in port.fixed_ips]
     if any(address.version == 6 for address in addresses):
         addresses.append(RouterAddress(ip_address=link_local(port.mac_address), version=6, cidr="fe80::/64"))

@@ -17,9 +17,13 @@ def router_port_verdict(view: View, port_id: str) -> Verdict:
         return Verdict(id=port_id, model=Port, status=status, reason=reason, node_id=node_id)
 
     if (port := view.get(RouterPort, port_id)) is None:
-        return verdict(DOWN, "it has no router, or it, its router or its network is disabled")
+        return verdict(DOWN, "it has no router, or it, its router, its network or its target is disabled")
     if reason := why_in_error(view, port_id):
         return verdict(ERROR, reason)
+    if view.need(Port, port_id).security_groups:
+        return verdict(
+            ERROR, "it has security groups, which filter no router's port. Disable its port security"
+        )
     if port.role is Role.INTERFACE:
         return verdict(ACTIVE)
     if (attachment := view.get(Attachment, port_id)) is None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from controller.apps.security.fragments import track
 from controller.apps.security.questions import POSE
 from controller.apps.security.traffic import ALWAYS_IN, ALWAYS_OUT, ETH_TYPES, Kind
 from controller.model.derived import Cloud, LivePort
@@ -62,7 +63,7 @@ def _enter() -> Iterator[Flow]:
         yield Flow(t.INGRESS, Match(**kind), OutputTo(OUTLET), priority=Priority.OVERRIDE)
     for eth_type in ETH_TYPES.values():
         for table, start in ((t.EGRESS, ()), (t.INGRESS, begin(arriving=True))):
-            yield Flow(table, Match(eth_type=eth_type), start, Track(ZONE, t.JUDGE))
+            yield Flow(table, Match(eth_type=eth_type), start, track(ZONE, t.JUDGE))
             stateless = Match(eth_type=eth_type, zone=STATELESS)
             yield Flow(table, stateless, start, Jump(t.JUDGE), priority=Priority.EXCEPTION)
         yield Flow(
@@ -83,15 +84,11 @@ def _judge() -> Iterator[Flow]:
 def commits() -> Iterator[tuple[Kind, Track]]:
     """The packets that commit their connection once they are allowed, and how each does.
 
-    The userspace conntrack holds a datagram's fragments until it has them all. So fragments go through it
-    once more: if the first was refused, the others never come out. Before Open vSwitch 3.6 it hands expired
-    ones to whoever calls next, which is why whole packets commit a copy.
+    A copy does, since conntrack may hand back strangers' fragments with it.
     """
-    new, valid = ct_state(tracked=True, invalid=False, new=True), ct_state(tracked=True, invalid=False)
+    new = ct_state(tracked=True, invalid=False, new=True)
     for eth_type in ETH_TYPES.values():
-        for fragment, state in ((NO_FRAGMENT, new), (ANY_FRAGMENT, valid)):
-            kind: Kind = {"eth_type": eth_type, "fragment": fragment, "ct_state": state}
-            yield kind, Track(ZONE, commit=True, on_copy=fragment == NO_FRAGMENT)
+        yield {"eth_type": eth_type, "ct_state": new}, Track(ZONE, commit=True, on_copy=True)
 
 
 def _leave() -> Iterator[Flow]:
@@ -100,6 +97,12 @@ def _leave() -> Iterator[Flow]:
         for kind, commit in commits():
             match = Match(arriving=arriving, **kind)
             yield Flow(t.ALLOWED, match, commit, Untrack(), onward, priority=Priority.EXCEPTION)
+    # A later fragment shows no port. Conntrack holds it, so if the first was refused it never comes out.
+    valid = ct_state(tracked=True, invalid=False)
+    for eth_type in ETH_TYPES.values():
+        match = Match(arriving=True, eth_type=eth_type, fragment=ANY_FRAGMENT, ct_state=valid)
+        yield Flow(t.ALLOWED, match, track(ZONE, t.COMMITTED, commit=True), priority=Priority.OVERRIDE)
+    yield Flow(t.COMMITTED, Match(ct_state=valid), Untrack(), OutputTo(OUTLET))
     # A flood that passes a port by has lost nothing.
     yield Flow(t.DENIED, Match(flooded=True), assign(outlet=0), priority=Priority.EXCEPTION)
 

@@ -143,8 +143,10 @@ def _list_addresses(view: View, remote_id: str, addresses: list[str]) -> Parcel:
 
 
 def _clause(match: Match, conjunctions: list[Conjunction]) -> list[Flow]:
-    oldest = sorted(conjunctions, key=lambda each: each.number)[:MAX_CONJUNCTIONS]
-    return [Flow(t.RULES, match, oldest)] if oldest else []
+    """The engine joins the flows that have one match, and shares out what one message cannot hold."""
+    ordered = sorted(conjunctions, key=lambda each: each.number)
+    starts = range(0, len(ordered), MAX_CONJUNCTIONS)
+    return [Flow(t.RULES, match, ordered[start : start + MAX_CONJUNCTIONS]) for start in starts]
 
 
 def _services(permit: SecurityGroupRule) -> Iterator[dict[str, Value]]:

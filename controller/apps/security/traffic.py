@@ -3,6 +3,7 @@
 from controller.pipeline.fields import Value
 from controller.pipeline.values import (
     ARP,
+    BROADCAST,
     FULL_HOP_LIMIT,
     ICMPV6,
     IPV4,
@@ -18,6 +19,7 @@ from controller.pipeline.values import (
 Kind = dict[str, Value]
 
 ETH_TYPES = {4: IPV4, 6: IPV6}
+_EVERY_HOST, _LINK_MULTICAST, _DHCPV6_SERVERS = "255.255.255.255", "ff02::/16", "ff02::1:2"
 _DHCP_SERVER, _DHCP_CLIENT = 67, 68
 _DHCPV6_SERVER, _DHCPV6_CLIENT = 547, 546
 _REDIRECT = 137
@@ -39,6 +41,8 @@ def _discovery(icmp_type: int) -> Kind:
 # A hypervisor sends this in a guest's name when the guest has moved.
 REVERSE_ARP: Kind = {"eth_type": 0x8035}
 DHCP_REQUEST = _udp(IPV4, _DHCP_SERVER) | {"udp_src": _DHCP_CLIENT}
+DHCP_REPLY = _udp(IPV4, _DHCP_CLIENT) | {"udp_src": _DHCP_SERVER}
+NEIGHBOUR_DISCOVERY = [_discovery(NEIGHBOUR_SOLICITATION), _discovery(NEIGHBOUR_ADVERTISEMENT)]
 MLD = [
     icmpv6(icmp_type) | {"ipv6_dst": "ff00::/8"}
     for icmp_type in (_LISTENER_QUERY, _LISTENER_REPORT, _LISTENER_DONE, _LISTENER_REPORT_V2)
@@ -51,20 +55,24 @@ SERVERS_ONLY = [
     icmpv6(_REDIRECT),
 ]
 
-_BOTH_WAYS: list[Kind] = [
+# No router forwards any of these. `exemptions` adds what depends on a network's addresses.
+ALWAYS_OUT: list[Kind] = [
     {"eth_type": ARP},
-    *map(_discovery, (ROUTER_SOLICITATION, NEIGHBOUR_SOLICITATION, NEIGHBOUR_ADVERTISEMENT)),
-    *MLD,
-]
-ALWAYS_OUT = [
-    *_BOTH_WAYS,
     REVERSE_ARP,
-    DHCP_REQUEST,
-    _udp(IPV6, _DHCPV6_SERVER) | {"udp_src": _DHCPV6_CLIENT},
+    *(
+        kind | {"ipv6_dst": on_link}
+        for kind in (_discovery(ROUTER_SOLICITATION), *NEIGHBOUR_DISCOVERY)
+        for on_link in (LINK_LOCAL, _LINK_MULTICAST)
+    ),
+    *(kind | {"ttl": 1} for kind in MLD),
+    DHCP_REQUEST | {"eth_dst": BROADCAST, "ipv4_dst": _EVERY_HOST},
+    _udp(IPV6, _DHCPV6_SERVER) | {"udp_src": _DHCPV6_CLIENT, "ipv6_dst": _DHCPV6_SERVERS},
 ]
 ALWAYS_IN: list[Kind] = [
-    *_BOTH_WAYS,
-    _discovery(ROUTER_ADVERTISEMENT),
-    _udp(IPV4, _DHCP_CLIENT) | {"udp_src": _DHCP_SERVER},
+    {"eth_type": ARP},
+    *map(_discovery, (ROUTER_SOLICITATION, ROUTER_ADVERTISEMENT)),
+    *NEIGHBOUR_DISCOVERY,
+    *(kind | {"ipv6_src": LINK_LOCAL} for kind in MLD),
+    DHCP_REPLY | {"ipv4_dst": _EVERY_HOST},
     _udp(IPV6, _DHCPV6_CLIENT) | {"udp_src": _DHCPV6_SERVER, "ipv6_src": LINK_LOCAL},
 ]

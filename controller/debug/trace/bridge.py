@@ -144,7 +144,7 @@ class Bridge:
 
     def _output(self, branch: _Branch, ofport: int) -> None:
         arrival = branch.packet[f.IN_PORT]
-        if ofport != arrival:
+        if ofport not in (arrival, NO_PORT):
             output = Output(
                 self._node, self._role, arrival if ofport == a.BACK else ofport, branch.real_packet()
             )

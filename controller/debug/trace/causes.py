@@ -21,7 +21,7 @@ from controller.model.network import Network
 from controller.model.node import Node
 from controller.model.placement import Attachment
 from controller.model.port import Port
-from controller.model.resource import ACTIVE
+from controller.model.resource import ACTIVE, ERROR
 from controller.model.router import Router
 from controller.model.router_port import role_of
 from controller.model.subnet import Subnet
@@ -44,7 +44,8 @@ def why_down(names: Names, port: Port) -> Why | None:
     view, role = names.view, role_of(port.device_owner)
     owner = names.by_id(port.device_id) if role else None
     router = view.get(Router, owner.router_id or "") if isinstance(owner, FloatingIp) else owner
-    for part in (port, view.get(Network, port.network_id), router):
+    behind = view.get(Port, owner.port_id or "") if isinstance(owner, FloatingIp) else None
+    for part in (port, view.get(Network, port.network_id), router, behind and behind.refuses_nat and behind):
         if isinstance(part, Port | Network | Router) and not part.admin_state_up:
             command = f"openstack {type(part).__name__.lower()} set --enable {names.word(part)}"
             return Why(f"{names.of(part)} is disabled", command, "disabled")
@@ -60,6 +61,8 @@ def why_down(names: Names, port: Port) -> Why | None:
         return Why(OPERATORS_MATTER, reason="fault")
     if not names.for_admin:
         return Why(f"{names.of(port)} is {verdict.status}: no running server has it plugged", "", "unbound")
+    if role and verdict.status == ERROR:
+        return Why(f"{names.of(port)} is {ERROR}: {verdict.reason}", reason="fault")
     if role:
         return Why(
             f"{names.of(port)} is {verdict.status}: {verdict.reason}",
@@ -86,20 +89,13 @@ def why_unserved(names: Names, port: Port, packet: Packet) -> Why | None:
         return Why(f"{names.of(balancer)} serves only TCP", reason="no_listener")
     number = packet[DESTINATION_PORT]
     listeners = (each for each in names.view.all(LISTENERS, balancer.id) if each.protocol_port == number)
-    if (listener := next(listeners, None)) is None:
+    if next(listeners, None) is None:
         fix = f"openstack loadbalancer listener create --protocol TCP --protocol-port {number} "
         return Why(
             f"{names.of(balancer)} has no listener on port {number}",
             fix + names.word(balancer),
             "no_listener",
         )
-    for part, command in ((balancer, "loadbalancer"), (listener, "loadbalancer listener")):
-        if not part.admin_state_up:
-            return Why(
-                f"{names.of(part)} is disabled",
-                f"openstack {command} set --enable {names.word(part)}",
-                "disabled",
-            )
     return None
 
 

@@ -142,7 +142,7 @@ class Fabric:
                 node, Bridge.INTEGRATION, packet.arriving_at(switch.tunnel_patch.integration_ofport), trail
             )
             return
-        kind = next((each.network_type for each in switch.tunnel_ports if each.ofport == output.ofport), None)
+        kind = switch.tunnel_type(output.ofport)
         peer = next(iter(self._view.all(NODE_AT, str(IPv4Address(packet[f.TUNNEL_DST])))), None)
         if peer and (flooded or packet.is_multicast) and peer not in self._nodes_for(packet, wanted):
             return

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from ipaddress import ip_network
 
+from controller.apps.routing.indexes import FORWARDINGS
 from controller.debug.indexes import (
     PORTS_BY_DEVICE,
     PORTS_WITH_ADDRESS,
@@ -16,7 +17,7 @@ from controller.debug.trace.packet import DESTINATION, DESTINATION_PORT, SOURCE,
 from controller.debug.trace.question import PROTOCOLS, Question
 from controller.debug.trace.tables import Visit
 from controller.model.floatingip import FloatingIp
-from controller.model.load_balancer import Listener
+from controller.model.load_balancer import Listener, LoadBalancer, Member, Pool
 from controller.model.network import Network
 from controller.model.port import Port
 from controller.model.router import Router
@@ -190,6 +191,12 @@ def _no_listener(scene: Scene) -> Why:
     if floating is None:
         return Why(scene.say("{destination} is an address of {router}, which answers only ping"))
     protocol, number = scene.question.traffic.partition("/")[0], scene.packet[DESTINATION_PORT]
+    for each in scene.names.view.all(FORWARDINGS, floating.id):
+        behind = scene.names.view.need(Port, each.internal_port_id)
+        if (each.protocol, each.external_port) == (protocol, number) and (
+            why := why_down(scene.names, behind)
+        ):
+            return why
     return Why(
         f"{scene.names.of(floating)} has no port forwarding for {scene.question.traffic}",
         f"openstack floating ip port forwarding create --protocol {protocol} "
@@ -222,6 +229,26 @@ def _client_not_allowed(scene: Scene) -> Why:
     return Why(because, f"openstack loadbalancer listener set {options} {names.word(listener)}")
 
 
+def _balancer_disabled(scene: Scene) -> Why:
+    names, view, flow = scene.names, scene.names.view, scene.visit.flow
+    part_id = flow.sources[0].origin.resource_id if flow else ""
+    parts: dict[str, LoadBalancer | Listener | Pool | Member]
+    if member := view.get(Member, part_id):
+        pool = view.need(Pool, member.pool_id)
+        parts = {"pool set --enable": pool, f"member set --enable {names.word(pool)}": member}
+    else:
+        listener = view.need(Listener, part_id)
+        parts = {
+            "set --enable": view.need(LoadBalancer, listener.loadbalancer_id),
+            "listener set --enable": listener,
+        }
+    for command, part in parts.items():
+        if not part.admin_state_up and names.sees(part):
+            fix = f"openstack loadbalancer {command} {names.word(part)}"
+            return Why(f"{names.of(part)} is disabled", fix, "disabled")
+    return Why(Reason.BALANCER_DISABLED.value, reason="disabled")
+
+
 def _saying(template: str) -> Callable[[Scene], Why]:
     return lambda scene: Why(scene.say(template))
 
@@ -241,6 +268,7 @@ EXPLAINERS: dict[DropReason, Callable[[Scene], Why]] = {
     Reason.NO_LISTENER: _no_listener,
     Reason.NO_METADATA: _no_metadata,
     Reason.CLIENT_NOT_ALLOWED: _client_not_allowed,
+    Reason.BALANCER_DISABLED: _balancer_disabled,
     Reason.EXPIRED: _saying("its TTL ran out at {router}: the routes to {destination} form a loop"),
     Reason.NOT_ROUTABLE: _saying("{router} does not forward from {source} to {destination}"),
     Reason.INVALID_CONNECTION: _saying(

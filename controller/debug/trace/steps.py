@@ -120,8 +120,8 @@ def _output(names: Names, output: Output) -> str:
     if output.role == Bridge.TUNNEL:
         address = str(IPv4Address(packet[f.TUNNEL_DST]))
         peer = next((node.name for node in view.all(NODE_AT, address)), address)
-        kinds = (each.network_type for each in switch.tunnel_ports if each.ofport == output.ofport)
-        return next((f"{kind} tunnel {packet[f.TUNNEL_KEY]} carries it to {peer}" for kind in kinds), "")
+        kind = switch.tunnel_type(output.ofport)
+        return f"{kind} tunnel {packet[f.TUNNEL_KEY]} carries it to {peer}" if kind else ""
     physnet, patch = next(each for each in switch.provider_patches if each[1].bridge == output.role)
     wire = f"the wire {physnet}" + (f", VLAN {packet[f.VLAN] & ~tagged(0)}" if packet[f.VLAN] else "")
     return f"{output.role} {'puts it on' if packet[f.IN_PORT] == patch.far_ofport else 'takes it off'} {wire}"

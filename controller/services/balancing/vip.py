@@ -1,6 +1,6 @@
 """The port that holds a load balancer's addresses.
 
-The cloud owns it, so no security group applies and none is needed: haproxy is all that listens behind it.
+It needs no security group, since haproxy is all that listens behind it. Those that it has apply.
 """
 
 from controller.ipam.layout import contains
@@ -45,7 +45,7 @@ def give_up_port(context: Context, balancer: LoadBalancer) -> None:
 
 
 def check_port_change(balancer: LoadBalancer, old: Port, new: Port) -> None:
-    fixed = ("device_owner", "device_id", "security_groups", "port_security_enabled", "allowed_address_pairs")
+    fixed = ("device_owner", "device_id", "port_security_enabled", "allowed_address_pairs")
     changed = [name for name in fixed if getattr(old, name) != getattr(new, name)]
     if not {each.ip_address for each in new.fixed_ips}.issuperset(balancer.addresses):
         changed.append("fixed_ips")
@@ -54,8 +54,7 @@ def check_port_change(balancer: LoadBalancer, old: Port, new: Port) -> None:
     if changed:
         raise Conflict(
             "PortInUse",
-            f"Port {old.id} is the VIP of load balancer {balancer.id}, so its {changed[0]} cannot change. "
-            "The listeners and their allowed_cidrs decide who reaches it.",
+            f"Port {old.id} is the VIP of load balancer {balancer.id}, so its {changed[0]} cannot change.",
         )
 
 

@@ -15,7 +15,7 @@ from os_ken.ofproto import ofproto_v1_5 as ofp
 from os_ken.ofproto import ofproto_v1_5_parser as parser
 
 from controller.pipeline import actions as a
-from controller.pipeline.fields import CT_MARK, ETH_SRC, FIELDS, MAC, NETWORK, TARGET, Field
+from controller.pipeline.fields import CT_MARK, ETH_SRC, FIELDS, MAC, NETWORK, OVERFLOW, TARGET, Field
 from controller.pipeline.flow import Flow
 from controller.pipeline.table import Priority
 from controller.southbound.openflow import cookies, extensions
@@ -259,11 +259,28 @@ def encode_actions(actions: Iterable[a.Action]) -> bytes:
     return b"".join(map(_encode_action, actions))
 
 
-def join_conjunctions(encoded: Sequence[bytes]) -> bytes | None:
-    """The distinct conjunctions of several flows, lowest id first. None if any flow does something else."""
+def join_conjunctions(encoded: Sequence[bytes]) -> list[bytes] | None:
+    """Several flows' distinct conjunctions, in lists that fit a message. None if any does something else."""
     sample = _encode_action(a.Conjunction(0, 0, 2))
     size, header = len(sample), sample[:_NICIRA_HEADER]
     if not all(actions.startswith(header) for actions in encoded):
         return None
     distinct = {actions[at : at + size] for actions in encoded for at in range(0, len(actions), size)}
-    return b"".join(sorted(distinct, key=lambda action: action[-4:] + action)[: a.MAX_CONJUNCTIONS])
+    joined, room = (
+        b"".join(sorted(distinct, key=lambda action: action[-4:] + action)),
+        size * a.MAX_CONJUNCTIONS,
+    )
+    return [joined[at : at + room] for at in range(0, len(joined), room)]
+
+
+def overflow_key(key: bytes, number: int) -> bytes:
+    """Another key, from 1 up, that matches the same packets. The field that tells them apart comes last."""
+    table, priority, _, _ = _KEY.unpack_from(key)
+    tlv = _tlv(_oxm(OVERFLOW.oxm), 0, number << OVERFLOW.offset)
+    return _key(table, priority, b"".join(match_tlvs(key)) + tlv)
+
+
+def without_overflow(key: bytes) -> bytes:
+    table, priority, _, _ = _KEY.unpack_from(key)
+    header = _oxm(OVERFLOW.oxm).masked
+    return _key(table, priority, b"".join(tlv for tlv in match_tlvs(key) if not tlv.startswith(header)))

@@ -10,6 +10,8 @@ from controller.settings import Settings
 from controller.southbound.ovsdb import bfd
 from controller.southbound.ovsdb.replica import Replica, Row
 
+_TUNNEL_NAME, _MARKING_NAME = "baryon-{}", "baryon-q-{}"
+
 
 @dataclass(frozen=True, slots=True)
 class WantedPort:
@@ -97,11 +99,8 @@ class Layout:
         return Switch(
             id=self.node.id,
             tunnel_patch=tunnel_patch,
-            tunnel_ports=tuple(
-                TunnelPort(network_type=kind, name=_tunnel_name(kind), ofport=ofport)
-                for kind in TUNNEL_TYPES
-                if (ofport := self._own_ofport(_tunnel_name(kind)))
-            ),
+            tunnel_ports=self._tunnel_ports(_TUNNEL_NAME),
+            marking_ports=self._tunnel_ports(_MARKING_NAME),
             provider_patches=tuple(
                 (physical_network, patch)
                 for physical_network, bridge in sorted(self.providers.items())
@@ -152,10 +151,24 @@ class Layout:
             ports.append(WantedPort(self.integration, near, "patch", {"peer": far}))
             ports.append(WantedPort(bridge, far, "patch", {"peer": near}))
         for kind in TUNNEL_TYPES:
-            # A flow cannot set the outer header's DSCP, so that follows the packet's own.
-            options = self._tunnel_options(kind) | {"tos": "inherit"}
-            ports.append(WantedPort(self.tunnel, _tunnel_name(kind), kind, options))
+            ports.append(WantedPort(self.tunnel, _TUNNEL_NAME.format(kind), kind, self._tunnel_options(kind)))
+            # A flow cannot set the outer header's DSCP, but it can choose a port that copies the packet's.
+            # Two ports must differ in what they receive, and no header has room for this key.
+            options = self._tunnel_options(kind) | {
+                "in_key": str(1 << 32),
+                "out_key": "flow",
+                "tos": "inherit",
+            }
+            del options["key"]
+            ports.append(WantedPort(self.tunnel, _MARKING_NAME.format(kind), kind, options))
         return ports
+
+    def _tunnel_ports(self, name: str) -> tuple[TunnelPort, ...]:
+        return tuple(
+            TunnelPort(network_type=kind, name=name.format(kind), ofport=ofport)
+            for kind in TUNNEL_TYPES
+            if (ofport := self._own_ofport(name.format(kind)))
+        )
 
     def _tunnel_options(self, kind: str, remote_ip: str = "flow", key: str = "flow") -> dict[str, str]:
         options = {"remote_ip": remote_ip, "key": key}
@@ -205,10 +218,6 @@ class Layout:
 
 def _ofport(interface: Row) -> int | None:
     return next((int(number) for number in interface.ofport if number > 0), None)
-
-
-def _tunnel_name(network_type: str) -> str:
-    return f"baryon-{network_type}"
 
 
 def _name_taken(name: str) -> str:

@@ -9,6 +9,8 @@ import pytest
 
 from controller.lab.waiting import wait_until
 from tests.plugins.qos.support import POLICIES_PATH, add_rule, both_ways, gateway_with, policy
+from tests.support.asking import trace
+from tests.support.balancing import Balancer
 from tests.support.endpoint import anywhere
 from tests.support.frames import marker
 from tests.support.routing import recirculations, translator
@@ -81,10 +83,11 @@ def dscp_of(header):
     return header[1] >> 2 if header[0] >> 4 == 4 else int.from_bytes(header[:2]) >> 6 & 63
 
 
-def marks(sender, receiver, wire, address=None):
+def marks(sender, receiver, wire, address=None, own=0):
     """A datagram's DSCP in the outermost header on the wire, and as it is received."""
     address, mark, received = address or receiver.ip, marker(), receiver.capture()
     with sender.socket(socket.SOCK_DGRAM, anywhere(address)) as sending:
+        sending.setsockopt(socket.IPPROTO_IP, socket.IP_TOS, own << 2)
         sending.sendto(mark, (address, 9))
         return tuple(dscp_of(capture.wait_for(mark)[14:]) for capture in (wire, received))
 
@@ -249,3 +252,33 @@ def test_the_longest_path_recirculates_no_more_under_every_rule(cloud):
     assert web.tcp(db, address=theirs.ip, size=1000) == ours.ip
     assert "meter(" in cloud.node(node).ovs.appctl("dpctl/dump-flows")
     assert recirculations(cloud, node) == without
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("tunnel", ["vxlan", "geneve", "gre"])
+def test_a_guests_own_mark_reaches_its_peer_and_not_the_underlay(cloud, tunnel):
+    red = cloud.network("10.0.0.0/24", type=tunnel)
+    web, db = cloud.guest(red, on="hv1"), cloud.guest(red, on="hv2")
+    underlay = cloud.capture("underlay")
+    assert web.pings(db.ip)
+
+    assert marks(web, db, underlay, own=48) == (0, 48)
+    cloud.update(web.port, qos_policy_id=policy(cloud.api, {"dscp_mark": 10}))
+    assert marks(web, db, underlay, own=48) == (10, 10)
+    assert trace(cloud, web.port.id, db.port.id)["delivered"]
+
+
+def test_a_networks_policy_holds_a_vip_and_is_shown_only_where_it_applies(cloud):
+    red = cloud.network("10.0.0.0/24")
+    client, router = cloud.guest(red, on="hv3", qos_policy_id=policy(cloud.api)), cloud.router(red)
+    dhcp, balancer = cloud.port(red, device_owner="network:dhcp"), Balancer(cloud, red)
+    gold = policy(cloud.api, {"dscp_mark": 26})
+    cloud.update(red, qos_policy_id=gold)
+    seen, vip = client.capture(), socket.inet_aton(balancer.ip)
+
+    assert client.pings(balancer.ip)
+
+    assert dscp_of(seen.wait_for(lambda frame: frame[26:30] == vip)[14:]) == 26
+    shown = {port["id"]: port["qos_network_policy_id"] for port in cloud.api.list("port")}
+    interface = cloud.api.list("port", device_id=router.id)[0]["id"]
+    assert [shown[each] for each in (balancer.port_id, dhcp.id, interface)] == [gold, None, None]
