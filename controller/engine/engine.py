@@ -66,7 +66,10 @@ class Engine:
     @property
     def loaded(self) -> bool:
         """Whether it has read the store, and knows who leads."""
-        return self._progress.passes > 0 and bool(self.leadership.term or self.leadership.other_leader)
+        leadership = self.leadership
+        return self._progress.passes > 0 and bool(
+            leadership.term or leadership.other_leader or leadership.is_on_copy
+        )
 
     async def listen(self) -> None:
         address = self._settings.openflow
@@ -133,7 +136,7 @@ class Engine:
             ControllerStatus(each.rest, "leader" if each.openflow == tally.leader else "standby", each.alive)
             for each in tally.members
         ]
-        role = "leader" if self.leadership.leads else "standby"
+        role = "leader" if self.leadership.leads else "copy" if self.leadership.is_on_copy else "standby"
         return EngineStatus(role, self._journal.revision, nodes, errors, controllers)
 
     async def clean(self, node_id: str) -> None:

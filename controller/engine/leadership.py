@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 
 from controller.settings import Settings
+from controller.southbound.ovsdb.ownership import Claimant
 from controller.store.election import Member, Tally
 from controller.store.errors import DatabaseIsCopy
 from controller.store.home import Identity
@@ -65,8 +66,10 @@ class Leadership:
         return self._election.identity or self._store.identity
 
     @property
-    def cloud_id(self) -> str:
-        return self.identity.cloud_id
+    def claimant(self) -> Claimant:
+        identity = self.identity
+        peers = frozenset(member.openflow for member in self.tally.members if member.alive)
+        return Claimant(self.me.openflow, identity.cloud_id, identity.epoch, identity.place, peers)
 
     @property
     def targets(self) -> tuple[str, ...]:

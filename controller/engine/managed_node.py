@@ -27,6 +27,7 @@ from controller.settings import Settings
 from controller.southbound.openflow.bridge import BridgeLink
 from controller.southbound.openflow.connection import Refused
 from controller.southbound.ovsdb.node_database import NodeDatabase
+from controller.southbound.ovsdb.ownership import Claimant
 
 log = logging.getLogger(__name__)
 
@@ -133,8 +134,8 @@ class ManagedNode:
         return self._leadership.may_write(self.node.id)
 
     @property
-    def cloud_id(self) -> str:
-        return self._leadership.cloud_id
+    def claimant(self) -> Claimant:
+        return self._leadership.claimant
 
     @property
     def controllers(self) -> tuple[str, ...] | None:
@@ -169,6 +170,8 @@ class ManagedNode:
         self, switch: Switch | None, interfaces: Mapping[str, Interface | None], problems: tuple[str, ...]
     ) -> None:
         """While the database is away, its last report stands."""
+        for link in list(self._connected.values()) if self.database.is_foreign else ():
+            link.connection.close()
         self._workshop.tell({(Interface, name): interface for name, interface in interfaces.items()})
         if switch:
             self._workshop.tell({(Switch, switch.id): switch})
@@ -180,7 +183,10 @@ class ManagedNode:
 
     async def serve(self, link: BridgeLink) -> None:
         """Use a bridge's connection for as long as it lasts."""
-        await self._take_role(link)
+        if not self.database.is_foreign:
+            await self._take_role(link)
+        if self.database.is_foreign:
+            return
         if old := self._connected.get(link.name):
             old.connection.close()
         self._connected[link.name], self._linked_switch = link, None
@@ -194,13 +200,18 @@ class ManagedNode:
         self._workshop.progress.announce()
 
     async def _take_role(self, link: BridgeLink) -> None:
-        try:
-            await link.take_role(self._leadership.tally.generation, self.may_write)
-        except Refused as refusal:
+        with suppress(Refused):
+            return await link.take_role(self._leadership.tally.generation, self.may_write)
+        # Only a lease that is renewed from now on shows that this generation is not our own successor's.
+        generation, asked_at = await link.generation(), time.monotonic()
+        await self._workshop.progress.until(
+            lambda: self._leadership.renewed_at > asked_at or not self.may_write
+        )
+        if self.may_write and not self.database.is_ours_alone:
             raise ConnectionError(
-                f"{self.node.name}: {link.name} has seen a later leader than this one ({refusal}). "
-                "If that was another cloud's, restart this controller."
-            ) from None
+                f"{self.node.name}: {link.name} may follow a later leader, of another database"
+            )
+        return await link.take_role(generation, self.may_write)
 
     @property
     def links(self) -> Links:

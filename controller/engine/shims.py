@@ -136,10 +136,17 @@ class Shims(ShimServicer):
         node = self._nodes[node_id]
         if not node.may_write:
             await call.abort(grpc.StatusCode.UNAVAILABLE, "it is not the leader")
+        await node.database.sync()
+        if node.database.is_foreign:
+            await call.abort(
+                grpc.StatusCode.UNAVAILABLE, "its database is not the one that manages this node"
+            )
         stream = self._open(node_id)
         log.info("%s: its shim has connected", name)
         listening = asyncio.create_task(self._listen(stream, reports))
-        sending = asyncio.create_task(stream.send(call, lambda: node.may_write))
+        sending = asyncio.create_task(
+            stream.send(call, lambda: node.may_write and not node.database.is_foreign)
+        )
         try:
             await asyncio.wait([listening, sending], return_when=asyncio.FIRST_COMPLETED)
         finally:

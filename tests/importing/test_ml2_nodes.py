@@ -75,7 +75,7 @@ def test_guests_that_ml2_plugged_reach_each_other_after_the_import(root, importe
             reaches(web1, target)
 
         with lab.mgmt.entered(), serving(neutron) as source:
-            importer(source, lab.api.url)
+            importer(source, lab.api.url, exits=4)
         with ExitStack() as running:
             probes = {
                 path: running.enter_context(RunningPing(web1, target)) for path, target in paths.items()

@@ -15,6 +15,7 @@ from controller.lab.waiting import wait_until
 from controller.model.node import BridgeMapping, Node
 from controller.settings import Settings
 from controller.southbound.ovsdb.node_database import NodeDatabase
+from controller.southbound.ovsdb.ownership import Claimant
 
 
 class Watched:
@@ -23,7 +24,7 @@ class Watched:
     def __init__(self, loop, node, settings):
         self.loop, self.node = loop, node
         self.switch, self.problems, self.interfaces, self.reports = None, (), {}, []
-        self.cloud_id = "cloud"
+        self.claimant = Claimant(settings.openflow_target, "cloud")
         self.controllers = (settings.openflow_target,)
         self.database = NodeDatabase(node, settings, self)
         loop.call_soon_threadsafe(self.database.start)

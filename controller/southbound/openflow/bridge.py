@@ -58,6 +58,12 @@ class BridgeLink:
         await self.connection.request(parser.OFPRoleRequest(PROTOCOL, role, 0, generation))
         self.is_master = master
 
+    async def generation(self) -> int:
+        """The latest that the switch has seen."""
+        ask = parser.OFPRoleRequest(PROTOCOL, ofp.OFPCR_ROLE_NOCHANGE, 0, 0)
+        reply, *_ = await self.connection.request(ask)
+        return int(messages.parse(reply).generation_id)
+
     async def cookie_of(self, key: bytes) -> int | None:
         """Of the flow that has this key, if there is one."""
         match = messages.Encoded(key[MATCH_OFFSET:])

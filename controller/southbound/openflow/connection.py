@@ -158,6 +158,8 @@ class Connection:
             self._writer.write(messages.serialize(reply, xid))
         elif kind == ofp.OFPT_PACKET_IN:
             self.on_packet(message)
+        elif kind == ofp.OFPT_ROLE_STATUS:  # another has become master. The bridge dials again
+            self.close()
         elif kind != ofp.OFPT_HELLO and (request := self._requests.get(xid)):
             request.parts.append(message)
             if kind == ofp.OFPT_MULTIPART_REPLY and message[11] & ofp.OFPMPF_REPLY_MORE:

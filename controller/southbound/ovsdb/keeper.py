@@ -20,21 +20,27 @@ from controller.southbound.ovsdb.bridges import (
 )
 from controller.southbound.ovsdb.editor import Editor
 from controller.southbound.ovsdb.layout import Layout
+from controller.southbound.ovsdb.ownership import CLOUD, Claimant, mark, objection, rivals, unmark
 from controller.southbound.ovsdb.replica import Replica, Row
 
 _RETRY_SECONDS = 1.0
-_CLOUD = "baryon-cloud"
 
 
 class Keeper:
     """Call `keep` or `clean` after every change to the replica, and at least every `next_look` seconds."""
 
     def __init__(
-        self, replica: Replica, settings: Settings, cloud_id: str, rival: Callable[[str], str | None]
+        self,
+        replica: Replica,
+        settings: Settings,
+        me: Callable[[], Claimant],
+        rival: Callable[[str], str | None],
     ) -> None:
         self._replica = replica
         self._settings = settings
-        self._cloud_id = cloud_id
+        self._me = me
+        # Whether it is another database's.
+        self.is_foreign = False
         self._rival = rival
         self.layout: Layout | None = None  # None while the switch is not this node's to use
         self.switch: Switch | None = None
@@ -56,6 +62,10 @@ class Keeper:
         """Whether the switch has carried out all that was asked of it."""
         root = self._replica.root
         return self._transaction is None and (root is None or root.cur_cfg >= self._awaited_cfg)
+
+    @property
+    def has_rivals(self) -> bool:
+        return bool(rivals(self._replica.bridges.get(self._settings.integration_bridge), self._me()))
 
     def next_look(self) -> float:
         return math.inf if self.settled and self._retry_at == math.inf else _RETRY_SECONDS
@@ -109,9 +119,7 @@ class Keeper:
                         editor, datapath, dict.fromkeys(port_zones, self._settings.connections_per_port)
                     )
                 set_up(editor, layout, plugs, controllers, self.unmapped)
-                if _CLOUD not in root.external_ids:
-                    root.verify("external_ids")
-                    root.setkey("external_ids", _CLOUD, self._cloud_id)
+                mark(root, self._me())
                 self._commit(editor, root)
 
     def clean(self, node: Node) -> bool:
@@ -128,19 +136,17 @@ class Keeper:
         self._cleaning = True
         editor = Editor(self._replica)
         tear_down(editor, self._replica, root)
-        if _CLOUD in root.external_ids:
-            root.delkey("external_ids", _CLOUD)
+        unmark(root)
         self._commit(editor, root)
         return self.settled or (self._transaction is None and self._overdue())
 
     def _other_owner(self, node: Node) -> str | None:
-        root = self._replica.root
-        if root and (cloud_id := root.external_ids.get(_CLOUD, self._cloud_id)) != self._cloud_id:
-            return (
-                f"it belongs to cloud {cloud_id!r}, and this database is that of {self._cloud_id!r}. If the "
-                f"database is right, free it with: ovs-vsctl remove Open_vSwitch . external_ids {_CLOUD}"
-            )
-        bridge = self._replica.bridges.get(self._settings.integration_bridge)
+        root, bridge = self._replica.root, self._replica.bridges.get(self._settings.integration_bridge)
+        cause = objection(root, bridge, self._me()) if root else None
+        self.is_foreign = cause is not None
+        if cause:
+            self._has_owned = False
+            return cause
         owner = owner_of(bridge) if bridge else None
         self._has_owned |= owner == node.id
         if owner is None or owner == node.id:
@@ -155,7 +161,7 @@ class Keeper:
         return None
 
     def _other_user(self, layout: Layout) -> str | None:
-        return None if layout.node.take_over else other_user(layout, _CLOUD in layout.root.external_ids)
+        return None if layout.node.take_over else other_user(layout, CLOUD in layout.root.external_ids)
 
     def _stand_back(self, problem: str) -> None:
         self.layout, self.switch, self._problems = None, None, [problem]

@@ -16,6 +16,7 @@ from controller.settings import Settings
 from controller.southbound.ovsdb.bfd import Watch
 from controller.southbound.ovsdb.connection import Connection
 from controller.southbound.ovsdb.keeper import Keeper
+from controller.southbound.ovsdb.ownership import Claimant
 from controller.southbound.ovsdb.replica import Replica
 from controller.turns import take_turn
 
@@ -28,7 +29,7 @@ _SETTLE_SECONDS = 2.0
 
 class Listener(Protocol):
     @property
-    def cloud_id(self) -> str: ...
+    def claimant(self) -> Claimant: ...
 
     @property
     def controllers(self) -> tuple[str, ...] | None:
@@ -69,6 +70,8 @@ class NodeDatabase:
         self._problems: tuple[str, ...] = ()
         # The bridges that have lost their mapping and their patch port, and wait for `release`.
         self.unmapped: frozenset[str] = frozenset()
+        # Whether the switch was another database's when it was last seen.
+        self.is_foreign = False
         self._database_id: UUID | None = None
 
     def start(self) -> None:
@@ -79,6 +82,10 @@ class NodeDatabase:
     @property
     def connected(self) -> bool:
         return self._connection is not None
+
+    @property
+    def is_ours_alone(self) -> bool:
+        return self._keeper is not None and not (self.is_foreign or self._keeper.has_rivals)
 
     @property
     def is_fenced(self) -> bool:
@@ -180,7 +187,7 @@ class NodeDatabase:
         """Return once the node is clean; raise when the connection is lost."""
         replica = connection.replica
         replica.changed_interfaces.update(self._interfaces)  # some may have gone in the meantime
-        keeper = Keeper(replica, self._settings, self._listener.cloud_id, self._rival)
+        keeper = Keeper(replica, self._settings, lambda: self._listener.claimant, self._rival)
         self._connection, self._keeper = connection, keeper
         self._database_id = replica.root and replica.root.uuid
         try:
@@ -207,6 +214,7 @@ class NodeDatabase:
 
     def _keep(self, keeper: Keeper, replica: Replica) -> None:
         keeper.keep(self._node, self.plugs, self.port_zones, self._watch, self._listener.controllers)
+        self.is_foreign = keeper.is_foreign
         if (sessions := keeper.layout.sessions if keeper.layout else {}) != self.sessions:
             self.sessions = sessions
             self._on_sessions()

@@ -25,7 +25,10 @@ _COLUMNS = {
         # Empty but on Baryon's BFD ports, and there the status changes only when a session does.
         *("ofport_request", "bfd", "bfd_status"),
     ),
-    "Controller": ("target", "type", "connection_mode", "max_backoff", "inactivity_probe", "external_ids"),
+    "Controller": (
+        *("target", "type", "connection_mode", "max_backoff", "inactivity_probe"),
+        *("is_connected", "external_ids"),
+    ),
     "Datapath": ("capabilities", "external_ids"),
 }
 # Open vSwitch has had a zone's `limit` since 3.3.
