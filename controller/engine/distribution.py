@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from controller.engine.counting import count
 from controller.engine.view import Unit
-from controller.engine.wanted import NodeWants, Wanted
+from controller.engine.wanted import NodeWants, Suspects, Wanted
 from controller.pipeline.audience import EVERY_NODE, Audience, node
 
 Output = set[tuple[Audience, Wanted | Audience]]
@@ -23,6 +23,7 @@ class _Group:
 class Distribution:
     def __init__(self) -> None:
         self.wants: dict[str, NodeWants] = {}
+        self.suspects: Suspects = set()
         self._groups: dict[Audience, _Group] = {}
         self._outputs: dict[Unit, tuple[tuple[Audience, Wanted | Audience], ...]] = {}
         self._joined: dict[str, set[Audience]] = {}
@@ -30,11 +31,12 @@ class Distribution:
 
     def add_node(self, node_id: str) -> None:
         if node_id not in self.wants:
-            self.wants[node_id], self._joined[node_id] = NodeWants(), set()
+            self.wants[node_id], self._joined[node_id] = NodeWants(self.suspects), set()
             self._to_regroup.add(node_id)
 
     def remove_node(self, node_id: str) -> None:
-        self.wants.pop(node_id, None)
+        if wants := self.wants.pop(node_id, None):
+            self.suspects -= {each for each in self.suspects if each[0] in wants.tables.values()}
         self._to_regroup.discard(node_id)
         for audience in self._joined.pop(node_id, ()):
             self._groups[audience].members.remove(node_id)

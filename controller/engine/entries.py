@@ -1,5 +1,6 @@
 """A flow once it is encoded. One entry serves every node that needs it."""
 
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -34,10 +35,17 @@ def encode(flow: Flow, origin: Origin) -> Entry:
     return _entry(flow.bridge, encode_key(flow), encode_actions(flow.actions), origin, mark)
 
 
+def winner(rivals: Iterable[Entry]) -> Entry:
+    """Of entries with the same key. A drop wins, so that a conflict fails closed."""
+    return min(
+        rivals, key=lambda entry: (not entry.cookie & cookies.DROPS, entry.cookie, entry.origin.record_id)
+    )
+
+
 @lru_cache(maxsize=1024)  # many nodes have the same rivals
 def combine(rivals: frozenset[Entry]) -> tuple[Entry, ...]:
     """The flow that stands for entries with the same key, whatever order they came in, and its overflow."""
-    first = min(rivals, key=lambda entry: (entry.cookie, entry.origin.record_id))
+    first = winner(rivals)
     joined = join_conjunctions([entry.actions for entry in rivals])
     if joined is None:
         return (first,)

@@ -8,6 +8,7 @@ from typing import Any
 
 from controller.apps.catalogue import FUNCTIONS
 from controller.apps.indexes import FAILURES, FAULTS
+from controller.engine.conflicts import conflicts_among
 from controller.engine.distribution import Distribution, Output
 from controller.engine.entries import Origin, encode
 from controller.engine.leases import Lessor
@@ -49,6 +50,7 @@ class Planner:
         # In this pass: how many results each unit has given, and the units that were stopped for too many.
         self._results = Counter[Unit]()
         self._stopped: set[Unit] = set()
+        self._conflicts: dict[str, Failure] = {}
         self.distribution = Distribution()
         self.wants = self.distribution.wants
         self._lessor = Lessor(self.view, self.wants)
@@ -117,6 +119,7 @@ class Planner:
                 self._decide(model, record_id, record)
                 yield
             self._note_filing_errors()
+            self._note_conflicts()
             if not any(self._stale.values()):
                 break
         self._results.clear()
@@ -185,6 +188,14 @@ class Planner:
         if results > _MOST_RESULTS:
             self._stopped.add(unit)
         return results > _MOST_RESULTS
+
+    def _note_conflicts(self) -> None:
+        before, self._conflicts = (
+            self._conflicts,
+            {each.id: each for each in conflicts_among(self.distribution.suspects)},
+        )
+        for id_ in before.keys() | self._conflicts.keys():
+            self._note_failure(id_, self._conflicts.get(id_))
 
     def _note_filing_errors(self) -> None:
         errors, self.view.filing_errors = self.view.filing_errors, {}

@@ -7,14 +7,14 @@ from typing import Any
 from controller.engine.counting import count
 from controller.engine.entries import Entry, combine
 from controller.pipeline.audience import Claim, Meter
-from controller.southbound.openflow.encoder import without_overflow
+from controller.southbound.openflow.encoder import is_conjunction, without_overflow
 
 Wanted = Entry | Claim | Meter
 
 
 class FlowTable:
-    def __init__(self, withheld: set[str]) -> None:
-        self._withheld = withheld
+    def __init__(self, withheld: set[str], suspects: "Suspects") -> None:
+        self._withheld, self._suspects = withheld, suspects
         self._entries: dict[bytes, Entry | list[Entry]] = {}
         # The keys that have a list.
         self._shared: set[bytes] = set()
@@ -46,8 +46,12 @@ class FlowTable:
         if key not in self._entries:
             self._entries[key] = entry
         else:
-            self._entries[key] = [*self.sources(key), entry]
+            others = self.sources(key)
+            self._entries[key] = [*others, entry]
             self._shared.add(key)
+            first = others[0].actions
+            if entry.actions != first and not (is_conjunction(entry.actions) and is_conjunction(first)):
+                self._suspects.add((self, key))
 
     def remove(self, entry: Entry) -> None:
         self._touch(entry.key)
@@ -126,10 +130,14 @@ class FlowTable:
         return key if key in self._entries else without_overflow(key)
 
 
+# The keys whose entries may disagree.
+Suspects = set[tuple[FlowTable, bytes]]
+
+
 class NodeWants:
-    def __init__(self) -> None:
+    def __init__(self, suspects: Suspects) -> None:
         self._withheld: set[str] = set()
-        self.tables: dict[str, FlowTable] = defaultdict(lambda: FlowTable(self._withheld))
+        self.tables: dict[str, FlowTable] = defaultdict(lambda: FlowTable(self._withheld, suspects))
         self.meters: dict[Meter, int] = {}
         self.meters_changed = False
         self.claims: dict[tuple[str, str], list[Claim]] = {}

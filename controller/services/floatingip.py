@@ -36,9 +36,7 @@ _FORWARDING_DETAILS = (
 class FloatingIpService(Service[FloatingIp]):
     model = FloatingIp
     paths = ("/v2.0/floatingips",)
-    extensions = (
-        ("fip-port-details", "Floating IP Port Details Extension"),
-    )
+    extensions = (("fip-port-details", "Floating IP Port Details Extension"),)
     blank_update = MappingProxyType({"port_id": None})
 
     def build(self, values: Values) -> FloatingIp:

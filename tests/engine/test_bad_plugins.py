@@ -12,8 +12,14 @@ from controller.engine.statuses import errors_in
 from controller.lab.waiting import wait_until
 from controller.model.derived import Verdict
 from controller.model.network import Network
+from controller.model.node import Node
 from controller.model.record import Record
-from controller.pipeline.program import Index, rule
+from controller.pipeline.actions import Drop, Output
+from controller.pipeline.audience import EVERY_NODE
+from controller.pipeline.drops import Reason
+from controller.pipeline.flow import Flow, Match
+from controller.pipeline.program import Index, app, rule
+from controller.pipeline.tables import DELIVER
 from controller.workers import Shift, Worker
 
 BAD, GOOD = (
@@ -89,6 +95,30 @@ def test_an_index_that_raises_costs_the_record_that_it_could_not_file():
     assert plan(planner, replace(BAD, name="worse")) == {"bad": "ERROR", "good": "ACTIVE"}
     assert plan(planner, replace(BAD, name="good")) == {"bad": "ACTIVE", "good": "ACTIVE"}
     assert planner.view.get(Note, "good").text == ["bad", "good"]
+
+
+def test_of_two_apps_that_disagree_the_drop_wins_and_the_other_is_named():
+    @app(Network)
+    def deliver(view, network):
+        yield EVERY_NODE.gets(Flow(DELIVER, Match(target=network.key), Output(1)))
+
+    @app(Network, about=lambda network: "guard")
+    def guard(view, network):
+        if network.name == "bad":
+            yield EVERY_NODE.gets(Flow(DELIVER, Match(target=network.key), Drop(Reason.FORGED_SOURCE)))
+
+    def in_force():
+        return sorted(
+            flow.origin.resource_id for flow in planner.wants["hv"].tables[DELIVER.bridge].flows().values()
+        )
+
+    planner = Planner([deliver, guard, verdict])
+    node = Node(id="hv", name="hv", project_id="", ovsdb="", tunnel_ip="")
+    assert plan(planner, node, BAD, GOOD) == {"bad": "ERROR", "good": "ACTIVE"}
+    assert in_force() == ["good", "guard"]
+    assert "deliver is not in force: test_bad_plugins.guard" in errors_in(planner.view)["bad"]
+    assert plan(planner, replace(BAD, name="fixed")) == {"bad": "ACTIVE", "good": "ACTIVE"}
+    assert in_force() == ["bad", "good"]
 
 
 @pytest.mark.parametrize("field", ["tags", "description", "status", "revision_number"])

@@ -259,12 +259,18 @@ def encode_actions(actions: Iterable[a.Action]) -> bytes:
     return b"".join(map(_encode_action, actions))
 
 
+_CONJUNCTION = _encode_action(a.Conjunction(0, 0, 2))
+
+
+def is_conjunction(actions: bytes) -> bool:
+    return actions.startswith(_CONJUNCTION[:_NICIRA_HEADER])
+
+
 def join_conjunctions(encoded: Sequence[bytes]) -> list[bytes] | None:
     """Several flows' distinct conjunctions, in lists that fit a message. None if any does something else."""
-    sample = _encode_action(a.Conjunction(0, 0, 2))
-    size, header = len(sample), sample[:_NICIRA_HEADER]
-    if not all(actions.startswith(header) for actions in encoded):
+    if not all(map(is_conjunction, encoded)):
         return None
+    size = len(_CONJUNCTION)
     distinct = {actions[at : at + size] for actions in encoded for at in range(0, len(actions), size)}
     joined, room = (
         b"".join(sorted(distinct, key=lambda action: action[-4:] + action)),
