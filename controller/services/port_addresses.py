@@ -6,7 +6,7 @@ from netaddr import IPNetwork
 
 from controller.ipam.addresses import AddressAllocator
 from controller.ipam.layout import contains, eui64_address, is_usable
-from controller.model.errors import BadRequest, InvalidInput
+from controller.model.errors import BadRequest, Conflict, InvalidInput
 from controller.model.port import (
     DHCP_OWNER,
     FLOATING_OWNER,
@@ -35,7 +35,7 @@ class Addressing:
         ]
         if self._subnets and not serving:
             message = f"No subnet of network {port.network_id} has the service type {port.device_owner!r}."
-            raise BadRequest("IpAddressGenerationFailureNoMatchingSubnet", message)
+            raise Conflict("IpAddressGenerationFailureNoMatchingSubnet", message)
         serving.sort(key=lambda subnet: port.device_owner not in subnet.service_types)
         managed = [subnet for subnet in serving if not subnet.autoconfigured]
         families = [[subnet for subnet in managed if subnet.ip_version == version] for version in versions]

@@ -113,7 +113,7 @@ def test_a_floating_ip_needs_an_ipv4_subnet_that_serves_it(api):
     network = api.create("network", **{"router:external": True})
     api.subnet("203.0.113.0/24", network, service_types=["network:router_gateway"])
     api.subnet("2001:db8::/64", network)
-    with refused("400 .*No subnet.*'network:floatingip'"):
+    with refused("409 .*No subnet.*'network:floatingip'"):
         api.create("floatingip", floating_network_id=network["id"])
 
     api.subnet("198.51.100.0/24", network)
@@ -125,7 +125,7 @@ def test_a_floating_ip_needs_an_ipv4_subnet_that_serves_it(api):
 def test_service_types_choose_a_ports_subnet(api):
     network = api.create("network")
     floating = api.subnet("10.0.1.0/24", network, service_types=["network:floatingip"])
-    with refused("400 .*No subnet.*'compute:nova'"):
+    with refused("409 .*No subnet.*'compute:nova'"):
         api.port(floating, device_owner="compute:nova")
     api.subnet("10.0.2.0/24", network)
     api.subnet("10.0.3.0/24", network, service_types=["compute:nova"])
