@@ -33,7 +33,15 @@ def main() -> int:
     command = arguments.command
     if arguments.test is not None:
         scenarios = CLONE / "tests/openstack"
-        command = ["pytest", "--verbose", f"--confcutdir={scenarios}", str(scenarios), *arguments.test]
+        command = [
+            "pytest",
+            "--verbose",
+            "--disable-warnings",
+            "--tb=short",
+            f"--confcutdir={scenarios}",
+            str(scenarios),
+            *arguments.test,
+        ]
 
     _CACHE.mkdir(parents=True, exist_ok=True)
     with (_CACHE / "lock").open("a+") as lock, ExitStack() as ours:

@@ -26,7 +26,9 @@ def start(
     host: Host, name: str, *words: object, ready: Callable[[], object], env: Mapping[str, str] | None = None
 ) -> None:
     """Start a server, unless it is running. Its log is NAME.log in the host's folder."""
-    (host.processes / name).start(host.command(*map(str, words)), env or {}, ready)
+    # A scenario starts some again, and its own credentials are not theirs.
+    command = host.command("env", "--unset=OS_CLOUD", *map(str, words))
+    (host.processes / name).start(command, env or {}, ready)
 
 
 def listens(address: str, port: int) -> Callable[[], bool]:

@@ -128,3 +128,9 @@ def quiet_logs(cloud):
     yield
     for log, pattern in patterns.items():
         assert re.findall(pattern, log.read_bytes()[sizes[log] :].decode(), re.MULTILINE) == []
+
+
+def pytest_runtest_logreport(report):
+    """A run is long, so say at once why a scenario failed."""
+    if report.failed:
+        print(f"\n{report.longreprtext}", flush=True)

@@ -18,6 +18,7 @@ MICROVERSION = "2.94"
 ECHO, WEB, TELNET = 7, 80, 23
 GROUP = "web"
 SECONDS = 240
+_HTTP = httpx.Client(timeout=SECONDS)
 
 
 def nova(user, method, path, body=None):
@@ -101,7 +102,7 @@ class Instance:
 
     def try_to(self, script):
         """What the script printed in the instance, and whether it succeeded."""
-        reply = httpx.post(f"http://{self.public_address}/cgi-bin/sh", content=script, timeout=SECONDS)
+        reply = _HTTP.post(f"http://{self.public_address}/cgi-bin/sh", content=script)
         output, _, status = reply.raise_for_status().text.rpartition("\n")
         return output.strip(), status == "0"
 

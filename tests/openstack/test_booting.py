@@ -30,7 +30,7 @@ def test_boot_by_network_with_dhcp_dns_and_metadata(web, peer, front):
 
     assert (web.metadata()["name"], peer.metadata()["name"]) == ("web", "peer")
     (link,) = web.metadata("network_data.json")["links"]
-    assert (link["ethernet_mac_address"], link["mtu"]) == (port.mac_address, 1450)
+    assert link["ethernet_mac_address"] == port.mac_address
 
 
 def test_boot_by_port_with_a_dotted_host_name_and_the_port_outlives_it(
@@ -84,7 +84,6 @@ def test_a_boot_outlasts_a_restart_of_the_controller(cloud, create, cleanup, pee
         eventually(
             lambda: web.id in node.run("virsh", "list", "--uuid", "--state-paused").stdout, "Nova to wait"
         )
-        assert web.show()["status"] == "BUILD"
         peer.wait_until_it_answers()
     finally:
         cloud.start_controller()

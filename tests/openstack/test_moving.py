@@ -3,7 +3,7 @@
 import socket
 
 from controller.lab.ping import RunningPing
-from controller.lab.plan import PHYSNET1, PUBLIC
+from controller.lab.plan import PHYSNET1
 from stack.cloud import FLAVOR, LARGER_FLAVOR
 from tests.openstack.instances import ECHO, SECONDS, accepts, eventually, nova
 
@@ -108,18 +108,17 @@ def test_no_live_migration_to_a_node_that_lacks_the_physical_network(cloud, memb
     nova(member, "POST", f"{web.path}/os-interface", {"interfaceAttachment": {"net_id": wired.id}})
     source = web.node
 
-    def map_bridges(*wires):
-        mappings = (f"--bridge-mapping={wire}:{destination.bridge_mappings[wire]}" for wire in wires)
-        cloud.baryon("node", "set", destination.name, *mappings)
+    def set_destination(option):
+        cloud.baryon("node", "set", destination.name, option)
         cloud.baryon("wait", "--all")
 
-    map_bridges(PUBLIC)
+    set_destination(f"--no-bridge-mapping={PHYSNET1}")
     try:
         assert live_migrate(cloud, web) == "error"
         web.check(peer)
         assert web.node is source
     finally:
-        map_bridges(PUBLIC, PHYSNET1)
+        set_destination(f"--bridge-mapping={PHYSNET1}:{destination.bridge_mappings[PHYSNET1]}")
 
     assert live_migrate(cloud, web) == "completed"
     web.check(peer)
