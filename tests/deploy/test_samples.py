@@ -2,17 +2,23 @@
 
 import os
 import re
+import socket
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
 
 from controller import pki, settings
+from controller.lab.openvswitch import OpenVSwitch
+from controller.lab.processes import run
 from node_shim import settings as shim_settings
+from tests.support.server import free_address
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 UNITS = sorted(path.name for path in DEPLOY.glob("*.service"))
+FOR_OPENSTACK = ("keystone.env", "keystone.sh", "nova.conf", "ovsdb.sh", "userspace-sysctl.conf")
 
 
 def complaints(folder, unit, text):
@@ -65,3 +71,39 @@ def test_the_sample_settings_load_and_fit_each_other(tmp_path):
         f"RuntimeDirectory={shim.state.relative_to('/run')}\n" in (DEPLOY / "baryon-shim.service").read_text()
     )
     assert full.nova_metadata_url
+
+
+@pytest.mark.parametrize("name", FOR_OPENSTACK)
+def test_the_manual_shows_the_very_file_that_the_openstack_cloud_is_built_from(name):
+    stack = "".join(path.read_text() for path in DEPLOY.with_name("stack").glob("*.py"))
+
+    assert f"\n{(DEPLOY / name).read_text()}```\n" in (DEPLOY.parent / "docs/deploying.md").read_text()
+    assert f'sample("{name}"' in stack
+
+
+def test_the_openstack_cloud_tells_nova_nothing_of_baryon_beyond_the_sample():
+    def sections(path):
+        return set(re.findall(r"^\[(\w+)\]", path.read_text(), re.MULTILINE))
+
+    own = DEPLOY.parent / "stack/etc/nova.conf"
+
+    assert "libvirt" in sections(own)
+    assert not sections(own) & {"os_vif_ovs", *sections(DEPLOY / "nova.conf")}
+    assert "vif_plugging" not in own.read_text()
+
+
+def test_ovsdb_listens_for_controllers_and_for_nova_and_keeps_its_other_managers(tmp_path):
+    port = free_address().rpartition(":")[2]
+    pki.create_authorities(tmp_path)
+    tls = pki.issue(tmp_path, "nodes", "hv1", [], days=1, replace=False)
+    script = (DEPLOY / "ovsdb.sh").read_text().replace("6640", port).replace("/etc/baryon/node-tls", str(tls))
+
+    with tempfile.TemporaryDirectory() as home, OpenVSwitch(Path(home)) as switch:
+        switch.vsctl("set-manager", "punix:other.sock")
+        for _ in range(2):
+            run("sh", "-ec", script, "ovsdb.sh", "127.0.0.2", env=switch.environment)
+
+        managers = {f"pssl:{port}:127.0.0.2", f"ptcp:{port}:127.0.0.1", "punix:other.sock"}
+        assert sorted(switch.vsctl("get-manager").split()) == sorted(managers)
+        assert switch.vsctl(f"--db=tcp:127.0.0.1:{port}", "get-ssl") == switch.vsctl("get-ssl")
+        socket.create_connection(("127.0.0.2", int(port))).close()
