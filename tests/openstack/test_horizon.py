@@ -1,4 +1,4 @@
-"""Horizon's network pages. It hides many a failed call behind an empty table, so each page must show something."""
+"""Horizon's network pages. It hides many a failed call behind an empty table, so each must show something."""
 
 import pytest
 
