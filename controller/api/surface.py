@@ -10,8 +10,14 @@ from controller.services.service import Service
 AnyService = type[Service[Any]]
 
 
-def cascades(service: AnyService) -> bool:
-    return service.clear is not Service.clear
+def deletion_flags(service: AnyService) -> dict[str, str]:
+    """Those that it honours, each with what it does."""
+    flags = {}
+    if service.clear is not Service.clear:
+        flags["cascade"] = "Delete its parts too."
+    if service.check_unused is not Service.check_unused:
+        flags["force"] = "Delete it although it is in use."
+    return flags
 
 
 def wrappers(service: AnyService) -> tuple[str, str]:

@@ -96,9 +96,11 @@ class Requests:
             new = service.update(old, values)
             return _render_latest(service, [new])[0]
 
-    def delete(self, id_: str, *, cascade: bool = False) -> None:
+    def delete(self, id_: str, *, cascade: bool = False, force: bool = False) -> None:
         with self._transaction(writes=True) as service:
             target = self._target(service, id_, writes=True)
+            if not force:
+                service.check_unused(target)
             if cascade:
                 service.clear(target)
             service.remove(target)

@@ -262,6 +262,9 @@ class Service(Generic[R]):
     def release(self, resource: R) -> None:
         """Refuse a deletion, or remove what goes with the resource."""
 
+    def check_unused(self, resource: R) -> None:
+        """Refuse a request to delete, unless it is sent with `force`."""
+
     def clear(self, resource: R) -> None:
         """For a cascading deletion, remove what would otherwise refuse it."""
 

@@ -1,5 +1,8 @@
 """Nodes that are shared with their operator, removed, stalled or misconfigured."""
 
+import pytest
+
+from controller.lab.api import ApiError
 from controller.lab.waiting import wait_until
 from tests.support.endpoint import Endpoint
 
@@ -73,6 +76,74 @@ def test_removing_a_node_cleanly_takes_away_what_baryon_made_and_nothing_else(cl
         "hv2",
     ]
     assert not any(cloud.node("hv3").tunnel_ip in flow for flow in cloud.flows("hv1", "br-tun"))
+
+
+@pytest.mark.parametrize("away", [False, True])
+def test_a_removed_nodes_guest_does_not_join_the_next_tenant_of_its_vlan(cloud, away):
+    vlan = {"type": "vlan", "physnet": "physnet1", "segment": 150}
+    red = cloud.network("10.0.0.0/24", **vlan)
+    left, friend = cloud.guest(red, "10.0.0.5", on="hv3"), cloud.guest(red, "10.0.0.6", on="hv1")
+    for request in (("DELETE", "/baryon/v1/nodes/hv3"), ("POST", "/baryon/v1/nodes/hv3/clean")):
+        with pytest.raises(ApiError, match="NodeInUse"):
+            cloud.api.call(*request)
+    assert left.pings(friend.ip)
+
+    if away:
+        cloud.cut("hv3")
+        cloud.kill("controller1")  # so that nothing which it sends arrives late
+        cloud.start("controller1")
+    cloud.baryon("node", "remove", "hv3", "--force")
+    if away:
+        cloud.mend("hv3")
+        wait_until(lambda: not cloud.flows("hv3"), "hv3 to lose its flows")
+    cloud.unplug(friend)
+    cloud.delete(left.port, friend.port, red)
+    blue = cloud.network("10.0.0.0/24", **vlan)
+    web, db = cloud.guest(blue, "10.0.0.7", on="hv1"), cloud.guest(blue, "10.0.0.8", on="hv2")
+
+    assert db.pings(web.ip)
+    assert not left.pings(web.ip)
+
+
+def test_cleaning_an_adopted_bridge_does_not_join_its_guests(cloud):
+    hv3 = cloud.node("hv3")
+    cloud.api.call("POST", "/baryon/v1/nodes/hv3/clean")
+    hv3.ovs.add_bridge("br-int")
+    cloud.cleanup.callback(hv3.ovs.vsctl, "del-br", "br-int")
+    cloud.api.create("node", **hv3.registration())
+    red, blue = cloud.network("10.0.0.0/24"), cloud.network("10.0.0.0/24")
+    web, db = cloud.guest(red, "10.0.0.5", on="hv3"), cloud.guest(red, "10.0.0.6", on="hv3")
+    other = cloud.guest(blue, "10.0.0.7", on="hv3")
+
+    cloud.baryon("node", "remove", "hv3", "--clean", "--force")
+
+    assert not web.pings(other.ip)
+    cloud.api.create("node", **hv3.registration())
+    wait_until(lambda: web.pings(db.ip), "the node to be back")
+    cloud.api.call("POST", "/baryon/v1/nodes/hv3/clean", force=True)
+
+
+@pytest.mark.parametrize("away", [False, True])
+def test_a_dropped_mapping_leaves_no_flow_on_its_bridge(cloud, away):
+    guest = cloud.guest(
+        cloud.network("203.0.113.0/24", type="flat", physnet="public"), "203.0.113.50", on="hv3"
+    )
+    ovs = cloud.node("hv3").ovs
+    words = "node", "set", "hv3", "--no-bridge-mapping", "public", "--timeout=0"
+    assert "--force" in cloud.baryon(*words, check=False).stderr
+    assert cloud.outside.pings(guest.ip)
+
+    if away:
+        cloud.cut("hv3")
+        cloud.kill("controller1")
+        cloud.start("controller1")
+    cloud.baryon(*words, "--force")
+    if away:
+        cloud.mend("hv3")
+
+    wait_until(lambda: not ovs.vsctl("get-controller", "br-ex"), "the bridge to be let go")
+    assert [flow.split()[-1] for flow in cloud.flows("hv3", "br-ex")] == ["actions=NORMAL"]
+    assert not cloud.outside.pings(guest.ip)
 
 
 def test_a_frozen_node_delays_nobody_and_catches_up(cloud):

@@ -15,6 +15,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoRe
 
 from controller.api.grpc.messages import plain
 from controller.api.rest.call import MAX_BODY_BYTES
+from controller.model.placement import Lease
 
 
 @contextmanager
@@ -137,6 +138,21 @@ def test_each_refusal_has_its_code_and_writes_nothing(rpc):
     assert list(rpc("PortService.List").ports) == [port]
     rpc("PortService.Delete", id=port.id, revision_number=port.revision_number)
     assert not rpc("PortService.List").ports
+
+
+def test_a_node_that_may_hold_flows_is_deleted_only_by_force(guarded):
+    rpc = guarded.grpc("ops", "admin").rpc
+    node = rpc("NodeService.Create", node={"name": "far", "ovsdb": "unix:/far", "tunnel_ip": "192.0.2.77"})
+    lease = Lease(id="far", node_id=node.id, pool="vlan", owner="gone", number=1, active=False)
+    with guarded.store.writing() as tx:
+        tx.replace({(Lease, lease.id): lease})
+
+    with pytest.raises(grpc.RpcError, match="far does not answer"):
+        rpc("NodeService.Delete", id=node.id)
+    rpc("NodeService.Delete", id=node.id, force=True)
+
+    with refused("NOT_FOUND"):
+        rpc("NodeService.Get", id=node.id)
 
 
 def test_reflection_and_health_need_no_token(guarded):

@@ -94,7 +94,7 @@ class SharedLab:
             if name not in registered:
                 api.create("node", **wanted)
             elif changed := {key: value for key, value in wanted.items() if registered[name][key] != value}:
-                api.update("node", registered[name]["id"], **changed)
+                api.update("node", registered[name]["id"], force=True, **changed)
 
     def _unread_log(self):
         unread = b""

@@ -84,7 +84,7 @@ def _update(requests: Requests, request: Any) -> View:
 
 
 def _delete(requests: Requests, request: Any) -> None:
-    requests.delete(request.id, cascade=getattr(request, "cascade", False))
+    requests.delete(request.id, **{flag: getattr(request, flag, False) for flag in ("cascade", "force")})
 
 
 def _retag(edit: Callable[[set[str], set[str]], set[str]], requests: Requests, request: Any) -> View:

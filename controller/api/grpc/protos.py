@@ -14,7 +14,14 @@ from controller.api.grpc.names import (
     type_name,
 )
 from controller.api.grpc.proto_file import Field, Message, Rpc, numbers_in, write_file
-from controller.api.surface import AnyService, cascades, has_revisions, parents, public_fields, with_models
+from controller.api.surface import (
+    AnyService,
+    deletion_flags,
+    has_revisions,
+    parents,
+    public_fields,
+    with_models,
+)
 from controller.installed import owner_of
 from controller.model.declaration import ADMIN, KINDS, NOBODY, Attribute, item_type, plain_type
 from controller.services.service import Action, Registry
@@ -180,8 +187,8 @@ class _Collection:
         yield self._call("Update", [_ID, self._one, mask, *self._condition], self._name)
 
     def _delete(self) -> Iterator[_Call]:
-        cascade = [Field("bool", "cascade", "Delete its parts too.")] if cascades(self._service) else []
-        yield self._call("Delete", [_ID, *self._condition, *cascade], EMPTY)
+        flags = [Field("bool", name, meaning) for name, meaning in deletion_flags(self._service).items()]
+        yield self._call("Delete", [_ID, *self._condition, *flags], EMPTY)
 
     def _tag(self) -> Iterator[_Call]:
         request = Message(f"{self._name}TagsRequest", [*self._parents, _ID, _TAGS, *self._condition])

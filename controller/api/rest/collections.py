@@ -71,7 +71,7 @@ def _without(hidden: frozenset[str], view: View) -> View:
 
 
 def _delete(requests: Requests, call: Call) -> Response:
-    requests.delete(call.id, cascade=call.flag("cascade"))
+    requests.delete(call.id, cascade=call.flag("cascade"), force=call.flag("force"))
     return Response(status_code=204)
 
 

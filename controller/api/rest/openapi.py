@@ -14,7 +14,7 @@ from controller.api.rest.gate import OPEN_PATHS
 from controller.api.rest.replies import json_reply
 from controller.api.surface import (
     AnyService,
-    cascades,
+    deletion_flags,
     parameters,
     parents,
     public_fields,
@@ -188,8 +188,8 @@ class _Collection:
 
     def _options(self, name: str, verb: str) -> Iterator[Schema]:
         query = {"fields": _array(_STRING)} if name in ("list", "show") else {}
-        if name == "delete" and cascades(self._service):
-            query["cascade"] = {"type": "boolean"}
+        if name == "delete":
+            query |= {flag: {"type": "boolean"} for flag in deletion_flags(self._service)}
         if name == "list":
             filters = [field for field in self._fields if filterable(field)]
             query |= {

@@ -98,13 +98,21 @@ def serve_operators(
         return json_reply({"moves": moves, "converged": outcome.reached})
 
     @app.post("/baryon/v1/nodes/{name}/clean")
-    async def clean(name: str, request: Request) -> Response:
+    async def clean(name: str, request: Request, force: bool = False) -> Response:
         """Take Baryon's work off the node, and then forget the node."""
+
+        def check_unused(node_id: str) -> None:
+            with store.reading() as tx:
+                service = Context(request.state.caller, tx, settings, REGISTRY).service(Node)
+                service.check_unused(service.get(node_id))
+
         nodes = Requests(settings, store, Node, request.state.caller)
         node = await run_in_threadpool(nodes.show, name)
+        if not force:
+            await run_in_threadpool(check_unused, node["id"])
         try:
             await engine.clean(node["id"])
         except NodeUnreachable as error:
             return error_reply(503, "NodeUnreachable", str(error))
-        await run_in_threadpool(nodes.delete, node["id"])
+        await run_in_threadpool(nodes.delete, node["id"], force=True)
         return Response(status_code=204)
