@@ -7,7 +7,9 @@ from contextlib import AbstractContextManager
 from functools import partial
 from random import Random
 
+from chaos.services import Services
 from chaos.traffic import Traffic
+from controller.lab.api import Api
 from controller.lab.pair import Pair
 from controller.lab.plan import MANAGEMENT, UNDERLAY
 from controller.lab.waiting import wait_until
@@ -16,17 +18,20 @@ from controller.lab.wires import socket_name
 _LONGEST_SECONDS = 0.8
 # Long enough, at times, for the controllers to give a node up.
 _LONGEST_CUT_SECONDS = 4.0
+_LONGEST_GAP_SECONDS = 1.0
 
 
 class Faults:
-    def __init__(self, seed: int, pair: Pair, traffic: Traffic) -> None:
+    def __init__(self, seed: int, pair: Pair, traffic: Traffic, services: Services) -> None:
         self._random, self._pair, self._lab, self._traffic = Random(seed), pair, pair.lab, traffic
+        self._services = services
 
     def __iter__(self) -> Iterator[tuple[str, Callable[[], None]]]:
         """Every kind once in a random order, and so on without end."""
         pair = self._pair
         while True:
-            restarted, unmanaged, isolated = self._random.choices(list(self._lab.nodes), k=3)
+            restarted, reloaded, unmanaged, isolated = self._random.choices(list(self._lab.nodes), k=4)
+            first, second = self._random.sample(list(self._lab.shims), k=2)
             deck: list[tuple[str, Callable[[], None]]] = [
                 ("the leader is killed", partial(self._depose, pair.leader_killed)),
                 ("the leader freezes", partial(self._depose, pair.leader_frozen)),
@@ -37,6 +42,9 @@ class Faults:
                 ("PostgreSQL restarts", self._restart_database),
                 ("both controllers are killed", partial(self._kill, *self._lab.controllers)),
                 (f"the switch of {restarted} restarts", partial(self._restart_switch, restarted)),
+                (f"the switch of {reloaded} is reloaded", partial(self._reload_switch, reloaded)),
+                (f"{first} and then {second} is drained", partial(self._drain_in_turn, first, second)),
+                (f"the shims of {first} and {second} die", partial(self._kill_shims, first, second)),
                 (f"{unmanaged} is cut off from the controllers", partial(self._cut, unmanaged, MANAGEMENT)),
                 (f"{isolated} is cut off altogether", partial(self._cut, isolated, MANAGEMENT, UNDERLAY)),
             ]
@@ -59,12 +67,41 @@ class Faults:
         for unit in units:
             self._lab.kill(unit)
         self.linger()
+        self._start(*units)
+
+    def _start(self, *units: str) -> None:
         with ThreadPoolExecutor() as starters:
             list(starters.map(self._lab.start, units))
 
     def _restart_switch(self, node: str) -> None:
         self._traffic.excuse(node)
         self._kill(f"{node}-ovs")
+
+    def _reload_switch(self, node: str) -> None:
+        self._traffic.excuse(node)
+        self._lab.nodes[node].reload_switch(self._lab.nodes.values())
+
+    def _drain_in_turn(self, *nodes: str) -> None:
+        for node in nodes:
+            self._leader.update("node", node, drained=True)
+            self._leader.converge()
+            self._services.await_answers()
+            self._leader.update("node", node, drained=False)
+
+    def _kill_shims(self, first: str, second: str) -> None:
+        """What they started outlives them, so it must be left where it is until one is back."""
+        self._lab.kill(f"{first}-shim")
+        self.linger(_LONGEST_GAP_SECONDS)
+        self._lab.kill(f"{second}-shim")
+        living = partial(self._leader.list, "agent", binary="baryon-shim", host=first, alive=True)
+        wait_until(lambda: not living(), f"the shim of {first} to be given up")
+        self._leader.converge(all_nodes=False)
+        self._services.await_answers()
+        self._start(f"{first}-shim", f"{second}-shim")
+
+    @property
+    def _leader(self) -> Api:
+        return self._pair.apis[self._pair.leader]
 
     def _cut(self, node: str, *wires: str) -> None:
         if UNDERLAY in wires:

@@ -13,14 +13,17 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from datetime import datetime
 
-from chaos.tenant import CLOSED_PORT, FORGED_ADDRESS, OPEN_PORT, STRANGER_ADDRESS, Tenant
+from chaos.tenant import CLOSED_PORT, FORGED_ADDRESS, OPEN_PORT, Tenant
 from controller.lab.errors import LabError
 from controller.lab.guest import Guest
+from controller.lab.node import Node
 from controller.lab.waiting import wait_until
 
 _ROUND_SECONDS = 0.05
 # A datagram that has taken this long is lost.
 _LATEST_SECONDS = 5.0
+# The rounds, around one that saw a node's interfaces changed, in which its tunnels may drop. See `Taps`.
+_UPSET_ROUNDS = range(-3, 10)
 
 
 @dataclass(eq=False)
@@ -31,6 +34,11 @@ class _Path:
     nodes: set[str]
     allowed: bool
     last_arrived: int = -1
+
+
+def _interfaces(node: Node) -> list[tuple[int, str]]:
+    with node.entered():
+        return socket.if_nameindex()
 
 
 class Traffic:
@@ -44,6 +52,9 @@ class Traffic:
         self._paths = list(self._plan(tenant))
         self._lock = threading.Lock()
         self._touched = {guest.node.name for guest in tenant.guests.values()}
+        self._interfaces = {guest.node: _interfaces(guest.node) for guest in tenant.guests.values()}
+        # Each is a node and a round.
+        self._upset: set[tuple[str, int]] = set()
         # Each is a round and the index of a path.
         self._awaited: set[tuple[int, int]] = set()
         self._sent_at: list[float] = []
@@ -66,6 +77,10 @@ class Traffic:
             self._sent_at.append(time.time())
         time.sleep(_ROUND_SECONDS)
         with self._lock:
+            for node, before in self._interfaces.items():
+                if (now := _interfaces(node)) != before:  # a shim's service has come or gone
+                    self._interfaces[node] = now
+                    self._upset |= {(node.name, self._round + offset) for offset in _UPSET_ROUNDS}
             for listener in self._listeners:
                 with suppress(BlockingIOError):
                     while True:
@@ -105,11 +120,17 @@ class Traffic:
 
         def missing() -> set[tuple[int, int]]:
             with self._lock:
+                self._awaited -= set(filter(self._was_upset, self._awaited))
                 return sent & self._awaited
 
         with suppress(LabError):
             wait_until(lambda: not missing(), "datagrams", _LATEST_SECONDS)
         return missing()
+
+    def _was_upset(self, datagram: tuple[int, int]) -> bool:
+        round_number, index = datagram
+        nodes = self._paths[index].nodes
+        return len(nodes) > 1 and any((node, round_number) in self._upset for node in nodes)
 
     def _wait_for(self, path: _Path, since: int) -> None:
         wait_until(lambda: path.last_arrived >= since, f"traffic {path.name}")
@@ -134,7 +155,8 @@ class Traffic:
         for source, to in itertools.pairwise([*tenant.guests, next(iter(tenant.guests))]):
             yield path(tenant.guests[source], source, to, CLOSED_PORT)
             yield path(tenant.guests[source], FORGED_ADDRESS, to, OPEN_PORT)
-            yield path(tenant.stranger, STRANGER_ADDRESS, to, OPEN_PORT)
+            for address, stranger in tenant.strangers.items():
+                yield path(stranger, address, to, OPEN_PORT)
 
     def _socket(self, guest: Guest, address: str, port: int = 0) -> socket.socket:
         with guest.entered():

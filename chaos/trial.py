@@ -8,6 +8,8 @@ from contextlib import ExitStack, closing
 
 from chaos.checks import Logs, differences, given_twice
 from chaos.faults import Faults
+from chaos.isolation import Isolation
+from chaos.services import Services
 from chaos.tenant import build_tenant
 from chaos.traffic import Traffic
 from chaos.writer import MOST, Writer
@@ -25,12 +27,14 @@ class Trial:
         self._pair = cleanup.enter_context(closing(Pair(lab)))
         self._logs = Logs(lab)
         tenant = build_tenant(lab)
+        self._services = Services(lab.api, tenant)
         self._pair.settle()
+        self._isolation = Isolation(tenant, lab.outside, cleanup)
         self._traffic = Traffic(tenant, cleanup)
         self._writers = [Writer(number + 1, seed, lab, tenant, cleanup) for number in range(_WRITERS)]
-        self.faults = Faults(seed, self._pair, self._traffic)
+        self.faults = Faults(seed, self._pair, self._traffic, self._services)
         self._stopping = threading.Event()
-        steps = [self._traffic.step, *(writer.step for writer in self._writers)]
+        steps = [self._traffic.step, self._isolation.step, *(writer.step for writer in self._writers)]
         pool = cleanup.enter_context(ThreadPoolExecutor(len(steps)))
         cleanup.callback(self._stopping.set)
         self._background = [pool.submit(self._repeat, step) for step in steps]
@@ -44,7 +48,8 @@ class Trial:
             fault()
             self._pair.find_leader()
             self._traffic.judge_all()
-            findings = self._check_at_rest()
+            findings = self._check_at_rest() + self._services.check(self._pair.find_leader())
+            findings += self._isolation.leaks()
         except LabError as error:
             findings = [str(error)]
         for task in self._background:
@@ -57,7 +62,8 @@ class Trial:
         return (
             f"Writes: {writes['acknowledged']} acknowledged, {writes['refused']} refused, "
             f"{writes['unanswered']} unanswered. Datagrams: {self._traffic.arrived} allowed ones arrived, "
-            f"{self._traffic.forbidden} forbidden ones were sent."
+            f"{self._traffic.forbidden} forbidden ones were sent. "
+            f"Frames: {self._isolation.frames} checked for their sender."
         )
 
     def _check_at_rest(self) -> list[str]:
