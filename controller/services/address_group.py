@@ -26,6 +26,15 @@ class AddressGroupService(SharingService[AddressGroup]):
         values["addresses"] = tuple(sorted(_cidrs(values.get("addresses", ()))))
         return AddressGroup(**values)
 
+    def get_to_change(self, id_: str) -> AddressGroup:
+        """Neutron answers 403 for any other shared resource."""
+        if not self.may_change(group := self.get(id_)):
+            message = (
+                f"Your project has no address group {group.id}. One that is shared with it cannot change."
+            )
+            raise NotFound("AddressGroupNotFound", message)
+        return super().get_to_change(id_)
+
     def release(self, resource: AddressGroup) -> None:
         for rule in self.tx.find(SecurityGroupRule, remote_address_group_id=resource.id):
             message = f"Address group {resource.id} is in use. Delete its rules, such as {rule.id}."

@@ -36,7 +36,10 @@ _FORWARDING_DETAILS = (
 class FloatingIpService(Service[FloatingIp]):
     model = FloatingIp
     paths = ("/v2.0/floatingips",)
-    extensions = (("fip-port-details", "Floating IP Port Details Extension"),)
+    extensions = (
+        ("fip-port-details", "Floating IP Port Details Extension"),
+        ("floating-ip-router-writable", "Floating IP Router (writable)"),
+    )
     blank_update = MappingProxyType({"port_id": None})
 
     def build(self, values: Values) -> FloatingIp:

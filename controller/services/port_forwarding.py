@@ -22,6 +22,7 @@ class PortForwardingService(Service[PortForwarding]):
         ("expose-port-forwarding-in-fip", "Expose Port Forwarding in FloatingIP"),
     )
     operations = frozenset({"list", "show", "create", "update", "delete"})
+    unlisted = frozenset({"floatingip_id"})
 
     def build(self, values: Values) -> PortForwarding:
         floating_ip = self._floating_ips.get(values["floatingip_id"])

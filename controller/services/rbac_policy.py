@@ -196,7 +196,7 @@ def _users(policy: RbacPolicy, shared: type[Resource]) -> Any:
         case "subnetpool":
             return having(Subnet, "subnetpool_id")
     # A plugin's resource is used by whatever declares a reference to it.
-    users = [having(shared, "id")]
+    users = [having(shared, "id", ())]  # a union cannot be of nothing
     for kind in KINDS.values():
         for field in (each for each in kind.stored if each.references == KINDS[shared].plural):
             columns = table_of(kind.model).c

@@ -49,6 +49,10 @@ class RouterService(Service[Router]):
         ("extraroute-atomic", "Atomically add/remove extra routes"),
         ("dvr", "Distributed Virtual Router"),
         ("l3-ha", "HA Router extension"),
+        (
+            "router-admin-state-down-before-update",
+            "Enforce Router's Admin State Down Before Update Extension",
+        ),
     )
 
     def build(self, values: Values) -> Router:

@@ -181,6 +181,7 @@ def test_a_forwarding_follows_a_new_port_and_revises_its_floating_ip(api, site):
     revision = api.show("floatingip", floating_ip)["revision_number"]
     body = {"port_forwarding": {"internal_port_id": site.db["id"]}}
     moved = api.call("PUT", f"{forwardings(floating_ip)}/{web['id']}", body)["port_forwarding"]
-    assert moved["internal_ip_address"] == "10.0.0.6"
+    assert (moved["internal_ip_address"], moved.pop("floatingip_id")) == ("10.0.0.6", floating_ip["id"])
+    assert api.call("GET", forwardings(floating_ip))["port_forwardings"] == [moved]
     assert api.show("floatingip", floating_ip)["revision_number"] > revision
     assert target(api.update("floatingip", floating_ip)) == (site.router["id"], None, None)

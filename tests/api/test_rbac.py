@@ -109,7 +109,7 @@ def test_groups_scopes_and_pools_are_shared_and_held_alike(clients):
         policy = share(red, kind, resource, "blue")
         blue.create(user, **fields)
         assert [each["id"] for each in blue.list(kind, "shared=true")] == [resource["id"]]
-        with refused("403"):
+        with refused("404" if kind == "address_group" else "403"):
             blue.update(kind, resource, name="mine")
         with refused("409 RbacPolicyInUse"):
             red.remove("rbac_policy", policy)

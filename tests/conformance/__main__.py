@@ -82,6 +82,7 @@ def _turn_keystone_on(lab, identity):
     """The lab is built without authentication, and with no quotas. Tempest tests both."""
     lab.kill("controller1")
     del lab.plan.environment["BARYON_DEFAULT_QUOTA"]
+    lab.plan.environment["BARYON_DEFAULT_QUOTAS"] = '{"router": 100}'  # one class of tests keeps eleven
     lab.plan.environment.update(
         identity.environment(identity.account("service", "service")), BARYON_AUTH="keystone"
     )

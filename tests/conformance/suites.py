@@ -15,7 +15,12 @@ SUITES = {
     "network": Suite("tempest.api.network", 255),
     "neutron": Suite(
         "neutron_tempest_plugin.api",
-        564,
-        {r"QosMinimum(Bandwidth|Pps)Rule": "Baryon has no minimum-rate QoS"},
+        579,
+        {
+            "QosMinimum(Bandwidth|Pps)Rule": "Baryon has no minimum-rate QoS",
+            "test_add_list_remove_router_on_l3_agent": "a router with no gateway is on no L3 agent",
+            "test_delete_ha_router_keeps_ha_network_segment_data": "an HA router has no HA network",
+            "test_allocate_ips_are_from_correct_subnet": "Neutron, too, refuses its service type",
+        },
     ),
 }

@@ -218,6 +218,7 @@ def test_the_stock_client_manages_policies(api, listener, tmp_path):
 
 
 def test_a_policy_stays_shared_with_all_until_each_user_is_named(api):
+    assert not change(api, policy(api, shared=True), shared=False)["shared"]
     gold = policy(api, shared=True)
     api.create("network", qos_policy_id=gold)
     [everyone] = api.list("rbac_policy")
