@@ -18,7 +18,7 @@ from controller.cli.output import Exit, fail, say
 from controller.lab.errors import LabError
 from controller.lab.lab import Lab
 
-_USUAL_FAULTS = 28
+_USUAL_FAULTS = 32
 # So that a node need not be away for long to be given up.
 _SETTINGS = {"node_timeout": 3}
 

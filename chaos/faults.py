@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from functools import partial
 from random import Random
 
+from chaos.copies import Copies
 from chaos.services import Services
 from chaos.traffic import Traffic
 from controller.lab.api import Api
@@ -22,9 +23,9 @@ _LONGEST_GAP_SECONDS = 1.0
 
 
 class Faults:
-    def __init__(self, seed: int, pair: Pair, traffic: Traffic, services: Services) -> None:
+    def __init__(self, seed: int, pair: Pair, traffic: Traffic, services: Services, copies: Copies) -> None:
         self._random, self._pair, self._lab, self._traffic = Random(seed), pair, pair.lab, traffic
-        self._services = services
+        self._services, self._copies = services, copies
 
     def __iter__(self) -> Iterator[tuple[str, Callable[[], None]]]:
         """Every kind once in a random order, and so on without end."""
@@ -40,6 +41,8 @@ class Faults:
                 ("the leader hands over", partial(self._depose, pair.handover)),
                 ("PostgreSQL is killed", partial(self._kill, "database")),
                 ("PostgreSQL restarts", self._restart_database),
+                ("PostgreSQL fails over to a replica that lags", self._copies.lose_writes),
+                ("a controller starts on a restored copy", self._copies.drill),
                 ("both controllers are killed", partial(self._kill, *self._lab.controllers)),
                 (f"the switch of {restarted} restarts", partial(self._restart_switch, restarted)),
                 (f"the switch of {reloaded} is reloaded", partial(self._reload_switch, reloaded)),

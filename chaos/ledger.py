@@ -45,6 +45,14 @@ class Ledger:
         del self.entries[entry.kind][entry.id]
         self._deleted.add(entry.id)
 
+    def rewind(self, earlier: "Ledger") -> None:
+        """The database has lost all that it acknowledged since. What it never answered may still come."""
+        for kind, entries in earlier.entries.items():
+            for id in entries.keys() & self.entries[kind].keys():
+                entries[id].doubtful = self.entries[kind][id].doubtful
+                entries[id].may_be_gone = self.entries[kind][id].may_be_gone
+        self.entries, self._deleted = earlier.entries, earlier._deleted
+
     def breaches(self, listed: Mapping[str, list[Resource]]) -> list[str]:
         """Also takes in what unanswered requests turn out to have made or deleted."""
         found: list[str] = []

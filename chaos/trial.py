@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
 from chaos.checks import Logs, differences, given_twice
+from chaos.copies import Copies, resting
 from chaos.faults import Faults
 from chaos.isolation import Isolation
 from chaos.services import Services
@@ -32,7 +33,9 @@ class Trial:
         self._isolation = Isolation(tenant, lab.outside, cleanup)
         self._traffic = Traffic(tenant, cleanup)
         self._writers = [Writer(number + 1, seed, lab, tenant, cleanup) for number in range(_WRITERS)]
-        self.faults = Faults(seed, self._pair, self._traffic, self._services)
+        self.faults = Faults(
+            seed, self._pair, self._traffic, self._services, Copies(self._pair, self._writers)
+        )
         self._stopping = threading.Event()
         steps = [self._traffic.step, self._isolation.step, *(writer.step for writer in self._writers)]
         pool = cleanup.enter_context(ThreadPoolExecutor(len(steps)))
@@ -67,9 +70,7 @@ class Trial:
         )
 
     def _check_at_rest(self) -> list[str]:
-        with ExitStack() as held:
-            for writer in self._writers:
-                held.enter_context(writer.turn)
+        with resting(self._writers):
             findings = differences(self._pair)
             listed = {kind: self._pair.apis[self._pair.standby].list(kind) for kind in MOST}
             for writer in self._writers:
