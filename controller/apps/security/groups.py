@@ -20,6 +20,8 @@ from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import Index, View, app, rule
 
 _PORTS, _RULES, _MEMBERS = range(3)
+# The planner can pause only between parcels.
+_ADDRESSES_A_PARCEL = 100
 
 _RULES_WITH_REMOTES = Index(
     SecurityGroupRule, lambda each: [each.security_group_id] if each.remote_id else []
@@ -133,10 +135,12 @@ def list_member(view: View, port: Port) -> Iterator[Parcel]:
 
 @app(AddressGroup)
 def list_address_group(view: View, group: AddressGroup) -> Iterator[Parcel]:
-    yield _list_addresses(view, group.id, list(group.addresses))
+    if view.find(_REFERENCES_TO, group.id):
+        for start in range(0, len(group.addresses), _ADDRESSES_A_PARCEL):
+            yield _list_addresses(view, group.id, group.addresses[start : start + _ADDRESSES_A_PARCEL])
 
 
-def _list_addresses(view: View, remote_id: str, addresses: list[str]) -> Parcel:
+def _list_addresses(view: View, remote_id: str, addresses: Iterable[str]) -> Parcel:
     clauses = [_with_remote(each.key, _MEMBERS) for each in view.all(_REFERENCES_TO, remote_id)]
     matches = (Match(eth_type=ETH_TYPES[6 if ":" in each else 4], address=each) for each in addresses)
     return _referrers(remote_id).gets(*(flow for match in matches for flow in _clause(match, clauses)))
