@@ -51,6 +51,7 @@ def _view_of(tx: Transaction, speaker: BgpSpeaker) -> TrackedView:
     routers = load(Router, "id", (port.device_id for port in gateways))
     floating_ips = load(FloatingIp, "router_id", (each.id for each in routers))
     ports = load(Port, "device_id", (each.id for each in (*routers, *floating_ips)))
+    load(Port, "id", (each.port_id for each in floating_ips))
     load(Network, "id", (port.network_id for port in ports))
     subnets = load(Subnet, "id", (fixed.subnet_id for port in ports for fixed in port.fixed_ips))
     pools = load(SubnetPool, "id", (subnet.subnetpool_id for subnet in subnets))
