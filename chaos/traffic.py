@@ -120,7 +120,7 @@ class Traffic:
 
         def missing() -> set[tuple[int, int]]:
             with self._lock:
-                self._awaited -= set(filter(self._was_upset, self._awaited))
+                self._awaited -= {each for each in self._awaited if self._was_upset(each)}
                 return sent & self._awaited
 
         with suppress(LabError):

@@ -12,6 +12,8 @@ import sys
 from functools import partial
 from pathlib import Path
 
+from openstack.utils import ensure_service_version
+
 from controller import pki
 from controller.lab.errors import LabError
 from controller.lab.host import Machine
@@ -102,12 +104,12 @@ def _build_hosts(cloud: Cloud) -> None:
 
 def _add_accounts(cloud: Cloud) -> None:
     """Those of a cloud that has yet to hear of Baryon."""
-    identity = cloud.admin.identity
+    identity = ensure_service_version(cloud.admin.identity, "3")
     users = {}
     for user, project in (("member", "member"), ("nova", "service")):
         project_id = identity.create_project(name=project).id
         users[user] = project_id, identity.create_user(name=user, password=credentials(user)["password"]).id
-    identity.assign_project_role_to_user(*users["member"], identity.find_role("member"))
+    identity.assign_project_role_to_user(*users["member"], identity.find_role("member", ignore_missing=False))
     for kind, url in ENDPOINTS.items():
         service = identity.create_service(name=kind, type=kind)
         for interface in ("public", "internal"):

@@ -126,12 +126,13 @@ class FloatingIpService(Service[FloatingIp]):
     def _pointed(
         self, floating_ip: FloatingIp, port_id: str | None, address: str | None, router_id: str | None
     ) -> FloatingIp:
+        router = self.context.service(Router).get_to_change(router_id) if router_id else None
         if port_id:
             port = inside_port(self.context.service(Port), port_id, floating_ip)
             address = address or _only_ipv4_address(port)
-            if router_id:
-                router = self.context.service(Router).get_to_change(router_id)
+            if router:
                 Wiring(self.tx, router).check_can_translate(port, address, floating_ip.floating_network_id)
+                router_id = router.id
             else:
                 router_id = router_between(self.tx, port, address, floating_ip.floating_network_id)
             self._check_is_untranslated(floating_ip, port, address, router_id)

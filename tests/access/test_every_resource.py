@@ -12,7 +12,7 @@ from controller.services.registry import REGISTRY
 from tests.support.doors import OK, routes_of
 from tests.support.guarded import guarded_server
 from tests.support.plugins import from_plugins
-from tests.support.samples import BY_COLLECTION, MODELS, hints_of, least_of, some_value
+from tests.support.samples import BY_COLLECTION, MODELS, hints_of, id_of, least_of, some_value
 
 pytestmark = pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
 DENIED = {403, 404}
@@ -97,7 +97,7 @@ def attempts(model, samples):
 
 def shows(outcome, where):
     found = outcome.value if isinstance(outcome.value, list) else [where]
-    return outcome.status == OK and where["id"] in [each["id"] for each in found]
+    return outcome.status == OK and where["id"] in map(id_of, found)
 
 
 def test_only_those_with_the_right_project_and_role_get_in(model, enter, red):
@@ -187,7 +187,7 @@ def test_an_admins_fields_are_neither_set_nor_seen_by_a_member(model, enter, red
                 assert refusal.status in ({403} if "member" in entitled(model, reads=True) else DENIED), (
                     field.name
                 )
-    if "Get" in routes and "member" in entitled(model, reads=True):
+    if "Get" in routes and "member" in entitled(model, reads=True, method="Get"):
         seen = enter("red").call(model, "Get", existing).ok()
         assert not [
             each.name for each in public_fields(model) if each.read is not USER and each.api_name in seen
@@ -196,10 +196,10 @@ def test_an_admins_fields_are_neither_set_nor_seen_by_a_member(model, enter, red
 
 def test_rest_and_grpc_show_the_same(model, guarded, red):
     def said(value, *left_out):
-        """gRPC leaves out what is null or an empty list, and has no tenant_id."""
+        """gRPC leaves out what is null or empty, has no tenant_id, and keeps lengths as numbers."""
         if isinstance(value, dict):
             return {
-                key: said(each)
+                key: int(each) if key.endswith("_prefixlen") else said(each)
                 for key, each in value.items()
                 if each not in (None, []) and key not in ("tenant_id", *left_out)
             }

@@ -42,6 +42,7 @@ def test_a_malformed_body_is_named_and_writes_nothing(api):
 
 @on_both_databases
 def test_a_malformed_query_is_named(api):
+    api.port(api.subnet("10.0.0.0/24"))  # any marker will do for an empty list
     for query, error in {
         "colour=red": "400 .*colour",
         "key=1": "400 .*key",

@@ -41,7 +41,7 @@ def test_a_nested_service_with_an_action_and_a_handler(api, listener, store):
 
     rename = f"{ours}/{first['id']}/rename_with_network"
     with refused("400 .*mtu"):
-        api.call("PUT", rename, {"name": "undone", "mtu": 1})
+        api.call("PUT", rename, {"name": "undone", "mtu": 9000})
     assert api.call("GET", f"{ours}/{first['id']}")["port"]["name"] == "first"
     assert api.call("PUT", rename, {"name": "both", "mtu": 1400}) == {"name": "both"}
     assert api.call("GET", f"{ours}/{first['id']}")["port"]["name"] == "both"

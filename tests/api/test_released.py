@@ -32,6 +32,11 @@ def released(file, as_backup=False):
     return file
 
 
+def upgraded(old):
+    """With the changes that CHANGELOG.md names."""
+    return {name: str(value) if name.endswith("_prefixlen") else value for name, value in old.items()}
+
+
 def row_counts(url):
     with closing(Database(url, timeout=10)) as database, database.connect() as connection:
         tables = sa.inspect(connection).get_table_names()
@@ -68,7 +73,8 @@ def test_every_resource_is_shown_as_it_was(restored_into, listener, tmp_path, re
         assert [name for name in before if name != "journal" and after[name] < before[name]] == []
         assert store.snapshot().records and store.changes_since(store.head())
         listener.app = create_app(Settings(default_quota=-1, auth="token"), store)
-        for path, shown in map(json.loads, (RELEASED / "shown.jsonl").read_text().splitlines()):
+        for line in (RELEASED / "shown.jsonl").read_text().splitlines():
+            path, shown = json.loads(line, object_hook=upgraded)
             assert as_far_as(shown, api.call("GET", path)) == shown, path
         api.port(api.list("subnet", "name=web")[0])
     with closing(Database(url, timeout=10)) as database, database.connect() as connection:

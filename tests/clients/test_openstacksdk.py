@@ -2,6 +2,9 @@ import openstack
 import pytest
 from openstack.exceptions import ConflictException, NotFoundException, PreconditionFailedException
 
+from controller.lab.waiting import wait_until
+from tests.ovsdb.conftest import ovs as ovs
+
 pytestmark = pytest.mark.filterwarnings("ignore:::openstack")  # of its own coming changes
 
 
@@ -13,10 +16,11 @@ def connect(deployment, project, role="member"):
     return connection.network, account.project_id
 
 
-def test_the_sdk_drives_tenants_admins_and_novas_calls(deployment):
+def test_the_sdk_drives_tenants_admins_and_novas_calls(deployment, ovs):
     admin, _ = connect(deployment, "ops", "admin")
     (red, red_id), (blue, blue_id) = connect(deployment, "red"), connect(deployment, "blue")
-    deployment.admin.node("hv1", 1, gateway=True), deployment.admin.node("hv2", 2)
+    deployment.admin.node("hv1", 1, gateway=True)
+    deployment.admin.node("hv2", 2, ovsdb=ovs.ovsdb, datapath_type="dummy")
     public = admin.create_network(name="public", is_router_external=True, is_default=True)
     admin.create_subnet(network_id=public.id, ip_version=4, cidr="203.0.113.0/24")
     pool = admin.create_subnet_pool(
@@ -56,6 +60,7 @@ def test_the_sdk_drives_tenants_admins_and_novas_calls(deployment):
     assert len(list(red.default_security_group_rules())) == 4
 
     admin.update_port(port.id, binding_host_id="hv1")
+    wait_until(lambda: list(admin.agents(host="hv2", is_alive=True)), "hv2 to answer")
     assert admin.create_port_binding(port.id, host="hv2").vif_type == "ovs"
     assert {each.host: each.status for each in admin.port_bindings(port.id)} == {
         "hv1": "ACTIVE",

@@ -54,7 +54,7 @@ def test_a_port_moved_to_another_bridge_is_gone(ovs, manage, plug):
 def test_all_interfaces_are_known_by_the_first_report_of_a_switch(ovs, manage, plug):
     ovs.add_bridge("br-int")
     plug(*(f"tap{number}" for number in range(100)))
-    hv1 = manage()
+    hv1 = manage(take_over=True)
     hv1.ready()
 
     first = next(index for index, (switch, _) in enumerate(hv1.reports) if switch)

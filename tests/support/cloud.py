@@ -18,6 +18,8 @@ from tests.support.endpoint import Endpoint, GuestEndpoint
 LEARNED_COOKIE = re.compile(r"^\s*cookie=0xbb[0-9a-f]{14}\b")
 # A fence lists fixed numbers. Which of them have a port, and so a name, changes as BFD sessions come up.
 FENCE_MEMBERS = re.compile(r"(?<=members:)[^)]*")
+# The flows that swap a tunnel for its marking twin hold both ports' numbers in a register.
+PORT_IN_REGISTER = re.compile(r"(?<=reg0=)0x\w+|(?<=set_field:)0x\w+?(?=0{8}/0xf{8}0{8}->xreg0)")
 OWN_COOKIE = re.compile(r"^\s*cookie=0xba[0-9a-f]{14}\b")
 
 
@@ -298,9 +300,8 @@ class Cloud:
     def _tables_of(self, node):
         tables = {}
         for bridge in ("br-int", "br-tun", *node.bridge_mappings.values()):
-            tables[node.name, bridge] = sorted(
-                OWN_COOKIE.sub("", flow) for flow in self.flows(node.name, bridge)
-            )
+            flows = [OWN_COOKIE.sub("", flow) for flow in self.flows(node.name, bridge)]
+            tables[node.name, bridge] = sorted(_ports_named(node, flows) if bridge == "br-tun" else flows)
         for bridge, what in itertools.product(("br-int", "br-tun"), ("groups", "meters")):
             # Names triple the time of a dump, and most of these are only a heading.
             if node.ovs.ofctl(f"dump-{what}", bridge).splitlines()[1:]:
@@ -311,6 +312,12 @@ class Cloud:
     def _dump(self, node, bridge):
         dump = self.node(node).ovs.ofctl("--names", "--no-stats", "dump-flows", bridge)
         return FENCE_MEMBERS.sub("...", dump).splitlines()
+
+
+def _ports_named(node, flows):
+    ports = re.findall(r"(\d+)\((baryon-\S+)\):", node.ovs.ofctl("dump-ports-desc", "br-tun"))
+    names = {hex(int(number)): name for number, name in ports}
+    return [PORT_IN_REGISTER.sub(lambda found: names.get(found[0], found[0]), flow) for flow in flows]
 
 
 def _on(network):

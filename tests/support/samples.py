@@ -58,6 +58,11 @@ def _literals(annotation):
         yield from [each] if get_origin(annotation) is Literal else _literals(each)
 
 
+def id_of(listed):
+    """Neutron lists a QoS rule type without an id, and finds it by its type."""
+    return listed["id"] if "id" in listed else listed["type"]
+
+
 def hints_of(dataclass):
     return get_type_hints(dataclass, include_extras=True)
 
@@ -114,7 +119,7 @@ class Samples:
                 self._member.call(MODELS[kind], "Get", {"id": self._project}).ok()
                 return self._project
         self._public()
-        return self._admin.call(MODELS[kind], "List").ok()[0]["id"]
+        return id_of(self._admin.call(MODELS[kind], "List").ok()[0])
 
     def _hints(self, kind):
         number = next(_numbers)
@@ -134,10 +139,6 @@ class Samples:
                 return {"loadbalancer_id": self.make(MODELS["loadbalancer"])["id"]}
             case "floatingip":
                 return {"floating_network_id": self._public()}
-            case "loadbalancer":
-                return {"vip_subnet_id": self.make(MODELS["subnet"])["id"]}
-            case "pool":
-                return {"loadbalancer_id": self.make(MODELS["loadbalancer"])["id"]}
             case "port_forwarding":
                 return {"internal_port_id": self._routed_port("10.0.0.9")}
         return {

@@ -7,6 +7,7 @@ RULES = ("bandwidth_limit_rule", "packet_rate_limit_rule", "dscp_marking_rule")
 POLICIES = {
     **dict.fromkeys(("qos_policy", *RULES), ("reader member", "")),
     "qos_rule_type": ("stranger reader member service", ""),
+    "qos_rule_type.Get": ("", ""),
 }
 
 
