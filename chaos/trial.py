@@ -25,6 +25,8 @@ class Trial:
     """It runs until `cleanup` is closed."""
 
     def __init__(self, lab: Lab, seed: int, cleanup: ExitStack) -> None:
+        assert lab.database
+        lab.database.skip_fsync()
         self._pair = cleanup.enter_context(closing(Pair(lab)))
         self._logs = Logs(lab)
         tenant = build_tenant(lab)

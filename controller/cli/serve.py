@@ -1,5 +1,6 @@
 """baryon serve"""
 
+import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -53,8 +54,11 @@ def serve(
     except SettingsError as error:
         fail(str(error), Exit.WRONG_CALL)
 
+    gc.disable()  # importing makes much to look through, and next to no garbage
     from controller import server
 
+    gc.freeze()
+    gc.enable()
     try:
         server.serve(settings)
     except SettingsError as error:

@@ -63,6 +63,10 @@ class Database(Host):
         ready = (*_program("pg_isready"), "-q", "-U", "baryon", *listen)
         self.server.start(command, {}, lambda: self.run(*ready, check=False).returncode == 0)
 
+    def skip_fsync(self) -> None:
+        """A killed server still loses nothing, and does not sync each of its files before it recovers."""
+        self._psql("ALTER SYSTEM SET fsync = off", "SELECT pg_reload_conf()")
+
     def make_replica(self) -> None:
         """One that hears nothing of what is written from now on."""
         options = ("--checkpoint=fast", "--no-sync", "--no-manifest")
@@ -75,7 +79,10 @@ class Database(Host):
         shutil.rmtree(self.server.path)
         self._replica.rename(self.server.path)
         self.start()
-        self.run(*_program("psql"), "-X", "-c", "SELECT pg_promote()", self.url)
+        self._psql("SELECT pg_promote()")
+
+    def _psql(self, *statements: str) -> None:
+        self.run(*_program("psql"), "-X", *(f"--command={each}" for each in statements), self.url)
 
 
 def _program(name: str) -> list[str]:
