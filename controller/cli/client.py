@@ -24,7 +24,7 @@ class Controller:
 
         import httpx
 
-        authority = os.environ.get("BARYON_CA")
+        authority = os.environ.get("BARYON_CA", "").strip()
         url = os.environ.get("BARYON_URL", "").strip() or _DEFAULT_URL
         self._url = (url if "://" in url else f"http://{url}").rstrip("/")
         try:

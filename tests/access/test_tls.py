@@ -213,6 +213,7 @@ def test_a_pair_shares_tokens_and_watches_and_relays_over_tls(pki, baryon, postg
 def test_the_command_line_says_which_credential_is_missing(secure, pki):
     assert "BARYON_CA" in secure.baryon("node", "list", BARYON_CA="", exits=3)
     assert "BARYON_CA" in secure.baryon("node", "list", BARYON_CA=str(pki / "absent"), exits=2)
+    secure.baryon("node", "list", BARYON_CA=f"{secure.ca}\r", BARYON_TOKEN=f"{secure.token}\r")
     assert "BARYON_TOKEN" in secure.baryon("node", "list", BARYON_TOKEN="", exits=2)
     assert "BARYON_TOKEN" in secure.baryon("node", "list", BARYON_TOKEN="é", exits=2)
     with pytest.raises(httpx.TransportError):

@@ -73,6 +73,13 @@ def test_the_sample_settings_load_and_fit_each_other(tmp_path):
     assert full.nova_metadata_url
 
 
+def test_the_samples_verify_whom_they_send_passwords_to():
+    text = "".join(path.read_text() for path in [*DEPLOY.iterdir(), DEPLOY.parent / "docs/deploying.md"])
+
+    assert set(re.findall(r"sslmode=([\w-]+)", text)) == {"verify-full"}
+    assert set(re.findall(r"(?i)auth_url ?= ?(\w+):", text)) == {"https"}
+
+
 @pytest.mark.parametrize("name", FOR_OPENSTACK)
 def test_the_manual_shows_the_very_file_that_the_openstack_cloud_is_built_from(name):
     stack = "".join(path.read_text() for path in DEPLOY.with_name("stack").glob("*.py"))

@@ -36,7 +36,7 @@ def config(tmp_path):
 
 
 def test_blanks_around_a_value_are_no_part_of_it(config, monkeypatch):
-    config.write_text('node = " hv1 "\nupstream_resolvers = ["192.0.2.1 "]\ncontrollers = "ctl:9698"')
+    config.write_text('\ufeffnode = " hv1 "\r\nupstream_resolvers = ["192.0.2.1 "]\ncontrollers = "ctl:9698"')
     monkeypatch.setenv("BARYON_SHIM_METADATA_SECRET", "two words\r")
     monkeypatch.setenv("BARYON_SHIM_TLS", "\r")
 
