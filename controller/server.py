@@ -99,7 +99,8 @@ async def _run(settings: Settings, store: Store, rest: socket.socket) -> None:
         engine.followers.append(NovaNotifier(store, engine))
     readiness = Readiness()
     app = _full_app(settings, store, engine, shifts, readiness)
-    serve_northbound(rpc, settings, store, app.state.authenticator)
+    serve_northbound(rpc, settings, store, app.state.authenticator, app.state.admission)
+    engine.workshop.charge = app.state.admission.shares.charge_for_planning
     api = _http_server(settings, app)
 
     def leave(signal_number: int) -> None:

@@ -183,9 +183,11 @@ class Settings(_Given):
     default_project: str = Field(default="default", min_length=1, max_length=255)
     """The project of a request that names none."""
     default_quota: Limit | None = None
-    """Every default [quota](projects.md#quotas), in place of Neutron's. -1 is no limit."""
+    """The default [quota](projects.md#quotas) of every kind of resource. -1 is no limit."""
     default_quotas: Annotated[dict[str, Limit], AfterValidator(plain_keys)] = {}
     """The default quotas of single resources, such as `{ port = 1000 }`. They beat `default_quota`."""
+    project_share: float = Field(default=0.25, gt=0, le=1)
+    """The [share](projects.md#taking-turns) of a controller's time that one project's members may use."""
     max_page_size: int | None = Field(default=None, ge=1, le=2**31)
     """The most that one list returns, over REST and gRPC. The rest is on the next pages."""
     cors_origins: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_origins)] = ()

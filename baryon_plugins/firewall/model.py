@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field
 
 from controller.model.declaration import ADMIN, USER, Rows, attribute, declare
 from controller.model.protocols import NUMBERS, Protocol, protocol_number
-from controller.model.quota import give_quota
+from controller.model.quota import ListQuota, give_list_quota, give_quota
 from controller.model.record import Record
 from controller.model.resource import Resource
 from controller.model.values import ANY_CASE, DISTINCT, NULL_IS_EMPTY, AddressOrCidr, Id, IpVersion, Text
@@ -128,3 +128,4 @@ class Checkpoint(Record):
 give_quota(FirewallGroup, 10)
 give_quota(FirewallPolicy, 10)
 give_quota(FirewallRule, 100)
+give_list_quota("firewall_policy_rule", ListQuota(FirewallPolicy, "firewall_rules", "firewall_rule"), 200)

@@ -253,8 +253,10 @@ class FirewallGroupService(ShareableService[FirewallGroup]):
                 message = f"Firewall policy {policy_id} is neither project {group.project_id}'s nor shared."
                 raise NotFound("FirewallPolicyConflict", message)
         added = [each for each in group.ports if each not in old_ports]
+        ports = self.context.service(Port)
+        seen = {port.id: port for port in ports.find(ports.table.c.id.in_(added))}
         for port_id in added:
-            self._check_port(self.context.service(Port).get(port_id), group)
+            self._check_port(seen.get(port_id) or ports.get(port_id), group)
         if taken := {each for other in self._groups_with(added) for each in other.ports} & set(added):
             message = f"Already in another firewall group: port {', '.join(sorted(taken))}."
             raise Conflict("FirewallGroupPortInUse", message)

@@ -15,7 +15,7 @@ from controller.pipeline.flow import Flow
 from controller.pipeline.program import Absent
 from controller.pipeline.table import TABLES, Bridge, Table
 from controller.southbound.openflow import cookies, decoder, messages
-from controller.southbound.openflow.encoder import encode_actions, encode_key, in_our_order
+from controller.southbound.openflow.encoder import encode_actions, encode_key, in_our_order, is_conjunction
 from controller.southbound.openflow.messages import DumpedFlow
 
 
@@ -95,7 +95,9 @@ class Recogniser:
         return Held(node, wanted.bridge, wanted.key, wanted.cookie, actions, Standing.MISSING, [wanted])
 
     def _actions(self, entry: Entry) -> tuple[Action, ...]:
-        """No app wrote a flow that joins several apps' conjunctions, so that one is parsed."""
+        """Conjunctions are parsed: they may join several apps', and one app can give thousands."""
+        if is_conjunction(entry.actions):
+            return _parse(entry.bridge, messages.instructions(entry.actions))
         origin, view = entry.origin, self._window.view
         if origin not in self._written:
             written = self._written[origin] = {}

@@ -1,6 +1,6 @@
 """Who needs what: hands each audience's items to the nodes that are in it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from controller.engine.counting import count
@@ -9,6 +9,8 @@ from controller.engine.wanted import NodeWants, Suspects, Wanted
 from controller.pipeline.audience import EVERY_NODE, Audience, node
 
 Output = set[tuple[Audience, Wanted | Audience]]
+# Work on more flows than this pauses, so that no one resource holds the event loop.
+ITEMS_A_STEP = 100
 
 
 @dataclass(slots=True)
@@ -45,8 +47,10 @@ class Distribution:
     def members(self, audience: Audience) -> set[str]:
         return self._groups[audience].members if audience in self._groups else set()
 
-    def replace(self, unit: Unit, output: Output) -> None:
+    def replace(self, unit: Unit, output: Output) -> Generator[None, None, int]:
+        """Returns how many items have come or gone."""
         kept: Output = set()
+        steps = 0
         if earlier := self._outputs.pop(unit, ()):
             # The old tuples are kept where they are equal: the nodes' tables hold their entries.
             kept = set(earlier)
@@ -54,10 +58,15 @@ class Distribution:
             kept -= gone
             for audience, item in gone:
                 self._count(audience, item, -1)
+                if (steps := steps + 1) % ITEMS_A_STEP == 0:
+                    yield
         if kept or output:
             self._outputs[unit] = (*kept, *output)
         for audience, item in output:
             self._count(audience, item, +1)
+            if (steps := steps + 1) % ITEMS_A_STEP == 0:
+                yield
+        return steps
 
     def regroup(self) -> Iterator[None]:
         """Follow the links from each node whose links changed. Links may form cycles, so they are walked."""
@@ -68,13 +77,12 @@ class Distribution:
             for audience in before - after:
                 group = self._groups[audience]
                 group.members.remove(node_id)
-                wants.remove(group.items)
+                yield from _in_steps(wants.remove, group.items)
                 self._prune(audience)
             for audience in after - before:
                 group = self._group(audience)
                 group.members.add(node_id)
-                wants.add(group.items)
-                yield
+                yield from _in_steps(wants.add, group.items)
 
     def _reach(self, node_id: str) -> set[Audience]:
         frontier = [EVERY_NODE, node(node_id)]
@@ -105,3 +113,10 @@ class Distribution:
         group = self._groups[audience]
         if not (group.items or group.links or group.members):
             del self._groups[audience]
+
+
+def _in_steps(change: Callable[[Iterable[Wanted]], None], items: Iterable[Wanted]) -> Iterator[None]:
+    listed = list(items)
+    for start in range(0, len(listed), ITEMS_A_STEP):
+        change(listed[start : start + ITEMS_A_STEP])
+        yield

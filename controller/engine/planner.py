@@ -2,14 +2,14 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from controller.apps.catalogue import FUNCTIONS
 from controller.apps.indexes import FAILURES, FAULTS
 from controller.engine.conflicts import conflicts_among
-from controller.engine.distribution import Distribution, Output
+from controller.engine.distribution import ITEMS_A_STEP, Distribution, Output
 from controller.engine.entries import Origin, encode
 from controller.engine.leases import Lessor
 from controller.engine.view import Function, TrackedView, Unit
@@ -59,6 +59,8 @@ class Planner:
         self.changed: set[RecordKey] = set()
         self.unsaved: dict[RecordKey, Record | None] = {}
         self.units_run = 0
+        # For the caller to take: by project, or "" for none, the apps run and the flows made or moved.
+        self.effort: dict[str, int] = defaultdict(int)
         # A standby takes placements from the journal, and notes where it would have decided otherwise.
         self._leading = True
         self._overruled: set[Unit] = set()
@@ -110,7 +112,7 @@ class Planner:
                 stale, self._stale[function], stopped = self._stale[function], set(), len(self._stopped)
                 for record_id in sorted(stale):
                     if (unit := (function, record_id)) not in self._stopped:
-                        self._run(unit)
+                        yield from self._run(unit)
                     yield
                 if len(self._stopped) > stopped:
                     self._results.clear()  # those that only followed the circle are not to blame
@@ -130,19 +132,19 @@ class Planner:
             if self.unsaved[key] == stored:
                 del self.unsaved[key]
 
-    def _run(self, unit: Unit) -> None:
+    def _run(self, unit: Unit) -> Iterator[None]:
         function, record_id = unit
         self.units_run += 1
         decision: Record | None = None
         output: Output = set()
-        resource_id, failure = record_id, None
+        resource_id, failure, record = record_id, None, None
         self.view.begin_reading()
         try:
             if isinstance(function, Rule):
                 decision = function.function(self.view, record_id)
             elif (record := self.view.records[function.model].get(record_id)) is not None:
                 resource_id = function.about(record)
-                output = self._run_app(Origin(function, record_id, resource_id), record)
+                output = yield from self._run_app(Origin(function, record_id, resource_id), record)
         except Absent:
             pass
         except Exception as error:
@@ -169,14 +171,18 @@ class Planner:
             else:
                 self._overruled.discard(unit)
         else:
-            self.distribution.replace(unit, output)
+            moved = yield from self.distribution.replace(unit, output)
+            self.effort[getattr(record, "project_id", "")] += 1 + len(output) + moved
 
-    def _run_app(self, origin: Origin, record: Record) -> Output:
-        return {
-            (audience, encode(item, origin) if isinstance(item, Flow) else item)
-            for audience, items in origin.app.function(self.view, record)
-            for item in items
-        }
+    def _run_app(self, origin: Origin, record: Record) -> Generator[None, None, Output]:
+        output: Output = set()
+        made = 0
+        for audience, items in origin.app.function(self.view, record):
+            for item in items:
+                output.add((audience, encode(item, origin) if isinstance(item, Flow) else item))
+                if (made := made + 1) % ITEMS_A_STEP == 0:
+                    yield from self.view.pause_reading()
+        return output
 
     def _is_circling(self, unit: Unit, decision: Record | None) -> bool:
         function, record_id = unit

@@ -2,14 +2,14 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from functools import cache
 from operator import attrgetter
 from typing import Any, cast
 
 from controller.engine.counting import count
 from controller.model.record import Record
-from controller.model.resource import Resource
+from controller.model.resource import BOOKKEEPING, Resource
 from controller.pipeline.program import Absent, App, Index, R, Rule
 
 Function = App[Any] | Rule[Any]
@@ -18,13 +18,11 @@ Unit = tuple[Function, str]
 # A record (model, id) or an index's entry (index, key).
 Dependency = tuple[Any, Hashable]
 
-# These change often and Baryon's own functions never read them, so a change to them alone reruns only others.
-_BOOKKEEPING = {"status", "operating_status", "revision_number", "updated_at", "description"}
-
 
 @cache
 def _substance(model: Any) -> Callable[[Record], object]:
-    ignored = _BOOKKEEPING if issubclass(model, Resource) else set()
+    """A change to anything else reruns only the functions of other packages."""
+    ignored = BOOKKEEPING if issubclass(model, Resource) else frozenset()
     return attrgetter(*(field.name for field in dataclasses.fields(model) if field.name not in ignored))
 
 
@@ -93,6 +91,12 @@ class TrackedView:
 
     def begin_reading(self) -> None:
         self._reads = set()
+
+    def pause_reading(self) -> Iterator[None]:
+        """What others read meanwhile is not the running unit's."""
+        reads, self._reads = self._reads, None
+        yield
+        self._reads = reads
 
     def end_reading(self, unit: Unit) -> bool:
         """Returns whether the unit has a record. Without one, only that record can bring it back."""

@@ -1,7 +1,7 @@
 """What one node should hold, and which part of that its switch has not been told."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from controller.engine.counting import count
@@ -38,6 +38,12 @@ class FlowTable:
             del flows[key]
             flows.update((flow.key, flow) for flow in self._flows_for(key))
         return flows
+
+    def flows_in_parts(self, size: int) -> Iterator[list[Entry]]:
+        """For a reader that pauses between them, while the table may change."""
+        keys = list(self._entries)
+        for start in range(0, len(keys), size):
+            yield [flow for key in keys[start : start + size] for flow in self._flows_for(key)]
 
     def add(self, entry: Entry) -> None:
         key = entry.key

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable, Coroutine, Iterable, Mapping
 from typing import Any
 
@@ -29,6 +30,8 @@ class Workshop:
         self._news: dict[RecordKey, Record | None] = {}
         self._released: list[Lease] = []
         self._wake = asyncio.Event()
+        # Is told when a pass began, and the seconds of it that went on each project.
+        self.charge: Callable[[float, Mapping[str, float]], None] = lambda *_: None
         # The generation whose decisions are made here, or 0. A pass keeps the one that it began in.
         self._wanted_term = self.term = 0
         self.planner.follow()
@@ -91,7 +94,9 @@ class Workshop:
             self._wake.clear()
             self.progress.started += 1
             self.progress.settled = False
+            began = time.monotonic()
             await self._plan()
+            self._share_out(began)
             changed, self.planner.changed = self.planner.changed, set()
             decided, self.planner.unsaved = self.planner.unsaved, {}
             if decided:
@@ -117,6 +122,14 @@ class Workshop:
         for lease in released:
             self.planner.release(lease)
         await in_slices(self.planner.settle())
+
+    def _share_out(self, began: float) -> None:
+        """The first pass, which loads the cloud, is nobody's doing."""
+        effort = self.planner.effort
+        if effort and self.progress.passes:
+            each = (time.monotonic() - began) / sum(effort.values())
+            self.charge(began, {project_id: count * each for project_id, count in effort.items()})
+        effort.clear()
 
     async def _save(self, decided: Records) -> None:
         """A deposed leader gives up. It reads the store anew before it decides anything else."""

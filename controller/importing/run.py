@@ -1,4 +1,5 @@
-"""One import, in one transaction: whatever interrupts it, the target has all of it or nothing.
+"""One import, rehearsed on a copy and then written in one transaction: whatever interrupts it, the target has
+all of it or nothing.
 
 No switch sees a port before its firewall, and no DHCP server takes an address that a guest is yet to get.
 """
@@ -20,12 +21,13 @@ from controller.importing.reserving import RESERVING_KINDS, is_held, release, re
 from controller.importing.step import Step
 from controller.importing.steps import steps
 from controller.model.errors import Conflict, Forbidden, Malformed, Refusal
-from controller.model.quota import Quota
+from controller.model.quota import UNLIMITED, Quota
 from controller.services.caller import Caller
 from controller.services.registry import REGISTRY
 from controller.services.service import Context
 from controller.settings import Settings
-from controller.store.errors import ConstraintViolated
+from controller.store.errors import ConstraintViolated, Overtaken
+from controller.store.rehearsal import rehearsing
 from controller.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -36,10 +38,7 @@ Progress = Callable[[str, int, int], None]
 _ITEMS_A_ROUND = 500
 _CLOSED = "closed "
 _RESERVED = "reserved "
-
-
-class _Rehearsed(Exception):
-    """Undoes a dry run."""
+_ATTEMPTS = 3
 
 
 def run_import(
@@ -57,13 +56,23 @@ def run_import(
         remarks = translate(inventory)
     except (AttributeError, KeyError, TypeError) as error:
         raise Malformed(f"The source's resources do not have the form of Neutron's: {error!r}.") from error
-    with suppress(_Rehearsed), store.writing() as tx:
-        report = _Import(Context(caller, tx, settings, REGISTRY), inventory, remarks, progress).run(recreate)
-        if dry_run:
-            raise _Rehearsed
-    if not dry_run:
-        log.info("Imported from %s: %d records changed", inventory.source, len(tx.changes))
-    return report
+    for _ in range(_ATTEMPTS):
+        with rehearsing(store) as rehearsal:
+            context = Context(caller, rehearsal.tx, settings, REGISTRY)
+            report = _Import(context, inventory, remarks, progress).run(recreate)
+            if dry_run:
+                return report
+            try:
+                rehearsal.perform(caller.project_id)
+            except Overtaken as error:
+                log.warning("An import was overtaken: %s", cause := str(error))
+                continue
+        log.info("Imported from %s: %d records changed", inventory.source, len(rehearsal.tx.changes))
+        return report
+    message = (
+        f"Nothing was imported: others keep changing what it needs ({cause}). Try again at a quiet time."
+    )
+    raise Conflict("Conflict", message)
 
 
 class _Import:
@@ -318,7 +327,8 @@ class _Import:
 
     def _default_quotas(self) -> Iterator[Remark]:
         [ours] = self._context.service(Quota).derive([Quota(id="")])
-        theirs = self._inventory.default_quota
+        # Neutron leaves subnet pools unbounded, which is no choice of the source's operator.
+        theirs = dict(self._inventory.default_quota.items() - {("subnetpool", UNLIMITED)})
         if differing := [
             f"{name} = {theirs[name]}" for name in ours if theirs.get(name, ours[name]) != ours[name]
         ]:

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from netaddr import IPAddress
 
 from controller.ipam.cycle import free_numbers
-from controller.ipam.layout import span_of
+from controller.ipam.layout import number_of, span_of
 from controller.model.errors import Conflict
 from controller.model.port import FixedIp, Port
 from controller.model.subnet import Subnet
@@ -61,7 +61,7 @@ class AddressAllocator:
 
     def _taken(self, subnet: Subnet, first: int, last: int) -> list[int]:
         ends = (str(IPAddress(number, subnet.ip_version)) for number in (first, last))
-        return [int(IPAddress(address)) for address in self._stored(subnet, *ends)]
+        return [number_of(address) for address in self._stored(subnet, *ends)]
 
     def _stored(self, subnet: Subnet, first: str, last: str) -> Sequence[str]:
         return self._tx.scalars(_addresses_between(), subnet=subnet.id, first=first, last=last)

@@ -1,7 +1,8 @@
 """The arithmetic of one subnet: its usable addresses, gateway and allocation pools."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
+from socket import AF_INET, AF_INET6, inet_pton
 
 from netaddr import EUI, IPAddress, IPNetwork
 
@@ -10,29 +11,46 @@ from controller.model.errors import BadRequest, Conflict, InvalidInput
 from controller.model.subnet import AllocationPool
 
 
+def number_of(address: str) -> int:
+    """Of an address that has been checked. netaddr takes ten times as long."""
+    return int.from_bytes(inet_pton(AF_INET6 if ":" in address else AF_INET, address))
+
+
+def prefix_span(cidr: str) -> Span:
+    address, _, length = cidr.partition("/")
+    hosts = (1 << (128 if ":" in address else 32) - int(length)) - 1
+    return (first := number_of(address) & ~hosts), first | hosts
+
+
 def usable_span(cidr: str) -> Span:
     """All but the network's own address and IPv4's broadcast. Point-to-point prefixes have neither."""
-    block = IPNetwork(cidr)
-    if block.size <= 2:
-        return block.first, block.last
-    return block.first + 1, block.last - 1 if block.version == 4 else block.last
+    first, last = prefix_span(cidr)
+    if last - first < 2:
+        return first, last
+    return first + 1, last if ":" in cidr else last - 1
 
 
 def contains(cidr: str, address: str) -> bool:
-    return IPAddress(address) in IPNetwork(cidr)
+    first, last = prefix_span(cidr)
+    return (":" in cidr) == (":" in address) and first <= number_of(address) <= last
 
 
 def overlap(one: str, other: str) -> bool:
-    return IPNetwork(one) in IPNetwork(other) or IPNetwork(other) in IPNetwork(one)
+    return (":" in one) == (":" in other) and any_overlap((one, other))
+
+
+def any_overlap(cidrs: Iterable[str]) -> bool:
+    """They are of one family."""
+    return any(lower[1] >= upper[0] for lower, upper in pairwise(sorted(map(prefix_span, cidrs))))
 
 
 def is_usable(cidr: str, address: str) -> bool:
     first, last = usable_span(cidr)
-    return contains(cidr, address) and first <= int(IPAddress(address)) <= last
+    return (":" in cidr) == (":" in address) and first <= number_of(address) <= last
 
 
 def span_of(pool: AllocationPool) -> Span:
-    return int(IPAddress(pool.start)), int(IPAddress(pool.end))
+    return number_of(pool.start), number_of(pool.end)
 
 
 def default_gateway(cidr: str) -> str | None:
@@ -45,7 +63,7 @@ def default_pools(cidr: str, gateway: str | None) -> tuple[AllocationPool, ...]:
     first, last = usable_span(cidr)
     spans = [(first, last)]
     if gateway and is_usable(cidr, gateway):
-        spans = [(first, int(IPAddress(gateway)) - 1), (int(IPAddress(gateway)) + 1, last)]
+        spans = [(first, number_of(gateway) - 1), (number_of(gateway) + 1, last)]
     version = IPNetwork(cidr).version
     return tuple(
         AllocationPool(str(IPAddress(start, version)), str(IPAddress(end, version)))
@@ -67,7 +85,7 @@ def check_layout(cidr: str, gateway: str | None, pools: Sequence[AllocationPool]
         if not (is_usable(cidr, pool.start) and is_usable(cidr, pool.end)):
             message = f"The allocation pool {name} spans beyond the usable addresses of {cidr}."
             raise BadRequest("OutOfBoundsAllocationPool", message)
-        if gateway and first <= int(IPAddress(gateway)) <= last:
+        if gateway and first <= number_of(gateway) <= last:
             message = f"Gateway ip {gateway} conflicts with allocation pool {name}."
             raise Conflict("GatewayConflictWithAllocationPools", message)
     for lower, upper in pairwise(sorted(pools, key=span_of)):
@@ -78,4 +96,4 @@ def check_layout(cidr: str, gateway: str | None, pools: Sequence[AllocationPool]
 
 def eui64_address(cidr: str, mac: str) -> str:
     """The address that a guest with this MAC gives itself by SLAAC."""
-    return str(EUI(mac).ipv6(IPNetwork(cidr).first))
+    return str(EUI(mac).ipv6(prefix_span(cidr)[0]))

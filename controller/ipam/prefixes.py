@@ -1,9 +1,11 @@
 """Cuts subnets from a subnet pool."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from netaddr import IPNetwork, IPSet
+from netaddr import IPAddress, IPNetwork
 
+from controller.ipam.cycle import Span
+from controller.ipam.layout import prefix_span
 from controller.model.errors import BadRequest, Conflict, Exhausted
 from controller.model.subnet import Subnet
 from controller.model.subnetpool import SubnetPool
@@ -31,23 +33,45 @@ def cut_prefix(
     if gateway and not cidr:
         cidr = str(IPNetwork(f"{gateway}/{length}").cidr)
     _check_quota(pool, [subnet for subnet in existing if subnet.project_id == project_id], length)
-    free = IPSet(pool.prefixes) - IPSet(subnet.cidr for subnet in existing)
+    free = list(_free_blocks(pool, existing))
     if cidr:
-        if IPNetwork(cidr) not in free:
+        start, end = prefix_span(cidr)
+        if not any(first <= start and end <= last for first, last in free):
             message = f"Failed to allocate subnet: {cidr} is in use, or outside subnet pool {pool.id}."
             raise Conflict("SubnetAllocationError", message)
         return cidr
-    blocks = [block for block in free.iter_cidrs() if block.prefixlen <= length]
+    hosts = (1 << (32 if pool.ip_version == 4 else 128) - length) - 1
+    blocks = [(last - first, first) for first, last in free if last - first >= hosts]
     if not blocks:
         message = f"Failed to allocate subnet: subnet pool {pool.id} has no free /{length}. Add a prefix."
         raise Exhausted("SubnetAllocationError", message)
-    return f"{min(blocks, key=lambda block: block.size).network}/{length}"
+    return f"{IPAddress(min(blocks)[1], pool.ip_version)}/{length}"
+
+
+def _free_blocks(pool: SubnetPool, existing: Sequence[Subnet]) -> Iterator[Span]:
+    """The largest prefixes that hold no subnet. A pool's own are merged, and its subnets lie within them."""
+    taken = sorted((prefix_span(subnet.cidr) for subnet in existing), reverse=True)
+    for first, last in sorted(map(prefix_span, pool.prefixes)):
+        while taken and taken[-1][0] <= last:
+            start, end = taken.pop()
+            yield from _as_prefixes(first, start - 1)
+            first = max(first, end + 1)
+        yield from _as_prefixes(first, last)
+
+
+def _as_prefixes(first: int, last: int) -> Iterator[Span]:
+    while first <= last:
+        size = 1 << (last - first + 1).bit_length() - 1
+        size = min(size, first & -first or size)
+        yield first, first + size - 1
+        first += size
 
 
 def _check_quota(pool: SubnetPool, held: Sequence[Subnet], length: int) -> None:
     if not pool.default_quota:
         return
     bits, unit = (32, 1) if pool.ip_version == 4 else (128, 2**64)
-    if sum(IPNetwork(subnet.cidr).size for subnet in held) + 2 ** (bits - length) > pool.default_quota * unit:
+    lengths = (length, *(int(subnet.cidr.partition("/")[2]) for subnet in held))
+    if sum(2 ** (bits - each) for each in lengths) > pool.default_quota * unit:
         message = f"A /{length} would exceed the quota of {pool.default_quota} in subnet pool {pool.id}."
         raise Conflict("SubnetPoolQuotaExceeded", message)

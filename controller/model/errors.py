@@ -54,6 +54,12 @@ class Exhausted(Refusal):
     """The cloud has run out of something that only its operator can add."""
 
 
+class TooManyRequests(Refusal):
+    def __init__(self, message: str, retry_after: int) -> None:
+        super().__init__("HTTPTooManyRequests", message)
+        self.retry_after = retry_after
+
+
 class InvalidInput(BadRequest):
     def __init__(self, field: str, cause: str) -> None:
         super().__init__("InvalidInput", f"Invalid input for {field}. Reason: {cause}.")

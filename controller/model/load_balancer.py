@@ -1,7 +1,6 @@
 """Octavia's resources: a load balancer, its listeners and pools, and a pool's members and health monitor."""
 
 from dataclasses import dataclass
-from ipaddress import ip_address
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -17,6 +16,8 @@ from controller.model.values import AS_SET, NULL_IS_BLANK, NULL_IS_EMPTY, Cidr, 
 PENDING_CREATE, PENDING_UPDATE = "PENDING_CREATE", "PENDING_UPDATE"
 ONLINE, OFFLINE, DEGRADED, DRAINING, NO_MONITOR = "ONLINE", "OFFLINE", "DEGRADED", "DRAINING", "NO_MONITOR"
 MAX_LISTENERS, MAX_POOLS, MAX_MEMBERS = 50, 50, 500
+# Each costs haproxy a copy of the pool, with its own health checks.
+MAX_USES_OF_A_POOL = 4
 
 # In a request, whole resources to create along with their parent. In a reply, `{"id": ...}` of each.
 Nested = Annotated[tuple[dict[str, Any], ...], NULL_IS_EMPTY]
@@ -63,7 +64,7 @@ class LoadBalancer(Balancing):
 
     @property
     def ip_versions(self) -> set[int]:
-        return {ip_address(address).version for address in self.addresses}
+        return {6 if ":" in address else 4 for address in self.addresses}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -106,6 +107,11 @@ class Listener(Part):
         sni_container_refs: Annotated[tuple[str, ...], only((), "TLS termination"), NULL_IS_EMPTY] = (
             attribute(create=USER, update=USER)
         )
+
+    @property
+    def use_of_pool(self) -> tuple[bool, int, int]:
+        """Listeners with the same one share their pool's servers."""
+        return self.protocol == "HTTP", self.timeout_member_connect, self.timeout_member_data
 
 
 @declare("pool")

@@ -1,17 +1,20 @@
-"""How many resources of each kind a project may have."""
+"""How many resources of each kind a project may have, and how long their lists may be in all."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import BeforeValidator, Field
 
 from controller.model.declaration import ADMIN, KINDS, NOBODY, Attribute, attribute, declare
+from controller.model.load_balancer import Listener
+from controller.model.port import Port
 from controller.model.resource import Bare, Resource
 from controller.model.router import MAX_ROUTES
+from controller.model.security_group import AddressGroup
 from controller.model.values import not_boolean
 
 UNLIMITED = -1
-ROUTES = "router_route"
+ROUTES, FIXED_IPS = "router_route", "fixed_ip"
 Limit = Annotated[int, Field(ge=UNLIMITED, lt=2**31), BeforeValidator(not_boolean)]
 
 
@@ -23,7 +26,7 @@ class Quota(Bare):
     limits: dict[str, Any] = attribute({}, read=NOBODY)
 
     class Unstored:
-        # A line here, under a kind's singular, gives that kind a quota. The defaults are Neutron's.
+        # A line here, under a kind's singular, gives that kind a quota. These defaults are Neutron's.
         floatingip: Limit = attribute(50, update=ADMIN)
         network: Limit = attribute(100, update=ADMIN)
         port: Limit = attribute(500, update=ADMIN)
@@ -32,9 +35,24 @@ class Quota(Bare):
         security_group: Limit = attribute(10, update=ADMIN)
         security_group_rule: Limit = attribute(100, update=ADMIN)
         subnet: Limit = attribute(100, update=ADMIN)
-        subnetpool: Limit = attribute(UNLIMITED, update=ADMIN)
         # It bounds each router, and not the project.
         router_route: Limit = attribute(MAX_ROUTES, update=ADMIN)
+
+        # Neutron and Octavia leave these unbounded.
+        address_group: Limit = attribute(50, update=ADMIN)
+        address_scope: Limit = attribute(50, update=ADMIN)
+        port_forwarding: Limit = attribute(500, update=ADMIN)
+        subnetpool: Limit = attribute(50, update=ADMIN)
+        loadbalancer: Limit = attribute(20, update=ADMIN)
+        listener: Limit = attribute(200, update=ADMIN)
+        pool: Limit = attribute(200, update=ADMIN)
+        member: Limit = attribute(2000, update=ADMIN)
+        healthmonitor: Limit = attribute(200, update=ADMIN)
+
+        # Those of LIST_QUOTAS.
+        address_group_entry: Limit = attribute(20_000, update=ADMIN)
+        allowed_cidr: Limit = attribute(4000, update=ADMIN)
+        fixed_ip: Limit = attribute(5000, update=ADMIN)
 
         # A limit below what the project has needs `force`. Older clients ask for that check by name.
         force: bool = attribute(False, update=ADMIN, read=NOBODY)
@@ -46,9 +64,33 @@ DEFAULT_LIMITS: dict[str, int] = {
 }
 
 
+class ListQuota(NamedTuple):
+    """It counts the items of a field in all of a project's resources."""
+
+    model: type[Resource]
+    field: str
+    # Unless it is set, it is raised or lifted along with this quota.
+    grows_with: str
+
+
+LIST_QUOTAS = {
+    "address_group_entry": ListQuota(AddressGroup, "addresses", "address_group"),
+    "allowed_cidr": ListQuota(Listener, "allowed_cidrs", "listener"),
+    FIXED_IPS: ListQuota(Port, "fixed_ips", "port"),
+}
+
+
 def give_quota(model: type[Resource], default: int) -> None:
     """For a plugin's resource."""
-    name = KINDS[model].singular
+    _add_limit(KINDS[model].singular, default, model)
+
+
+def give_list_quota(name: str, quota: ListQuota, default: int) -> None:
+    _add_limit(name, default, quota.model)
+    LIST_QUOTAS[name] = quota
+
+
+def _add_limit(name: str, default: int, model: type[Resource]) -> None:
     KINDS[Quota].add(
         Attribute(
             name=name,
@@ -61,3 +103,9 @@ def give_quota(model: type[Resource], default: int) -> None:
         )
     )
     DEFAULT_LIMITS[name] = default
+
+
+def quotas_of(model: type[Any]) -> dict[str, str]:
+    """The names of those that its resources count against, each with the list that it counts, if any."""
+    own = {singular: ""} if (singular := KINDS[model].singular) in DEFAULT_LIMITS else {}
+    return own | {name: each.field for name, each in LIST_QUOTAS.items() if each.model is model}

@@ -9,6 +9,8 @@ from controller.model.record import Record
 from controller.model.values import NULL_IS_BLANK, Tags, Text
 
 ACTIVE, DOWN, ERROR = "ACTIVE", "DOWN", "ERROR"
+# These change often, and nothing of Baryon's own depends on them.
+BOOKKEEPING = frozenset({"status", "operating_status", "revision_number", "updated_at", "description"})
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

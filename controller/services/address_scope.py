@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 
-from netaddr import IPSet
+import sqlalchemy as sa
 
+from controller.ipam.layout import any_overlap
 from controller.model.address_scope import AddressScope
 from controller.model.errors import BadRequest, Conflict
 from controller.model.subnet import Subnet
@@ -11,6 +12,7 @@ from controller.model.subnetpool import SubnetPool
 from controller.services.service import Event, on
 from controller.services.sharing import SharingService
 from controller.services.validation import Values
+from controller.store.tables import table_of
 
 
 class AddressScopeService(SharingService[AddressScope]):
@@ -39,7 +41,7 @@ class AddressScopeService(SharingService[AddressScope]):
             message = f"An IPv{pool.ip_version} pool cannot join the IPv{scope.ip_version} scope {scope.id}."
             raise BadRequest("IllegalSubnetPoolIpVersionAssociationToAddressScope", message)
         for other in self.tx.find(SubnetPool, address_scope_id=scope.id):
-            if other.id != pool.id and IPSet(other.prefixes) & IPSet(pool.prefixes):
+            if other.id != pool.id and any_overlap((*other.prefixes, *pool.prefixes)):
                 message = (
                     f"The prefixes overlap with those of subnet pool {other.id}, in the same address scope."
                 )
@@ -58,8 +60,9 @@ class AddressScopeService(SharingService[AddressScope]):
 
     def _check_one_scope(self, network_ids: Iterable[str], version: int) -> None:
         for network_id in network_ids:
-            subnets = self.tx.find(Subnet, network_id=network_id, ip_version=version)
-            pool_ids = {subnet.subnetpool_id for subnet in subnets}
+            subnets = table_of(Subnet).c
+            here = subnets.network_id == network_id, subnets.ip_version == version
+            pool_ids = set(self.tx.scalars(sa.select(subnets.subnetpool_id).where(*here)))
             if len(pool_ids) > 1:
                 scopes = {pool.address_scope_id for pool in self.tx.among(SubnetPool, "id", pool_ids)}
                 if None in pool_ids or None in scopes or len(scopes) > 1:

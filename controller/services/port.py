@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -20,6 +21,7 @@ from controller.model.port import (
     FixedIpRequest,
     Port,
 )
+from controller.model.quota import FIXED_IPS
 from controller.model.resource import DOWN
 from controller.model.router_port import role_of
 from controller.model.subnet import Subnet
@@ -80,6 +82,20 @@ class PortService(BindingService):
 
     def may_change(self, resource: Port) -> bool:
         return super().may_change(resource) or self.caller.acts_for(self._network_of(resource).project_id)
+
+    def demand(self, requests: Sequence[Values]) -> Counter[tuple[str, str]]:
+        """A port also gets an address on each SLAAC subnet, whether or not it names it."""
+        demand = super().demand(requests)
+        subnets = self.tx.among(Subnet, "network_id", {values["network_id"] for values in requests})
+        slaac = Counter(each.network_id for each in subnets if each.autoconfigured and not each.service_types)
+        for values in (
+            values
+            for values in requests
+            if not values.get("device_owner", "").startswith(TRUSTED_OWNER_PREFIX)
+        ):
+            unnamed = slaac[values["network_id"]] - len(values.get("fixed_ips", ()))
+            demand[values["project_id"], FIXED_IPS] += max(unnamed, 0)
+        return demand
 
     def store_new(self, requests: Sequence[Values]) -> list[Port]:
         """Ports are made as a set, with a few statements however many there are."""
@@ -143,10 +159,12 @@ class PortService(BindingService):
     @on(Event.CREATED, Subnet)
     def autoconfigure(self, subnet: Subnet) -> None:
         if subnet.autoconfigured:
+            changes = []
             for port in self.tx.find(Port, network_id=subnet.network_id):
                 if port.autoconfigures and serves(subnet, port):
                     fixed = FixedIp(subnet.id, eui64_address(subnet.cidr, port.mac_address))
-                    self.save(port, replace(port, fixed_ips=(*port.fixed_ips, fixed)))
+                    changes.append((port, replace(port, fixed_ips=(*port.fixed_ips, fixed))))
+            self.save_all(changes)
 
     @on(Event.UPDATED, Subnet)
     def hold_gateway(self, old: Subnet, new: Subnet) -> None:
@@ -158,6 +176,7 @@ class PortService(BindingService):
 
     @on(Event.DELETING, Subnet)
     def hold_subnet(self, subnet: Subnet) -> None:
+        changes = []
         for port in self.find(self._has_address(subnet)):
             if not (port.device_owner == DHCP_OWNER or (subnet.autoconfigured and port.autoconfigures)):
                 message = (
@@ -165,7 +184,8 @@ class PortService(BindingService):
                 )
                 raise Conflict("SubnetInUse", message)
             others = tuple(fixed for fixed in port.fixed_ips if fixed.subnet_id != subnet.id)
-            self.save(port, replace(port, fixed_ips=others))
+            changes.append((port, replace(port, fixed_ips=others)))
+        self.save_all(changes)
 
     def _readdressed(self, old: Port, port: Port, wanted: Sequence[FixedIpRequest] | None) -> Port:
         allocator = AddressAllocator(self.tx)

@@ -1,5 +1,7 @@
 """Port forwardings, which share one floating IP among several fixed addresses."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 
 from controller.model.errors import BadRequest, Conflict, NotFound
@@ -24,6 +26,10 @@ class PortForwardingService(Service[PortForwarding]):
     operations = frozenset({"list", "show", "create", "update", "delete"})
     unlisted = frozenset({"floatingip_id"})
 
+    def demand(self, requests: Sequence[Values]) -> Counter[tuple[str, str]]:
+        """They are their floating IP's project's, which for an admin is not known yet."""
+        return Counter() if self.caller.is_admin else super().demand(requests)
+
     def build(self, values: Values) -> PortForwarding:
         floating_ip = self._floating_ips.get(values["floatingip_id"])
         if floating_ip.port_id:
@@ -41,9 +47,14 @@ class PortForwardingService(Service[PortForwarding]):
             new = replace(new, internal_ip_address=next(ipv4, new.internal_ip_address))
         return new if new == old else self._routed(new)
 
-    def release(self, resource: PortForwarding) -> None:
-        floating_ip = self._floating_ips.get(resource.floatingip_id)
-        self._route_through(floating_ip, floating_ip.router_id if self._siblings(resource) else None)
+    def remove(self, resource: PortForwarding) -> None:
+        self._remove_each([resource])
+
+    def _remove_each(self, forwardings: Sequence[PortForwarding]) -> None:
+        self._remove_all(forwardings)
+        for last in {each.floatingip_id: each for each in forwardings}.values():
+            floating_ip = self._floating_ips.get(last.floatingip_id)
+            self._route_through(floating_ip, floating_ip.router_id if self._siblings(last) else None)
 
     @on(Event.DELETING, FloatingIp)
     def hold_floating_ip(self, floating_ip: FloatingIp) -> None:
@@ -55,16 +66,15 @@ class PortForwardingService(Service[PortForwarding]):
 
     @on(Event.DELETING, Port)
     def go_with_port(self, port: Port) -> None:
-        for forwarding in self.tx.find(PortForwarding, internal_port_id=port.id):
-            self.remove(forwarding)
+        self._remove_each(self.tx.find(PortForwarding, internal_port_id=port.id))
 
     @on(Event.UPDATED, Port)
     def go_with_address(self, old: Port, new: Port) -> None:
         for address in {ip.ip_address for ip in old.fixed_ips} - {ip.ip_address for ip in new.fixed_ips}:
-            for forwarding in self.tx.find(
-                PortForwarding, internal_port_id=new.id, internal_ip_address=address
-            ):
-                self.remove(forwarding)
+            if "." in address:
+                self._remove_each(
+                    self.tx.find(PortForwarding, internal_port_id=new.id, internal_ip_address=address)
+                )
 
     @property
     def _floating_ips(self) -> Service[FloatingIp]:

@@ -1,6 +1,7 @@
-"""Quotas: a project's limits, what it uses, and the check on each request to create."""
+"""Quotas: a project's limits, what it uses, and the checks on each request."""
 
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,16 +9,14 @@ import sqlalchemy as sa
 
 from controller.model.declaration import KINDS
 from controller.model.errors import Conflict, Forbidden, InvalidInput
-from controller.model.quota import DEFAULT_LIMITS, ROUTES, UNLIMITED, Quota
+from controller.model.quota import DEFAULT_LIMITS, LIST_QUOTAS, ROUTES, UNLIMITED, Quota, quotas_of
+from controller.model.resource import Resource
 from controller.model.router import Router
 from controller.model.values import Text
 from controller.services.service import Context, Service, action
 from controller.services.validation import Values, parse
 from controller.settings import Settings
 from controller.store.tables import table_of
-
-# What a new resource brings with it, and Neutron counts too.
-_COMES_WITH = {"security_group": ("security_group_rule",)}
 
 
 class QuotaService(Service[Quota]):
@@ -55,11 +54,11 @@ class QuotaService(Service[Quota]):
         return super().save(old, new) if old.key or new == old else self.tx.insert([new])[0]
 
     def derive(self, resources: Sequence[Quota]) -> Sequence[Values]:
-        return [_defaults(self.settings) | quota.limits for quota in resources]
+        return [_limits(self.settings, quota.limits) for quota in resources]
 
     @action("GET", gives={"quota": dict[str, Any]})
     def default(self, quota: Quota, body: object) -> Values:
-        return {"quota": _defaults(self.settings)}
+        return {"quota": _limits(self.settings, {})}
 
     @action("GET", gives={"quota": dict[str, Any]})
     def details(self, quota: Quota, body: object) -> Values:
@@ -72,14 +71,26 @@ class QuotaService(Service[Quota]):
         }
 
 
-def check_quotas(service: Service[Any], project_ids: Collection[str]) -> None:
-    """Refuse a request that has left a project with too many. Without a limit, nothing is counted."""
-    singular = service.kind.singular
-    for name in (singular, *_COMES_WITH.get(singular, ())) if singular in DEFAULT_LIMITS else ():
-        for project_id in project_ids:
-            limit = _limit(service.context, project_id, name)
-            if limit != UNLIMITED and _used(service.context, project_id, name) > limit:
-                raise _over_quota(project_id, name, limit)
+def require_room(context: Context, demand: Mapping[tuple[str, str], int]) -> None:
+    """Refuse so many more, by project and quota, if they do not fit. Without a limit, nothing is counted."""
+    for (project_id, name), more in demand.items():
+        limit = _limit(context, project_id, name)
+        if limit != UNLIMITED and _used(context, project_id, name) + more > limit:
+            raise _over_quota(project_id, name, limit)
+
+
+def check_growth(service: Service[Any]) -> None:
+    """Refuse a request that has added to what a project has too much of. Any other may go on."""
+    tx, growth = service.tx, Counter[tuple[str, str]]()
+    counted: dict[type[Any], dict[str, str]] = {
+        model: quotas_of(model) for model in (service.model, *service.brings)
+    }
+    for key, old in tx.before.items():
+        for name, field in counted.get(key[0], {}).items():
+            for record, sign in ((old, -1), (tx.changes[key], +1)):
+                if isinstance(record, Resource):
+                    growth[record.project_id, name] += sign * (len(getattr(record, field)) if field else 1)
+    require_room(service.context, dict.fromkeys(+growth, 0))
 
 
 def check_routes_quota(context: Context, router: Router) -> None:
@@ -98,17 +109,27 @@ def _over_quota(project_id: str, name: str, limit: int) -> Conflict:
 
 def _limit(context: Context, project_id: str, name: str) -> int:
     own = context.tx.get(Quota, project_id)
-    return int((_defaults(context.settings) | (own.limits if own else {}))[name])
+    return _limits(context.settings, own.limits if own else {})[name]
 
 
-def _defaults(settings: Settings) -> dict[str, int]:
-    general = settings.default_quota
-    replaced = {} if general is None else dict.fromkeys(DEFAULT_LIMITS.keys() - {ROUTES}, general)
-    return DEFAULT_LIMITS | replaced | settings.default_quotas
+def _limits(settings: Settings, own: Mapping[str, int]) -> dict[str, int]:
+    general, chosen = settings.default_quota, {**settings.default_quotas, **own}
+    kinds = DEFAULT_LIMITS.keys() - {ROUTES, *LIST_QUOTAS}
+    limits = DEFAULT_LIMITS | ({} if general is None else dict.fromkeys(kinds, general)) | chosen
+    for name in LIST_QUOTAS.keys() - chosen.keys():
+        leader = LIST_QUOTAS[name].grows_with
+        grown = max(limits[name], limits[name] * limits[leader] // DEFAULT_LIMITS[leader])
+        limits[name] = UNLIMITED if limits[leader] == UNLIMITED or grown >= 2**31 else grown
+    return limits
 
 
 def _used(context: Context, project_id: str, name: str) -> int:
     if name == ROUTES:  # as in Neutron
         return 0
-    table = next(table_of(model) for model in context.registry.services if KINDS[model].singular == name)
-    return int(context.tx.scalars(sa.select(sa.func.count()).where(table.c.project_id == project_id))[0])
+    total: sa.ColumnElement[int] = sa.func.count()
+    if listed := LIST_QUOTAS.get(name):
+        table = table_of(listed.model)
+        total = sa.func.coalesce(sa.func.sum(sa.func.json_array_length(table.c[listed.field])), 0)
+    else:
+        table = next(table_of(each) for each in context.registry.services if KINDS[each].singular == name)
+    return int(context.tx.scalars(sa.select(total).where(table.c.project_id == project_id))[0])

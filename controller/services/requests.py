@@ -5,7 +5,8 @@ import logging
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from controller.model.declaration import KINDS
 from controller.model.errors import Conflict, Forbidden, Malformed, StaleRevision
@@ -14,7 +15,7 @@ from controller.model.resource import Resource
 from controller.model.values import Tags
 from controller.services.caller import Caller
 from controller.services.listing import Query, list_resources
-from controller.services.quota import check_quotas
+from controller.services.quota import check_growth, require_room
 from controller.services.registry import REGISTRY
 from controller.services.service import Action, Context, Registry, Service
 from controller.services.validation import (
@@ -22,15 +23,27 @@ from controller.services.validation import (
     accept_create,
     accept_update,
     check_may_update,
+    check_size,
     check_storable,
     parse,
 )
 from controller.services.views import View, render
 from controller.settings import Settings
 from controller.store.errors import ConstraintViolated
-from controller.store.store import Store
+from controller.store.store import Store, giving_way
 
 log = logging.getLogger(__name__)
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _giving_way(method: Callable[Concatenate["Requests", P], T]) -> Callable[Concatenate["Requests", P], T]:
+    @wraps(method)
+    def repeated(self: "Requests", /, *args: P.args, **options: P.kwargs) -> T:
+        return giving_way(lambda may: method(dataclasses.replace(self, gives_way=may), *args, **options))
+
+    return repeated
 
 
 @dataclass(frozen=True)
@@ -46,11 +59,13 @@ class Requests:
     # The revision numbers that a resource may have for a change to go ahead. None allows any.
     if_match: frozenset[int] | None = None
     registry: Registry = REGISTRY
+    gives_way: bool = False
 
     def __post_init__(self) -> None:
         if self.caller.is_service and self.registry.services[self.model].service_role == "manages":
             object.__setattr__(self, "caller", self.caller.elevated())
 
+    @_giving_way
     def create(self, bodies: Sequence[object]) -> list[View]:
         """Create all, or none."""
         kind = KINDS[self.model]
@@ -60,11 +75,14 @@ class Requests:
             raise Forbidden(f"Your roles do not allow creating {kind.plural}.")
         if not 0 < len(bodies) <= MAX_BULK:
             raise Malformed(f"A request creates from 1 to {MAX_BULK} {kind.plural}, not {len(bodies)}.")
+        if not self.caller.is_admin:
+            check_size(bodies)
         requests = [accept_create(kind, body, self.caller, implied=self.parents) for body in bodies]
         with self._transaction(writes=True) as service:
             parents = self._parent_ids(service, writes=True)
+            require_room(service.context, +service.demand(requests))
             created = service.add_all([values | parents for values in requests])
-            check_quotas(service, {resource.project_id for resource in created})
+            check_growth(service)
             return _render_latest(service, created)
 
     def show(self, id_: str, fields: Collection[str] = ()) -> View:
@@ -86,6 +104,7 @@ class Requests:
             service.context.elevated().service(self.model).add_all(service.owed(query.filters))
             return self._list(service, query)
 
+    @_giving_way
     def update(self, id_: str, body: object) -> View:
         # As in Neutron, a bad body is named before a missing resource, and that before a field's permission.
         kind = KINDS[self.model]
@@ -94,8 +113,10 @@ class Requests:
             old = self._target(service, id_, writes=True)
             check_may_update(kind, values, self.caller)
             new = service.update(old, values)
+            check_growth(service)
             return _render_latest(service, [new])[0]
 
+    @_giving_way
     def delete(self, id_: str, *, cascade: bool = False, force: bool = False) -> None:
         with self._transaction(writes=True) as service:
             target = self._target(service, id_, writes=True)
@@ -113,19 +134,23 @@ class Requests:
             service.save(old, dataclasses.replace(old, tags=tags))
             return tags
 
+    @_giving_way
     def act(self, id_: str, action: Action, body: object) -> object:
         check_storable(body, "the body")
         writes = action.verb != "GET"
         with self._transaction(writes=writes) as service:
             target = self._target(service, id_, writes=writes)
-            return action.method(
+            reply = action.method(
                 service, target, parse(action.takes, body, "the body") if action.takes else body
             )
+            check_growth(service)
+            return reply
 
     @contextmanager
     def _transaction(self, *, writes: bool) -> Iterator[Service[Any]]:
         try:
-            with self.store.writing() if writes else self.store.reading() as tx:
+            store, project_id = self.store, self.caller.project_id
+            with store.writing_for(project_id, self.gives_way) if writes else store.reading() as tx:
                 yield Context(self.caller, tx, self.settings, self.registry).service(self.model)
         except ConstraintViolated as error:
             message = f"The change would duplicate a value, or remove what is in use: {error}."

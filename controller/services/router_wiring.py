@@ -2,8 +2,6 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
-from netaddr import IPAddress, IPNetwork
-
 from controller.ipam.layout import contains, overlap
 from controller.model.errors import BadRequest, Conflict, InvalidInput, NotFound
 from controller.model.floatingip import FloatingIp
@@ -90,7 +88,7 @@ class Wiring:
         own = {fixed.ip_address for port in self.ports for fixed in port.fixed_ips}
         stranded = self._stranded(routes)
         for route in routes:
-            if IPNetwork(route.destination).version != IPAddress(route.nexthop).version:
+            if (":" in route.destination) != (":" in route.nexthop):
                 cause = "the destination and the nexthop are of different IP versions"
             elif route.nexthop in own:
                 cause = "the nexthop is used by router"
@@ -132,8 +130,10 @@ class Wiring:
                 raise InvalidInput("router_id", cause)
 
     def _stranded(self, routes: Sequence[Route]) -> set[Route]:
-        blocks = [IPNetwork(subnet.cidr) for subnet in self.subnets(*self.ports)] if routes else []
-        return {route for route in routes if not any(IPAddress(route.nexthop) in block for block in blocks)}
+        cidrs = [subnet.cidr for subnet in self.subnets(*self.ports)] if routes else []
+        nexthops = {route.nexthop for route in routes}
+        connected = {nexthop for nexthop in nexthops if any(contains(cidr, nexthop) for cidr in cidrs)}
+        return {route for route in routes if route.nexthop not in connected}
 
     def _translated(self) -> list[tuple[str, str]]:
         floating_ips = self._tx.find(FloatingIp, router_id=self.router.id)

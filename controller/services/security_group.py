@@ -18,6 +18,7 @@ from controller.store.tables import rows_of
 class SecurityGroupService(SharingService[SecurityGroup]):
     model = SecurityGroup
     paths = ("/v2.0/security-groups",)
+    brings = (SecurityGroupRule,)
     extensions = (
         ("security-group", "security-group"),
         ("stateful-security-group", "Stateful security group"),

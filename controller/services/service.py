@@ -4,6 +4,7 @@ import dataclasses
 import enum
 import inspect
 import uuid
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,6 +14,7 @@ import sqlalchemy as sa
 
 from controller.model.declaration import KINDS
 from controller.model.errors import Forbidden, NotFound
+from controller.model.quota import quotas_of
 from controller.model.record import Record
 from controller.model.resource import Resource
 from controller.services.caller import Caller
@@ -128,9 +130,10 @@ class Context:
         return dataclasses.replace(self, caller=self.caller.elevated())
 
     def announce(self, event: Event, *resources: Resource) -> None:
+        elevated = self.elevated()
         for model in (Resource, type(resources[0])):
             for service, handler in self.registry.handlers.get((event, model), ()):
-                handler(service(self.elevated()), *resources)
+                handler(service(elevated), *resources)
 
 
 class Addon(Generic[A]):
@@ -201,6 +204,8 @@ class Service(Generic[R]):
     unlisted: ClassVar[frozenset[str]] = frozenset()
     # What REST takes an update with no fields to mean.
     blank_update: ClassVar[Mapping[str, object]] = {}
+    # The other kinds that its requests can create, and whose quotas hold for those too.
+    brings: ClassVar[tuple[type[Resource], ...]] = ()
 
     def __init__(self, context: Context) -> None:
         self.context = context
@@ -242,6 +247,14 @@ class Service(Generic[R]):
     def as_seen(self, resources: Sequence[R]) -> Sequence[R]:
         """The resources, with the stored fields whose value depends on who asks."""
         return resources
+
+    def demand(self, requests: Sequence[Values]) -> Counter[tuple[str, str]]:
+        """By project and quota, the least that creating these will take. It is checked before the work."""
+        demand = Counter[tuple[str, str]]()
+        for name, field in quotas_of(self.model).items():
+            for values in requests:
+                demand[values["project_id"], name] += len(values.get(field, ())) if field else 1
+        return demand
 
     def build(self, values: Values) -> R:
         """Check a request to create, and make the resource."""
@@ -293,9 +306,9 @@ class Service(Generic[R]):
     def get(self, id_: str) -> R:
         """A resource that the caller may see. Any other does not exist, as far as they are told."""
         id_ = id_.lower()
-        if self.caller.is_admin and not self.kind.view:
-            resource = self.tx.get(self.model, id_)
-        else:
+        resource = None if self.kind.view else self.tx.get(self.model, id_)
+        is_own = resource and resource.project_id == self.caller.project_id and not self.admin_only
+        if self.kind.view or not (self.caller.is_admin or is_own):
             resource = next(iter(self.find(self.table.c.id == id_)), None)
         if resource is None:
             raise self.not_found(id_)
@@ -332,19 +345,25 @@ class Service(Generic[R]):
 
     def save(self, old: R, new: R) -> R:
         """Store a new value as it is, without `revise`."""
-        if new == old:
-            return old
-        [new] = self.tx.update([new])
-        self.context.announce(Event.UPDATED, old, new)
-        return new
+        return old if new == old else self.save_all([(old, new)])[0]
+
+    def save_all(self, changes: Sequence[tuple[R, R]]) -> list[R]:
+        saved = self.tx.update([new for _, new in changes])
+        for (old, _), new in zip(changes, saved, strict=True):
+            self.context.announce(Event.UPDATED, old, new)
+        return saved
 
     def remove(self, resource: R) -> None:
-        self.release(resource)
-        self.context.announce(Event.DELETING, resource)
+        self._remove_all([resource])
+
+    def _remove_all(self, resources: Sequence[R]) -> None:
+        for resource in resources:
+            self.release(resource)
+            self.context.announce(Event.DELETING, resource)
+        ids = [each.id for each in resources]
         for addon in self.addons:
-            if self.tx.get(addon.model, resource.id):
-                self.tx.delete(addon.model, [resource.id])
-        self.tx.delete(self.model, [resource.id])
+            self.tx.delete(addon.model, [each.id for each in self.tx.among(addon.model, "id", ids)])
+        self.tx.delete(self.model, ids)
 
     def _own(self, values: Values) -> Values:
         added = {name for addon in self.addons for name in KINDS[addon.model].attributes} - {"id"}

@@ -1,5 +1,6 @@
 """Subnets: their prefix, gateway, pools and IPv6 modes."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import sqlalchemy as sa
@@ -10,12 +11,15 @@ from controller.ipam.layout import check_layout, default_gateway, default_pools,
 from controller.ipam.prefixes import cut_prefix
 from controller.model.errors import BadRequest, Conflict, InvalidInput
 from controller.model.network import SMALLEST_MTU, Network
+from controller.model.port import Port
+from controller.model.quota import FIXED_IPS
 from controller.model.rbac_policy import AS_SHARED
-from controller.model.subnet import Subnet
+from controller.model.subnet import AUTOCONFIGURED_MODES, Subnet
 from controller.model.subnetpool import SubnetPool
 from controller.services.service import Event, Service, on
 from controller.services.sharing import either, granted
 from controller.services.validation import Values
+from controller.store.tables import table_of
 from controller.store.transaction import Condition
 
 
@@ -49,6 +53,20 @@ class SubnetService(Service[Subnet]):
         network = self.context.elevated().service(Network).get(resource.network_id)
         return super().may_change(resource) or self.caller.acts_for(network.project_id)
 
+    def demand(self, requests: Sequence[Values]) -> Counter[tuple[str, str]]:
+        """Each port gets an address on a SLAAC subnet. A member answers for other projects' ports too."""
+        demand, ports = super().demand(requests), table_of(Port).c
+        for (project_id, network_id), count in Counter(
+            (values["project_id"], values["network_id"])
+            for values in requests
+            if (values.get("ipv6_address_mode") or values.get("ipv6_ra_mode")) in AUTOCONFIGURED_MODES
+        ).items():
+            network = self.context.service(Network).get_to_change(network_id)
+            here = sa.select(sa.func.count()).where(ports.network_id == network.id)
+            own = here.where(ports.project_id == project_id) if self.caller.is_admin else here
+            demand[project_id, FIXED_IPS] += count * self.tx.scalars(own)[0]
+        return demand
+
     def build(self, values: Values) -> Subnet:
         network = self.context.service(Network).get_to_change(values["network_id"])
         _check_version(values["ip_version"], "cidr", values.get("cidr"))
@@ -60,9 +78,11 @@ class SubnetService(Service[Subnet]):
         _check_prefix(subnet)
         _check_subnet(subnet)
         _check_mtu(network, subnet)
-        for sibling in self.tx.find(Subnet, network_id=network.id, ip_version=subnet.ip_version):
-            if overlap(subnet.cidr, sibling.cidr):
-                cause = f"{subnet.cidr} overlaps with another subnet of the network, {sibling.cidr}"
+        for cidr in self.tx.scalars(
+            sa.select(self.table.c.cidr).where(self.table.c.network_id == network.id)
+        ):
+            if overlap(subnet.cidr, cidr):
+                cause = f"{subnet.cidr} overlaps with another subnet of the network, {cidr}"
                 raise InvalidInput("cidr", cause)
         self.tx.update([network])  # its list of subnets changes, so its revision does
         return subnet

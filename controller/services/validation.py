@@ -1,6 +1,6 @@
 """Checks what a client sends against the declarations."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import cache
 from typing import Any
 
@@ -13,6 +13,8 @@ from controller.services.caller import Caller
 
 MAX_NESTING = 16
 MAX_BULK = 1000
+# In a member's request to create. So many hold the other writers up for about a second.
+MAX_VALUES = 30_000
 # Neutron converts a value before it checks it, and the two steps have different error types.
 _NOT_CONVERTED = ("bool_parsing", "bool_type", "int_parsing", "int_type")
 
@@ -74,6 +76,18 @@ def _refusal(error: ValidationError, name: str, error_type: str = "") -> Malform
         error_type = error_type or "InvalidInput"
     cause = problem["msg"].removeprefix("Value error, ").replace("tuple", "list").replace("Tuple", "List")
     return Malformed(f"Invalid input for {name}. Reason: {cause[:500]}.", error_type)
+
+
+def check_size(bodies: Iterable[object]) -> None:
+    values = list(bodies)
+    for value in values:
+        if isinstance(value, dict | list | tuple):
+            values += value.values() if isinstance(value, dict) else value
+        if len(values) > MAX_VALUES:
+            message = (
+                f"A request to create has at most {MAX_VALUES} values in all. Send several smaller ones."
+            )
+            raise Malformed(message, "RequestTooLarge")
 
 
 def check_storable(raw: object, name: str, depth: int = 0) -> None:

@@ -1,22 +1,24 @@
 """What one caller sees of some collections: all at first, and then what the journal says has changed."""
 
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property, partial
 
 import sqlalchemy as sa
+from sqlalchemy.sql import visitors
 
 from controller.model.declaration import KINDS, Kind
-from controller.model.errors import Forgotten, Malformed
+from controller.model.errors import Malformed
 from controller.model.resource import Resource
 from controller.model.values import Integer
 from controller.services.caller import Caller
-from controller.services.service import Context, Registry, Service
+from controller.services.feed import Feed, News
+from controller.services.service import Context, Registry
 from controller.services.validation import parse
 from controller.services.views import View, render
 from controller.settings import Settings
 from controller.store.store import Store
+from controller.store.transaction import Condition, Transaction
 
 _EVENTS_A_BATCH = 100
 
@@ -44,13 +46,20 @@ def watchable(registry: Registry) -> dict[str, type[Resource]]:
 
 class Watcher:
     def __init__(
-        self, settings: Settings, store: Store, registry: Registry, caller: Caller, names: Collection[str]
+        self,
+        settings: Settings,
+        store: Store,
+        registry: Registry,
+        caller: Caller,
+        names: Collection[str],
+        feed: Feed | None = None,
     ) -> None:
         models = watchable(registry)
         if unknown := [name for name in names if name.lower() not in models]:
             raise Malformed(f"{unknown[0]!r} cannot be watched. These can: {', '.join(models)}.")
         self._settings, self._store, self._registry, self._caller = settings, store, registry, caller
         self._models = list(dict.fromkeys(models[name.lower()] for name in names or models))
+        self._feed = feed or Feed(store, 0)
         self._revision: int | None = None
         # What the caller holds of other projects. It can come into view, or leave, with no change of its own.
         self._shared: dict[type[Resource], set[str]] = {model: set() for model in self._models}
@@ -66,57 +75,84 @@ class Watcher:
             held[name].add(id_)
 
     def catch_up(self) -> Iterator[Batch]:
-        """One round. Each step blocks, and none leaves a transaction open.
+        """A round for each page of the journal. Each step blocks, and none leaves a transaction open.
 
         A resource is read after the round's revision, so it may be newer. The next round then repeats it.
         """
-        if not self._revision:
-            revision, touched = self._store.head(), None
-        elif since := self._store.touched_since(self._revision):
-            revision, touched = since
-        else:
-            message = f"Revision {self._revision} is not in the journal. Watch again without one."
-            raise Forgotten("RevisionForgotten", message)
-        events: list[Event] = []
-        if touched is None or self._resuming or any(issubclass(m, Resource) for m in touched):
+        while True:
+            news = self._feed.since(self._revision) if self._revision else News(self._store.head(), None)
+            events: list[Event] = []
             for model in self._models:
-                for event in self._events(model, None if touched is None else touched.get(model, {})):
+                for event in self._events(model, news):
                     if len(events) == _EVENTS_A_BATCH:
                         yield Batch(events)
                         events = []
                     events.append(event)
-        self._revision, self._resuming = revision, False
-        yield Batch(events, revision)
+            self._revision, self._resuming = news.revision, False
+            yield Batch(events, news.revision)
+            if news.is_latest:
+                return
 
-    def _events(self, model: type[Resource], touched: dict[str, str | None] | None) -> Iterator[Event]:
-        kind, held = KINDS[model], self._shared[model]
-        with self._reading(model) as service:
-            ids = sa.select(service.table.c.id).where(service.visible())
-            sees_all = isinstance(service.visible(), sa.True_)
-            if not sees_all:
-                foreign = ids.where(service.table.c.project_id != self._caller.project_id)
-                self._shared[model] = set(service.tx.scalars(foreign))
-            if touched is None:
-                wanted = list(service.tx.scalars(ids.order_by(service.table.c.key)))
-            else:
-                wanted = [id_ for id_, last_owner in touched.items() if last_owner is None]
-                wanted += self._shared[model] - held - touched.keys()
+    def _events(self, model: type[Resource], news: News) -> Iterator[Event]:
+        kind, held, touched = KINDS[model], self._shared[model], (news.touched or {}).get(model, {})
+        sees_all, grounds = self._sight[model]
+        if not sees_all and (news.touched is None or self._resuming or not grounds.isdisjoint(news.kinds)):
+            self._shared[model] = set(
+                news.once((self._caller, model), partial(self._ids, model, foreign=True))
+            )
+        if news.touched is None:
+            wanted = list(self._ids(model, foreign=False))
+        else:
+            wanted = [id_ for id_, last_owner in touched.items() if last_owner is None]
+            wanted += (
+                sorted(self._shared[model] - held - touched.keys()) if self._shared[model] is not held else ()
+            )
+        gone = held - self._shared[model] if self._shared[model] is not held else set()
         for start in range(0, len(wanted), _EVENTS_A_BATCH):
-            with self._reading(model) as service:
-                found = service.find(service.table.c.id.in_(wanted[start : start + _EVENTS_A_BATCH]))
-                views = render(service, found)
+            ids = tuple(wanted[start : start + _EVENTS_A_BATCH])
+            read = partial(self._views, model, ids)
+            found = news.once((self._caller, model, ids), read) if len(ids) == len(wanted) else read()
             if not sees_all:
-                self._shared[model] |= {
-                    each.id for each in found if each.project_id != self._caller.project_id
-                }
-            yield from (Event(kind, view["id"], view) for view in views)
-        gone = held - self._shared[model]
-        for id_, last_owner in (touched or {}).items():
-            if last_owner is not None and (sees_all or last_owner == self._caller.project_id):
+                gone |= self._shared[model].intersection(ids) - found.keys()
+                own = self._caller.project_id
+                self._shared[model] |= {id_ for id_, (owner, _) in found.items() if owner != own}
+            yield from (Event(kind, view["id"], view) for _, view in found.values())
+        for id_, last_owner in touched.items():
+            was_seen = sees_all or last_owner == self._caller.project_id or id_ in self._shared[model]
+            if last_owner is not None and was_seen:
                 gone.add(id_)
+        self._shared[model] -= gone
         yield from (Event(kind, id_, None) for id_ in gone)
 
-    @contextmanager
-    def _reading(self, model: type[Resource]) -> Iterator[Service[Any]]:
+    def _ids(self, model: type[Resource], foreign: bool) -> Sequence[str]:
         with self._store.reading() as tx:
-            yield Context(self._caller, tx, self._settings, self._registry).service(model)
+            service = self._context(tx).service(model)
+            columns = service.table.c
+            ids = sa.select(columns.id).where(service.visible()).order_by(columns.key)
+            return tx.scalars(ids.where(columns.project_id != self._caller.project_id) if foreign else ids)
+
+    def _views(self, model: type[Resource], ids: Sequence[str]) -> dict[str, tuple[str, View]]:
+        """Of those that the caller sees, the project and the view."""
+        with self._store.reading() as tx:
+            service = self._context(tx).service(model)
+            found = service.find(service.table.c.id.in_(ids))
+            views = render(service, found) if found else []
+        return {each.id: (each.project_id, view) for each, view in zip(found, views, strict=True)}
+
+    def _context(self, tx: Transaction) -> Context:
+        return Context(self._caller, tx, self._settings, self._registry)
+
+    @cached_property
+    def _sight(self) -> dict[type[Resource], tuple[bool, set[str]]]:
+        """By model: whether the caller sees all, and the other tables that decide what it sees."""
+        with self._store.reading() as tx:
+            conditions = {model: self._context(tx).service(model).visible() for model in self._models}
+        return {
+            model: (isinstance(visible, sa.True_), _tables_in(visible) - {KINDS[model].plural})
+            for model, visible in conditions.items()
+        }
+
+
+def _tables_in(condition: Condition) -> set[str]:
+    columns = (each for each in visitors.iterate(condition) if isinstance(each, sa.Column))
+    return {column.table.name for column in columns}

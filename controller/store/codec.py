@@ -1,7 +1,7 @@
 """Turns records into rows and journal entries, and back."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, get_type_hints
 
 import orjson
@@ -12,6 +12,7 @@ from controller.store.memo import memoized
 
 # The ids that changed, by model. One that was deleted has its last project, and the others None.
 Touched = dict[type[Record], dict[str, str | None]]
+_LARGEST_WHOLE_ENTRY = 16 * 2**10
 
 
 def to_row(record: Any) -> dict[str, Any]:
@@ -43,33 +44,39 @@ def _converter(annotation: Any) -> Callable[[Any], Any] | None:
     return decoder(plain) if isinstance(plain, type) and dataclasses.is_dataclass(plain) else None
 
 
-def encode_changes(changes: Mapping[RecordKey, Record | None], last_owners: Mapping[RecordKey, str]) -> bytes:
-    """A deleted resource leaves its project's id, which says whose watchers may be told."""
-    return orjson.dumps(
-        [
-            (KINDS[model].plural, id_, record or last_owners.get((model, id_), ""))
-            for (model, id_), record in changes.items()
-        ]
-    )
+def encode_changes(changes: Mapping[RecordKey, Record | None], before: Mapping[RecordKey, Any]) -> bytes:
+    """A deleted resource leaves its project's id, which says whose watchers may be told.
+
+    A large entry only names what was written, with a fourth item, and readers take that from its table.
+    """
+    entries = [
+        (KINDS[model].plural, id_, record or getattr(before.get((model, id_)), "project_id", ""))
+        for (model, id_), record in changes.items()
+    ]
+    if len(whole := orjson.dumps(entries)) <= _LARGEST_WHOLE_ENTRY:
+        return whole
+    return orjson.dumps([each if isinstance(each[2], str) else (*each[:2], None, True) for each in entries])
 
 
-def decode_changes(entries: Iterable[bytes]) -> dict[RecordKey, Record | None]:
-    """The newest value of each record in a run of journal entries."""
-    return {key: decoder(key[0])(row) if isinstance(row, dict) else None for key, row in _newest(entries)}
+def decode_changes(entries: Iterable[bytes]) -> tuple[dict[RecordKey, Record | None], list[RecordKey]]:
+    """The newest value of each record in a run of journal entries, and the records that were only named."""
+    newest = _newest(entries)
+    records = {key: decoder(key[0])(row) if isinstance(row, dict) else None for key, row in newest}
+    return records, [key for key, row in newest if row is None]
 
 
 def decode_touched(entries: Iterable[bytes]) -> Touched:
     touched: Touched = {}
     for (model, id_), row in _newest(entries):
-        touched.setdefault(model, {})[id_] = None if isinstance(row, dict) else row
+        touched.setdefault(model, {})[id_] = row if isinstance(row, str) else None
     return touched
 
 
-def _newest(entries: Iterable[bytes]) -> Iterable[tuple[RecordKey, Any]]:
+def _newest(entries: Iterable[bytes]) -> Collection[tuple[RecordKey, Any]]:
     models = {kind.plural: model for model, kind in KINDS.items()}
     return {
         (models[plural], id_): row
         for entry in entries
-        for plural, id_, row in orjson.loads(entry)
+        for plural, id_, row, *_ in orjson.loads(entry)
         if plural in models  # else its plugin is off
     }.items()

@@ -6,7 +6,6 @@ and then write without another request getting in between. Readers never wait.
 
 import fcntl
 import os
-import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -16,14 +15,32 @@ import orjson
 import sqlalchemy as sa
 
 from controller.store.errors import ConstraintViolated, StoreUnavailable
+from controller.store.turnstile import Rank, Turnstile, Writer
 
 WRITERS_LOCK = 9696
+# Urgent writers hold it while they wait, so that a request at the other controller can tell.
+_URGENCY_LOCK = 9697
+_BEGIN_URGENT = {
+    "postgresql": "BEGIN ISOLATION LEVEL READ COMMITTED; "
+    f"SELECT pg_advisory_xact_lock_shared({_URGENCY_LOCK}); SELECT pg_advisory_xact_lock({WRITERS_LOCK})"
+}
+_IS_URGENT = sa.text(
+    "SELECT count(*) FROM pg_locks JOIN pg_database ON database = oid WHERE datname = current_database() "
+    f"AND locktype = 'advisory' AND (classid, objid) = (0, {_URGENCY_LOCK})"
+)
 _BEGIN_READ = {"sqlite": "BEGIN", "postgresql": "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"}
 _BEGIN_WRITE = {
     "sqlite": "BEGIN IMMEDIATE",
     "postgresql": f"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({WRITERS_LOCK})",
 }
 _CHANGES = sa.text("SELECT total_changes()")
+_OPTIONS = {
+    "isolation_level": "AUTOCOMMIT",  # transactions begin with our own statements
+    "hide_parameters": True,
+    "json_serializer": lambda value: orjson.dumps(value).decode(),
+    "json_deserializer": orjson.loads,
+}
+_ENGINE = Writer(Rank.ENGINE)
 
 
 class Database:
@@ -34,15 +51,8 @@ class Database:
         self._timeout = timeout
         self._held = ExitStack()
         # Threads queue here rather than in the database, where SQLite would make them poll.
-        self._turn = threading.Lock()
-        options = {
-            "isolation_level": "AUTOCOMMIT",  # transactions begin with our own statements
-            "pool_size": 16,
-            "pool_timeout": timeout,
-            "hide_parameters": True,
-            "json_serializer": lambda value: orjson.dumps(value).decode(),
-            "json_deserializer": orjson.loads,
-        }
+        self._turnstile = Turnstile()
+        options = _OPTIONS | {"pool_size": 16, "pool_timeout": timeout}
         self.is_shared = address.get_backend_name() != "sqlite"
         if not self.is_shared:
             self._engine = _open_sqlite(address, timeout, options)
@@ -106,14 +116,20 @@ class Database:
             yield connection
 
     @contextmanager
-    def writing(self) -> Iterator[sa.Connection]:
-        if not self._turn.acquire(timeout=self._timeout):
-            raise self.unavailable(f"earlier writes have taken more than {self._timeout:g} s")
-        try:
+    def writing(self, writer: Writer = _ENGINE) -> Iterator[sa.Connection]:
+        if self.is_shared and writer.rank is Rank.URGENT:
+            with self._transaction(_BEGIN_URGENT) as connection:
+                yield connection
+            return
+        with self._turnstile.turn(writer, self._timeout) as came:
+            if not came:
+                raise self.unavailable(f"earlier writes have taken more than {self._timeout:g} s")
             with self._transaction(_BEGIN_WRITE) as connection:
                 yield connection
-        finally:
-            self._turn.release()
+
+    def is_urgently_wanted(self, connection: sa.Connection) -> bool:
+        """For the writer whose turn it is."""
+        return bool(connection.scalar(_IS_URGENT)) if self.is_shared else self._turnstile.is_urgently_wanted
 
     @contextmanager
     def migrating(self) -> Iterator[sa.Connection]:
@@ -139,6 +155,15 @@ class Database:
         with self.connect() as connection, connection.begin():
             connection.exec_driver_sql(begin[connection.dialect.name])
             yield connection
+
+
+@contextmanager
+def open_scratch() -> Iterator[sa.Connection]:
+    """An empty database in memory."""
+    engine = sa.create_engine("sqlite://", poolclass=sa.NullPool, **_OPTIONS)
+    with engine.connect() as connection:
+        connection.exec_driver_sql("PRAGMA foreign_keys=ON")
+        yield connection
 
 
 def name_of(url: str) -> str:

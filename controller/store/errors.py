@@ -11,3 +11,11 @@ class DatabaseIsCopy(StoreUnavailable):
 
 class ConstraintViolated(Exception):
     """The database refused a duplicate or a dangling reference. Nothing was written."""
+
+
+class GaveWay(StoreUnavailable):
+    """A long transaction was undone, because an urgent one waits. It may start again at once."""
+
+
+class Overtaken(Exception):
+    """What a rehearsal stood on has changed. Nothing was written."""

@@ -1,6 +1,7 @@
 """The journal's revisions. None is used twice, even after a restore or a failover has lost some."""
 
 import time
+from collections.abc import Sequence
 
 import sqlalchemy as sa
 
@@ -16,6 +17,14 @@ _SINCE = (
     sa.select(journal.c.revision, sa.case((journal.c.revision > sa.bindparam("since"), journal.c.changes)))
     .where(journal.c.revision >= sa.bindparam("since"))
     .order_by(journal.c.revision)
+)
+_PAGE_ENTRIES, _PAGE_BYTES = 1000, 2**20
+_SIZE = sa.func.length(journal.c.changes)
+_PAGE = (
+    sa.select(journal.c.revision, _SIZE)
+    .where(journal.c.revision > sa.bindparam("since"))
+    .order_by(journal.c.revision)
+    .limit(_PAGE_ENTRIES)
 )
 
 
@@ -35,17 +44,32 @@ def append(connection: sa.Connection, changes: bytes) -> None:
     connection.execute(_APPEND, {"changes": changes, "now": time.time_ns() // 1000})
 
 
-def trim(connection: sa.Connection, length: int) -> None:
-    oldest = sa.select(journal.c.revision).order_by(journal.c.revision.desc()).offset(length).limit(1)
-    connection.execute(sa.delete(journal).where(journal.c.revision < oldest.scalar_subquery()))
+def trim(connection: sa.Connection, length: int, size: int) -> None:
+    """Keep what a reader needs who is at most this many entries, and this many bytes, behind."""
+    newest = sa.select(journal.c.revision, _SIZE).order_by(journal.c.revision.desc()).limit(length + 1)
+    oldest = _last_needed(connection.execute(newest).tuples().all(), size)
+    connection.execute(sa.delete(journal).where(journal.c.revision < oldest))
 
 
-def since(connection: sa.Connection, revision: int) -> tuple[int, list[bytes]] | None:
-    """The newest revision and the entries after this one, or None if the journal does not have it."""
+def _last_needed(sizes: Sequence[tuple[int, int]], size: int) -> int:
+    """The revision of the first entry that passes the size, or else of the last. Never that of the first."""
+    for count, (revision, length) in enumerate(sizes):
+        if (size := size - length) < 0 and count:
+            return revision
+    return sizes[-1][0]
+
+
+def since(connection: sa.Connection, revision: int, paged: bool = False) -> tuple[int, list[bytes]] | None:
+    """The entries after a revision, and that of the last. None if the journal does not have it."""
     if not revision:
         return None if head(connection) else (0, [])
-    offset = _offset(connection)
-    entries = connection.execute(_SINCE, {"since": revision - offset}).all()
+    offset, statement = _offset(connection), _SINCE
+    start = {"since": revision - offset}
+    if paged:
+        sizes = connection.execute(_PAGE, start).tuples().all()
+        end = _last_needed(sizes, _PAGE_BYTES) if sizes else revision - offset
+        statement = _SINCE.where(journal.c.revision <= end)
+    entries = connection.execute(statement, start).all()
     if not entries or entries[0].revision + offset != revision:
         return None
     return entries[-1].revision + offset, [entry for _, entry in entries if entry]

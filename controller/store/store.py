@@ -1,10 +1,11 @@
 """The store: durable transactions, and a journal of them for the engine to follow."""
 
-import itertools
+import time
 import uuid
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
+from typing import TypeVar
 
 import sqlalchemy as sa
 from alembic.util import CommandError
@@ -16,12 +17,28 @@ from controller.store import journal, migrations
 from controller.store.codec import Touched, decode_changes, decode_touched, encode_changes
 from controller.store.database import Database
 from controller.store.election import CHANNEL, IN_FORCE, Member, SharedElection, SoleElection
-from controller.store.errors import StoreUnavailable
+from controller.store.errors import GaveWay, StoreUnavailable
 from controller.store.home import Identity, identify
 from controller.store.tables import cloud, define_tables
 from controller.store.transaction import Transaction
+from controller.store.turnstile import Rank, Writer
 
-__all__ = ["Changes", "Store", "StoreUnavailable"]
+__all__ = ["Changes", "Store", "StoreUnavailable", "giving_way"]
+
+T = TypeVar("T")
+
+JOURNAL_BYTES = 16 * 2**20
+# A request that has written for this long looks whether an urgent writer waits, and so on as it goes.
+_GLANCE_SECONDS = 0.05
+_MOST_WAYS_GIVEN = 3
+
+
+def giving_way(attempt: Callable[[bool], T]) -> T:
+    """Repeat what gave way to an urgent writer. The last attempt gives none, so that it is never starved."""
+    for _ in range(_MOST_WAYS_GIVEN):
+        with suppress(GaveWay):
+            return attempt(True)
+    return attempt(False)
 
 
 @dataclass(frozen=True)
@@ -34,8 +51,8 @@ class Changes:
 class Store:
     """Every call blocks, is safe from any thread, and raises StoreUnavailable if the database fails.
 
-    `timeout` bounds each wait for the database. The journal keeps `journal_length` transactions, and
-    up to as many again for each process that writes.
+    `timeout` bounds each wait for the database. The journal keeps `journal_length` transactions or
+    JOURNAL_BYTES, whichever is less, and up to as much again for each process that writes.
     """
 
     def __init__(self, url: str, *, timeout: float = 10.0, journal_length: int = 5000) -> None:
@@ -44,7 +61,8 @@ class Store:
         # Its URL, without the password.
         self.name = self._database.name
         self._journal_length = journal_length
-        self._appended = itertools.count()
+        # The entries and the bytes that may be appended before the next trim.
+        self._room = 0, 0
         self._callbacks: list[Callable[[], object]] = []
         # Known once the store is migrated.
         self.identity = Identity()
@@ -80,13 +98,13 @@ class Store:
     def fence(self, generation: int) -> None:
         """Write as this leader from now on. Returns once no write of an earlier one can commit."""
         self._generation = generation
-        with self.writing_as_leader():
+        with self.writing_as_leader(urgent=True):
             pass
 
     @contextmanager
-    def writing_as_leader(self) -> Iterator[Transaction]:
+    def writing_as_leader(self, urgent: bool = False) -> Iterator[Transaction]:
         """For what only the leader may decide. A deposed one finds the store unavailable."""
-        with self.writing() as transaction:
+        with self._writing(Writer(Rank.URGENT if urgent else Rank.ENGINE)) as transaction:
             fenced = self._generation and self._database.is_shared
             if fenced and transaction.execute(IN_FORCE).scalar() != self._generation:
                 raise self._database.unavailable("another controller has taken the lead")
@@ -97,37 +115,42 @@ class Store:
         self._callbacks.append(callback)
 
     @contextmanager
-    def reading(self) -> Iterator[Transaction]:
-        """A consistent view."""
+    def reading(self, patiently: bool = False) -> Iterator[Transaction]:
+        """A consistent view. A patient one is not taken for frozen while it works on what it has read."""
         with self._database.reading() as connection:
+            if patiently and self._database.is_shared:
+                connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '10min'")
             yield Transaction(connection)
 
-    @contextmanager
-    def writing(self) -> Iterator[Transaction]:
+    def writing(self) -> AbstractContextManager[Transaction]:
         """A transaction that runs alone. It is durable when the block ends, or undone if that raises."""
-        with self._database.writing() as connection:
-            transaction = Transaction(connection)
-            yield transaction
-            if transaction.changes:
-                self._append(connection, transaction)
-        if transaction.changes:
-            for callback in self._callbacks:
-                callback()
+        return self._writing(Writer(Rank.ENGINE))
+
+    def writing_for(self, project_id: str, gives_way: bool) -> AbstractContextManager[Transaction]:
+        """The same for a request, which goes after the engine and in turn with other projects'."""
+        return self._writing(Writer(Rank.REQUEST, project_id), gives_way)
 
     def snapshot(self) -> Changes:
-        with self._database.reading() as connection:
-            revision, transaction = journal.head(connection), Transaction(connection)
+        with self.reading(patiently=True) as transaction:
+            revision = journal.head(transaction.connection)
             records = [record for model in stored_models() for record in transaction.find(model)]
         return Changes(revision, {(type(record), record.id): record for record in records})
 
     def changes_since(self, revision: int) -> Changes | None:
         """The newest value of all that changed after a revision, or None if the journal has lost that."""
-        since = self._entries_since(revision)
-        return since and Changes(since[0], decode_changes(since[1]))
+        with self.reading() as transaction:
+            if (since := journal.since(transaction.connection, revision)) is None:
+                return None
+            records, named = decode_changes(since[1])
+            for model in {model for model, _ in named}:
+                ids = [id_ for each, id_ in named if each is model]
+                records |= {(model, each.id): each for each in transaction.among(model, "id", ids)}
+        return Changes(since[0], records)
 
     def touched_since(self, revision: int) -> tuple[int, Touched] | None:
-        """As `changes_since`, but with no values."""
-        since = self._entries_since(revision)
+        """As `changes_since`, but with no values, and only as far as one page of the journal goes."""
+        with self._database.connect() as connection:
+            since = journal.since(connection, revision, paged=True)
         return since and (since[0], decode_touched(since[1]))
 
     def head(self) -> int:
@@ -141,7 +164,7 @@ class Store:
 
     def record(self, records: Mapping[RecordKey, Record | None]) -> None:
         """Write or delete the engine's records."""
-        with self.writing_as_leader() as transaction:
+        with self.writing_as_leader(urgent=True) as transaction:
             transaction.replace(records)
 
     def set_statuses(self, verdicts: Collection[Verdict]) -> None:
@@ -152,13 +175,34 @@ class Store:
                 found = transaction.among(model, "id", wanted)
                 transaction.update([new for old in found if (new := wanted[old.id].applied_to(old)) != old])
 
-    def _entries_since(self, revision: int) -> tuple[int, list[bytes]] | None:
-        with self._database.connect() as connection:
-            return journal.since(connection, revision)
+    @contextmanager
+    def _writing(self, writer: Writer, gives_way: bool = False) -> Iterator[Transaction]:
+        with self._database.writing(writer) as connection:
+            transaction = Transaction(connection, self._way_giver(connection) if gives_way else None)
+            yield transaction
+            if transaction.changes:
+                self._append(connection, transaction)
+        if transaction.changes:
+            for callback in self._callbacks:
+                callback()
+
+    def _way_giver(self, connection: sa.Connection) -> Callable[[], None]:
+        glance_at = time.monotonic() + _GLANCE_SECONDS
+
+        def give_way() -> None:
+            nonlocal glance_at
+            if time.monotonic() >= glance_at:
+                if self._database.is_urgently_wanted(connection):
+                    raise GaveWay("an urgent write waits")
+                glance_at = time.monotonic() + _GLANCE_SECONDS
+
+        return give_way
 
     def _append(self, connection: sa.Connection, transaction: Transaction) -> None:
-        journal.append(connection, encode_changes(transaction.changes, transaction.last_owners))
+        journal.append(connection, entry := encode_changes(transaction.changes, transaction.before))
         if self._database.is_shared:
             connection.exec_driver_sql(f"NOTIFY {CHANNEL}")
-        if next(self._appended) % self._journal_length == 0:
-            journal.trim(connection, self._journal_length)
+        self._room = self._room[0] - 1, self._room[1] - len(entry)
+        if min(self._room) <= 0:
+            self._room = self._journal_length, JOURNAL_BYTES
+            journal.trim(connection, *self._room)

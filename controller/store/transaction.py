@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
@@ -20,6 +20,7 @@ from controller.store.tables import cursors, rows_of, table_of
 R = TypeVar("R", bound=Record)
 AnyResource = TypeVar("AnyResource", bound=Resource)
 Condition = sa.ColumnElement[bool]
+_Parameters = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
 
 # Parameters are bounded, and a writer that is slow to prepare a statement is taken for frozen.
 _VALUES_A_STATEMENT = 1000
@@ -31,30 +32,48 @@ _WRITE_CURSOR = sa.text(
 
 
 class Transaction:
-    def __init__(self, connection: sa.Connection) -> None:
-        self._connection = connection
+    def __init__(
+        self,
+        connection: sa.Connection,
+        give_way: Callable[[], None] | None = None,
+        keeps_script: bool = False,
+    ) -> None:
+        """`give_way` is called before each statement, and may raise. With a script, it can be repeated."""
+        self.connection, self._give_way = connection, give_way
+        self._script: list[tuple[sa.Executable, _Parameters]] | None = [] if keeps_script else None
         self._known: dict[RecordKey, Record | None] = {}
         self.changes: dict[RecordKey, Record | None] = {}
-        self.last_owners: dict[RecordKey, str] = {}
+        # What each resource among the changes was at first.
+        self.before: dict[RecordKey, Record | None] = {}
 
     @contextmanager
     def attempt(self) -> Iterator["Transaction"]:
         """A part of this transaction. If it raises, it alone is undone."""
-        part = Transaction(self._connection)
+        part = Transaction(self.connection, self._give_way, self._script is not None)
         try:
-            with self._connection.begin_nested():
+            with self.connection.begin_nested():
                 yield part
         except sa.exc.IntegrityError as error:
             raise ConstraintViolated(str(error.orig).partition("\n")[0]) from error
         self._known |= part._known
-        self.changes |= part.changes
-        self.last_owners |= part.last_owners
+        self._take_over(part)
+        if self._script is not None:
+            self._script += part._script or ()
 
-    def execute(
-        self, statement: sa.Executable, rows: Sequence[Mapping[str, Any]] | None = None
-    ) -> sa.Result[Any]:
-        """For a table that holds no records, and so is not journalled."""
-        return self._connection.execute(statement, rows)
+    def repeat(self, rehearsed: "Transaction") -> None:
+        """Write what that has written to another database."""
+        for statement, parameters in rehearsed._script or ():
+            self.execute(statement, parameters)
+        self._known.clear()
+        self._take_over(rehearsed)
+
+    def execute(self, statement: sa.Executable, rows: _Parameters = None) -> sa.Result[Any]:
+        """Nothing is journalled, so others write with it only to tables that hold no records."""
+        if self._give_way:
+            self._give_way()
+        if self._script is not None and not statement.is_select:
+            self._script.append((statement, rows))
+        return self.connection.execute(statement, rows)
 
     def get(self, model: type[R], id_: str) -> R | None:
         if (model, id_) not in self._known:
@@ -63,26 +82,26 @@ class Transaction:
 
     def find(self, model: type[R], **equal: object) -> list[R]:
         """The records whose fields have these values, oldest resource first."""
-        return self._decode(model, self._connection.execute(_select_by(model, tuple(equal)), equal))
+        return self._decode(model, self.execute(_select_by(model, tuple(equal)), equal))
 
     def among(self, model: type[R], field: str, values: Collection[object]) -> list[R]:
         """The records whose field has one of these values."""
         values, found = list(values), []
         for start in range(0, len(values), _VALUES_A_STATEMENT):
             chunk = {"values": values[start : start + _VALUES_A_STATEMENT]}
-            found += self._decode(model, self._connection.execute(_select_among(model, field), chunk))
+            found += self._decode(model, self.execute(_select_among(model, field), chunk))
         return found
 
     def select(self, model: type[R], statement: sa.Select[Any]) -> list[R]:
         """The records of a statement that selects the model's columns."""
-        return self._decode(model, self._connection.execute(statement))
+        return self._decode(model, self.execute(statement))
 
     def scalars(self, statement: sa.Select[Any], **parameters: object) -> Sequence[Any]:
-        return self._connection.execute(statement, parameters).scalars().all()
+        return self.execute(statement, parameters).scalars().all()
 
     def lists_any(self, column: sa.ColumnElement[Any], values: Collection[str]) -> Condition:
         """The condition that a list of strings, such as tags, holds one of the values."""
-        items = json_items(self._connection, column)
+        items = json_items(self.connection, column)
         return sa.exists().select_from(items).where(items.c.value.in_(values))
 
     def insert(self, resources: Sequence[AnyResource]) -> list[AnyResource]:
@@ -90,13 +109,15 @@ class Transaction:
         if not resources:
             return []
         model, now = type(resources[0]), timestamp()
-        sequence = f"keys/{KINDS[model].plural}"
+        sequence = key_sequence(model)
         first = (self.cursor(sequence) or 0) + 1
         self.move_cursor(sequence, first + len(resources) - 1)
         stamped = [
             dataclasses.replace(resource, key=key, created_at=resource.created_at or now, updated_at=now)
             for key, resource in enumerate(resources, first)
         ]
+        for each in stamped:
+            self.before.setdefault((model, each.id), None)
         self._insert(model, stamped)
         return stamped
 
@@ -109,22 +130,20 @@ class Transaction:
             dataclasses.replace(each, updated_at=now, revision_number=each.revision_number + 1)
             for each in resources
         ]
-        self._connection.execute(_update(model), [to_row(each) | {"which": each.id} for each in stamped])
+        earlier = self._note_before(model, [each.id for each in stamped])
+        self.execute(_update(model), [to_row(each) | {"which": each.id} for each in stamped])
         for field in _fields_with_rows(model):
-            moved = [
-                each
-                for each in stamped
-                if getattr(self._known.get((model, each.id)), field.name, None) != getattr(each, field.name)
-            ]
-            self._delete_where(rows_of(model, field.name).c.owner_id, [each.id for each in moved])
-            self._insert_rows(model, field, moved)
+            old, new = _items(field, earlier), _items(field, stamped)
+            self._write_rows(_delete_row(rows_of(model, field.name)), old.keys() - new.keys())
+            self._write_rows(
+                _insert_into(rows_of(model, field.name)), [each for each in new if each not in old]
+            )
         self._note({(model, each.id): each for each in stamped})
         return stamped
 
     def delete(self, model: type[Record], ids: Sequence[str]) -> None:
         if issubclass(model, Resource):
-            for resource in filter(None, (self.get(model, id_) for id_ in ids)):
-                self.last_owners[model, resource.id] = resource.project_id
+            self._note_before(model, ids)
         self._delete_where(table_of(model).c.id, ids)
         self._note({(model, id_): None for id_ in ids})
 
@@ -143,41 +162,66 @@ class Transaction:
         return next(map(int, self.scalars(_READ_CURSOR, name=name)), None)
 
     def move_cursor(self, name: str, position: int) -> None:
-        self._connection.execute(_WRITE_CURSOR, {"name": name, "position": str(position)})
+        self.execute(_WRITE_CURSOR, {"name": name, "position": str(position)})
 
     def drop_cursor(self, name: str) -> None:
         self._delete_where(cursors.c.name, [name])
 
     def _decode(self, model: type[R], result: sa.Result[Any]) -> list[R]:
+        """A record is decoded once, however often it is found. A view changes without a write of its own."""
         decode, names = decoder(model), list(map(str, result.keys()))
-        records: list[R] = [decode(dict(zip(names, row, strict=True))) for row in result.all()]
+        known, place = {} if KINDS[model].view else self._known, names.index("id")
+        records: list[Any] = [
+            known.get((model, row[place])) or decode(dict(zip(names, row, strict=True)))
+            for row in result.all()
+        ]
         self._known.update({(model, record.id): record for record in records})
         return records
 
+    def _note_before(self, model: type[R], ids: Sequence[str]) -> list[R]:
+        """Returns them as they are now."""
+        self.among(model, "id", [id_ for id_ in ids if (model, id_) not in self._known])
+        records: list[Any] = [record for id_ in ids if (record := self._known.get((model, id_)))]
+        for record in records:
+            self.before.setdefault((model, record.id), record)
+        return records
+
+    def _take_over(self, other: "Transaction") -> None:
+        self.changes |= other.changes
+        for key, record in other.before.items():
+            self.before.setdefault(key, record)
+
     def _insert(self, model: type[Record], records: Sequence[Record]) -> None:
         if records:
-            self._connection.execute(_insert_into(table_of(model)), [to_row(each) for each in records])
+            self.execute(_insert_into(table_of(model)), [to_row(each) for each in records])
         for field in _fields_with_rows(model):
-            self._insert_rows(model, field, records)
+            self._write_rows(_insert_into(rows_of(model, field.name)), _items(field, records))
         self._note({(model, each.id): each for each in records})
 
-    def _insert_rows(self, model: type[Record], field: Attribute, records: Iterable[Record]) -> None:
+    def _write_rows(self, statement: sa.Executable, items: Iterable[tuple[str, Any]]) -> None:
         rows = [
-            {"owner_id": record.id} | (to_row(item) if dataclasses.is_dataclass(item) else {"value": item})
-            for record in records
-            for item in getattr(record, field.name)
+            {"owner_id": owner_id} | (to_row(item) if dataclasses.is_dataclass(item) else {"value": item})
+            for owner_id, item in items
         ]
         if rows:
-            self._connection.execute(_insert_into(rows_of(model, field.name)), rows)
+            self.execute(statement, rows)
 
     def _delete_where(self, column: sa.Column[Any], values: Sequence[str]) -> None:
         if values:
             statement = sa.delete(column.table).where(column == sa.bindparam("which"))
-            self._connection.execute(statement, [{"which": value} for value in values])
+            self.execute(statement, [{"which": value} for value in values])
 
     def _note(self, changes: Mapping[RecordKey, Record | None]) -> None:
         self._known.update(changes)
         self.changes.update(changes)
+
+
+def key_sequence(model: type[Record]) -> str:
+    return f"keys/{KINDS[model].plural}"
+
+
+def _items(field: Attribute, records: Iterable[Record]) -> dict[tuple[str, Any], None]:
+    return dict.fromkeys((record.id, item) for record in records for item in getattr(record, field.name))
 
 
 # Building a statement costs more than running it, so the common ones are built once.
@@ -202,6 +246,11 @@ def _select_among(model: type[Record], field: str) -> sa.Select[Any]:
 @memoized
 def _insert_into(table: sa.Table) -> sa.Insert:
     return sa.insert(table)
+
+
+@memoized
+def _delete_row(table: sa.Table) -> sa.Delete:
+    return sa.delete(table).where(*(column == sa.bindparam(column.name) for column in table.c))
 
 
 @memoized

@@ -29,6 +29,7 @@ _CODES = {
     errors.Conflict: StatusCode.FAILED_PRECONDITION,
     errors.StaleRevision: StatusCode.ABORTED,
     errors.Exhausted: StatusCode.RESOURCE_EXHAUSTED,
+    errors.TooManyRequests: StatusCode.RESOURCE_EXHAUSTED,
     errors.Forgotten: StatusCode.OUT_OF_RANGE,
     errors.Unavailable: StatusCode.UNAVAILABLE,
 }
@@ -57,6 +58,8 @@ async def envelope(method: str, context: Context) -> AsyncIterator[None]:
             error = errors.DatabaseUnavailable()
         code, message = _code(error), error.message[:_LONGEST_MESSAGE]
         trailers.append(("neutron-error-type", error.name))
+        if isinstance(error, errors.TooManyRequests):
+            trailers.append(("grpc-retry-pushback-ms", str(error.retry_after * 1000)))
     except Exception:
         log.exception("%s failed", method)
         code = StatusCode.INTERNAL

@@ -14,6 +14,7 @@ from grpc_reflection.v1alpha import reflection
 from starlette.concurrency import run_in_threadpool
 
 import baryon.v1
+from controller.api.admission import Admission
 from controller.api.authentication import Authenticator
 from controller.api.grpc.collections import Handler, handlers
 from controller.api.grpc.envelope import Context, envelope, headers_of
@@ -40,9 +41,11 @@ def described_services() -> Iterator[Any]:
         yield from describe(plugin)
 
 
-def serve_northbound(server: grpc.aio.Server, settings: Settings, store: Store, auth: Authenticator) -> None:
+def serve_northbound(
+    server: grpc.aio.Server, settings: Settings, store: Store, auth: Authenticator, admission: Admission
+) -> None:
     services = {f"{model.__name__}Service": service for model, service in REGISTRY.services.items()}
-    watches = Watches(settings, store, REGISTRY, auth)
+    watches = Watches(settings, store, REGISTRY, auth, admission)
 
     async def watch(method: Any, request: Any, context: Context) -> None:
         async with envelope(method.full_name, context):
@@ -54,7 +57,11 @@ def serve_northbound(server: grpc.aio.Server, settings: Settings, store: Store, 
             within = {name: getattr(request, name) for name in parents(service)}
             requests = Requests(settings, store, service.model, caller, within, _if_match(request))
             reply = GetMessageClass(method.output_type)()
-            return await run_in_threadpool(lambda: fill(reply, handler(requests, request) or {}))
+            with admission.place(caller, request.ByteSize()):
+                writes = not method.name.startswith(("List", "Get"))
+                return await admission.run(
+                    caller, lambda: fill(reply, handler(requests, request) or {}), writes
+                )
 
     def method_handler(method: Any) -> "grpc.RpcMethodHandler[Any, Any]":
         codecs = (

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from controller.api.admission import Admission
 from controller.api.authentication import Authenticator
 from controller.api.grpc.envelope import Context, headers_of
 from controller.api.grpc.messages import fill
@@ -15,6 +16,7 @@ from controller.api.grpc.names import PLUGIN_RESOURCE
 from controller.installed import owner_of
 from controller.model.errors import Exhausted, Unauthenticated
 from controller.services.caller import Caller
+from controller.services.feed import Feed
 from controller.services.service import Registry
 from controller.services.watching import Batch, Watcher
 from controller.settings import Settings
@@ -30,18 +32,24 @@ _PROGRESS_SECONDS = 10.0
 
 
 class Watches:
-    def __init__(self, settings: Settings, store: Store, registry: Registry, auth: Authenticator) -> None:
+    def __init__(
+        self, settings: Settings, store: Store, registry: Registry, auth: Authenticator, admission: Admission
+    ) -> None:
         self._settings, self._store, self._registry, self._auth = settings, store, registry, auth
+        self._admission, self._feed = admission, Feed(store, _POLL_SECONDS / 2)
         self._open: Counter[str] = Counter()
         self._wakes: set[asyncio.Event] = set()
         # However many watch, they leave threads and database connections for the rest of the API.
         self._threads = ThreadPoolExecutor(2, thread_name_prefix="watch")
         loop = asyncio.get_running_loop()
+        store.on_commit(self._feed.forget)
         store.on_commit(lambda: self._wakes and loop.call_soon_threadsafe(self._wake_all))
 
     async def serve(self, request: Any, context: Context, reply: Callable[[], Any]) -> None:
         caller = await self._auth.identify(headers_of(context))
-        watcher = Watcher(self._settings, self._store, self._registry, caller, request.collections)
+        watcher = Watcher(
+            self._settings, self._store, self._registry, caller, request.collections, self._feed
+        )
         if request.HasField("revision"):
             watcher.resume(request.revision, request.shared)
         with self._admitted(caller) as wake:
@@ -49,13 +57,19 @@ class Watches:
             while True:
                 wake.clear()
                 batches = watcher.catch_up()
-                while batch := await asyncio.wrap_future(self._threads.submit(_encoded, batches, reply)):
+                while batch := await self._next(caller, batches, reply):
                     if batch.events or time.monotonic() > last_sent + _PROGRESS_SECONDS:
                         await self._send(context, batch, caller)
                         last_sent = time.monotonic()
                 await asyncio.sleep(_PAUSE_SECONDS)
                 with suppress(TimeoutError):
                     await asyncio.wait_for(wake.wait(), _POLL_SECONDS)
+
+    async def _next(self, caller: Caller, batches: Iterator[Batch], reply: Callable[[], Any]) -> Any:
+        async with self._admission.background_turn(caller):
+            batch, seconds = await asyncio.wrap_future(self._threads.submit(_timed, batches, reply))
+            self._admission.charge(caller, seconds)
+        return batch
 
     async def _send(self, context: Context, reply: Any, caller: Caller) -> None:
         if await self._auth.identify(headers_of(context)) != caller:
@@ -89,6 +103,11 @@ class Watches:
     def _wake_all(self) -> None:
         for wake in self._wakes:
             wake.set()
+
+
+def _timed(batches: Iterator[Batch], reply: Callable[[], Any]) -> tuple[Any, float]:
+    began = time.thread_time()
+    return _encoded(batches, reply), time.thread_time() - began
 
 
 def _encoded(batches: Iterator[Batch], reply: Callable[[], Any]) -> Any:

@@ -3,6 +3,7 @@
 from fastapi import FastAPI
 from starlette.middleware.cors import CORSMiddleware
 
+from controller.api.admission import Admission
 from controller.api.authentication import Authenticator
 from controller.api.rest.collections import serve_collections
 from controller.api.rest.discovery import serve_discovery
@@ -21,7 +22,8 @@ from controller.store.store import Store
 def create_app(settings: Settings, store: Store, registry: Registry = REGISTRY) -> FastAPI:
     app = FastAPI(title="Baryon", openapi_url=None, redirect_slashes=False)
     app.state.authenticator = Authenticator(settings, store)
-    app.add_middleware(Gate, app.state.authenticator)
+    app.state.admission = Admission(settings)
+    app.add_middleware(Gate, app.state.authenticator, app.state.admission)
     if settings.cors_origins:
         app.add_middleware(
             CORSMiddleware,

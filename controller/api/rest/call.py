@@ -37,6 +37,13 @@ async def read_body(request: Request, most: int = MAX_BODY_BYTES) -> bytes:
     return bytes(body)
 
 
+def expected_size(request: Request) -> int:
+    """Of its body, as far as it will be read."""
+    if "transfer-encoding" in request.headers:
+        return MAX_BODY_BYTES
+    return min(int(request.headers.get("content-length", 0)), MAX_BODY_BYTES)
+
+
 def base_url(settings: Settings, request: Request) -> str:
     return (
         settings.advertised_rest

@@ -5,8 +5,8 @@ from functools import partial
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
-from starlette.concurrency import run_in_threadpool
 
+from controller.api.admission import Admission
 from controller.api.rest.call import Call, read_body
 from controller.api.rest.octavia import check_provider
 from controller.api.rest.replies import json_reply
@@ -20,7 +20,6 @@ from controller.services.validation import parse
 from controller.services.views import View
 from controller.settings import Settings
 from controller.store.store import Store
-from controller.turns import precedence
 
 _Handler = Callable[[Requests, Call], Response]
 
@@ -157,6 +156,8 @@ def routes(service: type[Service[Any]]) -> Iterator[tuple[str, str, _Handler]]:
 
 
 def serve_collections(app: FastAPI, settings: Settings, store: Store, registry: Registry) -> None:
+    admission: Admission = app.state.admission
+
     def run(service: type[Service[Any]], handlers: dict[str, _Handler], call: Call) -> Response:
         request = call.request
         parents = _parameters(request, *service.paths)
@@ -167,10 +168,9 @@ def serve_collections(app: FastAPI, settings: Settings, store: Store, registry: 
     async def endpoint(
         service: type[Service[Any]], handlers: dict[str, _Handler], keys: tuple[str, ...], request: Request
     ) -> Response:
-        # In a thread, so that a slow database never holds up the loop that talks to the switches.
         call = Call(settings, request, await read_body(request), *keys)
-        with precedence():
-            return await run_in_threadpool(run, service, handlers, call)
+        writes = request.method not in ("GET", "HEAD")
+        return await admission.run(request.state.caller, partial(run, service, handlers, call), writes)
 
     async def refuse(why: str, request: Request) -> Response:
         raise NotFound("NotOffered", why)

@@ -1,11 +1,13 @@
 """The routes behind `baryon flows`, `trace`, `diff`, `drops`, `status` and `topology`, and /metrics."""
 
+import time
 from collections.abc import Sequence
 from typing import Annotated
 
 from fastapi import FastAPI, Query, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
+from controller.api.admission import Admission
 from controller.api.rest.gate import TRACE_PATH
 from controller.api.rest.replies import json_reply
 from controller.debug.drift import find_drift
@@ -27,6 +29,7 @@ Name = Annotated[str | None, Query(min_length=1, max_length=_LONGEST_NAME)]
 
 def serve_debugging(app: FastAPI, window: Window, shifts: Sequence[Shift]) -> None:
     gauges, names = Gauges(window), Names(window.view)
+    admission: Admission = app.state.admission
 
     def chosen(node: str | None) -> list[Node]:
         return [names.find(node, Node)] if node else window.nodes
@@ -87,4 +90,10 @@ def serve_debugging(app: FastAPI, window: Window, shifts: Sequence[Shift]) -> No
         if verbose and not caller.is_admin:
             raise Forbidden("Only an admin may see flows. Leave out `verbose`.")
         seen = names if caller.is_admin else Names(window.view, caller.project_id)
-        return json_reply(await trace(window, seen, source, target, traffic, size, verbose))
+        async with admission.turn(caller):
+            await window.catch_up()
+            began = time.thread_time()
+            try:
+                return json_reply(await trace(window, seen, source, target, traffic, size, verbose))
+            finally:
+                admission.charge(caller, time.thread_time() - began)

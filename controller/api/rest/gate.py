@@ -1,9 +1,13 @@
 """Lets no request reach a route until its caller is known. Routes find it in `request.state.caller`."""
 
+from contextlib import ExitStack
+
 from fastapi import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from controller.api.admission import Admission
 from controller.api.authentication import Authenticator
+from controller.api.rest.call import expected_size
 from controller.api.rest.octavia import VERSION_PATHS
 from controller.api.rest.replies import refusal_reply
 from controller.model.errors import Refusal
@@ -16,11 +20,11 @@ TRACE_PATH = "/baryon/v1/trace"
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, authenticator: Authenticator) -> None:
-        self._app, self._authenticator = app, authenticator
+    def __init__(self, app: ASGIApp, authenticator: Authenticator, admission: Admission) -> None:
+        self._app, self._authenticator, self._admission = app, authenticator, admission
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        answer = self._app
+        answer, held = self._app, ExitStack()
         if scope["type"] == "http" and scope["path"] not in OPEN_PATHS:
             request = Request(scope)
             try:
@@ -28,6 +32,8 @@ class Gate:
                 request.state.caller = caller
                 if scope["path"].startswith(_ADMIN_PATHS) and scope["path"] != TRACE_PATH:
                     caller.require_admin("use the operators' routes")
+                held.enter_context(self._admission.place(caller, expected_size(request)))
             except (Refusal, StoreUnavailable) as error:
                 answer = refusal_reply(request, error)
-        await answer(scope, receive, send)
+        with held:
+            await answer(scope, receive, send)

@@ -19,6 +19,7 @@ _STATUSES = {
     errors.NotFound: 404,
     errors.Conflict: 409,
     errors.StaleRevision: 412,
+    errors.TooManyRequests: 429,
     errors.Exhausted: 503,
     errors.Unavailable: 503,
 }
@@ -60,6 +61,8 @@ def refusal_reply(request: Request, error: errors.Refusal | StoreUnavailable) ->
         error = errors.DatabaseUnavailable()
     status = next(status for category, status in _STATUSES.items() if isinstance(error, category))
     headers = next((each for category, each in _HEADERS.items() if isinstance(error, category)), None)
+    if isinstance(error, errors.TooManyRequests):
+        headers = {"Retry-After": str(error.retry_after)}
     return error_reply(status, error.name, error.message, headers, request.scope["path"])
 
 

@@ -68,9 +68,9 @@ class Journey:
             leg.packet[f.ETH_SRC], leg.packet[f.ETH_DST] = f.ETH_SRC.parse(sender.mac).value, mac
             for _ in range(_MOST_NEIGHBOURS):
                 endings = await self._fabric.carry(sender, leg.packet)
-                if not self._learn_neighbour(leg, endings):
+                if not await self._learn_neighbour(leg, endings):
                     break
-            self._conclude(leg, endings, target)
+            await self._conclude(leg, endings, target)
         return leg
 
     async def _resolve(self, leg: Leg, target: Port | None) -> int | None:
@@ -94,12 +94,12 @@ class Journey:
             return mac
         nobody = causes.why_nobody(names, sender.network, via)
         if nobody.reason == "unheard" and endings:
-            self._fail(leg, endings)
+            await self._fail(leg, endings)
         else:
-            leg.why = self._drift(leg, endings) or nobody
+            leg.why = await self._drift(leg, endings) or nobody
         return None
 
-    def _learn_neighbour(self, leg: Leg, endings: list[Ending]) -> bool:
+    async def _learn_neighbour(self, leg: Leg, endings: list[Ending]) -> bool:
         """A router's first packet for a new next hop waits while the controller asks for its MAC."""
         for ending in endings:
             last = ending.trail[-1] if ending.fate is Fate.STOPPED else None
@@ -108,7 +108,7 @@ class Journey:
                 address = address_text(last.packet[f.ADDRESS])
                 holder = network and hosts.holder(self._view, network, address)
                 if holder and not (holder.port and causes.why_down(self._names, holder.port)):
-                    if self._fabric.tables.drift_along(_visits(ending.trail)):
+                    if await self._fabric.tables.drift_along(_visits(ending.trail)):
                         return False
                     match = Match(network=holder.network.key, address=address)
                     self._fabric.tables.presume(Flow(NEIGHBOUR_BOOK, match, assign(mac=holder.mac)))
@@ -116,10 +116,10 @@ class Journey:
                     return True
         return False
 
-    def _conclude(self, leg: Leg, endings: list[Ending], target: Port | None) -> None:
+    async def _conclude(self, leg: Leg, endings: list[Ending], target: Port | None) -> None:
         arrivals = [(ending, host) for ending in endings if (host := self._receiver(ending))]
         if not arrivals:
-            self._fail(leg, endings)
+            await self._fail(leg, endings)
             return
         ending, host = max(arrivals, key=lambda arrival: arrival[1].port == target)
         leg.trail, leg.node, leg.packet = ending.trail, ending.node, ending.packet
@@ -131,10 +131,12 @@ class Journey:
         if host.forwards:
             leg.receiver = host
         elif leg.packet.is_reply or host.network.id == target.network_id:
-            leg.why = self._drift(leg, [ending]) or Why(f"it goes to {where} instead", reason="misdelivered")
+            leg.why = await self._drift(leg, [ending]) or Why(
+                f"it goes to {where} instead", reason="misdelivered"
+            )
         else:
             why = causes.why_unjoined(self._names, self._question, next(filter(None, routers), None))
-            leg.why = self._drift(leg, [ending]) or why._replace(
+            leg.why = await self._drift(leg, [ending]) or why._replace(
                 because=f"it goes to {where} instead: {why.because}"
             )
 
@@ -148,7 +150,7 @@ class Journey:
             return Host(ending.network, address, mac)
         return None
 
-    def _fail(self, leg: Leg, endings: list[Ending]) -> None:
+    async def _fail(self, leg: Leg, endings: list[Ending]) -> None:
         """The copy that got furthest tells most."""
         names = self._names
         if not endings:
@@ -171,7 +173,7 @@ class Journey:
             leg.why = causes.why_silent(names, ending.node)
         elif ending.fate is Fate.UNDERLAY_CUT and ending.peer:
             leg.why = causes.why_cut(names, ending.node, ending.peer)
-        elif drift := self._drift(leg, [ending]):
+        elif drift := await self._drift(leg, [ending]):
             leg.why = drift
         elif ending.fate is Fate.LOOPED:
             leg.why = Why("it goes round in a loop", reason="loop")
@@ -180,9 +182,9 @@ class Journey:
         else:
             leg.why = Why(_lost(ending, last) if names.for_admin else OPERATORS_MATTER, reason="lost")
 
-    def _drift(self, leg: Leg, endings: list[Ending]) -> Why | None:
+    async def _drift(self, leg: Leg, endings: list[Ending]) -> Why | None:
         for ending in endings:
-            if flow := self._fabric.tables.drift_along(_visits(ending.trail)):
+            if flow := await self._fabric.tables.drift_along(_visits(ending.trail)):
                 leg.trail, leg.node = ending.trail, flow.node
                 return self._why_drifted(flow)
         return None

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, islice
 
 from controller.debug.held import Held, Recogniser, Standing
 from controller.debug.trace.packet import Packet
@@ -16,6 +16,8 @@ from controller.pipeline.table import Table
 from controller.southbound.openflow import decoder, messages
 from controller.southbound.openflow.encoder import encode_actions, encode_key, in_our_order
 from controller.southbound.openflow.messages import DumpedFlow
+
+_FLOWS_A_STEP = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +37,7 @@ class Visit:
 class Tables:
     def __init__(self, window: Window) -> None:
         self._window, self._recogniser = window, Recogniser(window)
-        self._dumps: dict[tuple[str, str, int], list[DumpedFlow]] = {}
+        self._dumps: dict[tuple[str, str, int], list[list[DumpedFlow]]] = {}
         # What the switches would have learned by now, newest first. A node's id of "" means every node.
         self._presumed: dict[tuple[str, Table], list[Flow]] = defaultdict(list)
 
@@ -54,29 +56,36 @@ class Tables:
                 )
         dump = await self._dump(node, role, table.number)
 
-        def matching() -> list[Held]:
-            found = [self._recogniser.held(node, role, each) for each in dump if packet.matches(each.key)]
+        async def matching() -> list[Held]:
+            found = [
+                self._recogniser.held(node, role, each)
+                async for part in self._window.in_slices(dump)
+                for each in part
+                if packet.matches(each.key)
+            ]
             return sorted(found, key=lambda flow: (-flow.priority, _is_clause(flow)))
 
         # Conjunctions count only above the best ordinary flow.
-        for (_, are_clauses), flows in groupby(matching(), lambda flow: (flow.priority, _is_clause(flow))):
+        for (_, are_clauses), flows in groupby(
+            await matching(), lambda flow: (flow.priority, _is_clause(flow))
+        ):
             if not are_clauses:
                 return Visit(node, role, table, packet, next(flows))
             for number, clauses in _complete(list(flows)).items():
                 packet[CONJUNCTION] = number
-                if winner := next((flow for flow in matching() if not _is_clause(flow)), None):
+                if winner := next((flow for flow in await matching() if not _is_clause(flow)), None):
                     grounds = _grounds(clauses, number)
                     return Visit(node, role, table, packet, winner, tuple(clauses), grounds)
             packet[CONJUNCTION] = 0
         return Visit(node, role, table, packet, None)
 
-    def drift_along(self, trail: list[Visit]) -> Held | None:
+    async def drift_along(self, trail: list[Visit]) -> Held | None:
         """The first flow on a packet's way that is not as Baryon wants it, or that it should have met."""
         absent: dict[tuple[str, str], list[Entry]] = {}
         for visit in trail:
             node, role, flow = visit.node, visit.role, visit.flow
             if (node.id, role) not in absent:
-                absent[node.id, role] = self._absent(node, role)
+                absent[node.id, role] = await self._absent(node, role)
             for entry in absent[node.id, role]:
                 outranked = flow and flow.priority > decoder.priority_of(entry.key)
                 if entry.key[0] == visit.table.number and visit.packet.matches(entry.key) and not outranked:
@@ -85,24 +94,26 @@ class Tables:
                 return flow
         return None
 
-    def _absent(self, node: Node, role: str) -> list[Entry]:
+    async def _absent(self, node: Node, role: str) -> list[Entry]:
         """Of the tables that were fetched."""
         dumps = {number: dump for (*where, number), dump in self._dumps.items() if where == [node.id, role]}
-        wanted = {
-            key: flow
-            for key, flow in self._window.wants(node).tables[role].flows().items()
-            if key[0] in dumps
-        }
-        for dump in dumps.values():
-            for each in dump:
+        table, in_slices = self._window.wants(node).tables[role], self._window.in_slices
+        wanted: dict[bytes, Entry] = {}
+        async for flows in in_slices(table.flows_in_parts(_FLOWS_A_STEP)):
+            wanted.update((flow.key, flow) for flow in flows if flow.key[0] in dumps)
+        async for part in in_slices(part for dump in dumps.values() for part in dump):
+            for each in part:
                 if not wanted.pop(each.key, None):
                     wanted.pop(in_our_order(each.key), None)
         return list(wanted.values())
 
-    async def _dump(self, node: Node, role: str, number: int) -> list[DumpedFlow]:
+    async def _dump(self, node: Node, role: str, number: int) -> list[list[DumpedFlow]]:
+        """In parts, each of which is quick to go through."""
         if (node.id, role, number) not in self._dumps:
             replies = await self._window.ask(node, self._window.links(node)[role].dump_table(number))
-            self._dumps[node.id, role, number] = list(messages.dumped_flows(replies))
+            flows = messages.dumped_flows(replies)
+            parts = iter(lambda: list(islice(flows, _FLOWS_A_STEP)), [])
+            self._dumps[node.id, role, number] = [part async for part in self._window.in_slices(parts)]
         return self._dumps[node.id, role, number]
 
 

@@ -41,7 +41,6 @@ class Trace:
 async def trace(
     window: Window, names: Names, source: str, target: str, traffic: str, size: int, verbose: bool
 ) -> Trace:
-    await window.catch_up()
     try:
         question = read_question(names, source, target, traffic, size)
         legs = await _follow(Journey(window, names, question), names, question)

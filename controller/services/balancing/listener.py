@@ -1,10 +1,9 @@
 """Listeners, and which pools may stand behind them."""
 
 from collections.abc import Sequence
-from ipaddress import ip_network
 
 from controller.model.errors import Conflict, InvalidInput
-from controller.model.load_balancer import MAX_LISTENERS, Listener, LoadBalancer, Pool
+from controller.model.load_balancer import MAX_LISTENERS, MAX_USES_OF_A_POOL, Listener, LoadBalancer, Pool
 from controller.model.placement import Traffic
 from controller.services.balancing.base import PartService, Statistics, octavia_paths, references, statistics
 from controller.services.service import Event, action, on
@@ -35,6 +34,7 @@ class ListenerService(PartService[Listener]):
         ):
             message = f"Listener {other.id} already has port {new.protocol_port} of this load balancer."
             raise Conflict("DuplicateListener", message)
+        self._check_use(new)
         return self._checked(new)
 
     def populate(self, resource: Listener, values: Values) -> None:
@@ -49,7 +49,10 @@ class ListenerService(PartService[Listener]):
         self.change(self.get(resource.id), default_pool_id=pool.id)
 
     def revise(self, old: Listener, values: Values) -> Listener:
-        return self._checked(super().revise(old, values))
+        new = super().revise(old, values)
+        if (new.default_pool_id, new.use_of_pool) != (old.default_pool_id, old.use_of_pool):
+            self._check_use(new)
+        return self._checked(new)
 
     def release(self, resource: Listener) -> None:
         self.tx.delete(Traffic, [resource.id])
@@ -71,12 +74,22 @@ class ListenerService(PartService[Listener]):
         for listener in self.tx.find(Listener, default_pool_id=pool.id):
             self.change(listener, default_pool_id=None)
 
+    def _check_use(self, listener: Listener) -> None:
+        sharing = self.tx.find(Listener, default_pool_id=listener.default_pool_id or "")
+        uses = {each.use_of_pool for each in sharing if each.id != listener.id}
+        if listener.use_of_pool not in uses and len(uses) >= MAX_USES_OF_A_POOL:
+            message = (
+                f"The listeners of pool {listener.default_pool_id} may have {MAX_USES_OF_A_POOL} different "
+                "sets of protocol, timeout_member_connect and timeout_member_data. Give this one another's."
+            )
+            raise Conflict("LimitExceeded", message)
+
     def _checked(self, listener: Listener) -> Listener:
         if listener.protocol != "HTTP" and "true" in listener.insert_headers.values():
             raise InvalidInput("insert_headers", f"a {listener.protocol} listener does not read requests")
         balancer = self.context.service(LoadBalancer).get(listener.loadbalancer_id)
         for cidr in listener.allowed_cidrs:
-            if ip_network(cidr).version not in balancer.ip_versions:
+            if (6 if ":" in cidr else 4) not in balancer.ip_versions:
                 raise InvalidInput("allowed_cidrs", f"the load balancer has no VIP of the family of {cidr}")
         if listener.default_pool_id:
             _check_pool(listener, self.context.service(Pool).get(listener.default_pool_id))

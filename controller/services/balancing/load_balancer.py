@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from controller.model.errors import BadRequest, Conflict
 from controller.model.load_balancer import (
+    PARTS,
     VIP_OWNER,
     Balancing,
     HealthMonitor,
@@ -30,7 +31,7 @@ from controller.services.validation import Values
 _UNOFFERED = {
     "l7policies": "L7 policies",
     "flavors": "flavors",
-    "quotas": "quotas for load balancers; each counts as a port",
+    "quotas": "quotas at this path. They are among those of /v2.0/quotas",
     "flavorprofiles": "flavors",
     "availabilityzones": "zones for load balancers",
     "availabilityzoneprofiles": "zones for load balancers",
@@ -57,6 +58,7 @@ def _move(context: Context, port: Port) -> bool:
 class LoadBalancerService(BalancingService[LoadBalancer]):
     model = LoadBalancer
     paths = octavia_paths("loadbalancers")
+    brings = (Port, *PARTS)
     unserved = tuple(
         (path, f"Baryon does not offer {feature}.")
         for collection, feature in _UNOFFERED.items()

@@ -1,6 +1,7 @@
 """A pool's members, which haproxy reaches from the VIP."""
 
-from ipaddress import ip_address
+from collections.abc import Sequence
+from itertools import groupby
 
 from controller.model.errors import Conflict, InvalidInput
 from controller.model.load_balancer import MAX_MEMBERS, LoadBalancer, Member, Pool
@@ -14,18 +15,26 @@ class MemberService(PartService[Member]):
     model = Member
     paths = octavia_paths("pools/{pool_id}/members")
 
-    def build(self, values: Values) -> Member:
-        pool = self.context.service(Pool).get(values["pool_id"])
-        new = self.part_of(pool.loadbalancer_id, values)
-        self.check_room("pool_id", pool.id, MAX_MEMBERS)
-        for other in self.tx.find(
-            Member, pool_id=pool.id, address=new.address, protocol_port=new.protocol_port
-        ):
-            message = f"Member {other.id} of this pool already is {new.address}, port {new.protocol_port}."
-            raise Conflict("DuplicateMember", message)
-        if new.subnet_id:
-            self._check_routed(new, self.context.service(Subnet).get(new.subnet_id))
-        return self._checked(new)
+    def store_new(self, requests: Sequence[Values]) -> list[Member]:
+        """A pool's are made as a set, with a few statements however many there are."""
+        by_pool = groupby(requests, lambda values: values["pool_id"])
+        return [member for pool_id, alike in by_pool for member in self._store_in(pool_id, list(alike))]
+
+    def _store_in(self, pool_id: str, requests: Sequence[Values]) -> list[Member]:
+        pool = self.context.service(Pool).get(pool_id)
+        self.check_room("pool_id", pool.id, MAX_MEMBERS, len(requests))
+        members = [self._checked(self.part_of(pool.loadbalancer_id, values)) for values in requests]
+        held = {(each.address, each.protocol_port): each for each in self.tx.find(Member, pool_id=pool.id)}
+        for new in members:
+            if (other := held.setdefault((new.address, new.protocol_port), new)) is not new:
+                message = (
+                    f"Member {other.id} of this pool already is {new.address}, port {new.protocol_port}."
+                )
+                raise Conflict("DuplicateMember", message)
+        for subnet_id, member in {each.subnet_id: each for each in members}.items():
+            if subnet_id:
+                self._check_routed(member, self.context.service(Subnet).get(subnet_id))
+        return self.tx.insert(members)
 
     def revise(self, old: Member, values: Values) -> Member:
         return self._checked(super().revise(old, values))
@@ -38,7 +47,7 @@ class MemberService(PartService[Member]):
         for field, address in (("address", member.address), ("monitor_address", member.monitor_address)):
             if address in balancer.addresses:
                 raise InvalidInput(field, f"{address} is the load balancer's own")
-            if address and ip_address(address).version not in balancer.ip_versions:
+            if address and (6 if ":" in address else 4) not in balancer.ip_versions:
                 raise InvalidInput(field, f"the load balancer has no VIP of the family of {address}")
         return member
 

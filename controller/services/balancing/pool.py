@@ -50,8 +50,7 @@ class PoolService(PartService[Pool]):
         if listener_id := values.get("listener_id"):
             listeners = self.context.service(Listener)
             listeners.change(listeners.get(listener_id), default_pool_id=resource.id)
-        for body in values.get("members", ()):
-            self.add_part(Member, body, pool_id=resource.id)
+        self.add_parts(Member, values.get("members", ()), pool_id=resource.id)
         if body := values.get("healthmonitor"):
             self.add_part(HealthMonitor, body, pool_id=resource.id)
 
@@ -80,19 +79,23 @@ class PoolService(PartService[Pool]):
     @action(status=202)
     def members(self, pool: Pool, body: Members) -> None:
         """A member is known by its address and port, and one that stays keeps its id."""
-        kind, service = KINDS[Member], self.context.service(Member)
+        kind, service = KINDS[Member], self.parts(Member)
         requests = [accept_create(kind, each, self.caller) for each in body.members]
         wanted = {(values["address"], values["protocol_port"]): values for values in requests}
         if len(wanted) < len(requests):
             raise InvalidInput("members", "an address and port are listed twice")
+        changed, gone = [], []
         for member in self.tx.find(Member, pool_id=pool.id):
             if values := wanted.pop((member.address, member.protocol_port), None):
                 changes = {
                     name: values[name] for name in values if kind.attributes[name].update is not NOBODY
                 }
-                service.change(member, **changes)
+                if (new := service.revise(member, changes)) != member:
+                    changed.append((member, new))
             elif not body.additive_only:
-                service.remove(member)
+                gone.append(member)
+        service.save_all(changed)
+        service.remove_all(gone)
         service.add_all([values | {"pool_id": pool.id} for values in wanted.values()])
 
 

@@ -10,7 +10,6 @@ from controller.model.load_balancer import VIP_OWNER, LoadBalancer
 from controller.model.network import Network
 from controller.model.port import FixedIp, FixedIpRequest, Port
 from controller.model.subnet import Subnet
-from controller.services.quota import check_quotas
 from controller.services.service import Context
 from controller.services.validation import Values
 
@@ -69,16 +68,13 @@ def _unused_port(context: Context, values: Values) -> Port:
 def _new_port(context: Context, values: Values) -> Port:
     subnet = _subnet(context, values)
     vips = (Vip(subnet.id, values.get("vip_address")), *values.get("additional_vips", ()))
-    ports = context.service(Port)
-    port = ports.add(
+    return context.service(Port).add(
         name=f"lb-{values['id']}",
         project_id=values["project_id"],
         network_id=subnet.network_id,
         fixed_ips=tuple(FixedIpRequest(vip.subnet_id, vip.ip_address) for vip in vips),
         security_groups=(),
     )
-    check_quotas(ports, [port.project_id])  # load balancers have no quota of their own
-    return port
 
 
 def _subnet(context: Context, values: Values) -> Subnet:
