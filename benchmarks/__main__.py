@@ -13,6 +13,7 @@ from benchmarks.dataplane import measure_dataplane
 from benchmarks.failover import measure_failover
 from benchmarks.gateways import outage_in_a_sandbox, outage_with_packets
 from benchmarks.measures import Figures
+from benchmarks.neighbours import measure_neighbours, misses
 from benchmarks.ovn.deployment import Installation
 from benchmarks.ovn.measures import measure_ovn
 from benchmarks.qos import measure_limits
@@ -189,6 +190,19 @@ def shim(
 ) -> None:
     """Measure DHCP's speed and the shim's memory. Needs root."""
     _report({"Baryon": measure_shim(ports, networks, samples)}, samples, output)
+
+
+@app.command()
+def neighbours(
+    seconds: Annotated[int, typer.Option(min=4, help="For which the quiet project writes.")] = 60,
+    samples: Annotated[int, typer.Option(min=1, max=50, help="Of its boots, and of its failovers.")] = 7,
+    output: Output = Path("bench-neighbours.json"),
+) -> None:
+    """Measure a quiet project beside a greedy one, and fail if it suffers. Needs root."""
+    results = measure_neighbours(seconds, samples)
+    _report(results, samples, output)
+    if missed := misses(*results.values()):
+        raise LabError(f"Beside the greedy project: {'; '.join(missed)}.")
 
 
 @app.command()

@@ -23,17 +23,7 @@ def outage_with_packets(samples: int) -> Figures:
     with packet_lab() as lab:
         router_id, guest = _route_a_guest(lab)
 
-        def outage(fault: Callable[[str], None], mend: Callable[[str], None]) -> float:
-            _await_gateways(lab)
-            wait_until(partial(_is_answered, guest), "the guest to reach the outside")
-            active = lab.api.call("GET", f"/v2.0/routers/{router_id}/l3-agents")["agents"][0]["host"]
-            start = time.perf_counter()
-            fault(active)
-            with closing(Ping(guest, OUTSIDE)) as ping:
-                wait_until(partial(_echoes, ping), "the guest to reach the outside again")
-            took = (time.perf_counter() - start) * 1000
-            mend(active)
-            return took
+        timed = partial(outage, lab, router_id, guest)
 
         def cut(name: str) -> None:
             lab.nodes[name].cut(UNDERLAY)
@@ -41,8 +31,24 @@ def outage_with_packets(samples: int) -> Figures:
         def join(name: str) -> None:
             lab.nodes[name].mend(UNDERLAY)
 
-        killed = spread("gateway killed", [outage(lab.kill, lab.start) for _ in range(samples)])
-        return killed | spread("underlay cut", [outage(cut, join) for _ in range(samples)])
+        killed = spread("gateway killed", [timed(lab.kill, lab.start) for _ in range(samples)])
+        return killed | spread("underlay cut", [timed(cut, join) for _ in range(samples)])
+
+
+def outage(
+    lab: Lab, router_id: str, guest: Guest, fault: Callable[[str], None], mend: Callable[[str], None]
+) -> float:
+    """The milliseconds for which a fault of its router's gateway node keeps a guest from the outside."""
+    _await_gateways(lab)
+    wait_until(partial(_is_answered, guest), "the guest to reach the outside")
+    active = lab.api.call("GET", f"/v2.0/routers/{router_id}/l3-agents")["agents"][0]["host"]
+    start = time.perf_counter()
+    fault(active)
+    with closing(Ping(guest, OUTSIDE)) as ping:
+        wait_until(partial(_echoes, ping), "the guest to reach the outside again")
+    took = (time.perf_counter() - start) * 1000
+    mend(active)
+    return took
 
 
 def outage_in_a_sandbox(size: Size, samples: int) -> Figures:

@@ -1,11 +1,17 @@
-import pytest
+from contextlib import suppress
 
-from controller.model.declaration import KINDS
-from controller.model.quota import DEFAULT_LIMITS
+import pytest
+from pydantic import TypeAdapter
+
+from controller.model.declaration import KINDS, USER
+from controller.model.errors import Malformed
+from controller.model.quota import DEFAULT_LIMITS, LIST_QUOTAS
 from controller.services.registry import REGISTRY
+from controller.services.validation import parse
 from controller.settings import SettingsError, load_settings
 from tests.api.client import refused
 from tests.store.databases import on_both_databases
+from tests.support.samples import Samples
 
 RED = {"id": "Red"}
 
@@ -45,7 +51,7 @@ def test_a_project_is_held_to_its_quota_until_an_admin_changes_it(login, configu
     assert (admin.list("quota"), red.show("quota", RED)) == ([], defaults)
 
 
-def test_the_port_quota_bounds_load_balancers(api):
+def test_a_load_balancers_port_counts_against_the_quota(api):
     vip = {"vip_subnet_id": api.subnet("10.0.0.0/24")["id"]}
     api.update("quota", {"id": "default"}, port=1)
     api.create("loadbalancer", **vip)
@@ -54,11 +60,39 @@ def test_the_port_quota_bounds_load_balancers(api):
     assert len(api.list("loadbalancer")) == len(api.list("port")) == 1
 
 
-def test_every_quota_belongs_to_a_kind_that_can_be_created():
+def test_whatever_a_member_can_create_has_a_quota_and_nothing_else_has():
     creatable = {
-        KINDS[model].singular for model, each in REGISTRY.services.items() if "create" in each.operations
+        KINDS[model].singular
+        for model, each in REGISTRY.services.items()
+        if "create" in each.operations and Samples("", "member", "admin").owner(model) == "member"
     }
-    assert DEFAULT_LIMITS.keys() - {"router_route"} <= creatable
+    assert DEFAULT_LIMITS.keys() - {"router_route", *LIST_QUOTAS} == creatable
+    assert min(DEFAULT_LIMITS.values()) > 0
+
+
+def test_whatever_a_member_can_make_longer_has_a_limit():
+    def unbounded(schema):
+        if isinstance(schema, list):
+            return any(map(unbounded, schema))
+        if not isinstance(schema, dict):
+            return False
+        is_open = schema.get("type") == "array" and "maxItems" not in schema
+        return is_open or any(map(unbounded, schema.values()))
+
+    def takes(field, value):
+        with suppress(Malformed):
+            return len(str(parse(field.accepts or field.annotation, value, field.name))) > 1024
+        return False
+
+    loose = {
+        f"{KINDS[model].singular}.{field.name}"
+        for model in REGISTRY.services
+        for field in KINDS[model].attributes.values()
+        if USER in (field.create, field.update) and Samples("", "member", "admin").owner(model) == "member"
+        if takes(field, "a" * 1025)
+        or (field.stored and unbounded(TypeAdapter(field.accepts or field.annotation).json_schema()))
+    }
+    assert not loose
 
 
 def test_ports_are_counted_only_under_a_limit(api, statements):

@@ -1,5 +1,6 @@
 import grpc
 import pytest
+import sqlalchemy as sa
 
 from controller.api import tokens
 from controller.api.grpc.watch import WATCHES_A_PROJECT
@@ -7,6 +8,7 @@ from controller.lab.waiting import wait_until
 from controller.model.errors import Forgotten
 from controller.model.network import Network
 from controller.services.caller import Caller
+from controller.services.feed import Feed
 from controller.services.registry import REGISTRY
 from controller.services.requests import Requests
 from controller.services.watching import Watcher
@@ -137,3 +139,46 @@ def test_a_watcher_that_the_journal_has_left_behind_is_told_so(open_store):
         assert [event.view for batch in keeping_up.catch_up() for event in batch.events] == [made]
     with pytest.raises(Forgotten):
         list(behind.catch_up())
+
+
+def test_a_projects_watchers_share_the_work_and_skip_what_was_not_touched(store):
+    caller, feed, seen = Caller("red", frozenset({"member"})), Feed(store, 60), []
+    networks = Requests(Settings(), store, Network, caller)
+    [made] = networks.create([{}])
+    watchers = [Watcher(Settings(), store, REGISTRY, caller, [], feed) for _ in range(8)]
+    for watcher in watchers:
+        list(watcher.catch_up())
+
+    def statements_of(some):
+        seen.clear()
+        for watcher in some:
+            assert [event.view["name"] for batch in watcher.catch_up() for event in batch.events] == ["new"]
+        return len(seen)
+
+    def note(*arguments):
+        seen.append(arguments[2])
+
+    networks.update(made["id"], {"name": "new"})
+    sa.event.listen(sa.Engine, "before_cursor_execute", note)
+    try:
+        assert 0 < statements_of(watchers[:1]) < 25
+        assert statements_of(watchers[1:]) == 0
+    finally:
+        sa.event.remove(sa.Engine, "before_cursor_execute", note)
+
+
+def test_a_watcher_that_is_far_behind_reads_the_journal_page_by_page(store, monkeypatch):
+    monkeypatch.setattr("controller.store.journal._PAGE_BYTES", 1)
+    caller = Caller("red", frozenset({"member"}))
+    networks, watcher = (
+        Requests(Settings(), store, Network, caller),
+        Watcher(Settings(), store, REGISTRY, caller, []),
+    )
+    networks.create([{}])
+    watcher.resume(store.head(), ())
+    made = [networks.create([{}])[0]["id"] for _ in range(6)]
+
+    batches = list(watcher.catch_up())
+
+    assert [event.id for batch in batches for event in batch.events] == made
+    assert len(batches) == 3 and batches[-1].revision == store.head()
