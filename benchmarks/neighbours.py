@@ -153,7 +153,8 @@ class _Cloud:
             yield
             self._quiet.update("port", port, name="renamed")
             yield
-            yield self._quiet.delete("port", port)
+            self._quiet.delete("port", port)
+            yield
 
     def _boot(self) -> None:
         guest = self._plug(self._quiet.create("port", network_id=self._shared, device_id="quiet"), dhcp=True)

@@ -1,5 +1,6 @@
 """Fixed addresses for ports."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from typing import Any
@@ -15,6 +16,8 @@ from controller.model.subnet import Subnet
 from controller.store.tables import rows_of
 from controller.store.transaction import Transaction
 
+_CLAIMS_ONE_BY_ONE, _MOST_READ = 4, 1000
+
 
 class AddressAllocator:
     """Hands out addresses for ports that are then stored together. Call `finish` afterwards."""
@@ -24,11 +27,14 @@ class AddressAllocator:
         self._given: set[FixedIp] = set()
         self._free: dict[str, Iterator[int]] = {}
         self._cursors: dict[str, int] = {}
+        self._claims: Counter[str] = Counter()
+        # By subnet, all of its stored addresses, or None if they are too many to read.
+        self._held: dict[str, set[int] | None] = {}
 
     def claim(self, subnet: Subnet, address: str) -> FixedIp:
         """This very address, which may lie outside the allocation pools."""
         fixed = FixedIp(subnet.id, address)
-        if fixed in self._given or self._stored(subnet, address, address):
+        if fixed in self._given or self._is_stored(subnet, address):
             message = f"IP address {address} already allocated in subnet {subnet.id}."
             raise Conflict("IpAddressAlreadyAllocated", message)
         self._given.add(fixed)
@@ -58,6 +64,18 @@ class AddressAllocator:
     def finish(self) -> None:
         for cursor, number in self._cursors.items():
             self._tx.move_cursor(cursor, number)
+
+    def _is_stored(self, subnet: Subnet, address: str) -> bool:
+        self._claims[subnet.id] += 1
+        if self._claims[subnet.id] == _CLAIMS_ONE_BY_ONE:
+            rows = rows_of(Port, "fixed_ips").c
+            found = self._tx.scalars(
+                sa.select(rows.ip_address).where(rows.subnet_id == subnet.id).limit(_MOST_READ)
+            )
+            self._held[subnet.id] = set(map(number_of, found)) if len(found) < _MOST_READ else None
+        if (held := self._held.get(subnet.id)) is None:
+            return bool(self._stored(subnet, address, address))
+        return number_of(address) in held
 
     def _taken(self, subnet: Subnet, first: int, last: int) -> list[int]:
         ends = (str(IPAddress(number, subnet.ip_version)) for number in (first, last))

@@ -1,10 +1,11 @@
 """The arithmetic of one subnet: its usable addresses, gateway and allocation pools."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise
-from socket import AF_INET, AF_INET6, inet_pton
+from socket import AF_INET, AF_INET6, inet_ntop, inet_pton
 
-from netaddr import EUI, IPAddress, IPNetwork
+from netaddr import IPAddress, IPNetwork
 
 from controller.ipam.cycle import Span
 from controller.model.errors import BadRequest, Conflict, InvalidInput
@@ -16,6 +17,7 @@ def number_of(address: str) -> int:
     return int.from_bytes(inet_pton(AF_INET6 if ":" in address else AF_INET, address))
 
 
+@lru_cache(maxsize=4096)
 def prefix_span(cidr: str) -> Span:
     address, _, length = cidr.partition("/")
     hosts = (1 << (128 if ":" in address else 32) - int(length)) - 1
@@ -36,12 +38,18 @@ def contains(cidr: str, address: str) -> bool:
 
 
 def overlap(one: str, other: str) -> bool:
-    return (":" in one) == (":" in other) and any_overlap((one, other))
+    (first, last), (start, end) = prefix_span(one), prefix_span(other)
+    return (":" in one) == (":" in other) and first <= end and start <= last
 
 
-def any_overlap(cidrs: Iterable[str]) -> bool:
-    """They are of one family."""
-    return any(lower[1] >= upper[0] for lower, upper in pairwise(sorted(map(prefix_span, cidrs))))
+def any_overlap(some: tuple[str, ...], others: tuple[str, ...]) -> bool:
+    """They are of one family, and none of either overlaps another of its own."""
+    return any(lower[1] >= upper[0] for lower, upper in pairwise(sorted(spans_of(some) + spans_of(others))))
+
+
+@lru_cache(maxsize=128)
+def spans_of(cidrs: tuple[str, ...]) -> list[Span]:
+    return sorted(map(prefix_span, cidrs))
 
 
 def is_usable(cidr: str, address: str) -> bool:
@@ -96,4 +104,6 @@ def check_layout(cidr: str, gateway: str | None, pools: Sequence[AllocationPool]
 
 def eui64_address(cidr: str, mac: str) -> str:
     """The address that a guest with this MAC gives itself by SLAAC."""
-    return str(EUI(mac).ipv6(prefix_span(cidr)[0]))
+    digits = mac.replace(":", "")
+    interface = int(f"{digits[:6]}fffe{digits[6:]}", 16) ^ 1 << 57
+    return inet_ntop(AF_INET6, (prefix_span(cidr)[0] | interface).to_bytes(16))

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from netaddr import IPAddress, IPNetwork
 
 from controller.ipam.cycle import Span
-from controller.ipam.layout import prefix_span
+from controller.ipam.layout import prefix_span, spans_of
 from controller.model.errors import BadRequest, Conflict, Exhausted
 from controller.model.subnet import Subnet
 from controller.model.subnetpool import SubnetPool
@@ -51,7 +51,7 @@ def cut_prefix(
 def _free_blocks(pool: SubnetPool, existing: Sequence[Subnet]) -> Iterator[Span]:
     """The largest prefixes that hold no subnet. A pool's own are merged, and its subnets lie within them."""
     taken = sorted((prefix_span(subnet.cidr) for subnet in existing), reverse=True)
-    for first, last in sorted(map(prefix_span, pool.prefixes)):
+    for first, last in spans_of(pool.prefixes):
         while taken and taken[-1][0] <= last:
             start, end = taken.pop()
             yield from _as_prefixes(first, start - 1)

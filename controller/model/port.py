@@ -147,6 +147,10 @@ class Port(Resource):
         return self.device_owner.startswith(TRUSTED_OWNER_PREFIX)
 
     @property
+    def ipv4_addresses(self) -> set[str]:
+        return {fixed.ip_address for fixed in self.fixed_ips if "." in fixed.ip_address}
+
+    @property
     def serves_dhcp(self) -> bool:
         return self.device_owner == DHCP_OWNER and self.device_id == dhcp_device(self.network_id)
 

@@ -84,7 +84,7 @@ class FloatingIpService(Service[FloatingIp]):
     def hold_addresses(self, old: Port, new: Port) -> None:
         if is_rewired(old, new):
             self._refuse_if_own(old)
-        if any("." in fixed.ip_address for fixed in set(old.fixed_ips) - set(new.fixed_ips)):
+        if old.ipv4_addresses - new.ipv4_addresses:
             for each in self.tx.find(FloatingIp, port_id=new.id):
                 if all(fixed.ip_address != each.fixed_ip_address for fixed in new.fixed_ips):
                     raise InvalidInput(

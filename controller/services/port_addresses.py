@@ -2,10 +2,8 @@
 
 from collections.abc import Sequence
 
-from netaddr import IPNetwork
-
 from controller.ipam.addresses import AddressAllocator
-from controller.ipam.layout import contains, eui64_address, is_usable
+from controller.ipam.layout import contains, eui64_address, is_usable, number_of, prefix_span
 from controller.model.errors import BadRequest, Conflict, InvalidInput
 from controller.model.port import (
     DHCP_OWNER,
@@ -26,6 +24,7 @@ class Addressing:
     def __init__(self, context: Context, allocator: AddressAllocator, network_id: str) -> None:
         self._context, self._allocator = context, allocator
         self._subnets = {subnet.id: subnet for subnet in context.tx.find(Subnet, network_id=network_id)}
+        self._spans = [(prefix_span(subnet.cidr), subnet) for subnet in self._subnets.values()]
 
     def by_default(self, port: Port) -> tuple[FixedIp, ...]:
         """One address of each family, and one on every subnet where the guest makes its own."""
@@ -90,8 +89,10 @@ class Addressing:
         if not (self._subnets or request.subnet_id):
             raise InvalidInput("fixed_ips", f"network {port.network_id} has no subnet")
         if request.subnet_id is None:
-            for subnet in self._subnets.values():
-                if request.ip_address and _may_have(port, subnet, request.ip_address):
+            address = request.ip_address or ""
+            number = number_of(address)
+            for (first, last), subnet in self._spans:
+                if first <= number <= last and _may_have(port, subnet, address):
                     return subnet
             message = f"IP address {request.ip_address} is not a valid IP for any of the network's subnets."
             raise BadRequest("InvalidIpForNetwork", message)
@@ -128,7 +129,7 @@ class Addressing:
 
 def _may_have(port: Port, subnet: Subnet, address: str) -> bool:
     """IPv6's first address is for routers. A port with no owner may be about to become one's."""
-    if subnet.ip_version == 6 and address == str(IPNetwork(subnet.cidr).network):
+    if subnet.ip_version == 6 and address == subnet.cidr.partition("/")[0]:
         held = FixedIp(subnet.id, address) in port.fixed_ips
         if held or not port.device_owner or role_of(port.device_owner):
             return True

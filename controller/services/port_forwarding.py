@@ -1,8 +1,9 @@
 """Port forwardings, which share one floating IP among several fixed addresses."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache, cached_property
 
 from controller.model.errors import BadRequest, Conflict, NotFound
 from controller.model.floatingip import FloatingIp
@@ -70,15 +71,22 @@ class PortForwardingService(Service[PortForwarding]):
 
     @on(Event.UPDATED, Port)
     def go_with_address(self, old: Port, new: Port) -> None:
-        for address in {ip.ip_address for ip in old.fixed_ips} - {ip.ip_address for ip in new.fixed_ips}:
-            if "." in address:
-                self._remove_each(
-                    self.tx.find(PortForwarding, internal_port_id=new.id, internal_ip_address=address)
-                )
+        for address in old.ipv4_addresses - new.ipv4_addresses:
+            self._remove_each(
+                self.tx.find(PortForwarding, internal_port_id=new.id, internal_ip_address=address)
+            )
 
     @property
     def _floating_ips(self) -> Service[FloatingIp]:
         return self.context.service(FloatingIp)
+
+    @cached_property
+    def _router_between(self) -> Callable[[str, str, str], str]:
+        """A bulk request's forwardings mostly lead to the same few addresses."""
+        ports = self.context.elevated().service(Port)
+        return cache(
+            lambda id_, address, network_id: router_between(self.tx, ports.get(id_), address, network_id)
+        )
 
     def _siblings(self, forwarding: PortForwarding) -> list[PortForwarding]:
         """One is enough to show that the floating IP has others."""
@@ -93,7 +101,7 @@ class PortForwardingService(Service[PortForwarding]):
         address = forwarding.internal_ip_address
         port = inside_port(self.context.service(Port), forwarding.internal_port_id, floating_ip)
         try:
-            router_id = router_between(self.tx, port, address, floating_ip.floating_network_id)
+            router_id = self._router_between(port.id, address, floating_ip.floating_network_id)
         except NotFound as unreachable:
             raise BadRequest("BadRequest", unreachable.message) from None
         if router_id != floating_ip.router_id and self._siblings(forwarding):
@@ -119,5 +127,5 @@ class PortForwardingService(Service[PortForwarding]):
     def _route_through(self, floating_ip: FloatingIp, router_id: str | None) -> None:
         if router_id != floating_ip.router_id:
             self._floating_ips.save(floating_ip, replace(floating_ip, router_id=router_id, status=DOWN))
-        else:
+        elif (FloatingIp, floating_ip.id) not in self.tx.changes:
             self.tx.update([floating_ip])  # it shows its port forwardings, so its revision changes

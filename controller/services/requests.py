@@ -80,8 +80,9 @@ class Requests:
         requests = [accept_create(kind, body, self.caller, implied=self.parents) for body in bodies]
         with self._transaction(writes=True) as service:
             parents = self._parent_ids(service, writes=True)
+            requests = [values | parents for values in requests]
             require_room(service.context, +service.demand(requests))
-            created = service.add_all([values | parents for values in requests])
+            created = service.add_all(requests)
             check_growth(service)
             return _render_latest(service, created)
 

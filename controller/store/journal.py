@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -47,16 +48,16 @@ def append(connection: sa.Connection, changes: bytes) -> None:
 def trim(connection: sa.Connection, length: int, size: int) -> None:
     """Keep what a reader needs who is at most this many entries, and this many bytes, behind."""
     newest = sa.select(journal.c.revision, _SIZE).order_by(journal.c.revision.desc()).limit(length + 1)
-    oldest = _last_needed(connection.execute(newest).tuples().all(), size)
+    oldest = _last_needed(connection.execute(newest).all(), size)
     connection.execute(sa.delete(journal).where(journal.c.revision < oldest))
 
 
-def _last_needed(sizes: Sequence[tuple[int, int]], size: int) -> int:
+def _last_needed(sizes: Sequence[Any], size: int) -> int:
     """The revision of the first entry that passes the size, or else of the last. Never that of the first."""
     for count, (revision, length) in enumerate(sizes):
         if (size := size - length) < 0 and count:
-            return revision
-    return sizes[-1][0]
+            return int(revision)
+    return int(sizes[-1][0])
 
 
 def since(connection: sa.Connection, revision: int, paged: bool = False) -> tuple[int, list[bytes]] | None:
@@ -66,7 +67,7 @@ def since(connection: sa.Connection, revision: int, paged: bool = False) -> tupl
     offset, statement = _offset(connection), _SINCE
     start = {"since": revision - offset}
     if paged:
-        sizes = connection.execute(_PAGE, start).tuples().all()
+        sizes = connection.execute(_PAGE, start).all()
         end = _last_needed(sizes, _PAGE_BYTES) if sizes else revision - offset
         statement = _SINCE.where(journal.c.revision <= end)
     entries = connection.execute(statement, start).all()

@@ -21,6 +21,8 @@ R = TypeVar("R", bound=Record)
 AnyResource = TypeVar("AnyResource", bound=Resource)
 Condition = sa.ColumnElement[bool]
 _Parameters = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
+# Of a list with rows of its own, each with its owner's id.
+_Items = list[tuple[str, Any]]
 
 # Parameters are bounded, and a writer that is slow to prepare a statement is taken for frozen.
 _VALUES_A_STATEMENT = 1000
@@ -133,11 +135,9 @@ class Transaction:
         earlier = self._note_before(model, [each.id for each in stamped])
         self.execute(_update(model), [to_row(each) | {"which": each.id} for each in stamped])
         for field in _fields_with_rows(model):
-            old, new = _items(field, earlier), _items(field, stamped)
-            self._write_rows(_delete_row(rows_of(model, field.name)), old.keys() - new.keys())
-            self._write_rows(
-                _insert_into(rows_of(model, field.name)), [each for each in new if each not in old]
-            )
+            gone, come = _differences(field, earlier, stamped)
+            self._write_rows(_delete_row(rows_of(model, field.name)), gone)
+            self._write_rows(_insert_into(rows_of(model, field.name)), come)
         self._note({(model, each.id): each for each in stamped})
         return stamped
 
@@ -195,10 +195,10 @@ class Transaction:
         if records:
             self.execute(_insert_into(table_of(model)), [to_row(each) for each in records])
         for field in _fields_with_rows(model):
-            self._write_rows(_insert_into(rows_of(model, field.name)), _items(field, records))
+            self._write_rows(_insert_into(rows_of(model, field.name)), _differences(field, (), records)[1])
         self._note({(model, each.id): each for each in records})
 
-    def _write_rows(self, statement: sa.Executable, items: Iterable[tuple[str, Any]]) -> None:
+    def _write_rows(self, statement: sa.Executable, items: _Items) -> None:
         rows = [
             {"owner_id": owner_id} | (to_row(item) if dataclasses.is_dataclass(item) else {"value": item})
             for owner_id, item in items
@@ -220,8 +220,21 @@ def key_sequence(model: type[Record]) -> str:
     return f"keys/{KINDS[model].plural}"
 
 
-def _items(field: Attribute, records: Iterable[Record]) -> dict[tuple[str, Any], None]:
-    return dict.fromkeys((record.id, item) for record in records for item in getattr(record, field.name))
+def _differences(
+    field: Attribute, earlier: Iterable[Record], later: Iterable[Record]
+) -> tuple[_Items, _Items]:
+    """The items that a list has lost, and those that it has gained."""
+    held = {record.id: getattr(record, field.name) for record in earlier}
+    gone: _Items = []
+    come: _Items = []
+    for record in later:
+        old, new = held.get(record.id, ()), getattr(record, field.name)
+        if new[: len(old)] == old:
+            come += [(record.id, item) for item in new[len(old) :]]
+        else:
+            gone += [(record.id, item) for item in set(old).difference(new)]
+            come += [(record.id, item) for item in set(new).difference(old)]
+    return gone, come
 
 
 # Building a statement costs more than running it, so the common ones are built once.

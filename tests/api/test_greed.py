@@ -22,7 +22,7 @@ def cost(statements):
     def count(request):
         statements.clear()
         request()
-        return len(statements)
+        return sum("pg_locks" not in each for each in statements)  # that one is run as time passes
 
     return count
 

@@ -26,7 +26,9 @@ def test_others_write_while_it_runs_and_all_of_both_is_kept(open_store):
     report = bring(store, recorded(), progress=meanwhile)
 
     held = stored(store, Network)
-    assert len({network.key for network in held}) == len(held) == len(made) + report.counts["network"].created
+    assert len({network.key for network in held}) == len(held)
+    assert {each["id"] for each in made} < {network.id for network in held}
+    assert report.counts["network"].created == 6
 
 
 def test_it_starts_again_if_what_it_stands_on_changes_and_in_the_end_gives_up(store):

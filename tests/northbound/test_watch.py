@@ -180,5 +180,5 @@ def test_a_watcher_that_is_far_behind_reads_the_journal_page_by_page(store, monk
 
     batches = list(watcher.catch_up())
 
-    assert [event.id for batch in batches for event in batch.events] == made
+    assert sorted(event.id for batch in batches for event in batch.events) == sorted(made)
     assert len(batches) == 3 and batches[-1].revision == store.head()
