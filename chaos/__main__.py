@@ -5,6 +5,7 @@ import math
 import random
 import shutil
 import signal
+import sys
 import tempfile
 import time
 from contextlib import ExitStack
@@ -21,6 +22,8 @@ from controller.lab.lab import Lab
 _USUAL_FAULTS = 32
 # So that a node need not be away for long to be given up.
 _SETTINGS = {"node_timeout": 3}
+# A backup gives the interpreter up at each SQL call, and would then wait 5 ms for the other threads.
+_SWITCH_SECONDS = 0.0005
 
 
 def chaos(
@@ -36,6 +39,7 @@ def chaos(
     """
     seed = random.randrange(1_000_000) if seed is None else seed
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the lab is taken down
+    sys.setswitchinterval(_SWITCH_SECONDS)
     say(f"Seed {seed}. Starting a lab with two controllers...")
     try:
         with ExitStack() as cleanup:

@@ -19,6 +19,8 @@ from controller.lab.lab import Lab
 from controller.lab.pair import Pair
 
 _WRITERS = 2
+# Longer than a writer's longest pause, so that a fault may strike at any point of a write.
+_LONGEST_LULL_SECONDS = 0.3
 
 
 class Trial:
@@ -48,7 +50,7 @@ class Trial:
     def suffer(self, fault: Callable[[], None]) -> list[str]:
         """Returns what was found wrong afterwards. Not to recover is a finding too."""
         try:
-            self.faults.linger()
+            self.faults.linger(_LONGEST_LULL_SECONDS)
             self._pair.find_leader()
             fault()
             self._pair.find_leader()
