@@ -6,11 +6,11 @@ from ipaddress import ip_network
 import pytest
 from os_ken.lib.packet.packet_utils import checksum
 
-from controller.engine.packets.resolver import SEARCHES_A_NETWORK
+from controller.engine.packets.resolver import SEARCHES_A_PROJECT
 from controller.lab.frames import datagram
 from controller.lab.waiting import wait_until
 from tests.support.frames import arp_request
-from tests.support.routing import EXPIRED, error_for, nodes_knowing
+from tests.support.routing import EXPIRED, error_for, nodes_knowing, translator
 
 
 def is_arp_request(frame):
@@ -87,8 +87,38 @@ def test_a_scan_of_an_empty_network_harms_nobody(cloud):
         assert web.pings("10.0.0.1")
     wait_until(lambda: scan(targets[:10]) or wire.matching(is_arp_request), "the router to ask")
     assert cloud.tables() == tables
-    assert len({frame[38:42] for frame in wire.matching(is_arp_request)}) <= SEARCHES_A_NETWORK
+    assert len({frame[38:42] for frame in wire.matching(is_arp_request)}) <= SEARCHES_A_PROJECT
 
     scan(targets[:100])
     assert error_for(web, stranger.ip, ttl=1).kind == EXPIRED
     assert web.udp(stranger) == web.ip
+
+
+def test_a_project_that_scans_under_many_macs_leaves_the_others_their_searches(cloud):
+    public = cloud.network(type="flat", physnet="public", **{"router:external": True})
+    cloud.subnet(public, "10.8.0.0/16")
+    red, blue = cloud.network("10.0.0.0/24", port_security_enabled=False), cloud.network("10.0.0.0/24")
+    greedy, quiet = (cloud.router(each, gateway=public) for each in (red, blue))
+    gateway = translator(cloud, greedy)
+    scanners, web = [cloud.guest(red, on=gateway) for _ in range(6)], cloud.guest(blue, on="hv3")
+    [interface] = cloud.api.list("port", device_id=greedy.id, network_id=red.id)
+    stranger, wire = cloud.stranger("public", "10.8.255.200/16"), cloud.capture("public")
+    probes = [
+        [
+            datagram(
+                (f"02:00:00:00:{n:02x}:{m:02x}", each.ip), (interface["mac_address"], f"10.8.{n}.{m}"), b""
+            )
+            for m in range(1, 51)
+        ]
+        for n, each in enumerate(scanners, 1)
+    ]
+
+    def sought():
+        asked = {socket.inet_ntoa(frame[38:42]) for frame in wire.matching(is_arp_request)}
+        return {each for each in asked if 1 <= int(each.split(".")[2]) <= len(scanners)}
+
+    for scanner, frames in zip(scanners, probes, strict=True):
+        scanner.send(*frames)
+    wait_until(lambda: len(sought()) >= SEARCHES_A_PROJECT, "the project's share to be used up")
+    assert web.udp(stranger) == quiet.ip
+    assert len(sought()) == SEARCHES_A_PROJECT

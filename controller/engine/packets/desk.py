@@ -15,7 +15,8 @@ from controller.engine.packets.datagrams import Datagram, source_mac
 from controller.engine.packets.icmp_errors import ERRORS, reject_at_port, send_error
 from controller.engine.packets.mouthpiece import Mouthpiece
 from controller.engine.packets.offload import OffloadWatch
-from controller.engine.packets.resolver import NETWORKS_BY_KEY, Resolver
+from controller.engine.packets.resolver import Resolver
+from controller.engine.packets.senders import NETWORKS_BY_KEY, PacketInBudget, project_of
 from controller.engine.workshop import Workshop
 from controller.model.placement import Attachment
 from controller.model.record import RecordKey
@@ -44,6 +45,7 @@ class PacketDesk:
         self._workshop, self._term = workshop, 0
         self._mouthpiece = Mouthpiece(workshop.planner, nodes)
         self._resolver = Resolver(workshop, self._mouthpiece, settings.neighbour_refresh)
+        self._budget = PacketInBudget()
         self._offload = OffloadWatch(self._view, problems)
         self._announcer = Announcer(
             self._view, self._mouthpiece, settings.advertisement_interval, self._resolver.expect_upstreams
@@ -86,16 +88,18 @@ class PacketDesk:
     def take(self, node: ManagedNode, message: bytes) -> None:
         metrics.PACKET_INS.labels(node.node.name).inc()
         try:
-            self._answer(node, PacketIn.read(message))
+            asked = PacketIn.read(message)
+            if self._budget.admits(project_id := project_of(self._view, asked)):
+                self._answer(node, asked, project_id)
         except Exception:
             # Guests write these packets, and none may cost a node its connection.
             log.exception("%s: a packet for the controller was not understood", node.node.name)
 
-    def _answer(self, node: ManagedNode, asked: PacketIn) -> None:
+    def _answer(self, node: ManagedNode, asked: PacketIn, project_id: str) -> None:
         node.oversized += asked["question"] == Question.TOO_BIG
         match asked["question"]:
             case Question.UNKNOWN_NEIGHBOUR:
-                self._resolver.search(node, asked)
+                self._resolver.search(node, asked, project_id)
             case Question.NEIGHBOUR_HEARD:
                 self._resolver.hear(asked)
             case Question.NEIGHBOUR_SOLICITED:

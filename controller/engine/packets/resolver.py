@@ -11,8 +11,8 @@ from controller.engine.packets import frames
 from controller.engine.packets.datagrams import claimed_address, is_unicast, source_mac
 from controller.engine.packets.icmp_errors import port_by_key, send_error
 from controller.engine.packets.mouthpiece import Mouthpiece, inject
+from controller.engine.packets.senders import NETWORKS_BY_KEY
 from controller.engine.workshop import Workshop
-from controller.model.network import Network
 from controller.model.placement import Attachment, Neighbour
 from controller.model.router_port import Role, RouterPort
 from controller.pipeline import tables as t
@@ -21,12 +21,12 @@ from controller.southbound.openflow.packets import PacketIn
 
 NEIGHBOURS_A_NETWORK = 1024
 SEARCHES_A_SENDER = 16
-SEARCHES_A_NETWORK = 256
+# On each network.
+SEARCHES_A_PROJECT = 64
 PACKETS_HELD = 3
 TRIES, TRY_SECONDS = 3, 1.0
 SILENT_REFRESHES = 3
 
-NETWORKS_BY_KEY = Index(Network, lambda network: [network.key])
 _BY_NETWORK = Index(Neighbour, lambda neighbour: [neighbour.network_id])
 _UPSTREAM_IDS = Index(
     RouterPort, lambda port: [_id(port.network_id, a.upstream) for a in port.addresses if a.upstream]
@@ -43,6 +43,8 @@ class _Search:
     address: str
     # The port that the first packet entered by, and its source MAC.
     sender: tuple[int, str]
+    # The network that is searched, and the sender's project.
+    share: tuple[str, str]
     held: list[tuple[ManagedNode, PacketIn]] = field(default_factory=list)
     tries: int = 0
     next_try: float = 0.0
@@ -66,16 +68,17 @@ class Resolver:
             if address.upstream:
                 self._upstreams[_id(gateway.network_id, address.upstream)] = 0.0
 
-    def search(self, node: ManagedNode, asked: PacketIn) -> None:
+    def search(self, node: ManagedNode, asked: PacketIn, project_id: str) -> None:
         if (port := port_by_key(self._view, asked["exit"])) is None:
             return
         wanted = asked.address
         name, sender = _id(port.network_id, wanted), (asked["target"], source_mac(asked.frame))
         if name not in self._searches:
-            if self._load[sender] >= SEARCHES_A_SENDER or self._load[port.network_id] >= SEARCHES_A_NETWORK:
+            share = port.network_id, project_id
+            if self._load[sender] >= SEARCHES_A_SENDER or self._load[share] >= SEARCHES_A_PROJECT:
                 return
-            self._load.update((sender, port.network_id))
-            self._searches[name] = _Search(port, wanted, sender)
+            self._load.update((sender, share))
+            self._searches[name] = _Search(port, wanted, sender, share)
         search = self._searches[name]
         if len(search.held) < PACKETS_HELD:
             search.held.append((node, asked))
@@ -121,7 +124,10 @@ class Resolver:
     def _end(self, name: str) -> list[tuple[ManagedNode, PacketIn]]:
         if (search := self._searches.pop(name, None)) is None:
             return []
-        self._load -= Counter((search.sender, search.port.network_id))
+        for user in (search.sender, search.share):
+            self._load[user] -= 1
+            if not self._load[user]:
+                del self._load[user]
         return search.held
 
     def _ask(self, network_id: str, wanted: str, asker: RouterPort | None = None) -> None:

@@ -1,5 +1,6 @@
 """Packets to and from the controller, with the registers that go with them."""
 
+import struct
 from dataclasses import dataclass
 
 from os_ken.ofproto import ofproto_v1_5 as ofp
@@ -10,6 +11,10 @@ from controller.pipeline.fields import ADDRESS, FIELDS
 from controller.southbound.openflow import messages
 from controller.southbound.openflow.extensions import PROTOCOL
 
+_MATCH_AT = ofp.OFP_PACKET_IN_SIZE - ofp.OFP_MATCH_SIZE
+_MATCH_HEADER, _OXM_HEADER = struct.Struct("!HH"), struct.Struct("!HBB")
+_REGISTER_BYTES, _PAD_BYTES = 8, 2
+
 
 @dataclass(frozen=True, slots=True)
 class PacketIn:
@@ -19,16 +24,23 @@ class PacketIn:
 
     @classmethod
     def read(cls, message: bytes) -> "PacketIn":
-        parsed = messages.parse(message)
-        # A register whose one half is zero comes with a mask.
-        wire = {name: value[0] if isinstance(value, tuple) else value for name, value in parsed.match.items()}
+        """Without os-ken's parser, so that a flood of these is cheap to drop."""
+        _, length = _MATCH_HEADER.unpack_from(message, _MATCH_AT)
+        wire, at = {}, _MATCH_AT + _MATCH_HEADER.size
+        while at < _MATCH_AT + length:
+            oxm_class, number, size = _OXM_HEADER.unpack_from(message, at)
+            at += _OXM_HEADER.size
+            # A register whose one half is zero is followed by a mask.
+            if oxm_class == ofp.OFPXMC_PACKET_REGS:
+                wire[f"xreg{number >> 1}"] = int.from_bytes(message[at : at + _REGISTER_BYTES])
+            at += size
         wire[ADDRESS.oxm] = wire.get("xreg6", 0) << 64 | wire.get("xreg7", 0)
-        values = {
-            name: wire.get(field.oxm, 0) >> field.offset & (1 << field.bits) - 1
+        registers = {
+            name: value
             for name, field in FIELDS.items()
-            if field.is_register
+            if field.oxm in wire and (value := wire[field.oxm] >> field.offset & (1 << field.bits) - 1)
         }
-        return cls(bytes(parsed.data), {name: value for name, value in values.items() if value})
+        return cls(bytes(message[_MATCH_AT + length + -length % 8 + _PAD_BYTES :]), registers)
 
     def __getitem__(self, register: str) -> int:
         return self.registers.get(register, 0)
