@@ -225,8 +225,10 @@ class Settings(_Given):
     """The address that guests ask for their metadata."""
 
     connections_per_port: Annotated[int, Field(ge=0, lt=2**32)] = 65536
-    """The most conntrack entries that one port may hold, [where the switch can be
+    """The most conntrack entries that one port or floating IP may hold, [where the switch can be
     told](security-groups.md#limiting-connections). 0 is no limit."""
+    connections_per_router: Annotated[int, Field(ge=0, lt=2**32)] = 131072
+    """The same for a router's source NAT with its port forwardings, and again for its firewall."""
 
     node_timeout: _Seconds = 10.0
     """Seconds without a connection before a node is dead. A silent OVSDB connection is closed after half of

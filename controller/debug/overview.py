@@ -21,6 +21,9 @@ from controller.model.placement import Attachment
 from controller.model.port import Port
 from controller.model.reports import Interface
 from controller.model.shim import Namespace, NamespaceState, Shim
+from controller.southbound.ovsdb.keeper import DEFAULT_ZONE_LIMIT
+
+_MOST_NAMES = 10
 
 
 def overview(window: Window) -> dict[str, Any]:
@@ -32,7 +35,7 @@ def overview(window: Window) -> dict[str, Any]:
     ]
     mistakes = [*window.problems, *(problem for node in status.nodes for problem in node.problems)]
     mistakes += [*_misplugged(window, names), *_without_gateway(window, names), *_unmapped(window, names)]
-    mistakes += [*_stranded(window, names), *_cut_off(window)]
+    mistakes += [*_stranded(window, names), *_cut_off(window), *_unlimited(window)]
     units = {"nodes": _nodes(window, status), "shims": _shims(window)}
     return asdict(status) | units | {"errors": errors, "mistakes": mistakes}
 
@@ -108,6 +111,17 @@ def _cut_off(window: Window) -> Iterator[str]:
     for one, other in combinations(watching, 2):
         if is_cut(window.view, one, other):
             yield f"{one.name}: {describe_cut(one, other)}. Check the links and firewalls between them."
+
+
+def _unlimited(window: Window) -> Iterator[str]:
+    if nodes := [node.name for node in window.nodes if window.has_unlimited_zones(node)]:
+        more = f" and {len(nodes) - _MOST_NAMES} more" if len(nodes) > _MOST_NAMES else ""
+        yield (
+            f"{', '.join(nodes[:_MOST_NAMES])}{more}: connections_per_port and connections_per_router are "
+            "not enforced, so one project can fill the conntrack table. Upgrade to Open vSwitch 3.3. "
+            "Or, whenever ovs-vswitchd starts, run: ovs-appctl dpctl/ct-set-limits default=N; "
+            f"and say so with: ovs-vsctl set Open_vSwitch . external_ids:{DEFAULT_ZONE_LIMIT}=N"
+        )
 
 
 def _unmapped(window: Window, names: Names) -> Iterator[str]:

@@ -67,6 +67,9 @@ class Window:
     def is_fenced(self, node: Node) -> bool:
         return node.id in self._engine.nodes and self._engine.nodes[node.id].database.is_fenced
 
+    def has_unlimited_zones(self, node: Node) -> bool:
+        return node.id in self._engine.nodes and self._engine.nodes[node.id].database.has_unlimited_zones
+
     async def settled(self) -> None:
         if not self._engine.loaded:
             raise Unavailable("The controller is still loading its database. Try again.")

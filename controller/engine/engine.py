@@ -23,12 +23,13 @@ from controller.engine.statuses import StatusWriter, errors_in
 from controller.engine.succession import Succession
 from controller.engine.workshop import Records, Workshop
 from controller.model.derived import Verdict
+from controller.model.floatingip import FloatingIp
 from controller.model.node import Node, RemovedNode
 from controller.model.placement import Lease
 from controller.model.port import Port
 from controller.model.record import Record, RecordKey
 from controller.model.reports import Switch
-from controller.pipeline.audience import Pool
+from controller.pipeline.audience import Pool, resource_of
 from controller.settings import Settings
 from controller.southbound.openflow.bridge import BridgeLink
 from controller.southbound.openflow.connection import Connection
@@ -218,12 +219,16 @@ class Engine:
     def _note_lease(self, lease: Lease, is_new: bool) -> None:
         node = self.nodes[lease.node_id]
         if lease.pool == Pool.ZONE:
-            limited = lease.active and self._view.get(Port, lease.owner) is not None
-            node.database.limit_zone(lease.number, limited)
+            node.database.limit_zone(lease.number, self._zone_limit(lease) if lease.active else None)
         # A lease that was stored before this start is in use, and its zone must not be flushed.
         if self.workshop.term and (is_new or not lease.active):
             node.reconciler.note_lease(lease)
             node.wants.changed = True
+
+    def _zone_limit(self, lease: Lease) -> int:
+        if self._view.get(Port, lease.owner) or self._view.get(FloatingIp, resource_of(lease.owner)):
+            return self._settings.connections_per_port
+        return self._settings.connections_per_router
 
     def _manage(self, node_id: str) -> None:
         node, managed = self._view.get(Node, node_id), self.nodes.get(node_id)

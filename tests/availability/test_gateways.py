@@ -9,7 +9,7 @@ from controller.lab.errors import LabError
 from controller.lab.plan import MANAGEMENT, UNDERLAY
 from controller.lab.sessions import await_sessions, sessions
 from controller.lab.waiting import wait_until
-from tests.support.asking import ask, trace
+from tests.support.asking import ask, mistakes, trace
 from tests.support.balancing import Balancer
 
 
@@ -165,7 +165,7 @@ def test_a_trace_shows_the_fence_and_the_cut_underlay(cloud):
     assert not far.pings(guest.ip)
 
     cloud.mend("hv1", UNDERLAY)
-    wait_until(lambda: not ask(cloud, "overview")["mistakes"], "the status to be clean")
+    wait_until(lambda: not mistakes(cloud), "the status to be clean")
     wait_until(lambda: guest.pings("203.0.113.1"), "the fence to open")
 
 

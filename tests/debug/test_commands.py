@@ -18,7 +18,7 @@ from controller.lab.frames import datagram
 from controller.lab.lab import Lab
 from controller.lab.openvswitch import Datapath
 from controller.lab.waiting import wait_until
-from tests.support.asking import ask
+from tests.support.asking import ask, mistakes
 from tests.support.cloud import Cloud
 
 BARYON = (sys.executable, "-m", "controller.cli.main")
@@ -182,7 +182,7 @@ def test_status_finds_the_usual_mistakes(sandbox):
     sandbox.api.update("node", "hv3", bridge_mappings=[{"physical_network": "lan", "bridge": "br-lan"}])
     with pytest.raises(ApiError, match="hv1"):
         sandbox.api.update("node", "hv2", tunnel_ip=sandbox.node("hv1").tunnel_ip)
-    wait_until(lambda: len(ask(sandbox, "overview")["mistakes"]) == 5, "five mistakes")
+    wait_until(lambda: len(mistakes(sandbox)) == 5, "five mistakes")
 
     screen = sandbox.baryon("status").stdout
     assert re.search(r"hv1 +yes +no", screen)

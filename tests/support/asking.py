@@ -7,3 +7,8 @@ def ask(cloud, route, **query):
 
 def trace(cloud, source, target, traffic="icmp", **more):
     return ask(cloud, "trace", **{"from": source, "to": target, "traffic": traffic}, **more)
+
+
+def mistakes(cloud):
+    """Without the one that any node with a guest has before Open vSwitch 3.3."""
+    return [line for line in ask(cloud, "overview")["mistakes"] if "ct-set-limits" not in line]

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 
 from ovs.db.idl import Transaction
 
@@ -24,6 +24,8 @@ from controller.southbound.ovsdb.ownership import CLOUD, Claimant, mark, objecti
 from controller.southbound.ovsdb.replica import Replica, Row
 
 _RETRY_SECONDS = 1.0
+# The external id by which an operator says that the datapath has a default limit, which OVSDB does not show.
+DEFAULT_ZONE_LIMIT = "baryon-default-zone-limit"
 
 
 class Keeper:
@@ -41,6 +43,7 @@ class Keeper:
         self._me = me
         # Whether it is another database's.
         self.is_foreign = False
+        self.lacks_zone_limits = False
         self._rival = rival
         self.layout: Layout | None = None  # None while the switch is not this node's to use
         self.switch: Switch | None = None
@@ -87,7 +90,7 @@ class Keeper:
         self,
         node: Node,
         plugs: Mapping[str, str],
-        port_zones: Collection[int],
+        zone_limits: Mapping[int, int],
         watch: Watch,
         controllers: tuple[str, ...] | None,
     ) -> None:
@@ -106,6 +109,9 @@ class Keeper:
             self._stand_back(obstacle)
         else:
             self.layout, self.switch, self._problems = layout, layout.switch(), layout.problems()
+            self.lacks_zone_limits = not (
+                self._replica.has_zone_limits or DEFAULT_ZONE_LIMIT in root.external_ids
+            )
             unmapped = unmapped_bridges(layout)
             self.emptied &= unmapped
             self.unmapped = unmapped - self.emptied
@@ -115,9 +121,7 @@ class Keeper:
                 editor = Editor(self._replica)
                 datapath = layout.root.datapaths.get(layout.datapath_type)
                 if datapath and self._replica.has_zone_limits:
-                    limit_zones(
-                        editor, datapath, dict.fromkeys(port_zones, self._settings.connections_per_port)
-                    )
+                    limit_zones(editor, datapath, zone_limits)
                 set_up(editor, layout, plugs, controllers, self.unmapped)
                 mark(root, self._me())
                 self._commit(editor, root)

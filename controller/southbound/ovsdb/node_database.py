@@ -59,7 +59,7 @@ class NodeDatabase:
         self._settled = asyncio.Event()
         self._settle_by = 0.0
         self._cleaning: asyncio.Future[None] | None = None
-        self.port_zones: set[int] = set()
+        self.zone_limits: dict[int, int] = {}
         self._watch = Watch()
         self._on_sessions: Callable[[], None] = lambda: None
         # By tunnel address, whether each BFD peer that has ever been up still is.
@@ -91,6 +91,11 @@ class NodeDatabase:
     def is_fenced(self) -> bool:
         return bool(self.sessions) and not any(self.sessions.values()) and not self._watch.survivor
 
+    @property
+    def has_unlimited_zones(self) -> bool:
+        """Whether a zone should have a limit, and nothing gives it one."""
+        return self._keeper is not None and self._keeper.lacks_zone_limits and any(self.zone_limits.values())
+
     def update(self, node: Node) -> None:
         self._node = node
         if self._connection is not None:
@@ -111,12 +116,15 @@ class NodeDatabase:
 
     def succeed(self, old: "NodeDatabase") -> None:
         """Take on what was wanted of the node at its last address."""
-        self.plugs, self.port_zones = old.plugs, old.port_zones
+        self.plugs, self.zone_limits = old.plugs, old.zone_limits
         self.watch(old._watch, old._on_sessions)
 
-    def limit_zone(self, zone: int, limited: bool) -> None:
-        """A conntrack zone has become a port's, or has ceased to be."""
-        (self.port_zones.add if limited else self.port_zones.discard)(zone)
+    def limit_zone(self, zone: int, limit: int | None) -> None:
+        """None for a conntrack zone that is no longer in use."""
+        if limit is None:
+            self.zone_limits.pop(zone, None)
+        else:
+            self.zone_limits[zone] = limit
         if self._connection is not None and self._connection.replica.has_zone_limits:
             self.update(self._node)
 
@@ -213,7 +221,7 @@ class NodeDatabase:
                 self._fail_cleaning(self._cleaning, "its Open vSwitch database stopped answering")
 
     def _keep(self, keeper: Keeper, replica: Replica) -> None:
-        keeper.keep(self._node, self.plugs, self.port_zones, self._watch, self._listener.controllers)
+        keeper.keep(self._node, self.plugs, self.zone_limits, self._watch, self._listener.controllers)
         self.is_foreign = keeper.is_foreign
         if (sessions := keeper.layout.sessions if keeper.layout else {}) != self.sessions:
             self.sessions = sessions
