@@ -23,10 +23,10 @@ from controller.apps import (
     verdicts,
 )
 from controller.apps.routing.catalogue import MODULES as ROUTING
-from controller.apps.security import exemptions, fragments, gates, groups, questions, sources
+from controller.apps.security import exemptions, fragments, gates, groups, preview, questions, sources
 from controller.pipeline.program import App, Rule
 
-SECURITY = (sources, exemptions, gates, fragments, questions, groups)
+SECURITY = (sources, exemptions, gates, fragments, questions, groups, preview)
 # Rules run in this order, so that each mostly sees what those before it decided.
 MODULES = (
     segments,

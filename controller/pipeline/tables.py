@@ -95,7 +95,8 @@ RULES = _int(
     leads_to="allowed", miss="denied")
 ALLOWED = _int(
     82, "allowed", "Commit a new connection, then switch the packet or hand it to the guest",
-    matches="arriving eth_type fragment ct_state", sets="fragment_check", leads_to="find_source committed")
+    matches="arriving flooded eth_type fragment ct_state", sets="outlet fragment_check",
+    leads_to="find_source committed")
 DENIED = _int(
     83, "denied", "Drop the packet, and count it for its port",
     matches="guest forged ingress flooded", sets="outlet", miss=Reason.PORT_CLOSED)
@@ -111,13 +112,20 @@ ROUTER_IN = _int(
     leads_to="route after_nat_in forward_port ask_controller", miss=Reason.NOT_ROUTABLE)
 FORWARD_PORT = _int(
     101, "forward_port", "Lead a new connection to its forwarding's guest, and keep old ones to theirs",
-    matches="target eth_type ct_state ct_mark ct_proto ct_tp_dst fragment fragment_check",
-    sets="zone fragment_check", leads_to="check_zone forward_port after_nat_in router_self",
+    matches="target eth_type ip_proto ct_state ct_mark ct_proto ct_tp_dst fragment fragment_check",
+    sets="guest arriving flooded outlet service fragment_check",
+    leads_to="check_zone forward_port read_peer read_service rules open_nat after_nat_in router_self",
     miss=Reason.FORWARDING_CHANGED)
 AFTER_NAT_IN = _int(
-    102, "after_nat_in", "Drop what NAT could not translate",
-    matches="ct_state eth_type fragment fragment_check", sets="translated fragment_check",
-    leads_to="check_zone after_nat_in route")
+    102, "after_nat_in", "Lead a floating IP's new connection to its guest, and drop what is invalid",
+    matches="target ct_state eth_type ipv4_dst fragment fragment_check",
+    sets="guest arriving flooded outlet translated fragment_check",
+    leads_to="check_zone after_nat_in read_peer read_service rules open_nat route")
+OPEN_NAT = _int(
+    103, "open_nat", "Translate a new connection, and commit it if its guest's security groups will allow it",
+    matches="target outlet eth_type ip_proto fragment ct_state ct_proto ct_tp_dst",
+    sets="ipv4_dst tcp_dst udp_dst translated zone fragment_check", leads_to="route after_nat_in",
+    miss=Reason.NOT_TRANSLATABLE)
 ROUTE = _int(
     110, "route", "Choose the exit and the next hop, by the longest prefix",
     matches="router from_outside eth_type ipv4_dst ipv6_dst fragment ip_proto icmpv4_type",

@@ -213,6 +213,7 @@ def test_what_nat_will_not_do(cloud, shop, seen):
     seen.in_drops(Reason.NOT_TRANSLATABLE, node, from_outside(stray))
 
     call = from_outside(frame(caller, SimpleNamespace(mac=holder["mac_address"], ip=floating.ip)))
+    cloud.rule(shop.webs, protocol=forwarding["protocol"], remote_ip_prefix=caller.ip)
     call()
     cloud.api.call("DELETE", f"/v2.0/floatingips/{floating.id}/port_forwardings/{forwarding['id']}")
     cloud.converge()

@@ -26,9 +26,18 @@ def test_a_trace_tells_the_way_there_and_back_and_ends_in_one_sentence(sandbox, 
 
     floating = sandbox.floating_ip(shop.public, shop.web)
     inward = json.loads(sandbox.baryon("trace", "8.8.8.8", "web", "tcp/443", "--json").stdout)
-    assert f"router edge translates its destination {floating.ip} to 10.0.0.5" in [
-        step["text"] for step in inward["request"]
+    steps = [step["text"] for step in inward["request"]]
+    assert f"router edge translates its destination {floating.ip} to 10.0.0.5" in steps
+    assert [" lets it in " in step for step in steps if " lets it " in step] == [True]
+    sandbox.delete(floating)
+    shared = sandbox.floating_ip(shop.public, project_id="shop")
+    sandbox.forward(shared, "tcp", 8443, shop.web, 443)
+    sandbox.forward(shared, "tcp", 2222, shop.web, 22)
+    steps = [step["text"] for step in trace(sandbox, "8.8.8.8", shared.ip, "tcp/8443")["request"]]
+    assert [step for step in steps if "translates" in step] == [
+        f"router edge translates its destination {shared.ip}:8443 to 10.0.0.5:443"
     ]
+    assert "allows tcp/22 from 8.8.8.8" in trace(sandbox, "8.8.8.8", shared.ip, "tcp/2222")["verdict"]
     assert (
         trace(sandbox, "web", "10.0.0.1")["verdict"]
         == "Delivered to the interface of router edge, which answers."

@@ -1,5 +1,6 @@
 """Source NAT, floating IPs and port forwarding, with real packets."""
 
+import re
 import socket
 
 import pytest
@@ -7,6 +8,8 @@ import pytest
 from controller.lab.waiting import wait_until
 from tests.plugins.firewall.support import allow, firewall, interfaces
 from tests.plugins.qos import support as qos
+from tests.support.asking import ask
+from tests.support.frames import marker
 from tests.support.routing import (
     EXPIRED,
     FAR,
@@ -271,6 +274,75 @@ def test_forwarded_ports_lead_to_their_guests_and_no_others_do(cloud, site, snat
     cloud.converge()
     assert not site.outside.tcp(web, 80, shared.ip, dialled_port=8080)
     assert site.outside.udp(dns, 53, shared.ip, dialled_port=8080) == UPSTREAM
+
+
+def ports_tracked(cloud, address):
+    """The ports at this address that any node's conntrack has an entry for."""
+    entries = "".join(cloud.node(node).ovs.appctl("dpctl/dump-conntrack") for node in cloud.lab.nodes)
+    pattern = rf"orig=\(src=[\d.]+,dst={re.escape(address)},sport=\d+,dport=(\d+)\)"
+    return set(map(int, re.findall(pattern, entries)))
+
+
+def refusals(cloud):
+    return sum(row["packets"] for row in ask(cloud, "drops")["drops"] if row["reason"] == "no_ingress_rule")
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("way", ["floating", "floating-at-gateway", "forwarded"])
+def test_nat_commits_only_what_security_groups_allow(cloud, site, way):
+    if way == "floating-at-gateway":
+        cloud.api.update(
+            "node", "hv3", bridge_mappings=[{"physical_network": "physnet1", "bridge": "br-vlan"}]
+        )
+    friends = cloud.create("address_group", addresses=[f"{UPSTREAM}/32"])
+    group = cloud.security_group(
+        {"direction": "ingress", "protocol": "tcp", "port_range_min": 80, "port_range_max": 80}
+    )
+    cloud.rule(
+        group, protocol="udp", port_range_min=53, port_range_max=54, remote_address_group_id=friends.id
+    )
+    web = cloud.guest(site.red, on="hv3", security_groups=[group.id])
+    if way == "forwarded":
+        address, shift = cloud.floating_ip(site.public), 8000
+        for protocol, port in (("tcp", 80), ("tcp", 22), ("udp", 53), ("udp", 54), ("udp", 55)):
+            cloud.forward(address, protocol, port + shift, web, port)
+    else:
+        address, shift = cloud.floating_ip(site.public, web), 0
+    stranger = cloud.stranger("public", "203.0.113.2/24")
+    for node in cloud.lab.nodes:
+        cloud.node(node).ovs.appctl("dpctl/flush-conntrack")
+    refused = refusals(cloud)
+
+    for port in range(20, 60):
+        stranger.socket(socket.SOCK_DGRAM).sendto(b"anyone?", (address.ip, port + shift))
+    assert not site.outside.tcp(web, 22, address.ip, dialled_port=22 + shift)
+    assert not site.outside.udp(web, 55, address.ip, dialled_port=55 + shift, size=4000)
+    wait_until(lambda: refusals(cloud) >= refused + 4, "the scan to be counted at the port")
+    assert not ports_tracked(cloud, address.ip)
+
+    assert site.outside.tcp(web, 80, address.ip, dialled_port=80 + shift) == UPSTREAM
+    assert error_for(site.outside, address.ip, port=54 + shift) == (NO_LISTENER, address.ip, 0)
+    # Fragments that fit the tunnel. On the userspace datapath they cannot open a forwarded connection.
+    site.outside.host.netns.ip(f"route add {address.ip} dev eth0 mtu 1400")
+    cloud.cleanup.callback(site.outside.host.netns.ip, f"route delete {address.ip}")
+    listener, caller = web.socket(socket.SOCK_DGRAM, "0.0.0.0", 53), site.outside.socket(socket.SOCK_DGRAM)
+    for size in (100, 4000) if way == "forwarded" else (4000, 4000):
+        caller.sendto(message := marker(size), (address.ip, 53 + shift))
+        assert listener.recv(size) == message
+    assert ports_tracked(cloud, address.ip) == {port + shift for port in (53, 54, 80)}
+
+    cloud.rule(group, protocol="tcp", port_range_min=22, port_range_max=22)
+    assert site.outside.tcp(web, 22, address.ip, dialled_port=22 + shift) == UPSTREAM
+
+
+def test_a_floating_ip_obeys_the_groups_of_the_guest_that_holds_its_address(cloud, site):
+    owner = cloud.guest(site.red, on="hv3", security_groups=[])
+    holder = cloud.guest(site.red, on="hv3", allowed_address_pairs=[{"ip_address": owner.ip}])
+    floating_ip = cloud.floating_ip(site.public, owner)
+    owner.host.netns.ip("address flush dev eth0")
+    holder.add_address(f"{owner.ip}/24")
+
+    wait_until(lambda: site.outside.pings(floating_ip.ip), "the holder to answer")
 
 
 def test_new_connections_pass_with_the_controller_dead(cloud):

@@ -62,7 +62,11 @@ def test_the_tail_of_a_large_datagram_does_not_follow_another_tenants_packet_thr
     red, blue = guests
     secret, seen, head = marker(), blue.capture(), red.capture()
 
-    outside.socket(socket.SOCK_DGRAM).sendto(secret * 1800, (red.floating, 9))
+    # A connection's first datagram passes conntrack twice, and none of so large a one would come out.
+    sender, greeting = outside.socket(socket.SOCK_DGRAM), marker()
+    sender.sendto(greeting, (red.floating, 9))
+    head.wait_for(greeting)
+    sender.sendto(secret * 1800, (red.floating, 9))
     head.wait_for(secret)
 
     assert outside.udp(blue, address=blue.floating)

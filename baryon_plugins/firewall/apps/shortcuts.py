@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from baryon_plugins.firewall.apps.routers import zone_of
-from baryon_plugins.firewall.apps.tables import FORWARD_PORT, FORWARDING, NAT_OUT, TRANSLATING
+from baryon_plugins.firewall.apps.tables import NAT_OUT, TRANSLATING
 from baryon_plugins.firewall.model import Checkpoint
 from controller.apps.routing import floating, gateways
 from controller.model.floatingip import FloatingIp
@@ -16,7 +16,7 @@ from controller.model.placement import Attachment
 from controller.model.port_forwarding import PortForwarding
 from controller.model.router_port import Role, RouterPort
 from controller.pipeline import tables as t
-from controller.pipeline.actions import Jump, Track, assign
+from controller.pipeline.actions import Jump, Track
 from controller.pipeline.audience import Parcel, node
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import Index, View, app
@@ -56,22 +56,15 @@ def shorten_floating(view: View, address: FloatingIp) -> Iterator[Parcel]:
 @app(PortForwarding, about=lambda forwarding: forwarding.floatingip_id)
 def shorten_forwarding(view: View, forwarding: PortForwarding) -> Iterator[Parcel]:
     checkpoint = view.need(Checkpoint, view.need(FloatingIp, forwarding.floatingip_id).router_id or "")
-    yield node(checkpoint.node_id).gets(*FORWARDING.divert(Match(router=checkpoint.key)))
-    yield from _twins(view, checkpoint, floating.forward_port.function(view, forwarding))
+    yield from _twins(view, checkpoint, floating.return_forwarded.function(view, forwarding))
 
 
 def _twins(view: View, checkpoint: Checkpoint, parcels: Iterable[Parcel]) -> Iterator[Parcel]:
     here = node(checkpoint.node_id)
     for flow in (item for parcel in parcels for item in parcel.items if isinstance(item, Flow)):
         track = flow.actions[-1]
-        if not (isinstance(track, Track) and track.table and track.nat):
-            continue
-        translate, onward = replace(track, table=None), Jump(track.table)
-        if flow.table is t.NAT_OUT:
+        if flow.table is t.NAT_OUT and isinstance(track, Track) and track.table and track.nat:
+            translate, onward = replace(track, table=None), Jump(track.table)
             # The next NAT step may be in the same zone, which conntrack skips unless another lies between.
             apart = Track(zone_of(view, checkpoint))
             yield here.gets(Flow(NAT_OUT, flow.match, translate, apart, onward, priority=flow.priority))
-        elif flow.table is t.FORWARD_PORT:
-            # The route is chosen before the firewall recirculates.
-            reveal = assign(ipv4_dst=track.nat.destination)
-            yield here.gets(Flow(FORWARD_PORT, flow.match, translate, reveal, onward, priority=flow.priority))

@@ -64,9 +64,6 @@ OUTCOME = _table(
 COMMIT = _table(
     164, "firewall_commit", "Commit a router's new connection",
     matches="eth_type fragment ct_state", sets="at_router vetted", leads_to="next_hop")
-FORWARD_PORT = _table(
-    165, "firewall_forward_port", "Open a forwarded connection without a recirculation",
-    matches=t.FORWARD_PORT.matches, sets="ipv4_dst", leads_to="after_nat_in", miss="forward_port")
 NAT_OUT = _table(
     166, "firewall_nat_out", "Translate the source without a recirculation, since NAT here comes next",
     matches=t.NAT_OUT.matches, leads_to="after_nat_out", miss="nat_out")
@@ -76,5 +73,4 @@ NAT_OUT = _table(
 LEAVING_GUEST = stage(GATE, before=t.ALLOWED, order=_ORDER)
 REACHING_GUEST = stage(GATE, before=t.ALLOWED, order=_ORDER)
 ROUTING = stage(TRACK, before=ROUTED, order=_ORDER)
-FORWARDING = stage(FORWARD_PORT, before=t.FORWARD_PORT, order=_ORDER)
 TRANSLATING = stage(NAT_OUT, before=t.NAT_OUT, order=_ORDER)

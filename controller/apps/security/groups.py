@@ -14,7 +14,7 @@ from controller.model.protocols import ANY_PROTOCOL, ICMP_PROTOCOLS, protocol_nu
 from controller.model.security_group import INGRESS, AddressGroup, SecurityGroup, SecurityGroupRule
 from controller.pipeline import tables as t
 from controller.pipeline.actions import MAX_CONJUNCTIONS, Conjunction, Jump
-from controller.pipeline.audience import Audience, Parcel, node
+from controller.pipeline.audience import Audience, Item, Parcel, node
 from controller.pipeline.fields import Masked, Value
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import Index, View, app, rule
@@ -30,7 +30,7 @@ _REFERENCES_TO = Index(Reference, lambda reference: [reference.remote_id])
 
 
 def _enforcers(group_id: str) -> Audience:
-    """The nodes with a port in the group."""
+    """The nodes with a port in the group, and those that translate for one."""
     return Audience("security group", group_id)
 
 
@@ -80,16 +80,20 @@ def allow(view: View, group: SecurityGroup) -> Iterator[Parcel]:
 
 @app(LivePort)
 def list_guest(view: View, live: LivePort) -> Iterator[Parcel]:
-    port, here = view.need(Port, live.id), node(live.node_id)
-    if not (port.filtered and port.security_groups):
-        return
+    port = view.need(Port, live.id)
+    if port.filtered and port.security_groups:
+        yield node(live.node_id).gets(*rules_of(view, port))
+
+
+def rules_of(view: View, port: Port) -> tuple[Item, ...]:
+    """What a node needs to put a packet to the port's groups."""
     clauses = []
     for group_id in port.security_groups:
         clauses.append(_own(view.need(SecurityGroup, group_id), _PORTS))
         clauses += [
             _with_remote(key, _PORTS) for key in view.need(Remotes, group_id).first_rule_keys.values()
         ]
-    yield here.gets(*map(_enforcers, port.security_groups), *_clause(Match(guest=live.key), clauses))
+    return *map(_enforcers, port.security_groups), *_clause(Match(guest=port.key), clauses)
 
 
 @app(SecurityGroupRule)

@@ -97,6 +97,8 @@ class Bridge:
     def _apply(self, branch: _Branch, action: a.Action) -> None:
         packet = branch.packet
         match action:
+            case a.Set(f.IPV4_DST | f.TCP_DST | f.UDP_DST):
+                _rewrite(branch, action)
             case a.Set(target, value):
                 packet[target] = value
             case a.Copy(source, destination):
@@ -149,6 +151,16 @@ class Bridge:
                 self._node, self._role, arrival if ofport == a.BACK else ofport, branch.real_packet()
             )
             self._result.sent.append((output, [*branch.trail, output]))
+
+
+def _rewrite(branch: _Branch, action: a.Set) -> None:
+    """An address and a port that one flow sets are one translation."""
+    before = branch.packet.copy()
+    if isinstance(last := branch.trail[-1], Translation):
+        before = last.before
+        branch.trail.pop()
+    branch.packet[action.field] = action.value
+    branch.trail.append(Translation(before, branch.packet.copy()))
 
 
 def _up_to(trail: list[Event], action: a.Action) -> list[Event]:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from ipaddress import IPv4Address
 
+from controller.apps.security.preview import PREVIEWING
 from controller.debug.indexes import INTERFACE_AT, NODE_AT
 from controller.debug.names import Names, label
 from controller.debug.trace.bridge import Event, Output, Translation
@@ -75,6 +76,8 @@ def _tell(names: Names, event: Event) -> str:
 
 
 def _permission(names: Names, visit: Visit) -> str:
+    if all(visit.packet[f.FIELDS[name]] == value for name, value in PREVIEWING.items()):
+        return ""
     rules = (names.view.get(SecurityGroupRule, each.origin.record_id) for each in visit.grounds)
     if (rule := next(filter(None, rules), None)) is None:
         return ""
