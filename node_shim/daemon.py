@@ -18,6 +18,14 @@ class Failure(Exception):
     """Something could not be made to run. The message says what, and why."""
 
 
+class Refusal(Failure):
+    """A command ran, and said no."""
+
+    def __init__(self, output: str) -> None:
+        super().__init__(" ".join(output.split())[:1000])
+        self.output = output
+
+
 def run(*command: str | Path, stdin: str = "") -> str:
     try:
         done = subprocess.run(
@@ -28,7 +36,7 @@ def run(*command: str | Path, stdin: str = "") -> str:
     except FileNotFoundError:
         raise Failure(f"{command[0]} is not installed. Install it.") from None
     if done.returncode:
-        raise Failure(" ".join(done.stderr.split())[:1000] or f"{command[0]} failed")
+        raise Refusal(done.stderr.strip() or f"{command[0]} failed")
     return done.stdout
 
 
@@ -87,14 +95,33 @@ class Daemon:
         """End it, and its predecessors that still finish their connections."""
         if not self.pid_file.exists():
             return
-        for pid in (path.name for path in Path("/proc").iterdir()):
-            if pid.isdigit() and self._owns(pid):
-                with suppress(ProcessLookupError), io.FileIO(os.pidfd_open(int(pid))) as handle:
-                    signal.pidfd_send_signal(handle.fileno(), signal.SIGKILL)
-                    select.select([handle], [], [], PATIENCE)
+        for pid in self._processes():
+            _kill(pid)
         self.pid_file.unlink(missing_ok=True)
+
+    def end_predecessors(self, spared: int) -> None:
+        """End all but the youngest few of those that still finish their connections."""
+        for pid in sorted(self._processes() - {self.pid}, key=_birth, reverse=True)[spared:]:
+            _kill(pid)
+
+    def _processes(self) -> set[int]:
+        names = (path.name for path in Path("/proc").iterdir())
+        return {int(name) for name in names if name.isdigit() and self._owns(name)}
 
     def _owns(self, pid: str) -> bool:
         with suppress(OSError):
             return b"\0%b\0" % bytes(self.pid_file) in Path("/proc", pid, "cmdline").read_bytes()
         return False
+
+
+def _birth(pid: int) -> tuple[int, int]:
+    """Pids wrap around, so they only break ties."""
+    with suppress(OSError):
+        return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[19]), pid
+    return 0, pid
+
+
+def _kill(pid: int) -> None:
+    with suppress(ProcessLookupError), io.FileIO(os.pidfd_open(pid)) as handle:
+        signal.pidfd_send_signal(handle.fileno(), signal.SIGKILL)
+        select.select([handle], [], [], PATIENCE)

@@ -1,18 +1,26 @@
 """DHCP and DNS. Each has a dnsmasq of its own, so that restarting the first drops no query."""
 
+import json
 import re
 import signal
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from ipaddress import ip_network
+from ipaddress import IPv6Address, ip_interface, ip_network
+from itertools import zip_longest
 from pathlib import Path
 
 from baryon.v1.shim_pb2 import ShimDhcpOption, ShimGuest, ShimNamespace
-from node_shim.daemon import Daemon, read, run, text_of, write
+from node_shim.daemon import Daemon, Refusal, read, run, text_of, write
 from node_shim.namespace import Namespace
 from node_shim.settings import Settings
 
 _COMMON = ("user=nobody", "no-hosts", "no-resolv")
 _MOST_LEASES = 1_000_000
+# dnsmasq cuts a line at 1,024 characters, and reads only one line for a guest.
+_MOST_IPV6_LEASES = 20
+_LINK_PREFIX = 64
+_BYTES = re.compile("[0-9a-f]{2}(:[0-9a-f]{2})+")
+_HOST, _OPTION = "dhcp-host=", "dhcp-option="
 
 
 class _Dnsmasq:
@@ -61,19 +69,33 @@ class Dhcp(_Dnsmasq):
             namespace.folder / name for name in ("hosts", "options", "leases")
         )
 
-    def apply(self, wanted: ShimNamespace, guests: Sequence[ShimGuest]) -> None:
-        hosts = text_of(line for guest in guests for line in _host_lines(guest))
-        options = [_option_line(each.id, option) for each in wanted.dhcp.subnets for option in each.options]
-        options += [_option_line(each.id, option) for each in guests for option in each.options]
+    def apply(self, wanted: ShimNamespace, guests: Sequence[ShimGuest]) -> dict[str, str]:
+        """Returns what dnsmasq refused, by the id of its subnet or port."""
+        owners = dict(_tenant_lines(wanted, guests))
+        refused = self._vet(list(owners))
+        sound = [line for line in owners if line not in refused]
+        hosts, options = (
+            text_of(line.removeprefix(kind) for line in sound if line.startswith(kind))
+            for kind in (_HOST, _OPTION)
+        )
         before, self._owners, self._mac = _owners(read(self._hosts)), _owners(hosts), wanted.mac
         # dnsmasq keeps an address for its last holder, and forgets that only while it is stopped.
         self._reassigned = {address for address, mac in self._owners.items() if before.get(address) != mac}
         restart = not self._reassigned.isdisjoint([*before, *read(self._leases).split()])
-        # Not in the hosts file: dnsmasq 2.90 crashes when it rereads one whose tags have been used.
-        tags = [f"dhcp-mac=set:{guest.id},{guest.mac}" for guest in guests if guest.options]
-        self._keep(
-            [*self._config(wanted), *tags], {self._hosts: hosts, self._options: text_of(options)}, restart
-        )
+        config = [*self._config(wanted), *(line for line in sound if not line.startswith((_HOST, _OPTION)))]
+        self._keep(config, {self._hosts: hosts, self._options: options}, restart)
+        return {owners[line]: f"dnsmasq refuses `{line:.120}`: {why}" for line, why in refused.items()}
+
+    def _vet(self, lines: list[str]) -> dict[str, str]:
+        """The lines that dnsmasq refuses, each with the cause. It is asked about each only once.
+
+        One of them in its config would stop it. In its other files it would pass over it without a word.
+        """
+        path = self._namespace.folder / "vetted"
+        known: dict[str, str] = json.loads(read(path) or "{}")
+        known |= _refusals([line for line in lines if line not in known])
+        write(path, json.dumps({line: known.get(line, "") for line in lines}))
+        return {line: why for line in lines if (why := known.get(line))}
 
     def _config(self, wanted: ShimNamespace) -> Iterator[str]:
         yield from ("port=0", "no-ping", "dhcp-ignore=tag:!known", "dhcp-ignore-clid", "dhcp-ignore-names")
@@ -84,29 +106,88 @@ class Dhcp(_Dnsmasq):
         yield f"dhcp-lease-max={_MOST_LEASES}"
         yield f"domain={wanted.dhcp.domain}"
         yield f"dhcp-option-force=option:mtu,{wanted.mtu}"
-        seconds = wanted.dhcp.lease_seconds
-        for subnet in wanted.dhcp.subnets:
-            block = ip_network(subnet.cidr)
-            size = block.netmask if block.version == 4 else block.prefixlen
-            yield f"dhcp-range=set:{subnet.id},{block.network_address},static,{size},{seconds}"
 
     def _prepare(self) -> None:
         """A server that has moved here renews what the last one gave out, and has the same DHCPv6 name."""
-        leases = [f"0 {mac} {address} * *" for address, mac in self._owners.items() if "." in address]
+        leases = [f"0 {mac} {address} * *" for address, mac in self._owners.items() if ":" not in address]
         leases.append(f"duid 00:03:00:01:{self._mac}")
         kept = {address for address in self._owners if ":" in address} - self._reassigned
         leases += [line for line in read(self._leases).splitlines() if not kept.isdisjoint(line.split()[2:3])]
         write(self._leases, text_of(leases))
 
 
+def _refusals(lines: list[str]) -> dict[str, str]:
+    try:
+        if lines:
+            run("dnsmasq", "--test", "-C", "-", stdin=text_of(lines))
+    except Refusal as refusal:
+        if half := len(lines) // 2:
+            return _refusals(lines[:half]) | _refusals(lines[half:])
+        run("dnsmasq", "--test", "-C", "-")  # a dnsmasq that takes nothing is no tenant's fault
+        return {lines[0]: re.sub("^dnsmasq: | at line .*", "", str(refusal))}
+    return {}
+
+
+def _tenant_lines(wanted: ShimNamespace, guests: Sequence[ShimGuest]) -> Iterator[tuple[str, str]]:
+    """Each line of config that a subnet or port makes, with its id."""
+    for subnet in wanted.dhcp.subnets:
+        yield from ((line, subnet.id) for line in _range_lines(subnet, wanted, guests))
+        yield from ((_option_line(option, subnet.id), subnet.id) for option in subnet.options)
+    # A request for options alone has no address, so among several ranges it gets no subnet's tag.
+    for subnet in [each for each in wanted.dhcp.subnets if each.stateless][:1]:
+        yield from ((_option_line(option), subnet.id) for option in subnet.options)
+    for guest in guests:
+        yield from ((_HOST + line, guest.id) for line in _host_lines(guest))
+        yield from ((_option_line(option, guest.id), guest.id) for option in guest.options)
+        if guest.options:
+            # Not in the hosts file: dnsmasq 2.90 crashes when it rereads one whose tags have been used.
+            yield f"dhcp-mac=set:{guest.id},{guest.mac}", guest.id
+
+
+def _range_lines(
+    subnet: ShimNamespace.Subnet, wanted: ShimNamespace, guests: Sequence[ShimGuest]
+) -> Iterator[str]:
+    block, seconds = ip_network(subnet.cidr), wanted.dhcp.lease_seconds
+    if block.version == 4 or block.prefixlen >= _LINK_PREFIX:
+        size = block.netmask if block.version == 4 else block.prefixlen
+        yield f"dhcp-range=set:{subnet.id},{block.network_address},static,{size},{seconds}"
+        return
+    # dnsmasq takes no IPv6 range wider than a /64, and serves one that it is not in only if it is shared.
+    server = next(each.ip for each in map(ip_interface, wanted.addresses) if each.ip in block)
+    home = _link_of(str(server))
+    for link in sorted({home, *(_link_of(each.address) for guest in guests for each in _ipv6_leases(guest))}):
+        if link in block:
+            yield f"dhcp-range=set:{subnet.id},{link},static,{_LINK_PREFIX},{seconds}"
+            if link != home:
+                yield f"shared-network={server},{link}"
+
+
+def _link_of(address: str) -> IPv6Address:
+    """The first address of its /64."""
+    return IPv6Address(int(IPv6Address(address)) >> _LINK_PREFIX << _LINK_PREFIX)
+
+
+def _ipv6_leases(guest: ShimGuest) -> list[ShimGuest.Address]:
+    """A client gets one address in each range, so if there are too many, each /64's first are kept."""
+    leased = [each for each in guest.addresses if each.leased and ":" in each.address]
+    if len(leased) <= _MOST_IPV6_LEASES:
+        return leased
+    links = defaultdict(list)
+    for each in leased:
+        links[_link_of(each.address)].append(each)
+    return [each for turn in zip_longest(*links.values()) for each in turn if each][:_MOST_IPV6_LEASES]
+
+
 def _host_lines(guest: ShimGuest) -> Iterator[str]:
-    """dnsmasq takes the last line that fits a request. The first fits any, and is for stateless DHCPv6."""
+    """dnsmasq takes the last line that fits a request. The first fits any, and is for stateless DHCPv6.
+
+    Without its final dot, a name such as `ignore`, `infinite`, `101` or `5m` would be read as an order.
+    """
     yield guest.mac
-    leased = [each for each in guest.addresses if each.leased]
-    if ipv4 := [each for each in leased if "." in each.address]:
-        yield f"{guest.mac},{ipv4[0].address},{ipv4[0].hostname}"
-    if ipv6 := [each for each in leased if ":" in each.address]:
-        yield f"{guest.mac},{','.join(f'[{each.address}]' for each in ipv6)},{ipv6[0].hostname}"
+    if ipv4 := [each for each in guest.addresses if each.leased and ":" not in each.address]:
+        yield f"{guest.mac},{ipv4[0].address},{ipv4[0].hostname}."
+    if ipv6 := _ipv6_leases(guest):
+        yield f"{guest.mac},{','.join(f'[{each.address}]' for each in ipv6)},{ipv6[0].hostname}."
 
 
 def _owners(hosts: str) -> dict[str, str]:
@@ -115,13 +196,15 @@ def _owners(hosts: str) -> dict[str, str]:
     return {address.strip("[]"): fields[0] for fields in lines for address in fields[1:-1]}
 
 
-def _option_line(tag: str, option: ShimDhcpOption) -> str:
+def _option_line(option: ShimDhcpOption, *tags: str) -> str:
     *conditions, name = option.name.split(",")
     if option.ip_version == 6:
         name = f"option6:{name}"
     elif not name.isdecimal():
         name = f"option:{name}"
-    values = [f"[{value}]" if ":" in value else value for value in option.values]
+    values = [
+        f"[{value}]" if ":" in value and not _BYTES.fullmatch(value) else value for value in option.values
+    ]
     if option.text:
         values = ['"{}"'.format(re.sub(r'["\\]', r"\\\g<0>", option.text))]
-    return ",".join([f"tag:{tag}", *conditions, name, *values])
+    return _OPTION + ",".join([*(f"tag:{tag}" for tag in tags), *conditions, name, *values])

@@ -2,6 +2,7 @@
 
 import csv
 import socket
+from collections.abc import Iterator
 from contextlib import suppress
 from enum import IntEnum
 from pathlib import Path
@@ -10,6 +11,9 @@ from baryon.v1.shim_pb2 import ShimReport
 from node_shim.daemon import Daemon, Runner, run
 
 _ANSWER_SECONDS = 2
+_COMMANDS_A_LINE = 50
+# After a reload the old process finishes its connections, which a client could hold open for ever.
+_OLD_LIFETIME, _MOST_OLD = "1h", 4
 _COUNTERS = {
     "active_connections": "scur",
     "total_connections": "stot",
@@ -41,6 +45,7 @@ class Haproxy:
     def run(self, sections: str, reload: bool = False) -> None:
         config = (
             f"global\n{self._confinement}  nbthread 1\n  maxconn {self._connections}\n"
+            f"  hard-stop-after {_OLD_LIFETIME}\n"
             f"  stats socket {self._socket} mode 600 level admin expose-fd listeners\n{sections}"
         )
         if reload or not self.daemon.runs(config):
@@ -55,28 +60,36 @@ class Haproxy:
             with connection.makefile() as answer:
                 return answer.read()
 
-    def statistics(self) -> list[ShimReport.Proxy]:
-        return [
-            ShimReport.Proxy(
-                proxy=row["# pxname"],
-                server=row["svname"],
-                status=row["status"],
-                **{name: int(row[column] or 0) for name, column in _COUNTERS.items()},
+    def statistics(self) -> Iterator[ShimReport.Proxy]:
+        """Only what a controller reads, so it grows with faults and not with servers or their traffic."""
+        for row in self._rows(",FRONTEND,", ",BACKEND,", ",DOWN"):
+            proxy = ShimReport.Proxy(
+                proxy=row["# pxname"], server=row["svname"], status=row["status"].split()[0]
             )
-            for row in csv.DictReader(self.ask("show stat").splitlines())
-        ]
+            for name, column in _COUNTERS.items() if proxy.server == "FRONTEND" else ():
+                setattr(proxy, name, int(row[column] or 0))
+            yield proxy
+
+    def _rows(self, *marks: str) -> Iterator[dict[str, str]]:
+        """Those of `show stat` that hold any of the marks. To parse all would take too long."""
+        lines = self.ask("show stat").splitlines()
+        return csv.DictReader(lines[:1] + [line for line in lines[1:] if any(mark in line for mark in marks)])
 
     def _start(self, config: Path) -> None:
         # The new process takes over the old one's sockets, and the old one finishes its connections.
         handover = ("-x", self._socket, "-sf", str(pid)) if (pid := self.daemon.pid) else ()
-        failed = self._servers_that_are("DOWN")
+        failed = {server for _, server in self._servers_that_are("DOWN")}
         self._runner("haproxy", "-D", "-f", config, "-p", self.daemon.pid_file, *handover)
+        if handover:
+            self.daemon.end_predecessors(_MOST_OLD)
         # It takes every server to be up until it has checked it.
-        for server in failed and failed & self._servers_that_are("UP"):
-            self.ask(f"set server {server} health down")
+        up = self._servers_that_are("UP") if failed else []
+        commands = [f"set server {proxy}/{server} health down" for proxy, server in up if server in failed]
+        for first in range(0, len(commands), _COMMANDS_A_LINE):
+            self.ask(";".join(commands[first : first + _COMMANDS_A_LINE]))
 
-    def _servers_that_are(self, status: str) -> set[str]:
+    def _servers_that_are(self, status: str) -> list[tuple[str, str]]:
         with suppress(OSError):
-            rows = (row for row in self.statistics() if row.server != "BACKEND")
-            return {f"{row.proxy}/{row.server}" for row in rows if row.status.startswith(status)}
-        return set()
+            rows = (row for row in self._rows(f",{status}") if row["status"].startswith(status))
+            return [(row["# pxname"], row["svname"]) for row in rows if row["svname"] != "BACKEND"]
+        return []

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections import defaultdict
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -24,6 +25,8 @@ _CHECK_SECONDS = 1.0
 # While updates keep coming, the pause between two rounds doubles, so that a burst costs few reloads.
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.02, 0.2
 _WORKERS = 4
+# A controller takes no message over 4 MiB.
+_REPORT_BYTES = 2**20
 _LOST = "lost"
 _NOTHING = ShimReport.Namespace()
 
@@ -35,7 +38,23 @@ class Feed:
     reports: SimpleQueue[ShimReport] = field(default_factory=SimpleQueue)
     told: dict[str, ShimReport.Namespace] = field(default_factory=dict)
     serial: int = 0
+    reported_serial: int = 0
     closed: bool = False
+
+    def report(self, states: Iterable[ShimReport.Namespace]) -> None:
+        """Tell what is new among these, and then that every update so far has been carried out."""
+        part, size = ShimReport(serial=self.reported_serial), 0
+        for state in states:
+            if state == self.told.get(state.id):
+                continue
+            if size and size + state.ByteSize() > _REPORT_BYTES:
+                self.reports.put(part)
+                part, size = ShimReport(serial=self.reported_serial), 0
+            self.told[state.id] = state
+            part.namespaces.append(state)
+            size += state.ByteSize()
+        part.serial = self.reported_serial = self.serial
+        self.reports.put(part)
 
 
 class Keeper:
@@ -51,6 +70,7 @@ class Keeper:
         self._guests: dict[str, dict[str, ShimGuest]] = defaultdict(dict)
         self._network_of_guest: dict[str, str] = {}
         self._problems: dict[str, str] = {}
+        self._refused: dict[str, dict[str, str]] = {}  # by namespace
         # Namespaces to make, change or remove in the next round.
         self._stale: set[str] = set()
 
@@ -121,6 +141,7 @@ class Keeper:
 
     def _keep(self, id_: str) -> None:
         namespace, wanted, problem = Namespace(self._folder / id_), self._wanted.get(id_), ""
+        self._refused.pop(id_, None)
         try:
             if wanted is None or not namespace.is_whole(wanted):
                 told = not self._feed.closed and self._feed.told.get(id_, _NOTHING).problem == _LOST
@@ -130,8 +151,8 @@ class Keeper:
                 if wanted is not None and lost:
                     raise Failure(_LOST)
             if wanted is not None:
-                namespace.apply(wanted)
-                self._run_services(namespace, wanted)
+                refused = namespace.apply(wanted)
+                self._refused[id_] = self._run_services(namespace, wanted) | refused
         except Exception as error:  # whatever it is, it must not hold back another namespace
             problem = str(error) or repr(error)
         if problem and problem != self._problems.get(id_):
@@ -140,33 +161,35 @@ class Keeper:
         if problem and wanted:
             self._problems[id_] = problem
 
-    def _run_services(self, namespace: Namespace, wanted: ShimNamespace) -> None:
+    def _run_services(self, namespace: Namespace, wanted: ShimNamespace) -> dict[str, str]:
+        """Returns what they refused."""
+        refused: dict[str, str] = {}
         guests = [guest for _, guest in sorted(self._guests.get(wanted.network_id, {}).items())]
         for service, on in self._services(namespace, wanted).items():
             if not on:
                 service.daemon.stop()
             elif isinstance(service, Haproxy):
                 service.run(wanted.haproxy)
+            elif isinstance(service, Dhcp):
+                refused = service.apply(wanted, guests)
             else:
                 service.apply(wanted, guests)
+        return refused
 
     def _report(self, ids: set[str]) -> None:
         feed = self._feed
         if feed.closed:
             return
-        report = ShimReport(serial=feed.serial)
-        for id_ in ids:
-            if id_ not in self._wanted:
-                feed.told.pop(id_, None)
-                continue
-            state = ShimReport.Namespace(id=id_, problem=self._problems.get(id_, ""))
-            if self._wanted[id_].haproxy:
-                with suppress(OSError):  # it has just died, and the next check will tell
-                    state.proxies.extend(self._balancer(Namespace(self._folder / id_)).statistics())
-            if state != feed.told.get(id_):
-                feed.told[id_] = state
-                report.namespaces.append(state)
-        feed.reports.put(report)
+        for id_ in ids - self._wanted.keys():
+            feed.told.pop(id_, None)
+        feed.report(map(self._state, ids & self._wanted.keys()))
+
+    def _state(self, id_: str) -> ShimReport.Namespace:
+        state = ShimReport.Namespace(id=id_, problem=self._problems.get(id_), refused=self._refused.get(id_))
+        if self._wanted[id_].haproxy:
+            with suppress(OSError):  # it has just died, and the next check will tell
+                state.proxies.extend(self._balancer(Namespace(self._folder / id_)).statistics())
+        return state
 
     def _balancer(self, namespace: Namespace) -> Haproxy:
         return Haproxy(namespace.folder / "haproxy", namespace.run, User.BALANCER, self._settings.state)

@@ -23,14 +23,25 @@ defaults
   timeout http-request 10s
   timeout client 60s
   timeout server 60s
+  option http-server-close
+backend projects
+  stick-table type binary len 20 size 100k expire 1m store conn_cur
 """
 # Whatever a guest's own headers claim is dropped. Nova's web server reads "_" in a name as "-".
+# The map gives INSTANCE:PROJECT:PORT, with "-" for a blank. All strangers count as one port.
 _NAME_THE_GUEST = """\
+backend ports
+  stick-table type string len 40 size 100k expire 1m store conn_cur
 listen metadata
   bind {address}:80
+  option http-buffer-request
+  tcp-request connection track-sc0 src,map_str({guests},-:-:-),field(3,:) table ports
+  tcp-request connection reject if {{ sc0_conn_cur gt {per_port} }}
+  tcp-request connection track-sc1 src,map_str({guests},-:-:-),field(2,:),sha1 table projects
+  tcp-request connection reject if {{ sc1_conn_cur gt {per_project} }}
   http-request del-header ^(x.(instance|tenant|forwarded|metadata)|forwarded$) -m reg
-  http-request set-var(txn.guest) src,map_str({guests})
-  http-request deny deny_status 404 unless {{ var(txn.guest) -m found }}
+  http-request set-var(txn.guest) src,map_str({guests},-:-:-)
+  http-request deny deny_status 404 if {{ var(txn.guest) -m beg -- -: }}
   http-request set-header X-Instance-ID %[var(txn.guest),field(1,:),b64dec]
   http-request set-header X-Tenant-ID %[var(txn.guest),field(2,:),b64dec]
   http-request set-header X-Forwarded-For %[src]
@@ -40,6 +51,8 @@ listen metadata
 _SIGN = """\
 listen nova
   bind unix@{relay} uid {user} mode 600
+  http-request track-sc0 req.fhdr(X-Tenant-ID),sha1 table projects
+  http-request deny deny_status 429 if {{ sc0_conn_cur gt {per_project} }}
   http-request deny deny_status 400 if !{{ path_beg / }} || {{ path_reg -i ([.]|%2e){{2}} }}
   http-request set-uri '{path}%[pathq]'
   http-request set-header X-Instance-ID-Signature %[req.fhdr(X-Instance-ID),hmac(sha256,{secret}),hex,lower]
@@ -48,7 +61,8 @@ listen nova
   retries {retries}
 """
 _SOCKET = "nova"
-_GUEST_CONNECTIONS = 200
+# Open connections to one network's haproxy. The last also bounds a project's requests in the node's relay.
+_PER_NETWORK, _PER_PORT, _PER_PROJECT = 2048, 32, 256
 _MOST_EDITS = 100
 _CHECK_SECONDS, _LOOKUP_SECONDS = 1.0, 10.0
 
@@ -90,6 +104,7 @@ class NovaRelay:
             secret=_encode(secret.get_secret_value()),
             host=url.host,
             port=url.port,
+            per_project=_PER_PROJECT,
             retries=len(self._addresses) + 2,
         )
         authorities = ssl.get_default_verify_paths().cafile
@@ -116,19 +131,25 @@ class NovaRelay:
 class MetadataProxy:
     def __init__(self, namespace: Namespace, settings: Settings) -> None:
         stem = namespace.folder / "metadata"
-        self._haproxy = Haproxy(stem, namespace.run, User.METADATA, settings.state, _GUEST_CONNECTIONS)
+        self._haproxy = Haproxy(stem, namespace.run, User.METADATA, settings.state, _PER_NETWORK)
         self.daemon = self._haproxy.daemon
         self._map = namespace.folder / "instances"
 
     def apply(self, wanted: ShimNamespace, guests: Sequence[ShimGuest]) -> None:
         entries = [
-            f"{each.address} {_encode(guest.instance_id)}:{_encode(guest.project_id)}"
+            f"{each.address} {_encode(guest.instance_id)}:{_encode(guest.project_id)}:{guest.id}"
             for guest in guests
             for each in guest.addresses
-            if guest.instance_id and "." in each.address
+            if ":" not in each.address
         ]
         write(self._map, text_of(entries), mode=0o600)
-        section = _NAME_THE_GUEST.format(address=wanted.metadata_address, guests=self._map, relay=_SOCKET)
+        section = _NAME_THE_GUEST.format(
+            address=wanted.metadata_address,
+            guests=self._map,
+            relay=_SOCKET,
+            per_port=_PER_PORT,
+            per_project=_PER_PROJECT,
+        )
         try:
             self._haproxy.run(_DEFAULTS + section, reload=not (self.daemon.pid and self._edit(set(entries))))
         except (Failure, OSError):
@@ -145,4 +166,4 @@ class MetadataProxy:
 
 
 def _encode(text: str) -> str:
-    return b64encode(text.encode()).decode()
+    return b64encode(text.encode()).decode() or "-"

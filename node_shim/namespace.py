@@ -1,12 +1,14 @@
 """A network namespace, and the veth pair that leads into it."""
 
 import json
+import re
 import shutil
 import socket
+from ipaddress import ip_interface
 from pathlib import Path
 
 from baryon.v1.shim_pb2 import ShimNamespace
-from node_shim.daemon import Daemon, Failure, read, run, text_of, write
+from node_shim.daemon import Daemon, Failure, Refusal, read, run, text_of, write
 
 INTERFACE = "eth0"
 
@@ -27,6 +29,7 @@ class Namespace:
         self._holder = Daemon(folder / "namespace")
         self._outer_name = folder / "interface"
         self._applied = folder / "link"
+        self._refused = folder / "link.refused"
 
     def run(self, *command: str | Path, stdin: str = "") -> str:
         if not (pid := self._holder.pid):
@@ -40,21 +43,31 @@ class Namespace:
     def is_whole(self, wanted: ShimNamespace) -> bool:
         return bool(self._holder.pid) and self.was_set_up and _exists(wanted.interface)
 
-    def apply(self, wanted: ShimNamespace) -> None:
+    def apply(self, wanted: ShimNamespace) -> dict[str, str]:
+        """Returns what `ip` refused, by the id of the subnet that it is of, or else of the port."""
         if not self.folder.exists():
             self._create(wanted.interface)
-        commands = ["link set lo up", f"link set {INTERFACE} address {wanted.mac} mtu {wanted.mtu} up"]
+        link = ["link set lo up", f"link set {INTERFACE} address {wanted.mac} mtu {wanted.mtu} up"]
         addresses = dict.fromkeys(wanted.addresses, INTERFACE)
         if wanted.metadata_address:
             addresses[f"{wanted.metadata_address}/32"] = "lo"
-        commands += [f"address replace {address} dev {device}" for address, device in addresses.items()]
+        subnets = {ip_interface(each.cidr).network: each.id for each in wanted.dhcp.subnets}
+        owners = {
+            f"address replace {address} dev {device}": subnets.get(ip_interface(address).network, wanted.id)
+            for address, device in addresses.items()
+        }
         for route in wanted.routes:
             way = f"via {route.nexthop} dev {INTERFACE} onlink" if route.nexthop else f"dev {INTERFACE}"
-            commands.append(f"route replace {route.destination} {way} proto static")
-        if read(self._applied) != (batch := text_of(commands)):
+            owners[f"route replace {route.destination} {way} proto static"] = route.subnet_id or wanted.id
+        if read(self._applied) != (batch := text_of([*link, *owners])):
             run("ip", "link", "set", wanted.interface, "mtu", str(wanted.mtu), "up")
-            self.run("ip", "-batch", "-", stdin=self._removals(set(addresses)) + batch)
+            self.run("ip", "-batch", "-", stdin=self._removals(set(addresses)) + text_of(link))
+            write(self._refused, json.dumps(self._try_each(list(owners))))
             write(self._applied, batch)
+        refused = json.loads(read(self._refused) or "{}")
+        return {
+            owners[line]: f"ip refuses `{line}`: {why}" for line, why in refused.items() if line in owners
+        }
 
     def remove(self) -> None:
         if not self.folder.exists():
@@ -77,6 +90,16 @@ class Namespace:
         run("ip", "-batch", "-", stdin=batch)
         # The userspace datapath would forward a checksum that the kernel left for a card to fill in.
         self.run("ethtool", "--offload", INTERFACE, "tx", "off")
+
+    def _try_each(self, commands: list[str]) -> dict[str, str]:
+        """Returns those that failed, each with the cause."""
+        try:
+            self.run("ip", "-force", "-batch", "-", stdin=text_of(commands))
+        except Refusal as refusal:
+            if not (failures := re.findall(r"(.*?)Command failed -:(\d+)", refusal.output, re.DOTALL)):
+                raise
+            return {commands[int(line) - 1]: " ".join(why.split()) for why, line in failures}
+        return {}
 
     def _removals(self, wanted: set[str]) -> str:
         if not self.was_set_up:

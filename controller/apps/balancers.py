@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from controller.apps.binding import why_closed
-from controller.apps.haproxy import configuration, stamp_of
+from controller.apps.haproxy import backend_name, configuration, stamp_of
 from controller.apps.health import is_dead
 from controller.apps.indexes import LISTENERS, NODE_BY_NAME
 from controller.apps.shims import has_live_shim
@@ -83,8 +83,8 @@ def judge(view: View, balancer_id: str) -> Outlook | None:
     if not has_live_shim(view, node_id):
         reason = f"the shim of {port.host_id} does not answer"
         return Outlook(id=balancer_id, status=ERROR, reason=reason, operating=operating)
-    if state and state.current and state.problem:
-        return Outlook(id=balancer_id, status=ERROR, reason=state.problem, operating=operating)
+    if state and state.current and (reason := state.problem or "; ".join(state.refused.values())):
+        return Outlook(id=balancer_id, status=ERROR, reason=reason, operating=operating)
     runs = (stamp_of(view.need(Proxy, port.id).config), "BACKEND") in rows
     if runs and view.need(LivePort, port.id).node_id == node_id:
         return Outlook(id=balancer_id, status=ACTIVE, node_id=node_id, operating=operating)
@@ -93,17 +93,22 @@ def judge(view: View, balancer_id: str) -> Outlook | None:
 
 def _operating(tree: Tree, rows: Mapping[tuple[str, str], str]) -> dict[str, str]:
     statuses, listeners = {}, tree.open_listeners()
+    backends: dict[str, str] = {}
     for listener in listeners:
         statuses[listener.id] = lb.ONLINE
-        if pool := tree.pool_behind(listener):
+        if (pool := tree.pool_behind(listener)) is None:
+            continue
+        if (backend := backend_name(listener, pool)) not in backends:
             if monitor := tree.working_monitor(pool):
                 statuses[monitor.id] = lb.ONLINE
             members = {
-                member.id: _member_status(member, rows.get((listener.id, member.id), ""), bool(monitor))
+                member.id: _member_status(member, rows.get((backend, member.id), ""), bool(monitor))
                 for member in tree.members[pool.id]
                 if member.admin_state_up
             }
-            statuses |= members | dict.fromkeys((pool.id, listener.id), _summary(members.values()))
+            backends[backend] = _summary(members.values())
+            statuses |= members
+        statuses[pool.id] = statuses[listener.id] = backends[backend]
     if tree.balancer.admin_state_up:
         statuses[tree.balancer.id] = _summary(statuses[listener.id] for listener in listeners)
     return statuses

@@ -36,18 +36,34 @@ _HEADER_RULES = {
     "X-Forwarded-Proto": "http-request set-header X-Forwarded-Proto http",
 }
 _PROXY_OPTIONS = {"PROXY": "send-proxy", "PROXYV2": "send-proxy-v2"}
+_HIGHEST_NUMBER = 2**31 - 1
 _TABLE_KEYS = {"SOURCE_IP": "ipv6", "APP_COOKIE": "binary len 20"}
 
 
 def configuration(tree: Tree) -> str:
     sections = [_stick_table(pool) for pool in tree.pools.values()]
-    sections += [_listener(tree, listener) for listener in tree.open_listeners()]
+    backends = {}
+    for listener in tree.open_listeners():
+        sections.append(_frontend(tree, listener))
+        if pool := tree.pool_behind(listener):
+            backends[backend_name(listener, pool)] = _backend(tree, listener, pool)
+    sections += backends.values()
     text = _PREAMBLE + "".join("\n  ".join(lines) + "\n" for lines in map(list, sections) if lines)
     return f"{text}backend {STAMP}{hashlib.sha256(text.encode()).hexdigest()[:16]}\n"
 
 
 def stamp_of(config: str) -> str:
     return config.rsplit(maxsplit=1)[1]
+
+
+def backend_name(listener: Listener, pool: Pool) -> str:
+    """Listeners share a pool's servers and their checks, unless they differ in a backend's settings."""
+    mode = "http" if _speaks_http(listener, pool) else "tcp"
+    return f"{pool.id}:{mode}:{listener.timeout_member_connect}:{listener.timeout_member_data}"
+
+
+def _speaks_http(listener: Listener, pool: Pool | None) -> bool:
+    return listener.protocol == "HTTP" or (pool is not None and pool.protocol == "HTTP")
 
 
 def _stick_table(pool: Pool) -> Iterator[str]:
@@ -57,30 +73,33 @@ def _stick_table(pool: Pool) -> Iterator[str]:
         yield f"stick-table type {key} size 10k peers handover"
 
 
-def _listener(tree: Tree, listener: Listener) -> Iterator[str]:
+def _frontend(tree: Tree, listener: Listener) -> Iterator[str]:
     pool = tree.pool_behind(listener)
-    yield f"listen {listener.id}"
+    yield f"frontend {listener.id}"
     yield from (f"bind {_endpoint(vip, listener.protocol_port)}" for vip in tree.balancer.addresses)
-    if listener.protocol == "HTTP" or (pool and pool.protocol == "HTTP"):
+    if _speaks_http(listener, pool):
         yield "mode http"
         yield "option idle-close-on-response"  # or a reload would close idle keep-alive connections
     if listener.connection_limit > 0:
         yield f"maxconn {listener.connection_limit}"
     yield f"timeout client {listener.timeout_client_data}"
-    yield f"timeout connect {listener.timeout_member_connect}"
-    yield f"timeout server {listener.timeout_member_data}"
     if listener.allowed_cidrs:
         yield from (f"acl allowed src {cidr}" for cidr in listener.allowed_cidrs)
         yield "tcp-request connection reject unless allowed"
     yield from (rule for name, rule in _HEADER_RULES.items() if listener.insert_headers.get(name) == "true")
     if pool:
-        yield from _pool(tree, pool)
+        if pool.lb_algorithm == "SOURCE_IP_PORT":
+            yield "tcp-request session set-var(sess.port) src_port"
+        yield f"default_backend {backend_name(listener, pool)}"
 
 
-def _pool(tree: Tree, pool: Pool) -> Iterator[str]:
+def _backend(tree: Tree, listener: Listener, pool: Pool) -> Iterator[str]:
+    yield f"backend {backend_name(listener, pool)}"
+    if _speaks_http(listener, pool):
+        yield "mode http"
+    yield f"timeout connect {listener.timeout_member_connect}"
+    yield f"timeout server {listener.timeout_member_data}"
     yield f"balance {_BALANCE[pool.lb_algorithm]}"
-    if pool.lb_algorithm == "SOURCE_IP_PORT":
-        yield "tcp-request session set-var(sess.port) src_port"
     if pool.lb_algorithm.startswith("SOURCE_IP"):
         yield "hash-type consistent"
     yield from _persistence(pool)
@@ -88,9 +107,21 @@ def _pool(tree: Tree, pool: Pool) -> Iterator[str]:
         yield f"timeout check {monitor.timeout}s"
         if monitor.url_path:
             yield from _http_check(monitor, tree.balancer.vip_address)
+    numbers = _server_numbers(tree.members[pool.id])
     for member in tree.members[pool.id]:
         if member.admin_state_up:
-            yield " ".join(_server(member, pool, monitor))
+            yield " ".join(_server(member, numbers[member.key], pool, monitor))
+
+
+def _server_numbers(members: list[Member]) -> dict[int, int]:
+    """By key. Source hashing goes by the number, so it must not shift when another member leaves."""
+    keys: dict[int, int] = {}
+    for key in sorted(member.key for member in members):
+        number = (key - 1) % _HIGHEST_NUMBER + 1
+        while number in keys:
+            number = number % _HIGHEST_NUMBER + 1
+        keys[number] = key
+    return {key: number for number, key in keys.items()}
 
 
 def _persistence(pool: Pool) -> Iterator[str]:
@@ -113,9 +144,8 @@ def _http_check(monitor: HealthMonitor, vip: str) -> Iterator[str]:
     yield f"http-check expect status {monitor.expected_codes}"
 
 
-def _server(member: Member, pool: Pool, monitor: HealthMonitor | None) -> Iterator[str]:
-    # Source hashing goes by the number, so it must not shift when another member leaves.
-    yield f"server {member.id} {_endpoint(member.address, member.protocol_port)} id {member.key}"
+def _server(member: Member, number: int, pool: Pool, monitor: HealthMonitor | None) -> Iterator[str]:
+    yield f"server {member.id} {_endpoint(member.address, member.protocol_port)} id {number}"
     yield f"weight {member.weight}"
     if member.backup:
         yield "backup"

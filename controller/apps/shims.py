@@ -1,6 +1,7 @@
 """What the shims should run: a namespace for each port that has a service behind it, and its guests."""
 
 from collections.abc import Iterator
+from ipaddress import ip_address, ip_network
 
 from controller.apps.binding import why_closed
 from controller.apps.health import is_dead
@@ -9,6 +10,7 @@ from controller.model import dhcp
 from controller.model.derived import LivePort
 from controller.model.dhcp import DhcpOption, hostname, qualified
 from controller.model.network import Network
+from controller.model.node import Node
 from controller.model.port import Port
 from controller.model.shim import (
     Applied,
@@ -21,6 +23,7 @@ from controller.model.shim import (
     ServedSubnet,
     Shim,
     ShimSettings,
+    SubnetRoute,
     applied_id,
 )
 from controller.model.subnet import Subnet
@@ -31,6 +34,8 @@ from controller.pipeline.values import EVERYWHERE
 DHCP_SERVERS = Index(Namespace, lambda space: [space.network_id] if space.dhcp else [])
 # A set with one member or none, so that a server that comes or goes beside another touches no guest.
 SERVED = Index(Namespace, DHCP_SERVERS.keys, lambda space: "served")
+_REFUSALS = Index(NamespaceState, lambda state: list(state.refused))
+_ZEROS = ("0.0.0.0", "::")
 _LIVE_SHIMS = Index(Shim, lambda shim: [shim.node_id] if shim.alive else [])
 _DHCP_PORTS = Index(Port, lambda port: [port.network_id] if port.serves_dhcp else [])
 
@@ -42,15 +47,13 @@ def make_namespace(view: View, port_id: str) -> Namespace | None:
         return None
     network, settings = view.need(Network, port.network_id), shim_settings(view)
     held = [(fixed.ip_address, view.need(Subnet, fixed.subnet_id)) for fixed in port.fixed_ips]
-    routes: dict[str, Route] = {}
-    for _, subnet in held:
-        for route in _routes(subnet):
-            routes.setdefault(route.destination, route)
     service = None
     if port.serves_dhcp:
         domain = network.domain(settings.dns_domain)
         subnets = {
-            subnet.id: ServedSubnet(subnet.id, subnet.cidr, tuple(_options(view, subnet, address, domain)))
+            subnet.id: ServedSubnet(
+                subnet.id, subnet.cidr, tuple(_options(view, subnet, address, domain)), subnet.autoconfigured
+            )
             for address, subnet in held
             if subnet.speaks_dhcp
         }
@@ -63,8 +66,7 @@ def make_namespace(view: View, port_id: str) -> Namespace | None:
         mac=port.mac_address,
         mtu=network.mtu,
         addresses=tuple(f"{address}/{subnet.cidr.partition('/')[2]}" for address, subnet in held),
-        # The kernel refuses a route through its own address.
-        routes=tuple(route for route in routes.values() if route.nexthop not in dict(held)),
+        routes=_own_routes(held, settings.metadata_address),
         dhcp=service,
         metadata_address=settings.metadata_address if service and has_ipv4 else "",
         haproxy=proxy.config if proxy else "",
@@ -105,6 +107,7 @@ def read_report(view: View, port_id: str) -> NamespaceState:
         current=applied.record == space,
         problem=applied.problem,
         statuses=applied.statuses,
+        refused=dict(applied.refused),
     )
 
 
@@ -114,6 +117,17 @@ def shim_settings(view: View) -> ShimSettings:
 
 def has_live_shim(view: View, node_id: str) -> bool:
     return bool(view.find(_LIVE_SHIMS, node_id)) and not is_dead(view, node_id)
+
+
+def why_refused(view: View, port: Port) -> str:
+    """What a shim's daemon would not take of the port, or of a subnet that should give it a lease."""
+    leasing = not port.trusted and view.find(SERVED, port.network_id)
+    for id_ in (port.id, *(fixed.subnet_id for fixed in port.fixed_ips if leasing)):
+        for state in view.all(_REFUSALS, id_):
+            if id_ == port.id or not view.need(Subnet, id_).autoconfigured:
+                part = "" if id_ == port.id else f"subnet {id_}: "
+                return f"{view.need(Node, state.node_id).name}: {part}{state.refused[id_]}"
+    return ""
 
 
 def awaits_lease(view: View, port: Port) -> bool:
@@ -151,9 +165,27 @@ def _routes(subnet: Subnet) -> list[Route]:
     return [*subnet.host_routes, *default]
 
 
+def _own_routes(held: list[tuple[str, Subnet]], metadata_address: str) -> tuple[SubnetRoute, ...]:
+    """The subnets' routes, without those that the kernel refuses or that would replace a connected route."""
+    blocks = [ip_network(subnet.cidr) for _, subnet in held]
+    no_routers = {metadata_address, "255.255.255.255", *(address for address, _ in held)}
+    no_routers |= {
+        str(each.broadcast_address) for each in blocks if each.version == 4 and each.prefixlen < 31
+    }
+    routes: dict[str, SubnetRoute] = {}
+    for _, subnet in held:
+        for route in _routes(subnet):
+            hop = ip_address(route.nexthop)
+            unfit = hop.is_multicast or hop.is_loopback or route.nexthop in no_routers
+            if not unfit and ip_network(route.destination, strict=False) not in blocks:
+                nexthop = "" if hop.is_unspecified else route.nexthop
+                routes.setdefault(route.destination, SubnetRoute(route.destination, nexthop, subnet.id))
+    return tuple(routes.values())
+
+
 def _options(view: View, subnet: Subnet, own_address: str, domain: str) -> Iterator[DhcpOption]:
     # As in Neutron, a name server of all zeros means none at all.
-    resolvers = tuple(each for each in subnet.dns_nameservers if each not in ("0.0.0.0", "::"))
+    resolvers = tuple(each for each in subnet.dns_nameservers if each not in _ZEROS)
     if not subnet.dns_nameservers:
         resolvers = _server_addresses(view, subnet)
     if subnet.ip_version == 6:
@@ -166,7 +198,8 @@ def _options(view: View, subnet: Subnet, own_address: str, domain: str) -> Itera
     for route in _routes(subnet):
         routes.setdefault(route.destination, route.nexthop)
     gateway = routes.get(EVERYWHERE[4])
-    yield DhcpOption(4, dhcp.ROUTER, (gateway,) if gateway else ())
+    # In this option dnsmasq would put its own address for zeros, and it forwards nothing.
+    yield DhcpOption(4, dhcp.ROUTER, (gateway,) if gateway and gateway not in _ZEROS else ())
     for code in (dhcp.CLASSLESS_ROUTES, dhcp.MICROSOFT_ROUTES):
         yield DhcpOption(4, code, tuple(word for route in routes.items() for word in route))
 

@@ -5,7 +5,7 @@ from controller.apps.health import is_dead
 from controller.apps.indexes import FAULTS, INTERFACES_BY_PORT
 from controller.apps.routing.verdicts import router_port_verdict
 from controller.apps.segments import nodes_in_the_way
-from controller.apps.shims import awaits_lease
+from controller.apps.shims import awaits_lease, why_refused
 from controller.model.derived import LivePort, Verdict
 from controller.model.network import Network
 from controller.model.node import Node
@@ -38,6 +38,8 @@ def port_verdict(view: View, port_id: str) -> Verdict | None:
         return router_port_verdict(view, port_id)
     if (state := view.get(NamespaceState, port_id)) and state.problem:
         reason = f"{view.need(Node, state.node_id).name}: its shim says: {state.problem}"
+        return Verdict(id=port_id, model=Port, status=ERROR, reason=reason)
+    if reason := why_refused(view, port):
         return Verdict(id=port_id, model=Port, status=ERROR, reason=reason)
     if attachment is None:
         return Verdict(id=port_id, model=Port, status=DOWN, reason=_why_unattached(view, port))

@@ -58,7 +58,7 @@ class Engine:
         self.problems: dict[str, str] = {}
         self._packets = PacketDesk(settings, self.workshop, self.nodes, self.problems)
         self._sentry = Sentry(settings, self.workshop, self.nodes)
-        self.shims = Shims(settings, self.workshop, self.nodes)
+        self.shims = Shims(settings, self.workshop, self.nodes, self.problems)
         self.followers: list[Follower] = []
         self._full_loads = asyncio.Semaphore(FULL_LOADS_AT_ONCE)
         self._server: asyncio.Server | None = None

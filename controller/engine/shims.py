@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 # A shim speaks once a second, so it is given this long however short `node_timeout` is.
 _LEAST_PATIENCE = 3.0
 _MISSED_SECONDS = 2.0
+_FAILURES_TO_SHOW = 3
 # A shim's word for a namespace that has gone. It makes another only once the old interface is unplugged.
 _LOST = "lost"
 
@@ -35,10 +36,18 @@ _LOST = "lost"
 class Shims(ShimServicer):
     MODELS = (Node, NamespaceState, Namespace, Guest)
 
-    def __init__(self, settings: Settings, workshop: Workshop, nodes: Mapping[str, ManagedNode]) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        workshop: Workshop,
+        nodes: Mapping[str, ManagedNode],
+        problems: dict[str, str],
+    ) -> None:
         self._workshop, self._nodes, self._view = workshop, nodes, workshop.planner.view
         self._patience = max(settings.node_timeout, _LEAST_PATIENCE)
-        self._tls = settings.tls
+        self._tls, self._problems = settings.tls, problems
+        # By node, how many streams in a row have ended before their first update was confirmed.
+        self._failed_streams: Counter[str] = Counter()
         self.streams: dict[str, ShimStream] = {}
         self._heard_at: dict[str, float] = {}
         # The records as of the last finished pass. During a pass the view's are half worked out.
@@ -71,6 +80,8 @@ class Shims(ShimServicer):
     def start_afresh(self) -> None:
         """Shims follow the leader alone, and each has its full time to find a new one."""
         self._heard_at.clear()
+        for node_id in list(self._failed_streams):
+            self._forget_failures(node_id)
         for stream in self.streams.values():
             stream.close()
 
@@ -96,8 +107,10 @@ class Shims(ShimServicer):
         replug = set()
         for key in changed:
             model, record_id = key
-            if model is Node and record_id not in self._nodes and record_id in self.streams:
-                self.streams[record_id].close()
+            if model is Node and record_id not in self._nodes:
+                self._forget_failures(record_id)
+                if record_id in self.streams:
+                    self.streams[record_id].close()
             if model is NamespaceState and (state := self._view.records[model].get(record_id)):
                 replug.add(state.node_id)
             if model is not Namespace and model is not Guest:
@@ -152,10 +165,24 @@ class Shims(ShimServicer):
         finally:
             listening.cancel()
             sending.cancel()
+            if not (stream.confirmed_any or stream.closed) and node.may_write:
+                self._note_failure(node_id, name)
             if self.streams.get(node_id) is stream:
                 log.info("%s: its shim has gone", name)
                 self._heard_at[node_id] = self.streams.pop(node_id).heard_at
                 progress.announce()
+
+    def _note_failure(self, node_id: str, name: str) -> None:
+        self._failed_streams[node_id] += 1
+        if self._failed_streams[node_id] >= _FAILURES_TO_SHOW:
+            self._problems[f"shim/{node_id}"] = (
+                f"{name}: its shim keeps connecting, and each stream ends before it has confirmed anything. "
+                "Its services follow no change. The shim's log has the cause"
+            )
+
+    def _forget_failures(self, node_id: str) -> None:
+        self._failed_streams.pop(node_id, None)
+        self._problems.pop(f"shim/{node_id}", None)
 
     def _open(self, node_id: str) -> ShimStream:
         if old := self.streams.get(node_id):
@@ -177,6 +204,7 @@ class Shims(ShimServicer):
                 return
             news = stream.take(report)
             if report.serial:
+                self._forget_failures(stream.node_id)
                 news, outdated = dict.fromkeys(outdated) | news, set()
             self._tell(stream.node_id, news)
 

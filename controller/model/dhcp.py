@@ -51,6 +51,10 @@ _NUMBERS = {
     },
     6: {"bootfile-name": 59},
 }
+# Of DHCPv4's options: how many bytes each short number has, and further ones that take one kind of value.
+_NUMBER_BYTES = dict.fromkeys((19, 20, 23, 27, 31, 34, 36, 37, 46), 1) | dict.fromkeys((13, 22, 26, 93), 2)
+_ONLY = {28: "addresses", 91: "a number", 92: "addresses", 118: "addresses"}
+_TIME_OFFSET, _VENDOR_OPTIONS, _DOMAIN_SEARCH = 2, 43, 119
 # The protocol's own, which a server must fill in itself.
 _RESERVED = {4: {0, *range(50, 58), 81, 82}, 6: {*range(21), 25, 26, 39}}
 _HIGHEST = {4: 254, 6: 65535}
@@ -97,6 +101,12 @@ class ExtraDhcpOption:
             return False
         return bool(served.values or served.text or not (self.opt_value or "").strip())
 
+    def check_fit(self) -> None:
+        """Raises ValueError unless a guest would get it as it is. Not a validator: stored ones must load."""
+        served = self.parse()
+        if served.ip_version == 4 and (served.values or served.text) and (wanted := _misfit(served)):
+            raise ValueError(f"the value of {self.opt_name!r} must be {wanted}, not {self.opt_value!r}")
+
     def parse(self) -> DhcpOption:
         version, name, value = self.ip_version, self.opt_name.strip().lower(), (self.opt_value or "").strip()
         condition = found[0] if (found := _CONDITION.match(name)) else ""
@@ -105,7 +115,7 @@ class ExtraDhcpOption:
             raise ValueError(
                 f"the value of {self.opt_name!r} must be one printable line of at most 255 bytes"
             )
-        for attempt in [kind] if kind else ["addresses", "a number", "bytes", "text"]:
+        for attempt in [kind] if kind else ["bytes", "addresses", "a number", "text"]:
             if attempt == "text" or not value:
                 return DhcpOption(version, code, text=value, condition=condition)
             if values := _values(attempt, version, re.split(r"\s*[,;]\s*|\s+", value.lower())):
@@ -113,6 +123,22 @@ class ExtraDhcpOption:
         if kind == "addresses" and netaddr.valid_ipv6(value):
             return DhcpOption(version, code, condition=condition)
         raise ValueError(f"the value of {self.opt_name!r} must be {kind} for IPv{version}, not {value!r}")
+
+
+def _misfit(option: DhcpOption) -> str:
+    """What a DHCPv4 option's value should be, if it is not."""
+    code, words = option.code, list(option.values)
+    if code in _ONLY and not (words and _values(_ONLY[code], 4, words)):
+        return _ONLY[code]
+    if code == _DOMAIN_SEARCH:
+        return "domains that fit in 255 bytes" if sum(len(word) + 2 for word in words) > 255 else ""
+    if not _values("a number", 4, words) or code == _TIME_OFFSET:
+        return ""
+    if code == _VENDOR_OPTIONS:
+        return "text, or bytes like 01:ab"
+    highest = 256 ** _NUMBER_BYTES.get(code, 4) - 1
+    is_unsigned = code in _NUMBER_BYTES or (4, str(code)) in _OPTIONS
+    return f"a number from 0 to {highest}" if is_unsigned and not 0 <= int(words[0]) <= highest else ""
 
 
 def _identify(version: int, name: str) -> tuple[int, str]:

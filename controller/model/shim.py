@@ -1,12 +1,12 @@
 """The shims, what they should run, and what they say of it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from controller.model.declaration import attribute, declare
 from controller.model.dhcp import DhcpOption
 from controller.model.record import Record
 from controller.model.resource import Resource
-from controller.model.values import Route
 
 
 @declare("shim", unique=(("node_id",),))
@@ -36,6 +36,15 @@ class ServedSubnet:
     id: str
     cidr: str
     options: tuple[DhcpOption, ...]
+    stateless: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class SubnetRoute:
+    destination: str
+    # Empty for a destination on the link.
+    nexthop: str
+    subnet_id: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +70,7 @@ class Namespace(Record):
     mac: str
     mtu: int
     addresses: tuple[str, ...]
-    routes: tuple[Route, ...]
+    routes: tuple[SubnetRoute, ...]
     dhcp: Dhcp | None = None
     metadata_address: str = ""
     haproxy: str = ""
@@ -100,6 +109,8 @@ class Applied(Record):
     problem: str = ""
     # haproxy's proxy, server and status.
     statuses: tuple[tuple[str, str, str], ...] = ()
+    # The id of each subnet or port that a daemon would not take whole, and why.
+    refused: tuple[tuple[str, str], ...] = ()
 
 
 def applied_id(node_id: str, model: type[Record], record_id: str) -> str:
@@ -115,3 +126,4 @@ class NamespaceState(Record):
     current: bool
     problem: str
     statuses: tuple[tuple[str, str, str], ...]
+    refused: Mapping[str, str]

@@ -29,6 +29,11 @@ def check_dns_name(port: Port, network: Network, cloud_domain: str) -> None:
 
 def with_options_merged(port: Port, held: tuple[ExtraDhcpOption, ...] = ()) -> Port:
     """The options that were asked for are merged into those `held`. One with no value is removed."""
+    for option in set(port.extra_dhcp_opts).difference(held):
+        try:
+            option.check_fit()
+        except ValueError as error:
+            raise InvalidInput("extra_dhcp_opts", str(error)) from None
     merged = {}
     for option in (*held, *port.extra_dhcp_opts):
         served = option.parse()

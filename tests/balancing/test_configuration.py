@@ -62,7 +62,7 @@ def trees(draw):
             monitor_port=draw(st.none() | PORTS),
             **PART,
         )
-        for key in range(1, pick(3, 1))
+        for key in pick((1, 2), (), (1, 2**31 - 1, 2**31, 2**32 - 1, 2**63 - 1))
     ]
     monitor_type = pick("HTTP", "HTTPS", "TCP", "TLS-HELLO")
     request = {

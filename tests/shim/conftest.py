@@ -43,6 +43,9 @@ class Services:
     def folder(self, port):
         return self._cloud.lab.shims[port["binding:host_id"]].state / "namespaces" / port["id"]
 
+    def errors(self):
+        return self._cloud.api.call("GET", "/baryon/v1/status")["errors"]
+
     def pids(self, port):
         return {path.stem: path.read_text().strip() for path in self.folder(port).glob("*.pid")}
 

@@ -1,10 +1,14 @@
 import re
+import select
+import socket
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 import httpx
 
 from controller.lab.plan import METADATA_ADDRESS, NOVA_ADDRESS, NOVA_PORT
+from controller.lab.waiting import wait_until
 from node_shim.haproxy import User
 
 
@@ -81,3 +85,34 @@ def test_only_a_metadata_proxy_may_have_a_request_signed(cloud, services):
     assert is_signed_for(users["metadata"])
     assert not any(map(is_signed_for, (users["dns"], users["relay"], int(User.BALANCER))))
     assert not any(re.search(r"(Gid|Groups):.*\s0\s", status) for status in owners.values())
+
+
+def test_idle_connections_use_up_only_their_guests_and_their_projects_share(cloud, services):
+    def hold(guest, count):
+        """A connection that is over a limit is closed, and so can be read."""
+        held = [guest.socket(socket.SOCK_STREAM) for _ in range(count)]
+        for connection in held:
+            connection.settimeout(10)
+            with suppress(ConnectionResetError):
+                connection.connect((METADATA_ADDRESS, 80))
+        return held
+
+    def still_open(held):
+        poll = select.poll()
+        for connection in held:
+            poll.register(connection, select.POLLIN)
+        return len(held) - len(poll.poll(0))
+
+    network = services.network("10.0.0.0/24", shared=True, port_security_enabled=False)
+    cloud.api.call("DELETE", f"/v2.0/agents/{services.agent('hv2')['id']}/dhcp-networks/{network.id}")
+    cloud.converge()
+    first, *others = (cloud.guest(network, dhcp=True, device_id=f"vm{n}") for n in range(9))
+    quiet = cloud.guest(network, dhcp=True, device_id="quiet", project_id="blue")
+
+    held = hold(first, 500)
+    wait_until(lambda: still_open(held) == 32, "all but the guest's share to be closed")
+    assert services.metadata(others[0]) == identity(others[0])
+    held += [connection for guest in others for connection in hold(guest, 32)]
+    wait_until(lambda: still_open(held) <= 256, "all but the project's share to be closed")
+    assert services.metadata(quiet) == identity(quiet)
+    assert still_open(held) > 200

@@ -4,9 +4,9 @@ import socket
 import subprocess
 import tempfile
 from contextlib import ExitStack
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from threading import Thread
+from threading import Event, Thread
 
 import pytest
 
@@ -18,7 +18,12 @@ from node_shim.settings import load_settings
 
 
 class Echo(BaseHTTPRequestHandler):
+    holding, released = Event(), Event()
+
     def do_GET(self):
+        if self.path == "/slow":
+            self.holding.set()
+            self.released.wait(30)
         self.send_response(200)
         self.end_headers()
         self.wfile.write(f"{self.server.server_address[0]} {self.path}".encode())
@@ -37,8 +42,14 @@ def relay_to(root):
         relay.keep()
         return relay, ask
 
-    def ask(target):
-        options = ["--unix-socket", state / "jail/nova", "--request-target", target]
+    def ask(target, project="red"):
+        options = [
+            "--unix-socket",
+            state / "jail/nova",
+            "--request-target",
+            target,
+            f"-HX-Tenant-ID: {project}",
+        ]
         return subprocess.run(
             ["curl", "-sf", "-m9", *options, "http://a"], capture_output=True, text=True
         ).stdout
@@ -47,7 +58,7 @@ def relay_to(root):
         state, port = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp"))), spare_port()
         stack.callback(Daemon(state / "relay").stop)
         for address in ("127.0.0.1", "127.0.0.2"):
-            server = stack.enter_context(HTTPServer((address, port), Echo))
+            server = stack.enter_context(ThreadingHTTPServer((address, port), Echo))
             Thread(target=server.serve_forever, args=(0.01,)).start()
             stack.callback(server.shutdown)
         yield start
@@ -79,3 +90,16 @@ def test_the_relay_follows_novas_name(relay_to, monkeypatch):
     for addresses in (["127.0.0.2", "127.0.0.3"], []):  # nothing listens at the second
         relay.keep()
         wait_until(lambda: {ask("/") for _ in range(4)} == {"127.0.0.2 /"}, f"answers, with {addresses}")
+
+
+def test_a_project_has_only_so_many_requests_in_flight(relay_to, monkeypatch):
+    monkeypatch.setattr(metadata, "_PER_PROJECT", 1)
+    _, ask = relay_to("127.0.0.1")
+    slow = Thread(target=ask, args=("/slow",))
+    slow.start()
+    assert Echo.holding.wait(30)
+
+    assert (ask("/"), ask("/", "blue")) == ("", "127.0.0.1 /")
+    Echo.released.set()
+    slow.join()
+    wait_until(lambda: ask("/"), "the project's next request to pass")

@@ -31,7 +31,10 @@ def _namespace(space: Namespace) -> ShimNamespace:
         mac=space.mac,
         mtu=space.mtu,
         addresses=space.addresses,
-        routes=(ShimNamespace.Route(destination=to.destination, nexthop=to.nexthop) for to in space.routes),
+        routes=(
+            ShimNamespace.Route(destination=to.destination, nexthop=to.nexthop, subnet_id=to.subnet_id)
+            for to in space.routes
+        ),
         dhcp=_dhcp(space.dhcp) if space.dhcp else None,
         metadata_address=space.metadata_address,
         haproxy=space.haproxy,
@@ -40,7 +43,9 @@ def _namespace(space: Namespace) -> ShimNamespace:
 
 def _dhcp(dhcp: Dhcp) -> ShimNamespace.Dhcp:
     subnets = (
-        ShimNamespace.Subnet(id=each.id, cidr=each.cidr, options=_options(each.options))
+        ShimNamespace.Subnet(
+            id=each.id, cidr=each.cidr, options=_options(each.options), stateless=each.stateless
+        )
         for each in dhcp.subnets
     )
     return ShimNamespace.Dhcp(domain=dhcp.domain, lease_seconds=dhcp.lease_seconds, subnets=subnets)

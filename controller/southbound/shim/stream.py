@@ -22,7 +22,7 @@ class ShimStream:
     def __init__(self, node_id: str, wanted: Callable[[RecordKey], Namespace | Guest | None]) -> None:
         self.node_id, self._wanted = node_id, wanted
         self.heard_at = time.monotonic()
-        self.closed = False
+        self.closed = self.confirmed_any = False
         self.applied: dict[RecordKey, Namespace | Guest] = {}
         self.reports: dict[str, ShimReport.Namespace] = {}
         self._sent: dict[RecordKey, Namespace | Guest] = {}
@@ -63,9 +63,11 @@ class ShimStream:
         """The records that the report changes."""
         self.heard_at = time.monotonic()
         self.reports |= {state.id: state for state in report.namespaces}
-        keys: set[RecordKey] = {(Namespace, state.id) for state in report.namespaces}
+        # In the first parts of a long report, a state may come before the serial that confirms its namespace.
+        keys = self.applied.keys() & {(Namespace, state.id) for state in report.namespaces}
         while self._unanswered and self._unanswered[0][0] <= report.serial:
             *_, changes = self._unanswered.popleft()
+            self.confirmed_any = True
             keys.update(changes)
             _apply(self.applied, changes)
         return {(Applied, applied_id(self.node_id, *key)): self._applied(key) for key in keys}
@@ -79,7 +81,8 @@ class ShimStream:
         if state is None:
             return Applied(id=id_, record=record)
         statuses = tuple((row.proxy, row.server, row.status) for row in state.proxies)
-        return Applied(id=id_, record=record, problem=state.problem, statuses=statuses)
+        refused = tuple(sorted(state.refused.items()))
+        return Applied(id=id_, record=record, problem=state.problem, statuses=statuses, refused=refused)
 
     def _take_changes(self) -> Changes:
         stale, self._stale = self._stale, set()
