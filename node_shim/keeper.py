@@ -185,7 +185,9 @@ class Keeper:
         feed.report(map(self._state, ids & self._wanted.keys()))
 
     def _state(self, id_: str) -> ShimReport.Namespace:
-        state = ShimReport.Namespace(id=id_, problem=self._problems.get(id_), refused=self._refused.get(id_))
+        state = ShimReport.Namespace(
+            id=id_, problem=self._problems.get(id_, ""), refused=self._refused.get(id_)
+        )
         if self._wanted[id_].haproxy:
             with suppress(OSError):  # it has just died, and the next check will tell
                 state.proxies.extend(self._balancer(Namespace(self._folder / id_)).statistics())

@@ -27,6 +27,8 @@ def option(name, value):
         ({"extra_dhcp_opts": [option("tag:x,3", "10.0.0.66")]}, "no name of a DHCPv4 option"),
         ({"extra_dhcp_opts": [option("router", '10.0.0.1,"x"')]}, "must be addresses"),
         ({"extra_dhcp_opts": [option("54", "10.0.0.66")]}, "the server's own"),
+        ({"extra_dhcp_opts": [option("mtu", "70000")]}, "from 0 to 65535"),
+        ({"extra_dhcp_opts": [option("28", "all")]}, "must be addresses"),
     ],
 )
 def test_what_dnsmasq_could_misread_is_refused(api, fields, complaint):
