@@ -1,4 +1,4 @@
-"""Writes docs/settings.md and docs/cli.md from the code: python -m tests.docs.references"""
+"""Writes docs/settings.md and docs/cli.md from the code."""
 
 import json
 import os
@@ -15,7 +15,7 @@ from node_shim import main as shim
 from node_shim.settings import Settings as ShimSettings
 
 DOCS = Path(__file__).parents[2] / "docs"
-NOTICE = "<!-- Written by `python -m tests.docs.references`. -->"
+NOTICE = "<!-- Written by `./run generate`. -->"
 BOUNDS = {"ge": "at least", "gt": "over", "le": "at most", "lt": "under"}
 WIDTH = 110
 

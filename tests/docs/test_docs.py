@@ -31,7 +31,7 @@ def leads_somewhere(page, link):
 
 @pytest.mark.parametrize("name", PAGES)
 def test_the_references_are_current(name):
-    assert (DOCS / name).read_text() == PAGES[name](), "run: python -m tests.docs.references"
+    assert (DOCS / name).read_text() == PAGES[name](), "Run: ./run generate"
 
 
 def test_every_link_leads_somewhere():

@@ -7,7 +7,7 @@ from controller.services.registry import REGISTRY
 
 
 def test_the_protos_are_those_of_the_declarations():
-    assert committed() == generate(REGISTRY, committed()), "Run: python -m controller.api.grpc"
+    assert committed() == generate(REGISTRY, committed()), "Run: ./run generate"
     for plugin in filter(proto_text, ACTIVE):
         assert proto_path(plugin).read_text() == proto_text(plugin), f"Run it with --plugin {plugin}"
 

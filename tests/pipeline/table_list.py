@@ -1,4 +1,4 @@
-"""Writes the list of tables into docs/pipeline.md: python -m tests.pipeline.table_list"""
+"""Writes the list of tables into docs/pipeline.md."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ from controller.pipeline.drops import Reason
 from controller.pipeline.table import TABLES, Bridge
 
 PAGE = Path(tables.__file__).parents[2] / "docs/pipeline.md"
-BEGIN = "<!-- tables: written by `python -m tests.pipeline.table_list` -->"
+BEGIN = "<!-- tables: written by `./run generate` -->"
 END = "<!-- end of tables -->"
 TITLES = {Bridge.INTEGRATION: "br-int", Bridge.TUNNEL: "br-tun", Bridge.PROVIDER: "Provider bridges"}
 COLUMNS = ("Number", "Table", "Purpose", "Matches", "Sets", "Leads to", "With no match")
