@@ -26,7 +26,7 @@ class Field:
 
     @property
     def is_register(self) -> bool:
-        return "reg" in self.oxm
+        return "reg" in self.oxm or self.oxm == "metadata"
 
     def parse(self, value: Value) -> Masked:
         if isinstance(value, int):
@@ -109,7 +109,6 @@ TARGET = _field("target", 32, "xreg1")  # the key of the port that it goes to; o
 ROUTER = _field("router", 32, "xreg1", 32)  # the key of the router that it entered, by `target`
 MAC = _field("mac", 48, "xreg2")  # the question to, or the answer of, a table that is looked up
 QUESTION = _field("question", 4, "xreg2", 48)  # what the controller is asked
-STAGES = _field("stages", 12, "xreg2", 52)  # a bit for each plugin's stage that it has passed
 FROM_UPLINK = _field("from_uplink", 1, "xreg3")
 FROM_OUTSIDE = _field("from_outside", 1, "xreg3", 1)
 TO_OUTSIDE = _field("to_outside", 1, "xreg3", 2)
@@ -147,6 +146,7 @@ CT_IPV6_DST = _field("ct_ipv6_dst", 128)
 CT_PROTO = _field("ct_proto", 8, "ct_nw_proto")
 CT_TP_SRC = _field("ct_tp_src", 16)
 CT_TP_DST = _field("ct_tp_dst", 16)
+STAGES = _field("stages", 48, "metadata")  # a register, with a bit for each stage that the packet has passed
 # Zero in every packet. Its masks tell apart the flows that share out a long list of conjunctions.
 OVERFLOW = _field("overflow", 16, "metadata", 48)
 # `in_port` as an action can write it.

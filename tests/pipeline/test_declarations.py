@@ -69,6 +69,8 @@ def test_declarations_name_what_exists():
 
 def register_bits(field: Field):
     """Its place in the one array that all widths of register share, where reg0 is the top of xreg0."""
+    if field.oxm == "metadata":
+        return set(range(512 + field.offset, 512 + field.offset + field.bits))
     kind, number = re.fullmatch(r"(x*reg)(\d+)", field.oxm).groups()
     assert field.offset + field.bits <= REGISTER_BITS[kind], field
     end = (int(number) + 1) * REGISTER_BITS[kind] - field.offset
@@ -84,4 +86,4 @@ def test_registers_do_not_overlap():
 
 def test_the_docs_list_the_declared_tables():
     page = PAGE.read_text()
-    assert page == up_to_date(page), "run: python -m tests.pipeline.table_list"
+    assert page == up_to_date(page), "Run: ./run generate"

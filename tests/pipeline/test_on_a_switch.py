@@ -59,6 +59,7 @@ EXTENSION_FIELDS = {
 ACTIONS = [
     (a.Set(f.IPV4_DST, 0x0A000001), "set_field:10.0.0.1->ip_dst"),
     (a.Set(f.DSCP, 26), "set_field:26->ip_dscp"),
+    (a.Set(f.STAGES, 1 << 47), "set_field:0x800000000000/0xffffffffffff->metadata"),
     (a.Set(f.SOURCE, 5), "set_field:0x500000000/0xffffffff00000000->xreg0"),
     (a.Copy(f.SOURCE, f.TARGET), "move:OXM_OF_PKT_REG0[32..63]->OXM_OF_PKT_REG1[0..31]"),
     (a.Copy(f.IPV4_DST, f.ADDRESS), "move:NXM_OF_IP_DST[]->NXM_NX_XXREG3[0..31]"),

@@ -7,9 +7,11 @@ import pytest
 from controller.model.declaration import attribute, declare
 from controller.model.port import Port
 from controller.model.record import Record
-from controller.pipeline import table, tables
+from controller.pipeline import stages, table, tables
 from controller.pipeline.fields import register
-from controller.pipeline.stages import stage
+from controller.pipeline.flow import Match
+from controller.pipeline.stages import FROM_GUEST, stage
+from controller.southbound.openflow.encoder import encode_key, without_overflow
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -32,3 +34,12 @@ class Named(Record):
 def test_a_clash_is_named(declaration, cause):
     with pytest.raises(ValueError, match=cause):
         declaration()
+
+
+def test_twenty_more_stages_fit_beside_baryons_own(monkeypatch):
+    monkeypatch.setattr(stages, "DECLARED", list(stages.DECLARED))
+
+    added = [stage(tables.ROUTE, before=FROM_GUEST, order=300) for _ in range(20)]
+
+    keys = {encode_key(each.divert(Match(source=1))[1]) for each in added}
+    assert len(set(map(without_overflow, keys))) == 20

@@ -82,7 +82,7 @@ class Packet:
     def arriving_at(self, ofport: int) -> "Packet":
         """The same frame on another bridge, without what the last one noted."""
         twin = self.copy()
-        twin._forget("ct_", "tun", "registers")
+        twin._forget("ct_", "tun", "registers", "metadata")
         twin[f.IN_PORT] = ofport
         return twin
 

@@ -288,5 +288,10 @@ def overflow_key(key: bytes, number: int) -> bytes:
 
 def without_overflow(key: bytes) -> bytes:
     table, priority, _, _ = _KEY.unpack_from(key)
-    header = _oxm(OVERFLOW.oxm).masked
-    return _key(table, priority, b"".join(tlv for tlv in match_tlvs(key) if not tlv.startswith(header)))
+    return _key(table, priority, b"".join(tlv for tlv in match_tlvs(key) if not _is_overflow(tlv)))
+
+
+def _is_overflow(tlv: bytes) -> bool:
+    """The stages' marks lie in the same field, below it."""
+    oxm = _oxm(OVERFLOW.oxm)
+    return tlv.startswith(oxm.masked) and int.from_bytes(tlv[-oxm.size :]) >> OVERFLOW.offset != 0
