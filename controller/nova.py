@@ -86,7 +86,7 @@ class NovaNotifier:
                 pause = min(pause * 2, _LONGEST_RETRY_SECONDS)
 
     def _has_work(self) -> bool:
-        if not (self._progress.settled and self._engine.leadership.leads):
+        if not (self._progress.settled and self._engine.speaks_for_cloud):
             return False
         if self._refused and time.monotonic() >= self._retry_at:
             self._retry_at = time.monotonic() + _REFUSAL_RETRY_SECONDS

@@ -61,7 +61,7 @@ class Shift:
     def idle(self) -> bool:
         if self._worker:
             return self._call(lambda worker: worker.idle) is not False
-        return not self._engine.leadership.leads or self._name in self._engine.problems
+        return not self._engine.speaks_for_cloud or self._name in self._engine.problems
 
     def review(self, changed: set[RecordKey]) -> None:
         self._call(lambda worker: worker.review(changed))
@@ -81,7 +81,9 @@ class Shift:
         while True:
             await progress.until(
                 lambda: (
-                    leadership.leads and self._engine.workshop.term == leadership.term and progress.settled
+                    self._engine.speaks_for_cloud
+                    and self._engine.workshop.term == leadership.term
+                    and progress.settled
                 )
             )
             try:
@@ -105,7 +107,7 @@ class Shift:
                 working = tasks.create_task(self._worker.run())
                 progress.announce()
                 await progress.until(
-                    lambda: bool(self._fault) or not leadership.leads or leadership.term != term
+                    lambda: bool(self._fault) or not self._engine.speaks_for_cloud or leadership.term != term
                 )
                 if self._fault:
                     raise self._fault

@@ -72,6 +72,14 @@ class Engine:
             leadership.term or leadership.other_leader or leadership.is_on_copy
         )
 
+    @property
+    def speaks_for_cloud(self) -> bool:
+        """A clone of a whole disk leads its own database, but finds every node following the original."""
+        nodes = self.nodes.values()
+        return self.leadership.leads and (
+            any(node.links for node in nodes) or not any(node.database.is_foreign for node in nodes)
+        )
+
     async def listen(self) -> None:
         address = self._settings.openflow
         context = tls.accepting_nodes(self._settings.tls) if self._settings.tls else None

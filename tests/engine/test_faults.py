@@ -1,5 +1,6 @@
 """Switches that refuse, people who meddle, and numbers that run out."""
 
+import asyncio
 import socket
 import struct
 
@@ -10,6 +11,7 @@ from controller.engine import leases
 from controller.lab.waiting import wait_until
 from controller.pipeline import tables as t
 from controller.pipeline.audience import Pool
+from controller.workers import Shift, Worker
 from tests.support.recompute import check_everything
 from tests.support.rig import BRIDGES
 
@@ -194,3 +196,24 @@ def test_a_peer_that_is_no_switch_is_hung_up_on(start_rig, reply):
         )
         assert len(peer.makefile("rb").read()) < 100
     rig.converge()
+
+
+def test_no_worker_speaks_for_a_cloud_whose_nodes_all_follow_another_database(start_rig):
+    rig, running = start_rig(nodes=1), []
+
+    class Speaker(Worker):
+        async def run(self):
+            running.append(self)
+            try:
+                await asyncio.Event().wait()
+            finally:
+                running.remove(self)
+
+    shift = Shift(Speaker, rig.settings, rig.store, rig.engine)
+    rig.between_passes(lambda: rig.engine.workshop.spawn(shift.run()))
+    wait_until(lambda: running, "the worker to start")
+
+    rig.switches["hv1"].vsctl("set", "Open_vSwitch", ".", "external_ids:baryon-database=99:elsewhere")
+    wait_until(lambda: not running, "the worker to stop")
+    rig.switches["hv1"].vsctl("remove", "Open_vSwitch", ".", "external_ids", "baryon-database")
+    wait_until(lambda: running, "the worker to start again")
