@@ -14,6 +14,8 @@ from controller.southbound.openflow.extensions import PROTOCOL
 _MATCH_AT = ofp.OFP_PACKET_IN_SIZE - ofp.OFP_MATCH_SIZE
 _MATCH_HEADER, _OXM_HEADER = struct.Struct("!HH"), struct.Struct("!HBB")
 _REGISTER_BYTES, _PAD_BYTES = 8, 2
+_REGISTERS = {(ofp.OFPXMC_PACKET_REGS, number): f"xreg{number}" for number in range(8)}
+_REGISTERS[ofp.OFPXMC_OPENFLOW_BASIC, ofp.OXM_OF_METADATA >> 9 & 0x7F] = "metadata"
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,8 +33,8 @@ class PacketIn:
             oxm_class, number, size = _OXM_HEADER.unpack_from(message, at)
             at += _OXM_HEADER.size
             # A register whose one half is zero is followed by a mask.
-            if oxm_class == ofp.OFPXMC_PACKET_REGS:
-                wire[f"xreg{number >> 1}"] = int.from_bytes(message[at : at + _REGISTER_BYTES])
+            if name := _REGISTERS.get((oxm_class, number >> 1)):
+                wire[name] = int.from_bytes(message[at : at + _REGISTER_BYTES])
             at += size
         wire[ADDRESS.oxm] = wire.get("xreg6", 0) << 64 | wire.get("xreg7", 0)
         registers = {
