@@ -1,7 +1,7 @@
 """Subnets: their prefix, gateway, pools and IPv6 modes."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import sqlalchemy as sa
 from netaddr import IPNetwork
@@ -77,6 +77,7 @@ class SubnetService(Service[Subnet]):
         subnet = Subnet(**values)
         _check_prefix(subnet)
         _check_subnet(subnet)
+        _check_name_servers(subnet.dns_nameservers)
         _check_mtu(network, subnet)
         for cidr in self.tx.scalars(
             sa.select(self.table.c.cidr).where(self.table.c.network_id == network.id)
@@ -92,6 +93,7 @@ class SubnetService(Service[Subnet]):
         if subnet.enable_dhcp and not old.enable_dhcp:
             _check_prefix(subnet)
         _check_subnet(subnet)
+        _check_name_servers(set(subnet.dns_nameservers).difference(old.dns_nameservers))
         return subnet
 
     def release(self, resource: Subnet) -> None:
@@ -157,6 +159,13 @@ def _check_subnet(subnet: Subnet) -> None:
         _check_version(version, "host_routes", route.destination, route.nexthop)
     _check_ipv6_modes(subnet)
     check_layout(subnet.cidr, subnet.gateway_ip, subnet.allocation_pools)
+
+
+def _check_name_servers(addresses: Iterable[str]) -> None:
+    for address in {"fd00::", "fe80::"}.intersection(addresses):
+        raise InvalidInput(
+            "dns_nameservers", f"dnsmasq would give guests its own address in place of {address}"
+        )
 
 
 def _check_prefix(subnet: Subnet) -> None:

@@ -183,10 +183,7 @@ def test_a_guest_gets_what_was_asked_for(cloud, services, seed):
         wait_until(lambda h=host: h.run("ip", "-6", "address", "show", "eth0", "-tentative").stdout, "DAD")
         leased, got6 = ask_ipv6(host, port["mac_address"], [23, 24, *codes[6]])
         assert (leased, got6[24]) == ({addresses[1]}, labels(domain))
-        # `fd00::` stands for the address of the server that answers.
-        own = [ip["ip_address"] for each in services.servers(network).values() for ip in each["fixed_ips"]]
-        meant = ([server if each == "fd00::" else each for each in six["dns_nameservers"]] for server in own)
-        assert got6[23] in [packed(*each) for each in meant]
+        assert got6[23] == packed(*six["dns_nameservers"])
         assert {key: {4: got, 6: got6}[key[0]].get(key[1], b"absent") for key in options} == options
 
 
