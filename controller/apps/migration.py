@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from controller.apps.health import is_dead
 from controller.apps.indexes import FAULTS, NODE_BY_NAME
-from controller.apps.routing.questions import PORT_RATE, ask, metered
+from controller.apps.routing.packet_ins import PORT_RATE, ask, metered
 from controller.apps.segments import nodes_in_the_way, provider_patch
 from controller.model.derived import Landing, Zone
 from controller.model.network import PROVIDER_TYPES, Network

@@ -5,7 +5,7 @@ Conntrack then drops all of the guest's TCP, while its DHCP and pings work. The 
 
 from collections.abc import Iterator
 
-from controller.apps.routing.questions import PORT_RATE, ask, metered
+from controller.apps.routing.packet_ins import PORT_RATE, ask, metered
 from controller.model.derived import LivePort
 from controller.model.port import COMPUTE_OWNER_PREFIX, Port
 from controller.model.reports import Switch

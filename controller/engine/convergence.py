@@ -7,9 +7,9 @@ from controller.engine.follower import Follower
 from controller.engine.journal import JournalFollower
 from controller.engine.leadership import Leadership
 from controller.engine.managed_node import RESPONSIVE_SECONDS, ManagedNode
+from controller.engine.plan_loop import Workshop
 from controller.engine.shims import Shims
 from controller.engine.statuses import StatusWriter
-from controller.engine.workshop import Workshop
 
 # Confirmations can free a lease or bring a status, and those take passes of their own.
 _FOLLOW_UP_PASSES = 6

@@ -8,20 +8,20 @@ from functools import partial
 from itertools import cycle, islice
 
 from controller import tls
+from controller.engine.bfd_monitor import Sentry
 from controller.engine.bridges import close_bridge
 from controller.engine.convergence import ConvergenceWait
 from controller.engine.errors import NodeUnreachable
 from controller.engine.follower import Follower
 from controller.engine.journal import JournalFollower
+from controller.engine.leader_transition import Succession
 from controller.engine.leadership import Leadership
 from controller.engine.managed_node import RESPONSIVE_SECONDS, ManagedNode
-from controller.engine.packets.desk import PacketDesk
+from controller.engine.packets.dispatcher import PacketDesk
+from controller.engine.plan_loop import Records, Workshop
 from controller.engine.reports import ControllerStatus, Convergence, EngineStatus, NodeStatus
-from controller.engine.sentry import Sentry
 from controller.engine.shims import Shims
 from controller.engine.statuses import StatusWriter, errors_in
-from controller.engine.succession import Succession
-from controller.engine.workshop import Records, Workshop
 from controller.model.derived import Verdict
 from controller.model.floatingip import FloatingIp
 from controller.model.node import Node, RemovedNode

@@ -4,8 +4,8 @@ import asyncio
 import logging
 
 from controller.engine.pacing import wait_at_most
+from controller.engine.plan_loop import STORE_RETRY_SECONDS, Workshop
 from controller.engine.planner import PLACEMENTS
-from controller.engine.workshop import STORE_RETRY_SECONDS, Workshop
 from controller.model.declaration import stored_models
 from controller.model.record import Record, RecordKey
 from controller.store.store import Store, StoreUnavailable

@@ -13,13 +13,13 @@ from controller.engine.backlog import Backlog
 from controller.engine.bridges import Links, close_bridge, port_names
 from controller.engine.errors import NodeUnreachable
 from controller.engine.leadership import Leadership
-from controller.engine.lookout import Lookout
+from controller.engine.node_health import Vitals
 from controller.engine.pacing import wait_at_most
+from controller.engine.plan_loop import Workshop
 from controller.engine.planner import INTERFACES_BY_NODE
 from controller.engine.reconciler import Outdated, Reconciler
 from controller.engine.rejections import another_try, faults_for
-from controller.engine.vitals import Vitals
-from controller.engine.workshop import Workshop
+from controller.engine.standby_cache import Lookout
 from controller.model.node import Node
 from controller.model.reports import Interface, Switch
 from controller.pipeline.table import Bridge

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from controller.engine.entries import Entry
+from controller.engine.plan_loop import Records
 from controller.engine.planner import FAULTS_BY_NODE
-from controller.engine.workshop import Records
 from controller.model.derived import Fault
 from controller.model.node import Node
 from controller.pipeline.program import View

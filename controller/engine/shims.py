@@ -15,7 +15,7 @@ from baryon.v1.shim_pb2_grpc import ShimServicer
 from controller import tls
 from controller.apps.indexes import NODE_BY_NAME
 from controller.engine.managed_node import ManagedNode
-from controller.engine.workshop import Workshop
+from controller.engine.plan_loop import Workshop
 from controller.model.node import Node
 from controller.model.record import RecordKey
 from controller.model.reports import Interface

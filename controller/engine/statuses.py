@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from controller.engine.managed_node import ManagedNode
+from controller.engine.plan_loop import STORE_RETRY_SECONDS, Workshop
 from controller.engine.view import TrackedView
-from controller.engine.workshop import STORE_RETRY_SECONDS, Workshop
 from controller.model.derived import Failure, Verdict
 from controller.model.record import RecordKey
 from controller.model.resource import ERROR

@@ -15,7 +15,7 @@ from baryon_plugins.firewall.apps.tables import (
 )
 from baryon_plugins.firewall.model import Checkpoint, FirewallPolicy, Guard
 from controller.apps.routing.families import FAMILIES
-from controller.apps.routing.questions import PORT_RATE, ask
+from controller.apps.routing.packet_ins import PORT_RATE, ask
 from controller.apps.security.fragments import track
 from controller.apps.security.gates import STATELESS
 from controller.model.derived import Cloud, LivePort

@@ -17,8 +17,8 @@ import baryon.v1
 from controller.api.admission import Admission
 from controller.api.authentication import Authenticator
 from controller.api.grpc.collections import Handler, handlers
-from controller.api.grpc.envelope import Context, envelope, headers_of
 from controller.api.grpc.messages import fill
+from controller.api.grpc.middleware import Context, envelope, headers_of
 from controller.api.grpc.plugin_protos import describe
 from controller.api.grpc.watch import Watches
 from controller.api.surface import AnyService, parents

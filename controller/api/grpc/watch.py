@@ -10,8 +10,8 @@ from typing import Any
 
 from controller.api.admission import Admission
 from controller.api.authentication import Authenticator
-from controller.api.grpc.envelope import Context, headers_of
 from controller.api.grpc.messages import fill
+from controller.api.grpc.middleware import Context, headers_of
 from controller.api.grpc.names import PLUGIN_RESOURCE
 from controller.installed import owner_of
 from controller.model.errors import Exhausted, Unauthenticated

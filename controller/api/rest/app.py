@@ -5,10 +5,10 @@ from starlette.middleware.cors import CORSMiddleware
 
 from controller.api.admission import Admission
 from controller.api.authentication import Authenticator
+from controller.api.rest.auth import Gate
 from controller.api.rest.collections import serve_collections
 from controller.api.rest.discovery import serve_discovery
-from controller.api.rest.envelope import Envelope
-from controller.api.rest.gate import Gate
+from controller.api.rest.middleware import Envelope
 from controller.api.rest.octavia import serve_octavia
 from controller.api.rest.openapi import serve_openapi
 from controller.api.rest.origins import OriginCheck

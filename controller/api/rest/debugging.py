@@ -8,7 +8,7 @@ from fastapi import FastAPI, Query, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from controller.api.admission import Admission
-from controller.api.rest.gate import TRACE_PATH
+from controller.api.rest.auth import TRACE_PATH
 from controller.api.rest.replies import json_reply
 from controller.debug.drift import find_drift
 from controller.debug.drops import count_drops

@@ -9,8 +9,8 @@ from fastapi import FastAPI, Response
 from fastapi.openapi.utils import get_openapi
 from pydantic import TypeAdapter
 
+from controller.api.rest.auth import OPEN_PATHS
 from controller.api.rest.collections import routes
-from controller.api.rest.gate import OPEN_PATHS
 from controller.api.rest.replies import json_reply
 from controller.api.surface import (
     AnyService,

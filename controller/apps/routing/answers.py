@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from controller.apps.routing.audiences import nodes_routing
 from controller.apps.routing.families import FAMILIES
-from controller.apps.routing.questions import ask
+from controller.apps.routing.packet_ins import ask
 from controller.model.derived import Cloud
 from controller.model.placement import Attachment
 from controller.model.reports import Switch

@@ -6,11 +6,11 @@ from controller.apps.routing import (
     floating,
     gateways,
     neighbours,
+    packet_ins,
     ports,
-    questions,
     routes,
     scopes,
     verdicts,
 )
 
-MODULES = (ports, failover, routes, scopes, gateways, floating, answers, neighbours, questions, verdicts)
+MODULES = (ports, failover, routes, scopes, gateways, floating, answers, neighbours, packet_ins, verdicts)

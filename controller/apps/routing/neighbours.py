@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from controller.apps.routing.indexes import ROLES_BY_NETWORK
-from controller.apps.routing.questions import ask
+from controller.apps.routing.packet_ins import ask
 from controller.model.derived import Cloud
 from controller.model.network import Network
 from controller.model.placement import Neighbour

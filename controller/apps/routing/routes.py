@@ -13,7 +13,7 @@ from controller.apps.routing.indexes import (
     PORTS_BY_ROUTER,
     SUBNETS_BY_NETWORK,
 )
-from controller.apps.routing.questions import ask
+from controller.apps.routing.packet_ins import ask
 from controller.model.derived import Cloud
 from controller.model.router import Router
 from controller.model.router_port import Role, RouterPort

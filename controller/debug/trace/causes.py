@@ -13,7 +13,7 @@ from controller.debug.names import Names, add_node_command
 from controller.debug.trace import hosts
 from controller.debug.trace.hosts import Host
 from controller.debug.trace.packet import DESTINATION_PORT, Packet
-from controller.debug.trace.question import Question
+from controller.debug.trace.request import Question
 from controller.debug.underlay import describe_cut
 from controller.model.derived import Verdict
 from controller.model.floatingip import FloatingIp

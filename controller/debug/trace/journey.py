@@ -11,8 +11,8 @@ from controller.debug.trace.causes import OPERATORS_MATTER, Why
 from controller.debug.trace.fabric import Ending, Fabric, Fate
 from controller.debug.trace.hosts import Host
 from controller.debug.trace.packet import DESTINATION, Packet
-from controller.debug.trace.question import Question
 from controller.debug.trace.reasons import Scene, explain
+from controller.debug.trace.request import Question
 from controller.debug.trace.tables import Visit
 from controller.debug.window import Window
 from controller.model.node import Node

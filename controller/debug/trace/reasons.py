@@ -14,7 +14,7 @@ from controller.debug.names import Names
 from controller.debug.trace import hosts
 from controller.debug.trace.causes import OPERATORS_MATTER, Why, join_command, why_down, why_nobody
 from controller.debug.trace.packet import DESTINATION, DESTINATION_PORT, SOURCE, Packet
-from controller.debug.trace.question import PROTOCOLS, Question
+from controller.debug.trace.request import PROTOCOLS, Question
 from controller.debug.trace.tables import Visit
 from controller.model.floatingip import FloatingIp
 from controller.model.load_balancer import Listener, LoadBalancer, Member, Pool

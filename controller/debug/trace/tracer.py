@@ -15,7 +15,7 @@ from controller.debug.trace.packet import (
     SOURCE_PORT,
     Packet,
 )
-from controller.debug.trace.question import Question, read_question
+from controller.debug.trace.request import Question, read_question
 from controller.debug.trace.steps import Step, steps_of
 from controller.debug.window import Window
 from controller.model.errors import Unavailable

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from controller.engine.managed_node import ManagedNode
 from controller.engine.packets import frames
-from controller.engine.packets.mouthpiece import Mouthpiece
+from controller.engine.packets.packet_out import Mouthpiece
 from controller.engine.view import TrackedView
 from controller.model.network import TUNNEL_TYPES, Network
 from controller.model.router_port import Role, RouterPort

@@ -6,7 +6,7 @@ from controller.apps.routing.ports import node_mac
 from controller.engine.managed_node import ManagedNode
 from controller.engine.packets import frames
 from controller.engine.packets.datagrams import Datagram, destination_mac, is_unicast, source_mac
-from controller.engine.packets.mouthpiece import Mouthpiece, inject
+from controller.engine.packets.packet_out import Mouthpiece, inject
 from controller.engine.view import TrackedView
 from controller.model.router_port import Role, RouterPort
 from controller.pipeline import tables as t

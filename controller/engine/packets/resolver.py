@@ -10,9 +10,9 @@ from controller.engine.managed_node import ManagedNode
 from controller.engine.packets import frames
 from controller.engine.packets.datagrams import claimed_address, is_unicast, source_mac
 from controller.engine.packets.icmp_errors import port_by_key, send_error
-from controller.engine.packets.mouthpiece import Mouthpiece, inject
+from controller.engine.packets.packet_out import Mouthpiece, inject
 from controller.engine.packets.senders import NETWORKS_BY_KEY
-from controller.engine.workshop import Workshop
+from controller.engine.plan_loop import Workshop
 from controller.model.placement import Attachment, Neighbour
 from controller.model.router_port import Role, RouterPort
 from controller.pipeline import tables as t

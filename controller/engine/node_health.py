@@ -3,8 +3,8 @@
 import logging
 import time
 
+from controller.engine.plan_loop import Workshop
 from controller.engine.planner import FAULTS_BY_NODE
-from controller.engine.workshop import Workshop
 from controller.model.node import Node
 from controller.model.placement import NodeHealth
 from controller.model.reports import Switch

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from controller.engine.errors import NoStandby
 from controller.engine.journal import JournalFollower
 from controller.engine.leadership import Leadership
-from controller.engine.workshop import STORE_RETRY_SECONDS, Workshop
+from controller.engine.plan_loop import STORE_RETRY_SECONDS, Workshop
 from controller.store.election import LEASE_SECONDS, Member
 from controller.store.store import Store, StoreUnavailable
 

@@ -13,11 +13,11 @@ from controller.engine.packets import frames
 from controller.engine.packets.announcer import Announcer
 from controller.engine.packets.datagrams import Datagram, source_mac
 from controller.engine.packets.icmp_errors import ERRORS, reject_at_port, send_error
-from controller.engine.packets.mouthpiece import Mouthpiece
 from controller.engine.packets.offload import OffloadWatch
+from controller.engine.packets.packet_out import Mouthpiece
 from controller.engine.packets.resolver import Resolver
 from controller.engine.packets.senders import NETWORKS_BY_KEY, PacketInBudget, project_of
-from controller.engine.workshop import Workshop
+from controller.engine.plan_loop import Workshop
 from controller.model.placement import Attachment
 from controller.model.record import RecordKey
 from controller.model.reports import Arrival

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from controller.engine.managed_node import ManagedNode
 from controller.engine.pacing import wait_at_most
-from controller.engine.workshop import Workshop
+from controller.engine.plan_loop import Workshop
 from controller.model.derived import Cloud
 from controller.model.gateway import Mesh, Sightings
 from controller.model.node import Node
