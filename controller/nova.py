@@ -45,7 +45,7 @@ class NovaNotifier:
 
     def __init__(self, store: Store, engine: Engine) -> None:
         self._compute, self._store, self._engine = compute_api(), store, engine
-        self._view, self._progress = engine.workshop.planner.view, engine.workshop.progress
+        self._view, self._progress = engine.plan_loop.planner.view, engine.plan_loop.progress
         self._due: dict[str, None] = {}  # port ids, oldest first
         # Nova may have seen such a port down, and then waits to hear of it even if it was told before.
         self._were_down: set[str] = set()
@@ -140,7 +140,7 @@ class NovaNotifier:
         if news := {key: notice for key, notice in news.items() if key[1] not in owed}:
             await asyncio.to_thread(self._store.record, news)
             await self._engine.catch_up()
-            await self._engine.workshop.settle()
+            await self._engine.plan_loop.settle()
 
     def _note_refusals(self, port_ids: Sequence[str], refusals: dict[str, str]) -> None:
         for port_id in port_ids:

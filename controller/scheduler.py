@@ -58,7 +58,7 @@ class _Health(NamedTuple):
 class Scheduler:
     def __init__(self, settings: Settings, store: Store, engine: Engine) -> None:
         self._settings, self._store, self._engine = settings, store, engine
-        self._records = engine.workshop.planner.view.records
+        self._records = engine.plan_loop.planner.view.records
         # Kept by record, because a deleted one can no longer be asked for its keys.
         self._tasks: dict[RecordKey, set[_Task]] = {}
         self._due: set[_Task] = set()
@@ -84,7 +84,7 @@ class Scheduler:
             self._due.clear()
 
     async def run(self) -> None:
-        progress, retry_at = self._engine.workshop.progress, 0.0
+        progress, retry_at = self._engine.plan_loop.progress, 0.0
         await progress.until(lambda: self._engine.loaded)
         while True:
             with suppress(TimeoutError):

@@ -35,7 +35,7 @@ from controller.store.plugins_off import PluginCheckingStore
 from controller.store.store import Store, StoreUnavailable
 from controller.tls import CA, CERTIFICATE, KEY
 from controller.traffic import TrafficRecorder
-from controller.workers import Shift
+from controller.workers import WorkerSupervisor
 
 log = logging.getLogger(__name__)
 
@@ -91,16 +91,20 @@ async def _run(settings: Settings, store: Store, rest: socket.socket) -> None:
         raise _cannot_listen("openflow", settings.openflow, error) from None
     rpc = _listen_for_grpc(settings)
     add_ShimServicer_to_server(engine.shims, rpc)
-    shifts = [Shift(each, settings, store, engine) for plugin in ACTIVE.values() for each in plugin.workers]
-    engine.followers += [Scheduler(settings, store, engine), TrafficRecorder(store, engine), *shifts]
+    supervisors = [
+        WorkerSupervisor(each, settings, store, engine)
+        for plugin in ACTIVE.values()
+        for each in plugin.workers
+    ]
+    engine.followers += [Scheduler(settings, store, engine), TrafficRecorder(store, engine), *supervisors]
     if _notifies_nova(settings):
         from controller.nova import NovaNotifier  # its libraries are slow to load
 
         engine.followers.append(NovaNotifier(store, engine))
     readiness = Readiness()
-    app = _full_app(settings, store, engine, shifts, readiness)
+    app = _full_app(settings, store, engine, supervisors, readiness)
     serve_northbound(rpc, settings, store, app.state.authenticator, app.state.admission)
-    engine.workshop.charge = app.state.admission.shares.charge_for_planning
+    engine.plan_loop.charge = app.state.admission.shares.charge_for_planning
     api = _http_server(settings, app)
 
     def leave(signal_number: int) -> None:
@@ -139,14 +143,18 @@ def _notifies_nova(settings: Settings) -> bool:
 
 
 def _full_app(
-    settings: Settings, store: Store, engine: Engine, shifts: list[Shift], readiness: Readiness
+    settings: Settings,
+    store: Store,
+    engine: Engine,
+    supervisors: list[WorkerSupervisor],
+    readiness: Readiness,
 ) -> FastAPI:
     """Any controller serves what is stored. The routes that ask the engine are the leader's."""
     app = create_app(settings, store)
     serve_import(app, settings, store)
     stored_routes = len(app.routes)
     serve_operators(app, settings, store, engine, readiness)
-    serve_debugging(app, Window(engine), shifts)
+    serve_debugging(app, Window(engine), supervisors)
     relay_to_leader(app, settings, engine, app.routes[stored_routes:])
     return app
 

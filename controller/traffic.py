@@ -43,7 +43,7 @@ class TrafficRecorder:
 
     def review(self, changed: set[RecordKey]) -> None:
         for port_id in (record_id for model, record_id in changed if model is Namespace):
-            space = self._engine.workshop.planner.view.get(Namespace, port_id)
+            space = self._engine.plan_loop.planner.view.get(Namespace, port_id)
             if space and space.haproxy:
                 self._nodes[port_id] = space.node_id
             else:

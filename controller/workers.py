@@ -48,7 +48,7 @@ class Worker(ABC):
         return ()
 
 
-class Shift:
+class WorkerSupervisor:
     """Keeps a worker running for as long as this controller leads. Its faults must not stop the engine."""
 
     def __init__(self, kind: type[Worker], settings: Settings, store: Store, engine: Engine) -> None:
@@ -77,12 +77,12 @@ class Shift:
             return None
 
     async def run(self) -> None:
-        leadership, progress = self._engine.leadership, self._engine.workshop.progress
+        leadership, progress = self._engine.leadership, self._engine.plan_loop.progress
         while True:
             await progress.until(
                 lambda: (
                     self._engine.speaks_for_cloud
-                    and self._engine.workshop.term == leadership.term
+                    and self._engine.plan_loop.term == leadership.term
                     and progress.settled
                 )
             )
@@ -97,7 +97,7 @@ class Shift:
                 await asyncio.sleep(_RETRY_SECONDS)
 
     async def _serve(self, term: int) -> None:
-        leadership, progress = self._engine.leadership, self._engine.workshop.progress
+        leadership, progress = self._engine.leadership, self._engine.plan_loop.progress
         self._worker, self._fault = self._kind(self._settings, self._store, self._engine), None
         recovery = asyncio.get_running_loop().call_later(
             _RECOVERY_SECONDS, self._engine.problems.pop, self._name, None

@@ -68,7 +68,7 @@ class Speakers(Worker):
         for speaker in speakers.values():
             if speaker.id not in self._children:
                 self._children[speaker.id] = Child(
-                    self.settings, speaker, self.engine.workshop.progress.announce
+                    self.settings, speaker, self.engine.plan_loop.progress.announce
                 )
                 self._offer(
                     route

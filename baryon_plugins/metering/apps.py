@@ -10,7 +10,7 @@ from baryon_plugins.metering.model import DIRECTIONS, EGRESS, MeteringLabel, Met
 from controller.apps.routing.audiences import nodes_routing
 from controller.apps.routing.families import family_of
 from controller.model.router import Router
-from controller.pipeline.actions import Action, Jump, assign
+from controller.pipeline.actions import Action, Resubmit, assign
 from controller.pipeline.audience import Audience, Parcel, node, users_of
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import Index, View, app
@@ -59,7 +59,7 @@ def meter_router(view: View, router: Router) -> Iterator[Parcel]:
         return
     if not (labels := view.all(_LABELS, router.project_id) + view.all(_LABELS, _EVERY_PROJECT)):
         return
-    each_label: list[tuple[Action, ...]] = [(*assign(mac=label.key), Jump(RULES)) for label in labels]
+    each_label: list[tuple[Action, ...]] = [(*assign(mac=label.key), Resubmit(RULES)) for label in labels]
     yield nodes_routing(router.id).gets(
         *STAGE.divert(Match(router=router.key, from_outside=True, to_outside=False)),
         *STAGE.divert(Match(router=router.key, from_outside=False, to_outside=True)),
@@ -79,7 +79,7 @@ def choose_packets(view: View, rule: MeteringLabelRule) -> Iterator[Parcel]:
     yield _nodes_counting(label.id).gets(
         Flow(RULES, match, _DONE, priority=Priority.EXCEPTION)
         if rule.excluded
-        else Flow(RULES, match, Jump(COUNT))
+        else Flow(RULES, match, Resubmit(COUNT))
     )
 
 

@@ -54,7 +54,7 @@ class Poller(Worker):
             yield family
 
     async def _read(self) -> list[Reading]:
-        counting = self.engine.workshop.planner.distribution.members(users_of(PLUGIN))
+        counting = self.engine.plan_loop.planner.distribution.members(users_of(PLUGIN))
         nodes = [self.view.need(Node, node_id) for node_id in counting]
         counters = {
             encode_key(counter(label, direction)): (label.id, direction)

@@ -9,7 +9,7 @@ from controller.model.placement import Attachment
 from controller.model.port import Port
 from controller.model.router_port import role_of
 from controller.pipeline import tables as t
-from controller.pipeline.actions import BACK, Copy, Jump, Output, assign, load_address
+from controller.pipeline.actions import BACK, Copy, Output, Resubmit, assign, load_address
 from controller.pipeline.audience import EVERY_NODE, Parcel, node, nodes_on
 from controller.pipeline.fields import ADDRESS, ARP_SHA, ARP_SPA, ARP_THA, ARP_TPA, ETH_DST, ETH_SRC, MAC
 from controller.pipeline.flow import Flow, Match
@@ -27,10 +27,10 @@ def answer(view: View, cloud: Cloud) -> Iterator[Parcel]:
             Match(eth_dst=MULTICAST, eth_type=ARP, arp_op=ARP_REQUEST, from_uplink=False),
             assign(mac=UNKNOWN),
             load_address(ARP_TPA),
-            Jump(t.ADDRESS_BOOK),
-            Jump(t.ARP_REPLY),
+            Resubmit(t.NEIGHBOUR),
+            Resubmit(t.ARP_REPLY),
         ),
-        Flow(t.ARP_REPLY, Match(mac=UNKNOWN), Jump(t.SWITCH), priority=Priority.EXCEPTION),
+        Flow(t.ARP_REPLY, Match(mac=UNKNOWN), Resubmit(t.SWITCH), priority=Priority.EXCEPTION),
         Flow(
             t.ARP_REPLY,
             Match(eth_type=ARP),
@@ -38,11 +38,14 @@ def answer(view: View, cloud: Cloud) -> Iterator[Parcel]:
             (Copy(ARP_SHA, ARP_THA), Copy(MAC, ARP_SHA)),
             (Copy(ARP_SPA, ARP_TPA), Copy(ADDRESS, ARP_SPA)),
             assign(arp_op=ARP_REPLY),
-            Jump(t.ANSWER),
+            Resubmit(t.ANSWER),
         ),
         Flow(t.ANSWER, Match(from_uplink=False), Output(BACK)),
         Flow(
-            t.ANSWER, Match(from_uplink=True), assign(from_uplink=False, arrival_port=NO_PORT), Jump(t.UPLINK)
+            t.ANSWER,
+            Match(from_uplink=True),
+            assign(from_uplink=False, arrival_port=NO_PORT),
+            Resubmit(t.UPLINK),
         ),
     )
 
@@ -56,7 +59,7 @@ def list_addresses(view: View, attachment: Attachment) -> Iterator[Parcel]:
         if not port.trusted and is_movable(view, network.id, fixed.ip_address):
             continue
         match = Match(network=network.key, address=fixed.ip_address)
-        yield nodes_on(network.id).gets(Flow(t.ADDRESS_BOOK, match, assign(mac=port.mac_address)))
+        yield nodes_on(network.id).gets(Flow(t.NEIGHBOUR, match, assign(mac=port.mac_address)))
 
 
 @app(LivePort)
@@ -66,5 +69,5 @@ def let_owner_announce(view: View, live: LivePort) -> Iterator[Parcel]:
         if "." in fixed.ip_address:
             match = Match(source=live.key, eth_type=ARP, arp_tpa=fixed.ip_address)
             yield node(live.node_id).gets(
-                Flow(t.ARP_RESPONDER, match, Jump(t.SWITCH), priority=Priority.EXCEPTION)
+                Flow(t.ARP_RESPONDER, match, Resubmit(t.SWITCH), priority=Priority.EXCEPTION)
             )

@@ -24,7 +24,7 @@ _MONITORS = Index(HealthMonitor, lambda monitor: [monitor.loadbalancer_id])
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Outlook(Record):
+class BalancerHealth(Record):
     """How a load balancer fares. The id is its own. There is none while a change is on its way."""
 
     status: str
@@ -65,29 +65,29 @@ def configure(view: View, port_id: str) -> Proxy | None:
     return Proxy(id=port_id, config=configuration(tree)) if tree.balancer.vip_port_id == port_id else None
 
 
-@rule(Outlook, LoadBalancer)
-def judge(view: View, balancer_id: str) -> Outlook | None:
+@rule(BalancerHealth, LoadBalancer)
+def assess_health(view: View, balancer_id: str) -> BalancerHealth | None:
     tree = _tree(view, balancer_id)
     port = view.need(Port, tree.balancer.vip_port_id)
     node_id = next(iter(view.find(NODE_BY_NAME, port.host_id.lower())), None)
     failed = dict.fromkeys(_operating(tree, {}), ERROR)
     if node_id is None or is_dead(view, node_id):
         reason = f"{port.host_id} does not answer" if node_id else "no shim can run it"
-        return Outlook(id=balancer_id, status=ERROR, reason=reason, operating=failed)
+        return BalancerHealth(id=balancer_id, status=ERROR, reason=reason, operating=failed)
     if closed := why_closed(view, port, node_id):
-        return Outlook(id=balancer_id, status=ERROR, reason=closed, operating=failed)
+        return BalancerHealth(id=balancer_id, status=ERROR, reason=closed, operating=failed)
     state = view.get(NamespaceState, port.id)
     rows = {(proxy, server): status for proxy, server, status in state.statuses} if state else {}
     # An haproxy outlives its shim, and a file that it refuses.
     operating = _operating(tree, rows) if rows else failed
     if not has_live_shim(view, node_id):
         reason = f"the shim of {port.host_id} does not answer"
-        return Outlook(id=balancer_id, status=ERROR, reason=reason, operating=operating)
+        return BalancerHealth(id=balancer_id, status=ERROR, reason=reason, operating=operating)
     if state and state.current and (reason := state.problem or "; ".join(state.refused.values())):
-        return Outlook(id=balancer_id, status=ERROR, reason=reason, operating=operating)
+        return BalancerHealth(id=balancer_id, status=ERROR, reason=reason, operating=operating)
     runs = (stamp_of(view.need(Proxy, port.id).config), "BACKEND") in rows
     if runs and view.need(LivePort, port.id).node_id == node_id:
-        return Outlook(id=balancer_id, status=ACTIVE, node_id=node_id, operating=operating)
+        return BalancerHealth(id=balancer_id, status=ACTIVE, node_id=node_id, operating=operating)
     return None
 
 
@@ -130,14 +130,14 @@ def _summary(statuses: Iterable[str]) -> str:
 
 
 def _verdict(view: View, resource: lb.Balancing, balancer_id: str) -> Verdict:
-    outlook = view.need(Outlook, balancer_id)
+    health = view.need(BalancerHealth, balancer_id)
     return BalancingVerdict(
         id=resource.id,
         model=type(resource),
-        status=outlook.status,
-        reason=outlook.reason,
-        node_id=outlook.node_id,
-        operating_status=outlook.operating.get(resource.id, lb.OFFLINE),
+        status=health.status,
+        reason=health.reason,
+        node_id=health.node_id,
+        operating_status=health.operating.get(resource.id, lb.OFFLINE),
         generation=resource.generation,
     )
 

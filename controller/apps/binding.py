@@ -9,7 +9,7 @@ from controller.model.network import PROVIDER_TYPES, Network
 from controller.model.node import Node
 from controller.model.placement import Attachment
 from controller.model.port import Port
-from controller.model.reports import Arrival, Interface, Switch
+from controller.model.reports import Interface, MigrationSignal, Switch
 from controller.model.router import Router
 from controller.model.router_port import Role, role_of
 from controller.pipeline.audience import Pool, lease_id
@@ -32,7 +32,7 @@ def guest_node(view: View, port: Port) -> str | None:
     if holder and holder not in plugged and view.get(Switch, holder):
         holder = None
     if destinations := port.destinations:
-        arrival = view.get(Arrival, port.id)
+        arrival = view.get(MigrationSignal, port.id)
         for node_id in (holder, arrival.node_id if arrival else None):
             if node_id and view.need(Node, node_id).name.lower() in destinations:
                 return node_id

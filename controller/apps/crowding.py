@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from controller.apps.binding import newest_interface
-from controller.model.derived import Fault, LocalVlan
+from controller.model.derived import LocalVlan, NodeError
 from controller.model.node import Node
 from controller.model.placement import Attachment
 from controller.model.port import Port
@@ -50,8 +50,8 @@ def find_surplus(view: View, local_id: str) -> Surplus | None:
     return Surplus(id=local_id, limits=limits) if limits else None
 
 
-@rule(Fault, Attachment)
-def refuse_surplus(view: View, port_id: str) -> Fault | None:
+@rule(NodeError, Attachment)
+def refuse_surplus(view: View, port_id: str) -> NodeError | None:
     at = view.need(Attachment, port_id)
     limit = view.need(Surplus, lease_id(at.node_id, Pool.VLAN, at.network_id)).limits.get(port_id)
     if limit is None:
@@ -60,4 +60,4 @@ def refuse_surplus(view: View, port_id: str) -> Fault | None:
         f"{view.need(Node, at.node_id).name}: it has {limit}, which is all that a flood can reach, "
         f"so there is no room for {port_id}. Move guests to another node."
     )
-    return Fault(id=port_id, node_id=at.node_id, resource_id=port_id, message=message)
+    return NodeError(id=port_id, node_id=at.node_id, resource_id=port_id, message=message)

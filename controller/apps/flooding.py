@@ -15,7 +15,7 @@ from controller.model.derived import Cloud, LivePort, LocalVlan
 from controller.model.network import Network
 from controller.model.port import Port
 from controller.pipeline import tables as t
-from controller.pipeline.actions import Action, Drop, Jump, Output, assign
+from controller.pipeline.actions import Action, Drop, Output, Resubmit, assign
 from controller.pipeline.audience import EVERY_NODE, Parcel, node
 from controller.pipeline.drops import Reason
 from controller.pipeline.flow import Flow, Match
@@ -31,7 +31,7 @@ _Copy = Sequence[Action]
 
 
 def _start(table: Table) -> _Copy:
-    return (*assign(flood_list=FIRST_LIST), Jump(table))
+    return (*assign(flood_list=FIRST_LIST), Resubmit(table))
 
 
 @app(Cloud)
@@ -39,7 +39,7 @@ def flood(view: View, cloud: Cloud) -> Iterator[Parcel]:
     to_ports = _start(t.FLOOD_PORTS)
     yield EVERY_NODE.gets(
         Flow(t.FLOOD, Match(from_uplink=True), to_ports),
-        Flow(t.FLOOD, Match(from_uplink=False), to_ports, assign(target=UNKNOWN), Jump(t.UPLINK)),
+        Flow(t.FLOOD, Match(from_uplink=False), to_ports, assign(target=UNKNOWN), Resubmit(t.UPLINK)),
         Flow(t.FLOOD_PORTS, Match(from_uplink=True), Drop(Reason.NOT_HERE), priority=Priority.FALLBACK),
     )
     for kind in ALWAYS_IN:
@@ -59,9 +59,9 @@ def flood_ports(view: View, local: LocalVlan) -> Iterator[Parcel]:
     ports = sorted(view.all(LIVE_PORTS, (local.node_id, network.id)), key=lambda port: port.ofport)
     secured = [port for port in ports if view.need(Port, port.id).filtered]
     plain: list[_Copy] = [[Output(port.ofport)] for port in ports if not view.need(Port, port.id).filtered]
-    by_rules = [(*assign(guest=port.key, outlet=port.ofport), Jump(t.RULES)) for port in secured]
+    by_rules = [(*assign(guest=port.key, outlet=port.ofport), Resubmit(t.RULES)) for port in secured]
     yield node(local.node_id).gets(
-        *_lists(t.FLOOD_PORTS, network, [*plain, [Jump(t.FLOOD_SECURED)]] if secured else plain),
+        *_lists(t.FLOOD_PORTS, network, [*plain, [Resubmit(t.FLOOD_SECURED)]] if secured else plain),
         *_lists(t.FLOOD_ALWAYS, network, [[Output(port.ofport)] for port in secured]),
         *_lists(t.FLOOD_BY_RULES, network, by_rules),
         *_to_pairs(view, network, secured),
@@ -72,7 +72,7 @@ def _lists(table: Table, network: Network, copies: Sequence[_Copy]) -> Iterator[
     """Each list leads to the next."""
     for number, start in enumerate(range(0, len(copies), LIST_LENGTH), FIRST_LIST):
         end = start + LIST_LENGTH
-        onward = (*assign(flood_list=number + 1), Jump(table)) if end < len(copies) else ()
+        onward = (*assign(flood_list=number + 1), Resubmit(table)) if end < len(copies) else ()
         yield Flow(table, Match(network=network.key, flood_list=number), *copies[start:end], onward)
 
 
@@ -81,6 +81,6 @@ def _to_pairs(view: View, network: Network, secured: list[LivePort]) -> Iterator
     holders: dict[str, list[_Copy]] = defaultdict(list)
     for live in secured:
         for mac in view.need(Port, live.id).paired_macs:
-            holders[mac].append((*assign(target=live.key), Jump(t.DELIVER)))
+            holders[mac].append((*assign(target=live.key), Resubmit(t.DELIVER)))
     for mac, copies in holders.items():
         yield Flow(t.FLOOD_SECURED, Match(network=network.key, eth_dst=mac), *copies)

@@ -1,6 +1,6 @@
 """The ways in which apps look records up."""
 
-from controller.model.derived import Failure, Fault, LivePort
+from controller.model.derived import AppError, LivePort, NodeError
 from controller.model.load_balancer import Listener
 from controller.model.node import Node
 from controller.model.placement import Attachment, Lease
@@ -12,8 +12,8 @@ NODE_BY_NAME = Index(Node, lambda node: [node.name.lower()])
 INTERFACES_BY_PORT = Index(Interface, lambda interface: [interface.port_id])
 LIVE_PORTS = Index(LivePort, lambda port: [(port.node_id, port.network_id)])
 LIVE_PORTS_BY_KEY = Index(LivePort, lambda port: [port.key])
-FAULTS = Index(Fault, lambda fault: [fault.resource_id])
-FAILURES = Index(Failure, lambda failure: [failure.resource_id])
+FAULTS = Index(NodeError, lambda fault: [fault.resource_id])
+FAILURES = Index(AppError, lambda failure: [failure.resource_id])
 LISTENERS = Index(Listener, lambda listener: [listener.loadbalancer_id])
 NODES_WITH_PORTS = Index(
     Attachment,

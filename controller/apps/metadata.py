@@ -8,7 +8,7 @@ from controller.model.network import Network
 from controller.model.port import Port
 from controller.model.shim import NamespaceState, ShimSettings
 from controller.pipeline import tables as t
-from controller.pipeline.actions import Drop, Jump, assign
+from controller.pipeline.actions import Drop, Resubmit, assign
 from controller.pipeline.audience import EVERY_NODE, Parcel, hosts_of, node
 from controller.pipeline.drops import Reason
 from controller.pipeline.flow import Flow, Match
@@ -32,7 +32,7 @@ def pass_own_requests(view: View, live: LivePort) -> Iterator[Parcel]:
     for fixed in view.need(Port, live.id).fixed_ips:
         if "." in fixed.ip_address:
             match = Match(source=live.key, eth_type=IPV4, ipv4_src=fixed.ip_address, ipv4_dst=server)
-            flow = Flow(t.METADATA, match, Jump(t.METADATA_SERVER), priority=Priority.EXCEPTION)
+            flow = Flow(t.METADATA, match, Resubmit(t.METADATA_SERVER), priority=Priority.EXCEPTION)
             yield node(live.node_id).gets(flow)
 
 
@@ -49,10 +49,12 @@ def choose_server(view: View, network: Network) -> Iterator[Parcel]:
     for server in working:
         match = Match(network=network.key, eth_dst=server.mac)
         yield hosts_of(network.id).gets(
-            Flow(t.METADATA_SERVER, match, Jump(t.SWITCH), priority=Priority.EXCEPTION)
+            Flow(t.METADATA_SERVER, match, Resubmit(t.SWITCH), priority=Priority.EXCEPTION)
         )
     # What a dead shim started may well still run.
     for server in (working or servers)[:1]:
         yield hosts_of(network.id).gets(
-            Flow(t.METADATA_SERVER, Match(network=network.key), assign(eth_dst=server.mac), Jump(t.SWITCH))
+            Flow(
+                t.METADATA_SERVER, Match(network=network.key), assign(eth_dst=server.mac), Resubmit(t.SWITCH)
+            )
         )

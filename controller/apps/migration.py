@@ -6,7 +6,7 @@ from controller.apps.health import is_dead
 from controller.apps.indexes import FAULTS, NODE_BY_NAME
 from controller.apps.routing.packet_ins import PORT_RATE, ask, metered
 from controller.apps.segments import nodes_in_the_way, provider_patch
-from controller.model.derived import Landing, Zone
+from controller.model.derived import MigrationTarget, Zone
 from controller.model.network import PROVIDER_TYPES, Network
 from controller.model.node import Node
 from controller.model.placement import Attachment, Lease
@@ -17,9 +17,11 @@ from controller.pipeline.actions import assign
 from controller.pipeline.audience import Claim, Parcel, Pool, hosts_of, lease_id, node
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import Index, View, app, rule
-from controller.pipeline.values import UNTAGGED, Question
+from controller.pipeline.values import UNTAGGED, PacketInReason
 
-LANDINGS = Index(Landing, lambda landing: [(landing.node_id, landing.key)], lambda landing: landing.port_id)
+MIGRATION_TARGETS = Index(
+    MigrationTarget, lambda landing: [(landing.node_id, landing.key)], lambda landing: landing.port_id
+)
 
 
 @app(Port)
@@ -46,21 +48,23 @@ def cannot_receive(view: View, port: Port, node_id: str) -> bool:
     return on_a_wire and not provider_patch(view, node_id, network)
 
 
-@rule(Landing, Interface)
-def landing(view: View, interface_id: str) -> Landing | None:
+@rule(MigrationTarget, Interface)
+def landing(view: View, interface_id: str) -> MigrationTarget | None:
     interface = view.need(Interface, interface_id)
     port, node_id = view.need(Port, interface.port_id), interface.node_id
     if not port.destinations or view.need(Node, node_id).name.lower() not in port.destinations:
         return None
     if (attachment := view.get(Attachment, port.id)) and attachment.node_id == node_id:
         return None
-    return Landing(id=interface_id, node_id=node_id, port_id=port.id, key=port.key, ofport=interface.ofport)
+    return MigrationTarget(
+        id=interface_id, node_id=node_id, port_id=port.id, key=port.key, ofport=interface.ofport
+    )
 
 
-@app(Landing, about=lambda landing: landing.port_id)
-def await_guest(view: View, landing: Landing) -> Iterator[Parcel]:
+@app(MigrationTarget, about=lambda landing: landing.port_id)
+def await_guest(view: View, landing: MigrationTarget) -> Iterator[Parcel]:
     port = view.need(Port, landing.port_id)
     zone = view.need(Zone, lease_id(landing.node_id, Pool.ZONE, port.id))
     match = Match(in_port=landing.ofport, vlan=UNTAGGED, eth_src=port.mac_address)
-    listen = Flow(t.CLASSIFY, match, assign(source=port.key), ask(Question.GUEST_ARRIVED))
+    listen = Flow(t.CLASSIFY, match, assign(source=port.key), ask(PacketInReason.GUEST_ARRIVED))
     yield node(landing.node_id).gets(listen, *metered(port.key, zone.number, PORT_RATE))

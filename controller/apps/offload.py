@@ -16,7 +16,7 @@ from controller.pipeline.drops import Reason
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import View, app
 from controller.pipeline.table import Priority
-from controller.pipeline.values import IPV4, IPV6, TCP, Question, ct_state
+from controller.pipeline.values import IPV4, IPV6, TCP, PacketInReason, ct_state
 
 
 @app(LivePort)
@@ -32,5 +32,5 @@ def show_invalid_tcp(view: View, live: LivePort) -> Iterator[Parcel]:
         match = Match(
             source=live.key, guest=live.key, eth_type=eth_type, ip_proto=TCP, ct_state=ct_state(invalid=True)
         )
-        actions = *ask(Question.INVALID_TCP), Drop(Reason.INVALID_CONNECTION)
-        yield node(live.node_id).gets(Flow(t.JUDGE, match, actions, priority=Priority.OVERRIDE))
+        actions = *ask(PacketInReason.INVALID_TCP), Drop(Reason.INVALID_CONNECTION)
+        yield node(live.node_id).gets(Flow(t.ACL_VERDICT, match, actions, priority=Priority.OVERRIDE))

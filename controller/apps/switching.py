@@ -10,7 +10,7 @@ from controller.model.port import Port
 from controller.model.reports import Interface
 from controller.model.router_port import role_of
 from controller.pipeline import tables as t
-from controller.pipeline.actions import Copy, Drop, Jump, Learn, assign
+from controller.pipeline.actions import Copy, Drop, Learn, Resubmit, assign
 from controller.pipeline.audience import EVERY_NODE, Claim, Parcel, Pool, hosts_of, node, nodes_on
 from controller.pipeline.drops import Reason
 from controller.pipeline.fields import ETH_DST, ETH_SRC, MAC, SOURCE
@@ -24,18 +24,18 @@ from controller.pipeline.values import MULTICAST, UNKNOWN, UNTAGGED
 def switch_frames(view: View, cloud: Cloud) -> Iterator[Parcel]:
     """What the database knows of a MAC overrides what the switch has learned."""
     yield EVERY_NODE.gets(
-        Flow(t.FIND_SOURCE, Match(), Copy(ETH_SRC, MAC), Jump(t.MAC_BOOK), Jump(t.LEARN_SOURCE)),
-        Flow(t.SWITCH, Match(eth_dst=MULTICAST), Jump(t.FLOOD), priority=Priority.EXCEPTION),
+        Flow(t.FIND_SOURCE, Match(), Copy(ETH_SRC, MAC), Resubmit(t.FDB), Resubmit(t.LEARN_SOURCE)),
+        Flow(t.SWITCH, Match(eth_dst=MULTICAST), Resubmit(t.FLOOD), priority=Priority.EXCEPTION),
         Flow(
             t.SWITCH,
             Match(),
             assign(target=UNKNOWN),
             Copy(ETH_DST, MAC),
-            Jump(t.LEARNED_MACS),
-            Jump(t.MAC_BOOK),
-            Jump(t.DELIVER),
+            Resubmit(t.LEARNED_MACS),
+            Resubmit(t.FDB),
+            Resubmit(t.DELIVER),
         ),
-        Flow(t.DELIVER, Match(target=UNKNOWN), Jump(t.FLOOD)),
+        Flow(t.DELIVER, Match(target=UNKNOWN), Resubmit(t.FLOOD)),
         Flow(t.UPLINK, Match(from_uplink=True), Drop(Reason.NOT_HERE), priority=Priority.OVERRIDE),
     )
 
@@ -48,7 +48,7 @@ def list_port(view: View, attachment: Attachment) -> Iterator[Parcel]:
     port, network = view.need(Port, attachment.id), view.need(Network, attachment.network_id)
     yield node(attachment.node_id).gets(hosts_of(network.id), Claim(Pool.ZONE, port.id))
     yield nodes_on(network.id).gets(
-        Flow(t.MAC_BOOK, Match(network=network.key, mac=port.mac_address), assign(target=port.key))
+        Flow(t.FDB, Match(network=network.key, mac=port.mac_address), assign(target=port.key))
     )
 
 
@@ -94,7 +94,7 @@ def learn_strangers(view: View, network: Network) -> Iterator[Parcel]:
             t.LEARN_SOURCE,
             Match(network=network.key, target=UNKNOWN),
             Learn(t.LEARNED_MACS, SOURCE, network.key),
-            Jump(t.METADATA),
+            Resubmit(t.METADATA),
         )
     )
 

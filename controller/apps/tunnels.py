@@ -19,12 +19,12 @@ from controller.pipeline.actions import (
     Action,
     Copy,
     Drop,
-    Jump,
     Learn,
     Output,
     OutputTo,
     PopVlan,
     PushVlan,
+    Resubmit,
     assign,
 )
 from controller.pipeline.audience import EVERY_NODE, Parcel, node, nodes_on
@@ -55,16 +55,16 @@ def _tunnel_network(view: View, network_id: str) -> Network:
 
 @app(Cloud)
 def find_endpoint(view: View, cloud: Cloud) -> Iterator[Parcel]:
-    flood = Jump(t.FLOOD_ENDPOINTS)
+    flood = Resubmit(t.FLOOD_ENDPOINTS)
     yield EVERY_NODE.gets(
         Flow(t.FIND_ENDPOINT, Match(eth_dst=MULTICAST), flood, priority=Priority.EXCEPTION),
         Flow(
             t.FIND_ENDPOINT,
             Match(),
             Copy(ETH_DST, MAC),
-            Jump(t.LEARNED_ENDPOINTS),
-            Jump(t.ENDPOINT_BOOK),
-            Jump(t.TO_ENDPOINT),
+            Resubmit(t.LEARNED_ENDPOINTS),
+            Resubmit(t.TUNNEL_FDB),
+            Resubmit(t.TO_ENDPOINT),
         ),
         Flow(t.TO_ENDPOINT, Match(target=UNKNOWN), flood, priority=Priority.EXCEPTION),
         Flow(t.TO_ENDPOINT, Match(), Copy(TARGET, TUNNEL_DST), OutputTo(SOURCE)),
@@ -75,7 +75,7 @@ def find_endpoint(view: View, cloud: Cloud) -> Iterator[Parcel]:
 
 @app(Node)
 def accept_peer(view: View, peer: Node) -> Iterator[Parcel]:
-    yield EVERY_NODE.gets(Flow(t.CHECK_PEER, Match(tunnel_src=peer.tunnel_ip), Jump(t.TUNNEL_KEY)))
+    yield EVERY_NODE.gets(Flow(t.CHECK_PEER, Match(tunnel_src=peer.tunnel_ip), Resubmit(t.TUNNEL_KEY)))
 
 
 @app(Switch)
@@ -83,14 +83,14 @@ def connect_tunnels(view: View, switch: Switch) -> Iterator[Parcel]:
     yield node(switch.id).gets(
         Flow(t.TO_INTEGRATION, Match(), Output(switch.tunnel_patch.far_ofport)),
         *(
-            Flow(t.TUNNEL_CLASSIFY, Match(in_port=tunnel.ofport), Jump(t.CHECK_PEER))
+            Flow(t.TUNNEL_CLASSIFY, Match(in_port=tunnel.ofport), Resubmit(t.CHECK_PEER))
             for tunnel in switch.tunnel_ports
         ),
     )
     by_type = {tunnel.network_type: tunnel.ofport for tunnel in switch.tunnel_ports}
     for marking in switch.marking_ports:
         if usual := by_type.get(marking.network_type):
-            instead = *assign(marked=False, source=marking.ofport), Jump(t.FIND_ENDPOINT)
+            instead = *assign(marked=False, source=marking.ofport), Resubmit(t.FIND_ENDPOINT)
             yield node(switch.id).gets(
                 Flow(t.FIND_ENDPOINT, Match(marked=True, source=usual), instead, priority=Priority.OVERRIDE)
             )
@@ -110,7 +110,7 @@ def translate_key(view: View, local: LocalVlan) -> Iterator[Parcel]:
                     Copy(VLAN_PRIORITY, MARKED),
                     PopVlan(),
                     assign(network=network.key, source=tunnel.ofport, tunnel_key=key),
-                    Jump(t.FIND_ENDPOINT),
+                    Resubmit(t.FIND_ENDPOINT),
                 ),
                 Flow(
                     t.TUNNEL_KEY,
@@ -118,8 +118,8 @@ def translate_key(view: View, local: LocalVlan) -> Iterator[Parcel]:
                     PushVlan(),
                     assign(vlan=vlan, network=network.key),
                     Copy(ETH_SRC, MAC),
-                    Jump(t.ENDPOINT_BOOK),
-                    Jump(t.LEARN_ENDPOINT),
+                    Resubmit(t.TUNNEL_FDB),
+                    Resubmit(t.LEARN_ENDPOINT),
                 ),
             )
 
@@ -144,7 +144,7 @@ def flood_endpoints(view: View, local: LocalVlan) -> Iterator[Parcel]:
     for number, start in enumerate(range(0, len(sends), LIST_LENGTH), FIRST_LIST):
         end = start + LIST_LENGTH
         # The next list comes first: a switch looks in no more tables once a packet has 64 kB of actions.
-        rest = (*assign(flood_list=number + 1), Jump(t.FLOOD_ENDPOINTS)) if end < len(sends) else ()
+        rest = (*assign(flood_list=number + 1), Resubmit(t.FLOOD_ENDPOINTS)) if end < len(sends) else ()
         match = Match(network=network.key, flood_list=number)
         yield node(local.node_id).gets(Flow(t.FLOOD_ENDPOINTS, match, rest, *sends[start:end]))
 
@@ -157,7 +157,7 @@ def list_endpoint(view: View, attachment: Attachment) -> Iterator[Parcel]:
     network, port = _tunnel_network(view, attachment.network_id), view.need(Port, attachment.id)
     endpoint = view.need(Node, attachment.node_id).tunnel_ip
     yield nodes_on(network.id).gets(
-        Flow(t.ENDPOINT_BOOK, Match(network=network.key, mac=port.mac_address), assign(target=endpoint))
+        Flow(t.TUNNEL_FDB, Match(network=network.key, mac=port.mac_address), assign(target=endpoint))
     )
 
 
@@ -171,7 +171,7 @@ def admit_frames(view: View, network: Network) -> Iterator[Parcel]:
             t.LEARN_ENDPOINT,
             Match(network=network.key, target=UNKNOWN),
             Learn(t.LEARNED_ENDPOINTS, TUNNEL_SRC, network.key),
-            Jump(t.TO_INTEGRATION),
+            Resubmit(t.TO_INTEGRATION),
         )
     )
     for stale in stale_nodes(view, network):

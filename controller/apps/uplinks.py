@@ -6,7 +6,7 @@ from controller.model.derived import LocalVlan
 from controller.model.network import Network
 from controller.model.reports import Patch
 from controller.pipeline import tables as t
-from controller.pipeline.actions import Action, Jump, Output, PopVlan, PushVlan, assign
+from controller.pipeline.actions import Action, Output, PopVlan, PushVlan, Resubmit, assign
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.values import UNTAGGED, tagged, uplink_key
 
@@ -28,5 +28,5 @@ def cross_patch(
         Match(in_port=patch.integration_ofport, vlan=arrives_as),
         () if arrives_as == UNTAGGED else PopVlan(),
         assign(network=network.key, source=uplink_key(local.vlan), from_uplink=True),
-        Jump(t.FIND_SOURCE),
+        Resubmit(t.FIND_SOURCE),
     )

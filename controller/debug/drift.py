@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from controller.debug.held import Held, Recogniser, Standing
+from controller.debug.held import InstalledFlow, Recogniser, Standing
 from controller.debug.names import Names
 from controller.debug.window import Window
 from controller.debug.wording import FlowLine, describe
@@ -99,7 +99,7 @@ def _meter(names: Names, node: Node, number: int, wanted: dict[int, Meter]) -> s
     return f"meter {number}"
 
 
-async def _flows(window: Window, node: Node, role: str, link: BridgeLink) -> list[Held]:
+async def _flows(window: Window, node: Node, role: str, link: BridgeLink) -> list[InstalledFlow]:
     dump = await window.ask(node, link.dump(only_ours=role not in OWN_BRIDGES))
     difference, recogniser = Difference(), Recogniser(window)
     async for _ in window.in_slices(compare(window.wants(node).tables[role].flows(), dump, difference)):

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import astuple, dataclass
 
 from controller.apps.catalogue import MODULES, functions_in
-from controller.debug.held import Held, Recogniser, table_at
+from controller.debug.held import InstalledFlow, Recogniser, table_at
 from controller.debug.names import Names, every_kind
 from controller.debug.window import Window
 from controller.debug.wording import FlowLine, describe
@@ -43,7 +43,7 @@ async def list_flows(window: Window, node: Node, selection: Selection) -> list[F
     names, recogniser, links = Names(window.view), Recogniser(window), window.links(node)
     owner = names.find(selection.resource, *every_kind()).id if selection.resource else None
 
-    def is_for_owner(flow: Held) -> bool:
+    def is_for_owner(flow: InstalledFlow) -> bool:
         resources = (names.by_id(each.origin.resource_id) for each in flow.sources)
         if any(getattr(resource, field, None) == owner for resource in resources for field in _PARENTS):
             return True

@@ -39,7 +39,7 @@ def table_at(role: str, number: int) -> Table:
 
 
 @dataclass(frozen=True, slots=True)
-class Held:
+class InstalledFlow:
     node: Node
     # A role, or a provider bridge's name.
     role: str
@@ -77,7 +77,7 @@ class Recogniser:
         self._window = window
         self._written: dict[Origin, dict[tuple[str, bytes, bytes], Flow]] = {}
 
-    def held(self, node: Node, role: str, dumped: DumpedFlow) -> Held:
+    def held(self, node: Node, role: str, dumped: DumpedFlow) -> InstalledFlow:
         table = self._window.wants(node).tables[role]
         wanted = table.flow(dumped.key) or table.flow(in_our_order(dumped.key))
         same = wanted is not None and messages.instructions(wanted.actions) == dumped.instructions
@@ -88,11 +88,15 @@ class Recogniser:
             marks = {cookies.LEARNED: Standing.LEARNED, cookies.OURS: Standing.STALE}
             standing = marks.get(dumped.cookie & cookies.MARK_MASK, Standing.FOREIGN)
         sources = list(table.sources(wanted.key)) if wanted else []
-        return Held(node, role, dumped.key, dumped.cookie, actions, standing, sources, dumped.statistics)
+        return InstalledFlow(
+            node, role, dumped.key, dumped.cookie, actions, standing, sources, dumped.statistics
+        )
 
-    def missing(self, node: Node, wanted: Entry) -> Held:
+    def missing(self, node: Node, wanted: Entry) -> InstalledFlow:
         actions = self._actions(wanted)
-        return Held(node, wanted.bridge, wanted.key, wanted.cookie, actions, Standing.MISSING, [wanted])
+        return InstalledFlow(
+            node, wanted.bridge, wanted.key, wanted.cookie, actions, Standing.MISSING, [wanted]
+        )
 
     def _actions(self, entry: Entry) -> tuple[Action, ...]:
         """Conjunctions are parsed: they may join several apps', and one app can give thousands."""

@@ -2,7 +2,7 @@
 
 from os_ken.ofproto import ofproto_v1_5 as ofp
 
-from controller.debug.held import Held, Standing
+from controller.debug.held import InstalledFlow, Standing
 from controller.pipeline import actions as a
 from controller.pipeline import fields as f
 from controller.pipeline.fields import Field, Masked
@@ -36,7 +36,7 @@ _FRAGMENTS = {(0, 1): "no", (0, 3): "no", (1, 1): "yes", (1, 3): "first", (0, 2)
 _VLAN_BITS = 0x1FFF
 
 
-def raw_line(flow: Held) -> str:
+def raw_line(flow: InstalledFlow) -> str:
     """A flow with an action that cannot be written comes as a comment."""
     words = [f"cookie={flow.cookie:#x}", f"table={flow.table.number}", f"priority={flow.priority}"]
     if flow.standing is Standing.LEARNED:
@@ -76,7 +76,7 @@ def syntax(action: a.Action) -> str:
         case a.Copy(source, destination):
             count = min(source.bits, destination.bits)
             return f"move:{_bits(source, count)}->{_bits(destination, count)}"
-        case a.Jump(table):
+        case a.Resubmit(table):
             return f"resubmit(,{table.number})"
         case a.Output(ofport):
             return RESERVED_PORTS.get(ofport, f"output:{ofport}")
@@ -88,7 +88,7 @@ def syntax(action: a.Action) -> str:
             return "pop_vlan"
         case a.DecrementTtl():
             return "dec_ttl"
-        case a.Untrack():
+        case a.CtClear():
             return "ct_clear"
         case a.Conjunction(number, clause, clauses):
             return f"conjunction({number},{clause + 1}/{clauses})"
@@ -101,9 +101,9 @@ def syntax(action: a.Action) -> str:
             return f"controller(meter_id={meter})"
         case a.Learn():
             return _learn(action)
-        case a.Track(on_copy=True):
+        case a.Ct(on_copy=True):
             return f"clone({_track(action)})"
-        case a.Track():
+        case a.Ct():
             return _track(action)
         case a.Police(meter):
             return f"meter:{meter}"
@@ -129,7 +129,7 @@ def nat_syntax(nat: a.Nat) -> str:
     return f"nat({'src' if nat.source else 'dst'}={nat.source or nat.destination}{port})"
 
 
-def _track(action: a.Track) -> str:
+def _track(action: a.Ct) -> str:
     words = (
         action.commit and "commit",
         action.table and f"table={action.table.number}",

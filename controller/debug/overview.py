@@ -14,7 +14,7 @@ from controller.debug.underlay import describe_cut, is_cut
 from controller.debug.window import Window
 from controller.engine.reports import EngineStatus
 from controller.engine.statuses import errors_in
-from controller.model.gateway import Sightings
+from controller.model.gateway import BfdReport
 from controller.model.network import Network
 from controller.model.node import Node, reaches
 from controller.model.placement import Attachment
@@ -107,7 +107,7 @@ def _stranded(window: Window, names: Names) -> Iterator[str]:
 
 
 def _cut_off(window: Window) -> Iterator[str]:
-    watching = [node for node in window.nodes if window.view.get(Sightings, node.id)]
+    watching = [node for node in window.nodes if window.view.get(BfdReport, node.id)]
     for one, other in combinations(watching, 2):
         if is_cut(window.view, one, other):
             yield f"{one.name}: {describe_cut(one, other)}. Check the links and firewalls between them."

@@ -1,13 +1,13 @@
 """What BFD knows of the underlay. Only gateways and their witnesses have sessions."""
 
-from controller.model.gateway import Sightings
+from controller.model.gateway import BfdReport
 from controller.model.node import Node
 from controller.pipeline.program import View
 
 
 def is_cut(view: View, one: Node, other: Node) -> bool:
     """Both answer the controller, and each misses the other. A dead node is not the underlay's fault."""
-    ours, theirs = view.get(Sightings, one.id), view.get(Sightings, other.id)
+    ours, theirs = view.get(BfdReport, one.id), view.get(BfdReport, other.id)
     return bool(ours and theirs and other.id in ours.down and one.id in theirs.down)
 
 

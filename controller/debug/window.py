@@ -34,8 +34,8 @@ class Window:
     """The view is whole between two passes only. Every coroutine here returns at such a moment."""
 
     def __init__(self, engine: Engine) -> None:
-        self._engine, self._progress = engine, engine.workshop.progress
-        self.view = engine.workshop.planner.view
+        self._engine, self._progress = engine, engine.plan_loop.progress
+        self.view = engine.plan_loop.planner.view
 
     def every(self, model: type[R]) -> list[R]:
         return list(self.view.records[model].values())

@@ -6,7 +6,7 @@ from ipaddress import IPv4Address
 from itertools import zip_longest
 
 from controller.debug import ofctl
-from controller.debug.held import Held, Standing
+from controller.debug.held import InstalledFlow, Standing
 from controller.debug.indexes import INTERFACE_AT, NETWORKS_BY_SEGMENT_ID, NODE_AT
 from controller.debug.names import Names, label
 from controller.engine.bridges import port_names
@@ -43,7 +43,7 @@ _WORDS: dict[Field, dict[int, str]] = {
     f.IP_PROTO: _PROTOCOLS,
     f.CT_PROTO: _PROTOCOLS,
     f.PROTOCOL: _PROTOCOLS,
-    f.QUESTION: {question: question.name.lower() for question in v.Question},
+    f.QUESTION: {question: question.name.lower() for question in v.PacketInReason},
     f.ARRIVAL_PORT: {v.NO_PORT: "none"},
     f.SCOPE: {v.BEHIND_NAT: "behind_nat"},
     f.MAC: {v.UNKNOWN: "unknown"},
@@ -70,7 +70,7 @@ class FlowLine:
     raw: str
 
 
-def describe(names: Names, flow: Held, bridge: str) -> FlowLine:
+def describe(names: Names, flow: InstalledFlow, bridge: str) -> FlowLine:
     words = _Wording(names, flow)
     origins = sorted({(each.origin.resource_id, each.origin.app.name) for each in flow.sources})
     ids = list(dict.fromkeys(resource_id for resource_id, _ in origins))
@@ -92,7 +92,7 @@ def describe(names: Names, flow: Held, bridge: str) -> FlowLine:
 
 
 class _Wording:
-    def __init__(self, names: Names, flow: Held) -> None:
+    def __init__(self, names: Names, flow: InstalledFlow) -> None:
         self._names, self._view, self._flow = names, names.view, flow
 
     def conditions(self) -> list[str]:
@@ -113,7 +113,7 @@ class _Wording:
 
     def actions(self) -> Iterator[str]:
         for action, following in zip_longest(self._flow.actions, self._flow.actions[1:]):
-            yield self._action(action, following.table if isinstance(following, a.Jump) else None)
+            yield self._action(action, following.table if isinstance(following, a.Resubmit) else None)
 
     def _borrowed(self, table: Table | None, field: Field, value: int) -> str:
         name, model = table.borrows if table and table.borrows else ("", Resource)
@@ -126,7 +126,7 @@ class _Wording:
                 return f"{field.name}:={text}"
             case a.Copy(source, destination):
                 return f"{destination.name}:=[{source.name}]"
-            case a.Jump(table):
+            case a.Resubmit(table):
                 return f"-> {table.name}"
             case a.Output(ofport):
                 return f"output {self._ofport(ofport)}"
@@ -142,7 +142,7 @@ class _Wording:
                 return f"{result.name}:=a live BFD port"
             case a.CheckSize(size, result):
                 return f"{result.name}:=longer than {size}"
-            case a.Track(zone, table, commit, nat, mark):
+            case a.Ct(zone, table, commit, nat, mark):
                 words = (
                     f"zone=[{zone.name}]" if isinstance(zone, Field) else f"zone={self._value(f.ZONE, zone)}",
                     *(["commit"] if commit else ()),

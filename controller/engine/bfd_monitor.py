@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 
 from controller.engine.managed_node import ManagedNode
 from controller.engine.pacing import wait_at_most
-from controller.engine.plan_loop import Workshop
+from controller.engine.plan_loop import PlanLoop
 from controller.model.derived import Cloud
-from controller.model.gateway import Mesh, Sightings
+from controller.model.gateway import BfdReport, Mesh
 from controller.model.node import Node
 from controller.model.placement import GatewayHealth
 from controller.model.record import RecordKey
@@ -35,12 +35,12 @@ class _Spell:
     alone: bool = False
 
 
-class Sentry:
+class BfdMonitor:
     MODELS = (Mesh, GatewayHealth, Node)
 
-    def __init__(self, settings: Settings, workshop: Workshop, nodes: Mapping[str, ManagedNode]) -> None:
-        self._settings, self._workshop, self._nodes = settings, workshop, nodes
-        self._view = workshop.planner.view
+    def __init__(self, settings: Settings, plan_loop: PlanLoop, nodes: Mapping[str, ManagedNode]) -> None:
+        self._settings, self._plan_loop, self._nodes = settings, plan_loop, nodes
+        self._view = plan_loop.planner.view
         # By node, the id of the peer at each tunnel address.
         self._peers: dict[str, dict[str, str]] = {}
         self._spells: dict[str, _Spell] = {}
@@ -60,7 +60,7 @@ class Sentry:
         }
         for node_id in before.keys() - self._peers.keys():
             self._spells.pop(node_id, None)
-            self._workshop.tell({(Sightings, node_id): None})
+            self._plan_loop.tell({(BfdReport, node_id): None})
         for node_id in self._peers:
             if (GatewayHealth, node_id) in changed and (health := self._view.get(GatewayHealth, node_id)):
                 self._note(health)
@@ -69,7 +69,7 @@ class Sentry:
 
     def _note(self, health: GatewayHealth) -> None:
         if health.down:
-            self._unaware[health.id] = self._workshop.progress.started
+            self._unaware[health.id] = self._plan_loop.progress.started
         news = "its peers have lost it" if health.down else "it has lost its peers, and carries on"
         log.warning(
             "Gateway %s: %s.", self._nodes[health.id].node.name, news, extra={"resources": [health.id]}
@@ -94,15 +94,15 @@ class Sentry:
     async def run(self) -> None:
         while True:
             self._wake.clear()
-            if self._unaware and self._workshop.progress.settled:
+            if self._unaware and self._plan_loop.progress.settled:
                 self._give_sessions()
             for node_id in self._peers.keys() & self._nodes.keys():
-                sightings = self._listen_to(self._nodes[node_id])
-                if sightings != self._workshop.latest(Sightings, node_id):
-                    self._workshop.tell({(Sightings, node_id): sightings})
+                bfd_report = self._listen_to(self._nodes[node_id])
+                if bfd_report != self._plan_loop.latest(BfdReport, node_id):
+                    self._plan_loop.tell({(BfdReport, node_id): bfd_report})
             await (wait_at_most(self._wake, _PROBE_SECONDS) if self._peers else self._wake.wait())
 
-    def _listen_to(self, node: ManagedNode) -> Sightings | None:
+    def _listen_to(self, node: ManagedNode) -> BfdReport | None:
         node_id, peers = node.node.id, self._peers[node.node.id]
         if link := node.links.get(Bridge.TUNNEL):
             link.connection.probe()
@@ -121,4 +121,4 @@ class Sentry:
         down = frozenset(sessions) - up
         if time.monotonic() - spell.began < patience:
             down &= spell.seen
-        return Sightings(id=node_id, up=up, down=down) if node.responsive and (up or down) else None
+        return BfdReport(id=node_id, up=up, down=down) if node.responsive and (up or down) else None

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from controller.engine.entries import winner
 from controller.engine.wanted import Suspects
-from controller.model.derived import Failure
+from controller.model.derived import AppError
 from controller.southbound.openflow.encoder import is_conjunction
 
 
-def conflicts_among(suspects: Suspects) -> Iterator[Failure]:
+def conflicts_among(suspects: Suspects) -> Iterator[AppError]:
     """Takes out the suspects that have no conflict, as most have only for a part of one pass."""
     for suspect in list(suspects):
         rivals = suspect[0].sources(suspect[1])
@@ -21,6 +21,6 @@ def conflicts_among(suspects: Suspects) -> Iterator[Failure]:
                 f"A flow of {app.name} is not in force: {first.origin.app.name} gives the same table, "
                 "priority and match other actions."
             )
-            yield Failure(
+            yield AppError(
                 id=f"{app.name}/{first.origin.app.name}/{record_id}", resource_id=resource_id, message=message
             )

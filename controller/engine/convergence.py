@@ -7,7 +7,7 @@ from controller.engine.follower import Follower
 from controller.engine.journal import JournalFollower
 from controller.engine.leadership import Leadership
 from controller.engine.managed_node import RESPONSIVE_SECONDS, ManagedNode
-from controller.engine.plan_loop import Workshop
+from controller.engine.plan_loop import PlanLoop
 from controller.engine.shims import Shims
 from controller.engine.statuses import StatusWriter
 
@@ -18,7 +18,7 @@ _FOLLOW_UP_PASSES = 6
 class ConvergenceWait:
     def __init__(
         self,
-        workshop: Workshop,
+        plan_loop: PlanLoop,
         nodes: Mapping[str, ManagedNode],
         shims: Shims,
         followers: Sequence[Follower],
@@ -26,10 +26,10 @@ class ConvergenceWait:
         all_nodes: bool,
     ) -> None:
         """Without `all_nodes`, nodes and shims that are not connected are not waited for."""
-        self._workshop, self._progress, self._statuses = workshop, workshop.progress, statuses
+        self._plan_loop, self._progress, self._statuses = plan_loop, plan_loop.progress, statuses
         self._nodes, self._shims, self._followers, self._all_nodes = nodes, shims, followers, all_nodes
         # The pass that must be confirmed.
-        self._target = workshop.due
+        self._target = plan_loop.due
         self._behind: list[ManagedNode] = []
 
     async def run(self, journal: JournalFollower, leadership: Leadership, timeout: float) -> bool:
@@ -39,14 +39,14 @@ class ConvergenceWait:
             async with asyncio.timeout(max(timeout, RESPONSIVE_SECONDS)) as clock:
                 await asyncio.shield(journal.catch_up())
                 await self._progress.until(lambda: leadership.leads)
-                await self._workshop.settle()
+                await self._plan_loop.settle()
                 await self._hear_databases()
-                self._target = await self._workshop.settle()
+                self._target = await self._plan_loop.settle()
                 clock.reschedule(deadline)
                 await self._progress.until(self._is_there)
                 for _ in range(_FOLLOW_UP_PASSES):
-                    if self._workshop.due > self._target:
-                        self._target = await self._workshop.settle()
+                    if self._plan_loop.due > self._target:
+                        self._target = await self._plan_loop.settle()
                         await self._progress.until(self._is_there)
         except TimeoutError:
             return False

@@ -8,17 +8,17 @@ from functools import partial
 from itertools import cycle, islice
 
 from controller import tls
-from controller.engine.bfd_monitor import Sentry
+from controller.engine.bfd_monitor import BfdMonitor
 from controller.engine.bridges import close_bridge
 from controller.engine.convergence import ConvergenceWait
 from controller.engine.errors import NodeUnreachable
 from controller.engine.follower import Follower
 from controller.engine.journal import JournalFollower
-from controller.engine.leader_transition import Succession
+from controller.engine.leader_transition import LeaderTransition
 from controller.engine.leadership import Leadership
 from controller.engine.managed_node import RESPONSIVE_SECONDS, ManagedNode
-from controller.engine.packets.dispatcher import PacketDesk
-from controller.engine.plan_loop import Records, Workshop
+from controller.engine.packets.dispatcher import PacketInDispatcher
+from controller.engine.plan_loop import PlanLoop, Records
 from controller.engine.reports import ControllerStatus, Convergence, EngineStatus, NodeStatus
 from controller.engine.shims import Shims
 from controller.engine.statuses import StatusWriter, errors_in
@@ -48,17 +48,19 @@ class Engine:
     def __init__(self, settings: Settings, store: Store) -> None:
         self._settings = settings
         self.nodes: dict[str, ManagedNode] = {}
-        self.workshop = Workshop(store, self._publish)
-        self._view, self._progress = self.workshop.planner.view, self.workshop.progress
-        self._journal = JournalFollower(store, self.workshop)
+        self.plan_loop = PlanLoop(store, self._publish)
+        self._view, self._progress = self.plan_loop.planner.view, self.plan_loop.progress
+        self._journal = JournalFollower(store, self.plan_loop)
         self.leadership = Leadership(settings, store, self._note_election)
-        self.succession = Succession(store, self.leadership, self.workshop, self._journal, self._change_role)
-        self._statuses = StatusWriter(store, self.workshop, self.nodes)
+        self.transition = LeaderTransition(
+            store, self.leadership, self.plan_loop, self._journal, self._change_role
+        )
+        self._statuses = StatusWriter(store, self.plan_loop, self.nodes)
         # What the followers and the packet-in handlers have for `baryon status`, under keys of their own.
         self.problems: dict[str, str] = {}
-        self._packets = PacketDesk(settings, self.workshop, self.nodes, self.problems)
-        self._sentry = Sentry(settings, self.workshop, self.nodes)
-        self.shims = Shims(settings, self.workshop, self.nodes, self.problems)
+        self._packets = PacketInDispatcher(settings, self.plan_loop, self.nodes, self.problems)
+        self._bfd_monitor = BfdMonitor(settings, self.plan_loop, self.nodes)
+        self.shims = Shims(settings, self.plan_loop, self.nodes, self.problems)
         self.followers: list[Follower] = []
         self._full_loads = asyncio.Semaphore(FULL_LOADS_AT_ONCE)
         self._server: asyncio.Server | None = None
@@ -89,18 +91,18 @@ class Engine:
 
     async def run(self) -> None:
         try:
-            async with self.workshop.tasks:
+            async with self.plan_loop.tasks:
                 for work in (
                     self.leadership.run(self._journal.wake),
-                    self.succession.run(),
+                    self.transition.run(),
                     self._journal.run(),
-                    self.workshop.run(),
+                    self.plan_loop.run(),
                     self._statuses.run(),
                     self._packets.run(),
-                    self._sentry.run(),
+                    self._bfd_monitor.run(),
                     *(follower.run() for follower in self.followers),
                 ):
-                    self.workshop.spawn(work)
+                    self.plan_loop.spawn(work)
                 for share in cycle(range(_HEALTH_SHARES)):
                     await asyncio.sleep(RESPONSIVE_SECONDS / _HEALTH_SHARES)
                     for node in islice(self.nodes.values(), share, None, _HEALTH_SHARES):
@@ -115,11 +117,11 @@ class Engine:
     async def catch_up(self) -> None:
         """Return once all that was committed before the call has been through a pass."""
         await self._journal.catch_up()
-        await self.workshop.settle()
+        await self.plan_loop.settle()
 
     async def converged(self, timeout: float, all_nodes: bool) -> Convergence:
         wait = ConvergenceWait(
-            self.workshop, self.nodes, self.shims, self.followers, self._statuses, all_nodes
+            self.plan_loop, self.nodes, self.shims, self.followers, self._statuses, all_nodes
         )
         reached = await wait.run(self._journal, self.leadership, timeout)
         if self._retiring:
@@ -212,7 +214,7 @@ class Engine:
         for node in touched:
             node.wants.changed = False
             node.note_change(self._progress.started)
-        if self.workshop.term:
+        if self.plan_loop.term:
             yield from self._statuses.review(changed, self._progress.started, touched)
             yield from self._packets.review(changed)
         else:
@@ -221,7 +223,7 @@ class Engine:
             for follower in self.followers:
                 follower.review(part)
             yield
-        self._sentry.review({(model, each) for model in Sentry.MODELS for each in ids[model]})
+        self._bfd_monitor.review({(model, each) for model in BfdMonitor.MODELS for each in ids[model]})
         self.shims.publish({(model, each) for model in Shims.MODELS for each in ids[model]})
 
     def _note_lease(self, lease: Lease, is_new: bool) -> None:
@@ -229,7 +231,7 @@ class Engine:
         if lease.pool == Pool.ZONE:
             node.database.limit_zone(lease.number, self._zone_limit(lease) if lease.active else None)
         # A lease that was stored before this start is in use, and its zone must not be flushed.
-        if self.workshop.term and (is_new or not lease.active):
+        if self.plan_loop.term and (is_new or not lease.active):
             node.reconciler.note_lease(lease)
             node.wants.changed = True
 
@@ -245,14 +247,14 @@ class Engine:
         elif managed:
             del self.nodes[node_id]
             # A node can also vanish in a restore, and then its guests must go on as they are.
-            task = self.workshop.spawn(
+            task = self.plan_loop.spawn(
                 managed.retire() if self._view.get(RemovedNode, node_id) else managed.stop()
             )
             self._retiring.add(task)
             task.add_done_callback(self._retiring.discard)
         elif node:
             self.nodes[node_id] = ManagedNode(
-                node, self._settings, self.workshop, self.leadership, self._full_loads
+                node, self._settings, self.plan_loop, self.leadership, self._full_loads
             )
             self.nodes[node_id].start()
 

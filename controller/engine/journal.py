@@ -4,7 +4,7 @@ import asyncio
 import logging
 
 from controller.engine.pacing import wait_at_most
-from controller.engine.plan_loop import STORE_RETRY_SECONDS, Workshop
+from controller.engine.plan_loop import STORE_RETRY_SECONDS, PlanLoop
 from controller.engine.planner import PLACEMENTS
 from controller.model.declaration import stored_models
 from controller.model.record import Record, RecordKey
@@ -17,9 +17,9 @@ _POLL_SECONDS = 1.0
 
 
 class JournalFollower:
-    def __init__(self, store: Store, workshop: Workshop) -> None:
+    def __init__(self, store: Store, plan_loop: PlanLoop) -> None:
         self.revision = 0
-        self._store, self._workshop = store, workshop
+        self._store, self._plan_loop = store, plan_loop
         self._afresh = True
         self._wake = asyncio.Event()
         self._reading = asyncio.Lock()
@@ -46,7 +46,7 @@ class JournalFollower:
                 await wait_at_most(self._wake, _POLL_SECONDS)
 
     async def catch_up(self) -> int:
-        """Hand the workshop all that was committed before this call, and return the revision."""
+        """Hand the plan loop all that was committed before this call, and return the revision."""
         async with self._reading:
             afresh, self._afresh, changes = self._afresh, False, None
             try:
@@ -54,27 +54,27 @@ class JournalFollower:
                     changes = await asyncio.to_thread(self._store.changes_since, self.revision)
                     if changes is None and await self._is_rewound():
                         log.warning("The database has lost what it had committed. Reading it anew")
-                        self._workshop.follow()
+                        self._plan_loop.follow()
                 records = self._all_known() if changes is None else {}
                 changes = changes or await asyncio.to_thread(self._store.snapshot)
             except BaseException:
                 self._afresh |= afresh
                 raise
             records |= changes.records
-            if not self._workshop.wants_placements:
+            if not self._plan_loop.wants_placements:
                 records = {key: record for key, record in records.items() if key[0] not in PLACEMENTS}
             if afresh or records:
-                self._workshop.load(records)
+                self._plan_loop.load(records)
             self.revision = changes.revision
             return changes.revision
 
     async def _is_rewound(self) -> bool:
         """The leader's own placements may then be lost too, so it must read them as a standby does."""
-        leading = self.revision and not self._workshop.wants_placements
+        leading = self.revision and not self._plan_loop.wants_placements
         return bool(leading) and not await asyncio.to_thread(self._store.has_trimmed, self.revision)
 
     def _all_known(self) -> dict[RecordKey, Record | None]:
         """Each is gone, unless a snapshot has it."""
-        records = self._workshop.planner.view.records
+        records = self._plan_loop.planner.view.records
         known = [(model, record_id) for model in stored_models() for record_id in records[model]]
-        return dict.fromkeys((*known, *self._workshop.unread))
+        return dict.fromkeys((*known, *self._plan_loop.unread))

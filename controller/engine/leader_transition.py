@@ -7,24 +7,24 @@ from collections.abc import Callable
 from controller.engine.errors import NoStandby
 from controller.engine.journal import JournalFollower
 from controller.engine.leadership import Leadership
-from controller.engine.plan_loop import STORE_RETRY_SECONDS, Workshop
+from controller.engine.plan_loop import STORE_RETRY_SECONDS, PlanLoop
 from controller.store.election import LEASE_SECONDS, Member
 from controller.store.store import Store, StoreUnavailable
 
 log = logging.getLogger(__name__)
 
 
-class Succession:
+class LeaderTransition:
     def __init__(
         self,
         store: Store,
         leadership: Leadership,
-        workshop: Workshop,
+        plan_loop: PlanLoop,
         journal: JournalFollower,
         change_role: Callable[[], None],
     ) -> None:
-        self._store, self._leadership, self._workshop = store, leadership, workshop
-        self._journal, self._change_role, self._progress = journal, change_role, workshop.progress
+        self._store, self._leadership, self._plan_loop = store, leadership, plan_loop
+        self._journal, self._change_role, self._progress = journal, change_role, plan_loop.progress
 
     async def run(self) -> None:
         while True:
@@ -36,7 +36,7 @@ class Succession:
                 log.warning("Taking the lead waits for the database: %s", error)
                 await asyncio.sleep(STORE_RETRY_SECONDS)
                 continue
-            await self._progress.until(lambda: not self._leadership.leads or self._workshop.wants_placements)
+            await self._progress.until(lambda: not self._leadership.leads or self._plan_loop.wants_placements)
             await self._lay_down()
 
     async def hand_over(self) -> Member:
@@ -56,8 +56,8 @@ class Succession:
         """Every decision of the last leader is read before the first of this one's is made."""
         await asyncio.to_thread(self._store.fence, generation)
         await self._journal.catch_up()
-        self._workshop.lead(generation)
-        due = self._workshop.due
+        self._plan_loop.lead(generation)
+        due = self._plan_loop.due
         await self._progress.until(
             lambda: self._progress.passes >= due or self._leadership.lease != generation
         )
@@ -69,7 +69,7 @@ class Succession:
     async def _lay_down(self) -> None:
         log.info("This controller is the standby")
         self._leadership.term = 0
-        self._workshop.follow()
+        self._plan_loop.follow()
         self._change_role()
-        await self._workshop.settle()
+        await self._plan_loop.settle()
         self._journal.start_afresh()

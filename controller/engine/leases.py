@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from controller.engine.view import TrackedView
 from controller.engine.wanted import NodeWants
-from controller.model.derived import Fault
+from controller.model.derived import NodeError
 from controller.model.node import Node
 from controller.model.placement import Lease
 from controller.model.record import Record, RecordKey
@@ -18,7 +18,7 @@ SIZES = {Pool.VLAN: 4094, Pool.ZONE: 60000, Pool.METER: 60000}
 LEASE_AT = Index(Lease, lambda lease: [(lease.node_id, lease.pool, lease.number)])
 
 
-class Lessor:
+class LocalIdAllocator:
     def __init__(self, view: TrackedView, wants: dict[str, NodeWants]) -> None:
         self._view, self._wants = view, wants
         self._last: dict[tuple[str, str], int] = {}
@@ -61,9 +61,9 @@ class Lessor:
                 f"{self._view.need(Node, node_id).name}: all {SIZES[claim.pool]} {pool}s are in use, "
                 f"so there is none for {owner}. Move guests to another node."
             )
-            fault = Fault(id=name, node_id=node_id, resource_id=resource_of(owner), message=message)
+            fault = NodeError(id=name, node_id=node_id, resource_id=resource_of(owner), message=message)
         yield (Lease, name), lease
-        yield (Fault, name), fault
+        yield (NodeError, name), fault
 
     def _free_number(self, node_id: str, pool: Pool) -> int | None:
         """Numbers go round, so that a freed one rests as long as it can."""

@@ -13,13 +13,13 @@ from controller.engine.backlog import Backlog
 from controller.engine.bridges import Links, close_bridge, port_names
 from controller.engine.errors import NodeUnreachable
 from controller.engine.leadership import Leadership
-from controller.engine.node_health import Vitals
+from controller.engine.node_health import NodeHealthTracker
 from controller.engine.pacing import wait_at_most
-from controller.engine.plan_loop import Workshop
+from controller.engine.plan_loop import PlanLoop
 from controller.engine.planner import INTERFACES_BY_NODE
 from controller.engine.reconciler import Outdated, Reconciler
 from controller.engine.rejections import another_try, faults_for
-from controller.engine.standby_cache import Lookout
+from controller.engine.standby_cache import StandbyCache
 from controller.model.node import Node
 from controller.model.reports import Interface, Switch
 from controller.pipeline.table import Bridge
@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 # No port's status waits for a node that has owed an answer for longer than this.
 RESPONSIVE_SECONDS = 1.0
 _RETRY_SECONDS = 0.1
-_LOOKOUT_SECONDS = 0.5
+_STANDBY_LOOK_SECONDS = 0.5
 _FLOWS_AUDITED_A_SECOND = 3000
 # What a standby saw is checked by an audit soon after it takes over.
 _FIRST_AUDIT_SECONDS = 5.0
@@ -45,16 +45,19 @@ class ManagedNode:
         self,
         node: Node,
         settings: Settings,
-        workshop: Workshop,
+        plan_loop: PlanLoop,
         leadership: Leadership,
         full_loads: asyncio.Semaphore,
     ) -> None:
-        self.node, self._settings, self._workshop = node, settings, workshop
-        self._view, self.wants = workshop.planner.view, workshop.planner.wants[node.id]
+        self.node, self._settings, self._plan_loop = node, settings, plan_loop
+        self._view, self.wants = plan_loop.planner.view, plan_loop.planner.wants[node.id]
         self.reconciler = Reconciler(
-            self.wants, workshop.progress, full_loads, self._reported_ports, lambda: self.links
+            self.wants, plan_loop.progress, full_loads, self._reported_ports, lambda: self.links
         )
-        self._leadership, self._lookout = leadership, Lookout(self.wants, workshop.progress, full_loads)
+        self._leadership, self._standby_cache = (
+            leadership,
+            StandbyCache(self.wants, plan_loop.progress, full_loads),
+        )
         self.database = NodeDatabase(node, settings, self)
         # How many packets its routers have handed over as too big.
         self.oversized = 0
@@ -62,7 +65,7 @@ class ManagedNode:
         # The report that `_links` was worked out from.
         self._linked_switch: Switch | None = None
         self._links: Links = {}
-        self._vitals, self._backlog = Vitals(settings, workshop), Backlog()
+        self._health, self._backlog = NodeHealthTracker(settings, plan_loop), Backlog()
         # Set by the first load, which shows how large the cloud is.
         self._audit_at = math.inf
         # When the last finished audit began.
@@ -73,7 +76,7 @@ class ManagedNode:
 
     def start(self) -> None:
         self.database.start()
-        self._task = self._workshop.spawn(self._run())
+        self._task = self._plan_loop.spawn(self._run())
 
     def stop(self) -> Coroutine[None, None, None]:
         """Nothing is written from this call on. What it returns finishes closing."""
@@ -111,7 +114,7 @@ class ManagedNode:
         except ConnectionError as error:
             self._halt()  # another call may have failed first
             self.reconciler.forget()
-            self._task = self._workshop.spawn(self._run())
+            self._task = self._plan_loop.spawn(self._run())
             raise NodeUnreachable(
                 f"{self.node.name} cannot be cleaned: {error}. Bring it back, or remove it without cleaning."
             ) from error
@@ -125,9 +128,9 @@ class ManagedNode:
             self.reconciler.forget()
             self.reconciler.forget_leases()
         if not self.links:
-            self._vitals.last_seen = time.monotonic()  # while nobody led, it had nobody to connect to
+            self._health.last_seen = time.monotonic()  # while nobody led, it had nobody to connect to
         self.database.update(self._applied)
-        self._task = self._workshop.spawn(self._run())
+        self._task = self._plan_loop.spawn(self._run())
 
     @property
     def may_write(self) -> bool:
@@ -157,14 +160,14 @@ class ManagedNode:
     @property
     def _audit_interval(self) -> float:
         """In a large cloud it is stretched, so that audits take about a hundredth of a core."""
-        all_flows = sum(map(len, self.wants.tables.values())) * len(self._workshop.planner.wants)
+        all_flows = sum(map(len, self.wants.tables.values())) * len(self._plan_loop.planner.wants)
         return max(self._settings.audit_interval, all_flows / _FLOWS_AUDITED_A_SECOND)
 
     async def audit(self) -> None:
         """Have the bridges read and mended now, and wait for that."""
         asked_at = self._audit_at = time.monotonic()
         self._wake.set()
-        await self._workshop.progress.until(lambda: self._audited_at >= asked_at)
+        await self._plan_loop.progress.until(lambda: self._audited_at >= asked_at)
 
     def reported(
         self, switch: Switch | None, interfaces: Mapping[str, Interface | None], problems: tuple[str, ...]
@@ -172,13 +175,13 @@ class ManagedNode:
         """While the database is away, its last report stands."""
         for link in list(self._connected.values()) if self.database.is_foreign else ():
             link.connection.close()
-        self._workshop.tell({(Interface, name): interface for name, interface in interfaces.items()})
+        self._plan_loop.tell({(Interface, name): interface for name, interface in interfaces.items()})
         if switch:
-            self._workshop.tell({(Switch, switch.id): switch})
+            self._plan_loop.tell({(Switch, switch.id): switch})
         if self.database.unmapped:
             self._wake.set()
-        if problems != self._vitals.reported:
-            self._vitals.reported = problems
+        if problems != self._health.reported:
+            self._health.reported = problems
             self.review_health()
 
     async def serve(self, link: BridgeLink) -> None:
@@ -190,21 +193,21 @@ class ManagedNode:
         if old := self._connected.get(link.name):
             old.connection.close()
         self._connected[link.name], self._linked_switch = link, None
-        self._workshop.tell(another_try(self._view, self.node))
+        self._plan_loop.tell(another_try(self._view, self.node))
         self._wake.set()
         await link.connection.closed.wait()
         if self._connected.get(link.name) is link:
             del self._connected[link.name]
             self._linked_switch = None
         self._wake.set()
-        self._workshop.progress.announce()
+        self._plan_loop.progress.announce()
 
     async def _take_role(self, link: BridgeLink) -> None:
         with suppress(Refused):
             return await link.take_role(self._leadership.tally.generation, self.may_write)
         # Only a lease that is renewed from now on shows that this generation is not our own successor's.
         generation, asked_at = await link.generation(), time.monotonic()
-        await self._workshop.progress.until(
+        await self._plan_loop.progress.until(
             lambda: self._leadership.renewed_at > asked_at or not self.may_write
         )
         if self.may_write and not self.database.is_ours_alone:
@@ -246,25 +249,25 @@ class ManagedNode:
 
     def has_confirmed(self, pass_number: int) -> bool:
         if not self._leadership.term:
-            return bool(links := self.links) and self._lookout.sees_no_difference(links)
+            return bool(links := self.links) and self._standby_cache.sees_no_difference(links)
         if not self._backlog.covers(pass_number):
             return False
         return bool(links := self.links) and self.reconciler.knows(links)
 
     @property
     def problems(self) -> tuple[str, ...]:
-        return self._vitals.problems(self.node, online=bool(self.links))
+        return self._health.problems(self.node, online=bool(self.links))
 
     def review_health(self) -> None:
         online = bool(self.links)
         # After a large cloud's restart, its first report can wait longer than `node_timeout` for its turn.
         unread = (
-            self.connected and self.node.id not in self._view.records[Switch] and not self._vitals.reported
+            self.connected and self.node.id not in self._view.records[Switch] and not self._health.reported
         )
         if online or unread:
-            self._vitals.last_seen = time.monotonic() - self._silence
+            self._health.last_seen = time.monotonic() - self._silence
         if self.may_write:
-            self._vitals.record(self.node, online)
+            self._health.record(self.node, online)
 
     def _halt(self) -> None:
         if self._task:
@@ -275,26 +278,26 @@ class ManagedNode:
 
     async def _stand_by(self) -> None:
         self._backlog = Backlog()
-        self._lookout.forget()
+        self._standby_cache.forget()
         while True:
             # Time for the leader to act, and for a burst to end.
-            await asyncio.sleep(_LOOKOUT_SECONDS)
+            await asyncio.sleep(_STANDBY_LOOK_SECONDS)
             self._wake.clear()
             if self.is_updating:
                 await self._apply_update(self.node)
             if links := self.links:
                 with suppress(ConnectionError):
-                    await self._lookout.look(links)
+                    await self._standby_cache.look(links)
             else:
                 self.reconciler.forget()
-                self._lookout.forget()
-            if not links or self._lookout.sees_no_difference(links):
+                self._standby_cache.forget()
+            if not links or self._standby_cache.sees_no_difference(links):
                 await self._wake.wait()
 
     async def _lead(self) -> None:
         while True:
             # A lease can lapse and be renewed with nobody else having led.
-            await self._workshop.progress.until(lambda: self.may_write)
+            await self._plan_loop.progress.until(lambda: self.may_write)
             self._wake.clear()
             if self.is_updating:
                 await self._apply_update(self.node)
@@ -302,7 +305,7 @@ class ManagedNode:
             audit = time.monotonic() >= self._audit_at
             if audit:
                 self._audit_at = time.monotonic() + self._audit_interval
-                self._workshop.tell(another_try(self._view, self.node))
+                self._plan_loop.tell(another_try(self._view, self.node))
             if links := self.links:
                 await self._reconcile(links, audit)
             else:
@@ -329,7 +332,7 @@ class ManagedNode:
             self.reconciler.forget()
             return
         if outcome.rejected:
-            await self._workshop.settle(faults_for(self.node, outcome.rejected))
+            await self._plan_loop.settle(faults_for(self.node, outcome.rejected))
             self._wake.set()
             return
         if audit:
@@ -342,15 +345,15 @@ class ManagedNode:
             message = "%s: mended %d flows, groups or meters that were changed by hand"
             log.warning(message, self.node.name, outcome.drift, extra={"resources": [self.node.id]})
         self._backlog.confirm(outcome.confirmed)
-        self._workshop.release(outcome.released)
-        self._workshop.progress.announce()
+        self._plan_loop.release(outcome.released)
+        self._plan_loop.progress.announce()
 
     async def _take_over(self, links: Links) -> None:
         if slaves := [link for link in links.values() if not link.is_master]:
             await asyncio.gather(*map(self._take_role, slaves))
             if not all(link.is_master for link in slaves):
                 raise ConnectionError("this controller no longer leads")
-            await self.reconciler.inherit(links, await self._lookout.hand_over(links))
+            await self.reconciler.inherit(links, await self._standby_cache.hand_over(links))
             soon = _FIRST_AUDIT_SECONDS + random.uniform(0, self._audit_interval / 12)
             self._audit_at = min(self._audit_at, time.monotonic() + soon)
 
@@ -368,16 +371,16 @@ class ManagedNode:
         else:
             await self._change_database(node)
         self._applied = node
-        self._workshop.progress.announce()
+        self._plan_loop.progress.announce()
 
     async def _change_database(self, node: Node) -> None:
         """It may be another switch altogether, so nothing that the old one said still counts."""
         await self.database.close()
         for link in list(self._connected.values()):
             link.connection.close()
-        await self._workshop.settle()
+        await self._plan_loop.settle()
         interfaces = self._view.find(INTERFACES_BY_NODE, node.id)
-        self._workshop.tell({(Switch, node.id): None} | {(Interface, name): None for name in interfaces})
+        self._plan_loop.tell({(Switch, node.id): None} | {(Interface, name): None for name in interfaces})
         old, self.database = self.database, NodeDatabase(node, self._settings, self)
         self.database.succeed(old)
         self.database.start()

@@ -3,7 +3,7 @@
 import logging
 import time
 
-from controller.engine.plan_loop import Workshop
+from controller.engine.plan_loop import PlanLoop
 from controller.engine.planner import FAULTS_BY_NODE
 from controller.model.node import Node
 from controller.model.placement import NodeHealth
@@ -15,15 +15,15 @@ log = logging.getLogger(__name__)
 _MOST_FAULTS_SHOWN = 10
 
 
-class Vitals:
-    def __init__(self, settings: Settings, workshop: Workshop) -> None:
-        self._settings, self._workshop = settings, workshop
+class NodeHealthTracker:
+    def __init__(self, settings: Settings, plan_loop: PlanLoop) -> None:
+        self._settings, self._plan_loop = settings, plan_loop
         # What its database connection reports.
         self.reported: tuple[str, ...] = ()
         self.last_seen = time.monotonic()
 
     def problems(self, node: Node, online: bool) -> tuple[str, ...]:
-        faults = self._workshop.planner.view.all(FAULTS_BY_NODE, node.id)[:_MOST_FAULTS_SHOWN]
+        faults = self._plan_loop.planner.view.all(FAULTS_BY_NODE, node.id)[:_MOST_FAULTS_SHOWN]
         own = self.reported
         if not (online or own) and self._is_overdue:
             target = self._settings.openflow_target
@@ -32,9 +32,9 @@ class Vitals:
 
     def record(self, node: Node, online: bool) -> None:
         """A node keeps the health that it had until it is seen, or has been missing for too long."""
-        old = self._workshop.latest(NodeHealth, node.id)
+        old = self._plan_loop.latest(NodeHealth, node.id)
         alive = not self._is_overdue and (online or (old is not None and old.alive))
-        seen = self._workshop.latest(Switch, node.id) or old
+        seen = self._plan_loop.latest(Switch, node.id) or old
         health = NodeHealth(
             id=node.id,
             alive=alive,
@@ -45,7 +45,7 @@ class Vitals:
         if health != old:
             for problem in set(health.problems) - set(old.problems if old else ()):
                 log.warning("%s", problem)
-            self._workshop.tell({(NodeHealth, node.id): health})
+            self._plan_loop.tell({(NodeHealth, node.id): health})
 
     @property
     def _is_overdue(self) -> bool:

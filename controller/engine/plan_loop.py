@@ -20,7 +20,7 @@ Records = Mapping[RecordKey, Record | None]
 STORE_RETRY_SECONDS = 0.5
 
 
-class Workshop:
+class PlanLoop:
     def __init__(self, store: Store, publish: Callable[[set[RecordKey], Records], Iterable[None]]) -> None:
         self.planner, self.progress = Planner(), Progress()
         self.tasks = asyncio.TaskGroup()

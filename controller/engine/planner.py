@@ -11,9 +11,9 @@ from controller.apps.indexes import FAILURES, FAULTS
 from controller.engine.conflicts import conflicts_among
 from controller.engine.distribution import ITEMS_A_STEP, Distribution, Output
 from controller.engine.entries import Origin, encode
-from controller.engine.leases import Lessor
+from controller.engine.leases import LocalIdAllocator
 from controller.engine.view import Function, TrackedView, Unit
-from controller.model.derived import Cloud, Failure, Fault, Verdict
+from controller.model.derived import AppError, Cloud, NodeError, Verdict
 from controller.model.node import Node
 from controller.model.placement import Attachment, GatewayHealth, Lease, Neighbour, NodeHealth
 from controller.model.record import Record, RecordKey
@@ -32,7 +32,7 @@ _OWN_PACKAGES = ("controller.", "baryon_plugins.")
 _MOST_RESULTS = 32
 
 INTERFACES_BY_NODE = Index(Interface, lambda interface: [interface.node_id])
-FAULTS_BY_NODE = Index(Fault, lambda fault: [fault.node_id])
+FAULTS_BY_NODE = Index(NodeError, lambda fault: [fault.node_id])
 _LEASES_BY_NODE = Index(Lease, lambda lease: [lease.node_id])
 
 
@@ -50,11 +50,11 @@ class Planner:
         # In this pass: how many results each unit has given, and the units that were stopped for too many.
         self._results = Counter[Unit]()
         self._stopped: set[Unit] = set()
-        self._conflicts: dict[str, Failure] = {}
+        self._conflicts: dict[str, AppError] = {}
         self.distribution = Distribution()
         self.wants = self.distribution.wants
-        self._lessor = Lessor(self.view, self.wants)
-        self._failures: Mapping[str, Failure] = self.view.records[Failure]
+        self._local_ids = LocalIdAllocator(self.view, self.wants)
+        self._failures: Mapping[str, AppError] = self.view.records[AppError]
         # For the caller to act on and clear: every record that changed, and the placements to store.
         self.changed: set[RecordKey] = set()
         self.unsaved: dict[RecordKey, Record | None] = {}
@@ -89,7 +89,7 @@ class Planner:
             if self._leading and self._is_orphan(record):
                 self.unsaved[model, record_id] = None
             elif self._put(model, record_id, record) and isinstance(lease := record or old, Lease):
-                self._lessor.notice(lease)
+                self._local_ids.notice(lease)
             yield
 
     def tell(self, news: Mapping[RecordKey, Record | None]) -> Iterator[None]:
@@ -103,7 +103,7 @@ class Planner:
         """The node has confirmed that this lease's flows are gone."""
         if self.view.get(Lease, lease.id) is lease:
             self._decide(Lease, lease.id, None)
-            self._lessor.notice(lease)
+            self._local_ids.notice(lease)
 
     def settle(self) -> Iterator[None]:
         """Work until nothing is stale. It yields often, so that the caller can let others run."""
@@ -117,7 +117,7 @@ class Planner:
                 if len(self._stopped) > stopped:
                     self._results.clear()  # those that only followed the circle are not to blame
             yield from self.distribution.regroup()
-            for (model, record_id), record in self._lessor.decide() if self._leading else ():
+            for (model, record_id), record in self._local_ids.decide() if self._leading else ():
                 self._decide(model, record_id, record)
                 yield
             self._note_filing_errors()
@@ -151,7 +151,7 @@ class Planner:
             # One resource's bug costs that resource, and no other.
             log.exception("%s failed for %s", function.name, record_id, extra={"resources": [resource_id]})
             message = f"{function.name} failed with {error!r}. The controller's log has the traceback."
-            failure = Failure(id=_failure_id(unit), resource_id=resource_id, message=message)
+            failure = AppError(id=_failure_id(unit), resource_id=resource_id, message=message)
         exists = self.view.end_reading(unit)
         if self._is_circling(unit, decision):
             message = f"{function.name} never settles: what it reads depends on what it gives."
@@ -159,7 +159,7 @@ class Planner:
             decision, output, failure = (
                 None,
                 set(),
-                Failure(id=_failure_id(unit), resource_id=resource_id, message=message),
+                AppError(id=_failure_id(unit), resource_id=resource_id, message=message),
             )
         if failure or self._failures:
             self._note_failure(_failure_id(unit), failure if exists else None)
@@ -210,14 +210,14 @@ class Planner:
             if error:
                 log.error("%s (%s)", message, record_id, exc_info=error, extra={"resources": [record_id]})
             self._note_failure(
-                id_, Failure(id=id_, resource_id=record_id, message=message) if error else None
+                id_, AppError(id=id_, resource_id=record_id, message=message) if error else None
             )
 
-    def _note_failure(self, failure_id: str, failure: Failure | None) -> None:
+    def _note_failure(self, failure_id: str, failure: AppError | None) -> None:
         """Verdicts do not watch for their own resource's failure, which is rare, so they are told."""
         if (old := self._failures.get(failure_id)) == failure:
             return
-        self._put(Failure, failure_id, failure)
+        self._put(AppError, failure_id, failure)
         for resource_id in {each.resource_id for each in (old, failure) if each}:
             for function, stale in self._stale.items():
                 judges = isinstance(function, Rule) and function.model is Verdict
@@ -238,7 +238,7 @@ class Planner:
         return None
 
     def _is_orphan(self, record: Record | None) -> bool:
-        if isinstance(record, Lease | Interface | Fault):
+        if isinstance(record, Lease | Interface | NodeError):
             return record.node_id not in self.wants
         return isinstance(record, Switch | NodeHealth) and record.id not in self.wants
 
@@ -263,18 +263,18 @@ class Planner:
             # A resource that was changed may well be acceptable now.
             for fault in self.view.all(FAULTS, record_id):
                 if fault.rejected:
-                    self._put(Fault, fault.id, None)
+                    self._put(NodeError, fault.id, None)
         if model is Node and record:
             self.distribution.add_node(record_id)
         elif model is Node:
             self._forget_node(record_id)
-        elif isinstance(news := record or old, Fault) and news.rejected and news.node_id in self.wants:
+        elif isinstance(news := record or old, NodeError) and news.rejected and news.node_id in self.wants:
             self.wants[news.node_id].withhold(news.resource_id, record is not None)
         return True
 
     def _forget_node(self, node_id: str) -> None:
         self.distribution.remove_node(node_id)
-        self._lessor.forget(node_id)
+        self._local_ids.forget(node_id)
         indexes: list[Index[Any]] = [INTERFACES_BY_NODE, FAULTS_BY_NODE, _LEASES_BY_NODE]
         for index in indexes:
             for record_id in self.view.find(index, node_id):

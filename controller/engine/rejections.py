@@ -5,14 +5,14 @@ from collections.abc import Iterable
 from controller.engine.entries import Entry
 from controller.engine.plan_loop import Records
 from controller.engine.planner import FAULTS_BY_NODE
-from controller.model.derived import Fault
+from controller.model.derived import NodeError
 from controller.model.node import Node
 from controller.pipeline.program import View
 
 
 def faults_for(node: Node, rejected: Iterable[tuple[Entry, str]]) -> Records:
     faults = (
-        Fault(
+        NodeError(
             id=f"{node.id}/{entry.origin.resource_id}",
             node_id=node.id,
             resource_id=entry.origin.resource_id,
@@ -22,8 +22,8 @@ def faults_for(node: Node, rejected: Iterable[tuple[Entry, str]]) -> Records:
         )
         for entry, why in rejected
     )
-    return {(Fault, fault.id): fault for fault in faults}
+    return {(NodeError, fault.id): fault for fault in faults}
 
 
 def another_try(view: View, node: Node) -> Records:
-    return {(Fault, fault.id): None for fault in view.all(FAULTS_BY_NODE, node.id) if fault.rejected}
+    return {(NodeError, fault.id): None for fault in view.all(FAULTS_BY_NODE, node.id) if fault.rejected}

@@ -15,7 +15,7 @@ from baryon.v1.shim_pb2_grpc import ShimServicer
 from controller import tls
 from controller.apps.indexes import NODE_BY_NAME
 from controller.engine.managed_node import ManagedNode
-from controller.engine.plan_loop import Workshop
+from controller.engine.plan_loop import PlanLoop
 from controller.model.node import Node
 from controller.model.record import RecordKey
 from controller.model.reports import Interface
@@ -39,11 +39,11 @@ class Shims(ShimServicer):
     def __init__(
         self,
         settings: Settings,
-        workshop: Workshop,
+        plan_loop: PlanLoop,
         nodes: Mapping[str, ManagedNode],
         problems: dict[str, str],
     ) -> None:
-        self._workshop, self._nodes, self._view = workshop, nodes, workshop.planner.view
+        self._plan_loop, self._nodes, self._view = plan_loop, nodes, plan_loop.planner.view
         self._patience = max(settings.node_timeout, _LEAST_PATIENCE)
         self._tls, self._problems = settings.tls, problems
         # By node, how many streams in a row have ended before their first update was confirmed.
@@ -61,8 +61,8 @@ class Shims(ShimServicer):
             dns_domain=settings.dns_domain,
             lease_seconds=settings.dhcp_lease_seconds,
         )
-        # Not through the workshop, whose first pass must be the one that loads the database.
-        list(workshop.planner.tell({(ShimSettings, known.id): known}))
+        # Not through the plan loop, whose first pass must be the one that loads the database.
+        list(plan_loop.planner.tell({(ShimSettings, known.id): known}))
 
     def is_alive(self, node_id: str) -> bool | None:
         """None for a shim that has not spoken lately, but may yet."""
@@ -132,7 +132,7 @@ class Shims(ShimServicer):
             }
             self._nodes[node_id].database.plug(plugs)
         for node_id in stale.keys() & self.streams.keys():
-            self.streams[node_id].review(stale[node_id], self._workshop.progress.started)
+            self.streams[node_id].review(stale[node_id], self._plan_loop.progress.started)
 
     async def Follow(self, reports: AsyncIterator[ShimReport], call: Call) -> None:  # type: ignore[override]  # noqa: N802
         name = (await anext(reports, ShimReport())).node
@@ -140,7 +140,7 @@ class Shims(ShimServicer):
             log.warning("A shim was refused: %s", message)
             await call.abort(grpc.StatusCode.PERMISSION_DENIED, message)
         # A shim removes whatever its first update leaves out, so that waits for the whole database.
-        progress = self._workshop.progress
+        progress = self._plan_loop.progress
         await progress.until(lambda: progress.passes > 0 and progress.settled)
         node_id = next(iter(self._view.find(NODE_BY_NAME, name.lower())), None)
         if node_id is None:
@@ -190,7 +190,7 @@ class Shims(ShimServicer):
         stream = self.streams[node_id] = ShimStream(node_id, partial(self._wanted, node_id))
         for space in self._spaces[node_id].values():
             stream.review({(Namespace, space.id)} | self._guests.get(space.network_id, set()), 0)
-        self._workshop.progress.announce()
+        self._plan_loop.progress.announce()
         return stream
 
     async def _listen(self, stream: ShimStream, reports: AsyncIterator[ShimReport]) -> None:
@@ -211,9 +211,9 @@ class Shims(ShimServicer):
     def _tell(self, node_id: str, news: News) -> None:
         for key, record in news.items():
             (self._told[node_id].add if record else self._told[node_id].discard)(key)
-        latest = partial(self._workshop.latest, Applied)
-        self._workshop.tell({key: record for key, record in news.items() if record != latest(key[1])})
-        self._workshop.progress.announce()
+        latest = partial(self._plan_loop.latest, Applied)
+        self._plan_loop.tell({key: record for key, record in news.items() if record != latest(key[1])})
+        self._plan_loop.progress.announce()
 
     def _file(
         self, key: RecordKey, record: Namespace | Guest, present: bool

@@ -19,7 +19,7 @@ _MOST_ASKED_SINGLY = 300
 _WRONG = 0
 
 
-class Lookout:
+class StandbyCache:
     def __init__(self, wants: NodeWants, progress: Progress, full_loads: asyncio.Semaphore) -> None:
         self._wants, self._progress, self._full_loads = wants, progress, full_loads
         self._read: set[BridgeLink] = set()

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from controller.engine.managed_node import ManagedNode
-from controller.engine.plan_loop import STORE_RETRY_SECONDS, Workshop
+from controller.engine.plan_loop import STORE_RETRY_SECONDS, PlanLoop
 from controller.engine.view import TrackedView
-from controller.model.derived import Failure, Verdict
+from controller.model.derived import AppError, Verdict
 from controller.model.record import RecordKey
 from controller.model.resource import ERROR
 from controller.store.store import Store, StoreUnavailable
@@ -26,9 +26,9 @@ class _Batch:
 
 
 class StatusWriter:
-    def __init__(self, store: Store, workshop: Workshop, nodes: Mapping[str, ManagedNode]) -> None:
-        self._store, self._workshop, self._nodes = store, workshop, nodes
-        self._view = workshop.planner.view
+    def __init__(self, store: Store, plan_loop: PlanLoop, nodes: Mapping[str, ManagedNode]) -> None:
+        self._store, self._plan_loop, self._nodes = store, plan_loop, nodes
+        self._view = plan_loop.planner.view
         self._batches: list[_Batch] = []
         self._waiting: dict[str, Verdict] = {}
         self._writing: list[_Batch] = []
@@ -59,7 +59,7 @@ class StatusWriter:
         return all(batch.pass_number > pass_number for batch in batches)
 
     async def run(self) -> None:
-        progress = self._workshop.progress
+        progress = self._plan_loop.progress
         while True:
             await progress.until(lambda: progress.settled and any(map(self._is_due, self._batches)))
             waiting: list[_Batch] = []
@@ -99,5 +99,5 @@ class StatusWriter:
 
 def errors_in(view: TrackedView) -> dict[str, str]:
     """Why each resource is in error, by id. Some, such as a security group, have no status to show it."""
-    failed = {each.resource_id: each.message for each in view.records[Failure].values()}
+    failed = {each.resource_id: each.message for each in view.records[AppError].values()}
     return failed | {each.id: each.reason for each in view.records[Verdict].values() if each.status == ERROR}

@@ -73,7 +73,7 @@ class Centralised(Record):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Fault(Record):
+class NodeError(Record):
     """A node cannot take what a resource needs there."""
 
     node_id: str
@@ -84,7 +84,7 @@ class Fault(Record):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Failure(Record):
+class AppError(Record):
     """An app or a rule has raised for a resource, and so gives nothing for it.
 
     Only verdicts may read one. A port that closed for it would end the failure, and open again.
@@ -109,7 +109,7 @@ class Verdict(Record):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Landing(Record):
+class MigrationTarget(Record):
     """Where a migrating guest is plugged and has yet to speak. The id is the interface's."""
 
     node_id: str

@@ -17,7 +17,7 @@ class Mesh(Record):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Sightings(Record):
+class BfdReport(Record):
     """What a node's BFD says of its peers. It exists only while the node answers. The id is the node's."""
 
     up: frozenset[str]

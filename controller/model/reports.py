@@ -56,7 +56,7 @@ class Switch(Record):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Arrival(Record):
+class MigrationSignal(Record):
     """A migrating guest has just spoken on this node. It lasts for one pass. The id is the port's."""
 
     node_id: str

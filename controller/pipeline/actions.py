@@ -33,7 +33,7 @@ class Copy(Action):
 
 
 @dataclass(frozen=True, slots=True)
-class Jump(Action):
+class Resubmit(Action):
     """Run the packet through `table`, then go on with this flow's further actions."""
 
     table: Table
@@ -83,7 +83,7 @@ class Nat:
 
 
 @dataclass(frozen=True, slots=True)
-class Track(Action):
+class Ct(Action):
     """Pass the packet through conntrack. With a `table` it goes on there, at the cost of a recirculation."""
 
     zone: int | Field
@@ -96,7 +96,7 @@ class Track(Action):
 
 
 @dataclass(frozen=True, slots=True)
-class Untrack(Action):
+class CtClear(Action):
     pass
 
 

@@ -7,7 +7,7 @@ by, to the next stage or to the table's own flows. So a stage that diverts nothi
 from dataclasses import dataclass
 
 from controller.pipeline import tables as t
-from controller.pipeline.actions import Action, Jump, Set
+from controller.pipeline.actions import Action, Resubmit, Set
 from controller.pipeline.audience import Audience, users_of
 from controller.pipeline.fields import STAGES, Field, Masked
 from controller.pipeline.flow import Flow, Match
@@ -31,16 +31,16 @@ class Stage:
     mark: Field
 
     @property
-    def onward(self) -> Jump:
+    def onward(self) -> Resubmit:
         """What lets a packet go on."""
-        return Jump(self.before)
+        return Resubmit(self.before)
 
     def divert(self, match: Match, *first: Action) -> tuple[Audience, Flow]:
         """Lead what matches to the stage's table, and bring a node what all the plugin's users get."""
         unmarked = Match()
         unmarked.update({**match, STAGES: Masked(0, 1 << self.mark.offset - STAGES.offset)})
         # The mark comes off afterwards, since the caller may offer the frame to another port.
-        actions = Set(self.mark, 1), *first, Jump(self.table), Set(self.mark, 0)
+        actions = Set(self.mark, 1), *first, Resubmit(self.table), Set(self.mark, 0)
         priority = Priority.STAGE + LAST_ORDER - self.order
         return users_of(self.table.plugin), Flow(self.before, unmarked, actions, priority=priority)
 

@@ -19,15 +19,15 @@ PORT_SECURITY = _int(
     10, "port_security", "Look up each source that a guest's frame claims",
     matches="eth_type ipv4_src ipv4_dst ipv6_src ipv6_dst ip_proto udp_src udp_dst icmpv6_type icmpv6_code "
             "nd_sll nd_tll arp_spa",
-    sets="mac family address", leads_to="source_book egress", miss=Reason.NOT_IP)
+    sets="mac family address", leads_to="allowed_source egress", miss=Reason.NOT_IP)
 EGRESS = _int(
     11, "egress", "Stop what is forged, pass what every guest needs, and track the rest if it is unicast",
     matches="forged network zone eth_dst eth_type ipv4_dst ipv6_dst ttl ip_proto udp_src udp_dst icmpv6_type",
-    sets="fragment_check", leads_to="denied find_source judge", miss=Reason.NOT_IP)
+    sets="fragment_check", leads_to="denied find_source acl_verdict", miss=Reason.NOT_IP)
 FIND_SOURCE = _int(
     30, "find_source", "Ask whether the sender's MAC is a port's",
     matches="eth_type ip_proto icmpv6_type icmpv6_code", sets="mac address",
-    leads_to="watch_neighbour mac_book learn_source")
+    leads_to="watch_neighbour fdb learn_source")
 LEARN_SOURCE = _int(
     31, "learn_source", "Learn where a MAC that is no port's lives",
     matches="network target", leads_to="metadata", miss="metadata")
@@ -41,7 +41,7 @@ ARP_RESPONDER = _int(
     40, "arp_responder", "Look up the address that a local guest asks for",
     matches="network source from_uplink eth_dst eth_type arp_op arp_tpa ip_proto icmpv6_type icmpv6_code "
             "nd_target",
-    sets="mac address question", leads_to="address_book arp_reply nd_reply ask_controller switch",
+    sets="mac address question", leads_to="neighbour arp_reply nd_reply ask_controller switch",
     miss="switch")
 ARP_REPLY = _int(
     41, "arp_reply", "Turn the request into its reply if the address is known",
@@ -49,7 +49,7 @@ ARP_REPLY = _int(
     leads_to="switch answer")
 SWITCH = _int(
     50, "switch", "Find the port that owns the destination MAC",
-    matches="eth_dst", sets="mac target", leads_to="learned_macs mac_book deliver flood")
+    matches="eth_dst", sets="mac target", leads_to="learned_macs fdb deliver flood")
 DELIVER = _int(
     51, "deliver", "Hand the frame to its port if that is here",
     matches="target from_uplink eth_type ip_proto tcp_src tcp_dst ipv4_src ipv6_src",
@@ -64,9 +64,9 @@ UPLINK = _int(
     60, "uplink", "Tag the frame with its local VLAN and pass it to br-tun or a provider bridge",
     matches="network from_uplink target borrowed_mac eth_src cleared",
     sets="vlan vlan_priority eth_src borrowed_mac mac",
-    leads_to="uplink fence", miss=Reason.NO_UPLINK)
-FENCE = _int(
-    61, "fence", "Keep a router's frames off the wire while its gateway node sees none of its peers",
+    leads_to="uplink gateway_fence", miss=Reason.NO_UPLINK)
+GATEWAY_FENCE = _int(
+    61, "gateway_fence", "Keep a router's frames off the wire while its gateway node sees none of its peers",
     matches="mac", sets="cleared", leads_to="uplink")
 
 FLOOD_SECURED = _int(
@@ -84,11 +84,11 @@ INGRESS = _int(
     75, "ingress", "Pass what every guest needs, and track the rest",
     matches="network zone eth_type ipv4_src ipv4_dst ipv6_src ipv6_dst ttl ip_proto udp_src udp_dst "
             "icmpv6_type",
-    sets="arriving flooded fragment_check", leads_to="judge", miss=Reason.NOT_IP)
-JUDGE = _int(
-    80, "judge", "In both directions: drop what conntrack finds invalid, and put the rest to the rules",
+    sets="arriving flooded fragment_check", leads_to="acl_verdict", miss=Reason.NOT_IP)
+ACL_VERDICT = _int(
+    80, "acl_verdict", "In both directions: drop what conntrack finds invalid, and put the rest to the rules",
     matches="ct_state eth_type ip_proto fragment fragment_check source guest", sets="question fragment_check",
-    leads_to="check_zone judge read_peer read_service rules ask_controller")
+    leads_to="check_zone acl_verdict read_peer read_service rules ask_controller")
 RULES = _int(
     81, "rules", "Security groups, as conjunctions of local ports, rules and the members of remotes",
     matches="conjunction guest eth_type ingress protocol service message_type headless address",
@@ -141,12 +141,12 @@ CHECK_TTL = _int(
     matches="eth_type ttl ipv6_src", sets="question", leads_to="ask_controller", miss="check_size")
 CHECK_SIZE = _int(
     113, "check_size", "Measure the packet against the exit's MTU",
-    matches="exit", sets="too_big", leads_to="too_big", miss="detour")
+    matches="exit", sets="too_big", leads_to="too_big", miss="choose_path")
 TOO_BIG = _int(
     114, "too_big", "Stop a packet that is too large",
-    matches="too_big", sets="question", leads_to="ask_controller", miss="detour")
-DETOUR = _int(
-    115, "detour", "Choose the way out: from here, by a floating IP, by source NAT, or by the gateway node",
+    matches="too_big", sets="question", leads_to="ask_controller", miss="choose_path")
+CHOOSE_PATH = _int(
+    115, "choose_path", "Choose the way out: from here, or by a floating IP, source NAT or the gateway node",
     matches="exit from_outside to_outside eth_type scope ipv4_src ipv4_dst", sets="exit to_translate",
     leads_to="check_scope next_hop to_gateway", miss="check_scope")
 TO_GATEWAY = _int(
@@ -157,7 +157,7 @@ CHECK_SCOPE = _int(
     matches="exit eth_type scope translated", leads_to="next_hop", miss=Reason.OTHER_SCOPE)
 NEXT_HOP = _int(
     130, "next_hop", "Move to the exit's network, and look the next hop up there",
-    matches="exit", sets="network mac", leads_to="neighbour_book address_book nat_out",
+    matches="exit", sets="network mac", leads_to="learned_neighbour neighbour nat_out",
     miss=Reason.NO_GATEWAY)
 NAT_OUT = _int(
     131, "nat_out", "Ask for an unknown next hop, or translate the source",
@@ -185,16 +185,16 @@ ANSWER = _int(
     151, "answer", "Send a reply back the way that its request came",
     matches="from_uplink", sets="from_uplink arrival_port", leads_to="uplink")
 
-MAC_BOOK = _int(
-    200, "mac_book", "Look-up: a MAC's port",
+FDB = _int(
+    200, "fdb", "Look-up: a MAC's port",
     matches="network mac", sets="target")
 LEARNED_MACS = _int(
     201, "learned_macs", "Look-up, filled by the switch: where a MAC was last seen")
-ADDRESS_BOOK = _int(
-    202, "address_book", "Look-up: a fixed address's MAC",
+NEIGHBOUR = _int(
+    202, "neighbour", "Look-up: a fixed address's MAC",
     matches="network address", sets="mac")
-NEIGHBOUR_BOOK = _int(
-    203, "neighbour_book", "Look-up, for routers: the MAC of an address that no port owns for good",
+LEARNED_NEIGHBOUR = _int(
+    203, "learned_neighbour", "Look-up, for routers: the MAC of an address that no port owns for good",
     matches="network address", sets="mac")
 WATCH_NEIGHBOUR = _int(
     204, "watch_neighbour", "Tell the controller when another MAC claims such an address",
@@ -202,8 +202,8 @@ WATCH_NEIGHBOUR = _int(
 ASK_CONTROLLER = _int(
     205, "ask_controller", "Copy the packet to the controller, through its sender's meter",
     matches="source")
-SOURCE_BOOK = _int(
-    210, "source_book", "Look-up: the sources that a guest may claim. Any other sets `forged`",
+ALLOWED_SOURCE = _int(
+    210, "allowed_source", "Look-up: the sources that a guest may claim. Any other sets `forged`",
     matches="guest mac family address", sets="forged mac")
 READ_PEER = _int(
     211, "read_peer", "Look-up: the direction of the packet's connection, and the address at its far end",
@@ -224,7 +224,7 @@ CHECK_PEER = _tun(
     matches="tunnel_src", leads_to="tunnel_key", miss=Reason.UNKNOWN_PEER)
 TUNNEL_KEY = _tun(
     11, "tunnel_key", "Turn a tunnel key into its network and local VLAN",
-    matches="in_port vlan tunnel_key", sets="network vlan mac", leads_to="endpoint_book learn_endpoint",
+    matches="in_port vlan tunnel_key", sets="network vlan mac", leads_to="tunnel_fdb learn_endpoint",
     miss=Reason.UNKNOWN_TUNNEL_KEY)
 LEARN_ENDPOINT = _tun(
     12, "learn_endpoint", "Learn the node behind a MAC that is no port's",
@@ -234,7 +234,7 @@ TO_INTEGRATION = _tun(
 FIND_ENDPOINT = _tun(
     20, "find_endpoint", "Find the node that owns the destination MAC",
     matches="eth_dst source marked", sets="mac source marked",
-    leads_to="find_endpoint learned_endpoints endpoint_book to_endpoint flood_endpoints")
+    leads_to="find_endpoint learned_endpoints tunnel_fdb to_endpoint flood_endpoints")
 TO_ENDPOINT = _tun(
     21, "to_endpoint", "Send the frame to that node",
     matches="target", sets="tunnel_dst", leads_to="flood_endpoints")
@@ -242,8 +242,8 @@ FLOOD_ENDPOINTS = _tun(
     22, "flood_endpoints", "Copy the frame to each other node with a port on the network",
     matches="network eth_dst flood_list", sets="tunnel_dst flood_list", leads_to="flood_endpoints",
     miss=Reason.NO_PEERS)
-ENDPOINT_BOOK = _tun(
-    200, "endpoint_book", "Look-up: a MAC's node",
+TUNNEL_FDB = _tun(
+    200, "tunnel_fdb", "Look-up: a MAC's node",
     matches="network mac", sets="target")
 LEARNED_ENDPOINTS = _tun(
     201, "learned_endpoints", "Look-up, filled by the switch: the node where a MAC was last seen")

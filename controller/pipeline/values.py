@@ -39,7 +39,7 @@ NOWHERE = 0xFFFFFFFF
 NO_SCOPE, BEHIND_NAT = 0, 0xFFFFFFFF
 
 
-class Question(IntEnum):
+class PacketInReason(IntEnum):
     """Why a packet goes to the controller."""
 
     EXPIRED = auto()

@@ -6,7 +6,7 @@ import pytest
 
 from controller.apps.routing.failover import gateway_health, mesh
 from controller.engine.planner import Planner
-from controller.model.gateway import Mesh, Sightings
+from controller.model.gateway import BfdReport, Mesh
 from controller.model.node import Node
 from controller.model.placement import Attachment, GatewayHealth
 from controller.model.port import GATEWAY_OWNER
@@ -30,7 +30,7 @@ class Judge:
     def hears(self, **reports):
         """Of each node, "UP/DOWN" with the names of its peers, or None if it does not answer."""
         news = {
-            (Sightings, name): said and _sightings(name, *said.split("/")) for name, said in reports.items()
+            (BfdReport, name): said and _sightings(name, *said.split("/")) for name, said in reports.items()
         }
         for work in (self.planner.tell(news), self.planner.settle()):
             deque(work, maxlen=0)
@@ -39,7 +39,7 @@ class Judge:
 
 
 def _sightings(name, up, down):
-    return Sightings(id=name, up=frozenset(up), down=frozenset(down))
+    return BfdReport(id=name, up=frozenset(up), down=frozenset(down))
 
 
 @pytest.mark.parametrize(("gateways", "most", "watching"), [(2, 4, 5), (8, 10, 11), (9, 8, 9), (200, 8, 200)])

@@ -20,7 +20,7 @@ from controller.pipeline.drops import Reason
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import Index, app, rule
 from controller.pipeline.tables import DELIVER
-from controller.workers import Shift, Worker
+from controller.workers import Worker, WorkerSupervisor
 
 BAD, GOOD = (
     Network(id=name, name=name, project_id="red", key=key, mtu=1450, network_type="local")
@@ -155,13 +155,15 @@ def test_a_worker_that_raises_is_replaced_and_the_engine_goes_on(start_rig, monk
     setattr(Fragile, method, property(fail_at_first) if method == "idle" else fail_at_first)
     monkeypatch.setattr(workers, "_RETRY_SECONDS", 0)
     rig = start_rig(nodes=0)
-    shift = Shift(Fragile, rig.settings, rig.store, rig.engine)
-    rig.between_passes(lambda: (rig.engine.followers.append(shift), rig.engine.workshop.spawn(shift.run())))
+    supervisor = WorkerSupervisor(Fragile, rig.settings, rig.store, rig.engine)
+    rig.between_passes(
+        lambda: (rig.engine.followers.append(supervisor), rig.engine.plan_loop.spawn(supervisor.run()))
+    )
     wait_until(lambda: made, "the worker to start")
 
     rig.network()
     rig.converge()
-    rig.between_passes(shift.collect)
+    rig.between_passes(supervisor.collect)
     wait_until(lambda: len(made) == 2, "another worker")
     rig.network()
     rig.converge()

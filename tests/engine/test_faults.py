@@ -11,7 +11,7 @@ from controller.engine import leases
 from controller.lab.waiting import wait_until
 from controller.pipeline import tables as t
 from controller.pipeline.audience import Pool
-from controller.workers import Shift, Worker
+from controller.workers import Worker, WorkerSupervisor
 from tests.support.recompute import check_everything
 from tests.support.rig import BRIDGES
 
@@ -45,7 +45,7 @@ def test_a_rejected_flow_closes_its_port_alone_until_there_is_room(start_rig):
     later = rig.guest(network, "hv2")
     wait_until(lambda: rig.status(later) == "ACTIVE", "a later port to be ACTIVE")
 
-    assert later["mac_address"].replace(":", "")[-7:] in str(flows_in(hv1, t.MAC_BOOK))
+    assert later["mac_address"].replace(":", "")[-7:] in str(flows_in(hv1, t.FDB))
     assert rig.status(first) == "ACTIVE" and is_let_in(hv1, "tap1")
     assert rig.status(unlucky) == "ERROR" and not is_let_in(hv1, interface)
     (error,) = wait_until(lambda: rig.between_passes(rig.engine.status).errors, "the reason")
@@ -209,8 +209,8 @@ def test_no_worker_speaks_for_a_cloud_whose_nodes_all_follow_another_database(st
             finally:
                 running.remove(self)
 
-    shift = Shift(Speaker, rig.settings, rig.store, rig.engine)
-    rig.between_passes(lambda: rig.engine.workshop.spawn(shift.run()))
+    supervisor = WorkerSupervisor(Speaker, rig.settings, rig.store, rig.engine)
+    rig.between_passes(lambda: rig.engine.plan_loop.spawn(supervisor.run()))
     wait_until(lambda: running, "the worker to start")
 
     rig.switches["hv1"].vsctl("set", "Open_vSwitch", ".", "external_ids:baryon-database=99:elsewhere")

@@ -45,7 +45,7 @@ def test_a_large_address_group_is_planned_and_traced_in_slices_and_charged(start
         "address_group", addresses=[f"172.16.{n // 250}.{n % 250}" for n in range(ADDRESSES)]
     )
     rig.converge()
-    rig.engine.workshop.charge = lambda _, seconds: charged.update(seconds)
+    rig.engine.plan_loop.charge = lambda _, seconds: charged.update(seconds)
     counted(planner, "encode"), counted(FlowTable, "add")
     calls, window = counted(Packet, "matches"), Window(rig.engine)
 

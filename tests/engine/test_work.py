@@ -30,7 +30,7 @@ def add_tenants(rig, numbers):
             reports[Interface, name] = Interface(
                 id=name, node_id=node_id, name=f"far{ofport}", port_id=port["id"], ofport=ofport
             )
-    rig.between_passes(lambda: rig.engine.workshop.tell(reports))
+    rig.between_passes(lambda: rig.engine.plan_loop.tell(reports))
     rig.converge()
     assert rig.status(port) == "ACTIVE"
 

@@ -9,7 +9,7 @@ import pytest
 
 from controller.model.reports import Switch
 from controller.pipeline import tables as t
-from controller.pipeline.actions import Jump, Track, assign
+from controller.pipeline.actions import Ct, Resubmit, assign
 from controller.pipeline.fields import FIELDS, Field
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.table import TABLES, Table
@@ -41,11 +41,11 @@ def test_every_apps_flows_keep_to_their_tables_and_reach_a_switch_unchanged(tmp_
 @pytest.mark.parametrize(
     ("flow", "breach"),
     [
-        (Flow(t.MAC_BOOK, Match(in_port=1)), "matches in_port"),
-        (Flow(t.MAC_BOOK, Match(), assign(source=1)), "sets source"),
-        (Flow(t.MAC_BOOK, Match(), assign(target=1 << 32)), "overflows target"),
-        (Flow(t.MAC_BOOK, Match(), Jump(t.CLASSIFY)), "leads to classify"),
-        (Flow(t.MAC_BOOK, Match(), Track(1, t.CLASSIFY)), "leads to classify"),
+        (Flow(t.FDB, Match(in_port=1)), "matches in_port"),
+        (Flow(t.FDB, Match(), assign(source=1)), "sets source"),
+        (Flow(t.FDB, Match(), assign(target=1 << 32)), "overflows target"),
+        (Flow(t.FDB, Match(), Resubmit(t.CLASSIFY)), "leads to classify"),
+        (Flow(t.FDB, Match(), Ct(1, t.CLASSIFY)), "leads to classify"),
         (Flow(t.PROVIDER, Match()), "is on the bridge <provider>"),
     ],
 )

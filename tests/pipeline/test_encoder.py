@@ -108,7 +108,7 @@ zone_fields = [field for field in FIELDS.values() if field.is_register and field
 )
 def test_os_ken_reads_back_what_is_nested_in_a_tracking_action(zone, table, commit, nat, mark):
     """It cannot write this itself, since it leaves out the padding of a nested action."""
-    encoded = encode_actions([a.Track(zone, table, commit, nat, mark)])
+    encoded = encode_actions([a.Ct(zone, table, commit, nat, mark)])
     read = parser.OFPAction.parser(encoded, 0)
 
     assert (read.len, read.flags, read.recirc_table) == (
@@ -134,7 +134,7 @@ def test_os_ken_reads_back_what_is_nested_in_a_tracking_action(zone, table, comm
 # Each action with os-ken's own form of it.
 actions = st.one_of(
     numbers(32).map(lambda port: (a.Output(port), parser.OFPActionOutput(port, 0))),
-    tables.map(lambda table: (a.Jump(table), parser.NXActionResubmitTable(table_id=table.number))),
+    tables.map(lambda table: (a.Resubmit(table), parser.NXActionResubmitTable(table_id=table.number))),
     st.sampled_from(MATCHED).map(lambda field: (a.Set(field, 1), os_ken_set(field, 1))),
     st.just((a.PopVlan(), parser.OFPActionPopVlan())),
 )

@@ -63,7 +63,7 @@ ACTIONS = [
     (a.Set(f.SOURCE, 5), "set_field:0x500000000/0xffffffff00000000->xreg0"),
     (a.Copy(f.SOURCE, f.TARGET), "move:OXM_OF_PKT_REG0[32..63]->OXM_OF_PKT_REG1[0..31]"),
     (a.Copy(f.IPV4_DST, f.ADDRESS), "move:NXM_OF_IP_DST[]->NXM_NX_XXREG3[0..31]"),
-    (a.Jump(t.SWITCH), f"resubmit(,{t.SWITCH.number})"),
+    (a.Resubmit(t.SWITCH), f"resubmit(,{t.SWITCH.number})"),
     (a.Output(7), "output:7"),
     (a.Output(a.BACK), "IN_PORT"),
     (a.Output(a.NORMAL), "NORMAL"),
@@ -76,16 +76,16 @@ ACTIONS = [
         "cookie=0xbb00000000000003,limit=9,OXM_OF_PKT_REG0[0..31],OXM_OF_PKT_REG2[0..47]=NXM_OF_ETH_SRC[],"
         "load:OXM_OF_PKT_REG0[32..63]->OXM_OF_PKT_REG1[0..31])",
     ),
-    (a.Track(4, t.SWITCH, nat=a.Nat()), f"ct(table={t.SWITCH.number},zone=4,nat)"),
-    (a.Track(4, commit=True, nat=a.Nat(source="10.0.0.1")), "ct(commit,zone=4,nat(src=10.0.0.1))"),
+    (a.Ct(4, t.SWITCH, nat=a.Nat()), f"ct(table={t.SWITCH.number},zone=4,nat)"),
+    (a.Ct(4, commit=True, nat=a.Nat(source="10.0.0.1")), "ct(commit,zone=4,nat(src=10.0.0.1))"),
     (
-        a.Track(4, commit=True, nat=a.Nat(destination="10.0.0.1", port=80), mark=2),
+        a.Ct(4, commit=True, nat=a.Nat(destination="10.0.0.1", port=80), mark=2),
         "ct(commit,zone=4,nat(dst=10.0.0.1:80),exec(set_field:0x2->ct_mark))",
     ),
-    (a.Untrack(), "ct_clear"),
+    (a.CtClear(), "ct_clear"),
     (a.Conjunction(9, 0, 3), "conjunction(9,1/3)"),
-    (a.Track(4, commit=True, on_copy=True), "clone(ct(commit,zone=4))"),
-    (a.Track(f.ZONE, t.SWITCH), f"ct(table={t.SWITCH.number},zone=OXM_OF_PKT_REG5[48..63])"),
+    (a.Ct(4, commit=True, on_copy=True), "clone(ct(commit,zone=4))"),
+    (a.Ct(f.ZONE, t.SWITCH), f"ct(table={t.SWITCH.number},zone=OXM_OF_PKT_REG5[48..63])"),
     (a.DecrementTtl(), "dec_ttl"),
     (a.CheckSize(1400, f.TOO_BIG), f"check_pkt_larger(1400)->OXM_OF_PKT_REG3[{f.TOO_BIG.offset}]"),
     (
@@ -179,7 +179,7 @@ def test_another_messages_error_does_not_fail_a_bundle(bridge):
 
 
 def test_a_dump_of_many_messages_is_cut_as_os_ken_parses_it(bridge):
-    flows = [Flow(t.MAC_BOOK, Match(mac=n), [a.Output(n)] * (n % 4), priority=n) for n in range(1, 1500)]
+    flows = [Flow(t.FDB, Match(mac=n), [a.Output(n)] * (n % 4), priority=n) for n in range(1, 1500)]
     assert not bridge.commit(*flows)
     replies = bridge.use(lambda link: link.dump(only_ours=True))
 
@@ -210,9 +210,7 @@ def test_flushing_a_zone_leaves_the_others(bridge, switch):
         link.flush_zones([5])
         await link.connection.barrier()
 
-    assert not bridge.commit(
-        Flow(t.CLASSIFY, Match(**IPV4), a.Track(5, commit=True), a.Track(6, commit=True))
-    )
+    assert not bridge.commit(Flow(t.CLASSIFY, Match(**IPV4), a.Ct(5, commit=True), a.Ct(6, commit=True)))
     frame = "eth(src=02:00:00:00:00:01,dst=02:00:00:00:00:02),eth_type(0x0800),"
     frame += "ipv4(src=10.0.0.1,dst=10.0.0.2,proto=17,tos=0,ttl=64,frag=no),udp(src=1,dst=2)"
     switch.appctl("netdev-dummy/receive", "br0", frame)

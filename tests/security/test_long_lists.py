@@ -15,7 +15,7 @@ from controller.lab.waiting import wait_until
 from controller.model.derived import Endpoints, LocalVlan
 from controller.model.network import Network
 from controller.pipeline import tables as t
-from controller.pipeline.actions import Jump, assign
+from controller.pipeline.actions import Resubmit, assign
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.values import TCP, UDP
 from tests.pipeline.test_on_a_switch import encoded
@@ -140,7 +140,7 @@ def test_a_flood_is_tunnelled_to_each_of_three_thousand_nodes(tmp_path_factory):
     view.put(Endpoints, "red", Endpoints(id="red", tunnel_ips=peers))
     local = LocalVlan(id="", node_id="here", network_id="red", vlan=1)
     flows = [flow for parcel in tunnels.flood_endpoints.function(view, local) for flow in parcel.items]
-    flows.append(Flow(t.TUNNEL_CLASSIFY, Match(), assign(network=7, source=5), Jump(t.FLOOD_ENDPOINTS)))
+    flows.append(Flow(t.TUNNEL_CLASSIFY, Match(), assign(network=7, source=5), Resubmit(t.FLOOD_ENDPOINTS)))
 
     async def load():
         async with link_to(switch, "br0") as link:

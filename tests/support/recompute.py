@@ -5,7 +5,7 @@ from collections import deque
 from controller.engine.planner import Planner
 from controller.lab.waiting import wait_until
 from controller.model.derived import Verdict
-from controller.model.gateway import Sightings
+from controller.model.gateway import BfdReport
 from controller.model.reports import Interface, Switch
 from controller.model.resource import Resource
 from controller.model.shim import ShimSettings
@@ -38,14 +38,14 @@ def check_everything(rig):
 def _photograph(rig):
     """None if the engine moved meanwhile, as it does when a timer finds a neighbour."""
     rig.converge()
-    workshop = rig.engine.workshop
-    due = rig.between_passes(lambda: workshop.due)
+    plan_loop = rig.engine.plan_loop
+    due = rig.between_passes(lambda: plan_loop.due)
     rig.converge()
     inside = rig.between_passes(
         lambda: (rig.store.snapshot().records, _reports(rig.planner), _contents(rig.planner))
     )
     held = {(name, bridge): rig.held(name, bridge) for name in rig.nodes for bridge in BRIDGES}
-    return (*inside, held) if rig.between_passes(lambda: workshop.due) == due else None
+    return (*inside, held) if rig.between_passes(lambda: plan_loop.due) == due else None
 
 
 def _check_restart(stored, reports, fresh):
@@ -100,8 +100,8 @@ def _reports(planner):
     reports = {node_id: {} for node_id in planner.wants}
     for switch in planner.view.records[Switch].values():
         reports[switch.id][Switch, switch.id] = switch
-    for sightings in planner.view.records[Sightings].values():
-        reports[sightings.id][Sightings, sightings.id] = sightings
+    for bfd_report in planner.view.records[BfdReport].values():
+        reports[bfd_report.id][BfdReport, bfd_report.id] = bfd_report
     for interface in planner.view.records[Interface].values():
         reports[interface.node_id][Interface, interface.id] = interface
     return reports

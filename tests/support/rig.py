@@ -86,7 +86,7 @@ class Rig(ExitStack):
 
     def between_passes(self, function):
         async def call():
-            progress = self.engine.workshop.progress
+            progress = self.engine.plan_loop.progress
             await progress.until(lambda: progress.settled)
             return function()
 
@@ -111,7 +111,7 @@ class Rig(ExitStack):
 
     @property
     def planner(self):
-        return self.engine.workshop.planner
+        return self.engine.plan_loop.planner
 
     def converge(self, all_nodes=True):
         async def wait():

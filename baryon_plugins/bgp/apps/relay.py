@@ -6,7 +6,7 @@ from baryon_plugins.bgp.model import Advert
 from controller.model.placement import Attachment
 from controller.model.router_port import RouterPort
 from controller.pipeline import tables as t
-from controller.pipeline.actions import Jump, assign
+from controller.pipeline.actions import Resubmit, assign
 from controller.pipeline.audience import Parcel, node
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import View, app
@@ -40,7 +40,7 @@ def relay_floating(view: View, advert: Advert) -> Iterator[Parcel]:
     else:
         # The wire's switches must not see the peer's MAC in a second place.
         afresh = assign(eth_src=gateway.mac_address, target=UNKNOWN, from_uplink=False, arrival_port=NO_PORT)
-        onward = (*afresh, Jump(t.UPLINK))
+        onward = (*afresh, Resubmit(t.UPLINK))
     arriving = Match(target=gateway.key, eth_type=IPV4, ipv4_dst=address.ip_address)
     yield node(here).gets(
         *_STAGE.divert(arriving), Flow(RELAY, arriving, assign(eth_dst=port.mac_address), onward)

@@ -21,7 +21,7 @@ from controller.apps.security.gates import STATELESS
 from controller.model.derived import Cloud, LivePort
 from controller.model.placement import Attachment, Lease
 from controller.pipeline import tables as t
-from controller.pipeline.actions import Action, Drop, Jump, OutputTo, ToController, Untrack, assign
+from controller.pipeline.actions import Action, CtClear, Drop, OutputTo, Resubmit, ToController, assign
 from controller.pipeline.audience import (
     LEASED_METERS,
     Claim,
@@ -38,7 +38,7 @@ from controller.pipeline.fields import OUTLET, ZONE, Masked
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import View, app
 from controller.pipeline.table import Priority
-from controller.pipeline.values import MULTICAST, NO_FRAGMENT, NO_PORT, Question, ct_state
+from controller.pipeline.values import MULTICAST, NO_FRAGMENT, NO_PORT, PacketInReason, ct_state
 
 _UNICAST = Masked(0, MULTICAST.mask)
 
@@ -49,7 +49,7 @@ def obey_rulings(view: View, cloud: Cloud) -> Iterator[Parcel]:
     users, invalid = users_of("firewall"), ct_state(invalid=True)
     for family in FAMILIES.values():
         stray = Match(eth_type=family.eth_type, ip_proto=family.icmp, fragment=NO_FRAGMENT, ct_state=invalid)
-        yield users.gets(Flow(GATE, stray, Untrack(), Jump(GATE), priority=Priority.OVERRIDE))
+        yield users.gets(Flow(GATE, stray, CtClear(), Resubmit(GATE), priority=Priority.OVERRIDE))
     yield users.gets(
         Flow(
             OUTCOME,
@@ -71,7 +71,7 @@ def obey_rulings(view: View, cloud: Cloud) -> Iterator[Parcel]:
 def guard_interface(view: View, guard: Guard) -> Iterator[Parcel]:
     if guard.router_id:
         here = node(view.need(Checkpoint, guard.router_id).node_id)
-        yield here.gets(*_gate(view, guard, ask(Question.REJECTED_BY_ROUTER)))
+        yield here.gets(*_gate(view, guard, ask(PacketInReason.REJECTED_BY_ROUTER)))
 
 
 def _meter_owner(guard: Guard) -> str:
@@ -103,7 +103,7 @@ def guard_guest(view: View, guard: Guard) -> Iterator[Parcel]:
     reject: Sequence[Action] = ()
     if lease := view.get(Lease, lease_id(live.node_id, Pool.METER, _meter_owner(guard))):
         meter = Meter(LEASED_METERS + lease.number, PORT_RATE, burst=PORT_RATE)
-        reject = *assign(question=Question.REJECTED_AT_PORT), ToController(meter.number)
+        reject = *assign(question=PacketInReason.REJECTED_AT_PORT), ToController(meter.number)
         yield here.gets(meter)
     yield here.gets(*_gate(view, guard, reject))
 
@@ -113,7 +113,7 @@ def _flood(view: View, guard: Guard) -> Flow:
     ask_policy: Sequence[Action] = ()
     if guard.ingress_policy_id and guard.enabled:
         key = view.need(FirewallPolicy, guard.ingress_policy_id).key
-        ask_policy = *assign(guest=key), Jump(RULES), OutputTo(OUTLET)
+        ask_policy = *assign(guest=key), Resubmit(RULES), OutputTo(OUTLET)
     match = Match(guest=guard.key, arriving=True, flooded=True)
     return Flow(t.ALLOWED, match, ask_policy, priority=Priority.STAGE)
 
@@ -125,10 +125,10 @@ def _gate(view: View, guard: Guard, reject: Sequence[Action]) -> Iterator[Item]:
         consult: Sequence[Action] = ()
         if policy_id and guard.enabled:
             key = view.need(FirewallPolicy, policy_id).key
-            consult = *assign(guest=key), Jump(RULES), *assign(guest=guard.key)
+            consult = *assign(guest=key), Resubmit(RULES), *assign(guest=guard.key)
             yield enforcers(policy_id)
         match = Match(guest=guard.key, arriving=arriving, ct_state=ct_state(reply=reply))
-        yield Flow(GATE, match, assign(ingress=ingress, ruling=Ruling.NONE), consult, Jump(OUTCOME))
+        yield Flow(GATE, match, assign(ingress=ingress, ruling=Ruling.NONE), consult, Resubmit(OUTCOME))
 
     if not guard.enabled:
         yield Flow(OUTCOME, Match(guest=guard.key), Drop(Stopped.FIREWALL_DISABLED))

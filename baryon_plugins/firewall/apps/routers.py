@@ -8,7 +8,7 @@ from controller.apps.security.fragments import screen, track
 from controller.apps.security.gates import commits
 from controller.apps.security.traffic import ETH_TYPES
 from controller.model.derived import Cloud, Zone
-from controller.pipeline.actions import Copy, Drop, Jump, Untrack, assign
+from controller.pipeline.actions import Copy, CtClear, Drop, Resubmit, assign
 from controller.pipeline.audience import Claim, Parcel, Pool, lease_id, node, users_of
 from controller.pipeline.drops import Reason
 from controller.pipeline.fields import EXIT, GUEST, TARGET, ZONE
@@ -49,9 +49,11 @@ def check_routed(view: View, cloud: Cloud) -> Iterator[Parcel]:
         Flow(TRACK, Match(zone=_NO_ZONE), Drop(Stopped.FIREWALL_NO_ZONE), priority=Priority.EXCEPTION),
         *(Flow(TRACK, Match(eth_type=each), at_entry, track(ZONE, GATE)) for each in ETH_TYPES.values()),
         # A port without a group stops nothing else.
-        Flow(GATE, Match(at_router=True), assign(ruling=allow), Jump(OUTCOME), priority=Priority.FALLBACK),
-        Flow(OUTCOME, Match(ruling=allow, at_router=True, arriving=False), at_exit, Jump(GATE)),
-        Flow(OUTCOME, Match(ruling=allow, at_router=True, arriving=True), Jump(COMMIT)),
+        Flow(
+            GATE, Match(at_router=True), assign(ruling=allow), Resubmit(OUTCOME), priority=Priority.FALLBACK
+        ),
+        Flow(OUTCOME, Match(ruling=allow, at_router=True, arriving=False), at_exit, Resubmit(GATE)),
+        Flow(OUTCOME, Match(ruling=allow, at_router=True, arriving=True), Resubmit(COMMIT)),
         *screen(GATE),
         *_commit(),
     )
@@ -59,7 +61,7 @@ def check_routed(view: View, cloud: Cloud) -> Iterator[Parcel]:
 
 def _commit() -> Iterator[Flow]:
     valid = ct_state(tracked=True, invalid=False)
-    onward = Untrack(), *assign(at_router=False), ROUTING.onward
+    onward = CtClear(), *assign(at_router=False), ROUTING.onward
     yield Flow(COMMIT, Match(), assign(vetted=False), onward, priority=Priority.FALLBACK)
     yield Flow(COMMIT, Match(ct_state=valid), assign(vetted=True), onward)
     for kind, commit in commits():

@@ -16,7 +16,7 @@ from controller.model.placement import Attachment
 from controller.model.port_forwarding import PortForwarding
 from controller.model.router_port import Role, RouterPort
 from controller.pipeline import tables as t
-from controller.pipeline.actions import Jump, Track
+from controller.pipeline.actions import Ct, Resubmit
 from controller.pipeline.audience import Parcel, node
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import Index, View, app
@@ -63,8 +63,8 @@ def _twins(view: View, checkpoint: Checkpoint, parcels: Iterable[Parcel]) -> Ite
     here = node(checkpoint.node_id)
     for flow in (item for parcel in parcels for item in parcel.items if isinstance(item, Flow)):
         track = flow.actions[-1]
-        if flow.table is t.NAT_OUT and isinstance(track, Track) and track.table and track.nat:
-            translate, onward = replace(track, table=None), Jump(track.table)
+        if flow.table is t.NAT_OUT and isinstance(track, Ct) and track.table and track.nat:
+            translate, onward = replace(track, table=None), Resubmit(track.table)
             # The next NAT step may be in the same zone, which conntrack skips unless another lies between.
-            apart = Track(zone_of(view, checkpoint))
+            apart = Ct(zone_of(view, checkpoint))
             yield here.gets(Flow(NAT_OUT, flow.match, translate, apart, onward, priority=flow.priority))

@@ -22,7 +22,7 @@ from controller.model.placement import Attachment, Lease
 from controller.model.port import Port
 from controller.model.router import Router
 from controller.model.router_port import Role, role_of
-from controller.pipeline.actions import Drop, Jump, Police, assign
+from controller.pipeline.actions import Drop, Police, Resubmit, assign
 from controller.pipeline.audience import Claim, Parcel, Pool, lease_id, node
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import View, app, rule
@@ -102,7 +102,7 @@ def divert_traffic(view: View, governed: Governed) -> Iterator[Parcel]:
     )
     for direction, (stage, match, priority) in ways:
         whose = assign(guest=port.key, qos_ingress=direction == INGRESS)
-        police = *whose, *map(Jump, (q.PACKETS, q.BITS, q.MARK)), stage.onward
+        police = *whose, *map(Resubmit, (q.PACKETS, q.BITS, q.MARK)), stage.onward
         actions = police if metered else (Drop(q.Stopped.QOS_NO_METER),)
         yield here.gets(*stage.divert(match), Flow(stage.table, match, actions, priority=priority))
 

@@ -45,7 +45,7 @@ def headers_of(context: Context) -> dict[str, str]:
 
 
 @asynccontextmanager
-async def envelope(method: str, context: Context) -> AsyncIterator[None]:
+async def request_log(method: str, context: Context) -> AsyncIterator[None]:
     request_id, started = f"req-{uuid.uuid4()}", time.perf_counter()
     code, message, trailers = StatusCode.CANCELLED, "", [("x-openstack-request-id", request_id)]
     logs.request_id.set(request_id)

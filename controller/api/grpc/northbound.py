@@ -18,7 +18,7 @@ from controller.api.admission import Admission
 from controller.api.authentication import Authenticator
 from controller.api.grpc.collections import Handler, handlers
 from controller.api.grpc.messages import fill
-from controller.api.grpc.middleware import Context, envelope, headers_of
+from controller.api.grpc.middleware import Context, headers_of, request_log
 from controller.api.grpc.plugin_protos import describe
 from controller.api.grpc.watch import Watches
 from controller.api.surface import AnyService, parents
@@ -48,11 +48,11 @@ def serve_northbound(
     watches = Watches(settings, store, REGISTRY, auth, admission)
 
     async def watch(method: Any, request: Any, context: Context) -> None:
-        async with envelope(method.full_name, context):
+        async with request_log(method.full_name, context):
             await watches.serve(request, context, GetMessageClass(method.output_type))
 
     async def call(service: AnyService, handler: Handler, method: Any, request: Any, context: Context) -> Any:
-        async with envelope(method.full_name, context):
+        async with request_log(method.full_name, context):
             caller = await auth.identify(headers_of(context))
             within = {name: getattr(request, name) for name in parents(service)}
             requests = Requests(settings, store, service.model, caller, within, _if_match(request))

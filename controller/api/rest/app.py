@@ -5,10 +5,10 @@ from starlette.middleware.cors import CORSMiddleware
 
 from controller.api.admission import Admission
 from controller.api.authentication import Authenticator
-from controller.api.rest.auth import Gate
+from controller.api.rest.auth import AuthMiddleware
 from controller.api.rest.collections import serve_collections
 from controller.api.rest.discovery import serve_discovery
-from controller.api.rest.middleware import Envelope
+from controller.api.rest.middleware import RequestLog
 from controller.api.rest.octavia import serve_octavia
 from controller.api.rest.openapi import serve_openapi
 from controller.api.rest.origins import OriginCheck
@@ -23,7 +23,7 @@ def create_app(settings: Settings, store: Store, registry: Registry = REGISTRY) 
     app = FastAPI(title="Baryon", openapi_url=None, redirect_slashes=False)
     app.state.authenticator = Authenticator(settings, store)
     app.state.admission = Admission(settings)
-    app.add_middleware(Gate, app.state.authenticator, app.state.admission)
+    app.add_middleware(AuthMiddleware, app.state.authenticator, app.state.admission)
     if settings.cors_origins:
         app.add_middleware(
             CORSMiddleware,
@@ -34,7 +34,7 @@ def create_app(settings: Settings, store: Store, registry: Registry = REGISTRY) 
         )
     if settings.auth == "none":
         app.add_middleware(OriginCheck, settings)
-    app.add_middleware(Envelope)
+    app.add_middleware(RequestLog)
     handle_errors(app)
     serve_collections(app, settings, store, registry)
     serve_octavia(app, settings)

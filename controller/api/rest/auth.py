@@ -19,7 +19,7 @@ _ADMIN_PATHS = ("/baryon/", "/metrics")
 TRACE_PATH = "/baryon/v1/trace"
 
 
-class Gate:
+class AuthMiddleware:
     def __init__(self, app: ASGIApp, authenticator: Authenticator, admission: Admission) -> None:
         self._app, self._authenticator, self._admission = app, authenticator, admission
 

@@ -21,13 +21,13 @@ from controller.debug.trace.tracer import trace
 from controller.debug.window import Window
 from controller.model.errors import Forbidden
 from controller.model.node import Node
-from controller.workers import Shift
+from controller.workers import WorkerSupervisor
 
 _LONGEST_NAME = 255
 Name = Annotated[str | None, Query(min_length=1, max_length=_LONGEST_NAME)]
 
 
-def serve_debugging(app: FastAPI, window: Window, shifts: Sequence[Shift]) -> None:
+def serve_debugging(app: FastAPI, window: Window, supervisors: Sequence[WorkerSupervisor]) -> None:
     gauges, names = Gauges(window), Names(window.view)
     admission: Admission = app.state.admission
 
@@ -36,7 +36,7 @@ def serve_debugging(app: FastAPI, window: Window, shifts: Sequence[Shift]) -> No
 
     @app.get("/metrics")
     async def metrics() -> Response:
-        text = await gauges.exposition() + b"".join(map(generate_latest, shifts))
+        text = await gauges.exposition() + b"".join(map(generate_latest, supervisors))
         return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     @app.get("/baryon/v1/overview")

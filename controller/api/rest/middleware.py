@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 _OTHER = ("other", "other")
 
 
-class Envelope:
+class RequestLog:
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
         self._routes: dict[object, Route] = {}

@@ -80,7 +80,7 @@ def serve_operators(
     @app.post("/baryon/v1/handover")
     async def handover() -> Response:
         try:
-            leader = await engine.succession.hand_over()
+            leader = await engine.transition.hand_over()
         except NoStandby as error:
             return error_reply(409, "NoStandby", str(error))
         return json_reply({"leader": leader.rest})

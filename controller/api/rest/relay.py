@@ -38,7 +38,7 @@ def relay_to_leader(app: FastAPI, settings: Settings, engine: Engine, routes: Se
 class Relay:
     def __init__(self, app: ASGIApp, settings: Settings, engine: Engine, routes: Sequence[BaseRoute]) -> None:
         self._app, self._routes = app, routes
-        self._leadership, self._progress = engine.leadership, engine.workshop.progress
+        self._leadership, self._progress = engine.leadership, engine.plan_loop.progress
         self._tls = settings.tls
 
     @cached_property

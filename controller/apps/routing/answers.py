@@ -11,7 +11,7 @@ from controller.model.reports import Switch
 from controller.model.router_port import Role, RouterPort
 from controller.pipeline import fields as f
 from controller.pipeline import tables as t
-from controller.pipeline.actions import Copy, Drop, Jump, Set, assign
+from controller.pipeline.actions import Copy, Drop, Resubmit, Set, assign
 from controller.pipeline.audience import EVERY_NODE, Parcel, node
 from controller.pipeline.drops import Reason
 from controller.pipeline.flow import Flow, Match
@@ -29,7 +29,7 @@ from controller.pipeline.values import (
     NO_PORT,
     NO_SCOPE,
     ROUTER_SOLICITATION,
-    Question,
+    PacketInReason,
 )
 
 ROUTER_SOLICITED_OVERRIDE = 0xE0000000
@@ -54,7 +54,7 @@ def _solicitations(port: RouterPort, **origin: bool) -> Iterator[Flow]:
                 arp_tpa=address.ip_address,
                 **origin,
             )
-            yield Flow(t.ARP_RESPONDER, match, answer, Jump(t.ARP_REPLY), priority=_ABOVE_GUESTS)
+            yield Flow(t.ARP_RESPONDER, match, answer, Resubmit(t.ARP_REPLY), priority=_ABOVE_GUESTS)
         else:
             match = _icmpv6(
                 NEIGHBOUR_SOLICITATION,
@@ -63,11 +63,15 @@ def _solicitations(port: RouterPort, **origin: bool) -> Iterator[Flow]:
                 nd_target=address.ip_address,
                 **origin,
             )
-            yield Flow(t.ARP_RESPONDER, match, answer, Jump(t.ND_REPLY), priority=_ABOVE_GUESTS)
+            yield Flow(t.ARP_RESPONDER, match, answer, Resubmit(t.ND_REPLY), priority=_ABOVE_GUESTS)
     if port.role is Role.INTERFACE and port.link_local:
         match = _icmpv6(ROUTER_SOLICITATION, network=port.network_key, **origin)
         yield Flow(
-            t.ARP_RESPONDER, match, ask(Question.ROUTER_SOLICITED), Jump(t.SWITCH), priority=_ABOVE_GUESTS
+            t.ARP_RESPONDER,
+            match,
+            ask(PacketInReason.ROUTER_SOLICITED),
+            Resubmit(t.SWITCH),
+            priority=_ABOVE_GUESTS,
         )
 
 
@@ -83,7 +87,7 @@ def answer_solicitations(view: View, port: RouterPort) -> Iterator[Parcel]:
 @app(Switch)
 def advertise_neighbour(view: View, switch: Switch) -> Iterator[Parcel]:
     """Only some datapaths can turn a solicitation into an advertisement. The controller does the rest."""
-    here, to_controller = node(switch.id), ask(Question.NEIGHBOUR_SOLICITED)
+    here, to_controller = node(switch.id), ask(PacketInReason.NEIGHBOUR_SOLICITED)
     yield here.gets(Flow(t.ND_REPLY, Match(), to_controller, priority=Priority.FALLBACK))
     if "nd_ext" not in switch.capabilities:
         return
@@ -97,11 +101,14 @@ def advertise_neighbour(view: View, switch: Switch) -> Iterator[Parcel]:
             (Copy(f.IPV6_SRC, f.IPV6_DST), Copy(f.ADDRESS, f.IPV6_SRC)),
             assign(nd_option=_TARGET_MAC_OPTION, nd_flags=ROUTER_SOLICITED_OVERRIDE),
             assign(icmpv6_type=NEIGHBOUR_ADVERTISEMENT),
-            Jump(t.ND_REPLY),
+            Resubmit(t.ND_REPLY),
         ),
         # A switch lets only a flow that matches an advertisement write its target's MAC.
         Flow(
-            t.ND_REPLY, _icmpv6(NEIGHBOUR_ADVERTISEMENT, icmpv6_code=0), Copy(f.MAC, f.ND_TLL), Jump(t.ANSWER)
+            t.ND_REPLY,
+            _icmpv6(NEIGHBOUR_ADVERTISEMENT, icmpv6_code=0),
+            Copy(f.MAC, f.ND_TLL),
+            Resubmit(t.ANSWER),
         ),
     )
 
@@ -116,7 +123,7 @@ def answer_ping(view: View, cloud: Cloud) -> Iterator[Parcel]:
             *(Copy(family.source, f.ADDRESS), Copy(family.destination, family.source)),
             Copy(f.ADDRESS, family.destination),
             *assign(ttl=FRESH_TTL, arrival_port=NO_PORT, from_uplink=False, translated=False, scope=NO_SCOPE),
-            Jump(t.SWITCH),
+            Resubmit(t.SWITCH),
         )
         request = Match(**icmp, **{family.icmp_type.name: family.echo_request})
         yield EVERY_NODE.gets(
@@ -129,7 +136,7 @@ def answer_ping(view: View, cloud: Cloud) -> Iterator[Parcel]:
         Flow(
             t.ROUTER_SELF,
             Match(),
-            ask(Question.NO_LISTENER),
+            ask(PacketInReason.NO_LISTENER),
             Drop(Reason.NO_LISTENER),
             priority=Priority.MISS,
         )

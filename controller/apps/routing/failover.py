@@ -7,14 +7,14 @@ from controller.apps.health import is_dead, is_down
 from controller.apps.routing.indexes import NODES
 from controller.apps.routing.placement import follows_gateway
 from controller.model.derived import Cloud
-from controller.model.gateway import Mesh, Sightings
+from controller.model.gateway import BfdReport, Mesh
 from controller.model.network import PROVIDER_TYPES, Network
 from controller.model.node import Node
 from controller.model.placement import Attachment, GatewayHealth
 from controller.model.port import GATEWAY_OWNER
 from controller.model.router_port import RouterPort
 from controller.pipeline import tables as t
-from controller.pipeline.actions import Drop, FindLive, Jump, assign
+from controller.pipeline.actions import Drop, FindLive, Resubmit, assign
 from controller.pipeline.audience import EVERY_NODE, Parcel, node
 from controller.pipeline.drops import Reason
 from controller.pipeline.fields import MAC
@@ -65,10 +65,10 @@ def gateway_health(view: View, node_id: str) -> GatewayHealth | None:
     if not view.need(Node, node_id).gateway:
         return None
     peers = view.need(Mesh, Cloud().id).peers[node_id]
-    old, own = view.get(GatewayHealth, node_id) or GatewayHealth(id=node_id), view.get(Sightings, node_id)
+    old, own = view.get(GatewayHealth, node_id) or GatewayHealth(id=node_id), view.get(BfdReport, node_id)
     if old.survivor and own is None:
         return old  # it cannot be told to fall silent, so no other node may answer for its addresses
-    reports = [report for peer in peers if (report := view.get(Sightings, peer))]
+    reports = [report for peer in peers if (report := view.get(BfdReport, peer))]
     seen = any(node_id in report.up for report in reports)
     accused = any(node_id in report.down and _is_credible(view, report, node_id) for report in reports)
     recovered = own is not None and (bool(own.up) or all(is_dead(view, peer) for peer in peers))
@@ -77,11 +77,11 @@ def gateway_health(view: View, node_id: str) -> GatewayHealth | None:
     return GatewayHealth(id=node_id, down=down, survivor=survivor) if down or survivor else None
 
 
-def _is_credible(view: View, accuser: Sightings, accused_id: str) -> bool:
+def _is_credible(view: View, accuser: BfdReport, accused_id: str) -> bool:
     """A node that sees nobody may be the one at fault. It counts only if the controller hears nothing too."""
     if accuser.up:
         return True
-    return view.get(Sightings, accused_id) is None and (
+    return view.get(BfdReport, accused_id) is None and (
         not is_down(view, accuser.id) or is_dead(view, accused_id)
     )
 
@@ -96,7 +96,7 @@ def fence(view: View, port: RouterPort) -> Iterator[Parcel]:
         leaving = Match(network=port.network_key, eth_src=port.mac_address, borrowed_mac=False, cleared=False)
         find_peer = FindLive((PASS_PORT, *BFD_PORTS), MAC)
         yield node(view.need(Attachment, port.id).node_id).gets(
-            Flow(t.UPLINK, leaving, find_peer, Jump(t.FENCE), priority=Priority.DETAIL),
-            Flow(t.FENCE, Match(mac=NO_PORT), Drop(Reason.FENCED), priority=Priority.EXCEPTION),
-            Flow(t.FENCE, Match(), assign(cleared=True), Jump(t.UPLINK)),
+            Flow(t.UPLINK, leaving, find_peer, Resubmit(t.GATEWAY_FENCE), priority=Priority.DETAIL),
+            Flow(t.GATEWAY_FENCE, Match(mac=NO_PORT), Drop(Reason.FENCED), priority=Priority.EXCEPTION),
+            Flow(t.GATEWAY_FENCE, Match(), assign(cleared=True), Resubmit(t.UPLINK)),
         )

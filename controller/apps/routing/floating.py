@@ -15,7 +15,7 @@ from controller.model.port_forwarding import PortForwarding
 from controller.model.router import Router
 from controller.model.router_port import RouterPort
 from controller.pipeline import tables as t
-from controller.pipeline.actions import Action, Drop, Jump, Nat, Track, Untrack, assign
+from controller.pipeline.actions import Action, Ct, CtClear, Drop, Nat, Resubmit, assign
 from controller.pipeline.audience import EVERY_NODE, Claim, Parcel, Pool, lease_id, node
 from controller.pipeline.drops import Reason
 from controller.pipeline.fields import Value
@@ -70,10 +70,10 @@ def translate_floating(view: View, floating: FloatingIp) -> Iterator[Parcel]:
             priority=Priority.EXCEPTION,
         ),
         Flow(
-            t.DETOUR,
+            t.CHOOSE_PATH,
             Match(exit=gateway.key, eth_type=IPV4, ipv4_src=fixed),
             assign(exit=port.key),
-            Jump(t.NEXT_HOP),
+            Resubmit(t.NEXT_HOP),
             priority=Way.FLOATING,
         ),
         Flow(
@@ -92,8 +92,8 @@ def _open(
     One that is refused goes on as well, to be dropped and counted at its port. Fragments are left to
     conntrack: the userspace datapath would take part of a later one's data for a checksum, and correct it.
     """
-    onward = *rewrite, Untrack(), *assign(translated=True), Jump(t.ROUTE)
-    commit = Track(zone.number, commit=True, nat=nat, mark=mark, on_copy=True)
+    onward = *rewrite, CtClear(), *assign(translated=True), Resubmit(t.ROUTE)
+    commit = Ct(zone.number, commit=True, nat=nat, mark=mark, on_copy=True)
     return [
         Flow(t.OPEN_NAT, Match(**dialled), onward),
         Flow(t.OPEN_NAT, Match(**dialled, outlet=WELCOME), commit, onward, priority=Priority.DETAIL),
@@ -116,7 +116,7 @@ def open_floating(view: View, floating: FloatingIp) -> Iterator[Parcel]:
     opening = Match(**dialled, ipv4_dst=floating.floating_ip_address, ct_state=_NEW)
     yield node(zone.node_id).gets(
         *rules,
-        Flow(t.AFTER_NAT_IN, opening, ask, Jump(t.OPEN_NAT), priority=Priority.DETAIL),
+        Flow(t.AFTER_NAT_IN, opening, ask, Resubmit(t.OPEN_NAT), priority=Priority.DETAIL),
         *_open(dialled, zone, Nat(destination=fixed), None, *assign(ipv4_dst=fixed)),
     )
 
@@ -129,7 +129,7 @@ def hairpin(view: View, floating: FloatingIp) -> Iterator[Parcel]:
     if address and (address.scope or not view.need(Router, gateway.router_id).enable_snat):
         match = Match(exit=gateway.key, eth_type=IPV4, ipv4_dst=floating.floating_ip_address)
         yield node(view.need(Attachment, gateway.id).node_id).gets(
-            Flow(t.DETOUR, match, TRANSLATE, priority=Way.HAIRPIN)
+            Flow(t.CHOOSE_PATH, match, TRANSLATE, priority=Way.HAIRPIN)
         )
 
 
@@ -137,12 +137,12 @@ def hairpin(view: View, floating: FloatingIp) -> Iterator[Parcel]:
 def sort_forwarded(view: View, cloud: Cloud) -> Iterator[Parcel]:
     related = Match(ct_state=ct_state(tracked=True, related=True))
     yield EVERY_NODE.gets(
-        Flow(t.FORWARD_PORT, related, Jump(t.AFTER_NAT_IN), priority=Priority.EXCEPTION),
+        Flow(t.FORWARD_PORT, related, Resubmit(t.AFTER_NAT_IN), priority=Priority.EXCEPTION),
         Flow(
             t.FORWARD_PORT,
             Match(ct_mark=_UNMARKED),
-            Untrack(),
-            Jump(t.ROUTER_SELF),
+            CtClear(),
+            Resubmit(t.ROUTER_SELF),
             priority=Priority.FALLBACK,
         ),
     )
@@ -183,9 +183,9 @@ def forward_port(view: View, forwarding: PortForwarding) -> Iterator[Parcel]:
     rewrite = assign(ipv4_dst=inside, **{f"{forwarding.protocol}_dst": service})
     yield node(zone.node_id).gets(
         *rules,
-        Flow(t.FORWARD_PORT, Match(**dialled, ct_mark=_UNMARKED), ask, Jump(t.OPEN_NAT)),
+        Flow(t.FORWARD_PORT, Match(**dialled, ct_mark=_UNMARKED), ask, Resubmit(t.OPEN_NAT)),
         *_open(dialled, zone, Nat(destination=inside, port=service), mark, *rewrite),
-        Flow(t.FORWARD_PORT, Match(target=port.key, ct_mark=mark), Jump(t.AFTER_NAT_IN)),
+        Flow(t.FORWARD_PORT, Match(target=port.key, ct_mark=mark), Resubmit(t.AFTER_NAT_IN)),
     )
 
 
@@ -208,6 +208,6 @@ def return_forwarded(view: View, forwarding: PortForwarding) -> Iterator[Parcel]
             priority=Priority.FALLBACK,
         ),
         # Conntrack has not seen the start of a connection that came to the guest's own address.
-        Flow(t.AFTER_NAT_OUT, untranslated, Untrack(), Jump(t.ROUTER_OUT), priority=Priority.OVERRIDE),
-        Flow(t.DETOUR, replying, Jump(t.NEXT_HOP), priority=Way.FORWARDED_REPLY),
+        Flow(t.AFTER_NAT_OUT, untranslated, CtClear(), Resubmit(t.ROUTER_OUT), priority=Priority.OVERRIDE),
+        Flow(t.CHOOSE_PATH, replying, Resubmit(t.NEXT_HOP), priority=Way.FORWARDED_REPLY),
     )

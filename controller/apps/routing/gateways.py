@@ -10,7 +10,7 @@ from controller.model.placement import Attachment
 from controller.model.router import Router
 from controller.model.router_port import Role, RouterPort
 from controller.pipeline import tables as t
-from controller.pipeline.actions import Drop, Jump, Nat, Untrack, assign
+from controller.pipeline.actions import CtClear, Drop, Nat, Resubmit, assign
 from controller.pipeline.audience import EVERY_NODE, Claim, Parcel, Pool, lease_id, node
 from controller.pipeline.drops import Reason
 from controller.pipeline.flow import Flow, Match
@@ -20,7 +20,7 @@ from controller.pipeline.values import BEHIND_NAT, IPV4, NO_SCOPE, ct_state
 
 
 class Way(IntEnum):
-    """Priorities in `detour`. A later way out wins over an earlier one, and all over plain routing."""
+    """Priorities in `choose_path`. A later way out wins over an earlier one, and all over plain routing."""
 
     FORWARDED_REPLY = Priority.NORMAL + 1
     SOURCE_NAT = auto()
@@ -29,7 +29,7 @@ class Way(IntEnum):
     FLOATING = auto()
 
 
-TRANSLATE = (*assign(to_translate=True), Jump(t.NEXT_HOP))
+TRANSLATE = (*assign(to_translate=True), Resubmit(t.NEXT_HOP))
 
 
 def _zone_owner(gateway: RouterPort) -> str:
@@ -50,13 +50,13 @@ def leave_by_gateway(view: View, cloud: Cloud) -> Iterator[Parcel]:
     invalid = Match(ct_state=ct_state(tracked=True, invalid=True))
     transit = Match(from_outside=True, to_outside=True)
     yield EVERY_NODE.gets(
-        Flow(t.DETOUR, transit, Drop(Reason.NOT_ROUTABLE), priority=Priority.OVERRIDE),
-        Flow(t.DETOUR, Match(to_outside=True), Jump(t.TO_GATEWAY), priority=Priority.FALLBACK),
-        Flow(t.TO_GATEWAY, Match(from_uplink=False), Jump(t.UPLINK)),
+        Flow(t.CHOOSE_PATH, transit, Drop(Reason.NOT_ROUTABLE), priority=Priority.OVERRIDE),
+        Flow(t.CHOOSE_PATH, Match(to_outside=True), Resubmit(t.TO_GATEWAY), priority=Priority.FALLBACK),
+        Flow(t.TO_GATEWAY, Match(from_uplink=False), Resubmit(t.UPLINK)),
         Flow(t.AFTER_NAT_IN, invalid, Drop(Reason.NOT_TRANSLATABLE), priority=Priority.EXCEPTION),
-        Flow(t.AFTER_NAT_IN, Match(), Untrack(), assign(translated=True), Jump(t.ROUTE)),
+        Flow(t.AFTER_NAT_IN, Match(), CtClear(), assign(translated=True), Resubmit(t.ROUTE)),
         Flow(t.AFTER_NAT_OUT, invalid, Drop(Reason.NOT_TRANSLATABLE), priority=Priority.EXCEPTION),
-        Flow(t.AFTER_NAT_OUT, Match(), Untrack(), Jump(t.ROUTER_OUT)),
+        Flow(t.AFTER_NAT_OUT, Match(), CtClear(), Resubmit(t.ROUTER_OUT)),
     )
 
 
@@ -66,23 +66,25 @@ def be_gateway(view: View, port: RouterPort) -> Iterator[Parcel]:
         return
     leaving = Match(exit=port.key)
     if (attachment := view.get(Attachment, port.id)) is None:
-        yield nodes_routing(port.router_id).gets(Flow(t.DETOUR, leaving, Drop(Reason.NO_GATEWAY)))
+        yield nodes_routing(port.router_id).gets(Flow(t.CHOOSE_PATH, leaving, Drop(Reason.NO_GATEWAY)))
         return
     here = node(attachment.node_id)
-    yield here.gets(Flow(t.DETOUR, leaving, Jump(t.CHECK_SCOPE)))
+    yield here.gets(Flow(t.CHOOSE_PATH, leaving, Resubmit(t.CHECK_SCOPE)))
     if not (address := port.address(4)):
         return
     yield here.gets(Claim(Pool.ZONE, _zone_owner(port)))
     if not view.need(Router, port.router_id).enable_snat:
         return
-    yield here.gets(Flow(t.DETOUR, Match(exit=port.key, eth_type=IPV4), TRANSLATE, priority=Way.SOURCE_NAT))
+    yield here.gets(
+        Flow(t.CHOOSE_PATH, Match(exit=port.key, eth_type=IPV4), TRANSLATE, priority=Way.SOURCE_NAT)
+    )
     if address.scope == NO_SCOPE:
         # Guests would answer from the gateway's address, so the outside may not call them by their own.
         entering = Match(target=port.key, eth_type=IPV4)
-        yield here.gets(Flow(t.ROUTER_IN, entering, assign(scope=BEHIND_NAT), Jump(t.ROUTE)))
+        yield here.gets(Flow(t.ROUTER_IN, entering, assign(scope=BEHIND_NAT), Resubmit(t.ROUTE)))
     else:
         same_scope = Match(exit=port.key, eth_type=IPV4, scope=address.scope)
-        yield here.gets(Flow(t.DETOUR, same_scope, Jump(t.NEXT_HOP), priority=Way.SAME_SCOPE))
+        yield here.gets(Flow(t.CHOOSE_PATH, same_scope, Resubmit(t.NEXT_HOP), priority=Way.SAME_SCOPE))
 
 
 @app(RouterPort)

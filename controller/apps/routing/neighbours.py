@@ -8,7 +8,7 @@ from controller.model.derived import Cloud
 from controller.model.network import Network
 from controller.model.placement import Neighbour
 from controller.pipeline import tables as t
-from controller.pipeline.actions import Copy, Drop, Jump, assign, load_address
+from controller.pipeline.actions import Copy, Drop, Resubmit, assign, load_address
 from controller.pipeline.audience import EVERY_NODE, Parcel, nodes_on
 from controller.pipeline.drops import Reason
 from controller.pipeline.fields import ARP_SHA, ARP_SPA, ETH_SRC, MAC, ND_TARGET
@@ -22,7 +22,7 @@ from controller.pipeline.values import (
     IPV6,
     NEIGHBOUR_ADVERTISEMENT,
     UNKNOWN,
-    Question,
+    PacketInReason,
 )
 
 
@@ -35,9 +35,9 @@ def keep_while_routed(view: View, neighbour_id: str) -> Neighbour | None:
 @app(Cloud)
 def find_neighbours(view: View, cloud: Cloud) -> Iterator[Parcel]:
     advertisement = Match(eth_type=IPV6, ip_proto=ICMPV6, icmpv6_type=NEIGHBOUR_ADVERTISEMENT, icmpv6_code=0)
-    carry_on = (Jump(t.WATCH_NEIGHBOUR), Copy(ETH_SRC, MAC), Jump(t.MAC_BOOK), Jump(t.LEARN_SOURCE))
-    heard, first = ask(Question.NEIGHBOUR_HEARD), Priority.OVERRIDE
-    unknown = (*ask(Question.UNKNOWN_NEIGHBOUR), Drop(Reason.UNKNOWN_NEIGHBOUR))
+    carry_on = (Resubmit(t.WATCH_NEIGHBOUR), Copy(ETH_SRC, MAC), Resubmit(t.FDB), Resubmit(t.LEARN_SOURCE))
+    heard, first = ask(PacketInReason.NEIGHBOUR_HEARD), Priority.OVERRIDE
+    unknown = (*ask(PacketInReason.UNKNOWN_NEIGHBOUR), Drop(Reason.UNKNOWN_NEIGHBOUR))
     yield EVERY_NODE.gets(
         Flow(t.NAT_OUT, Match(mac=UNKNOWN), unknown, priority=first),
         Flow(t.ROUTER_IN, Match(eth_type=ARP, arp_op=ARP_REPLY), heard, priority=first),
@@ -68,7 +68,7 @@ def list_neighbour(view: View, neighbour: Neighbour) -> Iterator[Parcel]:
     claimed = Match(network=network.key, address=neighbour.ip_address)
     unchanged = Match(network=network.key, address=neighbour.ip_address, mac=neighbour.mac_address)
     yield nodes_on(network.id).gets(
-        Flow(t.NEIGHBOUR_BOOK, claimed, assign(mac=neighbour.mac_address)),
-        Flow(t.WATCH_NEIGHBOUR, claimed, ask(Question.NEIGHBOUR_HEARD)),
+        Flow(t.LEARNED_NEIGHBOUR, claimed, assign(mac=neighbour.mac_address)),
+        Flow(t.WATCH_NEIGHBOUR, claimed, ask(PacketInReason.NEIGHBOUR_HEARD)),
         Flow(t.WATCH_NEIGHBOUR, unchanged, priority=Priority.EXCEPTION),
     )

@@ -5,19 +5,19 @@ from collections.abc import Iterator
 from controller.apps.routing.indexes import ROLES_BY_NETWORK
 from controller.model.derived import LivePort, LocalVlan
 from controller.pipeline import tables as t
-from controller.pipeline.actions import Action, Jump, ToController, assign
+from controller.pipeline.actions import Action, Resubmit, ToController, assign
 from controller.pipeline.audience import Meter, Parcel, node
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import View, app
-from controller.pipeline.values import Question, uplink_key
+from controller.pipeline.values import PacketInReason, uplink_key
 
 # A port's meter has its zone's number, and an uplink's lies above all those.
 _UPLINK_METERS = 60000
 PORT_RATE, UPLINK_RATE = 50, 200
 
 
-def ask(question: Question) -> tuple[Action, ...]:
-    return *assign(question=question), Jump(t.ASK_CONTROLLER)
+def ask(question: PacketInReason) -> tuple[Action, ...]:
+    return *assign(question=question), Resubmit(t.ASK_CONTROLLER)
 
 
 def metered(source: int, number: int, rate: int) -> tuple[Meter, Flow]:

@@ -16,7 +16,7 @@ from controller.model.router_port import Role, RouterAddress, RouterPort, role_o
 from controller.model.subnet import Subnet
 from controller.model.subnetpool import SubnetPool
 from controller.pipeline import tables as t
-from controller.pipeline.actions import Copy, DecrementTtl, Drop, Jump, assign
+from controller.pipeline.actions import Copy, DecrementTtl, Drop, Resubmit, assign
 from controller.pipeline.addresses import link_local
 from controller.pipeline.audience import EVERY_NODE, Parcel, hosts_of, node, nodes_on
 from controller.pipeline.drops import Reason
@@ -72,18 +72,18 @@ def router_port(view: View, port_id: str) -> RouterPort | None:
 
 
 def _list_mac(port: RouterPort) -> Flow:
-    return Flow(t.MAC_BOOK, Match(network=port.network_key, mac=port.mac_address), assign(target=port.key))
+    return Flow(t.FDB, Match(network=port.network_key, mac=port.mac_address), assign(target=port.key))
 
 
 def _list_addresses(port: RouterPort) -> Iterator[Flow]:
     for address in port.addresses:
         match = Match(network=port.network_key, address=address.ip_address)
-        yield Flow(t.ADDRESS_BOOK, match, assign(mac=port.mac_address))
+        yield Flow(t.NEIGHBOUR, match, assign(mac=port.mac_address))
 
 
 def _enter(port: RouterPort, **match: bool) -> Flow:
     registers = assign(router=port.router_key, from_outside=port.role is not Role.INTERFACE)
-    return Flow(t.DELIVER, Match(target=port.key, **match), registers, Jump(t.ROUTER_IN))
+    return Flow(t.DELIVER, Match(target=port.key, **match), registers, Resubmit(t.ROUTER_IN))
 
 
 def _find_next_hop(port: RouterPort) -> Flow:
@@ -91,9 +91,9 @@ def _find_next_hop(port: RouterPort) -> Flow:
         t.NEXT_HOP,
         Match(exit=port.key),
         assign(network=port.network_key, mac=UNKNOWN),
-        Jump(t.NEIGHBOUR_BOOK),
-        Jump(t.ADDRESS_BOOK),
-        Jump(t.NAT_OUT),
+        Resubmit(t.LEARNED_NEIGHBOUR),
+        Resubmit(t.NEIGHBOUR),
+        Resubmit(t.NAT_OUT),
     )
 
 
@@ -102,7 +102,7 @@ def _leave(port: RouterPort, at_its_node: bool) -> Flow:
         t.ROUTER_OUT,
         Match(exit=port.key),
         assign(eth_src=port.mac_address, borrowed_mac=not at_its_node),
-        Jump(t.FORWARD),
+        Resubmit(t.FORWARD),
         priority=Priority.EXCEPTION if at_its_node else Priority.NORMAL,
     )
 
@@ -126,7 +126,7 @@ def distribute_port(view: View, port: RouterPort) -> Iterator[Parcel]:
     if network.network_type in TUNNEL_TYPES and not view.get(Attachment, port.id):
         # Listed all the same, or br-tun would learn it anew from each node that routes.
         match = Match(network=network.key, mac=port.mac_address)
-        yield nodes_on(network.id).gets(Flow(t.ENDPOINT_BOOK, match, assign(target=NOWHERE)))
+        yield nodes_on(network.id).gets(Flow(t.TUNNEL_FDB, match, assign(target=NOWHERE)))
 
 
 @app(RouterPort)
@@ -159,7 +159,7 @@ def forward(view: View, cloud: Cloud) -> Iterator[Parcel]:
                 DecrementTtl(),
                 Copy(MAC, ETH_DST),
                 afresh,
-                Jump(t.SWITCH),
+                Resubmit(t.SWITCH),
             )
         )
     yield EVERY_NODE.gets(
@@ -183,14 +183,16 @@ def route_onto_wire(view: View, local: LocalVlan) -> Iterator[Parcel]:
         return
     interfaces = view.all(PORTS_BY_NETWORK, (network.id, Role.INTERFACE))
     if not reaches(view.need(Node, local.node_id), network):
-        yield here.gets(*(Flow(t.DETOUR, Match(exit=port.key), Jump(t.TO_GATEWAY)) for port in interfaces))
+        yield here.gets(
+            *(Flow(t.CHOOSE_PATH, Match(exit=port.key), Resubmit(t.TO_GATEWAY)) for port in interfaces)
+        )
     elif interfaces:
         yield here.gets(
             Flow(
                 t.UPLINK,
                 Match(network=network.key, borrowed_mac=True),
                 assign(eth_src=node_mac(local.node_id), borrowed_mac=False),
-                Jump(t.UPLINK),
+                Resubmit(t.UPLINK),
                 priority=Priority.EXCEPTION,
             )
         )

@@ -18,7 +18,7 @@ from controller.model.derived import Cloud
 from controller.model.router import Router
 from controller.model.router_port import Role, RouterPort
 from controller.pipeline import tables as t
-from controller.pipeline.actions import CheckSize, Drop, Jump, assign, load_address
+from controller.pipeline.actions import CheckSize, Drop, Resubmit, assign, load_address
 from controller.pipeline.audience import EVERY_NODE, Parcel
 from controller.pipeline.drops import Reason
 from controller.pipeline.fields import TOO_BIG
@@ -31,7 +31,7 @@ from controller.pipeline.values import (
     IPV6,
     LINK_LOCAL,
     NO_FRAGMENT,
-    Question,
+    PacketInReason,
 )
 
 
@@ -55,7 +55,7 @@ def _route(port: RouterPort, prefix: str, kind: Kind, via: str | None = None) ->
         family.to(prefix, router=port.router_key),
         assign(exit=port.key, to_outside=port.role is Role.GATEWAY),
         assign(address=via) if via else load_address(family.destination),
-        Jump(t.CHECK_TTL),
+        Resubmit(t.CHECK_TTL),
         priority=_priority(prefix, kind),
     )
 
@@ -70,20 +70,20 @@ def _own_address(port: RouterPort, address: str) -> Iterator[Flow]:
     if port.role is Role.GATEWAY and family_of(address) is V4:
         ping = {"ip_proto": V4.icmp, "icmpv4_type": V4.echo_request}
         matches.append(to_it(from_outside=False, fragment=NO_FRAGMENT, **ping))
-    return (Flow(t.ROUTE, match, Jump(t.ROUTER_SELF), priority=Priority.EXCEPTION) for match in matches)
+    return (Flow(t.ROUTE, match, Resubmit(t.ROUTER_SELF), priority=Priority.EXCEPTION) for match in matches)
 
 
 @app(Cloud)
 def check_packets(view: View, cloud: Cloud) -> Iterator[Parcel]:
     unroutable = Drop(Reason.NOT_ROUTABLE)
     yield EVERY_NODE.gets(
-        Flow(t.ROUTE, Match(), ask(Question.NO_ROUTE), Drop(Reason.NO_ROUTE), priority=Priority.MISS),
+        Flow(t.ROUTE, Match(), ask(PacketInReason.NO_ROUTE), Drop(Reason.NO_ROUTE), priority=Priority.MISS),
         Flow(t.CHECK_TTL, Match(eth_type=IPV6, ipv6_src=LINK_LOCAL), unroutable, priority=Priority.EXCEPTION),
-        Flow(t.TOO_BIG, Match(too_big=True), ask(Question.TOO_BIG), Drop(Reason.TOO_BIG)),
+        Flow(t.TOO_BIG, Match(too_big=True), ask(PacketInReason.TOO_BIG), Drop(Reason.TOO_BIG)),
     )
     for family in FAMILIES.values():
         yield EVERY_NODE.gets(
-            Flow(t.ROUTER_IN, Match(eth_type=family.eth_type), Jump(t.ROUTE), priority=Priority.FALLBACK),
+            Flow(t.ROUTER_IN, Match(eth_type=family.eth_type), Resubmit(t.ROUTE), priority=Priority.FALLBACK),
             *(
                 Flow(t.ROUTE, family.to(prefix), unroutable, priority=_priority(prefix, Kind.UNROUTABLE))
                 for prefix in family.unroutable
@@ -92,7 +92,7 @@ def check_packets(view: View, cloud: Cloud) -> Iterator[Parcel]:
                 Flow(
                     t.CHECK_TTL,
                     Match(eth_type=family.eth_type, ttl=ttl),
-                    ask(Question.EXPIRED),
+                    ask(PacketInReason.EXPIRED),
                     Drop(Reason.EXPIRED),
                 )
                 for ttl in (0, 1)
@@ -145,5 +145,5 @@ def check_size(view: View, port: RouterPort) -> Iterator[Parcel]:
     if port.role is not Role.FLOATING and port.mtu < max(map(int, view.find(MTUS_BY_ROUTER, port.router_id))):
         check = CheckSize(port.mtu + ETHERNET_HEADER_BYTES, TOO_BIG)
         yield nodes_routing(port.router_id).gets(
-            Flow(t.CHECK_SIZE, Match(exit=port.key), check, Jump(t.TOO_BIG))
+            Flow(t.CHECK_SIZE, Match(exit=port.key), check, Resubmit(t.TOO_BIG))
         )

@@ -7,7 +7,7 @@ from controller.apps.routing.families import FAMILIES
 from controller.model.derived import Cloud
 from controller.model.router_port import Role, RouterPort
 from controller.pipeline import tables as t
-from controller.pipeline.actions import Drop, Jump, assign
+from controller.pipeline.actions import Drop, Resubmit, assign
 from controller.pipeline.audience import EVERY_NODE, Parcel
 from controller.pipeline.drops import Reason
 from controller.pipeline.flow import Flow, Match
@@ -19,8 +19,8 @@ from controller.pipeline.values import NO_SCOPE
 @app(Cloud)
 def pass_unscoped(view: View, cloud: Cloud) -> Iterator[Parcel]:
     yield EVERY_NODE.gets(
-        Flow(t.CHECK_SCOPE, Match(translated=True), Jump(t.NEXT_HOP), priority=Priority.OVERRIDE),
-        Flow(t.CHECK_SCOPE, Match(scope=NO_SCOPE), Jump(t.NEXT_HOP), priority=Priority.FALLBACK),
+        Flow(t.CHECK_SCOPE, Match(translated=True), Resubmit(t.NEXT_HOP), priority=Priority.OVERRIDE),
+        Flow(t.CHECK_SCOPE, Match(scope=NO_SCOPE), Resubmit(t.NEXT_HOP), priority=Priority.FALLBACK),
     )
 
 
@@ -35,8 +35,8 @@ def keep_scope(view: View, port: RouterPort) -> Iterator[Parcel]:
                     t.ROUTER_IN,
                     Match(target=port.key, eth_type=ip),
                     assign(scope=address.scope),
-                    Jump(t.ROUTE),
+                    Resubmit(t.ROUTE),
                 ),
-                Flow(t.CHECK_SCOPE, same_scope, Jump(t.NEXT_HOP), priority=Priority.EXCEPTION),
+                Flow(t.CHECK_SCOPE, same_scope, Resubmit(t.NEXT_HOP), priority=Priority.EXCEPTION),
                 Flow(t.CHECK_SCOPE, Match(exit=port.key, eth_type=ip), Drop(Reason.OTHER_SCOPE)),
             )

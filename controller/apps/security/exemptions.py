@@ -7,7 +7,7 @@ from controller.model.network import Network
 from controller.model.port import DHCP_OWNER, Port
 from controller.model.subnet import Subnet
 from controller.pipeline import tables as t
-from controller.pipeline.actions import Drop, Jump, OutputTo
+from controller.pipeline.actions import Drop, OutputTo, Resubmit
 from controller.pipeline.audience import Parcel, hosts_of, nodes_on
 from controller.pipeline.drops import Reason
 from controller.pipeline.fields import OUTLET
@@ -27,7 +27,7 @@ def exempt_unicast(view: View, subnet: Subnet) -> Iterator[Parcel]:
 
     def out(kind: Kind, **to: str) -> Flow:
         match = Match(network=network.key, **kind, **to)
-        return Flow(t.EGRESS, match, Jump(t.FIND_SOURCE), priority=Priority.OVERRIDE)
+        return Flow(t.EGRESS, match, Resubmit(t.FIND_SOURCE), priority=Priority.OVERRIDE)
 
     def offer(source: str) -> Match:
         return Match(network=network.key, ipv4_src=source, **DHCP_REPLY)

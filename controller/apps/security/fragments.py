@@ -12,7 +12,7 @@ from enum import IntEnum
 from controller.apps.security.traffic import ETH_TYPES
 from controller.model.derived import Cloud, Zone
 from controller.pipeline import tables as t
-from controller.pipeline.actions import Action, Drop, Jump, Nat, Track, assign
+from controller.pipeline.actions import Action, Ct, Drop, Nat, Resubmit, assign
 from controller.pipeline.audience import EVERY_NODE, Parcel, node, resource_of
 from controller.pipeline.drops import Reason
 from controller.pipeline.fields import Field
@@ -35,11 +35,11 @@ def track(
 ) -> tuple[Action, ...]:
     """Go through conntrack, and on to a table that has the flows of `screen`."""
     expected = assign(zone=zone) if isinstance(zone, int) else ()
-    return *expected, *assign(fragment_check=_Check.DUE), Track(zone, table, commit, nat, mark)
+    return *expected, *assign(fragment_check=_Check.DUE), Ct(zone, table, commit, nat, mark)
 
 
 def screen(table: Table) -> Iterator[Flow]:
-    check = *assign(fragment_check=_Check.FAILED), Jump(t.CHECK_ZONE), Jump(table)
+    check = *assign(fragment_check=_Check.FAILED), Resubmit(t.CHECK_ZONE), Resubmit(table)
     for eth_type in ETH_TYPES.values():
         due = Match(eth_type=eth_type, fragment=ANY_FRAGMENT, fragment_check=_Check.DUE)
         yield Flow(table, due, check, priority=Priority.VETO)
@@ -50,7 +50,7 @@ def screen(table: Table) -> Iterator[Flow]:
 
 @app(Cloud)
 def screen_fragments(view: View, cloud: Cloud) -> Iterator[Parcel]:
-    for table in (t.JUDGE, t.COMMITTED, t.FORWARD_PORT, t.AFTER_NAT_IN, t.AFTER_NAT_OUT):
+    for table in (t.ACL_VERDICT, t.COMMITTED, t.FORWARD_PORT, t.AFTER_NAT_IN, t.AFTER_NAT_OUT):
         yield EVERY_NODE.gets(*screen(table))
 
 

@@ -13,7 +13,7 @@ from controller.model.port import Port
 from controller.model.protocols import ANY_PROTOCOL, ICMP_PROTOCOLS, protocol_number
 from controller.model.security_group import INGRESS, AddressGroup, SecurityGroup, SecurityGroupRule
 from controller.pipeline import tables as t
-from controller.pipeline.actions import MAX_CONJUNCTIONS, Conjunction, Jump
+from controller.pipeline.actions import MAX_CONJUNCTIONS, Conjunction, Resubmit
 from controller.pipeline.audience import Audience, Item, Parcel, node
 from controller.pipeline.fields import Masked, Value
 from controller.pipeline.flow import Flow, Match
@@ -48,7 +48,7 @@ def _with_remote(first_rule_key: int, clause: int) -> Conjunction:
 
 
 def _allow(conjunction: Conjunction) -> Flow:
-    return Flow(t.RULES, Match(conjunction=conjunction.number), Jump(t.ALLOWED))
+    return Flow(t.RULES, Match(conjunction=conjunction.number), Resubmit(t.ALLOWED))
 
 
 def _first_rule_keys(view: View, permit: SecurityGroupRule) -> dict[str, int]:

@@ -12,7 +12,7 @@ from controller.model.derived import Cloud
 from controller.model.placement import Attachment
 from controller.model.port import Port
 from controller.pipeline import tables as t
-from controller.pipeline.actions import Action, Jump, assign
+from controller.pipeline.actions import Action, Resubmit, assign
 from controller.pipeline.audience import EVERY_NODE, Item, Parcel
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import View, app
@@ -40,7 +40,7 @@ def preview(
         *POSE,
         *(assign(service=service) if service else ()),
         *assign(**PREVIEWING),
-        Jump(t.RULES),
+        Resubmit(t.RULES),
         *assign(flooded=False),
     )
     return actions, () if attachment.node_id == node_id else rules_of(view, port)

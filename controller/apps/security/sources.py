@@ -1,6 +1,6 @@
 """Port security: a guest speaks only as itself.
 
-Each claim that a frame makes, a MAC alone or a MAC with an address, is looked up in `source_book`.
+Each claim that a frame makes, a MAC alone or a MAC with an address, is looked up in `allowed_source`.
 One that is not there marks the frame as forged.
 """
 
@@ -11,7 +11,7 @@ from controller.model.derived import Cloud, LivePort
 from controller.model.port import Port
 from controller.pipeline import fields as f
 from controller.pipeline import tables as t
-from controller.pipeline.actions import Action, Copy, Drop, Jump, assign, load_address
+from controller.pipeline.actions import Action, Copy, Drop, Resubmit, assign, load_address
 from controller.pipeline.addresses import link_local
 from controller.pipeline.audience import EVERY_NODE, Parcel, node
 from controller.pipeline.drops import Reason
@@ -35,13 +35,13 @@ NO_ADDRESS = 0
 
 def _claim(mac: Field, address: Field | None = None) -> tuple[Action, ...]:
     if address is None:
-        return (Copy(mac, f.MAC), *assign(family=NO_ADDRESS), Jump(t.SOURCE_BOOK))
+        return (Copy(mac, f.MAC), *assign(family=NO_ADDRESS), Resubmit(t.ALLOWED_SOURCE))
     family = 6 if address.bits == f.IPV6_BITS else 4
-    return (Copy(mac, f.MAC), *assign(family=family), *load_address(address), Jump(t.SOURCE_BOOK))
+    return (Copy(mac, f.MAC), *assign(family=family), *load_address(address), Resubmit(t.ALLOWED_SOURCE))
 
 
 def _check(kind: Kind, *claims: tuple[Action, ...], priority: int = Priority.NORMAL) -> Flow:
-    return Flow(t.PORT_SECURITY, Match(**kind), *claims, Jump(t.EGRESS), priority=priority)
+    return Flow(t.PORT_SECURITY, Match(**kind), *claims, Resubmit(t.EGRESS), priority=priority)
 
 
 def _check_ipv4() -> Iterator[Flow]:
@@ -79,7 +79,7 @@ def check_sources(view: View, cloud: Cloud) -> Iterator[Parcel]:
             Flow(t.PORT_SECURITY, Match(**kind), Drop(Reason.ROGUE_SERVER), priority=Priority.OVERRIDE)
             for kind in SERVERS_ONLY
         ),
-        Flow(t.SOURCE_BOOK, Match(), assign(forged=True), priority=Priority.MISS),
+        Flow(t.ALLOWED_SOURCE, Match(), assign(forged=True), priority=Priority.MISS),
     )
 
 
@@ -94,4 +94,4 @@ def list_sources(view: View, live: LivePort) -> Iterator[Parcel]:
     pairs |= {(mac, link_local(mac)) for mac in macs}
     claims = [Match(guest=port.key, mac=mac, family=NO_ADDRESS) for mac in macs]
     claims += [Match(guest=port.key, mac=mac, family=6 if ":" in ip else 4, address=ip) for mac, ip in pairs]
-    yield node(live.node_id).gets(*(Flow(t.SOURCE_BOOK, claim, assign(mac=UNKNOWN)) for claim in claims))
+    yield node(live.node_id).gets(*(Flow(t.ALLOWED_SOURCE, claim, assign(mac=UNKNOWN)) for claim in claims))

@@ -79,7 +79,7 @@ class Bridge:
             match next(actions, None):
                 case None:
                     self._calls.pop()
-                case a.Jump(table):
+                case a.Resubmit(table):
                     visit = await self._tables.look_up(self._node, self._role, table, branch.packet)
                     branch.trail.append(visit)
                     self._calls.append((branch, iter(visit.flow.actions if visit.flow else ())))
@@ -92,7 +92,7 @@ class Bridge:
         return self._result
 
     def _call(self, branch: _Branch, table: Table) -> None:
-        self._calls.append((branch, iter([a.Jump(table)])))
+        self._calls.append((branch, iter([a.Resubmit(table)])))
 
     def _apply(self, branch: _Branch, action: a.Action) -> None:
         packet = branch.packet
@@ -113,9 +113,9 @@ class Bridge:
                 packet[result] = packet.frame_size > size
             case a.FindLive(ofports, result):
                 packet[result] = NO_PORT if self._tables.is_fenced(self._node) else ofports[0]
-            case a.Untrack():
+            case a.CtClear():
                 packet.untrack()
-            case a.Track():
+            case a.Ct():
                 self._track(branch, action)
             case a.Learn(table, location):
                 learned = Match(network=packet[f.NETWORK], mac=packet[f.ETH_SRC])
@@ -133,7 +133,7 @@ class Bridge:
             case _:
                 raise TypeError(f"{action!r} cannot be traced")
 
-    def _track(self, branch: _Branch, action: a.Track) -> None:
+    def _track(self, branch: _Branch, action: a.Ct) -> None:
         before = branch.real_packet()
         translation = Translation(before, self._conntrack.track(self._node.id, before, action))
         if not action.on_copy:

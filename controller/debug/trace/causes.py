@@ -13,7 +13,7 @@ from controller.debug.names import Names, add_node_command
 from controller.debug.trace import hosts
 from controller.debug.trace.hosts import Host
 from controller.debug.trace.packet import DESTINATION_PORT, Packet
-from controller.debug.trace.request import Question
+from controller.debug.trace.request import TraceRequest
 from controller.debug.underlay import describe_cut
 from controller.model.derived import Verdict
 from controller.model.floatingip import FloatingIp
@@ -140,7 +140,7 @@ def why_no_way(names: Names, sender: Host, destination: str) -> Why:
     return Why(f"{names.of(sender.port)} has no gateway, and no route to {destination}", fix, "no_route")
 
 
-def why_unjoined(names: Names, question: Question, router: Router | None) -> Why:
+def why_unjoined(names: Names, question: TraceRequest, router: Router | None) -> Why:
     """The target's network cannot be reached from the sender's."""
     assert question.target
     network = names.view.need(Network, question.target.network_id)

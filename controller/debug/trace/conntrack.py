@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from controller.debug.trace.packet import DESTINATION, DESTINATION_PORT, SOURCE, SOURCE_PORT, Packet
 from controller.pipeline import fields as f
-from controller.pipeline.actions import Nat, Track
+from controller.pipeline.actions import Ct, Nat
 from controller.pipeline.values import UDP, ct_state
 
 
@@ -51,7 +51,7 @@ class Conntrack:
     def __init__(self) -> None:
         self._zones: dict[tuple[str, int], list[_Connection]] = defaultdict(list)
 
-    def track(self, node_id: str, packet: Packet, action: Track) -> Packet:
+    def track(self, node_id: str, packet: Packet, action: Ct) -> Packet:
         """The packet as it comes out of conntrack."""
         zone = self._zones[node_id, action.zone if isinstance(action.zone, int) else packet[action.zone]]
         ends, tracked = _Ends.of(packet), packet.copy()

@@ -41,7 +41,7 @@ def answer(sender: Host, holder: Host | None, endings: list[Ending]) -> int | No
     """A switch may answer, or the controller, or the holder once the question reaches it."""
     for ending in endings:
         packet = ending.packet
-        if ending.fate is Fate.FOR_CONTROLLER and packet[f.QUESTION] == v.Question.NEIGHBOUR_SOLICITED:
+        if ending.fate is Fate.FOR_CONTROLLER and packet[f.QUESTION] == v.PacketInReason.NEIGHBOUR_SOLICITED:
             return packet[f.MAC]
         if ending.fate not in (Fate.RECEIVED, Fate.ON_WIRE):
             continue

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from controller.debug.held import Held, Standing
+from controller.debug.held import InstalledFlow, Standing
 from controller.debug.indexes import PORTS_WITH_MAC, addresses_of
 from controller.debug.names import Names
 from controller.debug.trace import causes, discovery, hosts
@@ -12,7 +12,7 @@ from controller.debug.trace.fabric import Ending, Fabric, Fate
 from controller.debug.trace.hosts import Host
 from controller.debug.trace.packet import DESTINATION, Packet
 from controller.debug.trace.reasons import Scene, explain
-from controller.debug.trace.request import Question
+from controller.debug.trace.request import TraceRequest
 from controller.debug.trace.tables import Visit
 from controller.debug.window import Window
 from controller.model.node import Node
@@ -24,7 +24,7 @@ from controller.pipeline.actions import assign
 from controller.pipeline.addresses import address_text
 from controller.pipeline.drops import Reason
 from controller.pipeline.flow import Flow, Match
-from controller.pipeline.tables import NEIGHBOUR_BOOK
+from controller.pipeline.tables import LEARNED_NEIGHBOUR
 from controller.southbound.openflow.decoder import Foreign
 
 # Each router on the way may have one next hop to learn.
@@ -56,7 +56,7 @@ class Leg:
 
 
 class Journey:
-    def __init__(self, window: Window, names: Names, question: Question) -> None:
+    def __init__(self, window: Window, names: Names, question: TraceRequest) -> None:
         self._names, self._view, self._question = names, window.view, question
         self._fabric = Fabric(window)
 
@@ -111,7 +111,7 @@ class Journey:
                     if await self._fabric.tables.drift_along(_visits(ending.trail)):
                         return False
                     match = Match(network=holder.network.key, address=address)
-                    self._fabric.tables.presume(Flow(NEIGHBOUR_BOOK, match, assign(mac=holder.mac)))
+                    self._fabric.tables.presume(Flow(LEARNED_NEIGHBOUR, match, assign(mac=holder.mac)))
                     leg.presumed += [] if holder.port else [address]
                     return True
         return False
@@ -189,7 +189,7 @@ class Journey:
                 return self._why_drifted(flow)
         return None
 
-    def _why_drifted(self, flow: Held) -> Why:
+    def _why_drifted(self, flow: InstalledFlow) -> Why:
         if not self._names.for_admin:
             return Why(OPERATORS_MATTER, reason="fault")
         owner = self._names.by_id(flow.sources[0].origin.resource_id) if flow.sources else None

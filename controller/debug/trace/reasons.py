@@ -14,7 +14,7 @@ from controller.debug.names import Names
 from controller.debug.trace import hosts
 from controller.debug.trace.causes import OPERATORS_MATTER, Why, join_command, why_down, why_nobody
 from controller.debug.trace.packet import DESTINATION, DESTINATION_PORT, SOURCE, Packet
-from controller.debug.trace.request import PROTOCOLS, Question
+from controller.debug.trace.request import PROTOCOLS, TraceRequest
 from controller.debug.trace.tables import Visit
 from controller.model.floatingip import FloatingIp
 from controller.model.load_balancer import Listener, LoadBalancer, Member, Pool
@@ -34,7 +34,7 @@ class Scene:
     """The moment of a drop. The registers say whose packet it was, and where it was going."""
 
     names: Names
-    question: Question
+    question: TraceRequest
     visit: Visit
     # Its way there.
     earlier: Sequence[Visit] = ()

@@ -30,7 +30,7 @@ _CLIENT_PORT, _LAST_PORT = 49152, 65535
 
 
 @dataclass(frozen=True, slots=True)
-class Question:
+class TraceRequest:
     sender: Host
     destination: str
     # The port that should get the packet, if TO named one.
@@ -39,7 +39,7 @@ class Question:
     packet: Packet
 
 
-def read_question(names: Names, source: str, target: str, traffic: str, size: int) -> Question:
+def read_question(names: Names, source: str, target: str, traffic: str, size: int) -> TraceRequest:
     traffic = traffic.strip().lower()
     protocol, number = _read_traffic(traffic)
     source_port, source_address = _read_source(names, source)
@@ -68,7 +68,7 @@ def read_question(names: Names, source: str, target: str, traffic: str, size: in
         raise InvalidInput("size", f"{names.of(sender.network)} has an MTU of {sender.network.mtu}")
 
     packet = _first_packet(origin, destination, protocol, number, size)
-    return Question(sender, destination, target_port, traffic, packet)
+    return TraceRequest(sender, destination, target_port, traffic, packet)
 
 
 def _read_traffic(traffic: str) -> tuple[str, int]:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from itertools import groupby, islice
 
-from controller.debug.held import Held, Recogniser, Standing
+from controller.debug.held import InstalledFlow, Recogniser, Standing
 from controller.debug.trace.packet import Packet
 from controller.debug.window import Window
 from controller.engine.entries import Entry
@@ -28,9 +28,9 @@ class Visit:
     role: str
     table: Table
     packet: Packet
-    flow: Held | None
+    flow: InstalledFlow | None
     # If that is a conjunction's flow, those that met its conditions, and what their apps gave for it.
-    clauses: tuple[Held, ...] = ()
+    clauses: tuple[InstalledFlow, ...] = ()
     grounds: tuple[Entry, ...] = ()
 
 
@@ -52,11 +52,15 @@ class Tables:
         for flow in (*self._presumed[node.id, table], *self._presumed["", table]):
             if packet.matches(key := encode_key(flow)):
                 return Visit(
-                    node, role, table, packet, Held(node, role, key, 0, flow.actions, Standing.LEARNED, [])
+                    node,
+                    role,
+                    table,
+                    packet,
+                    InstalledFlow(node, role, key, 0, flow.actions, Standing.LEARNED, []),
                 )
         dump = await self._dump(node, role, table.number)
 
-        async def matching() -> list[Held]:
+        async def matching() -> list[InstalledFlow]:
             found = [
                 self._recogniser.held(node, role, each)
                 async for part in self._window.in_slices(dump)
@@ -79,7 +83,7 @@ class Tables:
             packet[CONJUNCTION] = 0
         return Visit(node, role, table, packet, None)
 
-    async def drift_along(self, trail: list[Visit]) -> Held | None:
+    async def drift_along(self, trail: list[Visit]) -> InstalledFlow | None:
         """The first flow on a packet's way that is not as Baryon wants it, or that it should have met."""
         absent: dict[tuple[str, str], list[Entry]] = {}
         for visit in trail:
@@ -117,13 +121,13 @@ class Tables:
         return self._dumps[node.id, role, number]
 
 
-def _is_clause(flow: Held) -> bool:
+def _is_clause(flow: InstalledFlow) -> bool:
     return bool(flow.actions) and isinstance(flow.actions[0], Conjunction)
 
 
-def _complete(flows: list[Held]) -> dict[int, list[Held]]:
+def _complete(flows: list[InstalledFlow]) -> dict[int, list[InstalledFlow]]:
     """The conjunctions whose every condition one of the flows meets."""
-    met: dict[tuple[int, int], dict[int, Held]] = defaultdict(dict)
+    met: dict[tuple[int, int], dict[int, InstalledFlow]] = defaultdict(dict)
     for flow in flows:
         for action in flow.actions:
             if isinstance(action, Conjunction):
@@ -133,7 +137,7 @@ def _complete(flows: list[Held]) -> dict[int, list[Held]]:
     }
 
 
-def _grounds(clauses: list[Held], number: int) -> tuple[Entry, ...]:
+def _grounds(clauses: list[InstalledFlow], number: int) -> tuple[Entry, ...]:
     return tuple(
         source
         for flow in clauses

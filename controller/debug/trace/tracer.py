@@ -15,7 +15,7 @@ from controller.debug.trace.packet import (
     SOURCE_PORT,
     Packet,
 )
-from controller.debug.trace.request import Question, read_question
+from controller.debug.trace.request import TraceRequest, read_question
 from controller.debug.trace.steps import Step, steps_of
 from controller.debug.window import Window
 from controller.model.errors import Unavailable
@@ -57,7 +57,7 @@ async def trace(
     return Trace(heading, request, reply, False, verdict, last.why.reason, node, last.why.fix or None)
 
 
-async def _follow(journey: Journey, names: Names, question: Question) -> list[Leg]:
+async def _follow(journey: Journey, names: Names, question: TraceRequest) -> list[Leg]:
     there = await journey.send(question.sender, question.packet, question.target)
     # A router answers a ping by turning it round.
     if there.receiver is None or there.packet.is_echo_reply or there.receiver.forwards:
@@ -84,14 +84,14 @@ def _reply_to(request: Packet) -> Packet:
     return reply
 
 
-def _heading(question: Question) -> str:
+def _heading(question: TraceRequest) -> str:
     sender, target = question.sender, question.target
     source = f"{label(sender.port)} ({sender.address})" if sender.port else sender.address
     destination = f"{label(target)} ({question.destination})" if target else question.destination
     return f"{question.traffic} from {source} to {destination}"
 
 
-def _delivery(names: Names, question: Question, legs: list[Leg]) -> str:
+def _delivery(names: Names, question: TraceRequest, legs: list[Leg]) -> str:
     there = legs[0]
     assert there.receiver
     if there.packet.is_echo_reply:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from controller.engine.managed_node import ManagedNode
 from controller.engine.packets import frames
-from controller.engine.packets.packet_out import Mouthpiece
+from controller.engine.packets.packet_out import PacketOut
 from controller.engine.view import TrackedView
 from controller.model.network import TUNNEL_TYPES, Network
 from controller.model.router_port import Role, RouterPort
@@ -28,11 +28,11 @@ class Announcer:
     def __init__(
         self,
         view: TrackedView,
-        mouthpiece: Mouthpiece,
+        packet_out: PacketOut,
         interval: float,
         on_gateway: Callable[[RouterPort], None],
     ) -> None:
-        self._view, self._mouthpiece = view, mouthpiece
+        self._view, self._packet_out = view, packet_out
         self._interval, self._on_gateway = interval, on_gateway
         self._news: dict[str, _News] = {}
         self._next_advertisement: dict[str, float] = {}
@@ -50,11 +50,11 @@ class Announcer:
         now = time.monotonic()
         for port_id, news in list(self._news.items()):
             port = self._view.get(RouterPort, port_id)
-            if port is None or not self._mouthpiece.has_place(port):
+            if port is None or not self._packet_out.has_place(port):
                 del self._news[port_id]
             elif (
                 now >= news.due
-                and (node := self._mouthpiece.node_for(port))
+                and (node := self._packet_out.node_for(port))
                 and node.has_confirmed(news.pass_number)
             ):
                 self._announce(port, node, news, now)
@@ -75,11 +75,11 @@ class Announcer:
         subnets = [subnet for subnet in found if subnet and subnet.ipv6_ra_mode]
         if subnets and port.role is Role.INTERFACE and port.link_local:
             frame = frames.router_advertisement((port.mac_address, to), port.link_local, port.mtu, subnets)
-            self._mouthpiece.say(port, frame, node)
+            self._packet_out.say(port, frame, node)
 
     def _announce(self, port: RouterPort, node: ManagedNode, news: _News, now: float) -> None:
         for address in port.addresses:
-            self._mouthpiece.say(port, frames.announcement(port.mac_address, address.ip_address), node)
+            self._packet_out.say(port, frames.announcement(port.mac_address, address.ip_address), node)
         self.advertise(port, node)
         if port.role is Role.GATEWAY and not news.said:
             self._on_gateway(port)

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 
 from controller import metrics
-from controller.apps.migration import LANDINGS
+from controller.apps.migration import MIGRATION_TARGETS
 from controller.apps.routing.indexes import PORTS_BY_ADDRESS, PORTS_BY_NETWORK
 from controller.engine.managed_node import ManagedNode
 from controller.engine.packets import frames
@@ -14,16 +14,16 @@ from controller.engine.packets.announcer import Announcer
 from controller.engine.packets.datagrams import Datagram, source_mac
 from controller.engine.packets.icmp_errors import ERRORS, reject_at_port, send_error
 from controller.engine.packets.offload import OffloadWatch
-from controller.engine.packets.packet_out import Mouthpiece
+from controller.engine.packets.packet_out import PacketOut
 from controller.engine.packets.resolver import Resolver
 from controller.engine.packets.senders import NETWORKS_BY_KEY, PacketInBudget, project_of
-from controller.engine.plan_loop import Workshop
+from controller.engine.plan_loop import PlanLoop
 from controller.model.placement import Attachment
 from controller.model.record import RecordKey
-from controller.model.reports import Arrival
+from controller.model.reports import MigrationSignal
 from controller.model.router_port import Role, RouterPort
 from controller.model.subnet import Subnet
-from controller.pipeline.values import Question
+from controller.pipeline.values import PacketInReason
 from controller.settings import Settings
 from controller.southbound.openflow.packets import PacketIn
 
@@ -33,31 +33,31 @@ _REST_SECONDS = 0.005
 _SWEEP_SECONDS = 0.2
 
 
-class PacketDesk:
+class PacketInDispatcher:
     def __init__(
         self,
         settings: Settings,
-        workshop: Workshop,
+        plan_loop: PlanLoop,
         nodes: Mapping[str, ManagedNode],
         problems: dict[str, str],
     ) -> None:
-        self._view, self._progress = workshop.planner.view, workshop.progress
-        self._workshop, self._term = workshop, 0
-        self._mouthpiece = Mouthpiece(workshop.planner, nodes)
-        self._resolver = Resolver(workshop, self._mouthpiece, settings.neighbour_refresh)
+        self._view, self._progress = plan_loop.planner.view, plan_loop.progress
+        self._plan_loop, self._term = plan_loop, 0
+        self._packet_out = PacketOut(plan_loop.planner, nodes)
+        self._resolver = Resolver(plan_loop, self._packet_out, settings.neighbour_refresh)
         self._budget = PacketInBudget()
         self._offload = OffloadWatch(self._view, problems)
         self._announcer = Announcer(
-            self._view, self._mouthpiece, settings.advertisement_interval, self._resolver.expect_upstreams
+            self._view, self._packet_out, settings.advertisement_interval, self._resolver.expect_upstreams
         )
 
     def review(self, changed: Iterable[RecordKey]) -> Iterator[None]:
         """Announce the ports that are new, changed or moved. To a new leader they all seem so."""
-        taking_over, self._term = self._term != self._workshop.term, self._workshop.term
+        taking_over, self._term = self._term != self._plan_loop.term, self._plan_loop.term
         for model, record_id in changed:
             # By now the port's attachment remembers it, and a later migration must not.
-            if model is Arrival and self._view.get(Arrival, record_id):
-                self._workshop.tell({(Arrival, record_id): None})
+            if model is MigrationSignal and self._view.get(MigrationSignal, record_id):
+                self._plan_loop.tell({(MigrationSignal, record_id): None})
             ports = []
             if model in (RouterPort, Attachment) and (port := self._view.get(RouterPort, record_id)):
                 ports = [port]
@@ -72,7 +72,7 @@ class PacketDesk:
         sweep_at = 0.0
         while True:
             moved = self._progress.next_move
-            if self._progress.settled and self._workshop.term:
+            if self._progress.settled and self._plan_loop.term:
                 self._announcer.tick()
                 self._resolver.tick()
                 self._resolver.release_held()
@@ -96,27 +96,29 @@ class PacketDesk:
             log.exception("%s: a packet for the controller was not understood", node.node.name)
 
     def _answer(self, node: ManagedNode, asked: PacketIn, project_id: str) -> None:
-        node.oversized += asked["question"] == Question.TOO_BIG
+        node.oversized += asked["question"] == PacketInReason.TOO_BIG
         match asked["question"]:
-            case Question.UNKNOWN_NEIGHBOUR:
+            case PacketInReason.UNKNOWN_NEIGHBOUR:
                 self._resolver.search(node, asked, project_id)
-            case Question.NEIGHBOUR_HEARD:
+            case PacketInReason.NEIGHBOUR_HEARD:
                 self._resolver.hear(asked)
-            case Question.NEIGHBOUR_SOLICITED:
+            case PacketInReason.NEIGHBOUR_SOLICITED:
                 self._answer_solicitation(node, asked)
-            case Question.ROUTER_SOLICITED:
+            case PacketInReason.ROUTER_SOLICITED:
                 for network_id in self._view.find(NETWORKS_BY_KEY, asked["network"]):
                     for port in self._view.all(PORTS_BY_NETWORK, (network_id, Role.INTERFACE)):
                         self._announcer.advertise(port, node, to=source_mac(asked.frame))
-            case Question.GUEST_ARRIVED:
-                for port_id in self._view.find(LANDINGS, (node.node.id, asked["source"])):
-                    self._workshop.tell({(Arrival, port_id): Arrival(id=port_id, node_id=node.node.id)})
-            case Question.REJECTED_AT_PORT:
+            case PacketInReason.GUEST_ARRIVED:
+                for port_id in self._view.find(MIGRATION_TARGETS, (node.node.id, asked["source"])):
+                    self._plan_loop.tell(
+                        {(MigrationSignal, port_id): MigrationSignal(id=port_id, node_id=node.node.id)}
+                    )
+            case PacketInReason.REJECTED_AT_PORT:
                 reject_at_port(self._view, node, asked)
-            case Question.INVALID_TCP:
+            case PacketInReason.INVALID_TCP:
                 self._offload.examine(node.node.name, asked)
             case question if question in ERRORS:
-                send_error(self._view, self._mouthpiece, node, asked)
+                send_error(self._view, self._packet_out, node, asked)
 
     def _answer_solicitation(self, node: ManagedNode, asked: PacketIn) -> None:
         if (solicitation := Datagram.read(asked.frame)) is None:
@@ -131,4 +133,4 @@ class PacketDesk:
             for port in self._view.all(PORTS_BY_ADDRESS, (network_id, asked.address)):
                 macs = port.mac_address, source_mac(asked.frame)
                 frame = frames.neighbour_advertisement(macs, asked.address, asker, flags)
-                self._mouthpiece.say(port, frame, node)
+                self._packet_out.say(port, frame, node)

@@ -7,7 +7,7 @@ from controller.engine.planner import Planner
 from controller.model.placement import Attachment
 from controller.model.router_port import Role, RouterPort
 from controller.pipeline import tables as t
-from controller.pipeline.actions import Jump, assign
+from controller.pipeline.actions import Resubmit, assign
 from controller.pipeline.audience import hosts_of
 from controller.pipeline.table import Bridge, Table
 from controller.pipeline.values import NO_PORT
@@ -15,10 +15,10 @@ from controller.pipeline.values import NO_PORT
 
 def inject(node: ManagedNode, frame: bytes, table: Table, registers: Mapping[str, int]) -> None:
     if node.may_write and (link := node.links.get(Bridge.INTEGRATION)):
-        link.send_packet(frame, (*assign(**registers, arrival_port=NO_PORT), Jump(table)))
+        link.send_packet(frame, (*assign(**registers, arrival_port=NO_PORT), Resubmit(table)))
 
 
-class Mouthpiece:
+class PacketOut:
     def __init__(self, planner: Planner, nodes: Mapping[str, ManagedNode]) -> None:
         self._planner, self._nodes = planner, nodes
 

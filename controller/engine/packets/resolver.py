@@ -10,9 +10,9 @@ from controller.engine.managed_node import ManagedNode
 from controller.engine.packets import frames
 from controller.engine.packets.datagrams import claimed_address, is_unicast, source_mac
 from controller.engine.packets.icmp_errors import port_by_key, send_error
-from controller.engine.packets.packet_out import Mouthpiece, inject
+from controller.engine.packets.packet_out import PacketOut, inject
 from controller.engine.packets.senders import NETWORKS_BY_KEY
-from controller.engine.plan_loop import Workshop
+from controller.engine.plan_loop import PlanLoop
 from controller.model.placement import Attachment, Neighbour
 from controller.model.router_port import Role, RouterPort
 from controller.pipeline import tables as t
@@ -51,9 +51,9 @@ class _Search:
 
 
 class Resolver:
-    def __init__(self, workshop: Workshop, mouthpiece: Mouthpiece, refresh_seconds: float) -> None:
-        self._workshop, self._view = workshop, workshop.planner.view
-        self._mouthpiece, self._refresh = mouthpiece, refresh_seconds
+    def __init__(self, plan_loop: PlanLoop, packet_out: PacketOut, refresh_seconds: float) -> None:
+        self._plan_loop, self._view = plan_loop, plan_loop.planner.view
+        self._packet_out, self._refresh = packet_out, refresh_seconds
         self._searches: dict[str, _Search] = {}
         self._load: Counter[object] = Counter()
         # Upstream routers that are asked for until they answer, with the time of the next try.
@@ -98,7 +98,7 @@ class Resolver:
                 self._try(search, now)
             elif now >= search.next_try:
                 for node, asked in self._end(name):
-                    send_error(self._view, self._mouthpiece, node, asked)
+                    send_error(self._view, self._packet_out, node, asked)
         for name, due in list(self._upstreams.items()):
             if not self._view.find(_UPSTREAM_IDS, name):
                 del self._upstreams[name]
@@ -111,7 +111,7 @@ class Resolver:
         """A held packet goes on once its node has the neighbour's flow."""
         waiting, self._waiting_for_flows = self._waiting_for_flows, []
         for due, node, asked in waiting:
-            if self._workshop.progress.passes >= due and node.has_confirmed(due):
+            if self._plan_loop.progress.passes >= due and node.has_confirmed(due):
                 # With no source it cannot be asked about a second time.
                 inject(node, asked.frame, t.NEXT_HOP, asked.registers | {"source": 0})
             elif node.responsive:
@@ -140,7 +140,7 @@ class Resolver:
             near = [a.ip_address for a in asker.addresses if target in ip_network(a.cidr)]
             own = asker.address(target.version)
             if source := near[0] if near else own and own.ip_address:
-                self._mouthpiece.say(asker, frames.solicitation(asker.mac_address, source, wanted))
+                self._packet_out.say(asker, frames.solicitation(asker.mac_address, source, wanted))
         return None
 
     def _any_asker(self, network_id: str, wanted: str) -> RouterPort | None:
@@ -148,13 +148,13 @@ class Resolver:
         ids = (each for role in Role for each in self._view.find(PORTS_BY_NETWORK, (network_id, role)))
         ports = (self._view.need(RouterPort, each) for each in ids)
         return next(
-            (port for port in ports if port.address(version) and self._mouthpiece.node_for(port)), None
+            (port for port in ports if port.address(version) and self._packet_out.node_for(port)), None
         )
 
     def _learn(self, network_id: str, address: str, mac: str) -> None:
         """Only what was asked for, or is known already, so that nobody can fill the tables unasked."""
         name = _id(network_id, address)
-        known = self._workshop.latest(Neighbour, name)
+        known = self._plan_loop.latest(Neighbour, name)
         if not (known or name in self._searches or name in self._upstreams):
             return
         self._unanswered.pop(name, None)
@@ -162,16 +162,16 @@ class Resolver:
             self._make_room(network_id)
         if not known or known.mac_address != mac:
             learned = Neighbour(id=name, network_id=network_id, ip_address=address, mac_address=mac)
-            self._workshop.tell({(Neighbour, name): learned})
-        self._waiting_for_flows += [(self._workshop.due, node, asked) for node, asked in self._end(name)]
+            self._plan_loop.tell({(Neighbour, name): learned})
+        self._waiting_for_flows += [(self._plan_loop.due, node, asked) for node, asked in self._end(name)]
 
     def _make_room(self, network_id: str) -> None:
         names = self._view.find(_BY_NETWORK, network_id)
         if len(names) >= NEIGHBOURS_A_NETWORK:
             ages = list(self._view.records[Neighbour])
             here = set(names) - self._upstreams.keys()
-            oldest = next(each for each in ages if each in here and self._workshop.latest(Neighbour, each))
-            self._workshop.tell({(Neighbour, oldest): None})
+            oldest = next(each for each in ages if each in here and self._plan_loop.latest(Neighbour, each))
+            self._plan_loop.tell({(Neighbour, oldest): None})
 
     def age(self) -> None:
         now = time.monotonic()
@@ -182,7 +182,7 @@ class Resolver:
         for name in [name for name, due in self._next_refresh.items() if now >= due]:
             self._next_refresh[name], neighbour = now + self._refresh, known[name]
             if self._unanswered[name] >= SILENT_REFRESHES:
-                self._workshop.tell({(Neighbour, name): None})
+                self._plan_loop.tell({(Neighbour, name): None})
             # Silence counts only when someone could ask: a node that lost its controller still routes.
             elif asker := self._any_asker(neighbour.network_id, neighbour.ip_address):
                 self._unanswered[name] += 1

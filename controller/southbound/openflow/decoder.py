@@ -24,7 +24,7 @@ _PLAIN = {
     parser.OFPActionPushVlan: a.PushVlan(),
     parser.OFPActionPopVlan: a.PopVlan(),
     parser.OFPActionDecNwTtl: a.DecrementTtl(),
-    parser.NXActionCTClear: a.Untrack(),
+    parser.NXActionCTClear: a.CtClear(),
 }
 
 
@@ -92,7 +92,7 @@ def read_actions(instructions: bytes, table_at: Callable[[int], Table]) -> tuple
     actions: list[a.Action] = []
     for kind, instruction in _pieces(instructions):
         if kind == ofp.OFPIT_GOTO_TABLE:
-            actions.append(a.Jump(table_at(instruction[4])))
+            actions.append(a.Resubmit(table_at(instruction[4])))
         elif kind != ofp.OFPIT_APPLY_ACTIONS:
             actions.append(Foreign(f"instruction {kind}"))
         else:
@@ -144,7 +144,7 @@ def _translate(theirs: Any, table_at: Callable[[int], Table]) -> a.Action | None
         case parser.NXActionOutputReg():
             return a.OutputTo(_ranged(theirs.src, theirs.ofs_nbits))
         case parser.NXActionResubmitTable() if theirs.in_port == _FROM_IN_PORT:
-            return a.Jump(table_at(theirs.table_id))
+            return a.Resubmit(table_at(theirs.table_id))
         case parser.NXActionConjunction():
             return a.Conjunction(theirs.id, theirs.clause, theirs.n_clauses)
         case parser.OFPActionCopyField():
@@ -154,7 +154,7 @@ def _translate(theirs: Any, table_at: Callable[[int], Table]) -> a.Action | None
                 _field(destination, theirs.dst_offset, theirs.n_bits),
             )
         case parser.NXActionCT() if all(isinstance(each, parser.NXActionNAT) for each in theirs.actions):
-            return a.Track(
+            return a.Ct(
                 _ranged(theirs.zone_src, theirs.zone_ofs_nbits) if theirs.zone_src else theirs.zone_ofs_nbits,
                 None if theirs.recirc_table == NO_TABLE else table_at(theirs.recirc_table),
                 commit=bool(theirs.flags & 1),

@@ -131,7 +131,7 @@ def _(action: a.Copy) -> Any:
 
 
 @os_ken_action.register
-def _(action: a.Jump) -> Any:
+def _(action: a.Resubmit) -> Any:
     return parser.NXActionResubmitTable(table_id=action.table.number)
 
 
@@ -212,12 +212,12 @@ def _(action: a.Conjunction) -> Any:
 
 
 @os_ken_action.register
-def _(action: a.Untrack) -> Any:
+def _(action: a.CtClear) -> Any:
     return parser.NXActionCTClear()
 
 
 @os_ken_action.register
-def _(action: a.Track) -> Any:
+def _(action: a.Ct) -> Any:
     inside = b"" if action.mark is None else _encode_set(a.Set(CT_MARK, action.mark))
     if nat := action.nat:
         flags = NAT_SOURCE if nat.source else NAT_DESTINATION if nat.destination else 0
