@@ -1,4 +1,4 @@
-"""Tells Nova what happens to its guests' ports. Only the leader runs it."""
+"""Tells Nova what happens to its guests' ports."""
 
 import asyncio
 import hashlib
@@ -23,7 +23,9 @@ from controller.model.record import RecordKey
 from controller.model.resource import ACTIVE, DOWN, ERROR
 from controller.model.values import canonical_uuid
 from controller.pipeline.program import Index
+from controller.settings import Settings
 from controller.store.store import Store, StoreUnavailable
+from controller.workers import Worker
 
 log = logging.getLogger(__name__)
 
@@ -39,13 +41,12 @@ _FLOATING_IPS = Index(FloatingIp, lambda each: [each.port_id], lambda each: each
 _Event = dict[str, str]
 
 
-class NovaNotifier:
-    # Convergence is about the switches, and never waits for Nova.
-    idle = True
+class NovaNotifier(Worker):
+    """It is always idle: convergence is about the switches, and never waits for Nova."""
 
-    def __init__(self, store: Store, engine: Engine) -> None:
-        self._compute, self._store, self._engine = compute_api(), store, engine
-        self._view, self._progress = engine.plan_loop.planner.view, engine.plan_loop.progress
+    def __init__(self, settings: Settings, store: Store, engine: Engine) -> None:
+        super().__init__(settings, store, engine)
+        self._compute, self._progress = compute_api(), engine.plan_loop.progress
         self._due: dict[str, None] = {}  # port ids, oldest first
         # Nova may have seen such a port down, and then waits to hear of it even if it was told before.
         self._were_down: set[str] = set()
@@ -54,6 +55,9 @@ class NovaNotifier:
         self._migrating: dict[str, int | None] = {}
         self._refused: dict[str, str] = {}
         self._retry_at = 0.0
+        for problem in (_TROUBLE, _REFUSALS):
+            engine.problems.pop(problem, None)
+        self.review_all(Port, NovaNotice, FloatingIp)
 
     def review(self, changed: set[RecordKey]) -> None:
         for model, record_id in changed:
@@ -61,7 +65,7 @@ class NovaNotifier:
                 self._note(record_id)
             elif model is FloatingIp:
                 self._note(self._floating.pop(record_id, None))
-                if floating := self._view.get(FloatingIp, record_id):
+                if floating := self.view.get(FloatingIp, record_id):
                     self._floating[record_id] = floating.port_id
                     self._note(floating.port_id)
 
@@ -73,11 +77,11 @@ class NovaNotifier:
             try:
                 await self._tell(batch)
                 pause = _FIRST_RETRY_SECONDS
-                self._engine.problems.pop(_TROUBLE, None)
+                self.engine.problems.pop(_TROUBLE, None)
             except (ClientException, StoreUnavailable) as error:
                 log.warning("Events for Nova must wait, and are sent again in %g s: %s", pause, error)
                 advice = f" {_ROLES}" if isinstance(error, Forbidden) else ""
-                self._engine.problems[_TROUBLE] = (
+                self.engine.problems[_TROUBLE] = (
                     f"Events for Nova wait, so instances cannot boot: {error}{advice}"
                 )
                 self._compute.invalidate()
@@ -86,25 +90,25 @@ class NovaNotifier:
                 pause = min(pause * 2, _LONGEST_RETRY_SECONDS)
 
     def _has_work(self) -> bool:
-        if not (self._progress.settled and self._engine.speaks_for_cloud):
+        if not self._progress.settled:
             return False
         if self._refused and time.monotonic() >= self._retry_at:
             self._retry_at = time.monotonic() + _REFUSAL_RETRY_SECONDS
             self._compute.invalidate()  # Nova remembers a token's roles for minutes
             self._due |= dict.fromkeys(self._refused)
         for port_id in list(self._migrating):
-            if not (port := self._view.get(Port, port_id)) or self._destination(port)[0]:
+            if not (port := self.view.get(Port, port_id)) or self._destination(port)[0]:
                 self._due[port_id] = None
         return bool(self._due)
 
     def _note(self, port_id: str | None) -> None:
-        port = self._view.get(Port, port_id or "")
-        if port_id and ((port and _server_id(port)) or self._view.get(NovaNotice, port_id)):
+        port = self.view.get(Port, port_id or "")
+        if port_id and ((port and _server_id(port)) or self.view.get(NovaNotice, port_id)):
             self._due[port_id] = None
-            if port and port.status != ACTIVE and self._engine.leadership.leads:
+            if port and port.status != ACTIVE:
                 self._were_down.add(port_id)
         elif port_id:
-            self._due.pop(port_id, None)  # or a standby would remember every port that there has been
+            self._due.pop(port_id, None)
 
     async def _tell(self, port_ids: Sequence[str]) -> None:
         events: list[_Event] = []
@@ -112,7 +116,7 @@ class NovaNotifier:
         came_up, live = set(), set()
         for port_id in port_ids:
             del self._due[port_id]
-            port, told = self._view.get(Port, port_id), self._view.get(NovaNotice, port_id)
+            port, told = self.view.get(Port, port_id), self.view.get(NovaNotice, port_id)
             destination, ready = self._destination(port) if port else ("", False)
             if not port or destination:
                 self._migrating.pop(port_id, None)
@@ -138,9 +142,9 @@ class NovaNotifier:
         self._were_down |= came_up & owed.keys()
         self._note_refusals(port_ids, owed)
         if news := {key: notice for key, notice in news.items() if key[1] not in owed}:
-            await asyncio.to_thread(self._store.record, news)
-            await self._engine.catch_up()
-            await self._engine.plan_loop.settle()
+            await asyncio.to_thread(self.store.record, news)
+            await self.engine.catch_up()
+            await self.engine.plan_loop.settle()
 
     def _note_refusals(self, port_ids: Sequence[str], refusals: dict[str, str]) -> None:
         for port_id in port_ids:
@@ -148,9 +152,9 @@ class NovaNotifier:
                 log.warning("Nova refused %s. %s", refusals[port_id], _ROLES)
             self._refused.pop(port_id, None)
         self._refused |= refusals
-        self._engine.problems.pop(_REFUSALS, None)
+        self.engine.problems.pop(_REFUSALS, None)
         if self._refused:
-            self._engine.problems[_REFUSALS] = (
+            self.engine.problems[_REFUSALS] = (
                 f"Nova refuses the events of {len(self._refused)} plugged port(s), "
                 f"such as {next(iter(self._refused.values()))}. {_ROLES}"
             )
@@ -158,7 +162,7 @@ class NovaNotifier:
     def _notice(self, port: Port, destination: str) -> NovaNotice | None:
         if not (server_id := _server_id(port)):
             return None
-        copied = (port.mac_address, port.fixed_ips, port.profile, self._view.find(_FLOATING_IPS, port.id))
+        copied = (port.mac_address, port.fixed_ips, port.profile, self.view.find(_FLOATING_IPS, port.id))
         return NovaNotice(
             id=port.id,
             server_id=server_id,
@@ -173,20 +177,20 @@ class NovaNotifier:
 
         Nova sets `migrating_to` when it is listening. An inactive binding comes earlier than that.
         """
-        name, told = str(port.profile.get("migrating_to")).lower(), self._view.get(NovaNotice, port.id)
+        name, told = str(port.profile.get("migrating_to")).lower(), self.view.get(NovaNotice, port.id)
         if name not in port.destinations:
             self._migrating.pop(port.id, None)
             return "", False
         if told and told.destination == name:
             return name, True
-        node_id = next(iter(self._view.find(NODE_BY_NAME, name)), None)
-        if node_id is None or cannot_receive(self._view, port, node_id):
+        node_id = next(iter(self.view.find(NODE_BY_NAME, name)), None)
+        if node_id is None or cannot_receive(self.view, port, node_id):
             return name, False
-        if not is_prepared(self._view, port, node_id):
+        if not is_prepared(self.view, port, node_id):
             self._migrating[port.id] = None
             return "", False
         prepared_in = self._migrating[port.id] = self._migrating.get(port.id) or self._progress.passes
-        return (name, True) if self._engine.nodes[node_id].has_confirmed(prepared_in) else ("", False)
+        return (name, True) if self.engine.nodes[node_id].has_confirmed(prepared_in) else ("", False)
 
     def _send(self, events: Sequence[_Event]) -> dict[str, str]:
         """By port, an event that Nova has judged and refused."""

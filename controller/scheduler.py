@@ -1,4 +1,4 @@
-"""Notes which shims are alive, and places services on them. Only the leader runs it."""
+"""Notes which shims are alive, and places services on them."""
 
 import asyncio
 import logging
@@ -24,6 +24,7 @@ from controller.services.registry import REGISTRY
 from controller.services.service import Context
 from controller.settings import Settings
 from controller.store.store import Store, StoreUnavailable
+from controller.workers import Worker
 
 log = logging.getLogger(__name__)
 
@@ -55,19 +56,20 @@ class _Health(NamedTuple):
     connected: bool
 
 
-class Scheduler:
+class Scheduler(Worker):
     def __init__(self, settings: Settings, store: Store, engine: Engine) -> None:
-        self._settings, self._store, self._engine = settings, store, engine
-        self._records = engine.plan_loop.planner.view.records
+        super().__init__(settings, store, engine)
+        self._records = self.view.records
         # Kept by record, because a deleted one can no longer be asked for its keys.
         self._tasks: dict[RecordKey, set[_Task]] = {}
         self._due: set[_Task] = set()
         self._refused: dict[_Task, str] = {}
         self._working = False
+        self.review_all(*_WATCHED)
 
     @property
     def idle(self) -> bool:
-        return not (self._engine.leadership.leads and (self._working or self._due or self._health_news()))
+        return not (self._working or self._due or self._health_news())
 
     def review(self, changed: set[RecordKey]) -> None:
         for key in [key for key in changed if key[0] in _WATCHED]:
@@ -84,8 +86,7 @@ class Scheduler:
             self._due.clear()
 
     async def run(self) -> None:
-        progress, retry_at = self._engine.plan_loop.progress, 0.0
-        await progress.until(lambda: self._engine.loaded)
+        progress, retry_at = self.engine.plan_loop.progress, 0.0
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_LOOK_SECONDS):  # time alone makes a shim dead
@@ -98,7 +99,7 @@ class Scheduler:
             due, self._due, self._working = self._due, set(), True
             try:
                 await asyncio.to_thread(self._work, self._health_news(), due)
-                await self._engine.catch_up()
+                await self.engine.catch_up()
             except StoreUnavailable as error:
                 log.warning("Placement waits for the database: %s", error)
                 self._due |= due
@@ -108,9 +109,9 @@ class Scheduler:
 
     def _health_news(self) -> dict[str, _Health]:
         """By node, how its shim is, where the store says otherwise."""
-        shims, news = self._engine.shims, {}
+        shims, news = self.engine.shims, {}
         stored = {shim.node_id: _Health(shim.alive, shim.connected) for shim in self._records[Shim].values()}
-        for id_ in self._engine.nodes.keys() & {*stored, *shims.streams}:
+        for id_ in self.engine.nodes.keys() & {*stored, *shims.streams}:
             alive = shims.is_alive(id_)
             found = _Health(stored[id_].alive if alive is None else alive, shims.is_connected(id_))
             if found != stored.get(id_):
@@ -123,9 +124,9 @@ class Scheduler:
         for task in due:
             job, id_ = task
             try:
-                with self._store.writing_as_leader() as tx:
-                    admin = Caller.admin(self._settings.default_project)
-                    job.place(Context(admin, tx, self._settings, REGISTRY), id_)
+                with self.store.writing_as_leader() as tx:
+                    admin = Caller.admin(self.settings.default_project)
+                    job.place(Context(admin, tx, self.settings, REGISTRY), id_)
             except StoreUnavailable:
                 raise
             except Exception as error:  # it must not hold back another resource
@@ -137,7 +138,7 @@ class Scheduler:
                 self._refused.pop(task, None)
 
     def _note_health(self, node_id: str, health: _Health) -> None:
-        with self._store.writing_as_leader() as tx:
+        with self.store.writing_as_leader() as tx:
             node, known = tx.get(Node, node_id), tx.find(Shim, node_id=node_id)
             if known:
                 tx.update([replace(known[0], **health._asdict())])

@@ -35,7 +35,7 @@ from controller.store.plugins_off import PluginCheckingStore
 from controller.store.store import Store, StoreUnavailable
 from controller.tls import CA, CERTIFICATE, KEY
 from controller.traffic import TrafficRecorder
-from controller.workers import WorkerSupervisor
+from controller.workers import Worker, WorkerSupervisor
 
 log = logging.getLogger(__name__)
 
@@ -91,16 +91,8 @@ async def _run(settings: Settings, store: Store, rest: socket.socket) -> None:
         raise _cannot_listen("openflow", settings.openflow, error) from None
     rpc = _listen_for_grpc(settings)
     add_ShimServicer_to_server(engine.shims, rpc)
-    supervisors = [
-        WorkerSupervisor(each, settings, store, engine)
-        for plugin in ACTIVE.values()
-        for each in plugin.workers
-    ]
-    engine.followers += [Scheduler(settings, store, engine), TrafficRecorder(store, engine), *supervisors]
-    if _notifies_nova(settings):
-        from controller.nova import NovaNotifier  # its libraries are slow to load
-
-        engine.followers.append(NovaNotifier(store, engine))
+    supervisors = [WorkerSupervisor(each, settings, store, engine) for each in _workers(settings)]
+    engine.followers += supervisors
     readiness = Readiness()
     app = _full_app(settings, store, engine, supervisors, readiness)
     serve_northbound(rpc, settings, store, app.state.authenticator, app.state.admission)
@@ -138,8 +130,17 @@ async def _run(settings: Settings, store: Store, rest: socket.socket) -> None:
     log.info("Stopped. The switches keep their flows")
 
 
-def _notifies_nova(settings: Settings) -> bool:
-    return settings.auth == "keystone" if settings.notify_nova is None else settings.notify_nova
+def _workers(settings: Settings) -> Iterator[type[Worker]]:
+    yield Scheduler
+    yield TrafficRecorder
+    for plugin in ACTIVE.values():
+        yield from plugin.workers
+    if settings.auth == "keystone" if settings.notify_nova is None else settings.notify_nova:
+        from controller.credentials import compute_api  # these libraries are slow to load
+        from controller.nova import NovaNotifier
+
+        compute_api()  # bad credentials are refused now, rather than when this controller leads
+        yield NovaNotifier
 
 
 def _full_app(

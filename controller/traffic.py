@@ -11,7 +11,9 @@ from controller.model.load_balancer import Listener
 from controller.model.placement import Traffic
 from controller.model.record import RecordKey
 from controller.model.shim import Namespace
+from controller.settings import Settings
 from controller.store.store import Store, StoreUnavailable
+from controller.workers import Worker
 
 _READ_SECONDS = 1.0
 _TOTALS = ("total_connections", "bytes_in", "bytes_out", "request_errors")
@@ -33,17 +35,15 @@ def add_reading(traffic: Traffic, process: str, row: ShimReport.Proxy) -> Traffi
     )
 
 
-class TrafficRecorder:
-    # Nobody waits for statistics.
-    idle = True
-
-    def __init__(self, store: Store, engine: Engine) -> None:
-        self._store, self._engine = store, engine
+class TrafficRecorder(Worker):
+    def __init__(self, settings: Settings, store: Store, engine: Engine) -> None:
+        super().__init__(settings, store, engine)
         self._nodes: dict[str, str] = {}  # by the port of each haproxy
+        self.review_all(Namespace)
 
     def review(self, changed: set[RecordKey]) -> None:
         for port_id in (record_id for model, record_id in changed if model is Namespace):
-            space = self._engine.plan_loop.planner.view.get(Namespace, port_id)
+            space = self.view.get(Namespace, port_id)
             if space and space.haproxy:
                 self._nodes[port_id] = space.node_id
             else:
@@ -63,13 +63,13 @@ class TrafficRecorder:
     def _read(self) -> _Readings:
         readings: _Readings = {}
         for port_id, node_id in self._nodes.items():
-            rows = self._engine.shims.counters(port_id)
+            rows = self.engine.shims.counters(port_id)
             process = node_id + "".join(row.proxy for row in rows if row.proxy.startswith(STAMP))
             readings |= {row.proxy: (process, row) for row in rows if row.server == "FRONTEND"}
         return readings
 
     def _record(self, readings: _Readings) -> None:
-        with self._store.writing_as_leader() as tx:
+        with self.store.writing_as_leader() as tx:
             totals = {each.id: Traffic(id=each.id) for each in tx.among(Listener, "id", readings)}
             totals |= {each.id: each for each in tx.among(Traffic, "id", totals)}
             tx.replace({(Traffic, id_): add_reading(each, *readings[id_]) for id_, each in totals.items()})

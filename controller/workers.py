@@ -1,4 +1,4 @@
-"""A plugin's work in the background, which only the leader does."""
+"""Work in the background, which only the leader does."""
 
 import asyncio
 import logging
@@ -10,7 +10,7 @@ from prometheus_client import Metric
 
 from controller.debug.window import Window
 from controller.engine.engine import Engine
-from controller.model.record import RecordKey
+from controller.model.record import Record, RecordKey
 from controller.settings import Settings
 from controller.store.store import Store
 
@@ -37,6 +37,10 @@ class Worker(ABC):
 
     def review(self, changed: set[RecordKey]) -> None:  # noqa: B027
         """Hear what each later pass has changed."""
+
+    def review_all(self, *models: type[Record]) -> None:
+        """For a new worker that keeps notes of what it has heard."""
+        self.review({(model, id_) for model in models for id_ in self.view.records[model]})
 
     @property
     def idle(self) -> bool:

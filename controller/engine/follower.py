@@ -1,4 +1,4 @@
-"""What the engine asks of a plugin's workers."""
+"""What the engine asks of the workers' supervisors."""
 
 from typing import Protocol
 
