@@ -6,6 +6,7 @@ from controller.model.network import TUNNEL_TYPES, Network
 from controller.model.node import Node
 from controller.model.placement import Neighbour
 from controller.model.port import Port
+from controller.model.rbac_policy import RbacPolicy
 from controller.model.reports import Interface
 from controller.model.router import Router
 from controller.pipeline.addresses import without_host_prefix
@@ -36,4 +37,5 @@ PORTS_WITH_MAC = Index(
 FLOATING_IPS_OF = Index(FloatingIp, lambda floating: [floating.port_id] if floating.port_id else [])
 BALANCER_ON_PORT = Index(LoadBalancer, lambda balancer: [balancer.vip_port_id])
 ROUTERS_OF_PROJECT = Index(Router, lambda router: [router.project_id])
+GRANTEES = Index(RbacPolicy, lambda policy: [policy.object_id], lambda policy: policy.target_tenant)
 PORTS_BY_DEVICE = Index(Port, lambda port: [port.device_id] if port.trusted else [])

@@ -5,16 +5,19 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any, TypeVar, cast
 
-from controller.debug.indexes import BALANCER_ON_PORT
+from controller.debug.indexes import BALANCER_ON_PORT, GRANTEES
 from controller.model.declaration import KINDS
 from controller.model.errors import Conflict, NotFound
 from controller.model.floatingip import FloatingIp
 from controller.model.load_balancer import LoadBalancer
+from controller.model.network import Network
 from controller.model.node import Node
 from controller.model.port import Port
+from controller.model.rbac_policy import EVERY_PROJECT
 from controller.model.resource import Resource
 from controller.model.router import Router
 from controller.model.router_port import role_of
+from controller.model.subnet import Subnet
 from controller.pipeline.program import Index, View
 
 T = TypeVar("T", bound=Resource)
@@ -58,15 +61,18 @@ def add_node_command(host: str) -> str:
 
 class Names:
     def __init__(self, view: View, project_id: str | None = None) -> None:
-        """With a project, it names no node and nothing of another project."""
+        """With a project, it names no node and nothing that another project keeps from it."""
         self.view, self._project_id = view, project_id
         self.for_admin = project_id is None
 
     def sees(self, resource: Resource) -> bool:
         if self.for_admin or isinstance(resource, Node):
             return self.for_admin
-        public = getattr(resource, "shared", False) or getattr(resource, "external", False)
-        return public or resource.project_id == self._project_id
+        if resource.project_id == self._project_id or getattr(resource, "shared", False):
+            return True
+        if isinstance(resource, Subnet):
+            return self.sees(self.view.need(Network, resource.network_id))
+        return not {self._project_id, EVERY_PROJECT}.isdisjoint(self.view.find(GRANTEES, resource.id))
 
     def by_id(self, resource_id: str) -> Resource | None:
         return next((found for model in every_kind() if (found := self.view.get(model, resource_id))), None)

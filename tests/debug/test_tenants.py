@@ -29,14 +29,8 @@ def test_a_tenant_learns_nothing_of_nodes_or_other_tenants(tmp_path):
             return reply.raise_for_status().json()[kind]
 
         def guest(name, project, node=NODE, **fields):
-            port = create(
-                "port",
-                name=name,
-                project_id=project,
-                network_id=network["id"],
-                **{"binding:host_id": node},
-                **fields,
-            )
+            fields = {"network_id": network["id"], "binding:host_id": node} | fields
+            port = create("port", name=name, project_id=project, **fields)
             ovs.vsctl(
                 "add-port",
                 "br-int",
@@ -64,6 +58,29 @@ def test_a_tenant_learns_nothing_of_nodes_or_other_tenants(tmp_path):
         theirs = guest("secret-port", "blue")
         create("port", name="web", project_id="blue", network_id=network["id"])
         wait_until(lambda: trace("db", "shut").json()["reason"] == "no_ingress_rule", "the ports")
+
+        def share(kind, resource, action):
+            policy = {"object_type": kind, "object_id": resource["id"], "action": action}
+            body = {"rbac_policy": policy | {"target_tenant": "red"}}
+            server.http.post("/v2.0/rbac-policies", json=body, headers=admin).raise_for_status()
+
+        lent = server.http.post(
+            "/v2.0/security-groups", json={"security_group": {"name": "lent"}}, headers=admin
+        ).json()["security_group"]
+        guest("borrower", "red", security_groups=[lent["id"]])
+        wait_until(lambda: trace("borrower", "db").json()["reason"] == "no_ingress_rule", "the port")
+        assert "lent" not in trace("borrower", "db").text
+        share("security_group", lent, "access_as_shared")
+        assert "security group lent lets it out" in trace("borrower", "db").text
+
+        private = create("network", name="uplink", project_id="blue")
+        create("subnet", network_id=private["id"], ip_version=4, cidr="10.1.0.0/24", enable_dhcp=False)
+        for name in ("a", "b"):
+            guest(f"{name}-green", "green", network_id=private["id"])
+        share("network", private, "access_as_external")
+        green = login("green", "reader")
+        wait_until(lambda: trace("a-green", "b-green", green).json()["delivered"], "the ports")
+        assert "on another project's network" in trace("a-green", "b-green", green).text
 
         answers = [trace("web", "db"), trace("web", "shut"), trace("web", "lost")]
         ovs.ofctl("add-flow", "br-int", "table=0,priority=9000,actions=drop")
