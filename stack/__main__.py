@@ -95,13 +95,18 @@ def _stack(lock: TextIO, port: int) -> Iterator[None]:
 
 
 def _environment() -> dict[str, str]:
-    """Credentials, settings and proxies for a real cloud have no business in this one."""
+    """Credentials, settings and proxies for a real cloud have no business in this one.
+
+    Nor has the user's home, where clients and Chromium would leave their files.
+    """
     return {
         name: value
         for name, value in os.environ.items()
         if name == "BARYON_LAB_SLOWNESS"
-        or not (name.startswith(("OS_", "BARYON_")) or name.lower().endswith(("_proxy", "_ca_bundle")))
-    }
+        or not (
+            name.startswith(("OS_", "BARYON_", "XDG_")) or name.lower().endswith(("_proxy", "_ca_bundle"))
+        )
+    } | {"HOME": str(STATE / "home")}
 
 
 def _enter(pid: str, horizon: str, *command: str) -> int:

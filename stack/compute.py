@@ -100,7 +100,9 @@ class Compute(Node):
             start(self, name, name, f"--pid-file={own / name}.pid", *flags, ready=(own / socket).exists)
         sshd = "/usr/sbin/sshd", "-D", "-e", "-f", os.devnull, "-h", _SSH / "id_ed25519"
         sftp = "-o", "Subsystem sftp internal-sftp"
-        start(self, "sshd", *sshd, *sftp, ready=logs(self, "sshd", "Server listening"))
+        # sshd overwrites its environment, and so the lab's mark. It ends with a parent that has one.
+        parent = "unshare", "--fork", "--kill-child"
+        start(self, "sshd", *parent, *sshd, *sftp, ready=logs(self, "sshd", "Server listening"))
 
     def start_nova(self) -> None:
         start(

@@ -101,7 +101,8 @@ def test_deletion_leaves_no_port_interface_or_flow(cloud, member, create, cleanu
     web = create(cleanup, "web").finish_booting(peer)
     (port,), node = web.ports, web.node
     tap = f"tap{port.id[:11]}"
-    assert any(port.mac_address in flow for flow in tables()[node.name])
+    in_register = port.mac_address.replace(":", "")[-8:]
+    assert any(in_register in flow for flow in tables()[node.name])
     assert tap in node.run("ip", "link").stdout
 
     web.delete()

@@ -58,6 +58,9 @@ def test_resize_and_revert(member, web, peer):
 
 def test_cold_migration(cloud, web, peer):
     web.act("migrate", until="VERIFY_RESIZE", by=cloud.admin)
+    web.wait_until_it_answers()
+    assert web.pings(peer.address)
+
     web.act("confirmResize")
 
     web.check(peer)
@@ -85,12 +88,15 @@ def test_a_live_migration_that_fails_half_way_leaves_the_instance_working(cloud,
     # Nova binds and plugs the port at the destination, and only then does libvirt find no way there.
     source.netns.ip(f"route add prohibit {destination.address}")
     try:
-        assert live_migrate(cloud, web) != "completed"
+        nova(cloud.admin, "POST", f"{web.path}/action", {"os-migrateLive": LIVE})
+        # Nova rolls back, and then marks the running instance for an admin to look at.
+        eventually(lambda: web.show()["status"] == "ERROR", "the migration to fail")
     finally:
         source.netns.ip(f"route delete prohibit {destination.address}")
 
     web.check(peer)
     assert (web.node, web.boot_id) == (source, before)
+    web.act("os-resetState", {"state": "active"}, by=cloud.admin)
     assert live_migrate(cloud, web) == "completed"
     web.check(peer)
 
