@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any, NamedTuple
 
 from controller.engine.engine import Engine
@@ -29,7 +30,9 @@ from controller.workers import Worker
 log = logging.getLogger(__name__)
 
 _LOOK_SECONDS = 0.5
-_RETRY_SECONDS = 5.0
+# So many of the refused are tried again each time, or a project could keep the database busy with them.
+_RETRY_SECONDS, _RETRIES = 5.0, 10
+_UNPLACED = "placement"
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +41,8 @@ class Job:
 
     models: tuple[type[Record], ...]
     keys: Callable[[Any], Iterable[str]]
-    place: Callable[[Context, str], None]
+    # It says what it could not do, if it has done the rest.
+    place: Callable[[Context, str], str | None]
 
 
 JOBS = (
@@ -65,6 +69,7 @@ class Scheduler(Worker):
         self._due: set[_Task] = set()
         self._refused: dict[_Task, str] = {}
         self._working = False
+        self._show_refusals()
         self.review_all(*_WATCHED)
 
     @property
@@ -93,7 +98,7 @@ class Scheduler(Worker):
                     await progress.until(lambda: not self.idle)
             if time.monotonic() > retry_at:
                 retry_at = time.monotonic() + _RETRY_SECONDS
-                self._due |= self._refused.keys()
+                self._due |= set(islice(self._refused, _RETRIES))
             if self.idle:
                 continue
             due, self._due, self._working = self._due, set(), True
@@ -105,7 +110,15 @@ class Scheduler(Worker):
                 self._due |= due
                 await asyncio.sleep(_LOOK_SECONDS)
             self._working = False
+            self._show_refusals()
             progress.announce()
+
+    def _show_refusals(self) -> None:
+        self.engine.problems.pop(_UNPLACED, None)
+        for (_, id_), cause in islice(self._refused.items(), 1):
+            self.engine.problems[_UNPLACED] = (
+                f"{len(self._refused)} network(s) or load balancer(s) lack a server, such as {id_}: {cause}"
+            )
 
     def _health_news(self) -> dict[str, _Health]:
         """By node, how its shim is, where the store says otherwise."""
@@ -123,19 +136,19 @@ class Scheduler(Worker):
             self._note_health(node_id, found)
         for task in due:
             job, id_ = task
+            unexpected = None
             try:
                 with self.store.writing_as_leader() as tx:
                     admin = Caller.admin(self.settings.default_project)
-                    job.place(Context(admin, tx, self.settings, REGISTRY), id_)
+                    cause = job.place(Context(admin, tx, self.settings, REGISTRY), id_)
             except StoreUnavailable:
                 raise
             except Exception as error:  # it must not hold back another resource
-                if self._refused.get(task) != str(error):
-                    unexpected = not isinstance(error, Refusal)
-                    log.warning("%s cannot be placed on a shim: %s", id_, error, exc_info=unexpected)
-                self._refused[task] = str(error)
-            else:
-                self._refused.pop(task, None)
+                cause, unexpected = str(error), None if isinstance(error, Refusal) else error
+            if self._refused.pop(task, None) != cause and cause:
+                log.warning("%s cannot be placed on a shim: %s", id_, cause, exc_info=unexpected)
+            if cause:
+                self._refused[task] = cause  # now the last to be tried again
 
     def _note_health(self, node_id: str, health: _Health) -> None:
         with self.store.writing_as_leader() as tx:

@@ -85,6 +85,13 @@ class AddressAllocator:
         return self._tx.scalars(_addresses_between(), subnet=subnet.id, first=first, last=last)
 
 
+def has_room(tx: Transaction, subnet: Subnet) -> bool:
+    try:
+        return bool(AddressAllocator(tx).take([subnet]))
+    except Conflict:
+        return False
+
+
 def cursor_of(subnet: Subnet) -> str:
     return f"addresses/{subnet.id}"
 

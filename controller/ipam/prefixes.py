@@ -1,6 +1,6 @@
 """Cuts subnets from a subnet pool."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from netaddr import IPAddress, IPNetwork
 
@@ -33,7 +33,7 @@ def cut_prefix(
     if gateway and not cidr:
         cidr = str(IPNetwork(f"{gateway}/{length}").cidr)
     _check_quota(pool, [subnet for subnet in existing if subnet.project_id == project_id], length)
-    free = list(_free_blocks(pool, existing))
+    free = list(_free_blocks(pool, [each.cidr for each in existing]))
     if cidr:
         start, end = prefix_span(cidr)
         if not any(first <= start and end <= last for first, last in free):
@@ -48,15 +48,22 @@ def cut_prefix(
     return f"{IPAddress(min(blocks)[1], pool.ip_version)}/{length}"
 
 
-def _free_blocks(pool: SubnetPool, existing: Sequence[Subnet]) -> Iterator[Span]:
-    """The largest prefixes that hold no subnet. A pool's own are merged, and its subnets lie within them."""
-    taken = sorted((prefix_span(subnet.cidr) for subnet in existing), reverse=True)
+def prefixes_without(pool: SubnetPool, cidrs: Iterable[str]) -> Iterator[str]:
+    """One by one, since a few holes in an IPv6 prefix leave a great many."""
+    bits = 32 if pool.ip_version == 4 else 128
+    for first, last in _free_blocks(pool, [cidr for cidr in cidrs if (":" in cidr) == (bits == 128)]):
+        yield f"{IPAddress(first, pool.ip_version)}/{bits - (last - first).bit_length()}"
+
+
+def _free_blocks(pool: SubnetPool, cidrs: Iterable[str]) -> Iterator[Span]:
+    """The largest prefixes of the pool that overlap none of these. A pool's own are merged."""
+    taken, reached = sorted(map(prefix_span, cidrs), reverse=True), 0
     for first, last in spans_of(pool.prefixes):
         while taken and taken[-1][0] <= last:
             start, end = taken.pop()
-            yield from _as_prefixes(first, start - 1)
-            first = max(first, end + 1)
-        yield from _as_prefixes(first, last)
+            yield from _as_prefixes(max(first, reached), start - 1)
+            reached = max(reached, end + 1)
+        yield from _as_prefixes(max(first, reached), last)
 
 
 def _as_prefixes(first: int, last: int) -> Iterator[Span]:

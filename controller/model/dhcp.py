@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Annotated, Self
 
 import netaddr
@@ -107,6 +108,7 @@ class ExtraDhcpOption:
         if served.ip_version == 4 and (served.values or served.text) and (wanted := _misfit(served)):
             raise ValueError(f"the value of {self.opt_name!r} must be {wanted}, not {self.opt_value!r}")
 
+    @lru_cache(maxsize=256)  # noqa: B019
     def parse(self) -> DhcpOption:
         version, name, value = self.ip_version, self.opt_name.strip().lower(), (self.opt_value or "").strip()
         condition = found[0] if (found := _CONDITION.match(name)) else ""

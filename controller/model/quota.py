@@ -11,6 +11,7 @@ from controller.model.port import Port
 from controller.model.resource import Bare, Resource
 from controller.model.router import MAX_ROUTES
 from controller.model.security_group import AddressGroup
+from controller.model.subnet import Subnet
 from controller.model.values import not_boolean
 
 UNLIMITED = -1
@@ -51,7 +52,9 @@ class Quota(Bare):
 
         # Those of LIST_QUOTAS.
         address_group_entry: Limit = attribute(20_000, update=ADMIN)
+        allocation_pool: Limit = attribute(2000, update=ADMIN)
         allowed_cidr: Limit = attribute(4000, update=ADMIN)
+        dhcp_option: Limit = attribute(5000, update=ADMIN)
         fixed_ip: Limit = attribute(5000, update=ADMIN)
 
         # A limit below what the project has needs `force`. Older clients ask for that check by name.
@@ -75,7 +78,9 @@ class ListQuota(NamedTuple):
 
 LIST_QUOTAS = {
     "address_group_entry": ListQuota(AddressGroup, "addresses", "address_group"),
+    "allocation_pool": ListQuota(Subnet, "allocation_pools", "subnet"),
     "allowed_cidr": ListQuota(Listener, "allowed_cidrs", "listener"),
+    "dhcp_option": ListQuota(Port, "extra_dhcp_opts", "port"),
     FIXED_IPS: ListQuota(Port, "fixed_ips", "port"),
 }
 

@@ -4,8 +4,10 @@ Guests know these ports' addresses as their DHCP, DNS and metadata servers, so a
 network has DHCP.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 
+from controller.ipam.addresses import has_room
 from controller.model.errors import Conflict
 from controller.model.network import Network
 from controller.model.node import Node, reaches
@@ -26,9 +28,10 @@ class DhcpServers:
         ports = context.tx.find(Port, device_id=dhcp_device(network.id))
         self.ports = [port for port in ports if port.serves_dhcp]
         self._subnets = [each for each in context.tx.find(Subnet, network_id=network.id) if each.enable_dhcp]
+        self.full: dict[str, str] = {}  # by id, the prefixes of the subnets that had no address for a server
 
     def place(self) -> None:
-        """Give the network its servers, each on a working shim and with an address on every subnet."""
+        """Give the network its servers, each on a working shim and with an address on each subnet it can."""
         if not self._subnets:
             for port in (*self.ports, *self._reserved()):
                 self._service.remove(port)
@@ -38,7 +41,7 @@ class DhcpServers:
         for index, port in enumerate(self.ports):
             host = self._host_for(port, usable)
             moved = {} if host == port.host_id else {"host_id": host}
-            self.ports[index] = self._service.change(port, fixed_ips=self._addresses(), **moved)
+            self.ports[index] = self._service.change(port, fixed_ips=self._addresses(port), **moved)
         for node in self._context.tx.among(Node, "name", self._network.dhcp_promised):
             if node.lower_name in usable and not self._on(node.name):
                 self._add(node)
@@ -57,7 +60,8 @@ class DhcpServers:
         if not self._subnets:
             self._promise((*network.dhcp_promised, name))
             return
-        self._add(node)
+        if not self._add(node):
+            raise Conflict("IpAddressGenerationFailure", f"{_no_room(self.full.values())}.")
         self._want(max(self._wanted, len(self.ports)))
 
     def remove_by_hand(self, node: Node) -> None:
@@ -119,22 +123,40 @@ class DhcpServers:
             Port, network_id=network_id, device_owner=DHCP_OWNER, device_id=_RESERVED
         )
 
-    def _addresses(self) -> tuple[FixedIpRequest, ...]:
-        return tuple(FixedIpRequest(subnet_id=subnet.id) for subnet in self._subnets)
+    def _addresses(self, port: Port | None) -> tuple[FixedIpRequest, ...]:
+        """A full subnet must not cost the others their server."""
+        held = {fixed.subnet_id for fixed in port.fixed_ips} if port else set()
+        wanted = []
+        for subnet in self._subnets:
+            if subnet.id in held or subnet.autoconfigured or has_room(self._context.tx, subnet):
+                wanted.append(FixedIpRequest(subnet_id=subnet.id))
+            else:
+                self.full[subnet.id] = subnet.cidr
+        return tuple(wanted)
 
-    def _add(self, node: Node) -> None:
-        network, service = self._network, self._service
-        server = {"device_id": dhcp_device(network.id), "host_id": node.name, "fixed_ips": self._addresses()}
-        if reserved := self._reserved():
-            self.ports.append(service.change(reserved[0], **server))
+    def _add(self, node: Node) -> bool:
+        network, service, reserved = self._network, self._service, next(iter(self._reserved()), None)
+        if not (addresses := self._addresses(reserved)):
+            return False
+        server = {"device_id": dhcp_device(network.id), "host_id": node.name, "fixed_ips": addresses}
+        if reserved:
+            self.ports.append(service.change(reserved, **server))
         else:
             place = {"project_id": network.project_id, "network_id": network.id}
             self.ports.append(service.add(device_owner=DHCP_OWNER, **place, **server))
+        return True
 
 
-def place_dhcp(context: Context, network_id: str) -> None:
-    if network := context.tx.get(Network, network_id):
-        DhcpServers(context, network).place()
+def _no_room(cidrs: Iterable[str]) -> str:
+    return f"The allocation pools of {', '.join(cidrs)} have no address left for a DHCP server"
+
+
+def place_dhcp(context: Context, network_id: str) -> str | None:
+    if not (network := context.tx.get(Network, network_id)):
+        return None
+    servers = DhcpServers(context, network)
+    servers.place()
+    return _no_room(servers.full.values()) if servers.full else None
 
 
 def networks_to_serve(record: Subnet | Port) -> list[str]:

@@ -87,14 +87,17 @@ class PortService(BindingService):
         """A port also gets an address on each SLAAC subnet, whether or not it names it."""
         demand = super().demand(requests)
         subnets = self.tx.among(Subnet, "network_id", {values["network_id"] for values in requests})
-        slaac = Counter(each.network_id for each in subnets if each.autoconfigured and not each.service_types)
-        for values in (
-            values
-            for values in requests
-            if not values.get("device_owner", "").startswith(TRUSTED_OWNER_PREFIX)
-        ):
-            unnamed = slaac[values["network_id"]] - len(values.get("fixed_ips", ()))
-            demand[values["project_id"], FIXED_IPS] += max(unnamed, 0)
+        slaac = Counter(
+            (each.network_id, owner)
+            for each in subnets
+            if each.autoconfigured
+            for owner in set(each.service_types) or [None]
+        )
+        for values in requests:
+            network_id, owner = values["network_id"], values.get("device_owner", "")
+            if not owner.startswith(TRUSTED_OWNER_PREFIX):
+                made = slaac[network_id, None] + slaac[network_id, owner]
+                demand[values["project_id"], FIXED_IPS] += max(made - len(values.get("fixed_ips", ())), 0)
         return demand
 
     def store_new(self, requests: Sequence[Values]) -> list[Port]:

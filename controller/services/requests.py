@@ -75,8 +75,7 @@ class Requests:
             raise Forbidden(f"Your roles do not allow creating {kind.plural}.")
         if not 0 < len(bodies) <= MAX_BULK:
             raise Malformed(f"A request creates from 1 to {MAX_BULK} {kind.plural}, not {len(bodies)}.")
-        if not self.caller.is_admin:
-            check_size(bodies)
+        self._check_size(*bodies)
         requests = [accept_create(kind, body, self.caller, implied=self.parents) for body in bodies]
         with self._transaction(writes=True) as service:
             parents = self._parent_ids(service, writes=True)
@@ -109,6 +108,7 @@ class Requests:
     def update(self, id_: str, body: object) -> View:
         # As in Neutron, a bad body is named before a missing resource, and that before a field's permission.
         kind = KINDS[self.model]
+        self._check_size(body)
         values = accept_update(kind, body)
         with self._transaction(writes=True) as service:
             old = self._target(service, id_, writes=True)
@@ -131,12 +131,14 @@ class Requests:
         """Replace a resource's tags by `edit(tags)`."""
         with self._transaction(writes=True) as service:
             old = self._target(service, id_, writes=True)
-            tags: tuple[str, ...] = parse(Tags, edit(old.tags), "tags")
+            self._check_size(edited := edit(old.tags))
+            tags: tuple[str, ...] = parse(Tags, edited, "tags")
             service.save(old, dataclasses.replace(old, tags=tags))
             return tags
 
     @_giving_way
     def act(self, id_: str, action: Action, body: object) -> object:
+        self._check_size(body)
         check_storable(body, "the body")
         writes = action.verb != "GET"
         with self._transaction(writes=writes) as service:
@@ -146,6 +148,10 @@ class Requests:
             )
             check_growth(service)
             return reply
+
+    def _check_size(self, *bodies: object) -> None:
+        if not self.caller.is_admin:
+            check_size(bodies)
 
     @contextmanager
     def _transaction(self, *, writes: bool) -> Iterator[Service[Any]]:

@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Annotated
 
 from netaddr import IPNetwork, IPSet, cidr_merge
 from pydantic import Field
 
+from controller.ipam.layout import overlap
+from controller.ipam.prefixes import prefixes_without
 from controller.model.address_scope import AddressScope
 from controller.model.errors import BadRequest, InvalidInput
 from controller.model.subnet import Subnet
@@ -70,16 +73,15 @@ class SubnetPoolService(SharingService[SubnetPool]):
 
     @action(gives={"prefixes": tuple[str, ...]})
     def remove_prefixes(self, pool: SubnetPool, body: PoolPrefixes) -> Values:
-        removed = IPSet(body.prefixes)
         for subnet in self.tx.find(Subnet, subnetpool_id=pool.id):
-            if removed & IPSet([subnet.cidr]):
+            if any(overlap(each, subnet.cidr) for each in body.prefixes):
                 message = f"Illegal update to prefixes: {subnet.cidr} is in use by subnet {subnet.id}."
                 raise BadRequest("IllegalSubnetPoolPrefixUpdate", message)
-        return self._store(pool, tuple(map(str, (IPSet(pool.prefixes) - removed).iter_cidrs())))
+        return self._store(pool, tuple(islice(prefixes_without(pool, body.prefixes), MAX_PREFIXES + 1)))
 
     def _store(self, pool: SubnetPool, prefixes: tuple[str, ...]) -> Values:
         if len(prefixes) > MAX_PREFIXES:
-            raise InvalidInput("prefixes", f"a pool has at most {MAX_PREFIXES}, not {len(prefixes)}")
+            raise InvalidInput("prefixes", f"a pool has at most {MAX_PREFIXES}, and this would leave more")
         return {"prefixes": self.save(pool, replace(pool, prefixes=prefixes)).prefixes}
 
     def _check_sees_scope(self, values: Values) -> None:

@@ -13,7 +13,7 @@ from controller.services.caller import Caller
 
 MAX_NESTING = 16
 MAX_BULK = 1000
-# In a member's request to create. So many hold the other writers up for about a second.
+# In a member's request. So many hold the other writers up for about a second.
 MAX_VALUES = 30_000
 # Neutron converts a value before it checks it, and the two steps have different error types.
 _NOT_CONVERTED = ("bool_parsing", "bool_type", "int_parsing", "int_type")
@@ -84,9 +84,7 @@ def check_size(bodies: Iterable[object]) -> None:
         if isinstance(value, dict | list | tuple):
             values += value.values() if isinstance(value, dict) else value
         if len(values) > MAX_VALUES:
-            message = (
-                f"A request to create has at most {MAX_VALUES} values in all. Send several smaller ones."
-            )
+            message = f"A request has at most {MAX_VALUES} values in all. Send several smaller ones."
             raise Malformed(message, "RequestTooLarge")
 
 

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from sqlalchemy.sql import visitors
 
 from controller.model.declaration import KINDS, Kind
-from controller.model.errors import Malformed
+from controller.model.errors import Forgotten, Malformed
 from controller.model.resource import Resource
 from controller.model.values import Integer
 from controller.services.caller import Caller
@@ -21,6 +21,7 @@ from controller.store.store import Store
 from controller.store.transaction import Condition, Transaction
 
 _EVENTS_A_BATCH = 100
+MOST_SHARED = 10_000
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Watcher:
         names: Collection[str],
         feed: Feed | None = None,
     ) -> None:
-        models = watchable(registry)
+        models, names = watchable(registry), dict.fromkeys(names)
         if unknown := [name for name in names if name.lower() not in models]:
             raise Malformed(f"{unknown[0]!r} cannot be watched. These can: {', '.join(models)}.")
         self._settings, self._store, self._registry, self._caller = settings, store, registry, caller
@@ -66,6 +67,9 @@ class Watcher:
         self._resuming = False
 
     def resume(self, revision: int, shared: Collection[str]) -> None:
+        if len(shared) > MOST_SHARED:
+            message = f"A watch resumes with at most {MOST_SHARED} in `shared`. Watch with no revision."
+            raise Forgotten("TooMuchShared", message)
         self._revision, self._resuming = parse(Integer, revision, "revision"), True
         held = {KINDS[model].plural: ids for model, ids in self._shared.items()}
         for each in shared:

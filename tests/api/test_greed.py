@@ -61,12 +61,16 @@ def test_a_quota_is_checked_before_the_work(red, statements):
         assert len(statements) < 20 and not any(each.startswith(("INSERT", "UPDATE")) for each in statements)
 
 
-def test_ports_cannot_multiply_the_addresses_of_slaac_subnets_that_came_first(red, cost):
+@pytest.mark.parametrize("types", [[], ["compute:any"]])
+def test_ports_cannot_multiply_the_addresses_of_slaac_subnets_that_came_first(red, statements, types):
     network = red.create("network")
-    red.create_all("subnet", slaac(network, 99))
+    red.create_all("subnet", [each | {"service_types": types} for each in slaac(network, 99)])
+    port = {"network_id": network["id"], "device_owner": "compute:any"}
+    statements.clear()
     with refused("409 OverQuota.*fixed_ip"):
-        red.create_all("port", [{"network_id": network["id"]}] * 450)
-    assert len(red.create("port", network_id=network["id"])["fixed_ips"]) == 99
+        red.create_all("port", [port] * 450)
+    assert len(statements) < 20
+    assert len(red.create("port", **port)["fixed_ips"]) == 99
 
 
 @on_both_databases
@@ -135,6 +139,23 @@ def test_a_member_is_told_to_split_a_request_that_would_hold_the_others_up(red):
     with refused(f"400 RequestTooLarge.*{MAX_VALUES}"):
         red.create_all("subnet", subnets)
     assert len(red.create_all("subnet", subnets[:2])) == 2
+    with refused("409 OverQuota.*allocation_pool"):
+        red.subnet("10.9.0.0/24")
+
+
+def test_a_huge_body_is_refused_unread_on_every_kind_of_route(red):
+    router, junk = red.create("router"), dict.fromkeys(map(str, range(MAX_VALUES + 1)), 0)
+    bodies = {"": {"router": {"routes": [junk]}}, "/tags": {"tags": [*junk]}, "/add_router_interface": junk}
+    for ending, body in bodies.items():
+        with refused("400 RequestTooLarge"):
+            red.call("PUT", f"/v2.0/routers/{router['id']}{ending}", body)
+
+
+def test_holes_in_a_subnet_pool_are_counted_only_up_to_its_limit(red):
+    pool = red.create("subnetpool", name="wide", prefixes=["2000::/3"])
+    holes = {"prefixes": [f"{0x2000 + number:x}::1/128" for number in range(1000)]}
+    with refused("400 .*at most 1000"):
+        red.call("PUT", f"/v2.0/subnetpools/{pool['id']}/remove_prefixes", holes)
 
 
 @on_both_databases

@@ -1,4 +1,5 @@
 from itertools import islice
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
@@ -7,7 +8,7 @@ from netaddr import IPNetwork, IPSet
 
 from controller.ipam.cycle import free_numbers
 from controller.ipam.layout import check_layout, default_gateway, default_pools, eui64_address
-from controller.ipam.prefixes import cut_prefix
+from controller.ipam.prefixes import cut_prefix, prefixes_without
 from controller.model.errors import Exhausted
 from controller.model.subnet import Subnet
 from controller.model.subnetpool import SubnetPool
@@ -82,3 +83,24 @@ def test_prefixes_never_overlap_and_run_out_only_when_there_is_no_room(lengths):
         assert IPNetwork(cidr).prefixlen == length
         free.remove(cidr)
         subnets.append(Subnet(id=cidr, network_id="n", ip_version=4, cidr=cidr))
+
+
+prefixes = st.lists(
+    st.builds(
+        lambda host, length: str(IPNetwork(f"10.0.0.{host}/{length}").cidr),
+        st.integers(0, 255),
+        st.integers(25, 32),
+    ),
+    max_size=8,
+)
+
+
+@seeded
+@given(prefixes, prefixes)
+def test_prefixes_are_removed_as_from_a_set(held, removed):
+    merged = tuple(map(str, IPSet(held).iter_cidrs()))
+    pool = SimpleNamespace(prefixes=merged, ip_version=4)
+
+    left = prefixes_without(pool, [*removed, "::/64"])
+
+    assert list(left) == [str(each) for each in (IPSet(held) - IPSet(removed)).iter_cidrs()]

@@ -13,9 +13,10 @@ from google.protobuf.descriptor_pool import DescriptorPool
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
 
-from controller.api.grpc.messages import plain
+from controller.api.grpc.messages import masked, plain
 from controller.api.rest.call import MAX_BODY_BYTES
 from controller.model.placement import Lease
+from controller.model.port import Port
 
 
 @contextmanager
@@ -23,6 +24,10 @@ def refused(code, pattern=""):
     with pytest.raises(grpc.RpcError) as caught:
         yield caught
     assert caught.value.code().name == code and re.search(pattern, caught.value.details()), caught.value
+
+
+def test_a_path_that_a_mask_repeats_costs_once():
+    assert len(masked(Port, ["name"] * 1000)) == 1
 
 
 def test_masks_say_what_is_read_changed_cleared_and_left_empty(rpc):

@@ -11,7 +11,7 @@ from controller.services.caller import Caller
 from controller.services.feed import Feed
 from controller.services.registry import REGISTRY
 from controller.services.requests import Requests
-from controller.services.watching import Watcher
+from controller.services.watching import MOST_SHARED, Watcher
 from controller.settings import Settings
 from tests.store.databases import on_both_databases
 from tests.support.doors import Grpc
@@ -97,6 +97,8 @@ def test_a_watch_that_cannot_be_served_says_why(guarded, project, rpc):
     assert code_that_ends(rpc("WatchService.Watch", collections=["agents"])) == "INVALID_ARGUMENT"
     assert code_that_ends(rpc("WatchService.Watch", revision=2**62)) == "OUT_OF_RANGE"
     assert code_that_ends(rpc("WatchService.Watch", revision=-1)) == "INVALID_ARGUMENT"
+    held = {"revision": Mirror(rpc, "ports").revision, "shared": ["ports/x"] * (MOST_SHARED + 1)}
+    assert code_that_ends(rpc("WatchService.Watch", **held)) == "OUT_OF_RANGE"
 
     token, secret = tokens.issue(guarded.store, project, "reader", "", None)
     mirror = Mirror(Grpc(guarded.channel, secret).rpc, "networks")

@@ -104,3 +104,21 @@ def test_servers_that_an_admin_disables_or_removes_come_back_at_their_addresses(
     cloud.api.update("subnet", cloud.api.get("network", network.id)["subnets"][0], enable_dhcp=False)
     cloud.converge()
     assert services.addresses(network) == {}
+
+
+def test_a_full_subnet_costs_the_others_of_its_network_nothing(cloud, services):
+    network = cloud.network()
+    fields = {"network_id": network.id, "ip_version": 4}
+    _, full = cloud.api.create_many(
+        "subnet", [fields | {"cidr": "10.0.0.0/24"}, fields | {"cidr": "10.0.1.0/24", "allocation_pools": []}]
+    )
+    cloud.converge()
+    assert "10.0.1.0/24 have no address left" in str(ask(cloud, "overview"))
+    assert [len(each["fixed_ips"]) for each in services.servers(network).values()] == [1, 1]
+    guest = cloud.guest(network, on="hv3", dhcp=True)
+    assert all(services.answers(guest, address) for address in services.addresses(network))
+
+    cloud.api.update("subnet", full["id"], allocation_pools=[{"start": "10.0.1.2", "end": "10.0.1.9"}])
+    cloud.converge()
+    assert [len(each["fixed_ips"]) for each in services.servers(network).values()] == [2, 2]
+    assert "no address left" not in str(ask(cloud, "overview"))

@@ -26,7 +26,7 @@ def _fields_of(kind: Kind) -> Mapping[str, Attribute]:
 
 
 def masked(model: type[Any], paths: Collection[str]) -> list[Attribute]:
-    fields = fields_of(model)
+    fields, paths = fields_of(model), dict.fromkeys(paths)
     if unknown := [path for path in paths if path not in fields]:
         raise Malformed(
             f"The mask names {unknown[0]!r}, but takes only whole fields of {model.__name__}: "

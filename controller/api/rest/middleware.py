@@ -14,6 +14,7 @@ from controller.api.rest.replies import error_reply
 log = logging.getLogger(__name__)
 
 _OTHER = ("other", "other")
+_LONGEST_LOGGED = 512
 
 
 class RequestLog:
@@ -29,7 +30,7 @@ class RequestLog:
         scope["path"] = _plain(scope["path"])
         state = scope.setdefault("state", {})
         logs.request_id.set(request_id)
-        request = f"{scope['method']} {quote(scope['path'])}"
+        request = f"{scope['method']} {quote(scope['path'][:_LONGEST_LOGGED])}"
 
         async def send_with_id(message: Message) -> None:
             nonlocal status
