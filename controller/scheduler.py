@@ -10,17 +10,17 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, NamedTuple
 
+from controller.apps.dhcp.api.servers import networks_to_serve, place_dhcp
+from controller.apps.loadbalancer.api.load_balancer import place_balancer
+from controller.apps.loadbalancer.model import LoadBalancer
 from controller.engine.engine import Engine
 from controller.model.errors import Refusal
-from controller.model.load_balancer import LoadBalancer
 from controller.model.node import Node
 from controller.model.port import Port
 from controller.model.record import Record, RecordKey
 from controller.model.shim import Shim
 from controller.model.subnet import Subnet
-from controller.services.balancing.load_balancer import place_balancer
 from controller.services.caller import Caller
-from controller.services.dhcp import networks_to_serve, place_dhcp
 from controller.services.registry import REGISTRY
 from controller.services.service import Context
 from controller.settings import Settings

@@ -25,6 +25,7 @@ from controller.api.rest.debugging import serve_debugging
 from controller.api.rest.importing import serve_import
 from controller.api.rest.operator import Readiness, serve_operators
 from controller.api.rest.relay import relay_to_leader
+from controller.apps.loadbalancer.workers import TrafficRecorder
 from controller.debug.window import Window
 from controller.engine.engine import Engine
 from controller.logs import configure_logging
@@ -34,7 +35,6 @@ from controller.settings import Endpoint, Settings
 from controller.store.plugins_off import PluginCheckingStore
 from controller.store.store import Store, StoreUnavailable
 from controller.tls import CA, CERTIFICATE, KEY
-from controller.traffic import TrafficRecorder
 from controller.workers import Worker, WorkerSupervisor
 
 log = logging.getLogger(__name__)
@@ -136,8 +136,8 @@ def _workers(settings: Settings) -> Iterator[type[Worker]]:
     for plugin in ACTIVE.values():
         yield from plugin.workers
     if settings.auth == "keystone" if settings.notify_nova is None else settings.notify_nova:
+        from controller.apps.nova.workers import NovaNotifier
         from controller.credentials import compute_api  # these libraries are slow to load
-        from controller.nova import NovaNotifier
 
         compute_api()  # bad credentials are refused now, rather than when this controller leads
         yield NovaNotifier

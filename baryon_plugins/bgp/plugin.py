@@ -1,7 +1,7 @@
 """What the plugin brings."""
 
-from baryon_plugins.bgp.apps import adverts, relay
-from baryon_plugins.bgp.services import BgpPeerService, BgpSpeakerService
+from baryon_plugins.bgp.api import BgpPeerService, BgpSpeakerService
+from baryon_plugins.bgp.flows import adverts, relay
 from baryon_plugins.bgp.settings import BgpSettings
 from baryon_plugins.bgp.worker import Speakers
 from controller.plugin import Plugin

@@ -5,10 +5,9 @@ from contextlib import suppress
 from ipaddress import ip_network
 from typing import Any
 
-from baryon_plugins.bgp.apps.adverts import advertise, next_hop
+from baryon_plugins.bgp.flows.adverts import advertise, next_hop
 from baryon_plugins.bgp.model import Advert, AdvertisedRoute, BgpSpeaker
-from controller.apps.routing.ports import router_port
-from controller.engine.view import TrackedView
+from controller.apps.routing.flows.ports import router_port
 from controller.model.address_scope import AddressScope
 from controller.model.floatingip import FloatingIp
 from controller.model.network import Network
@@ -17,6 +16,7 @@ from controller.model.router import Router
 from controller.model.subnet import Subnet
 from controller.model.subnetpool import SubnetPool
 from controller.pipeline.program import Absent, R
+from controller.planner.view import TrackedView
 from controller.store.transaction import Transaction
 
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from prometheus_client import Metric
 from prometheus_client.core import GaugeMetricFamily
 
-from baryon_plugins.bgp.apps.adverts import next_hop
 from baryon_plugins.bgp.child import Child
+from baryon_plugins.bgp.flows.adverts import next_hop
 from baryon_plugins.bgp.model import Advert, BgpPeer, BgpSpeaker
 from baryon_plugins.bgp.orders import ESTABLISHED, PeerOrder
 from controller.engine.engine import Engine

@@ -1,8 +1,8 @@
 """What the plugin brings."""
 
-from baryon_plugins.firewall import tracing
-from baryon_plugins.firewall.apps import guards, policies, ports, routers, shortcuts
-from baryon_plugins.firewall.services import FirewallGroupService, FirewallPolicyService, FirewallRuleService
+from baryon_plugins.firewall import explain as tracing
+from baryon_plugins.firewall.api import FirewallGroupService, FirewallPolicyService, FirewallRuleService
+from baryon_plugins.firewall.flows import guards, policies, ports, routers, shortcuts
 from controller.plugin import Plugin
 
 PLUGIN = Plugin(

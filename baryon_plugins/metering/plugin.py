@@ -1,9 +1,9 @@
 """What the plugin brings."""
 
-from baryon_plugins.metering import apps
+from baryon_plugins.metering import flows as apps
+from baryon_plugins.metering.api import MeteringLabelRuleService, MeteringLabelService
 from baryon_plugins.metering.model import MeteringLabel
 from baryon_plugins.metering.poller import MeteringSettings, Poller
-from baryon_plugins.metering.services import MeteringLabelRuleService, MeteringLabelService
 from controller.debug.names import Names
 from controller.debug.trace.tables import Visit
 from controller.pipeline.fields import MAC

@@ -11,7 +11,7 @@ from prometheus_client.core import CounterMetricFamily
 from pydantic import Field
 
 from baryon_plugins.metering.adding import add_up, is_news
-from baryon_plugins.metering.apps import COUNT, PLUGIN, counter
+from baryon_plugins.metering.flows import COUNT, PLUGIN, counter
 from baryon_plugins.metering.model import DIRECTIONS, MeteringLabel, Reading, Total, total_id
 from controller.model.node import Node
 from controller.pipeline.audience import users_of

@@ -1,11 +1,11 @@
 """What the plugin brings."""
 
-from baryon_plugins.qos.apps import policing
-from baryon_plugins.qos.bindings import FloatingIpBindings, GatewayBindings, NetworkBindings, PortBindings
-from baryon_plugins.qos.narration import narrate
-from baryon_plugins.qos.policies import PolicyService
-from baryon_plugins.qos.rule_types import RuleTypeService
-from baryon_plugins.qos.rules import BandwidthLimitService, DscpMarkingService, PacketRateLimitService
+from baryon_plugins.qos.api.bindings import FloatingIpBindings, GatewayBindings, NetworkBindings, PortBindings
+from baryon_plugins.qos.api.policies import PolicyService
+from baryon_plugins.qos.api.rule_types import RuleTypeService
+from baryon_plugins.qos.api.rules import BandwidthLimitService, DscpMarkingService, PacketRateLimitService
+from baryon_plugins.qos.explain import narrate
+from baryon_plugins.qos.flows import policing
 from controller.plugin import Plugin
 
 PLUGIN = Plugin(

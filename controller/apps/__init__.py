@@ -1,1 +1,1 @@
-"""Pure functions from the cloud's state to flows and placements."""
+"""The built-in features. Each is a folder with a `Plugin`."""

@@ -4,26 +4,33 @@ from collections.abc import Iterable
 from types import ModuleType
 from typing import Any
 
-from controller.apps import (
+from controller.apps.dhcp.flows import metadata
+from controller.apps.dhcp.flows import servers as shims
+from controller.apps.loadbalancer.flows import balancers, listeners
+from controller.apps.routing.catalogue import MODULES as ROUTING
+from controller.apps.security.flows import (
+    exemptions,
+    fragments,
+    gates,
+    groups,
+    offload,
+    preview,
+    questions,
+    sources,
+)
+from controller.apps.switching.flows import (
     arp,
-    balancers,
     binding,
     crowding,
     flooding,
-    listeners,
-    metadata,
     migration,
     misses,
-    offload,
     providers,
     segments,
-    shims,
-    switching,
     tunnels,
     verdicts,
 )
-from controller.apps.routing.catalogue import MODULES as ROUTING
-from controller.apps.security import exemptions, fragments, gates, groups, preview, questions, sources
+from controller.apps.switching.flows import unicast as switching
 from controller.pipeline.program import App, Rule
 
 SECURITY = (sources, exemptions, gates, fragments, questions, groups, preview)

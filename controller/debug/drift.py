@@ -6,12 +6,12 @@ from controller.debug.held import InstalledFlow, Recogniser, Standing
 from controller.debug.names import Names
 from controller.debug.window import Window
 from controller.debug.wording import FlowLine, describe
-from controller.engine.bridges import OWN_BRIDGES, in_order
-from controller.engine.leases import LEASE_AT
-from controller.engine.reconciler import Difference, compare
+from controller.engine.nodes.bridges import OWN_BRIDGES, in_order
+from controller.engine.nodes.reconciler import Difference, compare
 from controller.model.node import Node
 from controller.pipeline.audience import LEASED_METERS, Meter, Pool, resource_of
 from controller.pipeline.table import Bridge
+from controller.planner.leases import LEASE_AT
 from controller.southbound.openflow import messages
 from controller.southbound.openflow.bridge import BridgeLink
 from controller.southbound.openflow.encoder import in_our_order

@@ -8,7 +8,7 @@ from controller.debug.held import InstalledFlow, Recogniser, table_at
 from controller.debug.names import Names, every_kind
 from controller.debug.window import Window
 from controller.debug.wording import FlowLine, describe
-from controller.engine.bridges import Links, in_order
+from controller.engine.nodes.bridges import Links, in_order
 from controller.model.errors import NotFound
 from controller.model.node import Node
 from controller.pipeline.table import TABLES

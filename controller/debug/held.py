@@ -6,14 +6,14 @@ from enum import StrEnum
 from functools import cache, partial
 
 from controller.debug.window import Window
-from controller.engine.bridges import OWN_BRIDGES
-from controller.engine.entries import Entry, Origin
+from controller.engine.nodes.bridges import OWN_BRIDGES
 from controller.model.node import Node
 from controller.pipeline.actions import Action, Drop
 from controller.pipeline.drops import DropReason
 from controller.pipeline.flow import Flow
 from controller.pipeline.program import Absent
 from controller.pipeline.table import TABLES, Bridge, Table
+from controller.planner.entries import Entry, Origin
 from controller.southbound.openflow import cookies, decoder, messages
 from controller.southbound.openflow.encoder import encode_actions, encode_key, in_our_order, is_conjunction
 from controller.southbound.openflow.messages import DumpedFlow

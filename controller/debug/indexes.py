@@ -1,7 +1,7 @@
 """The ways from a number or an address back to its record. Each is built when it is first used."""
 
+from controller.apps.loadbalancer.model import LoadBalancer
 from controller.model.floatingip import FloatingIp
-from controller.model.load_balancer import LoadBalancer
 from controller.model.network import TUNNEL_TYPES, Network
 from controller.model.node import Node
 from controller.model.placement import Neighbour

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any, TypeVar, cast
 
+from controller.apps.loadbalancer.model import LoadBalancer
 from controller.debug.indexes import BALANCER_ON_PORT, GRANTEES
 from controller.model.declaration import KINDS
 from controller.model.errors import Conflict, NotFound
 from controller.model.floatingip import FloatingIp
-from controller.model.load_balancer import LoadBalancer
 from controller.model.network import Network
 from controller.model.node import Node
 from controller.model.port import Port

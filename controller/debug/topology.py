@@ -3,7 +3,6 @@
 from collections import defaultdict
 from typing import Any
 
-from controller.apps.routing.indexes import SUBNETS_BY_NETWORK
 from controller.debug.indexes import FLOATING_IPS_OF
 from controller.debug.names import label
 from controller.debug.window import Window
@@ -13,6 +12,7 @@ from controller.model.placement import Attachment
 from controller.model.port import Port
 from controller.model.router import Router
 from controller.model.router_port import Role, role_of
+from controller.pipeline.router_indexes import SUBNETS_BY_NETWORK
 
 
 async def topology(window: Window, project_id: str | None) -> dict[str, Any]:

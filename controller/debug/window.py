@@ -6,13 +6,13 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from typing import TypeVar
 
-from controller.engine.bridges import Links
 from controller.engine.engine import Engine
+from controller.engine.nodes.bridges import Links
 from controller.engine.reports import EngineStatus
-from controller.engine.wanted import NodeWants
 from controller.model.errors import Unavailable
 from controller.model.node import Node
 from controller.pipeline.program import R
+from controller.planner.wanted import NodeWants
 from controller.turns import SLICE_SECONDS
 
 T = TypeVar("T")

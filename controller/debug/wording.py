@@ -9,8 +9,7 @@ from controller.debug import ofctl
 from controller.debug.held import InstalledFlow, Standing
 from controller.debug.indexes import INTERFACE_AT, NETWORKS_BY_SEGMENT_ID, NODE_AT
 from controller.debug.names import Names, label
-from controller.engine.bridges import port_names
-from controller.engine.leases import LEASE_AT
+from controller.engine.nodes.bridges import port_names
 from controller.model.address_scope import AddressScope
 from controller.model.network import Network
 from controller.model.port import Port
@@ -25,6 +24,7 @@ from controller.pipeline.addresses import address_text
 from controller.pipeline.audience import LEASED_METERS, Pool, resource_of
 from controller.pipeline.fields import FIELDS, Field, Masked
 from controller.pipeline.table import Bridge, Table
+from controller.planner.leases import LEASE_AT
 from controller.southbound.openflow import decoder
 
 _KEYS: dict[str, type[Resource]] = {

@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Mapping, Sequence
 
 from controller.engine.follower import Follower
+from controller.engine.ha.leadership import Leadership
 from controller.engine.journal import JournalFollower
-from controller.engine.leadership import Leadership
-from controller.engine.managed_node import RESPONSIVE_SECONDS, ManagedNode
+from controller.engine.nodes.managed_node import RESPONSIVE_SECONDS, ManagedNode
 from controller.engine.plan_loop import PlanLoop
 from controller.engine.shims import Shims
 from controller.engine.statuses import StatusWriter

@@ -8,15 +8,15 @@ from functools import partial
 from itertools import cycle, islice
 
 from controller import tls
-from controller.engine.bfd_monitor import BfdMonitor
-from controller.engine.bridges import close_bridge
+from controller.apps.routing.workers.bfd_monitor import BfdMonitor
 from controller.engine.convergence import ConvergenceWait
 from controller.engine.errors import NodeUnreachable
 from controller.engine.follower import Follower
+from controller.engine.ha.leader_transition import LeaderTransition
+from controller.engine.ha.leadership import Leadership
 from controller.engine.journal import JournalFollower
-from controller.engine.leader_transition import LeaderTransition
-from controller.engine.leadership import Leadership
-from controller.engine.managed_node import RESPONSIVE_SECONDS, ManagedNode
+from controller.engine.nodes.bridges import close_bridge
+from controller.engine.nodes.managed_node import RESPONSIVE_SECONDS, ManagedNode
 from controller.engine.packets.dispatcher import PacketInDispatcher
 from controller.engine.plan_loop import PlanLoop, Records
 from controller.engine.reports import ControllerStatus, Convergence, EngineStatus, NodeStatus

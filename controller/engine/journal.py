@@ -5,9 +5,9 @@ import logging
 
 from controller.engine.pacing import wait_at_most
 from controller.engine.plan_loop import STORE_RETRY_SECONDS, PlanLoop
-from controller.engine.planner import PLACEMENTS
 from controller.model.declaration import stored_models
 from controller.model.record import Record, RecordKey
+from controller.planner.planner import PLACEMENTS
 from controller.store.store import Store, StoreUnavailable
 
 log = logging.getLogger(__name__)

@@ -7,10 +7,10 @@ from collections.abc import Callable, Coroutine, Iterable, Mapping
 from typing import Any
 
 from controller.engine.pacing import Progress
-from controller.engine.planner import Planner
 from controller.model.placement import Lease
 from controller.model.record import Record, RecordKey
 from controller.pipeline.program import R
+from controller.planner.planner import Planner
 from controller.store.store import Store, StoreUnavailable
 from controller.turns import in_slices
 

@@ -13,13 +13,13 @@ import grpc
 from baryon.v1.shim_pb2 import ShimReport
 from baryon.v1.shim_pb2_grpc import ShimServicer
 from controller import tls
-from controller.apps.indexes import NODE_BY_NAME
-from controller.engine.managed_node import ManagedNode
+from controller.engine.nodes.managed_node import ManagedNode
 from controller.engine.plan_loop import PlanLoop
 from controller.model.node import Node
 from controller.model.record import RecordKey
 from controller.model.reports import Interface
 from controller.model.shim import Applied, Guest, Namespace, NamespaceState, Shim, ShimSettings
+from controller.pipeline.indexes import NODE_BY_NAME
 from controller.settings import Settings
 from controller.southbound.shim.stream import Call, News, ShimStream
 

@@ -5,12 +5,12 @@ import logging
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from controller.engine.managed_node import ManagedNode
+from controller.engine.nodes.managed_node import ManagedNode
 from controller.engine.plan_loop import STORE_RETRY_SECONDS, PlanLoop
-from controller.engine.view import TrackedView
 from controller.model.derived import AppError, Verdict
 from controller.model.record import RecordKey
 from controller.model.resource import ERROR
+from controller.planner.view import TrackedView
 from controller.store.store import Store, StoreUnavailable
 
 log = logging.getLogger(__name__)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from typing import Any
 
+from controller.apps.loadbalancer.model import LoadBalancer, Member
 from controller.model.declaration import KINDS, Attribute
 from controller.model.floatingip import FloatingIp
-from controller.model.load_balancer import LoadBalancer, Member
 from controller.model.network import Network
 from controller.model.port import Port
 from controller.model.quota import Quota

@@ -6,10 +6,10 @@ from contextlib import suppress
 
 from netaddr import IPSet
 
+from controller.apps.loadbalancer.model import VIP_OWNER
 from controller.importing.inventory import Inventory
 from controller.importing.report import Item, Remark, Verdict, remark
 from controller.model.errors import Malformed
-from controller.model.load_balancer import VIP_OWNER
 from controller.model.port import (
     DHCP_OWNER,
     GATEWAY_OWNER,

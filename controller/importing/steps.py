@@ -4,6 +4,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
+from controller.apps.loadbalancer.model import VIP_OWNER, Listener, LoadBalancer
+from controller.apps.routing.api.wiring import Wiring, external_network
+from controller.apps.security.api.port_security import DEFAULT_NAME
 from controller.importing.accepting import Candidate, accept
 from controller.importing.catalogue import carried
 from controller.importing.inventory import Inventory
@@ -12,7 +15,6 @@ from controller.importing.report import Item
 from controller.importing.step import Step
 from controller.model.errors import Conflict, Malformed
 from controller.model.floatingip import FloatingIp
-from controller.model.load_balancer import VIP_OWNER, Listener, LoadBalancer
 from controller.model.network import Network
 from controller.model.port import FLOATING_OWNER, Port
 from controller.model.quota import DEFAULT_LIMITS, UNLIMITED, Limit, Quota
@@ -22,8 +24,6 @@ from controller.model.router_port import Role, role_of
 from controller.model.security_group import DefaultSecurityGroupRule, SecurityGroup, SecurityGroupRule
 from controller.model.subnet import Subnet
 from controller.model.values import Id, Text
-from controller.services.port_security import DEFAULT_NAME
-from controller.services.router_wiring import Wiring, external_network
 from controller.services.service import Context, Registry
 from controller.services.validation import Values, parse
 

@@ -5,8 +5,8 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import BeforeValidator, Field
 
+from controller.apps.loadbalancer.model import Listener
 from controller.model.declaration import ADMIN, KINDS, NOBODY, Attribute, attribute, declare
-from controller.model.load_balancer import Listener
 from controller.model.port import Port
 from controller.model.resource import Bare, Resource
 from controller.model.router import MAX_ROUTES

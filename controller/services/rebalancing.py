@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from controller.model.load_balancer import VIP_OWNER
+from controller.apps.loadbalancer.model import VIP_OWNER
+from controller.apps.routing.api.l3_scheduler import Gateways, gateway_nodes, move_to
 from controller.model.network import Network
 from controller.model.node import Node
 from controller.model.port import DHCP_OWNER, Port
 from controller.model.router import Router
-from controller.services.l3_scheduler import Gateways, gateway_nodes, move_to
 from controller.services.placement import usable_nodes
 from controller.services.service import Context
 

@@ -1,31 +1,31 @@
 """Every service of the API."""
 
-from controller.services.address_group import AddressGroupService
-from controller.services.address_scope import AddressScopeService
-from controller.services.agent import AgentService
-from controller.services.availability_zone import AvailabilityZoneService
-from controller.services.balancing.health_monitor import HealthMonitorService
-from controller.services.balancing.listener import ListenerService
-from controller.services.balancing.load_balancer import LoadBalancerService
-from controller.services.balancing.member import MemberService
-from controller.services.balancing.pool import PoolService
-from controller.services.default_rule import DefaultRuleService
-from controller.services.floatingip import FloatingIpService
-from controller.services.ip_availability import IpAvailabilityService
-from controller.services.network import NetworkService
-from controller.services.node import NodeService
-from controller.services.offers import FloatingIpPoolService, ServiceProviderService
-from controller.services.port import PortService
-from controller.services.port_forwarding import PortForwardingService
+from controller.apps.addressing.api.address_scope import AddressScopeService
+from controller.apps.addressing.api.ip_availability import IpAvailabilityService
+from controller.apps.addressing.api.subnetpool import SubnetPoolService
+from controller.apps.loadbalancer.api.health_monitor import HealthMonitorService
+from controller.apps.loadbalancer.api.listener import ListenerService
+from controller.apps.loadbalancer.api.load_balancer import LoadBalancerService
+from controller.apps.loadbalancer.api.member import MemberService
+from controller.apps.loadbalancer.api.pool import PoolService
+from controller.apps.nodes.api.agent import AgentService
+from controller.apps.nodes.api.availability_zone import AvailabilityZoneService
+from controller.apps.nodes.api.node import NodeService
+from controller.apps.projects.api.rbac_policy import RbacPolicyService
+from controller.apps.projects.api.topology import TopologyService
+from controller.apps.routing.api.floatingip import FloatingIpService
+from controller.apps.routing.api.offers import FloatingIpPoolService, ServiceProviderService
+from controller.apps.routing.api.port_forwarding import PortForwardingService
+from controller.apps.routing.api.router import RouterService
+from controller.apps.security.api.address_group import AddressGroupService
+from controller.apps.security.api.default_rule import DefaultRuleService
+from controller.apps.security.api.security_group import SecurityGroupService
+from controller.apps.security.api.security_group_rule import SecurityGroupRuleService
+from controller.apps.switching.api.network import NetworkService
+from controller.apps.switching.api.port import PortService
+from controller.apps.switching.api.subnet import SubnetService
 from controller.services.quota import QuotaService
-from controller.services.rbac_policy import RbacPolicyService
-from controller.services.router import RouterService
-from controller.services.security_group import SecurityGroupService
-from controller.services.security_group_rule import SecurityGroupRuleService
 from controller.services.service import Registry
-from controller.services.subnet import SubnetService
-from controller.services.subnetpool import SubnetPoolService
-from controller.services.topology import TopologyService
 
 REGISTRY = Registry(
     [

@@ -166,6 +166,8 @@ def _column(
 def _declare_core() -> None:
     for module in pkgutil.iter_modules(controller.model.__path__, "controller.model."):
         importlib.import_module(module.name)
+    for feature in ("loadbalancer", "nova"):
+        importlib.import_module(f"controller.apps.{feature}.model")
 
 
 def define_tables() -> sa.MetaData:

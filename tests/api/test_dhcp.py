@@ -2,9 +2,9 @@ import uuid
 
 import pytest
 
+from controller.apps.dhcp.api.servers import place_dhcp
 from controller.model.shim import Shim
 from controller.services.caller import Caller
-from controller.services.dhcp import place_dhcp
 from controller.services.registry import REGISTRY
 from controller.services.service import Context
 from controller.settings import Settings

@@ -1,9 +1,9 @@
 """A service gets nested paths, actions and other resources' events by declaring them."""
 
 from controller.api.rest.app import create_app
+from controller.apps.switching.api.port import PortService
 from controller.model.network import Network
 from controller.model.port import Port
-from controller.services.port import PortService
 from controller.services.registry import REGISTRY
 from controller.services.service import Event, Registry, action, on
 from controller.settings import Settings

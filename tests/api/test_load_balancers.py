@@ -3,8 +3,8 @@ from dataclasses import replace
 import openstack
 import pytest
 
-from controller.apps.balancers import BalancingVerdict
-from controller.model.load_balancer import MAX_MEMBERS, LoadBalancer
+from controller.apps.loadbalancer.flows.balancers import BalancingVerdict
+from controller.apps.loadbalancer.model import MAX_MEMBERS, LoadBalancer
 from tests.api.client import addresses, path, refused
 from tests.store.databases import on_both_databases
 

@@ -1,12 +1,12 @@
 import pytest
 
+from controller.apps.routing.api.router import RouterService
 from controller.model.errors import BadRequest, Forbidden, NotFound
 from controller.model.floatingip import FloatingIp
 from controller.model.network import Network
 from controller.model.port import Port
 from controller.model.router import Router
 from controller.model.subnet import Subnet
-from controller.services.router import RouterService
 from tests.api.client import addresses, path, refused
 from tests.store.databases import on_both_databases
 

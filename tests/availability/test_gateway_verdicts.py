@@ -4,13 +4,13 @@ from collections import deque
 
 import pytest
 
-from controller.apps.routing.failover import gateway_health, mesh
-from controller.engine.planner import Planner
+from controller.apps.routing.flows.failover import gateway_health, mesh
 from controller.model.gateway import BfdReport, Mesh
 from controller.model.node import Node
 from controller.model.placement import Attachment, GatewayHealth
 from controller.model.port import GATEWAY_OWNER
 from controller.pipeline.values import BFD_PORTS
+from controller.planner.planner import Planner
 
 
 class Judge:

@@ -5,10 +5,10 @@ import subprocess
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from controller.apps.haproxy import configuration
+from controller.apps.loadbalancer.flows.haproxy import configuration
+from controller.apps.loadbalancer.model import HealthMonitor, Listener, LoadBalancer, Member, Pool, Tree
+from controller.apps.loadbalancer.values import HEADERS, Persistence, Vip
 from controller.lab.processes import environment
-from controller.model.balancing import HEADERS, Persistence, Vip
-from controller.model.load_balancer import HealthMonitor, Listener, LoadBalancer, Member, Pool, Tree
 
 TYPED = "typed\n  by a tenant"
 COMMON = {"name": TYPED, "description": TYPED, "tags": (TYPED,)}

@@ -7,7 +7,6 @@ from itertools import islice
 import pytest
 
 from controller import workers
-from controller.engine.planner import Planner
 from controller.engine.statuses import errors_in
 from controller.lab.waiting import wait_until
 from controller.model.derived import Verdict
@@ -20,6 +19,7 @@ from controller.pipeline.drops import Reason
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import Index, app, rule
 from controller.pipeline.tables import DELIVER
+from controller.planner.planner import Planner
 from controller.workers import Worker, WorkerSupervisor
 
 BAD, GOOD = (

@@ -7,10 +7,10 @@ import struct
 import pytest
 from os_ken.ofproto import ofproto_v1_5 as ofp
 
-from controller.engine import leases
 from controller.lab.waiting import wait_until
 from controller.pipeline import tables as t
 from controller.pipeline.audience import Pool
+from controller.planner import leases
 from controller.workers import Worker, WorkerSupervisor
 from tests.support.recompute import check_everything
 from tests.support.rig import BRIDGES

@@ -9,8 +9,8 @@ from controller.debug.names import Names
 from controller.debug.trace.packet import Packet
 from controller.debug.trace.tracer import trace
 from controller.debug.window import Window
-from controller.engine import planner
-from controller.engine.wanted import FlowTable
+from controller.planner import planner
+from controller.planner.wanted import FlowTable
 
 ADDRESSES = 3000
 

@@ -4,13 +4,13 @@ import logging
 from contextlib import contextmanager
 from functools import wraps
 
-from controller.apps import switching
-from controller.apps.routing import floating, ports
-from controller.apps.security import groups
+from controller.apps.routing.flows import floating, ports
+from controller.apps.security.flows import groups
+from controller.apps.switching.flows import unicast as switching
 from controller.debug.overview import overview
 from controller.debug.window import Window
-from controller.engine import leases
 from controller.pipeline.audience import Pool
+from controller.planner import leases
 from tests.support.recompute import check_everything
 
 

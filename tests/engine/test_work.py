@@ -5,13 +5,13 @@ from itertools import chain
 
 from os_ken.ofproto import ofproto_v1_5 as ofp
 
-from controller.engine.planner import Planner
 from controller.model.derived import Cloud
 from controller.model.node import Node
 from controller.model.placement import Lease
 from controller.model.reports import Interface
 from controller.pipeline.audience import EVERY_NODE, Claim, Pool, lease_id
 from controller.pipeline.program import app
+from controller.planner.planner import Planner
 from tests.support.recompute import check_everything
 from tests.support.sample import furnish
 

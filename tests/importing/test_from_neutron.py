@@ -6,17 +6,17 @@ from dataclasses import replace
 
 import pytest
 
+from controller.apps.dhcp.api.servers import place_dhcp
+from controller.apps.loadbalancer.model import VIP_OWNER, Listener, LoadBalancer, Member
 from controller.importing.inventory import accept_inventory
 from controller.importing.run import run_import
 from controller.model.errors import Forbidden
-from controller.model.load_balancer import VIP_OWNER, Listener, LoadBalancer, Member
 from controller.model.network import Network
 from controller.model.port import Port
 from controller.model.rbac_policy import RbacPolicy
 from controller.model.router import Router
 from controller.model.security_group import SecurityGroup
 from controller.services.caller import Caller
-from controller.services.dhcp import place_dhcp
 from controller.services.registry import REGISTRY
 from controller.services.service import Context
 from controller.settings import Settings

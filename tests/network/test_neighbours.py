@@ -6,7 +6,7 @@ from ipaddress import ip_network
 import pytest
 from os_ken.lib.packet.packet_utils import checksum
 
-from controller.engine.packets.resolver import SEARCHES_A_PROJECT
+from controller.apps.routing.workers.resolver import SEARCHES_A_PROJECT
 from controller.lab.frames import datagram
 from controller.lab.waiting import wait_until
 from tests.support.frames import arp_request

@@ -2,7 +2,7 @@
 
 import pytest
 
-from controller.apps.security.groups import port_blocks
+from controller.apps.security.flows.groups import port_blocks
 from controller.pipeline import tables
 from tests.support.rig import Rig
 

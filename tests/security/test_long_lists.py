@@ -7,8 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from controller.apps import crowding, tunnels
-from controller.engine.view import TrackedView
+from controller.apps.switching.flows import crowding, tunnels
 from controller.lab.frames import BROADCAST
 from controller.lab.openvswitch import OpenVSwitch
 from controller.lab.waiting import wait_until
@@ -18,6 +17,7 @@ from controller.pipeline import tables as t
 from controller.pipeline.actions import Resubmit, assign
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.values import TCP, UDP
+from controller.planner.view import TrackedView
 from tests.pipeline.test_on_a_switch import encoded
 from tests.plugins.firewall.support import allow, deny, firewall
 from tests.security.packets import arrivals, end, opening

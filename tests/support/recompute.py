@@ -2,7 +2,6 @@
 
 from collections import deque
 
-from controller.engine.planner import Planner
 from controller.lab.waiting import wait_until
 from controller.model.derived import Verdict
 from controller.model.gateway import BfdReport
@@ -10,6 +9,7 @@ from controller.model.reports import Interface, Switch
 from controller.model.resource import Resource
 from controller.model.shim import ShimSettings
 from controller.pipeline.table import Bridge
+from controller.planner.planner import Planner
 from controller.southbound.openflow import cookies, messages
 from controller.southbound.openflow.encoder import in_our_order, join_conjunctions
 from tests.support.rig import BRIDGES

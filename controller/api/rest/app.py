@@ -9,10 +9,10 @@ from controller.api.rest.auth import AuthMiddleware
 from controller.api.rest.collections import serve_collections
 from controller.api.rest.discovery import serve_discovery
 from controller.api.rest.middleware import RequestLog
-from controller.api.rest.octavia import serve_octavia
 from controller.api.rest.openapi import serve_openapi
 from controller.api.rest.origins import OriginCheck
 from controller.api.rest.replies import handle_errors
+from controller.apps.loadbalancer.api.octavia import serve_octavia
 from controller.services.registry import REGISTRY
 from controller.services.service import Registry
 from controller.settings import Settings

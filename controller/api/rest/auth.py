@@ -8,8 +8,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from controller.api.admission import Admission
 from controller.api.authentication import Authenticator
 from controller.api.rest.call import expected_size
-from controller.api.rest.octavia import VERSION_PATHS
 from controller.api.rest.replies import refusal_reply
+from controller.apps.loadbalancer.api.octavia import VERSION_PATHS
 from controller.model.errors import Refusal
 from controller.store.errors import StoreUnavailable
 

@@ -8,11 +8,11 @@ from fastapi import FastAPI, Request, Response
 
 from controller.api.admission import Admission
 from controller.api.rest.call import Call, read_body
-from controller.api.rest.octavia import check_provider
 from controller.api.rest.replies import json_reply
 from controller.api.surface import wrappers
+from controller.apps.loadbalancer.api.octavia import check_provider
+from controller.apps.loadbalancer.model import LoadBalancer
 from controller.model.errors import Malformed, NotFound
-from controller.model.load_balancer import LoadBalancer
 from controller.model.values import Tags
 from controller.services.requests import Requests
 from controller.services.service import Action, Registry, Service

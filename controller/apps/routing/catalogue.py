@@ -1,6 +1,6 @@
 """The modules that hold routing's apps and rules."""
 
-from controller.apps.routing import (
+from controller.apps.routing.flows import (
     answers,
     failover,
     floating,

@@ -2,9 +2,7 @@
 
 from typing import NamedTuple
 
-from controller.apps.binding import is_bound_to_no_node
-from controller.apps.health import is_dead
-from controller.apps.indexes import INTERFACES_BY_PORT, LISTENERS
+from controller.apps.switching.flows.binding import is_bound_to_no_node
 from controller.debug.indexes import (
     FLOATING_IPS_OF,
     ROUTERS_OF_PROJECT,
@@ -26,6 +24,8 @@ from controller.model.router import Router
 from controller.model.router_port import role_of
 from controller.model.subnet import Subnet
 from controller.pipeline.fields import IP_PROTO
+from controller.pipeline.health import is_dead
+from controller.pipeline.indexes import INTERFACES_BY_PORT, LISTENERS
 from controller.pipeline.values import TCP
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from ipaddress import IPv4Address
 
-from controller.apps.binding import newest_interface
+from controller.apps.switching.flows.binding import newest_interface
 from controller.debug.indexes import INTERFACE_AT, NETWORK_ON_WIRE, NODE_AT, PORTS_WITH_MAC
 from controller.debug.trace import bridge
 from controller.debug.trace.bridge import Event, Output

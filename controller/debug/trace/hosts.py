@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from ipaddress import ip_address, ip_network
 
-from controller.apps.routing.indexes import INTERFACE_NETWORKS, PORTS_BY_NETWORK, SUBNETS_BY_NETWORK
-from controller.apps.shims import DHCP_SERVERS
+from controller.apps.dhcp.flows.servers import DHCP_SERVERS
 from controller.debug.indexes import NEIGHBOUR_AT, PORTS_WITH_ADDRESS, addresses_of
 from controller.model.derived import LivePort
 from controller.model.network import PROVIDER_TYPES, Network
@@ -13,6 +12,7 @@ from controller.model.router_port import Role
 from controller.model.shim import Namespace
 from controller.model.subnet import Subnet
 from controller.pipeline.program import View
+from controller.pipeline.router_indexes import INTERFACE_NETWORKS, PORTS_BY_NETWORK, SUBNETS_BY_NETWORK
 from controller.pipeline.values import EVERYWHERE
 
 # For a stranger whose MAC no router has learned. It is set aside for documentation.

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from ipaddress import ip_network
 
-from controller.apps.routing.indexes import FORWARDINGS
+from controller.apps.loadbalancer.model import Listener, LoadBalancer, Member, Pool
 from controller.debug.indexes import (
     PORTS_BY_DEVICE,
     PORTS_WITH_ADDRESS,
@@ -17,7 +17,6 @@ from controller.debug.trace.packet import DESTINATION, DESTINATION_PORT, SOURCE,
 from controller.debug.trace.request import PROTOCOLS, TraceRequest
 from controller.debug.trace.tables import Visit
 from controller.model.floatingip import FloatingIp
-from controller.model.load_balancer import Listener, LoadBalancer, Member, Pool
 from controller.model.network import Network
 from controller.model.port import Port
 from controller.model.router import Router
@@ -25,6 +24,7 @@ from controller.model.security_group import SecurityGroup
 from controller.pipeline import fields as f
 from controller.pipeline.addresses import address_text
 from controller.pipeline.drops import DropReason, Reason
+from controller.pipeline.router_indexes import FORWARDINGS
 from controller.pipeline.tables import METADATA_SERVER
 from controller.pipeline.values import BEHIND_NAT
 

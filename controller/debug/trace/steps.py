@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from ipaddress import IPv4Address
 
-from controller.apps.security.preview import PREVIEWING
+from controller.apps.security.flows.preview import PREVIEWING
 from controller.debug.indexes import INTERFACE_AT, NODE_AT
 from controller.debug.names import Names, label
 from controller.debug.trace.bridge import Event, Output, Translation

@@ -7,12 +7,12 @@ from itertools import groupby, islice
 from controller.debug.held import InstalledFlow, Recogniser, Standing
 from controller.debug.trace.packet import Packet
 from controller.debug.window import Window
-from controller.engine.entries import Entry
 from controller.model.node import Node
 from controller.pipeline.actions import Conjunction
 from controller.pipeline.fields import CONJUNCTION
 from controller.pipeline.flow import Flow
 from controller.pipeline.table import Table
+from controller.planner.entries import Entry
 from controller.southbound.openflow import decoder, messages
 from controller.southbound.openflow.encoder import encode_actions, encode_key, in_our_order
 from controller.southbound.openflow.messages import DumpedFlow

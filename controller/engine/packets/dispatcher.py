@@ -6,16 +6,15 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 
 from controller import metrics
-from controller.apps.migration import MIGRATION_TARGETS
-from controller.apps.routing.indexes import PORTS_BY_ADDRESS, PORTS_BY_NETWORK
-from controller.engine.managed_node import ManagedNode
-from controller.engine.packets import frames
-from controller.engine.packets.announcer import Announcer
+from controller.apps.routing.workers import frames
+from controller.apps.routing.workers.announcer import Announcer
+from controller.apps.routing.workers.icmp_errors import ERRORS, reject_at_port, send_error
+from controller.apps.routing.workers.resolver import Resolver
+from controller.apps.switching.flows.migration import MIGRATION_TARGETS
+from controller.engine.nodes.managed_node import ManagedNode
 from controller.engine.packets.datagrams import Datagram, source_mac
-from controller.engine.packets.icmp_errors import ERRORS, reject_at_port, send_error
 from controller.engine.packets.offload import OffloadWatch
 from controller.engine.packets.packet_out import PacketOut
-from controller.engine.packets.resolver import Resolver
 from controller.engine.packets.senders import NETWORKS_BY_KEY, PacketInBudget, project_of
 from controller.engine.plan_loop import PlanLoop
 from controller.model.placement import Attachment
@@ -23,6 +22,7 @@ from controller.model.record import RecordKey
 from controller.model.reports import MigrationSignal
 from controller.model.router_port import Role, RouterPort
 from controller.model.subnet import Subnet
+from controller.pipeline.router_indexes import PORTS_BY_ADDRESS, PORTS_BY_NETWORK
 from controller.pipeline.values import PacketInReason
 from controller.settings import Settings
 from controller.southbound.openflow.packets import PacketIn

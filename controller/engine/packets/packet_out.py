@@ -2,8 +2,7 @@
 
 from collections.abc import Mapping
 
-from controller.engine.managed_node import ManagedNode
-from controller.engine.planner import Planner
+from controller.engine.nodes.managed_node import ManagedNode
 from controller.model.placement import Attachment
 from controller.model.router_port import Role, RouterPort
 from controller.pipeline import tables as t
@@ -11,6 +10,7 @@ from controller.pipeline.actions import Resubmit, assign
 from controller.pipeline.audience import hosts_of
 from controller.pipeline.table import Bridge, Table
 from controller.pipeline.values import NO_PORT
+from controller.planner.planner import Planner
 
 
 def inject(node: ManagedNode, frame: bytes, table: Table, registers: Mapping[str, int]) -> None:

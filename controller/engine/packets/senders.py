@@ -4,14 +4,14 @@ import time
 from collections import Counter
 from collections.abc import Callable
 
-from controller.apps.indexes import LIVE_PORTS_BY_KEY
-from controller.apps.routing.indexes import PORTS_BY_KEY
 from controller.engine.packets.datagrams import source_mac
 from controller.model.network import Network
 from controller.model.port import Port
 from controller.model.router import Router
 from controller.model.router_port import Role, role_of
+from controller.pipeline.indexes import LIVE_PORTS_BY_KEY
 from controller.pipeline.program import Index, View
+from controller.pipeline.router_indexes import PORTS_BY_KEY
 from controller.southbound.openflow.packets import PacketIn
 
 # For a second. The switches' meters bound each port, and a project has hundreds.

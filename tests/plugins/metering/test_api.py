@@ -1,6 +1,6 @@
 from baryon_plugins.metering.adding import add_up, is_news
+from baryon_plugins.metering.api import MOST_LABELS
 from baryon_plugins.metering.model import Reading, Total
-from baryon_plugins.metering.services import MOST_LABELS
 from tests.api.client import refused
 from tests.api.conftest import api, configure, listener
 from tests.store.databases import on_both_databases

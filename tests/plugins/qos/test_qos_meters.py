@@ -1,9 +1,9 @@
 """A limit that a node has no meter for lets nothing pass unlimited."""
 
-from controller.engine import leases
 from controller.lab.waiting import wait_until
 from controller.pipeline.audience import Pool
 from controller.pipeline.values import UDP
+from controller.planner import leases
 from tests.plugins.qos.support import policy
 from tests.security.packets import opening
 from tests.support.recompute import check_everything

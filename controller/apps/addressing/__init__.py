@@ -1,0 +1,1 @@
+"""The pools from which subnets are cut."""

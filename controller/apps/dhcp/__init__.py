@@ -1,0 +1,1 @@
+"""What a network serves to its instances as they boot."""

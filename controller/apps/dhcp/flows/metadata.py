@@ -1,0 +1,60 @@
+"""A guest's metadata requests. The server knows a guest by its address, so only its owner may use one."""
+
+from collections.abc import Iterator
+
+from controller.apps.dhcp.flows.servers import DHCP_SERVERS, SERVED, has_live_shim, shim_settings
+from controller.model.derived import LivePort
+from controller.model.network import Network
+from controller.model.port import Port
+from controller.model.shim import NamespaceState, ShimSettings
+from controller.pipeline import tables as t
+from controller.pipeline.actions import Drop, Resubmit, assign
+from controller.pipeline.audience import EVERY_NODE, Parcel, hosts_of, node
+from controller.pipeline.drops import Reason
+from controller.pipeline.flow import Flow, Match
+from controller.pipeline.program import View, app
+from controller.pipeline.table import Priority
+from controller.pipeline.values import IPV4
+
+
+@app(ShimSettings)
+def refuse_requests(view: View, settings: ShimSettings) -> Iterator[Parcel]:
+    """On every network, or a router could carry a forged request to a server on another."""
+    match = Match(eth_type=IPV4, ipv4_dst=settings.metadata_address, from_uplink=False)
+    yield EVERY_NODE.gets(Flow(t.METADATA, match, Drop(Reason.NO_METADATA)))
+
+
+@app(LivePort)
+def pass_own_requests(view: View, live: LivePort) -> Iterator[Parcel]:
+    if not view.find(SERVED, live.network_id):
+        return
+    server = shim_settings(view).metadata_address
+    for fixed in view.need(Port, live.id).fixed_ips:
+        if "." in fixed.ip_address:
+            match = Match(source=live.key, eth_type=IPV4, ipv4_src=fixed.ip_address, ipv4_dst=server)
+            flow = Flow(t.METADATA, match, Resubmit(t.METADATA_SERVER), priority=Priority.EXCEPTION)
+            yield node(live.node_id).gets(flow)
+
+
+@app(Network)
+def choose_server(view: View, network: Network) -> Iterator[Parcel]:
+    """A request that is not sent to a working server, but to a router say, is turned to one."""
+    servers = [each for each in view.all(DHCP_SERVERS, network.id) if each.metadata_address]
+    working = [
+        each
+        for each in servers
+        if has_live_shim(view, each.node_id)
+        and not ((state := view.get(NamespaceState, each.id)) and state.problem)
+    ]
+    for server in working:
+        match = Match(network=network.key, eth_dst=server.mac)
+        yield hosts_of(network.id).gets(
+            Flow(t.METADATA_SERVER, match, Resubmit(t.SWITCH), priority=Priority.EXCEPTION)
+        )
+    # What a dead shim started may well still run.
+    for server in (working or servers)[:1]:
+        yield hosts_of(network.id).gets(
+            Flow(
+                t.METADATA_SERVER, Match(network=network.key), assign(eth_dst=server.mac), Resubmit(t.SWITCH)
+            )
+        )

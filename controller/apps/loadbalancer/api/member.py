@@ -1,0 +1,70 @@
+"""A pool's members, which haproxy reaches from the VIP."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from controller.apps.loadbalancer.api.base import PartService, octavia_paths
+from controller.apps.loadbalancer.model import MAX_MEMBERS, LoadBalancer, Member, Pool
+from controller.model.errors import Conflict, InvalidInput
+from controller.model.port import GATEWAY_OWNER, ROUTER_INTERFACE_PREFIX, Port
+from controller.model.subnet import Subnet
+from controller.services.validation import Values
+
+
+class MemberService(PartService[Member]):
+    model = Member
+    paths = octavia_paths("pools/{pool_id}/members")
+
+    def store_new(self, requests: Sequence[Values]) -> list[Member]:
+        """A pool's are made as a set, with a few statements however many there are."""
+        by_pool = groupby(requests, lambda values: values["pool_id"])
+        return [member for pool_id, alike in by_pool for member in self._store_in(pool_id, list(alike))]
+
+    def _store_in(self, pool_id: str, requests: Sequence[Values]) -> list[Member]:
+        pool = self.context.service(Pool).get(pool_id)
+        self.check_room("pool_id", pool.id, MAX_MEMBERS, len(requests))
+        members = [self._checked(self.part_of(pool.loadbalancer_id, values)) for values in requests]
+        held = {(each.address, each.protocol_port): each for each in self.tx.find(Member, pool_id=pool.id)}
+        for new in members:
+            if (other := held.setdefault((new.address, new.protocol_port), new)) is not new:
+                message = (
+                    f"Member {other.id} of this pool already is {new.address}, port {new.protocol_port}."
+                )
+                raise Conflict("DuplicateMember", message)
+        for subnet_id, member in {each.subnet_id: each for each in members}.items():
+            if subnet_id:
+                self._check_routed(member, self.context.service(Subnet).get(subnet_id))
+        return self.tx.insert(members)
+
+    def revise(self, old: Member, values: Values) -> Member:
+        return self._checked(super().revise(old, values))
+
+    def _balancer(self, member: Member) -> LoadBalancer:
+        return self.context.service(LoadBalancer).get(member.loadbalancer_id)
+
+    def _checked(self, member: Member) -> Member:
+        balancer = self._balancer(member)
+        for field, address in (("address", member.address), ("monitor_address", member.monitor_address)):
+            if address in balancer.addresses:
+                raise InvalidInput(field, f"{address} is the load balancer's own")
+            if address and (6 if ":" in address else 4) not in balancer.ip_versions:
+                raise InvalidInput(field, f"the load balancer has no VIP of the family of {address}")
+        return member
+
+    def _check_routed(self, member: Member, subnet: Subnet) -> None:
+        """Octavia would plug an interface into the member's subnet, and a client may count on that."""
+        home = self._balancer(member).vip_network_id
+        if subnet.network_id != home and not self._routers(home) & self._routers(
+            subnet.network_id, GATEWAY_OWNER
+        ):
+            cause = (
+                f"no router leads from the VIP's network {home} to subnet {subnet.id}. Add both to one "
+                "router, or leave subnet_id out if there is another route"
+            )
+            raise InvalidInput("subnet_id", cause)
+
+    def _routers(self, network_id: str, *other_owners: str) -> set[str]:
+        ports = self.context.elevated().service(Port)
+        columns = ports.table.c
+        owned = columns.device_owner.in_([ROUTER_INTERFACE_PREFIX, *other_owners])
+        return {port.device_id for port in ports.find(columns.network_id == network_id, owned)}

@@ -1,0 +1,105 @@
+"""Pools, and the replacing of all their members at once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import Field
+
+from controller.apps.loadbalancer.api.base import PartService, octavia_paths, references
+from controller.apps.loadbalancer.model import (
+    MAX_MEMBERS,
+    MAX_POOLS,
+    HealthMonitor,
+    Listener,
+    Member,
+    Nested,
+    Pool,
+)
+from controller.model.declaration import KINDS, NOBODY, Holds
+from controller.model.errors import Conflict, InvalidInput
+from controller.services.service import action
+from controller.services.validation import Values, accept_create
+
+
+@dataclass(frozen=True)
+class Members:
+    members: Annotated[Nested, Holds("member"), Field(max_length=MAX_MEMBERS)]
+    additive_only: bool = False
+
+
+class PoolService(PartService[Pool]):
+    model = Pool
+    paths = octavia_paths("pools")
+
+    def build(self, values: Values) -> Pool:
+        balancer_id = values.get("loadbalancer_id")
+        if values.get("listener_id"):
+            listener = self.context.service(Listener).get_to_change(values["listener_id"])
+            if listener.default_pool_id:
+                message = f"Listener {listener.id} already has the pool {listener.default_pool_id}."
+                raise Conflict("DuplicatePool", message)
+            balancer_id = balancer_id or listener.loadbalancer_id
+        if not balancer_id:
+            raise InvalidInput("the pool", "it needs a listener_id or a loadbalancer_id")
+        pool = self.part_of(balancer_id, values)
+        self.check_room("loadbalancer_id", balancer_id, MAX_POOLS)
+        return _checked(pool)
+
+    def populate(self, resource: Pool, values: Values) -> None:
+        if listener_id := values.get("listener_id"):
+            listeners = self.context.service(Listener)
+            listeners.change(listeners.get(listener_id), default_pool_id=resource.id)
+        self.add_parts(Member, values.get("members", ()), pool_id=resource.id)
+        if body := values.get("healthmonitor"):
+            self.add_part(HealthMonitor, body, pool_id=resource.id)
+
+    def revise(self, old: Pool, values: Values) -> Pool:
+        return _checked(super().revise(old, values))
+
+    def release(self, resource: Pool) -> None:
+        self.remove_parts(Member, pool_id=resource.id)
+        self.remove_parts(HealthMonitor, pool_id=resource.id)
+
+    def derive(self, resources: Sequence[Pool]) -> Sequence[Values]:
+        listeners = self.referring(Listener, "default_pool_id", resources)
+        members = self.referring(Member, "pool_id", resources)
+        monitors = self.referring(HealthMonitor, "pool_id", resources)
+        return [
+            {
+                "loadbalancers": references(pool.loadbalancer_id),
+                "listeners": references(*listeners[pool.id]),
+                "members": references(*members[pool.id]),
+                "healthmonitor_id": next(iter(monitors[pool.id]), None),
+                "tls_enabled": False,
+            }
+            for pool in resources
+        ]
+
+    @action(status=202)
+    def members(self, pool: Pool, body: Members) -> None:
+        """A member is known by its address and port, and one that stays keeps its id."""
+        kind, service = KINDS[Member], self.parts(Member)
+        requests = [accept_create(kind, each, self.caller) for each in body.members]
+        wanted = {(values["address"], values["protocol_port"]): values for values in requests}
+        if len(wanted) < len(requests):
+            raise InvalidInput("members", "an address and port are listed twice")
+        changed, gone = [], []
+        for member in self.tx.find(Member, pool_id=pool.id):
+            if values := wanted.pop((member.address, member.protocol_port), None):
+                changes = {
+                    name: values[name] for name in values if kind.attributes[name].update is not NOBODY
+                }
+                if (new := service.revise(member, changes)) != member:
+                    changed.append((member, new))
+            elif not body.additive_only:
+                gone.append(member)
+        service.save_all(changed)
+        service.remove_all(gone)
+        service.add_all([values | {"pool_id": pool.id} for values in wanted.values()])
+
+
+def _checked(pool: Pool) -> Pool:
+    if pool.uses_cookies and pool.protocol in ("TCP", "HTTPS"):
+        raise InvalidInput("session_persistence", f"a {pool.protocol} pool cannot see cookies. Use SOURCE_IP")
+    return pool

@@ -1,0 +1,153 @@
+"""What each load balancer's haproxy should run, and the true statuses of all its parts."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from controller.apps.dhcp.flows.servers import has_live_shim
+from controller.apps.loadbalancer import model as lb
+from controller.apps.loadbalancer.flows.haproxy import backend_name, configuration, stamp_of
+from controller.apps.loadbalancer.model import HealthMonitor, LoadBalancer, Member, Pool, Tree
+from controller.apps.switching.flows.binding import why_closed
+from controller.model.derived import LivePort, Verdict
+from controller.model.port import Port
+from controller.model.record import Record
+from controller.model.resource import ACTIVE, ERROR
+from controller.model.shim import NamespaceState, Proxy
+from controller.pipeline.health import is_dead
+from controller.pipeline.indexes import LISTENERS, NODE_BY_NAME
+from controller.pipeline.program import Index, View, rule
+
+_POOLS = Index(Pool, lambda pool: [pool.loadbalancer_id])
+_MEMBERS = Index(Member, lambda member: [member.pool_id])
+_MONITORS = Index(HealthMonitor, lambda monitor: [monitor.loadbalancer_id])
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class BalancerHealth(Record):
+    """How a load balancer fares. The id is its own. There is none while a change is on its way."""
+
+    status: str
+    reason: str = ""
+    node_id: str = ""
+    # By the id of the load balancer or a part. What is left out is OFFLINE.
+    operating: Mapping[str, str]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class BalancingVerdict(Verdict):
+    operating_status: str
+    generation: int
+
+    def applied_to(self, resource: Any) -> Any:
+        if resource.generation != self.generation:
+            return resource
+        return replace(resource, status=self.status, operating_status=self.operating_status)
+
+
+def _tree(view: View, balancer_id: str) -> Tree:
+    pools = {pool.id: pool for pool in view.all(_POOLS, balancer_id)}
+    return Tree(
+        view.need(LoadBalancer, balancer_id),
+        view.all(LISTENERS, balancer_id),
+        pools,
+        {pool_id: view.all(_MEMBERS, pool_id) for pool_id in pools},
+        {monitor.pool_id: monitor for monitor in view.all(_MONITORS, balancer_id)},
+    )
+
+
+@rule(Proxy, Port)
+def configure(view: View, port_id: str) -> Proxy | None:
+    port = view.need(Port, port_id)
+    if port.device_owner != lb.VIP_OWNER:
+        return None
+    tree = _tree(view, port.device_id)
+    return Proxy(id=port_id, config=configuration(tree)) if tree.balancer.vip_port_id == port_id else None
+
+
+@rule(BalancerHealth, LoadBalancer)
+def assess_health(view: View, balancer_id: str) -> BalancerHealth | None:
+    tree = _tree(view, balancer_id)
+    port = view.need(Port, tree.balancer.vip_port_id)
+    node_id = next(iter(view.find(NODE_BY_NAME, port.host_id.lower())), None)
+    failed = dict.fromkeys(_operating(tree, {}), ERROR)
+    if node_id is None or is_dead(view, node_id):
+        reason = f"{port.host_id} does not answer" if node_id else "no shim can run it"
+        return BalancerHealth(id=balancer_id, status=ERROR, reason=reason, operating=failed)
+    if closed := why_closed(view, port, node_id):
+        return BalancerHealth(id=balancer_id, status=ERROR, reason=closed, operating=failed)
+    state = view.get(NamespaceState, port.id)
+    rows = {(proxy, server): status for proxy, server, status in state.statuses} if state else {}
+    # An haproxy outlives its shim, and a file that it refuses.
+    operating = _operating(tree, rows) if rows else failed
+    if not has_live_shim(view, node_id):
+        reason = f"the shim of {port.host_id} does not answer"
+        return BalancerHealth(id=balancer_id, status=ERROR, reason=reason, operating=operating)
+    if state and state.current and (reason := state.problem or "; ".join(state.refused.values())):
+        return BalancerHealth(id=balancer_id, status=ERROR, reason=reason, operating=operating)
+    runs = (stamp_of(view.need(Proxy, port.id).config), "BACKEND") in rows
+    if runs and view.need(LivePort, port.id).node_id == node_id:
+        return BalancerHealth(id=balancer_id, status=ACTIVE, node_id=node_id, operating=operating)
+    return None
+
+
+def _operating(tree: Tree, rows: Mapping[tuple[str, str], str]) -> dict[str, str]:
+    statuses, listeners = {}, tree.open_listeners()
+    backends: dict[str, str] = {}
+    for listener in listeners:
+        statuses[listener.id] = lb.ONLINE
+        if (pool := tree.pool_behind(listener)) is None:
+            continue
+        if (backend := backend_name(listener, pool)) not in backends:
+            if monitor := tree.working_monitor(pool):
+                statuses[monitor.id] = lb.ONLINE
+            members = {
+                member.id: _member_status(member, rows.get((backend, member.id), ""), bool(monitor))
+                for member in tree.members[pool.id]
+                if member.admin_state_up
+            }
+            backends[backend] = _summary(members.values())
+            statuses |= members
+        statuses[pool.id] = statuses[listener.id] = backends[backend]
+    if tree.balancer.admin_state_up:
+        statuses[tree.balancer.id] = _summary(statuses[listener.id] for listener in listeners)
+    return statuses
+
+
+def _member_status(member: Member, reported: str, monitored: bool) -> str:
+    if reported.startswith("DOWN"):
+        return ERROR
+    if member.weight == 0:
+        return lb.DRAINING
+    return lb.ONLINE if monitored else lb.NO_MONITOR
+
+
+def _summary(statuses: Iterable[str]) -> str:
+    distinct = set(statuses)
+    if distinct == {ERROR}:
+        return ERROR
+    return lb.DEGRADED if distinct & {ERROR, lb.DEGRADED} else lb.ONLINE
+
+
+def _verdict(view: View, resource: lb.Balancing, balancer_id: str) -> Verdict:
+    health = view.need(BalancerHealth, balancer_id)
+    return BalancingVerdict(
+        id=resource.id,
+        model=type(resource),
+        status=health.status,
+        reason=health.reason,
+        node_id=health.node_id,
+        operating_status=health.operating.get(resource.id, lb.OFFLINE),
+        generation=resource.generation,
+    )
+
+
+@rule(Verdict, LoadBalancer)
+def balancer_verdict(view: View, balancer_id: str) -> Verdict:
+    return _verdict(view, view.need(LoadBalancer, balancer_id), balancer_id)
+
+
+@rule(Verdict, *lb.PARTS)
+def part_verdict(view: View, part_id: str) -> Verdict | None:
+    part = next(filter(None, (view.get(model, part_id) for model in lb.PARTS)), None)
+    return _verdict(view, part, part.loadbalancer_id) if part else None

@@ -1,0 +1,75 @@
+"""Adds haproxy's counters up in the store, since each reload and each move starts them from zero."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import replace
+
+from baryon.v1.shim_pb2 import ShimReport
+from controller.apps.loadbalancer.flows.haproxy import STAMP
+from controller.apps.loadbalancer.model import Listener
+from controller.engine.engine import Engine
+from controller.model.placement import Traffic
+from controller.model.record import RecordKey
+from controller.model.shim import Namespace
+from controller.settings import Settings
+from controller.store.store import Store, StoreUnavailable
+from controller.workers import Worker
+
+_READ_SECONDS = 1.0
+_TOTALS = ("total_connections", "bytes_in", "bytes_out", "request_errors")
+
+# By listener: which haproxy it has, and that one's row for it.
+_Readings = dict[str, tuple[str, ShimReport.Proxy]]
+
+
+def add_reading(traffic: Traffic, process: str, row: ShimReport.Proxy) -> Traffic:
+    readings = tuple(getattr(row, name) for name in _TOTALS)
+    goes_on = process == traffic.process and all(map(int.__ge__, readings, traffic.readings))
+    before = traffic.readings if goes_on else (0,) * len(readings)
+    totals = {
+        name: getattr(traffic, name) + now - then
+        for name, now, then in zip(_TOTALS, readings, before, strict=True)
+    }
+    return replace(
+        traffic, active_connections=row.active_connections, process=process, readings=readings, **totals
+    )
+
+
+class TrafficRecorder(Worker):
+    def __init__(self, settings: Settings, store: Store, engine: Engine) -> None:
+        super().__init__(settings, store, engine)
+        self._nodes: dict[str, str] = {}  # by the port of each haproxy
+        self.review_all(Namespace)
+
+    def review(self, changed: set[RecordKey]) -> None:
+        for port_id in (record_id for model, record_id in changed if model is Namespace):
+            space = self.view.get(Namespace, port_id)
+            if space and space.haproxy:
+                self._nodes[port_id] = space.node_id
+            else:
+                self._nodes.pop(port_id, None)
+
+    async def run(self) -> None:
+        recorded: _Readings = {}
+        while True:
+            await asyncio.sleep(_READ_SECONDS)
+            readings = self._read()
+            news = {id_: reading for id_, reading in readings.items() if recorded.get(id_) != reading}
+            with suppress(StoreUnavailable):  # the next readings include these
+                if news:
+                    await asyncio.to_thread(self._record, news)
+                recorded = readings
+
+    def _read(self) -> _Readings:
+        readings: _Readings = {}
+        for port_id, node_id in self._nodes.items():
+            rows = self.engine.shims.counters(port_id)
+            process = node_id + "".join(row.proxy for row in rows if row.proxy.startswith(STAMP))
+            readings |= {row.proxy: (process, row) for row in rows if row.server == "FRONTEND"}
+        return readings
+
+    def _record(self, readings: _Readings) -> None:
+        with self.store.writing_as_leader() as tx:
+            totals = {each.id: Traffic(id=each.id) for each in tx.among(Listener, "id", readings)}
+            totals |= {each.id: each for each in tx.among(Traffic, "id", totals)}
+            tx.replace({(Traffic, id_): add_reading(each, *readings[id_]) for id_, each in totals.items()})

@@ -1,0 +1,214 @@
+"""Nodes and their shims in the shape of Neutron's agents."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import sqlalchemy as sa
+
+from controller.apps.dhcp.api.servers import DhcpServers
+from controller.apps.nodes.api.use import check_removal
+from controller.apps.routing.api.l3_scheduler import hosted_routers, move_from, move_to
+from controller.model.agent import DHCP_AGENT, L3_AGENT, Agent
+from controller.model.errors import Conflict
+from controller.model.network import TUNNEL_TYPES, Network
+from controller.model.node import Node
+from controller.model.placement import NodeHealth
+from controller.model.port import DHCP_OWNER, Port
+from controller.model.resource import timestamp
+from controller.model.router import Router
+from controller.model.shim import Shim
+from controller.model.values import Id
+from controller.services.service import Event, Service, action, on
+from controller.services.validation import Values
+from controller.services.views import render
+from controller.store.tables import table_of
+from controller.store.transaction import Condition
+
+_OWN_COLUMNS = ("description", "created_at", "updated_at", "revision_number", "admin_state_up")
+
+
+@dataclass(frozen=True)
+class NetworkChoice:
+    network_id: Id
+
+
+@dataclass(frozen=True)
+class RouterChoice:
+    router_id: Id
+
+
+class AgentService(Service[Agent]):
+    model = Agent
+    paths = ("/v2.0/agents",)
+    extensions = (
+        ("agent", "agent"),
+        ("dhcp_agent_scheduler", "DHCP Agent Scheduler"),
+        ("l3_agent_scheduler", "L3 Agent Scheduler"),
+    )
+    operations = frozenset({"list", "show", "update", "delete"})
+    admin_only = True
+
+    def source(self) -> sa.FromClause:
+        nodes, health, shims = table_of(Node), table_of(NodeHealth), table_of(Shim)
+        alive = sa.func.coalesce(health.c.alive, sa.false())
+        switches = _agents(nodes, "Open vSwitch agent", "ovs-vswitchd", alive)
+        servers = _agents(shims, DHCP_AGENT, "baryon-shim", shims.c.alive)
+        gateways = _agents(nodes, L3_AGENT, "ovs-vswitchd", alive, "l3_agent_id").where(nodes.c.gateway)
+        with_health = nodes.outerjoin(health, health.c.id == nodes.c.id)
+        return sa.union_all(
+            switches.select_from(with_health),
+            gateways.select_from(with_health),
+            servers.select_from(shims.join(nodes, nodes.c.id == shims.c.node_id)),
+        ).subquery()
+
+    def narrow(self, name: str, texts: Sequence[str]) -> Condition | None:
+        """Clients count on the letter case being ignored, as it is by Neutron on MySQL."""
+        if name not in ("agent_type", "host"):
+            return None
+        return sa.func.lower(self.table.c[name]).in_([text.lower() for text in texts])
+
+    def as_seen(self, resources: Sequence[Agent]) -> Sequence[Agent]:
+        return [
+            replace(each, created_at=_agent_time(each.created_at), updated_at=_agent_time(each.updated_at))
+            for each in resources
+        ]
+
+    def save(self, old: Agent, new: Agent) -> Agent:
+        if not (shim := self.tx.get(Shim, old.id)):
+            nodes = self.context.service(Node)
+            nodes.change(self._node(old), admin_state_up=new.admin_state_up, description=new.description)
+        elif new != old:
+            self.tx.update([replace(shim, admin_state_up=new.admin_state_up, description=new.description)])
+        return self.get(old.id)
+
+    def remove(self, resource: Agent) -> None:
+        """A shim that still runs comes back as a new agent."""
+        if self.tx.get(Shim, resource.id):
+            self.tx.delete(Shim, [resource.id])
+        elif resource.agent_type == L3_AGENT:
+            self.context.service(Node).change(self._node(resource), gateway=False)
+        else:
+            check_removal(self.context, node := self._node(resource))
+            self.context.service(Node).remove(node)
+
+    def derive(self, resources: Sequence[Agent]) -> Sequence[Values]:
+        nodes = self.tx.among(Node, "name", {agent.host for agent in resources})
+        health = {
+            report.id: report for report in self.tx.among(NodeHealth, "id", [node.id for node in nodes])
+        }
+        values = {
+            id_: _describe(node, health.get(node.id)) for node in nodes for id_ in (node.id, node.l3_agent_id)
+        }
+        return [
+            {"ha_state": None, **(values.get(agent.id) or self._describe_shim(agent))} for agent in resources
+        ]
+
+    @on(Event.DELETING, Node)
+    def forget_shim(self, node: Node) -> None:
+        self.tx.delete(Shim, [shim.id for shim in self.tx.find(Shim, node_id=node.id)])
+
+    @action("GET", path="dhcp-networks", gives={"networks": tuple[Network, ...]})
+    def list_dhcp_networks(self, agent: Agent, body: object) -> Values:
+        served = self._served_networks(agent) if self.tx.get(Shim, agent.id) else set()
+        return {"networks": render(self.context.service(Network), self.tx.among(Network, "id", served))}
+
+    @action("POST", path="dhcp-networks", gives={}, status=201)
+    def add_dhcp_network(self, agent: Agent, body: NetworkChoice) -> Values:
+        self._servers(body).add_by_hand(self._node_of_shim(agent))
+        return {}
+
+    @action("DELETE", path="dhcp-networks/{network_id}")
+    def remove_dhcp_network(self, agent: Agent, body: NetworkChoice) -> None:
+        self._servers(body).remove_by_hand(self._node_of_shim(agent))
+
+    @action("GET", path="l3-routers", gives={"routers": tuple[Router, ...]})
+    def list_l3_routers(self, agent: Agent, body: object) -> Values:
+        routers = hosted_routers(self.tx, self._node(agent)) if agent.agent_type == L3_AGENT else []
+        return {"routers": render(self.context.service(Router), routers)}
+
+    @action("POST", path="l3-routers", gives={}, status=201)
+    def add_l3_router(self, agent: Agent, body: RouterChoice) -> Values:
+        move_to(self.context, self.context.service(Router).get(body.router_id), self._gateway(agent))
+        return {}
+
+    @action("DELETE", path="l3-routers/{router_id}")
+    def remove_l3_router(self, agent: Agent, body: RouterChoice) -> None:
+        move_from(self.context, self.context.service(Router).get(body.router_id), self._gateway(agent))
+
+    def _node(self, agent: Agent) -> Node:
+        return self.tx.find(Node, name=agent.host)[0]
+
+    def _gateway(self, agent: Agent) -> Node:
+        if agent.agent_type != L3_AGENT:
+            message = f"Agent {agent.id} is no L3 agent. See: openstack network agent list --agent-type l3"
+            raise Conflict("InvalidL3Agent", message)
+        return self._node(agent)
+
+    def _servers(self, choice: NetworkChoice) -> DhcpServers:
+        return DhcpServers(self.context, self.context.service(Network).get(choice.network_id))
+
+    def _node_of_shim(self, agent: Agent) -> Node:
+        if not (shim := self.tx.get(Shim, agent.id)):
+            message = (
+                f"Agent {agent.id} is no DHCP agent. See: openstack network agent list --agent-type dhcp"
+            )
+            raise Conflict("InvalidDHCPAgent", message)
+        return self.context.service(Node).get(shim.node_id)
+
+    def _served_networks(self, agent: Agent) -> set[str]:
+        ports = self.tx.find(Port, host_id=agent.host, device_owner=DHCP_OWNER)
+        networks = table_of(Network).c
+        promised = self.tx.scalars(
+            sa.select(networks.id).where(self.tx.lists_any(networks.dhcp_promised, [agent.host]))
+        )
+        return {port.network_id for port in ports if port.serves_dhcp}.union(promised)
+
+    def _describe_shim(self, agent: Agent) -> Values:
+        return {
+            "started_at": _agent_time(agent.created_at),
+            "heartbeat_timestamp": _agent_time(timestamp() if agent.alive else agent.updated_at),
+            "configurations": {
+                "dhcp_driver": "dnsmasq",
+                "dhcp_lease_duration": self.settings.dhcp_lease_seconds,
+                "networks": len(self._served_networks(agent)),
+            },
+        }
+
+
+def _agents(
+    table: sa.Table, agent_type: str, binary: str, alive: sa.ColumnElement[bool], id_column: str = "id"
+) -> sa.Select[Any]:
+    return sa.select(
+        table.c[id_column].label("id"),
+        *table.c[_OWN_COLUMNS],
+        table_of(Node).c.name.label("host"),
+        sa.literal(agent_type).label("agent_type"),
+        sa.literal(binary).label("binary"),
+        sa.literal("N/A").label("topic"),
+        table_of(Node).c.availability_zone,
+        alive.label("alive"),
+    )
+
+
+def _agent_time(moment: str) -> str:
+    """Neutron writes an agent's times unlike any others, and Go clients parse nothing else."""
+    return moment.replace("T", " ").removesuffix("Z")
+
+
+def _describe(node: Node, health: NodeHealth | None) -> Values:
+    # There are no heartbeats: a node is heard from for as long as its connections stand.
+    heard = timestamp(time.time() if health.alive else health.since) if health else node.created_at
+    return {
+        "started_at": _agent_time(node.created_at),
+        "heartbeat_timestamp": _agent_time(heard),
+        "configurations": {
+            "tunneling_ip": node.tunnel_ip,
+            "tunnel_types": TUNNEL_TYPES,
+            "bridge_mappings": {each.physical_network: each.bridge for each in node.bridge_mappings},
+            "datapath_type": node.datapath_type,
+            "gateway": node.gateway,
+            "problems": health.problems if health else (),
+        },
+    }

@@ -1,0 +1,1 @@
+"""Tells Nova what happens to its instances' ports."""

@@ -1,0 +1,143 @@
+"""What a router answers for itself: ARP, neighbour and router solicitations, and ping."""
+
+from collections.abc import Iterator
+
+from controller.apps.routing.families import FAMILIES
+from controller.apps.routing.flows.audiences import nodes_routing
+from controller.apps.routing.flows.packet_ins import ask
+from controller.model.derived import Cloud
+from controller.model.placement import Attachment
+from controller.model.reports import Switch
+from controller.model.router_port import Role, RouterPort
+from controller.pipeline import fields as f
+from controller.pipeline import tables as t
+from controller.pipeline.actions import Copy, Drop, Resubmit, Set, assign
+from controller.pipeline.audience import EVERY_NODE, Parcel, node
+from controller.pipeline.drops import Reason
+from controller.pipeline.flow import Flow, Match
+from controller.pipeline.program import View, app
+from controller.pipeline.table import Priority
+from controller.pipeline.values import (
+    ARP,
+    ARP_REQUEST,
+    FRESH_TTL,
+    ICMPV6,
+    IPV6,
+    LATER_FRAGMENT,
+    NEIGHBOUR_ADVERTISEMENT,
+    NEIGHBOUR_SOLICITATION,
+    NO_PORT,
+    NO_SCOPE,
+    ROUTER_SOLICITATION,
+    PacketInReason,
+)
+
+ROUTER_SOLICITED_OVERRIDE = 0xE0000000
+_TARGET_MAC_OPTION = 2
+# A guest that asks for its own address is spared the responder, but no guest has a router's.
+_ABOVE_GUESTS = Priority.OVERRIDE
+
+
+def _icmpv6(kind: int, **more: int | str) -> Match:
+    return Match(eth_type=IPV6, ip_proto=ICMPV6, icmpv6_type=kind, **more)
+
+
+def _solicitations(port: RouterPort, **origin: bool) -> Iterator[Flow]:
+    """Each is answered here and flooded no further, however many routers share the network."""
+    for address in port.addresses:
+        answer = assign(mac=port.mac_address, address=address.ip_address)
+        if address.version == 4:
+            match = Match(
+                network=port.network_key,
+                eth_type=ARP,
+                arp_op=ARP_REQUEST,
+                arp_tpa=address.ip_address,
+                **origin,
+            )
+            yield Flow(t.ARP_RESPONDER, match, answer, Resubmit(t.ARP_REPLY), priority=_ABOVE_GUESTS)
+        else:
+            match = _icmpv6(
+                NEIGHBOUR_SOLICITATION,
+                icmpv6_code=0,
+                network=port.network_key,
+                nd_target=address.ip_address,
+                **origin,
+            )
+            yield Flow(t.ARP_RESPONDER, match, answer, Resubmit(t.ND_REPLY), priority=_ABOVE_GUESTS)
+    if port.role is Role.INTERFACE and port.link_local:
+        match = _icmpv6(ROUTER_SOLICITATION, network=port.network_key, **origin)
+        yield Flow(
+            t.ARP_RESPONDER,
+            match,
+            ask(PacketInReason.ROUTER_SOLICITED),
+            Resubmit(t.SWITCH),
+            priority=_ABOVE_GUESTS,
+        )
+
+
+@app(RouterPort)
+def answer_solicitations(view: View, port: RouterPort) -> Iterator[Parcel]:
+    if port.role is Role.INTERFACE:
+        yield nodes_routing(port.router_id).gets(*_solicitations(port, from_uplink=False))
+    if attachment := view.get(Attachment, port.id):
+        origin = {"from_uplink": True} if port.role is Role.INTERFACE else {}
+        yield node(attachment.node_id).gets(*_solicitations(port, **origin))
+
+
+@app(Switch)
+def advertise_neighbour(view: View, switch: Switch) -> Iterator[Parcel]:
+    """Only some datapaths can turn a solicitation into an advertisement. The controller does the rest."""
+    here, to_controller = node(switch.id), ask(PacketInReason.NEIGHBOUR_SOLICITED)
+    yield here.gets(Flow(t.ND_REPLY, Match(), to_controller, priority=Priority.FALLBACK))
+    if "nd_ext" not in switch.capabilities:
+        return
+    without_option = _icmpv6(NEIGHBOUR_SOLICITATION, icmpv6_code=0, nd_sll=0)
+    yield here.gets(
+        Flow(t.ND_REPLY, without_option, to_controller, priority=Priority.EXCEPTION),
+        Flow(
+            t.ND_REPLY,
+            _icmpv6(NEIGHBOUR_SOLICITATION, icmpv6_code=0),
+            (Copy(f.ETH_SRC, f.ETH_DST), Copy(f.MAC, f.ETH_SRC)),
+            (Copy(f.IPV6_SRC, f.IPV6_DST), Copy(f.ADDRESS, f.IPV6_SRC)),
+            assign(nd_option=_TARGET_MAC_OPTION, nd_flags=ROUTER_SOLICITED_OVERRIDE),
+            assign(icmpv6_type=NEIGHBOUR_ADVERTISEMENT),
+            Resubmit(t.ND_REPLY),
+        ),
+        # A switch lets only a flow that matches an advertisement write its target's MAC.
+        Flow(
+            t.ND_REPLY,
+            _icmpv6(NEIGHBOUR_ADVERTISEMENT, icmpv6_code=0),
+            Copy(f.MAC, f.ND_TLL),
+            Resubmit(t.ANSWER),
+        ),
+    )
+
+
+@app(Cloud)
+def answer_ping(view: View, cloud: Cloud) -> Iterator[Parcel]:
+    """The reply goes back to the MAC that the request came from, so it needs no route."""
+    for family in FAMILIES.values():
+        icmp = {"eth_type": family.eth_type, "ip_proto": family.icmp}
+        turn_round = (
+            *(Copy(f.ETH_SRC, f.MAC), Copy(f.ETH_DST, f.ETH_SRC), Copy(f.MAC, f.ETH_DST)),
+            *(Copy(family.source, f.ADDRESS), Copy(family.destination, family.source)),
+            Copy(f.ADDRESS, family.destination),
+            *assign(ttl=FRESH_TTL, arrival_port=NO_PORT, from_uplink=False, translated=False, scope=NO_SCOPE),
+            Resubmit(t.SWITCH),
+        )
+        request = Match(**icmp, **{family.icmp_type.name: family.echo_request})
+        yield EVERY_NODE.gets(
+            Flow(t.ROUTER_SELF, request, Set(family.icmp_type, family.echo_reply), turn_round),
+            Flow(
+                t.ROUTER_SELF, Match(**icmp, fragment=LATER_FRAGMENT), turn_round, priority=Priority.EXCEPTION
+            ),
+        )
+    yield EVERY_NODE.gets(
+        Flow(
+            t.ROUTER_SELF,
+            Match(),
+            ask(PacketInReason.NO_LISTENER),
+            Drop(Reason.NO_LISTENER),
+            priority=Priority.MISS,
+        )
+    )

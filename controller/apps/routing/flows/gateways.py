@@ -1,0 +1,107 @@
+"""The way out: by the gateway node, with source NAT unless the address scope is the outside's own."""
+
+from collections.abc import Iterator
+from enum import IntEnum, auto
+
+from controller.apps.routing.flows.audiences import nodes_routing
+from controller.apps.security.flows.fragments import track
+from controller.model.derived import Cloud, Zone
+from controller.model.placement import Attachment
+from controller.model.router import Router
+from controller.model.router_port import Role, RouterPort
+from controller.pipeline import tables as t
+from controller.pipeline.actions import CtClear, Drop, Nat, Resubmit, assign
+from controller.pipeline.audience import EVERY_NODE, Claim, Parcel, Pool, lease_id, node
+from controller.pipeline.drops import Reason
+from controller.pipeline.flow import Flow, Match
+from controller.pipeline.program import Absent, View, app
+from controller.pipeline.table import Priority
+from controller.pipeline.values import BEHIND_NAT, IPV4, NO_SCOPE, ct_state
+
+
+class Way(IntEnum):
+    """Priorities in `choose_path`. A later way out wins over an earlier one, and all over plain routing."""
+
+    FORWARDED_REPLY = Priority.NORMAL + 1
+    SOURCE_NAT = auto()
+    SAME_SCOPE = auto()
+    HAIRPIN = auto()
+    FLOATING = auto()
+
+
+TRANSLATE = (*assign(to_translate=True), Resubmit(t.NEXT_HOP))
+
+
+def _zone_owner(gateway: RouterPort) -> str:
+    """Another address gets another zone, so that no connection keeps the old one."""
+    if (address := gateway.address(4)) is None:
+        raise Absent
+    return f"{gateway.id}/{address.ip_address}"
+
+
+def gateway_zone(view: View, gateway: RouterPort) -> Zone:
+    node_id = view.need(Attachment, gateway.id).node_id
+    return view.need(Zone, lease_id(node_id, Pool.ZONE, _zone_owner(gateway)))
+
+
+@app(Cloud)
+def leave_by_gateway(view: View, cloud: Cloud) -> Iterator[Parcel]:
+    """A packet for the gateway node goes there unrouted, still addressed to the router's MAC."""
+    invalid = Match(ct_state=ct_state(tracked=True, invalid=True))
+    transit = Match(from_outside=True, to_outside=True)
+    yield EVERY_NODE.gets(
+        Flow(t.CHOOSE_PATH, transit, Drop(Reason.NOT_ROUTABLE), priority=Priority.OVERRIDE),
+        Flow(t.CHOOSE_PATH, Match(to_outside=True), Resubmit(t.TO_GATEWAY), priority=Priority.FALLBACK),
+        Flow(t.TO_GATEWAY, Match(from_uplink=False), Resubmit(t.UPLINK)),
+        Flow(t.AFTER_NAT_IN, invalid, Drop(Reason.NOT_TRANSLATABLE), priority=Priority.EXCEPTION),
+        Flow(t.AFTER_NAT_IN, Match(), CtClear(), assign(translated=True), Resubmit(t.ROUTE)),
+        Flow(t.AFTER_NAT_OUT, invalid, Drop(Reason.NOT_TRANSLATABLE), priority=Priority.EXCEPTION),
+        Flow(t.AFTER_NAT_OUT, Match(), CtClear(), Resubmit(t.ROUTER_OUT)),
+    )
+
+
+@app(RouterPort)
+def be_gateway(view: View, port: RouterPort) -> Iterator[Parcel]:
+    if port.role is not Role.GATEWAY:
+        return
+    leaving = Match(exit=port.key)
+    if (attachment := view.get(Attachment, port.id)) is None:
+        yield nodes_routing(port.router_id).gets(Flow(t.CHOOSE_PATH, leaving, Drop(Reason.NO_GATEWAY)))
+        return
+    here = node(attachment.node_id)
+    yield here.gets(Flow(t.CHOOSE_PATH, leaving, Resubmit(t.CHECK_SCOPE)))
+    if not (address := port.address(4)):
+        return
+    yield here.gets(Claim(Pool.ZONE, _zone_owner(port)))
+    if not view.need(Router, port.router_id).enable_snat:
+        return
+    yield here.gets(
+        Flow(t.CHOOSE_PATH, Match(exit=port.key, eth_type=IPV4), TRANSLATE, priority=Way.SOURCE_NAT)
+    )
+    if address.scope == NO_SCOPE:
+        # Guests would answer from the gateway's address, so the outside may not call them by their own.
+        entering = Match(target=port.key, eth_type=IPV4)
+        yield here.gets(Flow(t.ROUTER_IN, entering, assign(scope=BEHIND_NAT), Resubmit(t.ROUTE)))
+    else:
+        same_scope = Match(exit=port.key, eth_type=IPV4, scope=address.scope)
+        yield here.gets(Flow(t.CHOOSE_PATH, same_scope, Resubmit(t.NEXT_HOP), priority=Way.SAME_SCOPE))
+
+
+@app(RouterPort)
+def translate_source(view: View, port: RouterPort) -> Iterator[Parcel]:
+    if port.role is not Role.GATEWAY or not (address := port.address(4)):
+        return
+    zone = gateway_zone(view, port)
+    yield node(zone.node_id).gets(
+        Flow(
+            t.NAT_OUT,
+            Match(exit=port.key, eth_type=IPV4, to_translate=True),
+            track(zone.number, t.AFTER_NAT_OUT, commit=True, nat=Nat(source=address.ip_address)),
+        ),
+        Flow(
+            t.ROUTER_IN,
+            Match(target=port.key, eth_type=IPV4, ipv4_dst=address.ip_address),
+            track(zone.number, t.AFTER_NAT_IN, nat=Nat()),
+            priority=Priority.EXCEPTION,
+        ),
+    )

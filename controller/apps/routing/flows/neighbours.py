@@ -1,0 +1,74 @@
+"""Next hops that no port owns: asking for them, using them, and noticing when they change."""
+
+from collections.abc import Iterator
+
+from controller.apps.routing.flows.packet_ins import ask
+from controller.model.derived import Cloud
+from controller.model.network import Network
+from controller.model.placement import Neighbour
+from controller.pipeline import tables as t
+from controller.pipeline.actions import Copy, Drop, Resubmit, assign, load_address
+from controller.pipeline.audience import EVERY_NODE, Parcel, nodes_on
+from controller.pipeline.drops import Reason
+from controller.pipeline.fields import ARP_SHA, ARP_SPA, ETH_SRC, MAC, ND_TARGET
+from controller.pipeline.flow import Flow, Match
+from controller.pipeline.program import View, app, rule
+from controller.pipeline.router_indexes import ROLES_BY_NETWORK
+from controller.pipeline.table import Priority
+from controller.pipeline.values import (
+    ARP,
+    ARP_REPLY,
+    ICMPV6,
+    IPV6,
+    NEIGHBOUR_ADVERTISEMENT,
+    UNKNOWN,
+    PacketInReason,
+)
+
+
+@rule(Neighbour, Neighbour)
+def keep_while_routed(view: View, neighbour_id: str) -> Neighbour | None:
+    neighbour = view.need(Neighbour, neighbour_id)
+    return neighbour if view.find(ROLES_BY_NETWORK, neighbour.network_id) else None
+
+
+@app(Cloud)
+def find_neighbours(view: View, cloud: Cloud) -> Iterator[Parcel]:
+    advertisement = Match(eth_type=IPV6, ip_proto=ICMPV6, icmpv6_type=NEIGHBOUR_ADVERTISEMENT, icmpv6_code=0)
+    carry_on = (Resubmit(t.WATCH_NEIGHBOUR), Copy(ETH_SRC, MAC), Resubmit(t.FDB), Resubmit(t.LEARN_SOURCE))
+    heard, first = ask(PacketInReason.NEIGHBOUR_HEARD), Priority.OVERRIDE
+    unknown = (*ask(PacketInReason.UNKNOWN_NEIGHBOUR), Drop(Reason.UNKNOWN_NEIGHBOUR))
+    yield EVERY_NODE.gets(
+        Flow(t.NAT_OUT, Match(mac=UNKNOWN), unknown, priority=first),
+        Flow(t.ROUTER_IN, Match(eth_type=ARP, arp_op=ARP_REPLY), heard, priority=first),
+        Flow(t.ROUTER_IN, advertisement, heard, priority=first),
+        Flow(
+            t.FIND_SOURCE,
+            Match(eth_type=ARP),
+            load_address(ARP_SPA),
+            Copy(ARP_SHA, MAC),
+            carry_on,
+            priority=first,
+        ),
+        Flow(
+            t.FIND_SOURCE,
+            advertisement,
+            load_address(ND_TARGET),
+            Copy(ETH_SRC, MAC),
+            carry_on,
+            priority=first,
+        ),
+    )
+
+
+@app(Neighbour)
+def list_neighbour(view: View, neighbour: Neighbour) -> Iterator[Parcel]:
+    """The controller hears of it again only when another MAC claims the address."""
+    network = view.need(Network, neighbour.network_id)
+    claimed = Match(network=network.key, address=neighbour.ip_address)
+    unchanged = Match(network=network.key, address=neighbour.ip_address, mac=neighbour.mac_address)
+    yield nodes_on(network.id).gets(
+        Flow(t.LEARNED_NEIGHBOUR, claimed, assign(mac=neighbour.mac_address)),
+        Flow(t.WATCH_NEIGHBOUR, claimed, ask(PacketInReason.NEIGHBOUR_HEARD)),
+        Flow(t.WATCH_NEIGHBOUR, unchanged, priority=Priority.EXCEPTION),
+    )

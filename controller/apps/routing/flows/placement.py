@@ -1,0 +1,137 @@
+"""The one node that speaks for a router's port to other nodes and to the wire."""
+
+from zlib import crc32
+
+from controller.apps.security.flows.pairs import is_movable
+from controller.model.floatingip import FloatingIp
+from controller.model.gateway import rank, trouble
+from controller.model.network import PROVIDER_TYPES, Network
+from controller.model.node import Node, reaches
+from controller.model.placement import Attachment, GatewayHealth, NodeHealth
+from controller.model.port import Port
+from controller.model.router import Router
+from controller.model.router_port import Role, RouterPort
+from controller.pipeline.health import is_dead, is_down
+from controller.pipeline.program import View
+from controller.pipeline.router_indexes import (
+    CENTRALISED,
+    FORWARDINGS,
+    GATEWAYS_BY_NODE,
+    INTERFACE_NETWORKS,
+    INTERFACES,
+    NODES,
+)
+
+
+def router_port_node(view: View, port: Port, role: Role) -> str | None:
+    place = {Role.GATEWAY: _gateway_node, Role.INTERFACE: _interface_node, Role.FLOATING: _floating_node}
+    node = place[role](view, port, view.need(Network, port.network_id))
+    return node.id if node else None
+
+
+def follows_gateway(view: View, port: RouterPort) -> bool:
+    """Whether the port lives where it does because its router's gateway is there."""
+    network = view.need(Network, port.network_id)
+    if port.floatingip_id and _guest_node(view, view.need(FloatingIp, port.floatingip_id), network):
+        return False
+    return _node_of(view, view.need(Router, port.router_id).gw_port_id, network) is not None
+
+
+def _node_of(view: View, port_id: str | None, reaching: Network) -> Node | None:
+    attachment = view.get(Attachment, port_id) if port_id else None
+    node = view.get(Node, attachment.node_id) if attachment else None
+    return node if node and reaches(node, reaching) else None
+
+
+def _gateway_node(view: View, port: Port, external: Network) -> Node | None:
+    """A router stays where it is, unless it has a reason to leave and a better place to go."""
+    router = view.need(Router, port.device_id)
+    current = _node_of(view, port.id, external)
+    asked = current is None or view.need(Attachment, port.id).moves_heard != router.moves_asked
+    if current and not current.gateway:
+        current = None
+    if current and not (is_down(view, current.id) or _may_hand_over(view, current, asked)):
+        return current
+    inside = [view.need(Network, each) for each in view.find(INTERFACE_NETWORKS, port.device_id)]
+
+    def order(node: Node) -> tuple[object, ...]:
+        unwell = _is_unwell(view, node)
+        reaches_inside = all(reaches(node, network) for network in inside)
+        return (
+            unwell,
+            bool(trouble(node, view.get(NodeHealth, node.id), view.get(GatewayHealth, node.id))),
+            asked and not unwell and (node.id != router.chosen_node_id, node.id == router.shunned_node_id),
+            node != current,
+            rank(router, node, reaches_inside, len(view.find(GATEWAYS_BY_NODE, node.id))),
+        )
+
+    gateways = (node for node in view.all(NODES, None) if node.gateway and reaches(node, external))
+    return min(gateways, key=order, default=None)
+
+
+def _is_unwell(view: View, node: Node) -> bool:
+    return is_down(view, node.id) or is_dead(view, node.id)
+
+
+def _may_hand_over(view: View, node: Node, asked: bool) -> bool:
+    """A node that cannot be told to let go would go on answering beside its successor."""
+    return (asked or node.drained) and not is_dead(view, node.id)
+
+
+def _interface_node(view: View, port: Port, network: Network) -> Node | None:
+    """What must pass the gateway node is sent to the interface's MAC, so that MAC lives there.
+
+    Without a gateway an interface needs a node only where strangers may use it.
+    """
+    if view.find(CENTRALISED, port.device_id):
+        centre = _centre(view, view.need(Router, port.device_id))
+        return centre if centre and reaches(centre, network) else None
+    if gateway := _node_of(view, view.need(Router, port.device_id).gw_port_id, network):
+        return gateway
+    if network.network_type not in PROVIDER_TYPES and not network.external:
+        return None
+    return _node_of(view, port.id, network) or min(
+        (node for node in view.all(NODES, None) if reaches(node, network)),
+        key=lambda node: (is_dead(view, node.id), not node.gateway, node.name),
+        default=None,
+    )
+
+
+def _centre(view: View, router: Router) -> Node | None:
+    """The one node that routes: the gateway's, or else where the interfaces are while that node is well."""
+    if gateway := view.get(Attachment, router.gw_port_id or ""):
+        return view.get(Node, gateway.node_id)
+    networks = [view.need(Network, each) for each in view.find(INTERFACE_NETWORKS, router.id)]
+    held = {at.node_id for each in view.find(INTERFACES, router.id) if (at := view.get(Attachment, each))}
+    return min(
+        view.all(NODES, None),
+        key=lambda node: (
+            _is_unwell(view, node),
+            sum(not reaches(node, network) for network in networks),
+            node.drained,
+            node.id not in held,
+            not node.gateway,
+            crc32(f"{router.id}{node.id}".encode()),
+        ),
+        default=None,
+    )
+
+
+def _floating_node(view: View, port: Port, external: Network) -> Node | None:
+    floating = view.need(FloatingIp, port.device_id)
+    if not floating.router_id or not (floating.port_id or view.find(FORWARDINGS, floating.id)):
+        return None
+    gateway_port_id = view.need(Router, floating.router_id).gw_port_id
+    return _guest_node(view, floating, external) or _node_of(view, gateway_port_id, external)
+
+
+def _guest_node(view: View, floating: FloatingIp, external: Network) -> Node | None:
+    """An address that guests pass between them has no node of its own."""
+    if view.find(CENTRALISED, floating.router_id):
+        return None
+    guest = view.get(Port, floating.port_id or "")
+    if guest is None or is_movable(view, guest.network_id, floating.fixed_ip_address or ""):
+        return None
+    if guest.network_id not in view.find(INTERFACE_NETWORKS, floating.router_id):
+        return None  # it is behind another router
+    return _node_of(view, guest.id, external)

@@ -1,0 +1,149 @@
+"""Each router's routing table, and the checks that a packet passes before it is forwarded."""
+
+from collections.abc import Iterator
+from enum import IntEnum
+from functools import partial
+from ipaddress import ip_address, ip_network
+
+from controller.apps.routing.families import FAMILIES, V4, family_of
+from controller.apps.routing.flows.audiences import nodes_routing
+from controller.apps.routing.flows.packet_ins import ask
+from controller.model.derived import Cloud
+from controller.model.router import Router
+from controller.model.router_port import Role, RouterPort
+from controller.pipeline import tables as t
+from controller.pipeline.actions import CheckSize, Drop, Resubmit, assign, load_address
+from controller.pipeline.audience import EVERY_NODE, Parcel
+from controller.pipeline.drops import Reason
+from controller.pipeline.fields import TOO_BIG
+from controller.pipeline.flow import Flow, Match
+from controller.pipeline.program import View, app
+from controller.pipeline.router_indexes import (
+    MTUS_BY_ROUTER,
+    PORTS_BY_ADDRESS,
+    PORTS_BY_ROUTER,
+    SUBNETS_BY_NETWORK,
+)
+from controller.pipeline.table import Priority
+from controller.pipeline.values import (
+    ETHERNET_HEADER_BYTES,
+    EVERYWHERE,
+    IPV6,
+    LINK_LOCAL,
+    NO_FRAGMENT,
+    PacketInReason,
+)
+
+
+class Kind(IntEnum):
+    """Among routes of one length, the later kind wins."""
+
+    UNROUTABLE = 0
+    DEFAULT = 1
+    EXTRA = 2
+    CONNECTED = 3
+
+
+def _priority(prefix: str, kind: Kind) -> int:
+    return Priority.NORMAL + ip_network(prefix).prefixlen * len(Kind) + kind
+
+
+def _route(port: RouterPort, prefix: str, kind: Kind, via: str | None = None) -> Flow:
+    family = family_of(prefix)
+    return Flow(
+        t.ROUTE,
+        family.to(prefix, router=port.router_key),
+        assign(exit=port.key, to_outside=port.role is Role.GATEWAY),
+        assign(address=via) if via else load_address(family.destination),
+        Resubmit(t.CHECK_TTL),
+        priority=_priority(prefix, kind),
+    )
+
+
+def _own_address(port: RouterPort, address: str) -> Iterator[Flow]:
+    """From inside, a gateway's address is reached by going out: the packet may answer a translated one.
+
+    A ping answers nothing, so it is spared that detour.
+    """
+    to_it = partial(family_of(address).to, address, router=port.router_key)
+    matches = [to_it(from_outside=True) if port.role is Role.GATEWAY else to_it()]
+    if port.role is Role.GATEWAY and family_of(address) is V4:
+        ping = {"ip_proto": V4.icmp, "icmpv4_type": V4.echo_request}
+        matches.append(to_it(from_outside=False, fragment=NO_FRAGMENT, **ping))
+    return (Flow(t.ROUTE, match, Resubmit(t.ROUTER_SELF), priority=Priority.EXCEPTION) for match in matches)
+
+
+@app(Cloud)
+def check_packets(view: View, cloud: Cloud) -> Iterator[Parcel]:
+    unroutable = Drop(Reason.NOT_ROUTABLE)
+    yield EVERY_NODE.gets(
+        Flow(t.ROUTE, Match(), ask(PacketInReason.NO_ROUTE), Drop(Reason.NO_ROUTE), priority=Priority.MISS),
+        Flow(t.CHECK_TTL, Match(eth_type=IPV6, ipv6_src=LINK_LOCAL), unroutable, priority=Priority.EXCEPTION),
+        Flow(t.TOO_BIG, Match(too_big=True), ask(PacketInReason.TOO_BIG), Drop(Reason.TOO_BIG)),
+    )
+    for family in FAMILIES.values():
+        yield EVERY_NODE.gets(
+            Flow(t.ROUTER_IN, Match(eth_type=family.eth_type), Resubmit(t.ROUTE), priority=Priority.FALLBACK),
+            *(
+                Flow(t.ROUTE, family.to(prefix), unroutable, priority=_priority(prefix, Kind.UNROUTABLE))
+                for prefix in family.unroutable
+            ),
+            *(
+                Flow(
+                    t.CHECK_TTL,
+                    Match(eth_type=family.eth_type, ttl=ttl),
+                    ask(PacketInReason.EXPIRED),
+                    Drop(Reason.EXPIRED),
+                )
+                for ttl in (0, 1)
+            ),
+        )
+
+
+@app(RouterPort)
+def connected_routes(view: View, port: RouterPort) -> Iterator[Parcel]:
+    """A gateway reaches every subnet of its network directly, and all else through the upstream router."""
+    if port.role is Role.FLOATING:
+        return
+    flows = [flow for address in port.addresses for flow in _own_address(port, address.ip_address)]
+    prefixes = {address.cidr for address in port.addresses if address.subnet_id}
+    if port.role is Role.GATEWAY:
+        subnets = view.all(SUBNETS_BY_NETWORK, port.network_id)
+        prefixes |= {subnet.cidr for subnet in subnets if port.address(subnet.ip_version)}
+        upstreams = {each.version: each.upstream for each in reversed(port.addresses) if each.upstream}
+        flows += [_route(port, EVERYWHERE[version], Kind.DEFAULT, via) for version, via in upstreams.items()]
+    # An inside subnet wins over an outside one that the gateway has no address on.
+    own = {address.cidr for address in port.addresses}
+    flows += [_route(port, prefix, Kind.CONNECTED if prefix in own else Kind.DEFAULT) for prefix in prefixes]
+    yield nodes_routing(port.router_id).gets(*flows)
+
+
+@app(Router)
+def extra_routes(view: View, router: Router) -> Iterator[Parcel]:
+    """Of several next hops for one destination, the first is used. One that is a router routes here too."""
+    if not router.routes:
+        return
+    routing = nodes_routing(router.id)
+    ports = view.all(PORTS_BY_ROUTER, router.id)
+    links = [(ip_network(each.cidr), port) for port in ports for each in port.addresses if each.subnet_id]
+    routed = set()
+    for route in router.routes:
+        via = ip_address(route.nexthop)
+        port = next((port for prefix, port in links if via in prefix), None)
+        if port is None or route.destination in routed:
+            continue
+        routed.add(route.destination)
+        yield routing.gets(_route(port, route.destination, Kind.EXTRA, route.nexthop))
+        for neighbour in view.all(PORTS_BY_ADDRESS, (port.network_id, route.nexthop)):
+            if port.role is neighbour.role is Role.INTERFACE:
+                yield routing.gets(nodes_routing(neighbour.router_id))
+
+
+@app(RouterPort)
+def check_size(view: View, port: RouterPort) -> Iterator[Parcel]:
+    """Only where another of the router's networks carries larger packets."""
+    if port.role is not Role.FLOATING and port.mtu < max(map(int, view.find(MTUS_BY_ROUTER, port.router_id))):
+        check = CheckSize(port.mtu + ETHERNET_HEADER_BYTES, TOO_BIG)
+        yield nodes_routing(port.router_id).gets(
+            Flow(t.CHECK_SIZE, Match(exit=port.key), check, Resubmit(t.TOO_BIG))
+        )

@@ -1,0 +1,42 @@
+"""Address scopes: without NAT, a packet leaves a router only in the scope that it came from."""
+
+from collections.abc import Iterator
+
+from controller.apps.routing.families import FAMILIES
+from controller.apps.routing.flows.audiences import nodes_routing
+from controller.model.derived import Cloud
+from controller.model.router_port import Role, RouterPort
+from controller.pipeline import tables as t
+from controller.pipeline.actions import Drop, Resubmit, assign
+from controller.pipeline.audience import EVERY_NODE, Parcel
+from controller.pipeline.drops import Reason
+from controller.pipeline.flow import Flow, Match
+from controller.pipeline.program import View, app
+from controller.pipeline.table import Priority
+from controller.pipeline.values import NO_SCOPE
+
+
+@app(Cloud)
+def pass_unscoped(view: View, cloud: Cloud) -> Iterator[Parcel]:
+    yield EVERY_NODE.gets(
+        Flow(t.CHECK_SCOPE, Match(translated=True), Resubmit(t.NEXT_HOP), priority=Priority.OVERRIDE),
+        Flow(t.CHECK_SCOPE, Match(scope=NO_SCOPE), Resubmit(t.NEXT_HOP), priority=Priority.FALLBACK),
+    )
+
+
+@app(RouterPort)
+def keep_scope(view: View, port: RouterPort) -> Iterator[Parcel]:
+    for version, family in FAMILIES.items():
+        address, ip = port.address(version), family.eth_type
+        if address and address.scope and port.role is not Role.FLOATING:
+            same_scope = Match(exit=port.key, eth_type=ip, scope=address.scope)
+            yield nodes_routing(port.router_id).gets(
+                Flow(
+                    t.ROUTER_IN,
+                    Match(target=port.key, eth_type=ip),
+                    assign(scope=address.scope),
+                    Resubmit(t.ROUTE),
+                ),
+                Flow(t.CHECK_SCOPE, same_scope, Resubmit(t.NEXT_HOP), priority=Priority.EXCEPTION),
+                Flow(t.CHECK_SCOPE, Match(exit=port.key, eth_type=ip), Drop(Reason.OTHER_SCOPE)),
+            )

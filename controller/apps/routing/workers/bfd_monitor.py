@@ -1,0 +1,124 @@
+"""Gives the nodes their BFD sessions, and passes on what they say while that can be believed."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from controller.engine.nodes.managed_node import ManagedNode
+from controller.engine.pacing import wait_at_most
+from controller.engine.plan_loop import PlanLoop
+from controller.model.derived import Cloud
+from controller.model.gateway import BfdReport, Mesh
+from controller.model.node import Node
+from controller.model.placement import GatewayHealth
+from controller.model.record import RecordKey
+from controller.pipeline.table import Bridge
+from controller.settings import Settings
+from controller.southbound.ovsdb.bfd import Watch
+
+log = logging.getLogger(__name__)
+
+# So often a node is asked for a sign of life, so that a dead one's word is void by the time BFD misses it.
+_PROBE_SECONDS = 0.25
+# A session that is down sends once a second, and needs three packets to come up.
+_COMING_UP_SECONDS = 4.0
+
+
+@dataclass(slots=True)
+class _Spell:
+    """The time since a node was first heard, or came back among its peers."""
+
+    began: float = field(default_factory=time.monotonic)
+    seen: set[str] = field(default_factory=set)
+    alone: bool = False
+
+
+class BfdMonitor:
+    MODELS = (Mesh, GatewayHealth, Node)
+
+    def __init__(self, settings: Settings, plan_loop: PlanLoop, nodes: Mapping[str, ManagedNode]) -> None:
+        self._settings, self._plan_loop, self._nodes = settings, plan_loop, nodes
+        self._view = plan_loop.planner.view
+        # By node, the id of the peer at each tunnel address.
+        self._peers: dict[str, dict[str, str]] = {}
+        self._spells: dict[str, _Spell] = {}
+        # Gateways that went down, and the pass that took their routers, until they have confirmed it.
+        self._unaware: dict[str, int] = {}
+        # Those of them that do not answer. No peer greets them, or they would speak again with old flows.
+        self._shut_out: set[str] = set()
+        self._wake = asyncio.Event()
+
+    def review(self, changed: set[RecordKey]) -> None:
+        if not changed:
+            return
+        mesh, before = self._view.get(Mesh, Cloud().id), self._peers
+        self._peers = {
+            node_id: {self._view.need(Node, peer).tunnel_ip: peer for peer in peers}
+            for node_id, peers in (mesh.peers if mesh else {}).items()
+        }
+        for node_id in before.keys() - self._peers.keys():
+            self._spells.pop(node_id, None)
+            self._plan_loop.tell({(BfdReport, node_id): None})
+        for node_id in self._peers:
+            if (GatewayHealth, node_id) in changed and (health := self._view.get(GatewayHealth, node_id)):
+                self._note(health)
+        self._give_sessions()
+        self._wake.set()
+
+    def _note(self, health: GatewayHealth) -> None:
+        if health.down:
+            self._unaware[health.id] = self._plan_loop.progress.started
+        news = "its peers have lost it" if health.down else "it has lost its peers, and carries on"
+        log.warning(
+            "Gateway %s: %s.", self._nodes[health.id].node.name, news, extra={"resources": [health.id]}
+        )
+
+    def _give_sessions(self) -> None:
+        self._unaware = {
+            node_id: pass_number
+            for node_id, pass_number in self._unaware.items()
+            if node_id in self._peers and not self._nodes[node_id].has_confirmed(pass_number)
+        }
+        self._shut_out = {
+            each for each in self._unaware if each in self._shut_out or not self._nodes[each].responsive
+        }
+        for node_id, node in self._nodes.items():
+            peers = tuple(
+                ip for ip, peer in self._peers.get(node_id, {}).items() if peer not in self._shut_out
+            )
+            health = self._view.get(GatewayHealth, node_id)
+            node.database.watch(Watch(peers, survivor=bool(health and health.survivor)), self._wake.set)
+
+    async def run(self) -> None:
+        while True:
+            self._wake.clear()
+            if self._unaware and self._plan_loop.progress.settled:
+                self._give_sessions()
+            for node_id in self._peers.keys() & self._nodes.keys():
+                bfd_report = self._listen_to(self._nodes[node_id])
+                if bfd_report != self._plan_loop.latest(BfdReport, node_id):
+                    self._plan_loop.tell({(BfdReport, node_id): bfd_report})
+            await (wait_at_most(self._wake, _PROBE_SECONDS) if self._peers else self._wake.wait())
+
+    def _listen_to(self, node: ManagedNode) -> BfdReport | None:
+        node_id, peers = node.node.id, self._peers[node.node.id]
+        if link := node.links.get(Bridge.TUNNEL):
+            link.connection.probe()
+        if not (link and node.database.connected):
+            self._spells.pop(node_id, None)
+            return None
+        sessions = {peers[address]: up for address, up in node.database.sessions.items() if address in peers}
+        up = frozenset(peer for peer, is_up in sessions.items() if is_up)
+        spell = self._spells.get(node_id)
+        if spell is None or (up and spell.alone):
+            spell = self._spells[node_id] = _Spell()
+        spell.seen |= up
+        spell.alone = not up
+        # A session that was down already gets time to come up, and a lone node's peers time to connect.
+        patience = _COMING_UP_SECONDS if up else self._settings.node_timeout
+        down = frozenset(sessions) - up
+        if time.monotonic() - spell.began < patience:
+            down &= spell.seen
+        return BfdReport(id=node_id, up=up, down=down) if node.responsive and (up or down) else None

@@ -1,0 +1,72 @@
+"""Tells a sender why its packet went no further."""
+
+from controller.apps.routing.flows.ports import node_mac
+from controller.apps.routing.workers import frames
+from controller.engine.nodes.managed_node import ManagedNode
+from controller.engine.packets.datagrams import Datagram, destination_mac, is_unicast, source_mac
+from controller.engine.packets.packet_out import PacketOut, inject
+from controller.model.router_port import Role, RouterPort
+from controller.pipeline import tables as t
+from controller.pipeline.indexes import LIVE_PORTS_BY_KEY
+from controller.pipeline.router_indexes import NODES, PORTS_BY_KEY, PORTS_BY_NETWORK
+from controller.pipeline.values import TCP, UDP, PacketInReason
+from controller.planner.view import TrackedView
+from controller.southbound.openflow.packets import PacketIn
+
+# The ICMP type and code, by IP version.
+_PORT_UNREACHABLE = {4: (3, 3), 6: (1, 4)}
+ERRORS = {
+    PacketInReason.EXPIRED: {4: (11, 0), 6: (3, 0)},
+    PacketInReason.NO_ROUTE: {4: (3, 0), 6: (1, 0)},
+    PacketInReason.UNKNOWN_NEIGHBOUR: {4: (3, 1), 6: (1, 3)},
+    PacketInReason.NO_LISTENER: _PORT_UNREACHABLE,
+    PacketInReason.TOO_BIG: {4: (3, 4), 6: (2, 0)},
+    PacketInReason.REJECTED_BY_ROUTER: _PORT_UNREACHABLE,
+}
+
+
+def port_by_key(view: TrackedView, key: int) -> RouterPort | None:
+    return next(iter(view.all(PORTS_BY_KEY, key)), None)
+
+
+def send_error(view: TrackedView, packet_out: PacketOut, node: ManagedNode, asked: PacketIn) -> None:
+    question, about = PacketInReason(asked["question"]), Datagram.read(asked.frame)
+    entry, way_out = port_by_key(view, asked["target"]), port_by_key(view, asked["exit"])
+    if not (about and about.deserves_error and entry and (own := entry.address(about.version))):
+        return
+    macs = entry.mac_address, source_mac(asked.frame)
+    if not is_unicast(macs[1]) or (
+        question is PacketInReason.NO_LISTENER and about.protocol not in (TCP, UDP)
+    ):
+        return
+    kind, code = ERRORS[question][about.version]
+    mtu = way_out.mtu if way_out and question is PacketInReason.TOO_BIG else 0
+    if asked["translated"] and question is not PacketInReason.NO_LISTENER:
+        # It quotes the inside address. Sent as that address's own, NAT translates it like any other.
+        about = about.posing_as_whole() if about.version == 4 else about
+        registers = {name: asked[name] for name in ("router", "source", "target", "translated")}
+        inject(node, frames.icmp_error(macs, about.destination, about, kind, code, mtu), t.ROUTE, registers)
+    else:
+        source = about.destination if question is PacketInReason.NO_LISTENER else own.ip_address
+        packet_out.say(entry, frames.icmp_error(macs, source, about, kind, code, mtu), node)
+
+
+def reject_at_port(view: TrackedView, node: ManagedNode, asked: PacketIn) -> None:
+    """The error seems to come from the packet's destination, and skips the filters of the port in `guest`."""
+    about, ports = Datagram.read(asked.frame), view.all(LIVE_PORTS_BY_KEY, asked["guest"])
+    receiver, sender = destination_mac(asked.frame), source_mac(asked.frame)
+    if not (about and about.deserves_error and ports and all(map(is_unicast, (receiver, sender)))):
+        return
+    if asked["arriving"]:
+        table, registers = t.SWITCH, {"network": asked["network"], "source": asked["guest"]}
+        interfaces = view.all(PORTS_BY_NETWORK, (ports[0].network_id, Role.INTERFACE))
+        # On a provider's wire, a node's own MAC has stood in for the router's.
+        if interfaces and sender in map(node_mac, view.find(NODES, None)):
+            sender = interfaces[0].mac_address
+    else:
+        table, registers = t.ALLOWED, {"arriving": True, "outlet": ports[0].ofport}
+    about = about.posing_as_whole() if about.version == 4 else about
+    kind, code = _PORT_UNREACHABLE[about.version]
+    inject(
+        node, frames.icmp_error((receiver, sender), about.destination, about, kind, code, 0), table, registers
+    )

@@ -1,0 +1,129 @@
+"""The way out of a port with port security and the way into it: conntrack, the rules, and their verdict."""
+
+from collections.abc import Iterator
+
+from controller.apps.security.flows.fragments import track
+from controller.apps.security.flows.questions import POSE
+from controller.apps.security.flows.traffic import ALWAYS_IN, ALWAYS_OUT, ETH_TYPES, Kind
+from controller.model.derived import Cloud, LivePort
+from controller.model.port import Port
+from controller.model.security_group import SecurityGroup
+from controller.pipeline import tables as t
+from controller.pipeline.actions import Action, Ct, CtClear, Drop, Output, OutputTo, Resubmit, assign
+from controller.pipeline.audience import EVERY_NODE, Parcel, node
+from controller.pipeline.drops import Reason
+from controller.pipeline.fields import OUTLET, ZONE
+from controller.pipeline.flow import Flow, Match
+from controller.pipeline.program import View, app
+from controller.pipeline.table import Priority
+from controller.pipeline.values import (
+    ANY_FRAGMENT,
+    ICMPV4,
+    ICMPV6,
+    IPV4,
+    IPV6,
+    MULTICAST,
+    NO_FRAGMENT,
+    ct_state,
+)
+
+# In `zone`: the port's groups keep no state.
+STATELESS = 0
+
+
+def from_guest(view: View, live: LivePort) -> tuple[Action, ...]:
+    """The port's own flow leads into the filter, so no missing flow can leave the port open."""
+    port = view.need(Port, live.id)
+    if not port.filtered:
+        return (Resubmit(t.FIND_SOURCE),)
+    return (*assign(guest=live.key, zone=_zone(view, port, live)), Resubmit(t.PORT_SECURITY))
+
+
+def to_guest(view: View, live: LivePort) -> tuple[Action, ...]:
+    port = view.need(Port, live.id)
+    if not port.filtered:
+        return (Output(live.ofport),)
+    return (*assign(guest=live.key, outlet=live.ofport, zone=_zone(view, port, live)), Resubmit(t.INGRESS))
+
+
+def _zone(view: View, port: Port, live: LivePort) -> int:
+    stateful = any(view.need(SecurityGroup, group_id).stateful for group_id in port.security_groups)
+    return live.zone if stateful else STATELESS
+
+
+def begin(*, arriving: bool, flooded: bool = False) -> tuple[Action, ...]:
+    """Forget what an earlier stage, or the sender's filter, left in the packet."""
+    return (CtClear(), *assign(arriving=arriving, flooded=flooded))
+
+
+def _enter() -> Iterator[Flow]:
+    for kind in ALWAYS_OUT:
+        yield Flow(t.EGRESS, Match(**kind), Resubmit(t.FIND_SOURCE), priority=Priority.OVERRIDE)
+    for kind in ALWAYS_IN:
+        yield Flow(t.INGRESS, Match(**kind), OutputTo(OUTLET), priority=Priority.OVERRIDE)
+    for eth_type in ETH_TYPES.values():
+        for table, start in ((t.EGRESS, ()), (t.INGRESS, begin(arriving=True))):
+            yield Flow(table, Match(eth_type=eth_type), start, track(ZONE, t.ACL_VERDICT))
+            stateless = Match(eth_type=eth_type, zone=STATELESS)
+            yield Flow(table, stateless, start, Resubmit(t.ACL_VERDICT), priority=Priority.EXCEPTION)
+        yield Flow(
+            t.EGRESS,
+            Match(eth_type=eth_type, eth_dst=MULTICAST),
+            Resubmit(t.ACL_VERDICT),
+            priority=Priority.DETAIL,
+        )
+
+
+def _judge() -> Iterator[Flow]:
+    """Conntrack calls ICMP invalid unless it asks or answers something. A rule may still allow it."""
+    invalid = ct_state(invalid=True)
+    yield Flow(t.ACL_VERDICT, Match(), POSE, Resubmit(t.RULES))
+    yield Flow(
+        t.ACL_VERDICT, Match(ct_state=invalid), Drop(Reason.INVALID_CONNECTION), priority=Priority.EXCEPTION
+    )
+    for eth_type, icmp in ((IPV4, ICMPV4), (IPV6, ICMPV6)):
+        match = Match(eth_type=eth_type, ip_proto=icmp, fragment=NO_FRAGMENT, ct_state=invalid)
+        yield Flow(t.ACL_VERDICT, match, CtClear(), POSE, Resubmit(t.RULES), priority=Priority.OVERRIDE)
+
+
+def commits() -> Iterator[tuple[Kind, Ct]]:
+    """The packets that commit their connection once they are allowed, and how each does.
+
+    A copy does, since conntrack may hand back strangers' fragments with it.
+    """
+    new = ct_state(tracked=True, invalid=False, new=True)
+    for eth_type in ETH_TYPES.values():
+        yield {"eth_type": eth_type, "ct_state": new}, Ct(ZONE, commit=True, on_copy=True)
+
+
+def _leave() -> Iterator[Flow]:
+    for arriving, onward in ((False, Resubmit(t.FIND_SOURCE)), (True, OutputTo(OUTLET))):
+        yield Flow(t.ALLOWED, Match(arriving=arriving), CtClear(), onward)
+        for kind, commit in commits():
+            match = Match(arriving=arriving, **kind)
+            yield Flow(t.ALLOWED, match, commit, CtClear(), onward, priority=Priority.EXCEPTION)
+    # A later fragment shows no port. Conntrack holds it, so if the first was refused it never comes out.
+    valid = ct_state(tracked=True, invalid=False)
+    for eth_type in ETH_TYPES.values():
+        match = Match(arriving=True, eth_type=eth_type, fragment=ANY_FRAGMENT, ct_state=valid)
+        yield Flow(t.ALLOWED, match, track(ZONE, t.COMMITTED, commit=True), priority=Priority.OVERRIDE)
+    yield Flow(t.COMMITTED, Match(ct_state=valid), CtClear(), OutputTo(OUTLET))
+    # A flood that passes a port by has lost nothing.
+    yield Flow(t.DENIED, Match(flooded=True), assign(outlet=0), priority=Priority.EXCEPTION)
+
+
+@app(Cloud)
+def filter_packets(view: View, cloud: Cloud) -> Iterator[Parcel]:
+    forged = Flow(t.EGRESS, Match(forged=True), Resubmit(t.DENIED), priority=Priority.VETO)
+    yield EVERY_NODE.gets(forged, *_enter(), *_judge(), *_leave())
+
+
+@app(LivePort)
+def count_refusals(view: View, live: LivePort) -> Iterator[Parcel]:
+    """The table's miss would drop these too, but could not say whose they were."""
+    if view.need(Port, live.id).filtered:
+        yield node(live.node_id).gets(
+            Flow(t.DENIED, Match(guest=live.key, forged=True), Drop(Reason.FORGED_SOURCE)),
+            Flow(t.DENIED, Match(guest=live.key, forged=False, ingress=False), Drop(Reason.NO_EGRESS_RULE)),
+            Flow(t.DENIED, Match(guest=live.key, forged=False, ingress=True), Drop(Reason.NO_INGRESS_RULE)),
+        )

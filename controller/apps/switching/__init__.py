@@ -1,0 +1,1 @@
+"""Frames between the ports of a network."""

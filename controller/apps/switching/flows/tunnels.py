@@ -1,0 +1,181 @@
+"""VXLAN, GRE and Geneve networks on br-tun. There, `source` holds the tunnel port of the frame's network."""
+
+from collections.abc import Iterator
+from functools import cache
+
+from controller.apps.switching.flows.flooding import FIRST_LIST, LIST_LENGTH
+from controller.apps.switching.flows.segments import stale_nodes
+from controller.apps.switching.flows.uplinks import cross_patch
+from controller.model.derived import Cloud, Endpoints, LocalVlan
+from controller.model.network import TUNNEL_TYPES, Network
+from controller.model.node import Node
+from controller.model.placement import Attachment
+from controller.model.port import Port
+from controller.model.reports import Switch
+from controller.model.router_port import Role, role_of
+from controller.pipeline import tables as t
+from controller.pipeline.actions import (
+    Action,
+    Copy,
+    Drop,
+    Learn,
+    Output,
+    OutputTo,
+    PopVlan,
+    PushVlan,
+    Resubmit,
+    assign,
+)
+from controller.pipeline.audience import EVERY_NODE, Parcel, node, nodes_on
+from controller.pipeline.drops import Reason
+from controller.pipeline.fields import (
+    ETH_DST,
+    ETH_SRC,
+    MAC,
+    MARKED,
+    SOURCE,
+    TARGET,
+    TUNNEL_DST,
+    TUNNEL_SRC,
+    VLAN_PRIORITY,
+)
+from controller.pipeline.flow import Flow, Match
+from controller.pipeline.indexes import NODES_WITH_PORTS
+from controller.pipeline.program import Absent, View, app, rule
+from controller.pipeline.table import Priority
+from controller.pipeline.values import MULTICAST, UNKNOWN, UNTAGGED, tagged
+
+
+def _tunnel_network(view: View, network_id: str) -> Network:
+    network = view.need(Network, network_id)
+    if network.network_type not in TUNNEL_TYPES:
+        raise Absent
+    return network
+
+
+@app(Cloud)
+def find_endpoint(view: View, cloud: Cloud) -> Iterator[Parcel]:
+    flood = Resubmit(t.FLOOD_ENDPOINTS)
+    yield EVERY_NODE.gets(
+        Flow(t.FIND_ENDPOINT, Match(eth_dst=MULTICAST), flood, priority=Priority.EXCEPTION),
+        Flow(
+            t.FIND_ENDPOINT,
+            Match(),
+            Copy(ETH_DST, MAC),
+            Resubmit(t.LEARNED_ENDPOINTS),
+            Resubmit(t.TUNNEL_FDB),
+            Resubmit(t.TO_ENDPOINT),
+        ),
+        Flow(t.TO_ENDPOINT, Match(target=UNKNOWN), flood, priority=Priority.EXCEPTION),
+        Flow(t.TO_ENDPOINT, Match(), Copy(TARGET, TUNNEL_DST), OutputTo(SOURCE)),
+        # A broadcast that has no other node to reach is no drop.
+        Flow(t.FLOOD_ENDPOINTS, Match(eth_dst=MULTICAST), priority=Priority.FALLBACK),
+    )
+
+
+@app(Node)
+def accept_peer(view: View, peer: Node) -> Iterator[Parcel]:
+    yield EVERY_NODE.gets(Flow(t.CHECK_PEER, Match(tunnel_src=peer.tunnel_ip), Resubmit(t.TUNNEL_KEY)))
+
+
+@app(Switch)
+def connect_tunnels(view: View, switch: Switch) -> Iterator[Parcel]:
+    yield node(switch.id).gets(
+        Flow(t.TO_INTEGRATION, Match(), Output(switch.tunnel_patch.far_ofport)),
+        *(
+            Flow(t.TUNNEL_CLASSIFY, Match(in_port=tunnel.ofport), Resubmit(t.CHECK_PEER))
+            for tunnel in switch.tunnel_ports
+        ),
+    )
+    by_type = {tunnel.network_type: tunnel.ofport for tunnel in switch.tunnel_ports}
+    for marking in switch.marking_ports:
+        if usual := by_type.get(marking.network_type):
+            instead = *assign(marked=False, source=marking.ofport), Resubmit(t.FIND_ENDPOINT)
+            yield node(switch.id).gets(
+                Flow(t.FIND_ENDPOINT, Match(marked=True, source=usual), instead, priority=Priority.OVERRIDE)
+            )
+
+
+@app(LocalVlan, about=lambda local: local.network_id)
+def translate_key(view: View, local: LocalVlan) -> Iterator[Parcel]:
+    network, switch = _tunnel_network(view, local.network_id), view.need(Switch, local.node_id)
+    key, vlan, patch = network.segmentation_id or 0, tagged(local.vlan), switch.tunnel_patch
+    for tunnel in switch.tunnel_ports:
+        if tunnel.network_type == network.network_type:
+            yield node(local.node_id).gets(
+                *cross_patch(network, local, patch, Copy(MARKED, VLAN_PRIORITY), arrives_as=vlan),
+                Flow(
+                    t.TUNNEL_CLASSIFY,
+                    Match(in_port=patch.far_ofport, vlan=vlan),
+                    Copy(VLAN_PRIORITY, MARKED),
+                    PopVlan(),
+                    assign(network=network.key, source=tunnel.ofport, tunnel_key=key),
+                    Resubmit(t.FIND_ENDPOINT),
+                ),
+                Flow(
+                    t.TUNNEL_KEY,
+                    Match(in_port=tunnel.ofport, vlan=UNTAGGED, tunnel_key=key),
+                    PushVlan(),
+                    assign(vlan=vlan, network=network.key),
+                    Copy(ETH_SRC, MAC),
+                    Resubmit(t.TUNNEL_FDB),
+                    Resubmit(t.LEARN_ENDPOINT),
+                ),
+            )
+
+
+@rule(Endpoints, Network)
+def gather_endpoints(view: View, network_id: str) -> Endpoints:
+    """Once for the network, so that each of its nodes does not read all the others."""
+    peers = view.find(NODES_WITH_PORTS, _tunnel_network(view, network_id).id)
+    return Endpoints(id=network_id, tunnel_ips={peer: view.need(Node, peer).tunnel_ip for peer in peers})
+
+
+@cache
+def _send_to(tunnel_ip: str) -> tuple[Action, ...]:
+    return *assign(tunnel_dst=tunnel_ip), OutputTo(SOURCE)
+
+
+@app(LocalVlan, about=lambda local: local.network_id)
+def flood_endpoints(view: View, local: LocalVlan) -> Iterator[Parcel]:
+    network = _tunnel_network(view, local.network_id)
+    peers = view.need(Endpoints, network.id).tunnel_ips
+    sends = [_send_to(tunnel_ip) for peer, tunnel_ip in peers.items() if peer != local.node_id]
+    for number, start in enumerate(range(0, len(sends), LIST_LENGTH), FIRST_LIST):
+        end = start + LIST_LENGTH
+        # The next list comes first: a switch looks in no more tables once a packet has 64 kB of actions.
+        rest = (*assign(flood_list=number + 1), Resubmit(t.FLOOD_ENDPOINTS)) if end < len(sends) else ()
+        match = Match(network=network.key, flood_list=number)
+        yield node(local.node_id).gets(Flow(t.FLOOD_ENDPOINTS, match, rest, *sends[start:end]))
+
+
+@app(Attachment)
+def list_endpoint(view: View, attachment: Attachment) -> Iterator[Parcel]:
+    """Routers that share an external network stay strangers to each other, and are learned like any."""
+    if role_of(attachment.device_owner) in (Role.GATEWAY, Role.FLOATING):
+        return
+    network, port = _tunnel_network(view, attachment.network_id), view.need(Port, attachment.id)
+    endpoint = view.need(Node, attachment.node_id).tunnel_ip
+    yield nodes_on(network.id).gets(
+        Flow(t.TUNNEL_FDB, Match(network=network.key, mac=port.mac_address), assign(target=endpoint))
+    )
+
+
+@app(Network)
+def admit_frames(view: View, network: Network) -> Iterator[Parcel]:
+    """Learn the node behind a strange MAC, and shut out nodes that mean another network by this key."""
+    if network.network_type not in TUNNEL_TYPES:
+        return
+    yield nodes_on(network.id).gets(
+        Flow(
+            t.LEARN_ENDPOINT,
+            Match(network=network.key, target=UNKNOWN),
+            Learn(t.LEARNED_ENDPOINTS, TUNNEL_SRC, network.key),
+            Resubmit(t.TO_INTEGRATION),
+        )
+    )
+    for stale in stale_nodes(view, network):
+        match = Match(network=network.key, tunnel_src=view.need(Node, stale).tunnel_ip)
+        yield nodes_on(network.id).gets(
+            Flow(t.LEARN_ENDPOINT, match, Drop(Reason.STALE_PEER), priority=Priority.EXCEPTION)
+        )

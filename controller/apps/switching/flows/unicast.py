@@ -1,0 +1,107 @@
+"""Frames on br-int: from a guest's interface to the port that owns their destination."""
+
+from collections.abc import Iterator
+
+from controller.apps.security.flows.gates import from_guest, to_guest
+from controller.model.derived import Cloud, LivePort, LocalVlan
+from controller.model.network import Network
+from controller.model.placement import Attachment
+from controller.model.port import Port
+from controller.model.reports import Interface
+from controller.model.router_port import role_of
+from controller.pipeline import tables as t
+from controller.pipeline.actions import Copy, Drop, Learn, Resubmit, assign
+from controller.pipeline.audience import EVERY_NODE, Claim, Parcel, Pool, hosts_of, node, nodes_on
+from controller.pipeline.drops import Reason
+from controller.pipeline.fields import ETH_DST, ETH_SRC, MAC, SOURCE
+from controller.pipeline.flow import Flow, Match
+from controller.pipeline.program import View, app
+from controller.pipeline.table import Priority
+from controller.pipeline.values import MULTICAST, UNKNOWN, UNTAGGED
+
+
+@app(Cloud)
+def switch_frames(view: View, cloud: Cloud) -> Iterator[Parcel]:
+    """What the database knows of a MAC overrides what the switch has learned."""
+    yield EVERY_NODE.gets(
+        Flow(t.FIND_SOURCE, Match(), Copy(ETH_SRC, MAC), Resubmit(t.FDB), Resubmit(t.LEARN_SOURCE)),
+        Flow(t.SWITCH, Match(eth_dst=MULTICAST), Resubmit(t.FLOOD), priority=Priority.EXCEPTION),
+        Flow(
+            t.SWITCH,
+            Match(),
+            assign(target=UNKNOWN),
+            Copy(ETH_DST, MAC),
+            Resubmit(t.LEARNED_MACS),
+            Resubmit(t.FDB),
+            Resubmit(t.DELIVER),
+        ),
+        Flow(t.DELIVER, Match(target=UNKNOWN), Resubmit(t.FLOOD)),
+        Flow(t.UPLINK, Match(from_uplink=True), Drop(Reason.NOT_HERE), priority=Priority.OVERRIDE),
+    )
+
+
+@app(Attachment)
+def list_port(view: View, attachment: Attachment) -> Iterator[Parcel]:
+    """A port brings its network to its node, and the network's nodes know its MAC."""
+    if role_of(attachment.device_owner):
+        return
+    port, network = view.need(Port, attachment.id), view.need(Network, attachment.network_id)
+    yield node(attachment.node_id).gets(hosts_of(network.id), Claim(Pool.ZONE, port.id))
+    yield nodes_on(network.id).gets(
+        Flow(t.FDB, Match(network=network.key, mac=port.mac_address), assign(target=port.key))
+    )
+
+
+@app(LivePort)
+def connect_guest(view: View, port: LivePort) -> Iterator[Parcel]:
+    network = view.need(Network, port.network_id)
+    yield node(port.node_id).gets(
+        Flow(
+            t.CLASSIFY,
+            Match(in_port=port.ofport, vlan=UNTAGGED),
+            assign(network=network.key, source=port.key),
+            from_guest(view, port),
+        ),
+        Flow(t.DELIVER, Match(target=port.key), to_guest(view, port)),
+    )
+
+
+@app(Interface, about=lambda interface: interface.port_id)
+def refuse_the_rest(view: View, interface: Interface) -> Iterator[Parcel]:
+    """Name the reason for whatever else a port's interface sends."""
+    port = view.need(Port, interface.port_id)
+    live, attachment = view.get(LivePort, port.id), view.get(Attachment, port.id)
+    is_live = live is not None and (live.node_id, live.ofport) == (interface.node_id, interface.ofport)
+    drop = Drop(Reason.TAGGED_FRAME if is_live else Reason.PORT_CLOSED)
+    here = node(interface.node_id)
+    # A flow that replaced the other reason's would inherit its counters.
+    priority = Priority.FALLBACK + is_live
+    yield here.gets(Flow(t.CLASSIFY, Match(in_port=interface.ofport), drop, priority=priority))
+    # Neutron's L3 agent leaves interfaces with the ids of routers' ports, which are served without one.
+    if (
+        live is None
+        and attachment
+        and attachment.node_id == interface.node_id
+        and not role_of(port.device_owner)
+    ):
+        yield here.gets(Flow(t.DELIVER, Match(target=port.key), drop))
+
+
+@app(Network)
+def learn_strangers(view: View, network: Network) -> Iterator[Parcel]:
+    yield nodes_on(network.id).gets(
+        Flow(
+            t.LEARN_SOURCE,
+            Match(network=network.key, target=UNKNOWN),
+            Learn(t.LEARNED_MACS, SOURCE, network.key),
+            Resubmit(t.METADATA),
+        )
+    )
+
+
+@app(LocalVlan, about=lambda local: local.network_id)
+def keep_local(view: View, local: LocalVlan) -> Iterator[Parcel]:
+    """A local network has no uplink, and a flood that ends there is no drop."""
+    network = view.need(Network, local.network_id)
+    if network.network_type == "local":
+        yield node(local.node_id).gets(Flow(t.UPLINK, Match(network=network.key, target=UNKNOWN)))

@@ -1,0 +1,75 @@
+"""Takes up the lead when the election gives it, and lays it down when the lease is lost."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+
+from controller.engine.errors import NoStandby
+from controller.engine.ha.leadership import Leadership
+from controller.engine.journal import JournalFollower
+from controller.engine.plan_loop import STORE_RETRY_SECONDS, PlanLoop
+from controller.store.election import LEASE_SECONDS, Member
+from controller.store.store import Store, StoreUnavailable
+
+log = logging.getLogger(__name__)
+
+
+class LeaderTransition:
+    def __init__(
+        self,
+        store: Store,
+        leadership: Leadership,
+        plan_loop: PlanLoop,
+        journal: JournalFollower,
+        change_role: Callable[[], None],
+    ) -> None:
+        self._store, self._leadership, self._plan_loop = store, leadership, plan_loop
+        self._journal, self._change_role, self._progress = journal, change_role, plan_loop.progress
+
+    async def run(self) -> None:
+        while True:
+            await self._progress.until(lambda: self._leadership.lease != 0)
+            generation = self._leadership.lease
+            try:
+                await self._take_up(generation)
+            except StoreUnavailable as error:
+                log.warning("Taking the lead waits for the database: %s", error)
+                await asyncio.sleep(STORE_RETRY_SECONDS)
+                continue
+            await self._progress.until(lambda: not self._leadership.leads or self._plan_loop.wants_placements)
+            await self._lay_down()
+
+    async def hand_over(self) -> Member:
+        """Return the new leader. If none has come forward by the end of a lease, this one leads again."""
+        leadership = self._leadership
+        if not any(
+            each.alive for each in leadership.tally.members if each.openflow != leadership.me.openflow
+        ):
+            raise NoStandby("No other controller is running, so there is none to hand over to.")
+        leadership.abstain(LEASE_SECONDS)
+        await self._progress.until(lambda: leadership.other_leader is not None or leadership.leads)
+        if (leader := leadership.other_leader) is None:
+            raise NoStandby("The standby did not take the lead, so this controller has kept it.")
+        return leader
+
+    async def _take_up(self, generation: int) -> None:
+        """Every decision of the last leader is read before the first of this one's is made."""
+        await asyncio.to_thread(self._store.fence, generation)
+        await self._journal.catch_up()
+        self._plan_loop.lead(generation)
+        due = self._plan_loop.due
+        await self._progress.until(
+            lambda: self._progress.passes >= due or self._leadership.lease != generation
+        )
+        self._leadership.term = generation
+        log.info("This controller leads, in generation %d", generation)
+        self._change_role()
+        self._progress.announce()
+
+    async def _lay_down(self) -> None:
+        log.info("This controller is the standby")
+        self._leadership.term = 0
+        self._plan_loop.follow()
+        self._change_role()
+        await self._plan_loop.settle()
+        self._journal.start_afresh()

@@ -1,0 +1,1 @@
+"""Keeps each node equal to what is planned for it."""

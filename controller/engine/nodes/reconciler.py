@@ -1,0 +1,200 @@
+"""Makes one node's bridges hold what is wanted, by sending the difference. Nothing else writes a flow."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+
+from controller.engine.nodes.bridges import OWN_BRIDGES, Links
+from controller.engine.pacing import Progress
+from controller.model.derived import Cloud, LocalVlan
+from controller.model.network import Network
+from controller.model.node import Node
+from controller.model.placement import Lease
+from controller.model.reports import Switch
+from controller.pipeline.audience import Meter, Pool
+from controller.pipeline.table import Bridge
+from controller.planner.entries import Entry
+from controller.planner.wanted import NodeWants
+from controller.southbound.openflow import cookies, messages
+from controller.southbound.openflow.bridge import BridgeLink, short_name
+from controller.southbound.openflow.encoder import in_our_order
+from controller.turns import in_slices
+
+# The records whose flows many ports depend on.
+_SHARED = frozenset((Cloud, Node, Switch, Network, LocalVlan))
+
+
+class Outdated(Exception):
+    """The switch's bridges or port numbers are not those that the wanted flows were made for."""
+
+
+@dataclass(slots=True)
+class Difference:
+    deletes: list[bytes] = field(default_factory=list)
+    adds: list[Entry] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Outcome:
+    # The pass whose result the bridges now hold, unless a flow was rejected.
+    confirmed: int
+    released: list[Lease]
+    rejected: list[tuple[Entry, str]]
+    # How many flows, groups and meters were not as they had been left.
+    drift: int
+
+
+def compare(wanted: dict[bytes, Entry], dump: list[bytes], difference: Difference) -> Iterator[None]:
+    """Fill in what turns a dumped table into the wanted one. It uses `wanted` up."""
+    for reply in dump:
+        for key, cookie, instructions, _ in messages.cut_into_flows(reply):
+            if (flow := wanted.pop(key, None) or wanted.pop(in_our_order(key), None)) is None:
+                if cookie & cookies.MARK_MASK != cookies.LEARNED:
+                    difference.deletes.append(key)
+            elif flow.cookie != cookie or messages.instructions(flow.actions) != instructions:
+                difference.adds.append(flow)
+        yield
+    difference.adds += wanted.values()
+    # A table that fills up refuses the last flows, and those had better be one port's than everyone's.
+    difference.adds.sort(key=lambda flow: flow.origin.app.model not in _SHARED)
+
+
+class Reconciler:
+    def __init__(
+        self,
+        wants: NodeWants,
+        progress: Progress,
+        full_loads: asyncio.Semaphore,
+        reported_ports: Callable[[str], Iterable[tuple[str, int]]],
+        current_links: Callable[[], Links],
+    ) -> None:
+        self._wants, self._progress, self._full_loads = wants, progress, full_loads
+        self._reported_ports, self._current_links = reported_ports, current_links
+        # The links whose bridge holds exactly what was last taken from `wants`.
+        self._known: set[BridgeLink] = set()
+        self._meters: dict[int, Meter] = {}
+        self._leases: dict[str, Lease] = {}
+
+    def knows(self, links: Links) -> bool:
+        return self._known.issuperset(links.values())
+
+    def forget(self) -> None:
+        """Read the bridges anew next time."""
+        self._known.clear()
+        for table in self._wants.tables.values():
+            table.stop_tracking()
+
+    async def inherit(self, links: Links, known: set[BridgeLink]) -> None:
+        """Go on from what a standby knew of these bridges."""
+        self._meters = await links[Bridge.INTEGRATION].meters()
+        self._wants.meters_changed = True
+        self._known = known
+        if any(meter.number not in self._meters for meter in self._wants.meters):
+            self._known.discard(links[Bridge.INTEGRATION])  # a standby has not looked at meters
+
+    def forget_leases(self) -> None:
+        """Another leader may give their numbers to others."""
+        self._leases.clear()
+
+    def note_lease(self, lease: Lease) -> None:
+        """A lease that was just given, or that is no longer wanted."""
+        self._leases[lease.id] = lease
+
+    async def reconcile(self, links: Links, audit: bool) -> Outcome:
+        unknown = {role: link for role, link in links.items() if audit or link not in self._known}
+        if not unknown:
+            return await self._send(links, {}, {}, 0)
+        # Asked first, so that a frozen switch never holds a place in the queue.
+        ports = {role: await link.port_numbers() for role, link in unknown.items()}
+        await self._check_report(links, ports)
+        async with self._full_loads:
+            dumps = {
+                role: await link.dump(only_ours=role not in OWN_BRIDGES) for role, link in unknown.items()
+            }
+            drift, meters = 0, self._meters
+            for role in OWN_BRIDGES.intersection(unknown):
+                if links[role] in self._known:
+                    drift += len(await links[role].groups())
+                links[role].delete_groups()
+            if Bridge.INTEGRATION in unknown:
+                integration = links[Bridge.INTEGRATION]
+                integration.show_first_fragments()
+                self._meters = await integration.meters()
+                if await integration.delete_unmetered(dumps[Bridge.INTEGRATION], self._meters.keys()):
+                    dumps[Bridge.INTEGRATION] = await integration.dump(only_ours=False)
+                if integration in self._known:
+                    drift += len({number for number, _ in meters.items() ^ self._meters.items()})
+            return await self._send(links, dumps, ports, drift)
+
+    async def _send(
+        self, links: Links, dumps: dict[str, list[bytes]], ports: dict[str, dict[int, bytes]], drift: int
+    ) -> Outcome:
+        await self._check_report(links, ports)
+
+        # Everything is taken at one instant, so the bridges agree with each other.
+        taken_at, leases = self._progress.passes, list(self._leases.values())
+        meters = list(self._wants.meters) if dumps or self._wants.meters_changed else None
+        self._wants.meters_changed = False
+        audited = {role: self._wants.tables[role].unsent for role in dumps if links[role] in self._known}
+        whole = {role: self._wants.tables[role].take_all() for role in dumps}
+        differences = {
+            role: Difference() if role in dumps else Difference(*self._wants.tables[role].take_changes())
+            for role in links
+        }
+        for role, dump in dumps.items():
+            await in_slices(compare(whole.pop(role), dump, differences[role]))
+        for role, unsent in audited.items():
+            drift += len(
+                {*differences[role].deletes, *(flow.key for flow in differences[role].adds)} - unsent
+            )
+
+        integration = links[Bridge.INTEGRATION]
+        zones = [lease for lease in leases if lease.pool == Pool.ZONE]
+        integration.flush_zones(lease.number for lease in zones if lease.active)
+        unwanted_meters = [] if meters is None else self._write_meters(integration, meters)
+        # A provider bridge floods whatever comes from a patch port that it has no flow for, so it goes first.
+        rejected = []
+        for roles in (links.keys() - OWN_BRIDGES, OWN_BRIDGES):
+            rejected += await _commit([(links[role], differences[role]) for role in roles])
+            if rejected:
+                self.forget()
+                return Outcome(taken_at, [], rejected, 0)
+
+        # Only now: deleting a meter deletes the flows that use it, and flows refill a zone.
+        for number in unwanted_meters:
+            integration.delete_meter(number)
+        integration.flush_zones(lease.number for lease in zones if not lease.active)
+        if unwanted_meters or any(not lease.active for lease in zones):
+            await integration.connection.barrier()
+        self._known = set(links.values())
+        for lease in leases:
+            if self._leases.get(lease.id) is lease:
+                del self._leases[lease.id]
+        return Outcome(taken_at, [lease for lease in leases if not lease.active], [], drift)
+
+    async def _check_report(self, links: Links, ports: dict[str, dict[int, bytes]]) -> None:
+        """Returns between two passes. Flows for old numbers would join a guest to another's network."""
+        await self._progress.until(lambda: self._progress.settled)
+        if links != self._current_links():
+            raise Outdated
+        for role, names in ports.items():
+            for name, ofport in self._reported_ports(role):
+                if ofport in names and names[ofport] != short_name(name):
+                    raise Outdated
+
+    def _write_meters(self, link: BridgeLink, meters: list[Meter]) -> list[int]:
+        """Returns the numbers of those that are to go."""
+        held, self._meters = self._meters, {meter.number: meter for meter in meters}
+        link.write_meters((meter for meter in meters if held.get(meter.number) != meter), existing=held)
+        return list(held.keys() - self._meters.keys())
+
+
+async def _commit(work: list[tuple[BridgeLink, Difference]]) -> list[tuple[Entry, str]]:
+    work = [(link, difference) for link, difference in work if difference.adds or difference.deletes]
+    commits = [link.commit(each.deletes, each.adds) for link, each in work]
+    results = await asyncio.gather(*commits) if len(commits) > 1 else [await each for each in commits]
+    return [
+        (difference.adds[index], why)
+        for (_, difference), rejected in zip(work, results, strict=True)
+        for index, why in rejected.items()
+    ]

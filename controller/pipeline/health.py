@@ -1,0 +1,23 @@
+"""Whether a node answers, and what is wrong with a resource."""
+
+from controller.model.placement import GatewayHealth, NodeHealth
+from controller.pipeline.indexes import FAILURES, FAULTS
+from controller.pipeline.program import View
+
+
+def is_dead(view: View, node_id: str) -> bool:
+    health = view.get(NodeHealth, node_id)
+    return health is not None and not health.alive
+
+
+def is_down(view: View, node_id: str) -> bool:
+    """Whether it is a gateway that its BFD peers have lost."""
+    health = view.get(GatewayHealth, node_id)
+    return health is not None and health.down
+
+
+def why_in_error(view: View, resource_id: str) -> str | None:
+    """For the verdict on whatever depends on this resource."""
+    if faults := view.all(FAULTS, resource_id):
+        return faults[0].message
+    return next((failure.message for failure in view.all(FAILURES, resource_id)), None)

@@ -1,0 +1,1 @@
+"""What every node should hold, worked out from records. No asyncio and no I/O."""

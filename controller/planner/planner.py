@@ -1,0 +1,288 @@
+"""Works out what every node should hold, redoing only what a change touches. It does no I/O."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from controller.apps.catalogue import FUNCTIONS
+from controller.model.derived import AppError, Cloud, NodeError, Verdict
+from controller.model.node import Node
+from controller.model.placement import Attachment, GatewayHealth, Lease, Neighbour, NodeHealth
+from controller.model.record import Record, RecordKey
+from controller.model.reports import Interface, Switch
+from controller.model.resource import ERROR, Resource
+from controller.pipeline.flow import Flow
+from controller.pipeline.indexes import FAILURES, FAULTS
+from controller.pipeline.program import Absent, App, Index, Rule
+from controller.planner.conflicts import conflicts_among
+from controller.planner.distribution import ITEMS_A_STEP, Distribution, Output
+from controller.planner.entries import Origin, encode
+from controller.planner.leases import LocalIdAllocator
+from controller.planner.view import Function, TrackedView, Unit
+
+log = logging.getLogger(__name__)
+
+# What the engine alone writes to the store.
+PLACEMENTS = (Attachment, GatewayHealth, Lease, Neighbour, NodeHealth)
+
+_OWN_PACKAGES = ("controller.", "baryon_plugins.")
+# A unit that gives more results than this in one pass is going round in a circle.
+_MOST_RESULTS = 32
+
+INTERFACES_BY_NODE = Index(Interface, lambda interface: [interface.node_id])
+FAULTS_BY_NODE = Index(NodeError, lambda fault: [fault.node_id])
+_LEASES_BY_NODE = Index(Lease, lambda lease: [lease.node_id])
+
+
+class Planner:
+    def __init__(self, functions: Sequence[Function] = FUNCTIONS) -> None:
+        # Rules come first: apps should see what is finally decided.
+        ordered = sorted(functions, key=lambda function: isinstance(function, App))
+        self._stale: dict[Function, set[str]] = {function: set() for function in ordered}
+        self._triggered: dict[type[Record], list[Function]] = defaultdict(list)
+        for function in ordered:
+            for model in function.triggers:
+                self._triggered[model].append(function)
+        foreign = {each for each in functions if not each.function.__module__.startswith(_OWN_PACKAGES)}
+        self.view = TrackedView(lambda unit: self._stale[unit[0]].add(unit[1]), foreign)
+        # In this pass: how many results each unit has given, and the units that were stopped for too many.
+        self._results = Counter[Unit]()
+        self._stopped: set[Unit] = set()
+        self._conflicts: dict[str, AppError] = {}
+        self.distribution = Distribution()
+        self.wants = self.distribution.wants
+        self._local_ids = LocalIdAllocator(self.view, self.wants)
+        self._failures: Mapping[str, AppError] = self.view.records[AppError]
+        # For the caller to act on and clear: every record that changed, and the placements to store.
+        self.changed: set[RecordKey] = set()
+        self.unsaved: dict[RecordKey, Record | None] = {}
+        self.units_run = 0
+        # For the caller to take: by project, or "" for none, the apps run and the flows made or moved.
+        self.effort: dict[str, int] = defaultdict(int)
+        # A standby takes placements from the journal, and notes where it would have decided otherwise.
+        self._leading = True
+        self._overruled: set[Unit] = set()
+        # What the store has of each placement that this pass has decided anew.
+        self._stored: dict[RecordKey, Record | None] = {}
+        self._put(Cloud, Cloud().id, Cloud())
+
+    def follow(self) -> None:
+        self._leading = False
+
+    def lead(self) -> None:
+        """Decide what the last leader left undecided, and have the caller look at every record anew."""
+        self._leading = True
+        for function, record_id in self._overruled:
+            self._stale[function].add(record_id)
+        self._overruled.clear()
+        self.changed |= {(model, each) for model, records in self.view.records.items() for each in records}
+        for model in (Lease, NodeHealth):
+            for record in list(filter(self._is_orphan, self.view.records[model].values())):
+                self._decide(model, record.id, None)
+
+    def load(self, stored: Mapping[RecordKey, Record | None]) -> Iterator[None]:
+        """Take records that the store already has."""
+        for (model, record_id), record in sorted(stored.items(), key=lambda item: item[0][0] is not Node):
+            old = self.view.records[model].get(record_id)
+            if self._leading and self._is_orphan(record):
+                self.unsaved[model, record_id] = None
+            elif self._put(model, record_id, record) and isinstance(lease := record or old, Lease):
+                self._local_ids.notice(lease)
+            yield
+
+    def tell(self, news: Mapping[RecordKey, Record | None]) -> Iterator[None]:
+        """Take what the nodes reported, or what was learned from them."""
+        for (model, record_id), record in news.items():
+            if not self._is_orphan(record):
+                self._decide(model, record_id, record)
+            yield
+
+    def release(self, lease: Lease) -> None:
+        """The node has confirmed that this lease's flows are gone."""
+        if self.view.get(Lease, lease.id) is lease:
+            self._decide(Lease, lease.id, None)
+            self._local_ids.notice(lease)
+
+    def settle(self) -> Iterator[None]:
+        """Work until nothing is stale. It yields often, so that the caller can let others run."""
+        while True:
+            while function := next((each for each, ids in self._stale.items() if ids), None):
+                stale, self._stale[function], stopped = self._stale[function], set(), len(self._stopped)
+                for record_id in sorted(stale):
+                    if (unit := (function, record_id)) not in self._stopped:
+                        yield from self._run(unit)
+                    yield
+                if len(self._stopped) > stopped:
+                    self._results.clear()  # those that only followed the circle are not to blame
+            yield from self.distribution.regroup()
+            for (model, record_id), record in self._local_ids.decide() if self._leading else ():
+                self._decide(model, record_id, record)
+                yield
+            self._note_filing_errors()
+            self._note_conflicts()
+            if not any(self._stale.values()):
+                break
+        self._results.clear()
+        self._stopped.clear()
+        # A decision that the same pass took back is none: a lease would seem new, and its zone be flushed.
+        while self._stored:
+            key, stored = self._stored.popitem()
+            if self.unsaved[key] == stored:
+                del self.unsaved[key]
+
+    def _run(self, unit: Unit) -> Iterator[None]:
+        function, record_id = unit
+        self.units_run += 1
+        decision: Record | None = None
+        output: Output = set()
+        resource_id, failure, record = record_id, None, None
+        self.view.begin_reading()
+        try:
+            if isinstance(function, Rule):
+                decision = function.function(self.view, record_id)
+            elif (record := self.view.records[function.model].get(record_id)) is not None:
+                resource_id = function.about(record)
+                output = yield from self._run_app(Origin(function, record_id, resource_id), record)
+        except Absent:
+            pass
+        except Exception as error:
+            # One resource's bug costs that resource, and no other.
+            log.exception("%s failed for %s", function.name, record_id, extra={"resources": [resource_id]})
+            message = f"{function.name} failed with {error!r}. The controller's log has the traceback."
+            failure = AppError(id=_failure_id(unit), resource_id=resource_id, message=message)
+        exists = self.view.end_reading(unit)
+        if self._is_circling(unit, decision):
+            message = f"{function.name} never settles: what it reads depends on what it gives."
+            log.error("%s (%s)", message, record_id, extra={"resources": [resource_id]})
+            decision, output, failure = (
+                None,
+                set(),
+                AppError(id=_failure_id(unit), resource_id=resource_id, message=message),
+            )
+        if failure or self._failures:
+            self._note_failure(_failure_id(unit), failure if exists else None)
+            decision = self._minding_failures(unit, decision)
+        if isinstance(function, Rule):
+            self._decide(function.model, record_id, decision)
+            if self.view.records[function.model].get(record_id) != decision:
+                self._overruled.add(unit)
+            else:
+                self._overruled.discard(unit)
+        else:
+            moved = yield from self.distribution.replace(unit, output)
+            self.effort[getattr(record, "project_id", "")] += 1 + len(output) + moved
+
+    def _run_app(self, origin: Origin, record: Record) -> Generator[None, None, Output]:
+        output: Output = set()
+        made = 0
+        for audience, items in origin.app.function(self.view, record):
+            for item in items:
+                output.add((audience, encode(item, origin) if isinstance(item, Flow) else item))
+                if (made := made + 1) % ITEMS_A_STEP == 0:
+                    yield from self.view.pause_reading()
+        return output
+
+    def _is_circling(self, unit: Unit, decision: Record | None) -> bool:
+        function, record_id = unit
+        if isinstance(function, Rule):
+            decides = self._leading or function.model not in PLACEMENTS
+            if not decides or self.view.records[function.model].get(record_id) == decision:
+                return False
+        results = self._results[unit] = self._results.get(unit, 0) + 1
+        if results > _MOST_RESULTS:
+            self._stopped.add(unit)
+        return results > _MOST_RESULTS
+
+    def _note_conflicts(self) -> None:
+        before, self._conflicts = (
+            self._conflicts,
+            {each.id: each for each in conflicts_among(self.distribution.suspects)},
+        )
+        for id_ in before.keys() | self._conflicts.keys():
+            self._note_failure(id_, self._conflicts.get(id_))
+
+    def _note_filing_errors(self) -> None:
+        errors, self.view.filing_errors = self.view.filing_errors, {}
+        for (index, record_id), error in errors.items():
+            id_, message = f"index/{id(index)}/{record_id}", f"An index failed with {error!r}."
+            if error:
+                log.error("%s (%s)", message, record_id, exc_info=error, extra={"resources": [record_id]})
+            self._note_failure(
+                id_, AppError(id=id_, resource_id=record_id, message=message) if error else None
+            )
+
+    def _note_failure(self, failure_id: str, failure: AppError | None) -> None:
+        """Verdicts do not watch for their own resource's failure, which is rare, so they are told."""
+        if (old := self._failures.get(failure_id)) == failure:
+            return
+        self._put(AppError, failure_id, failure)
+        for resource_id in {each.resource_id for each in (old, failure) if each}:
+            for function, stale in self._stale.items():
+                judges = isinstance(function, Rule) and function.model is Verdict
+                if judges and any(resource_id in self.view.records[each] for each in function.triggers):
+                    stale.add(resource_id)
+
+    def _minding_failures(self, unit: Unit, decision: Record | None) -> Record | None:
+        """A failure overrules a verdict, and stands in for one that is missing."""
+        function, record_id = unit
+        judges = isinstance(function, Rule) and function.model is Verdict
+        if not judges or not (failures := self.view.all(FAILURES, record_id)):
+            return decision
+        if isinstance(decision, Verdict):
+            return replace(decision, status=ERROR, reason=failures[0].message)
+        for model in function.triggers:
+            if record_id in self.view.records[model] and hasattr(model, "status"):
+                return Verdict(id=record_id, model=model, status=ERROR, reason=failures[0].message)
+        return None
+
+    def _is_orphan(self, record: Record | None) -> bool:
+        if isinstance(record, Lease | Interface | NodeError):
+            return record.node_id not in self.wants
+        return isinstance(record, Switch | NodeHealth) and record.id not in self.wants
+
+    def _decide(self, model: type[Record], record_id: str, record: Record | None) -> None:
+        if not self._leading and model in PLACEMENTS:
+            return
+        if (old := self.view.records[model].get(record_id)) != record:
+            self._put(model, record_id, record)
+            if model in PLACEMENTS:
+                if (model, record_id) not in self.unsaved:
+                    self._stored[model, record_id] = old
+                self.unsaved[model, record_id] = record
+
+    def _put(self, model: type[Record], record_id: str, record: Record | None) -> bool:
+        old = self.view.records[model].get(record_id)
+        self.changed.add((model, record_id))
+        if not self.view.put(model, record_id, record):
+            return False
+        for function in self._triggered[model]:
+            self._stale[function].add(record_id)
+        if issubclass(model, Resource):
+            # A resource that was changed may well be acceptable now.
+            for fault in self.view.all(FAULTS, record_id):
+                if fault.rejected:
+                    self._put(NodeError, fault.id, None)
+        if model is Node and record:
+            self.distribution.add_node(record_id)
+        elif model is Node:
+            self._forget_node(record_id)
+        elif isinstance(news := record or old, NodeError) and news.rejected and news.node_id in self.wants:
+            self.wants[news.node_id].withhold(news.resource_id, record is not None)
+        return True
+
+    def _forget_node(self, node_id: str) -> None:
+        self.distribution.remove_node(node_id)
+        self._local_ids.forget(node_id)
+        indexes: list[Index[Any]] = [INTERFACES_BY_NODE, FAULTS_BY_NODE, _LEASES_BY_NODE]
+        for index in indexes:
+            for record_id in self.view.find(index, node_id):
+                self._decide(index.model, record_id, None)
+        for model in (Switch, NodeHealth):
+            self._decide(model, node_id, None)
+
+
+def _failure_id(unit: Unit) -> str:
+    function, record_id = unit
+    return f"{function.function.__module__}.{function.function.__name__}/{record_id}"
