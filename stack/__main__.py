@@ -32,7 +32,7 @@ def main() -> int:
     arguments = parser.parse_args()
     command = arguments.command
     if arguments.test is not None:
-        scenarios = CLONE / "tests/openstack"
+        scenarios = CLONE / "tests/system/openstack"
         command = [
             "pytest",
             "--verbose",

@@ -1,4 +1,4 @@
-"""Fixtures for every test that needs switches or a database. docs/lab.md shows how to use them."""
+"""Fixtures for every test that needs switches, a database or the API. docs/lab.md shows how to use them."""
 
 import os
 import signal
@@ -12,7 +12,7 @@ from controller.model.declaration import KINDS
 from controller.plugin import activate
 from controller.services.registry import REGISTRY
 from controller.settings import Settings
-from tests.store.databases import (
+from tests.support.databases import (
     database_url,
     open_store,
     postgresql,
@@ -20,10 +20,13 @@ from tests.store.databases import (
     sqlite_template,
     store,
 )
+from tests.support.listener import api, configure, listener, login, statements, users
 from tests.support.shared_lab import SharedLab
+from tests.support.shims import services
 
 # Imported here alone: each module that imported them would get a PostgreSQL of its own.
 __all__ = ["database_url", "open_store", "postgresql", "postgresql_template", "sqlite_template", "store"]
+__all__ += ["api", "configure", "listener", "login", "services", "statements", "users"]
 
 # As a server has them.
 activate(Settings.model_fields["plugins"].default)

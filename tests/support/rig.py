@@ -19,7 +19,7 @@ from controller.southbound.openflow import cookies, messages
 from controller.southbound.openflow.bridge import BridgeLink
 from controller.southbound.openflow.connection import Connection
 from controller.store.store import Store
-from tests.api.client import Client
+from tests.support.client import Client
 
 PROVIDER_BRIDGES = {"public": "br-ex", "physnet1": "br-vlan"}
 BRIDGES = ("br-int", "br-tun", *PROVIDER_BRIDGES.values())

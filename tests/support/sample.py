@@ -2,7 +2,7 @@
 
 from controller.model.placement import Neighbour
 from controller.model.port import DHCP_OWNER, dhcp_device
-from tests.api.client import path
+from tests.support.client import path
 
 
 def furnish(rig):

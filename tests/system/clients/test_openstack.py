@@ -1,0 +1,41 @@
+"""The stock command, on the extensions. test_openstack_core.py has the core resources."""
+
+from tests.support.stock_client import openstack
+
+COMMANDS = """
+network create --external --default outside
+subnet create --network outside --subnet-range 203.0.113.0/24 --service-type network:router_gateway gateways
+subnet create --network outside --subnet-range 198.51.100.0/24 --service-type network:floatingip floating
+subnet pool create --default --pool-prefix 10.8.0.0/16 --default-prefix-length 24 pool
+network auto allocated topology create --check-resources
+network auto allocated topology create
+router create --availability-zone-hint nova edge
+router set --external-gateway outside edge
+default security group rule create --ingress --protocol tcp --dst-port 22 --for-custom-sg
+security group create web
+security group rule create --protocol icmp --remote-group web web
+port create --network auto_allocated_network --security-group web web
+floating ip create --port web outside
+network rbac create --type security_group --action access_as_shared --target-all-projects web
+network rbac list --type security_group -f value -c "Object Type"
+floating ip list -f value -c "Floating IP Address"
+security group rule list --protocol tcp web -f value -c "Port Range"
+ip availability list --ip-version 4 -f value -c "Network Name" -c "Used IPs" --sort-column "Network Name"
+availability zone list --network -f value -c "Zone Name"
+network agent list --agent-type l3 -f value -c Host
+network service provider list -f value -c Name
+quota show --network --usage -f value --sort-column Resource
+"""
+
+
+def test_the_stock_client_uses_the_extensions(deployment, tmp_path):
+    deployment.admin.node("hv1", gateway=True)
+    lines = openstack(COMMANDS, deployment.environment("ops", "admin", tmp_path))
+
+    listed = lines[lines.index("security_group") :]
+    assert listed[:8] == [
+        *("security_group", "198.51.100.2", "22:22"),
+        *("auto_allocated_network 2", "outside 3"),
+        *("nova", "hv1", "baryon"),
+    ]
+    assert "routers 10 2 0" in listed

@@ -1,0 +1,121 @@
+"""Writes docs/settings.md and docs/cli.md from the code."""
+
+import json
+import os
+from pathlib import Path
+from typing import Literal, get_args, get_origin
+from unittest.mock import patch
+
+import typer
+
+from controller import settings
+from controller.cli.main import app
+from controller.installed import installed
+from node_shim import main as shim
+from node_shim.settings import Settings as ShimSettings
+
+DOCS = Path(__file__).parents[3] / "docs"
+NOTICE = "<!-- Written by `./run generate`. -->"
+BOUNDS = {"ge": "at least", "gt": "over", "le": "at most", "lt": "under"}
+WIDTH = 110
+
+SETTINGS = """\
+# Settings
+
+A setting is a key in a TOML file, named by `--config`, or an environment variable. A few also have a
+[flag](cli.md). A flag beats a variable, which beats the file. A list may also be one text with commas.
+
+Blanks around a value are dropped, and an empty variable is unset. These stop the start: a key or a
+`BARYON_*` variable that is no setting, a controller's key below a `[table]`, an empty file, a file that is
+not UTF-8, and a file with a password or secret that every user can read.
+"""
+COMMANDS = """\
+# Commands
+
+Tenants' resources are managed with the stock `openstack` client. `baryon` runs the controller, and looks
+after nodes and switches. Its commands find the controller through these variables:
+
+| variable | is |
+| --- | --- |
+| `BARYON_URL` | the controller's API, by default `http://127.0.0.1:9696` |
+| `BARYON_TOKEN` | an admin's token, unless the controller has `auth = "none"` |
+| `BARYON_CA` | the certificate of the authority that signed the controller's |
+
+| exit code | meaning |
+| --- | --- |
+| 0 | done |
+| 1 | it failed, or the answer is no: a packet is dropped, flows differ, nodes lag |
+| 2 | a wrong call |
+| 3 | the controller, or the source of an import, cannot be reached |
+| 4 | an import has finished, but not everything came whole |
+"""
+
+
+def _as_toml(value):
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(_as_toml, value))}]"
+    return json.dumps(value, default=str)
+
+
+def _default(field):
+    if field.is_required():
+        return "required"
+    with patch.dict(os.environ, XDG_STATE_HOME="$XDG_STATE_HOME"):
+        value = field.get_default(call_default_factory=True)
+    return "" if value in (None, (), {}) else f"`{_as_toml(value)}`"
+
+
+def _allowed(field):
+    if get_origin(field.annotation) is Literal:
+        return ", ".join(f"`{choice}`" for choice in get_args(field.annotation))
+    return ", ".join(
+        f"{words} {getattr(limit, bound)}"
+        for limit in field.metadata
+        for bound, words in BOUNDS.items()
+        if hasattr(limit, bound)
+    )
+
+
+def _section(title, model, remark=""):
+    prefix = model.model_config["env_prefix"]
+    yield from ("", f"## {title}", "", f"Variables are `{prefix}` and the name in capitals.{remark}", "")
+    yield from ("| setting | default | allowed | meaning |", "| --- | --- | --- | --- |")
+    for name, field in model.model_fields.items():
+        assert field.description, f"the setting {name} needs a docstring below it"
+        yield f"| `{name}` | {_default(field)} | {_allowed(field)} | {' '.join(field.description.split())} |"
+
+
+def settings_page():
+    remark = " `BARYON_CONFIG` also names the file. An address is `IP:PORT` or\n`localhost:PORT`."
+    lines = list(_section("The controller", settings.Settings, remark))
+    for name in settings.Settings.model_fields["plugins"].default:
+        installed()[name].load()
+    own = [each for each in settings.PluginSettings.__subclasses__() if "baryon_plugins." in each.__module__]
+    for model in sorted(own, key=lambda each: each.section):
+        lines += _section(f"`[plugin.{model.section}]`", model)
+    lines += _section("The shim", ShimSettings)
+    return "\n".join([NOTICE, SETTINGS.rstrip(), *lines, ""])
+
+
+def _helps(command, name, parent=None):
+    context = typer.Context(command, parent, name, terminal_width=WIDTH, max_content_width=WIDTH)
+    children = getattr(command, "commands", {})
+    if not (children and parent):
+        yield from ("", f"## `{context.command_path}`", "", "```", context.get_help(), "```")
+    for child_name, child in children.items():
+        yield from _helps(child, child_name, context)
+
+
+def commands_page():
+    lines = [
+        *_helps(typer.main.get_command(app), "baryon"),
+        *_helps(typer.main.get_command(shim.app), "baryon-shim"),
+    ]
+    return "\n".join([NOTICE, COMMANDS.rstrip(), *lines, ""])
+
+
+PAGES = {"settings.md": settings_page, "cli.md": commands_page}
+
+if __name__ == "__main__":
+    for name, page in PAGES.items():
+        (DOCS / name).write_text(page())
