@@ -13,9 +13,9 @@ from typing import NoReturn
 
 from baryon.v1.shim_pb2 import ShimGuest, ShimNamespace, ShimReport, ShimUpdate
 from node_shim.daemon import Failure
-from node_shim.dnsmasq import Dhcp, Dns
-from node_shim.haproxy import Haproxy, User
-from node_shim.metadata import MetadataProxy, NovaRelay
+from node_shim.daemons.dhcp import Dhcp, Dns
+from node_shim.daemons.haproxy import Haproxy, User
+from node_shim.daemons.metadata import MetadataProxy, NovaRelay
 from node_shim.namespace import Namespace
 from node_shim.settings import Settings
 

@@ -12,7 +12,7 @@ from controller.lab.errors import LabError
 from controller.lab.waiting import wait_until
 from controller.lab.web import fetch
 from node_shim.daemon import run
-from node_shim.haproxy import Haproxy, User
+from node_shim.daemons.haproxy import Haproxy, User
 
 _RESYNC_FINISHED = 0b11
 QUICK_MONITOR = {"type": "HTTP", "delay": 1, "timeout": 2, "max_retries": 1, "max_retries_down": 2}

@@ -9,7 +9,7 @@ import httpx
 
 from controller.lab.plan import METADATA_ADDRESS, NOVA_ADDRESS, NOVA_PORT
 from controller.lab.waiting import wait_until
-from node_shim.haproxy import User
+from node_shim.daemons.haproxy import User
 
 
 def identity(guest):

@@ -12,8 +12,8 @@ import pytest
 
 from controller.lab.loopback import spare_port
 from controller.lab.waiting import wait_until
-from node_shim import metadata
 from node_shim.daemon import Daemon
+from node_shim.daemons import metadata
 from node_shim.settings import load_settings
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from controller.lab.web import fetch
 from node_shim.daemon import run
-from node_shim.haproxy import Haproxy, User
+from node_shim.daemons.haproxy import Haproxy, User
 from tests.support.balancing import Balancer, Browser, Web
 
 

@@ -15,7 +15,7 @@ from controller.lab.guest import Guest
 from controller.lab.plan import METADATA_ADDRESS
 from controller.lab.waiting import wait_until
 from controller.model.dhcp import ExtraDhcpOption
-from node_shim.dnsmasq import _option_line
+from node_shim.daemons.dhcp import _option_line
 from tests.support.balancing import Balancer
 from tests.support.dhcp import ask_ipv4, ask_ipv6
 

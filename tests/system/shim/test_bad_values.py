@@ -7,7 +7,7 @@ from pathlib import Path
 from baryon.v1.shim_pb2 import ShimDhcpOption, ShimGuest, ShimNamespace
 from controller.lab.namespace import Namespace as SealedNamespace
 from controller.lab.waiting import wait_until
-from node_shim import dnsmasq
+from node_shim.daemons import dhcp as dnsmasq
 from node_shim.namespace import Namespace
 from tests.support.dhcp import ask_ipv6
 

@@ -10,7 +10,7 @@ from typing import NoReturn
 
 from baryon.v1.shim_pb2 import ShimGuest, ShimNamespace
 from node_shim.daemon import Failure, run, text_of, write
-from node_shim.haproxy import Haproxy, User, jail
+from node_shim.daemons.haproxy import Haproxy, User, jail
 from node_shim.namespace import Namespace
 from node_shim.settings import Settings
 
