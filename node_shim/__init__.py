@@ -1,1 +1,1 @@
-"""The shim: makes namespaces on a node, and runs dnsmasq and haproxy in them."""
+"""The shim: makes namespaces on a node, and runs daemons in them."""

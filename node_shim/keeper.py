@@ -3,20 +3,21 @@
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
+from importlib import import_module
+from itertools import chain
+from pkgutil import iter_modules
 from queue import Empty, SimpleQueue
-from threading import Thread
 from typing import NoReturn
 
 from baryon.v1.shim_pb2 import ShimGuest, ShimNamespace, ShimReport, ShimUpdate
+from node_shim import daemons
 from node_shim.daemon import Failure
-from node_shim.daemons.dhcp import Dhcp, Dns
-from node_shim.daemons.haproxy import Haproxy, User
-from node_shim.daemons.metadata import MetadataProxy, NovaRelay
 from node_shim.namespace import Namespace
+from node_shim.service import Service
 from node_shim.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -29,6 +30,10 @@ _WORKERS = 4
 _REPORT_BYTES = 2**20
 _LOST = "lost"
 _NOTHING = ShimReport.Namespace()
+_MODULES: dict[str, Sequence[type[Service]]] = {
+    name: import_module(f"{daemons.__name__}.{name}").SERVICES
+    for _, name, _ in iter_modules(daemons.__path__)
+}
 
 
 @dataclass
@@ -63,7 +68,6 @@ class Keeper:
         self._settings = settings
         self._folder = settings.state / "namespaces"
         self._folder.mkdir(exist_ok=True)
-        self._relay = NovaRelay(settings)
         self._pool = ThreadPoolExecutor(_WORKERS)
         self._feed = Feed()
         self._wanted: dict[str, ShimNamespace] = {}
@@ -77,7 +81,8 @@ class Keeper:
     def run(self) -> NoReturn:
         """Nothing is touched before a controller has said what is wanted."""
         self._take(*self.inbox.get())
-        Thread(target=self._relay.run, daemon=True).start()  # a slow resolver must not hold up DHCP
+        for kind in chain(*_MODULES.values()):
+            kind.prepare_node(self._settings)
         pause, check_at = _SHORTEST_PAUSE, 0.0
         while True:
             while not self.inbox.empty():
@@ -116,27 +121,22 @@ class Keeper:
             self._network_of_guest[guest.id] = guest.network_id
             self._guests[guest.network_id][guest.id] = guest
         self._stale |= {
-            id_ for id_, each in self._wanted.items() if each.network_id in networks and each.HasField("dhcp")
+            id_
+            for id_, each in self._wanted.items()
+            if each.network_id in networks and any(kind.serves_guests for kind in _asked_for(each))
         }
 
-    def _services(
-        self, namespace: Namespace, wanted: ShimNamespace
-    ) -> dict[Dhcp | Dns | MetadataProxy | Haproxy, bool]:
-        """Each, and whether it is wanted."""
-        return {
-            Dhcp(namespace): bool(wanted.dhcp.subnets),
-            Dns(namespace, self._settings): wanted.HasField("dhcp"),
-            MetadataProxy(namespace, self._settings): bool(wanted.metadata_address and self._relay.wanted),
-            self._balancer(namespace): bool(wanted.haproxy),
-        }
+    def _services(self, wanted: ShimNamespace) -> list[Service]:
+        """Those that should run."""
+        namespace = Namespace(self._folder / wanted.id)
+        made = (kind(namespace, self._settings) for kind in _asked_for(wanted))
+        return [service for service in made if service.has_work(wanted)]
 
     def _is_whole(self, wanted: ShimNamespace) -> bool:
-        namespace = Namespace(self._folder / wanted.id)
-        needed = (service for service, on in self._services(namespace, wanted).items() if on)
         return (
             not self._problems.get(wanted.id)
-            and namespace.is_whole(wanted)
-            and all(service.daemon.pid for service in needed)
+            and Namespace(self._folder / wanted.id).is_whole(wanted)
+            and all(service.daemon.pid for service in self._services(wanted))
         )
 
     def _keep(self, id_: str) -> None:
@@ -165,15 +165,15 @@ class Keeper:
         """Returns what they refused."""
         refused: dict[str, str] = {}
         guests = [guest for _, guest in sorted(self._guests.get(wanted.network_id, {}).items())]
-        for service, on in self._services(namespace, wanted).items():
-            if not on:
-                service.daemon.stop()
-            elif isinstance(service, Haproxy):
-                service.run(wanted.haproxy)
-            elif isinstance(service, Dhcp):
-                refused = service.apply(wanted, guests)
+        asked = _asked_for(wanted)
+        for kind in chain(*_MODULES.values()):
+            service = kind(namespace, self._settings)
+            if kind in asked and service.has_work(wanted):
+                refused |= service.apply(wanted, guests) or {}
             else:
-                service.apply(wanted, guests)
+                service.daemon.stop()
+        if unknown := wanted.daemons.keys() - _MODULES.keys():
+            raise Failure(f"it cannot run {min(unknown)}. Upgrade baryon-shim.")
         return refused
 
     def _report(self, ids: set[str]) -> None:
@@ -188,10 +188,12 @@ class Keeper:
         state = ShimReport.Namespace(
             id=id_, problem=self._problems.get(id_, ""), refused=self._refused.get(id_)
         )
-        if self._wanted[id_].haproxy:
+        for service in self._services(self._wanted[id_]):
             with suppress(OSError):  # it has just died, and the next check will tell
-                state.proxies.extend(self._balancer(Namespace(self._folder / id_)).statistics())
+                state.statuses.extend(service.statuses())
         return state
 
-    def _balancer(self, namespace: Namespace) -> Haproxy:
-        return Haproxy(namespace.folder / "haproxy", namespace.run, User.BALANCER, self._settings.state)
+
+def _asked_for(wanted: ShimNamespace) -> list[type[Service]]:
+    names = (*(each.name for each, _ in wanted.ListFields()), *wanted.daemons)
+    return [kind for name in names for kind in _MODULES.get(name, ())]

@@ -49,8 +49,8 @@ class Namespace:
             self._create(wanted.interface)
         link = ["link set lo up", f"link set {INTERFACE} address {wanted.mac} mtu {wanted.mtu} up"]
         addresses = dict.fromkeys(wanted.addresses, INTERFACE)
-        if wanted.metadata_address:
-            addresses[f"{wanted.metadata_address}/32"] = "lo"
+        if wanted.metadata:
+            addresses[f"{wanted.metadata}/32"] = "lo"
         subnets = {ip_interface(each.cidr).network: each.id for each in wanted.dhcp.subnets}
         owners = {
             f"address replace {address} dev {device}": subnets.get(ip_interface(address).network, wanted.id)

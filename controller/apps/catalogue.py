@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from types import ModuleType
 from typing import Any
 
-from controller.apps.dhcp.flows import metadata
-from controller.apps.dhcp.flows import servers as shims
+from controller.apps.dhcp.flows import metadata, servers
 from controller.apps.loadbalancer.flows import balancers, listeners
+from controller.apps.nodes import flows as shims
 from controller.apps.routing.catalogue import MODULES as ROUTING
 from controller.apps.security.flows import (
     exemptions,
@@ -41,6 +41,7 @@ MODULES = (
     crowding,
     migration,
     *ROUTING,
+    servers,
     shims,
     balancers,
     verdicts,

@@ -85,10 +85,10 @@ class Shims(ShimServicer):
         for stream in self.streams.values():
             stream.close()
 
-    def counters(self, port_id: str) -> Sequence[ShimReport.Proxy]:
+    def counters(self, port_id: str) -> Sequence[ShimReport.Status]:
         space = self._records.get((Namespace, port_id))
         stream = self.streams.get(space.node_id) if isinstance(space, Namespace) else None
-        return stream.reports[port_id].proxies if stream and port_id in stream.reports else ()
+        return stream.reports[port_id].statuses if stream and port_id in stream.reports else ()
 
     def lagging(self, pass_number: int) -> list[str]:
         """The ids of the nodes whose shims are connected, and behind."""
@@ -229,7 +229,7 @@ class Shims(ShimServicer):
             else:
                 del self._spaces[record.node_id][record.id]
             yield record.node_id, {key}
-            if record.dhcp:
+            if record.serves_guests:
                 if present:
                     self._servers[network_id][record.id] = record.node_id
                 else:

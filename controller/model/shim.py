@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from controller.model.declaration import attribute, declare
-from controller.model.dhcp import DhcpOption
 from controller.model.record import Record
 from controller.model.resource import Resource
 
@@ -32,14 +32,6 @@ class ShimSettings(Record):
 
 
 @dataclass(frozen=True, slots=True)
-class ServedSubnet:
-    id: str
-    cidr: str
-    options: tuple[DhcpOption, ...]
-    stateless: bool = False
-
-
-@dataclass(frozen=True, slots=True)
 class SubnetRoute:
     destination: str
     # Empty for a destination on the link.
@@ -47,18 +39,15 @@ class SubnetRoute:
     subnet_id: str
 
 
-@dataclass(frozen=True, slots=True)
-class Dhcp:
-    subnets: tuple[ServedSubnet, ...]
-    domain: str
-    lease_seconds: int
-
-
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Proxy(Record):
-    """Asks for an haproxy behind a port, on the node that the port is bound to. The id is the port's."""
+class ShimService(Record):
+    """Asks for daemons behind a port, on the node that it is bound to. The id is that of what needs them."""
 
-    config: str
+    port_id: str
+    # By the name of its module in the shim, each one's config: text, dataclasses and tuples.
+    daemons: Mapping[str, Any]
+    # Whether they are told of the network's guests.
+    serves_guests: bool = False
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -71,9 +60,8 @@ class Namespace(Record):
     mtu: int
     addresses: tuple[str, ...]
     routes: tuple[SubnetRoute, ...]
-    dhcp: Dhcp | None = None
-    metadata_address: str = ""
-    haproxy: str = ""
+    daemons: Mapping[str, Any]
+    serves_guests: bool = False
 
     @property
     def interface(self) -> str:
@@ -89,14 +77,24 @@ class GuestAddress:
     names: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True, slots=True)
+class GuestOption:
+    """As `ShimDhcpOption` in shim.proto."""
+
+    ip_version: int
+    name: str
+    values: tuple[str, ...]
+    text: str
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Guest(Record):
-    """A port as its network's DHCP, DNS and metadata servers know it. The id is the port's."""
+    """A port as the daemons that serve its network know it. The id is the port's."""
 
     network_id: str
     mac: str
     addresses: tuple[GuestAddress, ...]
-    options: tuple[DhcpOption, ...]
+    options: tuple[GuestOption, ...]
     instance_id: str
     project_id: str
 
@@ -107,7 +105,7 @@ class Applied(Record):
 
     record: Namespace | Guest
     problem: str = ""
-    # haproxy's proxy, server and status.
+    # What its daemons say: a section of a config, an item in it, and its status.
     statuses: tuple[tuple[str, str, str], ...] = ()
     # The id of each subnet or port that a daemon would not take whole, and why.
     refused: tuple[tuple[str, str], ...] = ()

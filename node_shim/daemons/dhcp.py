@@ -12,6 +12,7 @@ from pathlib import Path
 from baryon.v1.shim_pb2 import ShimDhcpOption, ShimGuest, ShimNamespace
 from node_shim.daemon import Daemon, Refusal, read, run, text_of, write
 from node_shim.namespace import Namespace
+from node_shim.service import Service
 from node_shim.settings import Settings
 
 _COMMON = ("user=nobody", "no-hosts", "no-resolv")
@@ -23,7 +24,9 @@ _BYTES = re.compile("[0-9a-f]{2}(:[0-9a-f]{2})+")
 _HOST, _OPTION = "dhcp-host=", "dhcp-option="
 
 
-class _Dnsmasq:
+class _Dnsmasq(Service):
+    serves_guests = True
+
     def __init__(self, namespace: Namespace, name: str) -> None:
         self.daemon = Daemon(namespace.folder / name)
         self._namespace = namespace
@@ -63,14 +66,16 @@ class Dns(_Dnsmasq):
 
 
 class Dhcp(_Dnsmasq):
-    def __init__(self, namespace: Namespace) -> None:
+    def __init__(self, namespace: Namespace, settings: Settings) -> None:
         super().__init__(namespace, "dhcp")
         self._hosts, self._options, self._leases = (
             namespace.folder / name for name in ("hosts", "options", "leases")
         )
 
+    def has_work(self, wanted: ShimNamespace) -> bool:
+        return bool(wanted.dhcp.subnets)
+
     def apply(self, wanted: ShimNamespace, guests: Sequence[ShimGuest]) -> dict[str, str]:
-        """Returns what dnsmasq refused, by the id of its subnet or port."""
         owners = dict(_tenant_lines(wanted, guests))
         refused = self._vet(list(owners))
         sound = [line for line in owners if line not in refused]
@@ -114,6 +119,9 @@ class Dhcp(_Dnsmasq):
         kept = {address for address in self._owners if ":" in address} - self._reassigned
         leases += [line for line in read(self._leases).splitlines() if not kept.isdisjoint(line.split()[2:3])]
         write(self._leases, text_of(leases))
+
+
+SERVICES = (Dhcp, Dns)
 
 
 def _refusals(lines: list[str]) -> dict[str, str]:

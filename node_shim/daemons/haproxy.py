@@ -2,13 +2,16 @@
 
 import csv
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from enum import IntEnum
 from pathlib import Path
 
-from baryon.v1.shim_pb2 import ShimReport
+from baryon.v1.shim_pb2 import ShimGuest, ShimNamespace, ShimReport
 from node_shim.daemon import Daemon, Runner, run
+from node_shim.namespace import Namespace
+from node_shim.service import Service
+from node_shim.settings import Settings
 
 _ANSWER_SECONDS = 2
 _COMMANDS_A_LINE = 50
@@ -60,16 +63,6 @@ class Haproxy:
             with connection.makefile() as answer:
                 return answer.read()
 
-    def statistics(self) -> Iterator[ShimReport.Proxy]:
-        """Only what a controller reads, so it grows with faults and not with servers or their traffic."""
-        for row in self._rows(",FRONTEND,", ",BACKEND,", ",DOWN"):
-            proxy = ShimReport.Proxy(
-                proxy=row["# pxname"], server=row["svname"], status=row["status"].split()[0]
-            )
-            for name, column in _COUNTERS.items() if proxy.server == "FRONTEND" else ():
-                setattr(proxy, name, int(row[column] or 0))
-            yield proxy
-
     def _rows(self, *marks: str) -> Iterator[dict[str, str]]:
         """Those of `show stat` that hold any of the marks. To parse all would take too long."""
         lines = self.ask("show stat").splitlines()
@@ -93,3 +86,24 @@ class Haproxy:
             rows = (row for row in self._rows(f",{status}") if row["status"].startswith(status))
             return [(row["# pxname"], row["svname"]) for row in rows if row["svname"] != "BACKEND"]
         return []
+
+
+class Balancer(Haproxy, Service):
+    def __init__(self, namespace: Namespace, settings: Settings) -> None:
+        super().__init__(namespace.folder / "haproxy", namespace.run, User.BALANCER, settings.state)
+
+    def apply(self, wanted: ShimNamespace, guests: Sequence[ShimGuest]) -> None:
+        self.run(wanted.haproxy)
+
+    def statuses(self) -> Iterator[ShimReport.Status]:
+        """Only what a controller reads, so it grows with faults and not with servers or their traffic."""
+        for row in self._rows(",FRONTEND,", ",BACKEND,", ",DOWN"):
+            status = ShimReport.Status(
+                section=row["# pxname"], item=row["svname"], status=row["status"].split()[0]
+            )
+            for name, column in _COUNTERS.items() if status.item == "FRONTEND" else ():
+                setattr(status, name, int(row[column] or 0))
+            yield status
+
+
+SERVICES = (Balancer,)

@@ -6,12 +6,14 @@ import ssl
 import time
 from base64 import b64encode
 from collections.abc import Sequence
+from threading import Thread
 from typing import NoReturn
 
 from baryon.v1.shim_pb2 import ShimGuest, ShimNamespace
 from node_shim.daemon import Failure, run, text_of, write
 from node_shim.daemons.haproxy import Haproxy, User, jail
 from node_shim.namespace import Namespace
+from node_shim.service import Service
 from node_shim.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -71,7 +73,6 @@ class NovaRelay:
     """Runs outside the namespaces, which cannot reach Nova."""
 
     def __init__(self, settings: Settings) -> None:
-        self.wanted = settings.nova_metadata_url is not None
         self._settings = settings
         self._socket = jail(settings.state) / _SOCKET
         self._socket.parent.mkdir(exist_ok=True)
@@ -128,12 +129,21 @@ class NovaRelay:
         self._lookup_at = time.monotonic() + _LOOKUP_SECONDS
 
 
-class MetadataProxy:
+class MetadataProxy(Service):
+    serves_guests = True
+
     def __init__(self, namespace: Namespace, settings: Settings) -> None:
         stem = namespace.folder / "metadata"
         self._haproxy = Haproxy(stem, namespace.run, User.METADATA, settings.state, _PER_NETWORK)
         self.daemon = self._haproxy.daemon
-        self._map = namespace.folder / "instances"
+        self._map, self._nova = namespace.folder / "instances", settings.nova_metadata_url
+
+    @staticmethod
+    def prepare_node(settings: Settings) -> None:
+        Thread(target=NovaRelay(settings).run, daemon=True).start()  # a slow resolver must not hold up DHCP
+
+    def has_work(self, wanted: ShimNamespace) -> bool:
+        return self._nova is not None
 
     def apply(self, wanted: ShimNamespace, guests: Sequence[ShimGuest]) -> None:
         entries = [
@@ -144,7 +154,7 @@ class MetadataProxy:
         ]
         write(self._map, text_of(entries), mode=0o600)
         section = _NAME_THE_GUEST.format(
-            address=wanted.metadata_address,
+            address=wanted.metadata,
             guests=self._map,
             relay=_SOCKET,
             per_port=_PER_PORT,
@@ -163,6 +173,9 @@ class MetadataProxy:
         edits = [f"del map {self._map} {entry.split()[0]}" for entry in held - entries]
         edits += [f"add map {self._map} {entry}" for entry in entries - held]
         return len(edits) <= _MOST_EDITS and not any(self._haproxy.ask(edit).strip() for edit in edits)
+
+
+SERVICES = (MetadataProxy,)
 
 
 def _encode(text: str) -> str:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from baryon.v1.shim_pb2 import ShimReport
-from controller.apps.loadbalancer.flows.haproxy import STAMP
+from controller.apps.loadbalancer.flows.haproxy import DAEMON, STAMP
 from controller.apps.loadbalancer.model import Listener
 from controller.engine.engine import Engine
 from controller.model.placement import Traffic
@@ -19,10 +19,10 @@ _READ_SECONDS = 1.0
 _TOTALS = ("total_connections", "bytes_in", "bytes_out", "request_errors")
 
 # By listener: which haproxy it has, and that one's row for it.
-_Readings = dict[str, tuple[str, ShimReport.Proxy]]
+_Readings = dict[str, tuple[str, ShimReport.Status]]
 
 
-def add_reading(traffic: Traffic, process: str, row: ShimReport.Proxy) -> Traffic:
+def add_reading(traffic: Traffic, process: str, row: ShimReport.Status) -> Traffic:
     readings = tuple(getattr(row, name) for name in _TOTALS)
     goes_on = process == traffic.process and all(map(int.__ge__, readings, traffic.readings))
     before = traffic.readings if goes_on else (0,) * len(readings)
@@ -44,7 +44,7 @@ class TrafficRecorder(Worker):
     def review(self, changed: set[RecordKey]) -> None:
         for port_id in (record_id for model, record_id in changed if model is Namespace):
             space = self.view.get(Namespace, port_id)
-            if space and space.haproxy:
+            if space and DAEMON in space.daemons:
                 self._nodes[port_id] = space.node_id
             else:
                 self._nodes.pop(port_id, None)
@@ -64,8 +64,8 @@ class TrafficRecorder(Worker):
         readings: _Readings = {}
         for port_id, node_id in self._nodes.items():
             rows = self.engine.shims.counters(port_id)
-            process = node_id + "".join(row.proxy for row in rows if row.proxy.startswith(STAMP))
-            readings |= {row.proxy: (process, row) for row in rows if row.server == "FRONTEND"}
+            process = node_id + "".join(row.section for row in rows if row.section.startswith(STAMP))
+            readings |= {row.section: (process, row) for row in rows if row.item == "FRONTEND"}
         return readings
 
     def _record(self, readings: _Readings) -> None:

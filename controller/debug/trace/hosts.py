@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from ipaddress import ip_address, ip_network
 
-from controller.apps.dhcp.flows.servers import DHCP_SERVERS
 from controller.debug.indexes import NEIGHBOUR_AT, PORTS_WITH_ADDRESS, addresses_of
 from controller.model.derived import LivePort
 from controller.model.network import PROVIDER_TYPES, Network
@@ -13,6 +12,7 @@ from controller.model.shim import Namespace
 from controller.model.subnet import Subnet
 from controller.pipeline.program import View
 from controller.pipeline.router_indexes import INTERFACE_NETWORKS, PORTS_BY_NETWORK, SUBNETS_BY_NETWORK
+from controller.pipeline.shims import GUEST_SERVERS
 from controller.pipeline.values import EVERYWHERE
 
 # For a stranger whose MAC no router has learned. It is set aside for documentation.
@@ -38,7 +38,7 @@ def on_port(view: View, port: Port, address: str) -> Host:
     )
     mac = port.mac_address if fixed else next((pair.mac_address for pair in pairs), port.mac_address)
     namespace = view.get(Namespace, port.id)
-    owns = address in addresses_of(port) or (namespace and namespace.metadata_address == address)
+    owns = address in addresses_of(port) or (namespace and namespace.daemons.get("metadata") == address)
     return Host(view.need(Network, port.network_id), address, mac, port, forwards=not owns)
 
 
@@ -73,10 +73,10 @@ def next_hop(view: View, host: Host, destination: str) -> str | None:
     routes += [(route.destination, route.nexthop) for subnet in subnets for route in subnet.host_routes]
     routes += [(EVERYWHERE[each.ip_version], each.gateway_ip) for each in subnets if each.gateway_ip]
     routes += [
-        (server.metadata_address, address.partition("/")[0])
-        for server in view.all(DHCP_SERVERS, host.network.id)
+        (server.daemons["metadata"], address.partition("/")[0])
+        for server in view.all(GUEST_SERVERS, host.network.id)
         for address in server.addresses
-        if server.metadata_address and "." in address
+        if "metadata" in server.daemons and "." in address
     ]
     fitting = [(ip_network(prefix).prefixlen, via) for prefix, via in routes if wanted in ip_network(prefix)]
     return max(fitting, key=lambda route: route[0])[1] if fitting else None

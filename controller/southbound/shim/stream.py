@@ -80,7 +80,7 @@ class ShimStream:
         state = self.reports.get(record.id, ShimReport.Namespace()) if key[0] is Namespace else None
         if state is None:
             return Applied(id=id_, record=record)
-        statuses = tuple((row.proxy, row.server, row.status) for row in state.proxies)
+        statuses = tuple((row.section, row.item, row.status) for row in state.statuses)
         refused = tuple(sorted(state.refused.items()))
         return Applied(id=id_, record=record, problem=state.problem, statuses=statuses, refused=refused)
 

@@ -102,7 +102,7 @@ def test_what_dnsmasq_refuses_is_left_out_and_asked_about_once(root, monkeypatch
         namespace = Namespace(Path(folder, "port"))
         try:
             namespace.apply(wanted)
-            server = dnsmasq.Dhcp(namespace)
+            server = dnsmasq.Dhcp(namespace, None)
             refused = server.apply(wanted, guests)
             monkeypatch.setattr(dnsmasq, "run", None)
 

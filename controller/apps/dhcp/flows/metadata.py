@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from controller.apps.dhcp.flows.servers import DHCP_SERVERS, SERVED, has_live_shim, shim_settings
 from controller.model.derived import LivePort
 from controller.model.network import Network
 from controller.model.port import Port
@@ -13,6 +12,7 @@ from controller.pipeline.audience import EVERY_NODE, Parcel, hosts_of, node
 from controller.pipeline.drops import Reason
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import View, app
+from controller.pipeline.shims import GUEST_SERVERS, SERVED, has_live_shim, shim_settings
 from controller.pipeline.table import Priority
 from controller.pipeline.values import IPV4
 
@@ -39,7 +39,7 @@ def pass_own_requests(view: View, live: LivePort) -> Iterator[Parcel]:
 @app(Network)
 def choose_server(view: View, network: Network) -> Iterator[Parcel]:
     """A request that is not sent to a working server, but to a router say, is turned to one."""
-    servers = [each for each in view.all(DHCP_SERVERS, network.id) if each.metadata_address]
+    servers = [each for each in view.all(GUEST_SERVERS, network.id) if "metadata" in each.daemons]
     working = [
         each
         for each in servers

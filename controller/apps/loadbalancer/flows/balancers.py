@@ -4,19 +4,19 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from controller.apps.dhcp.flows.servers import has_live_shim
 from controller.apps.loadbalancer import model as lb
-from controller.apps.loadbalancer.flows.haproxy import backend_name, configuration, stamp_of
+from controller.apps.loadbalancer.flows.haproxy import DAEMON, backend_name, configuration, stamp_of
 from controller.apps.loadbalancer.model import HealthMonitor, LoadBalancer, Member, Pool, Tree
 from controller.apps.switching.flows.binding import why_closed
 from controller.model.derived import LivePort, Verdict
 from controller.model.port import Port
 from controller.model.record import Record
 from controller.model.resource import ACTIVE, ERROR
-from controller.model.shim import NamespaceState, Proxy
+from controller.model.shim import NamespaceState, ShimService
 from controller.pipeline.health import is_dead
 from controller.pipeline.indexes import LISTENERS, NODE_BY_NAME
 from controller.pipeline.program import Index, View, rule
+from controller.pipeline.shims import has_live_shim
 
 _POOLS = Index(Pool, lambda pool: [pool.loadbalancer_id])
 _MEMBERS = Index(Member, lambda member: [member.pool_id])
@@ -56,13 +56,12 @@ def _tree(view: View, balancer_id: str) -> Tree:
     )
 
 
-@rule(Proxy, Port)
-def configure(view: View, port_id: str) -> Proxy | None:
-    port = view.need(Port, port_id)
-    if port.device_owner != lb.VIP_OWNER:
-        return None
-    tree = _tree(view, port.device_id)
-    return Proxy(id=port_id, config=configuration(tree)) if tree.balancer.vip_port_id == port_id else None
+@rule(ShimService, LoadBalancer)
+def configure(view: View, balancer_id: str) -> ShimService:
+    tree = _tree(view, balancer_id)
+    return ShimService(
+        id=balancer_id, port_id=tree.balancer.vip_port_id, daemons={DAEMON: configuration(tree)}
+    )
 
 
 @rule(BalancerHealth, LoadBalancer)
@@ -85,7 +84,7 @@ def assess_health(view: View, balancer_id: str) -> BalancerHealth | None:
         return BalancerHealth(id=balancer_id, status=ERROR, reason=reason, operating=operating)
     if state and state.current and (reason := state.problem or "; ".join(state.refused.values())):
         return BalancerHealth(id=balancer_id, status=ERROR, reason=reason, operating=operating)
-    runs = (stamp_of(view.need(Proxy, port.id).config), "BACKEND") in rows
+    runs = (stamp_of(view.need(ShimService, balancer_id).daemons[DAEMON]), "BACKEND") in rows
     if runs and view.need(LivePort, port.id).node_id == node_id:
         return BalancerHealth(id=balancer_id, status=ACTIVE, node_id=node_id, operating=operating)
     return None

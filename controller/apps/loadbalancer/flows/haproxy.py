@@ -1,7 +1,7 @@
 """A load balancer as haproxy's configuration.
 
 Sections and servers are named by id. No name or description is ever written, and the few texts that are
-have the narrow forms of model/balancing.py.
+have the narrow forms of values.py.
 """
 
 import hashlib
@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 from controller.apps.loadbalancer.model import HealthMonitor, Listener, Member, Pool, Tree
 
+DAEMON = "haproxy"
 # An empty backend is named by this and a digest of the rest, so haproxy's statistics say which file it runs.
 STAMP = "config:"
 

@@ -1,8 +1,8 @@
 """The true status of each resource, and why."""
 
-from controller.apps.dhcp.flows.servers import awaits_lease, why_refused
 from controller.apps.routing.flows.verdicts import router_port_verdict
 from controller.apps.switching.flows.binding import guest_node, is_bound_to_no_node, why_closed
+from controller.apps.switching.flows.provisioning import awaits_lease, why_refused
 from controller.apps.switching.flows.segments import nodes_in_the_way
 from controller.model.derived import LivePort, Verdict
 from controller.model.network import Network
