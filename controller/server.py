@@ -26,8 +26,8 @@ from controller.api.rest.importing import serve_import
 from controller.api.rest.operator import Readiness, serve_operators
 from controller.api.rest.relay import relay_to_leader
 from controller.apps.loadbalancer.workers import TrafficRecorder
-from controller.debug.window import Window
 from controller.engine.engine import Engine
+from controller.engine.window import Window
 from controller.logs import configure_logging
 from controller.plugin import ACTIVE, activate
 from controller.scheduler import Scheduler

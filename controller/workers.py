@@ -8,8 +8,8 @@ from typing import TypeVar
 
 from prometheus_client import Metric
 
-from controller.debug.window import Window
 from controller.engine.engine import Engine
+from controller.engine.window import Window
 from controller.model.record import Record, RecordKey
 from controller.settings import Settings
 from controller.store.store import Store

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from controller.debug.held import InstalledFlow, Recogniser, Standing
 from controller.debug.names import Names
-from controller.debug.window import Window
 from controller.debug.wording import FlowLine, describe
 from controller.engine.nodes.bridges import OWN_BRIDGES, in_order
 from controller.engine.nodes.reconciler import Difference, compare
+from controller.engine.window import Window
 from controller.model.node import Node
 from controller.pipeline.audience import LEASED_METERS, Meter, Pool, resource_of
 from controller.pipeline.table import Bridge

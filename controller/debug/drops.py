@@ -6,7 +6,7 @@ from functools import partial
 
 from controller.debug.held import Recogniser
 from controller.debug.names import Names, label
-from controller.debug.window import Window
+from controller.engine.window import Window
 from controller.model.node import Node
 from controller.model.port import Port
 from controller.model.router_port import role_of

@@ -6,9 +6,9 @@ from dataclasses import astuple, dataclass
 from controller.apps.catalogue import MODULES, functions_in
 from controller.debug.held import InstalledFlow, Recogniser, table_at
 from controller.debug.names import Names, every_kind
-from controller.debug.window import Window
 from controller.debug.wording import FlowLine, describe
 from controller.engine.nodes.bridges import Links, in_order
+from controller.engine.window import Window
 from controller.model.errors import NotFound
 from controller.model.node import Node
 from controller.pipeline.table import TABLES

@@ -10,7 +10,7 @@ from prometheus_client import Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
 from controller.debug.drops import read_drops
-from controller.debug.window import Window
+from controller.engine.window import Window
 from controller.model.errors import Unavailable
 from controller.pipeline.drops import DropReason, every_reason
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import cache, partial
 
-from controller.debug.window import Window
 from controller.engine.nodes.bridges import OWN_BRIDGES
+from controller.engine.window import Window
 from controller.model.node import Node
 from controller.pipeline.actions import Action, Drop
 from controller.pipeline.drops import DropReason

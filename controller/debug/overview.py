@@ -9,9 +9,9 @@ from typing import Any
 from controller.apps.switching.flows.binding import is_bound_to_no_node
 from controller.debug.names import Names, add_node_command
 from controller.debug.underlay import describe_cut, is_cut
-from controller.debug.window import Window
 from controller.engine.reports import EngineStatus
 from controller.engine.statuses import errors_in
+from controller.engine.window import Window
 from controller.model.gateway import BfdReport
 from controller.model.network import Network
 from controller.model.node import Node, reaches

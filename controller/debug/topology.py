@@ -5,7 +5,7 @@ from typing import Any
 
 from controller.debug.indexes import FLOATING_IPS_OF
 from controller.debug.names import label
-from controller.debug.window import Window
+from controller.engine.window import Window
 from controller.model.network import Network
 from controller.model.node import Node
 from controller.model.placement import Attachment

@@ -18,7 +18,7 @@ from controller.debug.names import Names
 from controller.debug.overview import overview
 from controller.debug.topology import topology
 from controller.debug.trace.tracer import trace
-from controller.debug.window import Window
+from controller.engine.window import Window
 from controller.model.errors import Forbidden
 from controller.model.node import Node
 from controller.workers import WorkerSupervisor

@@ -15,7 +15,7 @@ from controller.debug.trace.hosts import Host
 from controller.debug.trace.packet import Packet
 from controller.debug.trace.tables import Tables
 from controller.debug.underlay import is_cut
-from controller.debug.window import Silent, Window
+from controller.engine.window import Silent, Window
 from controller.model.network import Network
 from controller.model.node import Node
 from controller.model.placement import Attachment

@@ -14,7 +14,7 @@ from controller.debug.trace.packet import DESTINATION, Packet
 from controller.debug.trace.reasons import Scene, explain
 from controller.debug.trace.request import TraceRequest
 from controller.debug.trace.tables import Visit
-from controller.debug.window import Window
+from controller.engine.window import Window
 from controller.model.node import Node
 from controller.model.port import Port
 from controller.model.router import Router

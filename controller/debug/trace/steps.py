@@ -11,8 +11,8 @@ from controller.debug.trace.bridge import Event, Output, Translation
 from controller.debug.trace.journey import Leg
 from controller.debug.trace.packet import DESTINATION, DESTINATION_PORT, SOURCE, SOURCE_PORT, Packet
 from controller.debug.trace.tables import Visit
-from controller.debug.window import Window
 from controller.debug.wording import FlowLine, describe
+from controller.engine.window import Window
 from controller.model.network import Network
 from controller.model.port import Port
 from controller.model.reports import Switch

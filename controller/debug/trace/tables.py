@@ -6,7 +6,7 @@ from itertools import groupby, islice
 
 from controller.debug.held import InstalledFlow, Recogniser, Standing
 from controller.debug.trace.packet import Packet
-from controller.debug.window import Window
+from controller.engine.window import Window
 from controller.model.node import Node
 from controller.pipeline.actions import Conjunction
 from controller.pipeline.fields import CONJUNCTION

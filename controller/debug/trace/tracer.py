@@ -17,7 +17,7 @@ from controller.debug.trace.packet import (
 )
 from controller.debug.trace.request import TraceRequest, read_question
 from controller.debug.trace.steps import Step, steps_of
-from controller.debug.window import Window
+from controller.engine.window import Window
 from controller.model.errors import Unavailable
 from controller.model.router_port import role_of
 from controller.pipeline.fields import TARGET, TTL, VLAN

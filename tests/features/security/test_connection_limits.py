@@ -4,7 +4,7 @@ import json
 import subprocess
 
 from controller.debug.overview import overview
-from controller.debug.window import Window
+from controller.engine.window import Window
 from controller.lab.openvswitch import OpenVSwitch
 from controller.lab.waiting import wait_until
 from tests.support.rig import Rig

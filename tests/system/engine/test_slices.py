@@ -8,7 +8,7 @@ import pytest
 from controller.debug.names import Names
 from controller.debug.trace.packet import Packet
 from controller.debug.trace.tracer import trace
-from controller.debug.window import Window
+from controller.engine.window import Window
 from controller.planner import planner
 from controller.planner.wanted import FlowTable
 
@@ -19,7 +19,7 @@ ADDRESSES = 3000
 def counted(monkeypatch):
     """Counts calls by the turn of the loop that they are in. Every slice is as short as it can be."""
     calls, turns = Counter(), []
-    for module in ("controller.turns", "controller.debug.window"):
+    for module in ("controller.turns", "controller.engine.window"):
         monkeypatch.setattr(f"{module}.SLICE_SECONDS", 0)
 
     def count(owner, name):

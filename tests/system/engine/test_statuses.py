@@ -8,7 +8,7 @@ from controller.apps.routing.flows import floating, ports
 from controller.apps.security.flows import groups
 from controller.apps.switching.flows import unicast as switching
 from controller.debug.overview import overview
-from controller.debug.window import Window
+from controller.engine.window import Window
 from controller.pipeline.audience import Pool
 from controller.planner import leases
 from tests.support.recompute import check_everything
