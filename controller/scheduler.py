@@ -5,7 +5,6 @@ import logging
 import time
 import uuid
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, NamedTuple
@@ -13,19 +12,18 @@ from typing import Any, NamedTuple
 from controller.apps.dhcp.api.servers import networks_to_serve, place_dhcp
 from controller.apps.loadbalancer.api.load_balancer import place_balancer
 from controller.apps.loadbalancer.model import LoadBalancer
-from controller.engine.engine import Engine
 from controller.model.errors import Refusal
 from controller.model.node import Node
 from controller.model.port import Port
 from controller.model.record import Record, RecordKey
 from controller.model.shim import Shim
 from controller.model.subnet import Subnet
+from controller.retry import Backoff
 from controller.services.caller import Caller
 from controller.services.registry import REGISTRY
 from controller.services.service import Context
-from controller.settings import Settings
-from controller.store.store import Store, StoreUnavailable
-from controller.workers import Worker
+from controller.store.store import StoreUnavailable
+from controller.workers import Worker, WorkerWindow
 
 log = logging.getLogger(__name__)
 
@@ -61,8 +59,8 @@ class _Health(NamedTuple):
 
 
 class Scheduler(Worker):
-    def __init__(self, settings: Settings, store: Store, engine: Engine) -> None:
-        super().__init__(settings, store, engine)
+    def __init__(self, window: WorkerWindow) -> None:
+        super().__init__(window)
         self._records = self.view.records
         # Kept by record, because a deleted one can no longer be asked for its keys.
         self._tasks: dict[RecordKey, set[_Task]] = {}
@@ -91,11 +89,9 @@ class Scheduler(Worker):
             self._due.clear()
 
     async def run(self) -> None:
-        progress, retry_at = self.engine.plan_loop.progress, 0.0
+        backoff, retry_at = Backoff("Placement waits for the database"), 0.0
         while True:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_LOOK_SECONDS):  # time alone makes a shim dead
-                    await progress.until(lambda: not self.idle)
+            await self.window.until(lambda: not self.idle, _LOOK_SECONDS)  # time alone makes a shim dead
             if time.monotonic() > retry_at:
                 retry_at = time.monotonic() + _RETRY_SECONDS
                 self._due |= set(islice(self._refused, _RETRIES))
@@ -104,27 +100,27 @@ class Scheduler(Worker):
             due, self._due, self._working = self._due, set(), True
             try:
                 await asyncio.to_thread(self._work, self._health_news(), due)
-                await self.engine.catch_up()
+                await self.window.catch_up()
+                backoff.reset()
             except StoreUnavailable as error:
-                log.warning("Placement waits for the database: %s", error)
                 self._due |= due
-                await asyncio.sleep(_LOOK_SECONDS)
+                await backoff.pause(error)
             self._working = False
             self._show_refusals()
-            progress.announce()
+            self.window.announce()
 
     def _show_refusals(self) -> None:
-        self.engine.problems.pop(_UNPLACED, None)
+        self.problems.pop(_UNPLACED, None)
         for (_, id_), cause in islice(self._refused.items(), 1):
-            self.engine.problems[_UNPLACED] = (
+            self.problems[_UNPLACED] = (
                 f"{len(self._refused)} network(s) or load balancer(s) lack a server, such as {id_}: {cause}"
             )
 
     def _health_news(self) -> dict[str, _Health]:
         """By node, how its shim is, where the store says otherwise."""
-        shims, news = self.engine.shims, {}
+        shims, news = self.window.shims, {}
         stored = {shim.node_id: _Health(shim.alive, shim.connected) for shim in self._records[Shim].values()}
-        for id_ in self.engine.nodes.keys() & {*stored, *shims.streams}:
+        for id_ in self._records[Node].keys() & {*stored, *shims.streams}:
             alive = shims.is_alive(id_)
             found = _Health(stored[id_].alive if alive is None else alive, shims.is_connected(id_))
             if found != stored.get(id_):

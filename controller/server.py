@@ -27,7 +27,6 @@ from controller.api.rest.operator import Readiness, serve_operators
 from controller.api.rest.relay import relay_to_leader
 from controller.apps.loadbalancer.workers import TrafficRecorder
 from controller.engine.engine import Engine
-from controller.engine.window import Window
 from controller.logs import configure_logging
 from controller.plugin import ACTIVE, activate
 from controller.scheduler import Scheduler
@@ -35,7 +34,7 @@ from controller.settings import Endpoint, Settings
 from controller.store.plugins_off import PluginCheckingStore
 from controller.store.store import Store, StoreUnavailable
 from controller.tls import CA, CERTIFICATE, KEY
-from controller.workers import Worker, WorkerSupervisor
+from controller.workers import Worker
 
 log = logging.getLogger(__name__)
 
@@ -84,17 +83,15 @@ def _open_store(settings: Settings) -> Store:
 
 
 async def _run(settings: Settings, store: Store, rest: socket.socket) -> None:
-    engine = Engine(settings, store)
+    engine = Engine(settings, store, list(_workers(settings)))
     try:
         await engine.listen()
     except OSError as error:
         raise _cannot_listen("openflow", settings.openflow, error) from None
     rpc = _listen_for_grpc(settings)
     add_ShimServicer_to_server(engine.shims, rpc)
-    supervisors = [WorkerSupervisor(each, settings, store, engine) for each in _workers(settings)]
-    engine.followers += supervisors
     readiness = Readiness()
-    app = _full_app(settings, store, engine, supervisors, readiness)
+    app = _full_app(settings, store, engine, readiness)
     serve_northbound(rpc, settings, store, app.state.authenticator, app.state.admission)
     engine.plan_loop.charge = app.state.admission.shares.charge_for_planning
     api = _http_server(settings, app)
@@ -143,19 +140,13 @@ def _workers(settings: Settings) -> Iterator[type[Worker]]:
         yield NovaNotifier
 
 
-def _full_app(
-    settings: Settings,
-    store: Store,
-    engine: Engine,
-    supervisors: list[WorkerSupervisor],
-    readiness: Readiness,
-) -> FastAPI:
+def _full_app(settings: Settings, store: Store, engine: Engine, readiness: Readiness) -> FastAPI:
     """Any controller serves what is stored. The routes that ask the engine are the leader's."""
     app = create_app(settings, store)
     serve_import(app, settings, store)
     stored_routes = len(app.routes)
     serve_operators(app, settings, store, engine, readiness)
-    serve_debugging(app, Window(engine), supervisors)
+    serve_debugging(app, engine.window, engine.workers)
     relay_to_leader(app, settings, engine, app.routes[stored_routes:])
     return app
 

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
@@ -52,6 +52,12 @@ async def take_turn() -> None:
             while turns.requests and time.monotonic() < now + _COURTESY_SECONDS:
                 await asyncio.sleep(_GLANCE_SECONDS)
             turns.slice_ends = time.monotonic() + SLICE_SECONDS
+
+
+async def wait_at_most(event: asyncio.Event, seconds: float) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
 
 
 def on_the_beat(seconds: float) -> float:

@@ -1,42 +1,99 @@
-"""Work in the background, which only the leader does."""
+"""Work in the background, which only the leader does, and all that it sees of the engine."""
 
-import asyncio
-import logging
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
-from typing import TypeVar
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple, Protocol
 
 from prometheus_client import Metric
 
-from controller.engine.engine import Engine
-from controller.engine.window import Window
+from baryon.v1.shim_pb2 import ShimReport
 from controller.model.record import Record, RecordKey
+from controller.pipeline.audience import Audience
+from controller.pipeline.flow import Flow
+from controller.pipeline.program import R, Snapshot
 from controller.settings import Settings
 from controller.store.store import Store
 
-log = logging.getLogger(__name__)
 
-T = TypeVar("T")
+class FlowCounters(NamedTuple):
+    node_id: str
+    # The flow's place among those that were asked about.
+    position: int
+    packets: int
+    bytes: int
+    # Seconds since the switch was given the flow, at some time between these two.
+    age: float
+    asked_at: float
+    answered_at: float
 
-_RETRY_SECONDS = 1.0
-# A failure shows in `baryon status` until its successor has run for this long.
-_RECOVERY_SECONDS = 60.0
+
+class ShimReports(Protocol):
+    @property
+    def streams(self) -> Collection[str]:
+        """The ids of the nodes whose shims have a stream."""
+
+    def is_alive(self, node_id: str) -> bool | None: ...
+
+    def is_connected(self, node_id: str) -> bool: ...
+
+    def counters(self, port_id: str) -> Sequence[ShimReport.Status]: ...
+
+
+class WorkerWindow(Protocol):
+    settings: Settings
+    store: Store
+    view: Snapshot
+    shims: ShimReports
+
+    def every(self, model: type[R]) -> list[R]: ...
+
+    @property
+    def pass_number(self) -> int:
+        """The pass that `view` shows."""
+
+    @property
+    def touched(self) -> Collection[str]:
+        """The ids of the nodes whose flows that pass changed."""
+
+    def has_confirmed(self, node_id: str, pass_number: int) -> bool:
+        """Whether the node holds what passes up to that one gave it. One that is gone owes nothing."""
+
+    def is_responsive(self, node_id: str) -> bool: ...
+
+    async def counters(self, audience: Audience, flows: Iterable[Flow]) -> list[FlowCounters]:
+        """Of these flows, on each node of the audience that holds them and answers."""
+
+    def tell(self, news: Mapping[RecordKey, Record | None]) -> None:
+        """Give the next pass records that were learned from the nodes. None takes one away."""
+
+    def latest(self, model: type[R], record_id: str) -> R | None:
+        """A record that was told, as it will be after the next pass."""
+
+    async def catch_up(self) -> None:
+        """Return once `view` shows all that was committed or told before the call."""
+
+    async def until(self, condition: Callable[[], object], seconds: float | None = None) -> None:
+        """Ask after each pass, confirmation and announcement, for `seconds` at most."""
+
+    def announce(self) -> None:
+        """Wake those that wait, as when a worker has become idle."""
 
 
 class Worker(ABC):
-    """One is made, between two passes, each time that this controller takes the lead."""
+    """One is made each time that this controller takes the lead."""
 
-    def __init__(self, settings: Settings, store: Store, engine: Engine) -> None:
-        self.settings, self.store, self.engine = settings, store, engine
-        self.window = Window(engine)
-        self.view = self.window.view
+    def __init__(self, window: WorkerWindow) -> None:
+        self.window, self.view = window, window.view
+        self.settings, self.store = window.settings, window.store
+        # For `baryon status`, under keys of its own. It is healthy while it has none.
+        self.problems: dict[str, str] = {}
 
     @abstractmethod
     async def run(self) -> None:
         """Cancelled when the lead is lost. If any method raises, a new worker takes its place."""
 
     def review(self, changed: set[RecordKey]) -> None:  # noqa: B027
-        """Hear what each later pass has changed."""
+        """Hear what each later pass has changed, in several calls for a large one."""
 
     def review_all(self, *models: type[Record]) -> None:
         """For a new worker that keeps notes of what it has heard."""
@@ -47,75 +104,10 @@ class Worker(ABC):
         """While it is not, the cloud has not converged."""
         return True
 
+    def is_done_with(self, pass_number: int) -> bool:
+        """In place of `idle`, for a worker that a busy cloud never leaves idle."""
+        return self.idle
+
     def collect(self) -> Iterable[Metric]:
         """Its part of /metrics."""
         return ()
-
-
-class WorkerSupervisor:
-    """Keeps a worker running for as long as this controller leads. Its faults must not stop the engine."""
-
-    def __init__(self, kind: type[Worker], settings: Settings, store: Store, engine: Engine) -> None:
-        self._kind, self._settings, self._store, self._engine = kind, settings, store, engine
-        self._name = f"{kind.__module__}.{kind.__name__}"
-        self._worker: Worker | None = None
-        self._fault: Exception | None = None
-
-    @property
-    def idle(self) -> bool:
-        if self._worker:
-            return self._call(lambda worker: worker.idle) is not False
-        return not self._engine.speaks_for_cloud or self._name in self._engine.problems
-
-    def review(self, changed: set[RecordKey]) -> None:
-        self._call(lambda worker: worker.review(changed))
-
-    def collect(self) -> Iterable[Metric]:
-        return self._call(lambda worker: list(worker.collect())) or ()
-
-    def _call(self, method: Callable[[Worker], T]) -> T | None:
-        try:
-            return method(self._worker) if self._worker and not self._fault else None
-        except Exception as error:
-            self._fault = error
-            return None
-
-    async def run(self) -> None:
-        leadership, progress = self._engine.leadership, self._engine.plan_loop.progress
-        while True:
-            await progress.until(
-                lambda: (
-                    self._engine.speaks_for_cloud
-                    and self._engine.plan_loop.term == leadership.term
-                    and progress.settled
-                )
-            )
-            try:
-                await self._serve(leadership.term)
-            except* Exception as failures:
-                log.exception("%s has failed, and starts again", self._name)
-                self._engine.problems[self._name] = (
-                    f"The worker {self._name} has failed with {failures.exceptions[0]!r}. "
-                    "The controller's log has the traceback."
-                )
-                await asyncio.sleep(_RETRY_SECONDS)
-
-    async def _serve(self, term: int) -> None:
-        leadership, progress = self._engine.leadership, self._engine.plan_loop.progress
-        self._worker, self._fault = self._kind(self._settings, self._store, self._engine), None
-        recovery = asyncio.get_running_loop().call_later(
-            _RECOVERY_SECONDS, self._engine.problems.pop, self._name, None
-        )
-        try:
-            async with asyncio.TaskGroup() as tasks:
-                working = tasks.create_task(self._worker.run())
-                progress.announce()
-                await progress.until(
-                    lambda: bool(self._fault) or not self._engine.speaks_for_cloud or leadership.term != term
-                )
-                if self._fault:
-                    raise self._fault
-                working.cancel()
-        finally:
-            recovery.cancel()
-            self._worker = None

@@ -13,8 +13,8 @@ from zlib import crc32
 from baryon_plugins.bgp.model import BgpSpeaker
 from baryon_plugins.bgp.orders import DIALLING, ESTABLISHED, Order, PeerOrder, Report
 from baryon_plugins.bgp.settings import BgpSettings
-from controller.engine.pacing import wait_at_most
 from controller.settings import Settings
+from controller.turns import wait_at_most
 
 log = logging.getLogger(__name__)
 

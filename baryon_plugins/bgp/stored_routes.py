@@ -15,17 +15,19 @@ from controller.model.port import GATEWAY_OWNER, Port
 from controller.model.router import Router
 from controller.model.subnet import Subnet
 from controller.model.subnetpool import SubnetPool
+from controller.pipeline.plain_view import PlainView
 from controller.pipeline.program import Absent, R
-from controller.planner.view import TrackedView
 from controller.store.transaction import Transaction
 
 
 def stored_routes(tx: Transaction, speaker: BgpSpeaker) -> list[AdvertisedRoute]:
     view = _view_of(tx, speaker)
     for rule in (router_port, advertise):
+        decided = []
         for port_id in view.records[Port]:
             with suppress(Absent):
-                view.put(rule.model, port_id, rule.function(view, port_id))
+                decided.append(rule.function(view, port_id))
+        view.add(filter(None, decided))
     destinations = {each for advert in view.records[Advert].values() for _, each in advert.next_hops}
     return [
         AdvertisedRoute(destination, via)
@@ -34,15 +36,15 @@ def stored_routes(tx: Transaction, speaker: BgpSpeaker) -> list[AdvertisedRoute]
     ]
 
 
-def _view_of(tx: Transaction, speaker: BgpSpeaker) -> TrackedView:
-    view = TrackedView(lambda unit: None)
+def _view_of(tx: Transaction, speaker: BgpSpeaker) -> PlainView:
+    view = PlainView()
 
     def load(model: type[R], field: str, values: Iterable[Any]) -> list[R]:
         records = tx.among(model, field, set(filter(None, values)))
-        view.records[model].update((each.id, each) for each in records)
+        view.add(records)
         return records
 
-    view.put(BgpSpeaker, speaker.id, speaker)
+    view.add([speaker])
     gateways = (
         port
         for each in speaker.networks

@@ -10,16 +10,13 @@ from baryon_plugins.bgp.child import Child
 from baryon_plugins.bgp.flows.adverts import next_hop
 from baryon_plugins.bgp.model import Advert, BgpPeer, BgpSpeaker
 from baryon_plugins.bgp.orders import ESTABLISHED, PeerOrder
-from controller.engine.engine import Engine
 from controller.model.record import RecordKey
-from controller.settings import Settings
-from controller.store.store import Store
-from controller.workers import Worker
+from controller.workers import Worker, WorkerWindow
 
 
 class Speakers(Worker):
-    def __init__(self, settings: Settings, store: Store, engine: Engine) -> None:
-        super().__init__(settings, store, engine)
+    def __init__(self, window: WorkerWindow) -> None:
+        super().__init__(window)
         self._children: dict[str, Child] = {}
         # As they last were, since one that has gone no longer says what to withdraw.
         self._adverts: dict[str, Advert] = {}
@@ -67,9 +64,7 @@ class Speakers(Worker):
             del self._children[speaker_id]
         for speaker in speakers.values():
             if speaker.id not in self._children:
-                self._children[speaker.id] = Child(
-                    self.settings, speaker, self.engine.plan_loop.progress.announce
-                )
+                self._children[speaker.id] = Child(self.settings, speaker, self.window.announce)
                 self._offer(
                     route
                     for each in self._adverts.values()

@@ -10,7 +10,7 @@ _MOST_LINES = 10
 
 
 def status(as_json: AsJson = False) -> None:
-    """Show controllers, nodes and shims, what is in ERROR, and the usual mistakes.
+    """Show controllers, nodes, shims and workers, what is in ERROR, and the usual mistakes.
 
     Example: baryon status
     """
@@ -19,7 +19,7 @@ def status(as_json: AsJson = False) -> None:
         print_json(state)
         return
     show((f"The {state['role']} is at revision {state['revision']}.", "bold"))
-    for kind in ("controllers", "nodes", "shims"):
+    for kind in ("controllers", "nodes", "shims", "workers"):
         if state.get(kind):
             say("")
             _show_units(kind, state[kind])
@@ -33,9 +33,8 @@ def status(as_json: AsJson = False) -> None:
 
 
 def _is_ailing(unit: Reply) -> bool:
-    return bool(
-        not unit.get("connected", unit.get("alive")) or any(map(unit.get, ("lagging", "behind", "problems")))
-    )
+    is_down = False in map(unit.get, ("connected", "alive", "running"))
+    return is_down or any(map(unit.get, ("lagging", "behind", "problems")))
 
 
 def _colour(unit: Reply) -> str:

@@ -61,7 +61,7 @@ async def find_drift(window: Window, nodes: list[Node], repair: bool) -> Compari
     # A change on its way to a switch differs too, but not twice.
     for look_again in (still_there, after_repair) if repair else (still_there,):
         if differing := {each.node for each in found}:
-            await window.catch_up()
+            await window.converge()
             left, lost = await window.from_each(
                 [node for node in nodes if node.name in differing], look_again
             )

@@ -30,6 +30,7 @@ class Gauges:
         async with self._reading:
             if time.monotonic() - self._read_at > _FRESH_SECONDS:
                 with suppress(Unavailable):
+                    self._window.require_loaded()
                     await self._add_drops()
                 self._read_at = time.monotonic()
         return generate_latest() + generate_latest(self)
@@ -44,7 +45,14 @@ class Gauges:
             self._drops[each.reason] += each.packets - before if each.packets >= before else each.packets
 
     def collect(self) -> Iterator[Metric]:
-        nodes = self._window.status().nodes
+        status = self._window.status()
+        nodes = status.nodes
+        healthy = GaugeMetricFamily("baryon_worker_healthy", "Whether it has no problem", labels=["worker"])
+        failures = CounterMetricFamily("baryon_worker_failures", "Times that it raised", labels=["worker"])
+        for worker in status.workers:
+            healthy.add_metric([worker.name], worker.healthy)
+            failures.add_metric([worker.name], worker.failures)
+        yield from (healthy, failures)
         for name, field, meaning in (
             ("baryon_node_flows", "flows", "Flows that the node should hold"),
             ("baryon_node_lag_seconds", "lag_seconds", "Age of the oldest change that it has not confirmed"),

@@ -3,13 +3,12 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 
-from controller.engine.follower import Follower
 from controller.engine.ha.leadership import Leadership
 from controller.engine.journal import JournalFollower
 from controller.engine.nodes.managed_node import RESPONSIVE_SECONDS, ManagedNode
 from controller.engine.plan_loop import PlanLoop
 from controller.engine.shims import Shims
-from controller.engine.statuses import StatusWriter
+from controller.engine.supervisor import WorkerSupervisor
 
 # Confirmations can free a lease or bring a status, and those take passes of their own.
 _FOLLOW_UP_PASSES = 6
@@ -21,13 +20,12 @@ class ConvergenceWait:
         plan_loop: PlanLoop,
         nodes: Mapping[str, ManagedNode],
         shims: Shims,
-        followers: Sequence[Follower],
-        statuses: StatusWriter,
+        workers: Sequence[WorkerSupervisor],
         all_nodes: bool,
     ) -> None:
         """Without `all_nodes`, nodes and shims that are not connected are not waited for."""
-        self._plan_loop, self._progress, self._statuses = plan_loop, plan_loop.progress, statuses
-        self._nodes, self._shims, self._followers, self._all_nodes = nodes, shims, followers, all_nodes
+        self._plan_loop, self._progress = plan_loop, plan_loop.progress
+        self._nodes, self._shims, self._workers, self._all_nodes = nodes, shims, workers, all_nodes
         # The pass that must be confirmed.
         self._target = plan_loop.due
         self._behind: list[ManagedNode] = []
@@ -71,14 +69,12 @@ class ConvergenceWait:
         await asyncio.gather(*(node.database.sync() for node in nodes if not node.database.in_sync))
 
     def _is_there(self) -> bool:
-        if self._shims.lagging(self._target) or not all(follower.idle for follower in self._followers):
-            return False
-        if self._all_nodes and self._shims.missing():
+        if self._shims.lagging(self._target) or (self._all_nodes and self._shims.missing()):
             return False
         # Each confirmation brings us here, so those that were behind last time are asked first.
         while self._behind and not self._is_awaited(self._behind[-1]):
             self._behind.pop()
-        if self._behind or not self._statuses.is_written(self._target):
+        if self._behind or not all(each.is_done_with(self._target) for each in self._workers):
             return False
         self._behind.extend(filter(self._is_awaited, self._nodes.values()))
         return not self._behind

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import cycle, islice
 
@@ -11,7 +11,6 @@ from controller import tls
 from controller.apps.routing.workers.bfd_monitor import BfdMonitor
 from controller.engine.convergence import ConvergenceWait
 from controller.engine.errors import NodeUnreachable
-from controller.engine.follower import Follower
 from controller.engine.ha.leader_transition import LeaderTransition
 from controller.engine.ha.leadership import Leadership
 from controller.engine.journal import JournalFollower
@@ -22,6 +21,8 @@ from controller.engine.plan_loop import PlanLoop, Records
 from controller.engine.reports import ControllerStatus, Convergence, EngineStatus, NodeStatus
 from controller.engine.shims import Shims
 from controller.engine.statuses import StatusWriter, errors_in
+from controller.engine.supervisor import WorkerSupervisor
+from controller.engine.window import Window
 from controller.model.derived import Verdict
 from controller.model.floatingip import FloatingIp
 from controller.model.node import Node, RemovedNode
@@ -34,6 +35,7 @@ from controller.settings import Settings
 from controller.southbound.openflow.bridge import BridgeLink
 from controller.southbound.openflow.connection import Connection
 from controller.store.store import Store
+from controller.workers import Worker
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +47,7 @@ _RECORDS_A_PART = 1000
 
 
 class Engine:
-    def __init__(self, settings: Settings, store: Store) -> None:
+    def __init__(self, settings: Settings, store: Store, workers: Sequence[type[Worker]] = ()) -> None:
         self._settings = settings
         self.nodes: dict[str, ManagedNode] = {}
         self.plan_loop = PlanLoop(store, self._publish)
@@ -55,13 +57,16 @@ class Engine:
         self.transition = LeaderTransition(
             store, self.leadership, self.plan_loop, self._journal, self._change_role
         )
-        self._statuses = StatusWriter(store, self.plan_loop, self.nodes)
-        # What the followers and the packet-in handlers have for `baryon status`, under keys of their own.
+        # The ids of the nodes whose flows the last published pass changed.
+        self.touched: list[str] = []
+        # What the shims and the packet-in handlers have for `baryon status`, under keys of their own.
         self.problems: dict[str, str] = {}
         self._packets = PacketInDispatcher(settings, self.plan_loop, self.nodes, self.problems)
         self._bfd_monitor = BfdMonitor(settings, self.plan_loop, self.nodes)
         self.shims = Shims(settings, self.plan_loop, self.nodes, self.problems)
-        self.followers: list[Follower] = []
+        self.window = Window(self, settings, store)
+        kinds: list[type[Worker]] = [StatusWriter, *workers]
+        self.workers = [WorkerSupervisor(each, self.window, self._workers_term) for each in kinds]
         self._full_loads = asyncio.Semaphore(FULL_LOADS_AT_ONCE)
         self._server: asyncio.Server | None = None
         self._retiring: set[asyncio.Task[None]] = set()
@@ -74,13 +79,13 @@ class Engine:
             leadership.term or leadership.other_leader or leadership.is_on_copy
         )
 
-    @property
-    def speaks_for_cloud(self) -> bool:
+    def _workers_term(self) -> int:
         """A clone of a whole disk leads its own database, but finds every node following the original."""
         nodes = self.nodes.values()
-        return self.leadership.leads and (
+        speaks = self.leadership.leads and (
             any(node.links for node in nodes) or not any(node.database.is_foreign for node in nodes)
         )
+        return self.leadership.term if speaks and self.plan_loop.term == self.leadership.term else 0
 
     async def listen(self) -> None:
         address = self._settings.openflow
@@ -97,10 +102,9 @@ class Engine:
                     self.transition.run(),
                     self._journal.run(),
                     self.plan_loop.run(),
-                    self._statuses.run(),
                     self._packets.run(),
                     self._bfd_monitor.run(),
-                    *(follower.run() for follower in self.followers),
+                    *(worker.run() for worker in self.workers),
                 ):
                     self.plan_loop.spawn(work)
                 for share in cycle(range(_HEALTH_SHARES)):
@@ -120,9 +124,7 @@ class Engine:
         await self.plan_loop.settle()
 
     async def converged(self, timeout: float, all_nodes: bool) -> Convergence:
-        wait = ConvergenceWait(
-            self.plan_loop, self.nodes, self.shims, self.followers, self._statuses, all_nodes
-        )
+        wait = ConvergenceWait(self.plan_loop, self.nodes, self.shims, self.workers, all_nodes)
         reached = await wait.run(self._journal, self.leadership, timeout)
         if self._retiring:
             await asyncio.wait(self._retiring, timeout=RESPONSIVE_SECONDS)
@@ -141,14 +143,17 @@ class Engine:
             )
             for each in sorted(self.nodes.values(), key=lambda node: node.node.name)
         ]
-        errors = [f"{self._kind_of(id_)} {id_}: {reason}" for id_, reason in errors_in(self._view).items()]
+        errors = [
+            f"{self._kind_of(id_)} {id_}: {reason}" for id_, reason in errors_in(self.window.view).items()
+        ]
         tally = self.leadership.tally
         controllers = [
             ControllerStatus(each.rest, "leader" if each.openflow == tally.leader else "standby", each.alive)
             for each in tally.members
         ]
         role = "leader" if self.leadership.leads else "copy" if self.leadership.is_on_copy else "standby"
-        return EngineStatus(role, self._journal.revision, nodes, errors, controllers)
+        workers = [each.status() for each in self.workers]
+        return EngineStatus(role, self._journal.revision, nodes, errors, controllers, workers)
 
     async def clean(self, node_id: str) -> None:
         await self.catch_up()
@@ -157,7 +162,7 @@ class Engine:
         await self.nodes[node_id].clean()
 
     def _kind_of(self, resource_id: str) -> str:
-        verdict = self._view.get(Verdict, resource_id)
+        verdict = self.window.view.get(Verdict, resource_id)
         return verdict.model.__name__.lower() if verdict else "resource"
 
     async def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -214,14 +219,14 @@ class Engine:
         for node in touched:
             node.wants.changed = False
             node.note_change(self._progress.started)
+        # Only now, or a reader could take a node that has not heard of this pass for one that confirmed it.
+        self.plan_loop.planner.publish()
+        self._progress.published, self.touched = self._progress.started, [each.node.id for each in touched]
         if self.plan_loop.term:
-            yield from self._statuses.review(changed, self._progress.started, touched)
             yield from self._packets.review(changed)
-        else:
-            self._statuses.forget()
         for part in _in_parts(changed):
-            for follower in self.followers:
-                follower.review(part)
+            for worker in self.workers:
+                worker.review(part)
             yield
         self._bfd_monitor.review({(model, each) for model in BfdMonitor.MODELS for each in ids[model]})
         self.shims.publish({(model, each) for model in Shims.MODELS for each in ids[model]})

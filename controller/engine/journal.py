@@ -3,12 +3,13 @@
 import asyncio
 import logging
 
-from controller.engine.pacing import wait_at_most
-from controller.engine.plan_loop import STORE_RETRY_SECONDS, PlanLoop
+from controller.engine.plan_loop import PlanLoop
 from controller.model.declaration import stored_models
 from controller.model.record import Record, RecordKey
 from controller.planner.planner import PLACEMENTS
+from controller.retry import Backoff
 from controller.store.store import Store, StoreUnavailable
+from controller.turns import wait_at_most
 
 log = logging.getLogger(__name__)
 
@@ -37,13 +38,8 @@ class JournalFollower:
         self._store.on_commit(lambda: loop.is_closed() or loop.call_soon_threadsafe(self._wake.set))
         while True:
             self._wake.clear()
-            try:
-                await self.catch_up()
-            except StoreUnavailable as error:
-                log.warning("The journal cannot be read: %s", error)
-                await asyncio.sleep(STORE_RETRY_SECONDS)
-            else:
-                await wait_at_most(self._wake, _POLL_SECONDS)
+            await Backoff("The journal cannot be read").retry(self.catch_up, StoreUnavailable)
+            await wait_at_most(self._wake, _POLL_SECONDS)
 
     async def catch_up(self) -> int:
         """Hand the plan loop all that was committed before this call, and return the revision."""

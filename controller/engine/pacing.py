@@ -2,13 +2,6 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
-
-
-async def wait_at_most(event: asyncio.Event, seconds: float) -> None:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await event.wait()
 
 
 class Progress:
@@ -18,8 +11,8 @@ class Progress:
         self.passes = 0
         # One more than `passes` while a pass is under way.
         self.started = 0
-        # False during a pass: what the nodes should hold is then half worked out, or not yet stored.
-        self.settled = False
+        # The pass that the snapshot shows. The workers hear of it before it counts among `passes`.
+        self.published = 0
         self._moved = asyncio.Event()
 
     def announce(self) -> None:
@@ -30,6 +23,10 @@ class Progress:
     def next_move(self) -> asyncio.Event:
         return self._moved
 
-    async def until(self, condition: Callable[[], bool]) -> None:
+    async def until(self, condition: Callable[[], object]) -> None:
         while not condition():
             await self._moved.wait()
+
+    async def between_passes(self) -> None:
+        """For those that take flows from the planner's tables, which a pass changes in place."""
+        await self.until(lambda: 0 < self.passes == self.started)

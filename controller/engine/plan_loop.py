@@ -1,7 +1,6 @@
 """Folds whatever has happened into one pass of the planner, and stores its decisions before any is used."""
 
 import asyncio
-import logging
 import time
 from collections.abc import Callable, Coroutine, Iterable, Mapping
 from typing import Any
@@ -11,13 +10,11 @@ from controller.model.placement import Lease
 from controller.model.record import Record, RecordKey
 from controller.pipeline.program import R
 from controller.planner.planner import Planner
+from controller.retry import Backoff
 from controller.store.store import Store, StoreUnavailable
 from controller.turns import in_slices
 
-log = logging.getLogger(__name__)
-
 Records = Mapping[RecordKey, Record | None]
-STORE_RETRY_SECONDS = 0.5
 
 
 class PlanLoop:
@@ -93,7 +90,6 @@ class PlanLoop:
             await self._wake.wait()
             self._wake.clear()
             self.progress.started += 1
-            self.progress.settled = False
             began = time.monotonic()
             await self._plan()
             self._share_out(began)
@@ -102,7 +98,7 @@ class PlanLoop:
             if decided:
                 await self._save(decided)
             await in_slices(self._publish(changed, decided))
-            self.progress.passes, self.progress.settled = self.progress.started, True
+            self.progress.passes = self.progress.started
             self.progress.announce()
             # Let the nodes' tasks take their changes before the next pass shuts them out.
             for _ in range(3):
@@ -133,10 +129,9 @@ class PlanLoop:
 
     async def _save(self, decided: Records) -> None:
         """A deposed leader gives up. It reads the store anew before it decides anything else."""
-        while self.term == self._wanted_term:
-            try:
+
+        async def attempt() -> None:
+            if self.term == self._wanted_term:
                 await asyncio.to_thread(self._store.record, decided)
-                return
-            except StoreUnavailable as error:
-                log.warning("Changes to flows wait for the database: %s", error)
-                await asyncio.sleep(STORE_RETRY_SECONDS)
+
+        await Backoff("Changes to flows wait for the database").retry(attempt, StoreUnavailable)

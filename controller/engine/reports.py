@@ -29,9 +29,19 @@ class ControllerStatus:
 
 
 @dataclass(frozen=True, slots=True)
+class WorkerStatus:
+    name: str
+    running: bool
+    healthy: bool
+    failures: int
+    problems: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
 class EngineStatus:
     role: str
     revision: int
     nodes: list[NodeStatus]
     errors: list[str]
     controllers: list[ControllerStatus]
+    workers: list[WorkerStatus]

@@ -75,7 +75,7 @@ class Shims(ShimServicer):
         """Whether a service that was moved there now would start, and be reached."""
         stream = self.streams.get(node_id)
         heard = stream is not None and time.monotonic() - stream.heard_at < _MISSED_SECONDS
-        return heard and bool(self._nodes[node_id].links)
+        return heard and node_id in self._nodes and bool(self._nodes[node_id].links)
 
     def start_afresh(self) -> None:
         """Shims follow the leader alone, and each has its full time to find a new one."""
@@ -141,7 +141,7 @@ class Shims(ShimServicer):
             await call.abort(grpc.StatusCode.PERMISSION_DENIED, message)
         # A shim removes whatever its first update leaves out, so that waits for the whole database.
         progress = self._plan_loop.progress
-        await progress.until(lambda: progress.passes > 0 and progress.settled)
+        await progress.between_passes()
         node_id = next(iter(self._view.find(NODE_BY_NAME, name.lower())), None)
         if node_id is None:
             message = f"no node is named {name!r}. Add it with `baryon node add`, or correct --node"

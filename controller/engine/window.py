@@ -1,19 +1,29 @@
-"""All that debugging sees of the engine. Only `repair` writes to a switch."""
+"""All that workers and debugging see of the engine. Only `repair` writes to a switch."""
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-from controller.engine.engine import Engine
 from controller.engine.nodes.bridges import Links
 from controller.engine.reports import EngineStatus
 from controller.model.errors import Unavailable
 from controller.model.node import Node
-from controller.pipeline.program import R
+from controller.model.record import Record, RecordKey
+from controller.pipeline.audience import Audience
+from controller.pipeline.flow import Flow
+from controller.pipeline.program import R, Snapshot
 from controller.planner.wanted import NodeWants
+from controller.settings import Settings
+from controller.southbound.openflow import decoder, messages
+from controller.southbound.openflow.encoder import encode_key, in_our_order
+from controller.store.store import Store
 from controller.turns import SLICE_SECONDS
+from controller.workers import FlowCounters, ShimReports
+
+if TYPE_CHECKING:
+    from controller.engine.engine import Engine
 
 T = TypeVar("T")
 
@@ -31,14 +41,68 @@ class Silent(Unavailable):
 
 
 class Window:
-    """The view is whole between two passes only. Every coroutine here returns at such a moment."""
+    """`WorkerWindow` states the workers' part. The rest returns between passes, when `wants` is whole."""
 
-    def __init__(self, engine: Engine) -> None:
-        self._engine, self._progress = engine, engine.plan_loop.progress
-        self.view = engine.plan_loop.planner.view
+    def __init__(self, engine: "Engine", settings: Settings, store: Store) -> None:
+        self._engine, self._plan_loop, self._progress = engine, engine.plan_loop, engine.plan_loop.progress
+        self.settings, self.store = settings, store
+        self.view: Snapshot = engine.plan_loop.planner.snapshot
+        self.shims: ShimReports = engine.shims
 
     def every(self, model: type[R]) -> list[R]:
         return list(self.view.records[model].values())
+
+    @property
+    def pass_number(self) -> int:
+        return self._progress.published
+
+    @property
+    def touched(self) -> Collection[str]:
+        return self._engine.touched
+
+    def has_confirmed(self, node_id: str, pass_number: int) -> bool:
+        return node_id not in self._engine.nodes or self._engine.nodes[node_id].has_confirmed(pass_number)
+
+    def is_responsive(self, node_id: str) -> bool:
+        return node_id in self._engine.nodes and self._engine.nodes[node_id].responsive
+
+    def tell(self, news: Mapping[RecordKey, Record | None]) -> None:
+        self._plan_loop.tell(news)
+
+    def latest(self, model: type[R], record_id: str) -> R | None:
+        return self._plan_loop.latest(model, record_id)
+
+    async def catch_up(self) -> None:
+        await self._engine.catch_up()
+
+    async def until(self, condition: Callable[[], object], seconds: float | None = None) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._progress.until(condition)
+
+    def announce(self) -> None:
+        self._progress.announce()
+
+    async def counters(self, audience: Audience, flows: Iterable[Flow]) -> list[FlowCounters]:
+        tables: dict[tuple[str, int], dict[bytes, int]] = {}
+        async for position, flow in self.in_slices(enumerate(flows)):
+            tables.setdefault((flow.bridge, flow.table.number), {})[encode_key(flow)] = position
+
+        async def read(node: Node) -> list[FlowCounters]:
+            found = []
+            for (role, number), positions in tables.items():
+                asked_at = time.time()
+                dump = await self.ask(node, self.links(node)[role].dump_table(number))
+                answered_at = time.time()
+                async for each in self.in_slices(messages.dumped_flows(dump)):
+                    if (position := positions.get(in_our_order(each.key))) is not None:
+                        counts = *decoder.read_counters(each.statistics), decoder.read_age(each.statistics)
+                        found.append(FlowCounters(node.id, position, *counts, asked_at, answered_at))
+            return found
+
+        await self._progress.between_passes()
+        members = self._plan_loop.planner.distribution.members(audience)
+        return (await self.from_each([self.view.need(Node, each) for each in members], read))[0]
 
     @property
     def nodes(self) -> list[Node]:
@@ -49,7 +113,8 @@ class Window:
 
     @property
     def problems(self) -> list[str]:
-        return list(self._engine.problems.values())
+        of_workers = (problem for each in self._engine.workers for problem in each.status().problems)
+        return [*self._engine.problems.values(), *of_workers]
 
     def wants(self, node: Node) -> NodeWants:
         if node.id not in self._engine.nodes:
@@ -70,16 +135,15 @@ class Window:
     def has_unlimited_zones(self, node: Node) -> bool:
         return node.id in self._engine.nodes and self._engine.nodes[node.id].database.has_unlimited_zones
 
-    async def settled(self) -> None:
+    def require_loaded(self) -> None:
         if not self._engine.loaded:
             raise Unavailable("The controller is still loading its database. Try again.")
-        await self._progress.until(lambda: self._progress.settled)
 
-    async def catch_up(self) -> None:
+    async def converge(self) -> None:
         """Give what was committed a moment to arrive, so that it is not taken for drift."""
-        await self.settled()
+        self.require_loaded()
         await self._engine.converged(_CATCH_UP_SECONDS, all_nodes=False)
-        await self.settled()
+        await self._progress.between_passes()
 
     async def ask(self, node: Node, question: Awaitable[T]) -> T:
         async with self._patience(node, _ANSWER_SECONDS):
@@ -97,7 +161,7 @@ class Window:
             yield item
             if time.monotonic() > deadline:
                 await asyncio.sleep(0)
-                await self.settled()
+                await self._progress.between_passes()
                 deadline = time.monotonic() + SLICE_SECONDS
 
     async def from_each(
@@ -109,12 +173,12 @@ class Window:
 
         async def one(node: Node) -> None:
             async with turns:
-                await self.settled()
+                await self._progress.between_passes()
                 with suppress(Silent):
                     answers[node.id] = await ask(node)
 
         await asyncio.gather(*map(one, nodes))
-        await self.settled()
+        await self._progress.between_passes()
         found = [each for node in nodes for each in answers.get(node.id, ())]
         return found, [node.name for node in nodes if node.id not in answers]
 
@@ -126,4 +190,4 @@ class Window:
         except (TimeoutError, ConnectionError):
             raise Silent(node) from None
         finally:
-            await self.settled()
+            await self._progress.between_passes()

@@ -3,7 +3,7 @@
 Both are pure functions. The engine notes what each call read, and calls it again when any of that changes.
 """
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any, Generic, Protocol, TypeVar
@@ -33,12 +33,24 @@ class View(Protocol):
 
     def need(self, model: type[R], record_id: str) -> R:
         """Like `get`, but raises `Absent`."""
+        if (record := self.get(model, record_id)) is None:
+            raise Absent
+        return record
 
     def find(self, index: Index[R], key: Hashable) -> list[str]:
         """The distinct values under `key`, sorted. A second record with the same value is no change."""
 
     def all(self, index: Index[R], key: Hashable) -> list[R]:
         """The records under `key`, by id."""
+        return [self.need(index.model, record_id) for record_id in self.find(index, key)]
+
+
+class Snapshot(View, Protocol):
+    """The view as the last finished pass left it, whatever pass is under way. It moves on at an `await`."""
+
+    @property
+    def records(self) -> Mapping[type[Record], Mapping[str, Any]]:
+        """By model and id. Apps cannot scan, since every change would rerun them."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -20,7 +20,7 @@ from controller.planner.conflicts import conflicts_among
 from controller.planner.distribution import ITEMS_A_STEP, Distribution, Output
 from controller.planner.entries import Origin, encode
 from controller.planner.leases import LocalIdAllocator
-from controller.planner.view import Function, TrackedView, Unit
+from controller.planner.view import Function, OverlayView, TrackedView, Unit
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +47,8 @@ class Planner:
                 self._triggered[model].append(function)
         foreign = {each for each in functions if not each.function.__module__.startswith(_OWN_PACKAGES)}
         self.view = TrackedView(lambda unit: self._stale[unit[0]].add(unit[1]), foreign)
+        # For readers: the view as it was at the last `publish`.
+        self.snapshot = OverlayView(self.view)
         # In this pass: how many results each unit has given, and the units that were stopped for too many.
         self._results = Counter[Unit]()
         self._stopped: set[Unit] = set()
@@ -131,6 +133,10 @@ class Planner:
             key, stored = self._stored.popitem()
             if self.unsaved[key] == stored:
                 del self.unsaved[key]
+
+    def publish(self) -> None:
+        """Once it has settled, and its decisions are stored."""
+        self.snapshot.catch_up()
 
     def _run(self, unit: Unit) -> Iterator[None]:
         function, record_id = unit

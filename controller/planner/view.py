@@ -2,15 +2,16 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, MutableMapping
 from functools import cache
 from operator import attrgetter
 from typing import Any, cast
 
 from controller.model.record import Record
 from controller.model.resource import BOOKKEEPING, Resource
-from controller.pipeline.program import Absent, App, Index, R, Rule
+from controller.pipeline.program import App, Index, R, Rule, View
 from controller.planner.counting import count
+from controller.planner.overlay import Overlay
 
 Function = App[Any] | Rule[Any]
 # One function, for one record's id.
@@ -31,44 +32,37 @@ def _same_substance(old: Record, new: Record) -> bool:
     return substance(old) == substance(new)
 
 
-class TrackedView:
+class TrackedView(View):
     def __init__(self, on_stale: Callable[[Unit], None], foreign: Collection[Function] = ()) -> None:
         self._foreign = foreign
         # For the caller to take: by index and record id, what filing it raised, or None if that is over.
         self.filing_errors: dict[tuple[Index[Any], str], Exception | None] = {}
-        self.records: dict[type[Record], dict[str, Any]] = defaultdict(dict)
+        self.records: dict[type[Record], MutableMapping[str, Any]] = defaultdict(dict)
         self._on_stale = on_stale
-        self._entries: dict[Index[Any], dict[Hashable, dict[str, int]]] = {}
+        self._entries: dict[Index[Any], MutableMapping[Hashable, dict[str, int]]] = {}
         self._indexes: dict[type[Record], list[Index[Any]]] = defaultdict(list)
-        self._readers: dict[Dependency, set[Unit]] = defaultdict(set)
-        self._reads_of: dict[Unit, tuple[Dependency, ...]] = {}
+        self._readers: MutableMapping[Dependency, set[Unit]] = defaultdict(set)
+        self._reads_of: MutableMapping[Unit, tuple[Dependency, ...]] = {}
         self._reads: set[Dependency] | None = None
+        # The views that lie over this one. Each keeps what it shows before that changes here.
+        self._overlays: list[Any] = []
 
     def get(self, model: type[R], record_id: str) -> R | None:
         if self._reads is not None:
             self._reads.add((model, record_id))
         return self.records[model].get(record_id)
 
-    def need(self, model: type[R], record_id: str) -> R:
-        if (record := self.get(model, record_id)) is None:
-            raise Absent
-        return record
-
     def find(self, index: Index[R], key: Hashable) -> list[str]:
         if self._reads is not None:
             self._reads.add((index, key))
         if index not in self._entries:
-            self._entries[index] = {}
-            self._indexes[index.model].append(index)
-            for record in self.records[index.model].values():
-                self._file(index, record, +1)
+            self._build(index)
         return sorted(self._entries[index].get(key, ()))
-
-    def all(self, index: Index[R], key: Hashable) -> list[R]:
-        return [self.need(index.model, record_id) for record_id in self.find(index, key)]
 
     def put(self, model: type[Record], record_id: str, record: Record | None) -> bool:
         """Returns whether anything changed that a function could care about."""
+        for view in self._overlays:
+            view.records[model].keep(record_id)
         table = self.records[model]
         old = table.pop(record_id, None) if record is None else table.get(record_id)
         if record is not None:
@@ -115,6 +109,12 @@ class TrackedView:
                 self._readers[dependency].add(unit)
         return exists
 
+    def _build(self, index: Index[Any]) -> None:
+        self._entries[index] = {}
+        self._indexes[index.model].append(index)
+        for record in self.records[index.model].values():
+            self._file(index, record, +1)
+
     def _forget(self, unit: Unit, dependencies: Iterable[Dependency]) -> None:
         for dependency in dependencies:
             self._readers[dependency].remove(unit)
@@ -139,8 +139,46 @@ class TrackedView:
                 self.filing_errors.setdefault((index, record.id), None)
             return
         for key in keys:
+            for view in self._overlays:
+                if index in view._entries:
+                    view._entries[index].keep(key)
             counts = entries.setdefault(key, {})
             if count(counts, value, step):
                 self._invalidate((index, key))
             if not counts:
                 del entries[key]
+
+
+class _Tables(dict[type[Record], MutableMapping[str, Any]]):
+    def __init__(self, base: TrackedView) -> None:
+        self._base = base
+
+    def __missing__(self, model: type[Record]) -> MutableMapping[str, Any]:
+        return self.setdefault(model, Overlay(self._base.records[model]))
+
+
+class OverlayView(TrackedView):
+    """Goes on showing what its base showed. It costs what has changed since, on either side."""
+
+    def __init__(self, base: TrackedView, on_stale: Callable[[Unit], None] = lambda _: None) -> None:
+        super().__init__(on_stale, base._foreign)
+        self._base, self.records = base, _Tables(base)
+        base._overlays.append(self)
+
+    def catch_up(self) -> None:
+        """Show what the base shows now."""
+        for table in self.records.values():
+            cast(Overlay[str, Any], table).own.clear()
+        self._entries.clear()
+        self._indexes.clear()
+
+    def _build(self, index: Index[Any]) -> None:
+        base, errors, self.filing_errors = self._base, self.filing_errors, {}
+        if index not in base._entries:
+            base._build(index)
+        self._entries[index] = Overlay(base._entries[index], dict.copy)
+        self._indexes[index.model].append(index)
+        for record_id, record in cast(Overlay[str, Any], self.records[index.model]).own.items():
+            self._file(index, record, +1)
+            self._file(index, base.records[index.model].get(record_id), -1)
+        self.filing_errors = errors

@@ -44,10 +44,10 @@ async def dump(link):
 class Rig(ExitStack):
     """The API stays up while the engine is stopped, as another controller's would."""
 
-    def __init__(self, folder, nodes=2, journal_length=5000, **settings):
+    def __init__(self, folder, nodes=2, journal_length=5000, workers=(), **settings):
         super().__init__()
         self.switches = {f"hv{n + 1}": OpenVSwitch(folder / f"hv{n + 1}") for n in range(nodes)}
-        self.nodes = {}
+        self.nodes, self._workers = {}, workers
         # Each interface's node and port id, by its name.
         self.plugged = {}
         self._names = (f"tap{number}" for number in itertools.count(1))
@@ -86,15 +86,14 @@ class Rig(ExitStack):
 
     def between_passes(self, function):
         async def call():
-            progress = self.engine.plan_loop.progress
-            await progress.until(lambda: progress.settled)
+            await self.engine.plan_loop.progress.between_passes()
             return function()
 
         return self.run(call())
 
     def start_engine(self):
         async def start():
-            self.engine = Engine(self.settings, self.store)
+            self.engine = Engine(self.settings, self.store, self._workers)
             await self.engine.listen()
             self._running = asyncio.create_task(self.engine.run())
 

@@ -18,10 +18,10 @@ from controller.debug.names import Names
 from controller.debug.overview import overview
 from controller.debug.topology import topology
 from controller.debug.trace.tracer import trace
+from controller.engine.supervisor import WorkerSupervisor
 from controller.engine.window import Window
 from controller.model.errors import Forbidden
 from controller.model.node import Node
-from controller.workers import WorkerSupervisor
 
 _LONGEST_NAME = 255
 Name = Annotated[str | None, Query(min_length=1, max_length=_LONGEST_NAME)]
@@ -41,12 +41,12 @@ def serve_debugging(app: FastAPI, window: Window, supervisors: Sequence[WorkerSu
 
     @app.get("/baryon/v1/overview")
     async def status() -> Response:
-        await window.settled()
+        window.require_loaded()
         return json_reply(overview(window))
 
     @app.get("/baryon/v1/topology")
     async def draw(project: Name = None) -> Response:
-        await window.catch_up()
+        await window.converge()
         return json_reply(await topology(window, project))
 
     @app.get("/baryon/v1/flows")
@@ -57,23 +57,23 @@ def serve_debugging(app: FastAPI, window: Window, supervisors: Sequence[WorkerSu
         resource: Name = None,
         used: bool = False,
     ) -> Response:
-        await window.catch_up()
+        await window.converge()
         selection = Selection(bridge, table, resource, used)
         return json_reply({"flows": await list_flows(window, names.find(node, Node), selection)})
 
     @app.get("/baryon/v1/diff")
     async def diff(node: Name = None) -> Response:
-        await window.catch_up()
+        await window.converge()
         return json_reply(await find_drift(window, chosen(node), repair=False))
 
     @app.post("/baryon/v1/repair")
     async def repair(node: Name = None) -> Response:
-        await window.catch_up()
+        await window.converge()
         return json_reply(await find_drift(window, chosen(node), repair=True))
 
     @app.get("/baryon/v1/drops")
     async def drops(port: Name = None) -> Response:
-        await window.catch_up()
+        await window.converge()
         return json_reply(await count_drops(window, port))
 
     @app.get(TRACE_PATH)
@@ -91,7 +91,7 @@ def serve_debugging(app: FastAPI, window: Window, supervisors: Sequence[WorkerSu
             raise Forbidden("Only an admin may see flows. Leave out `verbose`.")
         seen = names if caller.is_admin else Names(window.view, caller.project_id)
         async with admission.turn(caller):
-            await window.catch_up()
+            await window.converge()
             began = time.thread_time()
             try:
                 return json_reply(await trace(window, seen, source, target, traffic, size, verbose))

@@ -7,13 +7,11 @@ from dataclasses import replace
 from baryon.v1.shim_pb2 import ShimReport
 from controller.apps.loadbalancer.flows.haproxy import DAEMON, STAMP
 from controller.apps.loadbalancer.model import Listener
-from controller.engine.engine import Engine
 from controller.model.placement import Traffic
 from controller.model.record import RecordKey
 from controller.model.shim import Namespace
-from controller.settings import Settings
-from controller.store.store import Store, StoreUnavailable
-from controller.workers import Worker
+from controller.store.store import StoreUnavailable
+from controller.workers import Worker, WorkerWindow
 
 _READ_SECONDS = 1.0
 _TOTALS = ("total_connections", "bytes_in", "bytes_out", "request_errors")
@@ -36,8 +34,8 @@ def add_reading(traffic: Traffic, process: str, row: ShimReport.Status) -> Traff
 
 
 class TrafficRecorder(Worker):
-    def __init__(self, settings: Settings, store: Store, engine: Engine) -> None:
-        super().__init__(settings, store, engine)
+    def __init__(self, window: WorkerWindow) -> None:
+        super().__init__(window)
         self._nodes: dict[str, str] = {}  # by the port of each haproxy
         self.review_all(Namespace)
 
@@ -63,7 +61,7 @@ class TrafficRecorder(Worker):
     def _read(self) -> _Readings:
         readings: _Readings = {}
         for port_id, node_id in self._nodes.items():
-            rows = self.engine.shims.counters(port_id)
+            rows = self.window.shims.counters(port_id)
             process = node_id + "".join(row.section for row in rows if row.section.startswith(STAMP))
             readings |= {row.section: (process, row) for row in rows if row.item == "FRONTEND"}
         return readings

@@ -15,7 +15,6 @@ from keystoneauth1.exceptions import BadRequest, ClientException, Forbidden, Not
 from controller.apps.nova.model import NovaNotice
 from controller.apps.switching.flows.migration import cannot_receive, is_prepared
 from controller.credentials import compute_api
-from controller.engine.engine import Engine
 from controller.model.floatingip import FloatingIp
 from controller.model.port import COMPUTE_OWNER_PREFIX, Port
 from controller.model.record import RecordKey
@@ -23,14 +22,13 @@ from controller.model.resource import ACTIVE, DOWN, ERROR
 from controller.model.values import canonical_uuid
 from controller.pipeline.indexes import NODE_BY_NAME
 from controller.pipeline.program import Index
-from controller.settings import Settings
-from controller.store.store import Store, StoreUnavailable
-from controller.workers import Worker
+from controller.retry import Backoff
+from controller.store.store import StoreUnavailable
+from controller.workers import Worker, WorkerWindow
 
 log = logging.getLogger(__name__)
 
 PORTS_A_REQUEST = 100
-_FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 0.25, 10.0
 _REFUSAL_RETRY_SECONDS = 5.0
 _TROUBLE, _REFUSALS = "nova", "nova/refusals"
 _ROLES = (
@@ -44,9 +42,9 @@ _Event = dict[str, str]
 class NovaNotifier(Worker):
     """It is always idle: convergence is about the switches, and never waits for Nova."""
 
-    def __init__(self, settings: Settings, store: Store, engine: Engine) -> None:
-        super().__init__(settings, store, engine)
-        self._compute, self._progress = compute_api(), engine.plan_loop.progress
+    def __init__(self, window: WorkerWindow) -> None:
+        super().__init__(window)
+        self._compute = compute_api()
         self._due: dict[str, None] = {}  # port ids, oldest first
         # Nova may have seen such a port down, and then waits to hear of it even if it was told before.
         self._were_down: set[str] = set()
@@ -55,8 +53,6 @@ class NovaNotifier(Worker):
         self._migrating: dict[str, int | None] = {}
         self._refused: dict[str, str] = {}
         self._retry_at = 0.0
-        for problem in (_TROUBLE, _REFUSALS):
-            engine.problems.pop(problem, None)
         self.review_all(Port, NovaNotice, FloatingIp)
 
     def review(self, changed: set[RecordKey]) -> None:
@@ -70,28 +66,22 @@ class NovaNotifier(Worker):
                     self._note(floating.port_id)
 
     async def run(self) -> None:
-        pause = _FIRST_RETRY_SECONDS
+        backoff = Backoff("Events for Nova must wait", first=0.25, longest=10)
         while True:
-            await self._progress.until(self._has_work)
+            await self.window.until(self._has_work)
             batch = list(itertools.islice(self._due, PORTS_A_REQUEST))
             try:
                 await self._tell(batch)
-                pause = _FIRST_RETRY_SECONDS
-                self.engine.problems.pop(_TROUBLE, None)
+                backoff.reset()
+                self.problems.pop(_TROUBLE, None)
             except (ClientException, StoreUnavailable) as error:
-                log.warning("Events for Nova must wait, and are sent again in %g s: %s", pause, error)
                 advice = f" {_ROLES}" if isinstance(error, Forbidden) else ""
-                self.engine.problems[_TROUBLE] = (
-                    f"Events for Nova wait, so instances cannot boot: {error}{advice}"
-                )
+                self.problems[_TROUBLE] = f"Events for Nova wait, so instances cannot boot: {error}{advice}"
                 self._compute.invalidate()
                 self._due |= dict.fromkeys(batch)
-                await asyncio.sleep(pause)
-                pause = min(pause * 2, _LONGEST_RETRY_SECONDS)
+                await backoff.pause(error)
 
     def _has_work(self) -> bool:
-        if not self._progress.settled:
-            return False
         if self._refused and time.monotonic() >= self._retry_at:
             self._retry_at = time.monotonic() + _REFUSAL_RETRY_SECONDS
             self._compute.invalidate()  # Nova remembers a token's roles for minutes
@@ -143,8 +133,7 @@ class NovaNotifier(Worker):
         self._note_refusals(port_ids, owed)
         if news := {key: notice for key, notice in news.items() if key[1] not in owed}:
             await asyncio.to_thread(self.store.record, news)
-            await self.engine.catch_up()
-            await self.engine.plan_loop.settle()
+            await self.window.catch_up()
 
     def _note_refusals(self, port_ids: Sequence[str], refusals: dict[str, str]) -> None:
         for port_id in port_ids:
@@ -152,9 +141,9 @@ class NovaNotifier(Worker):
                 log.warning("Nova refused %s. %s", refusals[port_id], _ROLES)
             self._refused.pop(port_id, None)
         self._refused |= refusals
-        self.engine.problems.pop(_REFUSALS, None)
+        self.problems.pop(_REFUSALS, None)
         if self._refused:
-            self.engine.problems[_REFUSALS] = (
+            self.problems[_REFUSALS] = (
                 f"Nova refuses the events of {len(self._refused)} plugged port(s), "
                 f"such as {next(iter(self._refused.values()))}. {_ROLES}"
             )
@@ -189,8 +178,8 @@ class NovaNotifier(Worker):
         if not is_prepared(self.view, port, node_id):
             self._migrating[port.id] = None
             return "", False
-        prepared_in = self._migrating[port.id] = self._migrating.get(port.id) or self._progress.passes
-        return (name, True) if self.engine.nodes[node_id].has_confirmed(prepared_in) else ("", False)
+        prepared_in = self._migrating[port.id] = self._migrating.get(port.id) or self.window.pass_number
+        return (name, True) if self.window.has_confirmed(node_id, prepared_in) else ("", False)
 
     def _send(self, events: Sequence[_Event]) -> dict[str, str]:
         """By port, an event that Nova has judged and refused."""

@@ -7,7 +7,8 @@ from collections.abc import Callable
 from controller.engine.errors import NoStandby
 from controller.engine.ha.leadership import Leadership
 from controller.engine.journal import JournalFollower
-from controller.engine.plan_loop import STORE_RETRY_SECONDS, PlanLoop
+from controller.engine.plan_loop import PlanLoop
+from controller.retry import Backoff
 from controller.store.election import LEASE_SECONDS, Member
 from controller.store.store import Store, StoreUnavailable
 
@@ -27,14 +28,14 @@ class LeaderTransition:
         self._journal, self._change_role, self._progress = journal, change_role, plan_loop.progress
 
     async def run(self) -> None:
+        backoff = Backoff("Taking the lead waits for the database")
         while True:
             await self._progress.until(lambda: self._leadership.lease != 0)
             generation = self._leadership.lease
             try:
                 await self._take_up(generation)
             except StoreUnavailable as error:
-                log.warning("Taking the lead waits for the database: %s", error)
-                await asyncio.sleep(STORE_RETRY_SECONDS)
+                await backoff.pause(error)
                 continue
             await self._progress.until(lambda: not self._leadership.leads or self._plan_loop.wants_placements)
             await self._lay_down()

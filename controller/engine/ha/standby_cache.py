@@ -58,7 +58,7 @@ class StandbyCache:
         table, difference = self._wants.tables[role], Difference()
         await link.connection.barrier()  # a frozen switch must not hold a place in the queue
         async with self._full_loads:
-            await self._progress.until(lambda: self._progress.settled)
+            await self._progress.between_passes()
             wanted = table.take_all()
             await in_slices(compare(wanted, await link.dump(only_ours=role not in OWN_BRIDGES), difference))
         for key in (*difference.deletes, *(flow.key for flow in difference.adds)):

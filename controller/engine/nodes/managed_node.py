@@ -17,7 +17,6 @@ from controller.engine.nodes.bridges import Links, close_bridge, port_names
 from controller.engine.nodes.health import NodeHealthTracker
 from controller.engine.nodes.reconciler import Outdated, Reconciler
 from controller.engine.nodes.rejections import another_try, faults_for
-from controller.engine.pacing import wait_at_most
 from controller.engine.plan_loop import PlanLoop
 from controller.model.node import Node
 from controller.model.reports import Interface, Switch
@@ -28,6 +27,7 @@ from controller.southbound.openflow.bridge import BridgeLink
 from controller.southbound.openflow.connection import Refused
 from controller.southbound.ovsdb.node_database import NodeDatabase
 from controller.southbound.ovsdb.ownership import Claimant
+from controller.turns import wait_at_most
 
 log = logging.getLogger(__name__)
 

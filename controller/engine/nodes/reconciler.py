@@ -174,7 +174,7 @@ class Reconciler:
 
     async def _check_report(self, links: Links, ports: dict[str, dict[int, bytes]]) -> None:
         """Returns between two passes. Flows for old numbers would join a guest to another's network."""
-        await self._progress.until(lambda: self._progress.settled)
+        await self._progress.between_passes()
         if links != self._current_links():
             raise Outdated
         for role, names in ports.items():

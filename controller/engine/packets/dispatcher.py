@@ -41,7 +41,7 @@ class PacketInDispatcher:
         nodes: Mapping[str, ManagedNode],
         problems: dict[str, str],
     ) -> None:
-        self._view, self._progress = plan_loop.planner.view, plan_loop.progress
+        self._view, self._progress = plan_loop.planner.snapshot, plan_loop.progress
         self._plan_loop, self._term = plan_loop, 0
         self._packet_out = PacketOut(plan_loop.planner, nodes)
         self._resolver = Resolver(plan_loop, self._packet_out, settings.neighbour_refresh)
@@ -71,8 +71,9 @@ class PacketInDispatcher:
         """A confirmation can make something due, so this does not wait for the clock alone."""
         sweep_at = 0.0
         while True:
+            await self._progress.between_passes()
             moved = self._progress.next_move
-            if self._progress.settled and self._plan_loop.term:
+            if self._plan_loop.term:
                 self._announcer.tick()
                 self._resolver.tick()
                 self._resolver.release_held()

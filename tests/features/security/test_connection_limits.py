@@ -4,7 +4,6 @@ import json
 import subprocess
 
 from controller.debug.overview import overview
-from controller.engine.window import Window
 from controller.lab.openvswitch import OpenVSwitch
 from controller.lab.waiting import wait_until
 from tests.support.rig import Rig
@@ -25,7 +24,7 @@ def make_databases(folder, nodes, with_limit):
 
 
 def mistakes(rig):
-    return rig.between_passes(lambda: overview(Window(rig.engine))["mistakes"])
+    return rig.between_passes(lambda: overview(rig.engine.window)["mistakes"])
 
 
 def test_a_zone_is_limited_for_as_long_as_it_is_in_use(tmp_path_factory):

@@ -6,7 +6,8 @@ from itertools import islice
 
 import pytest
 
-from controller import workers
+from controller.debug.gauges import Gauges
+from controller.engine import supervisor
 from controller.engine.statuses import errors_in
 from controller.lab.waiting import wait_until
 from controller.model.derived import Verdict
@@ -20,7 +21,7 @@ from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import Index, app, rule
 from controller.pipeline.tables import DELIVER
 from controller.planner.planner import Planner
-from controller.workers import Worker, WorkerSupervisor
+from controller.workers import Worker
 
 BAD, GOOD = (
     Network(id=name, name=name, project_id="red", key=key, mtu=1450, network_type="local")
@@ -153,19 +154,19 @@ def test_a_worker_that_raises_is_replaced_and_the_engine_goes_on(start_rig, monk
             pass
 
     setattr(Fragile, method, property(fail_at_first) if method == "idle" else fail_at_first)
-    monkeypatch.setattr(workers, "_RETRY_SECONDS", 0)
-    rig = start_rig(nodes=0)
-    supervisor = WorkerSupervisor(Fragile, rig.settings, rig.store, rig.engine)
-    rig.between_passes(
-        lambda: (rig.engine.followers.append(supervisor), rig.engine.plan_loop.spawn(supervisor.run()))
-    )
+    monkeypatch.setattr(supervisor, "_RETRY_SECONDS", 0)
+    rig = start_rig(nodes=0, workers=[Fragile])
     wait_until(lambda: made, "the worker to start")
 
     rig.network()
     rig.converge()
-    rig.between_passes(supervisor.collect)
+    rig.between_passes(rig.engine.workers[-1].collect)
     wait_until(lambda: len(made) == 2, "another worker")
     rig.network()
     rig.converge()
-    assert "Fragile has failed with ValueError('a bug')" in str(rig.engine.problems)
+    assert "Fragile has failed with ValueError('a bug')" in str(rig.engine.window.problems)
+    statuses, fragile = rig.between_passes(rig.engine.status).workers
+    assert statuses.healthy and (fragile.running, fragile.healthy, fragile.failures) == (True, False, 1)
+    metrics = rig.run(Gauges(rig.engine.window).exposition()).decode()
+    assert f'baryon_worker_healthy{{worker="{fragile.name}"}} 0' in metrics
     assert [each.levelno for each in caplog.records if "Fragile" in each.message] == [logging.ERROR]

@@ -11,7 +11,7 @@ from controller.lab.waiting import wait_until
 from controller.pipeline import tables as t
 from controller.pipeline.audience import Pool
 from controller.planner import leases
-from controller.workers import Worker, WorkerSupervisor
+from controller.workers import Worker
 from tests.support.recompute import check_everything
 from tests.support.rig import BRIDGES
 
@@ -199,7 +199,7 @@ def test_a_peer_that_is_no_switch_is_hung_up_on(start_rig, reply):
 
 
 def test_no_worker_speaks_for_a_cloud_whose_nodes_all_follow_another_database(start_rig):
-    rig, running = start_rig(nodes=1), []
+    running = []
 
     class Speaker(Worker):
         async def run(self):
@@ -209,8 +209,7 @@ def test_no_worker_speaks_for_a_cloud_whose_nodes_all_follow_another_database(st
             finally:
                 running.remove(self)
 
-    supervisor = WorkerSupervisor(Speaker, rig.settings, rig.store, rig.engine)
-    rig.between_passes(lambda: rig.engine.plan_loop.spawn(supervisor.run()))
+    rig = start_rig(nodes=1, workers=[Speaker])
     wait_until(lambda: running, "the worker to start")
 
     rig.switches["hv1"].vsctl("set", "Open_vSwitch", ".", "external_ids:baryon-database=99:elsewhere")

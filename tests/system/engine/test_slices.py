@@ -8,7 +8,6 @@ import pytest
 from controller.debug.names import Names
 from controller.debug.trace.packet import Packet
 from controller.debug.trace.tracer import trace
-from controller.engine.window import Window
 from controller.planner import planner
 from controller.planner.wanted import FlowTable
 
@@ -47,7 +46,7 @@ def test_a_large_address_group_is_planned_and_traced_in_slices_and_charged(start
     rig.converge()
     rig.engine.plan_loop.charge = lambda _, seconds: charged.update(seconds)
     counted(planner, "encode"), counted(FlowTable, "add")
-    calls, window = counted(Packet, "matches"), Window(rig.engine)
+    calls, window = counted(Packet, "matches"), rig.engine.window
 
     rule = {"direction": "ingress", "remote_address_group_id": many["id"]}
     rig.api.create("security_group_rule", security_group_id=db["security_groups"][0], **rule)

@@ -10,7 +10,7 @@ from controller.engine.packets.packet_out import PacketOut
 from controller.model.network import TUNNEL_TYPES, Network
 from controller.model.router_port import Role, RouterPort
 from controller.model.subnet import Subnet
-from controller.planner.view import TrackedView
+from controller.pipeline.program import Snapshot
 
 # Seconds before each repeat. One frame is too easily lost.
 REPEATS = (0.3, 0.7, 1.0)
@@ -27,7 +27,7 @@ class _News:
 class Announcer:
     def __init__(
         self,
-        view: TrackedView,
+        view: Snapshot,
         packet_out: PacketOut,
         interval: float,
         on_gateway: Callable[[RouterPort], None],

@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from controller.engine.nodes.managed_node import ManagedNode
-from controller.engine.pacing import wait_at_most
 from controller.engine.plan_loop import PlanLoop
 from controller.model.derived import Cloud
 from controller.model.gateway import BfdReport, Mesh
@@ -17,6 +16,7 @@ from controller.model.record import RecordKey
 from controller.pipeline.table import Bridge
 from controller.settings import Settings
 from controller.southbound.ovsdb.bfd import Watch
+from controller.turns import wait_at_most
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ class BfdMonitor:
 
     def __init__(self, settings: Settings, plan_loop: PlanLoop, nodes: Mapping[str, ManagedNode]) -> None:
         self._settings, self._plan_loop, self._nodes = settings, plan_loop, nodes
-        self._view = plan_loop.planner.view
+        self._view = plan_loop.planner.snapshot
         # By node, the id of the peer at each tunnel address.
         self._peers: dict[str, dict[str, str]] = {}
         self._spells: dict[str, _Spell] = {}
@@ -79,7 +79,9 @@ class BfdMonitor:
         self._unaware = {
             node_id: pass_number
             for node_id, pass_number in self._unaware.items()
-            if node_id in self._peers and not self._nodes[node_id].has_confirmed(pass_number)
+            if node_id in self._peers
+            and node_id in self._nodes
+            and not self._nodes[node_id].has_confirmed(pass_number)
         }
         self._shut_out = {
             each for each in self._unaware if each in self._shut_out or not self._nodes[each].responsive
@@ -94,7 +96,7 @@ class BfdMonitor:
     async def run(self) -> None:
         while True:
             self._wake.clear()
-            if self._unaware and self._plan_loop.progress.settled:
+            if self._unaware:
                 self._give_sessions()
             for node_id in self._peers.keys() & self._nodes.keys():
                 bfd_report = self._listen_to(self._nodes[node_id])

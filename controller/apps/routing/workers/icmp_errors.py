@@ -8,9 +8,9 @@ from controller.engine.packets.packet_out import PacketOut, inject
 from controller.model.router_port import Role, RouterPort
 from controller.pipeline import tables as t
 from controller.pipeline.indexes import LIVE_PORTS_BY_KEY
+from controller.pipeline.program import Snapshot
 from controller.pipeline.router_indexes import NODES, PORTS_BY_KEY, PORTS_BY_NETWORK
 from controller.pipeline.values import TCP, UDP, PacketInReason
-from controller.planner.view import TrackedView
 from controller.southbound.openflow.packets import PacketIn
 
 # The ICMP type and code, by IP version.
@@ -25,11 +25,11 @@ ERRORS = {
 }
 
 
-def port_by_key(view: TrackedView, key: int) -> RouterPort | None:
+def port_by_key(view: Snapshot, key: int) -> RouterPort | None:
     return next(iter(view.all(PORTS_BY_KEY, key)), None)
 
 
-def send_error(view: TrackedView, packet_out: PacketOut, node: ManagedNode, asked: PacketIn) -> None:
+def send_error(view: Snapshot, packet_out: PacketOut, node: ManagedNode, asked: PacketIn) -> None:
     question, about = PacketInReason(asked["question"]), Datagram.read(asked.frame)
     entry, way_out = port_by_key(view, asked["target"]), port_by_key(view, asked["exit"])
     if not (about and about.deserves_error and entry and (own := entry.address(about.version))):
@@ -51,7 +51,7 @@ def send_error(view: TrackedView, packet_out: PacketOut, node: ManagedNode, aske
         packet_out.say(entry, frames.icmp_error(macs, source, about, kind, code, mtu), node)
 
 
-def reject_at_port(view: TrackedView, node: ManagedNode, asked: PacketIn) -> None:
+def reject_at_port(view: Snapshot, node: ManagedNode, asked: PacketIn) -> None:
     """The error seems to come from the packet's destination, and skips the filters of the port in `guest`."""
     about, ports = Datagram.read(asked.frame), view.all(LIVE_PORTS_BY_KEY, asked["guest"])
     receiver, sender = destination_mac(asked.frame), source_mac(asked.frame)

@@ -52,7 +52,7 @@ class _Search:
 
 class Resolver:
     def __init__(self, plan_loop: PlanLoop, packet_out: PacketOut, refresh_seconds: float) -> None:
-        self._plan_loop, self._view = plan_loop, plan_loop.planner.view
+        self._plan_loop, self._view = plan_loop, plan_loop.planner.snapshot
         self._packet_out, self._refresh = packet_out, refresh_seconds
         self._searches: dict[str, _Search] = {}
         self._load: Counter[object] = Counter()
@@ -175,7 +175,7 @@ class Resolver:
 
     def age(self) -> None:
         now = time.monotonic()
-        known: dict[str, Neighbour] = self._view.records[Neighbour]
+        known = self._view.records[Neighbour]
         self._next_refresh = {name: self._next_refresh.get(name, now + self._refresh) for name in known}
         for name in self._unanswered.keys() - known.keys():
             del self._unanswered[name]
