@@ -11,6 +11,7 @@ from controller.apps.loadbalancer.api.pool import PoolService
 from controller.apps.nodes.api.agent import AgentService
 from controller.apps.nodes.api.availability_zone import AvailabilityZoneService
 from controller.apps.nodes.api.node import NodeService
+from controller.apps.projects.api.quota import QuotaService
 from controller.apps.projects.api.rbac_policy import RbacPolicyService
 from controller.apps.projects.api.topology import TopologyService
 from controller.apps.routing.api.floatingip import FloatingIpService
@@ -24,7 +25,6 @@ from controller.apps.security.api.security_group_rule import SecurityGroupRuleSe
 from controller.apps.switching.api.network import NetworkService
 from controller.apps.switching.api.port import PortService
 from controller.apps.switching.api.subnet import SubnetService
-from controller.services.quota import QuotaService
 from controller.services.service import Registry
 
 REGISTRY = Registry(

@@ -13,10 +13,11 @@ from controller.model.errors import BadRequest, Conflict, Forbidden
 from controller.model.floatingip import FloatingIp
 from controller.model.network import Network
 from controller.model.port import GATEWAY_OWNER, FixedIpRequest, Port
+from controller.model.quota import ROUTES
 from controller.model.router import MAX_ROUTES, GatewayInfo, GatewayRequest, Router, Routes
 from controller.model.subnet import Subnet
 from controller.model.values import closed
-from controller.services.quota import check_routes_quota
+from controller.services.quota import require_room
 from controller.services.service import Event, Service, action, on
 from controller.services.validation import Values
 from controller.services.views import render
@@ -69,7 +70,7 @@ class RouterService(Service[Router]):
                 message = f"{mode!r} cannot change on an active router. Set admin_state_up to false first."
                 raise BadRequest("BadRequest", message)
         if len(new.routes) > len(old.routes):
-            check_routes_quota(self.context, new)
+            require_room(self.context, {(new.project_id, ROUTES): len(new.routes)})
         return new
 
     def revise(self, old: Router, values: Values) -> Router:
