@@ -19,6 +19,7 @@ from controller.model.protocols import ANY_PROTOCOL, ICMP_PROTOCOLS, IPV6_PROTOC
 from controller.model.resource import DOWN
 from controller.model.router_port import Role, role_of
 from controller.model.values import ANY_CASE, Text, closed
+from controller.services.policy import ACROSS_PROJECTS
 from controller.services.service import Event, Service, action, on
 from controller.services.validation import Values
 from controller.services.views import render
@@ -88,8 +89,9 @@ class FirewallRuleService(ShareableService[FirewallRule]):
 
     def derive(self, resources: Sequence[FirewallRule]) -> Sequence[Values]:
         places: dict[str, dict[str, int]] = {rule.id: {} for rule in resources}
+        getting = FirewallPolicyService.permission("get")
         for policy in _holders(self.tx, FirewallPolicy, "firewall_rules", places):
-            if self.caller.is_admin or policy.serves(self.caller.project_id):
+            if policy.shared or self.caller.may(getting, policy.project_id):
                 for position, rule_id in enumerate(policy.firewall_rules, 1):
                     places.get(rule_id, {})[policy.id] = position
         return [
@@ -263,7 +265,7 @@ class FirewallGroupService(ShareableService[FirewallGroup]):
         return group
 
     def _check_port(self, port: Port, group: FirewallGroup) -> None:
-        if port.project_id != group.project_id and not self.caller.is_admin:
+        if port.project_id != group.project_id and not self.caller.may(ACROSS_PROJECTS):
             message = f"Port {port.id} belongs to another project than the firewall group."
             raise Conflict("FirewallGroupPortInvalidProject", message)
         if _can_be_guarded(port):

@@ -13,6 +13,7 @@ from starlette.concurrency import run_in_threadpool
 
 from controller.model.errors import TooManyRequests
 from controller.services.caller import Caller
+from controller.services.policy import UNTHROTTLED
 from controller.settings import Settings
 from controller.shares import Shares
 from controller.turns import precedence
@@ -27,11 +28,6 @@ LONGEST_WAIT_SECONDS = 30.0
 _AT_ONCE, _AT_ONCE_A_PROJECT, _AT_ONCE_A_TRUSTED_PROJECT = 12, 2, 8
 
 
-def _is_trusted(caller: Caller) -> bool:
-    """Nova's own account speaks for every project."""
-    return caller.is_admin or caller.is_service
-
-
 class Admission:
     def __init__(self, settings: Settings) -> None:
         self.shares = Shares(settings.project_share)
@@ -42,7 +38,7 @@ class Admission:
     @contextmanager
     def place(self, caller: Caller, size: int) -> Iterator[None]:
         """For as long as a request of this many bytes is open."""
-        project_id, places = caller.project_id, 0 if _is_trusted(caller) else 1 + size // _BYTES_A_PLACE
+        project_id, places = caller.project_id, 0 if caller.may(UNTHROTTLED) else 1 + size // _BYTES_A_PLACE
         if places and self._places[project_id] + places > REQUESTS_A_PROJECT:
             raise self._too_many(caller, "has too many requests open")
         self._places[project_id] += places
@@ -55,7 +51,7 @@ class Admission:
 
     @asynccontextmanager
     async def turn(self, caller: Caller, writes: bool = False) -> AsyncIterator[None]:
-        trusted, lane = _is_trusted(caller), self._lane(caller, "writes" if writes else "reads")
+        trusted, lane = caller.may(UNTHROTTLED), self._lane(caller, "writes" if writes else "reads")
         async with AsyncExitStack() as held:
             try:
                 async with asyncio.timeout(None if trusted else LONGEST_WAIT_SECONDS):
@@ -92,16 +88,16 @@ class Admission:
                 self.charge(caller, used, writes)
 
     def charge(self, caller: Caller, seconds: float, wrote: bool = False) -> None:
-        if not _is_trusted(caller):
+        if not caller.may(UNTHROTTLED):
             self.shares.charge(caller.project_id, seconds, wrote)
 
     def _lane(self, caller: Caller, name: str) -> asyncio.Semaphore:
-        trusted = _is_trusted(caller)
+        trusted = caller.may(UNTHROTTLED)
         width = _AT_ONCE_A_TRUSTED_PROJECT if trusted else _AT_ONCE_A_PROJECT
         return self._lanes.setdefault((caller.project_id, trusted, name), asyncio.Semaphore(width))
 
     async def _rest(self, caller: Caller) -> None:
-        while not _is_trusted(caller) and (seconds := self.shares.rest_of(caller.project_id)):
+        while not caller.may(UNTHROTTLED) and (seconds := self.shares.rest_of(caller.project_id)):
             await asyncio.sleep(seconds)
 
     def _too_many(self, caller: Caller, cause: str) -> TooManyRequests:

@@ -15,7 +15,8 @@ from keystoneauth1.plugin import AUTH_INTERFACE
 from controller.api.access_rules import AccessRules
 from controller.credentials import service_session
 from controller.model.errors import Forbidden, Unauthenticated, Unavailable
-from controller.services.caller import ROLES, Caller
+from controller.services.caller import Caller
+from controller.services.policy import ROLES, SERVICE_API
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +47,7 @@ class Grant:
 
     @property
     def vouches(self) -> bool:
-        return "service" in self.roles and self.expires > time.time()
+        return Caller(self.project_id, self.roles).may(SERVICE_API) and self.expires > time.time()
 
 
 class Keystone:

@@ -32,7 +32,7 @@ def create(
 
     from controller.api import tokens
     from controller.model.values import Text
-    from controller.services.caller import ROLES
+    from controller.services.policy import ROLES
     from controller.services.validation import parse
 
     if role.lower() not in ROLES:

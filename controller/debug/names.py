@@ -19,9 +19,12 @@ from controller.model.router import Router
 from controller.model.router_port import role_of
 from controller.model.subnet import Subnet
 from controller.pipeline.program import Index, View
+from controller.services.caller import Caller
+from controller.services.policy import OPERATE, TRACE
 
 T = TypeVar("T", bound=Resource)
 
+_OPERATOR = Caller.admin("")
 _SHORT_ID = 8
 _MOST_LISTED = 10
 _SPOKEN: dict[type[Resource], str] = {FloatingIp: "floating IP", LoadBalancer: "load balancer"}
@@ -60,19 +63,19 @@ def add_node_command(host: str) -> str:
 
 
 class Names:
-    def __init__(self, view: View, project_id: str | None = None) -> None:
-        """With a project, it names no node and nothing that another project keeps from it."""
-        self.view, self._project_id = view, project_id
-        self.for_admin = project_id is None
+    def __init__(self, view: View, reader: Caller = _OPERATOR) -> None:
+        """To a tenant, it names no node and nothing that another project keeps from it."""
+        self.view, self._reader = view, reader
+        self.for_admin = reader.may(OPERATE)
 
     def sees(self, resource: Resource) -> bool:
         if self.for_admin or isinstance(resource, Node):
             return self.for_admin
-        if resource.project_id == self._project_id or getattr(resource, "shared", False):
+        if self._reader.may(TRACE, resource.project_id) or getattr(resource, "shared", False):
             return True
         if isinstance(resource, Subnet):
             return self.sees(self.view.need(Network, resource.network_id))
-        return not {self._project_id, EVERY_PROJECT}.isdisjoint(self.view.find(GRANTEES, resource.id))
+        return not {self._reader.project_id, EVERY_PROJECT}.isdisjoint(self.view.find(GRANTEES, resource.id))
 
     def by_id(self, resource_id: str) -> Resource | None:
         return next((found for model in every_kind() if (found := self.view.get(model, resource_id))), None)

@@ -20,9 +20,10 @@ from controller.importing.report import Count, Item, Remark, Report, Verdict, re
 from controller.importing.reserving import RESERVING_KINDS, is_held, release, reservations
 from controller.importing.step import Step
 from controller.importing.steps import steps
-from controller.model.errors import Conflict, Forbidden, Malformed, Refusal
+from controller.model.errors import Conflict, Malformed, Refusal
 from controller.model.quota import UNLIMITED, Quota
 from controller.services.caller import Caller
+from controller.services.policy import OPERATE
 from controller.services.registry import REGISTRY
 from controller.services.service import Context
 from controller.settings import Settings
@@ -50,8 +51,7 @@ def run_import(
     progress: Progress,
     recreate: bool = False,
 ) -> Report:
-    if not caller.is_admin:
-        raise Forbidden("Only an admin may import.")
+    caller.authorize(OPERATE)
     try:
         remarks = translate(inventory)
     except (AttributeError, KeyError, TypeError) as error:

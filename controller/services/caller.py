@@ -1,11 +1,9 @@
-"""Who is asking."""
+"""Who is asking. Nothing else looks at a role."""
 
 from dataclasses import dataclass
 
-from controller.model.declaration import ADMIN, USER, Who
 from controller.model.errors import Forbidden
-
-ROLES = ("admin", "member", "reader", "service")
+from controller.services.policy import Permission
 
 
 @dataclass(frozen=True)
@@ -13,32 +11,18 @@ class Caller:
     project_id: str
     roles: frozenset[str]
 
-    @property
-    def is_admin(self) -> bool:
-        return "admin" in self.roles
-
-    @property
-    def may_write(self) -> bool:
-        return self.is_admin or "member" in self.roles
-
-    @property
-    def is_service(self) -> bool:
-        """Another part of the cloud, such as Nova. A service's `service_role` says what it may do."""
-        return "service" in self.roles
-
     @classmethod
     def admin(cls, project_id: str) -> "Caller":
         return cls(project_id, frozenset({"admin"}))
 
-    def elevated(self) -> "Caller":
-        return self.admin(self.project_id)
+    def may(self, permission: Permission, *owners: str) -> bool:
+        """`owners` are the projects that own the target."""
+        grantees = permission.grantees
+        return not self.roles.isdisjoint(grantees.anywhere) or (
+            self.project_id in owners and not self.roles.isdisjoint(grantees.as_owner)
+        )
 
-    def require_admin(self, deed: str) -> None:
-        if not self.is_admin:
-            raise Forbidden(f"Only an admin may {deed}.")
-
-    def is_among(self, who: Who) -> bool:
-        return who is USER or (who is ADMIN and self.is_admin)
-
-    def acts_for(self, project_id: str) -> bool:
-        return self.is_admin or project_id == self.project_id
+    def authorize(self, permission: Permission, *owners: str, why: str = "") -> None:
+        if not self.may(permission, *owners):
+            why = why or f"Only {permission.grantees.spoken} may do that."
+            raise Forbidden(f"rule:{permission.rule} is disallowed by policy. {why}")

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 import sqlalchemy as sa
 from pydantic import Field
 
-from controller.model.declaration import KINDS, NOBODY, Attribute
-from controller.model.errors import Forbidden, Malformed, NotFound
+from controller.model.declaration import ADMIN, KINDS, NOBODY, Attribute
+from controller.model.errors import Malformed, NotFound
 from controller.model.resource import Resource
 from controller.model.values import Integer, Text
 from controller.services.service import R, Service
@@ -74,8 +74,8 @@ def _field(service: Service[Any], name: str, use: str) -> Attribute:
 def _sort_key(service: Service[Any], name: str) -> str:
     found = _field(service, name, "sorting")
     # Filtering by such a field is open to all: Nova filters by `binding:host_id` with its user's token.
-    if not service.caller.is_among(found.read):
-        raise Forbidden(f"Only an admin may sort {service.kind.plural} by {name}.")
+    if found.read is ADMIN:
+        service.caller.authorize(service.permission("get").for_field(found))
     if not found.scalar:
         raise Malformed(f"{name!r} is a list, and cannot be a sort_key.")
     return found.name

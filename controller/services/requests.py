@@ -8,13 +8,14 @@ from dataclasses import dataclass, field
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from controller.model.declaration import KINDS
-from controller.model.errors import Conflict, Forbidden, Malformed, StaleRevision
+from controller.model.declaration import ADMIN, KINDS
+from controller.model.errors import Conflict, Malformed, StaleRevision
 from controller.model.record import Record, RecordKey
 from controller.model.resource import Resource
 from controller.model.values import Tags
 from controller.services.caller import Caller
 from controller.services.listing import Query, list_resources
+from controller.services.policy import ACROSS_PROJECTS, Permission
 from controller.services.quota import check_growth, require_room
 from controller.services.registry import REGISTRY
 from controller.services.service import Action, Context, Registry, Service
@@ -22,7 +23,6 @@ from controller.services.validation import (
     MAX_BULK,
     accept_create,
     accept_update,
-    check_may_update,
     check_size,
     check_storable,
     parse,
@@ -62,23 +62,24 @@ class Requests:
     gives_way: bool = False
 
     def __post_init__(self) -> None:
-        if self.caller.is_service and self.registry.services[self.model].service_role == "manages":
-            object.__setattr__(self, "caller", self.caller.elevated())
+        if self.service.elevates and self.caller.may(self.service.elevates):
+            object.__setattr__(self, "caller", Caller.admin(self.caller.project_id))
+
+    @property
+    def service(self) -> type[Service[Any]]:
+        return self.registry.services[self.model]
 
     @_giving_way
     def create(self, bodies: Sequence[object]) -> list[View]:
         """Create all, or none."""
-        kind = KINDS[self.model]
-        if not self.caller.may_write or (
-            self.registry.services[self.model].admin_only and not self.caller.is_admin
-        ):
-            raise Forbidden(f"Your roles do not allow creating {kind.plural}.")
+        kind, creating = KINDS[self.model], self.service.permission("create")
+        self.caller.authorize(creating, self.caller.project_id)
         if not 0 < len(bodies) <= MAX_BULK:
             raise Malformed(f"A request creates from 1 to {MAX_BULK} {kind.plural}, not {len(bodies)}.")
         self._check_size(*bodies)
-        requests = [accept_create(kind, body, self.caller, implied=self.parents) for body in bodies]
+        requests = [accept_create(kind, body, self.caller, creating, implied=self.parents) for body in bodies]
         with self._transaction(writes=True) as service:
-            parents = self._parent_ids(service, writes=True)
+            parents = self._parent_ids(service, creating)
             requests = [values | parents for values in requests]
             require_room(service.context, +service.demand(requests))
             created = service.add_all(requests)
@@ -86,8 +87,8 @@ class Requests:
             return _render_latest(service, created)
 
     def show(self, id_: str, fields: Collection[str] = ()) -> View:
-        with self._transaction(writes=self.registry.services[self.model].show_writes) as service:
-            return render(service, [service.for_show(self._target(service, id_, writes=False), fields)])[0]
+        with self._transaction(writes=self.service.show_writes) as service:
+            return render(service, [service.for_show(self._target(service, id_), fields)])[0]
 
     def paged(self, query: Query) -> Query:
         """The query with the limit that `search` applies, which tells whether a page is full."""
@@ -107,12 +108,14 @@ class Requests:
     @_giving_way
     def update(self, id_: str, body: object) -> View:
         # As in Neutron, a bad body is named before a missing resource, and that before a field's permission.
-        kind = KINDS[self.model]
+        kind, updating = KINDS[self.model], self.service.permission("update")
         self._check_size(body)
         values = accept_update(kind, body)
         with self._transaction(writes=True) as service:
-            old = self._target(service, id_, writes=True)
-            check_may_update(kind, values, self.caller)
+            old = self._target(service, id_, updating)
+            for sent in (kind.attributes[name] for name in values):
+                if sent.update is ADMIN:
+                    self.caller.authorize(updating.for_field(sent))
             new = service.update(old, values)
             check_growth(service)
             return _render_latest(service, [new])[0]
@@ -120,7 +123,7 @@ class Requests:
     @_giving_way
     def delete(self, id_: str, *, cascade: bool = False, force: bool = False) -> None:
         with self._transaction(writes=True) as service:
-            target = self._target(service, id_, writes=True)
+            target = self._target(service, id_, service.permission("delete"))
             if not force:
                 service.check_unused(target)
             if cascade:
@@ -130,7 +133,7 @@ class Requests:
     def retag(self, id_: str, edit: Callable[[tuple[str, ...]], object]) -> tuple[str, ...]:
         """Replace a resource's tags by `edit(tags)`."""
         with self._transaction(writes=True) as service:
-            old = self._target(service, id_, writes=True)
+            old = self._target(service, id_, service.permission("update"))
             self._check_size(edited := edit(old.tags))
             tags: tuple[str, ...] = parse(Tags, edited, "tags")
             service.save(old, dataclasses.replace(old, tags=tags))
@@ -142,7 +145,9 @@ class Requests:
         check_storable(body, "the body")
         writes = action.verb != "GET"
         with self._transaction(writes=writes) as service:
-            target = self._target(service, id_, writes=writes)
+            target = self._target(service, id_, service.permission_to(action) if writes else None)
+            if action.permission and not writes:
+                self.caller.authorize(action.permission, *service.owners(target))
             reply = action.method(
                 service, target, parse(action.takes, body, "the body") if action.takes else body
             )
@@ -150,7 +155,7 @@ class Requests:
             return reply
 
     def _check_size(self, *bodies: object) -> None:
-        if not self.caller.is_admin:
+        if not self.caller.may(ACROSS_PROJECTS):
             check_size(bodies)
 
     @contextmanager
@@ -166,27 +171,28 @@ class Requests:
             _log_changes(tx.changes)
 
     def _list(self, service: Service[Any], query: Query) -> list[View]:
-        parents = self._parent_ids(service, writes=False)
+        parents = self._parent_ids(service, None)
         within = [service.table.c[name] == id_ for name, id_ in parents.items()]
         return render(service, list_resources(service, query, *within))
 
-    def _parent_ids(self, service: Service[Any], *, writes: bool) -> dict[str, str]:
+    def _parent_ids(self, service: Service[Any], change: Permission | None) -> dict[str, str]:
         found = {}
         for name, id_ in self.parents.items():
             check_storable(id_, name)
             collection = service.kind.attributes[name].references
             model = next(each for each in self.registry.services if KINDS[each].plural == collection)
             parent = service.context.service(model)
-            found[name] = (parent.get_to_change(id_) if writes else parent.get(id_)).id
+            found[name] = (parent.get_to_change(id_, change) if change else parent.get(id_)).id
         return found
 
-    def _target(self, service: Service[Any], id_: str, *, writes: bool) -> Resource:
+    def _target(self, service: Service[Any], id_: str, change: Permission | None = None) -> Resource:
+        """Without a `change` to authorize, it is only read."""
         check_storable(id_, "id")
-        parents = self._parent_ids(service, writes=writes)
-        resource: Resource = service.get_to_change(id_) if writes else service.get(id_)
+        parents = self._parent_ids(service, change)
+        resource: Resource = service.get_to_change(id_, change) if change else service.get(id_)
         if any(getattr(resource, name) != parent for name, parent in parents.items()):
             raise service.not_found(id_)
-        if writes and self.if_match is not None and resource.revision_number not in self.if_match:
+        if change and self.if_match is not None and resource.revision_number not in self.if_match:
             raise StaleRevision(
                 "RevisionNumberConstraintFailed",
                 f"The {service.kind.singular} has changed: its revision_number is now "

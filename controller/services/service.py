@@ -7,17 +7,18 @@ import uuid
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, ClassVar, Generic, Literal, TypeVar
+from functools import cache, cached_property
+from typing import Any, ClassVar, Generic, TypeVar
 
 import sqlalchemy as sa
 
 from controller.model.declaration import KINDS
-from controller.model.errors import Forbidden, NotFound
+from controller.model.errors import NotFound
 from controller.model.quota import quotas_of
 from controller.model.record import Record
 from controller.model.resource import Resource
 from controller.services.caller import Caller
+from controller.services.policy import ADMINS, MEMBERS, OWNERS, Grantees, Permission
 from controller.services.validation import Values
 from controller.settings import Settings
 from controller.store.tables import table_of
@@ -59,6 +60,7 @@ class Action:
     # With None, the reply has no fixed form.
     gives: Mapping[str, Any] | None
     status: int
+    permission: Permission | None
 
     @property
     def name(self) -> str:
@@ -70,19 +72,24 @@ class Action:
 
 
 def action(
-    verb: str = "PUT", gives: Mapping[str, Any] | None = None, status: int = 204, path: str = ""
+    verb: str = "PUT",
+    gives: Mapping[str, Any] | None = None,
+    status: int = 204,
+    path: str = "",
+    needs: Permission | None = None,
 ) -> Callable[[_Method], _Method]:
     """Serve `method(resource, body) -> reply` below the resource. Any verb but GET needs an owner.
 
     An action that takes a `body` annotates it with a dataclass, and gets it checked. `gives` has the type of
     each key of the reply; a model stands for its view. `status` is REST's, where 204 with a reply is 200.
-    `path` is by default the method's name, and its `{FIELD}`s join the body.
+    `path` is by default the method's name, and its `{FIELD}`s join the body. The action's permission has the
+    method's name too, unless it `needs` another.
     """
 
     def mark(method: _Method) -> _Method:
         body = list(inspect.signature(method).parameters.values())[2].annotation
         takes = body if isinstance(body, type) and dataclasses.is_dataclass(body) else None
-        vars(method)["action"] = Action(method, verb, path or method.__name__, takes, gives, status)
+        vars(method)["action"] = Action(method, verb, path or method.__name__, takes, gives, status, needs)
         return method
 
     return mark
@@ -127,7 +134,7 @@ class Context:
         return self.registry.services[model](self)
 
     def elevated(self) -> "Context":
-        return dataclasses.replace(self, caller=self.caller.elevated())
+        return dataclasses.replace(self, caller=Caller.admin(self.caller.project_id))
 
     def announce(self, event: Event, *resources: Resource) -> None:
         elevated = self.elevated()
@@ -193,9 +200,14 @@ class Service(Generic[R]):
     # Paths of Neutron's or Octavia's that it cannot serve, each with the refusal that says why.
     unserved: ClassVar[tuple[tuple[str, str], ...]] = ()
     operations: ClassVar[frozenset[str]] = frozenset({"list", "show", "create", "update", "delete", "tag"})
+    # Who sees its resources, and who writes them. By default their owners, or admins if it is `admin_only`.
     admin_only: ClassVar[bool] = False
-    # Whether the role `service` reads every project's resources of this kind, or manages them as an admin.
-    service_role: ClassVar[Literal["reads", "manages"] | None] = None
+    readers: ClassVar[Grantees | None] = None
+    writers: ClassVar[Grantees | None] = None
+    # Those who have it make their requests to this collection as admins.
+    elevates: ClassVar[Permission | None] = None
+    # What Neutron's rules call a resource, if not its singular.
+    rule_noun: ClassVar[str] = ""
     # Whether showing one may create it, through `for_show`.
     show_writes: ClassVar[bool] = False
     # What REST leaves out when it shows one alone, because Neutron does.
@@ -224,7 +236,24 @@ class Service(Generic[R]):
     def actions(cls) -> list[Action]:
         return [vars(method)["action"] for method in _methods_marked(cls, "action")]
 
+    @classmethod
+    @cache
+    def permission(cls, operation: str) -> Permission:
+        """To `get`, `create`, `update` or `delete`."""
+        chosen, usual = (cls.readers, OWNERS) if operation == "get" else (cls.writers, MEMBERS)
+        return Permission(cls.rule_for(operation), chosen or (ADMINS if cls.admin_only else usual))
+
+    @classmethod
+    def permission_to(cls, action: Action) -> Permission:
+        if action.verb == "GET":
+            return action.permission or cls.permission("get")
+        return action.permission or Permission(action.name, cls.permission("update").grantees)
+
     # What a service overrides.
+
+    @classmethod
+    def rule_for(cls, operation: str) -> str:
+        return f"{operation}_{cls.rule_noun or KINDS[cls.model].singular}"
 
     def source(self) -> sa.FromClause:
         return table_of(self.model)
@@ -285,15 +314,16 @@ class Service(Generic[R]):
         """For each resource, the values of the model's `Unstored` fields that a reply shows."""
         return [{}] * len(resources)
 
-    def may_change(self, resource: R) -> bool:
-        return self.caller.acts_for(resource.project_id)
+    def owners(self, resource: R) -> Sequence[str]:
+        """The projects whose members may change it."""
+        return [resource.project_id]
 
     # What requests and other services call. Values are taken as already validated.
 
     def visible(self) -> Condition:
-        if self.caller.is_admin or (self.caller.is_service and self.service_role):
+        if self.caller.may(permission := self.permission("get")):
             return sa.true()
-        if self.admin_only:
+        if not self.caller.may(permission, self.caller.project_id):
             return sa.false()
         return (self.table.c.project_id == self.caller.project_id) | self.shared_with_caller()
 
@@ -307,17 +337,18 @@ class Service(Generic[R]):
         """A resource that the caller may see. Any other does not exist, as far as they are told."""
         id_ = id_.lower()
         resource = None if self.kind.view else self.tx.get(self.model, id_)
-        is_own = resource and resource.project_id == self.caller.project_id and not self.admin_only
-        if self.kind.view or not (self.caller.is_admin or is_own):
+        owners = [resource.project_id] if resource else []
+        if self.kind.view or not self.caller.may(self.permission("get"), *owners):
             resource = next(iter(self.find(self.table.c.id == id_)), None)
         if resource is None:
             raise self.not_found(id_)
         return resource
 
-    def get_to_change(self, id_: str) -> R:
-        resource = self.get(id_)
-        if not (self.caller.may_write and self.may_change(resource)):
-            raise Forbidden(f"Only a member of its project may change {self.kind.singular} {resource.id}.")
+    def get_to_change(self, id_: str, purpose: Permission | None = None) -> R:
+        """A resource that the caller may update, and that it has the permission for its `purpose` on."""
+        owners = self.owners(resource := self.get(id_))
+        for permission in filter(None, (purpose, self.permission("update"))):
+            self.caller.authorize(permission, *owners)
         return resource
 
     def not_found(self, id_: str) -> NotFound:

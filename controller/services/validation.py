@@ -6,10 +6,11 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from controller.model.declaration import NOBODY, Attribute, Kind
-from controller.model.errors import Forbidden, Malformed
+from controller.model.declaration import ADMIN, NOBODY, Kind
+from controller.model.errors import Malformed
 from controller.model.values import NamedError
 from controller.services.caller import Caller
+from controller.services.policy import FOR_PROJECT, Permission
 
 MAX_NESTING = 16
 MAX_BULK = 1000
@@ -22,7 +23,9 @@ _NOT_CONVERTED = ("bool_parsing", "bool_type", "int_parsing", "int_type")
 Values = dict[str, Any]
 
 
-def accept_create(kind: Kind, body: object, caller: Caller, implied: Collection[str] = ()) -> Values:
+def accept_create(
+    kind: Kind, body: object, caller: Caller, creating: Permission, implied: Collection[str] = ()
+) -> Values:
     """`implied` are the fields that the request's path supplies."""
     sent = _known_fields(kind, body)
     required = (name for name, field in kind.by_api_name.items() if field.required and name not in implied)
@@ -34,10 +37,10 @@ def accept_create(kind: Kind, body: object, caller: Caller, implied: Collection[
         if field.create is NOBODY or name in implied:
             raise Malformed(f"Attribute '{name}' not allowed in POST.")
         values[field.name] = value = parse(field.accepts or field.annotation, raw, name)
-        if not caller.is_among(field.create) and value != field.default:
-            raise _admins_only(kind, field)
+        if field.create is ADMIN and value != field.default:
+            caller.authorize(creating.for_field(field))
     values["project_id"] = values.get("project_id") or caller.project_id
-    if not caller.acts_for(values["project_id"]):
+    if not caller.may(FOR_PROJECT, values["project_id"]):
         raise Malformed("Specifying a project_id or tenant_id other than your own requires admin privileges.")
     return values
 
@@ -50,12 +53,6 @@ def accept_update(kind: Kind, body: object) -> Values:
             raise Malformed(f"Cannot update read-only attribute {name}.")
         values[field.name] = parse(field.accepts or field.annotation, raw, name)
     return values
-
-
-def check_may_update(kind: Kind, values: Values, caller: Caller) -> None:
-    for field in (kind.attributes[name] for name in values):
-        if not caller.is_among(field.update):
-            raise _admins_only(kind, field)
 
 
 def parse(annotation: Any, raw: object, name: str) -> Any:
@@ -123,10 +120,6 @@ def _known_fields(kind: Kind, body: object) -> Mapping[str, object]:
             f"{kind.singular}; its list of extensions says what it does."
         )
     return sent
-
-
-def _admins_only(kind: Kind, field: Attribute) -> Forbidden:
-    return Forbidden(f"Only an admin may set {field.api_name} on a {kind.singular}.")
 
 
 @cache

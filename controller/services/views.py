@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
+from controller.model.declaration import ADMIN, USER
 from controller.services.service import R, Service
 
 # By API name. Values are scalars, tuples, dicts or the model's small dataclasses.
@@ -11,7 +12,12 @@ View = dict[str, Any]
 
 
 def render(service: Service[R], resources: Sequence[R]) -> list[View]:
-    fields = [field for field in service.kind.attributes.values() if service.caller.is_among(field.read)]
+    getting = service.permission("get")
+    fields = [
+        field
+        for field in service.kind.attributes.values()
+        if field.read is USER or (field.read is ADMIN and service.caller.may(getting.for_field(field)))
+    ]
     stored = [(field.api_name, field.name) for field in fields if field.stored]
     if ("project_id", "project_id") in stored:
         stored.append(("tenant_id", "project_id"))

@@ -12,7 +12,7 @@ from baryon_plugins.qos.model import (
     PortBinding,
     QosPolicy,
 )
-from controller.model.errors import Conflict, Forbidden, InvalidInput
+from controller.model.errors import Conflict, InvalidInput
 from controller.model.floatingip import FloatingIp
 from controller.model.network import Network
 from controller.model.port import Port
@@ -39,7 +39,8 @@ class _Bindings(Addon[B]):
         if new.qos_policy_id != held:
             policies = self.context.service(QosPolicy)
             if held and not policies.find(policies.table.c.id == held):
-                raise Forbidden(f"Only an admin may remove QoS policy {held}, which is not shared with you.")
+                why = f"Only an admin may remove QoS policy {held}, which is not shared with you."
+                self.caller.authorize(policies.permission("get"), why=why)
             if new.qos_policy_id:
                 policies.get(new.qos_policy_id)
         return new

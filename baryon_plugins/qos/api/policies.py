@@ -12,18 +12,13 @@ from baryon_plugins.qos.model import (
     QosPolicy,
 )
 from controller.model.declaration import KINDS, NOBODY
-from controller.model.errors import BadRequest, Conflict, Forbidden
+from controller.model.errors import BadRequest, Conflict
 from controller.model.port import Port
 from controller.model.router import Router
-from controller.services.caller import Caller
+from controller.services.policy import ADMINS
 from controller.services.service import Event, action, on
 from controller.services.sharing import SharingService
 from controller.services.validation import Values
-
-
-def require_admin(caller: Caller) -> None:
-    if not caller.is_admin:
-        raise Forbidden("Only an admin may create or change QoS policies and their rules.")
 
 
 def _unsupported(rule_type: str) -> BadRequest:
@@ -39,6 +34,7 @@ class PolicyService(SharingService[QosPolicy]):
     # Neutron also serves a policy's tags below the second.
     paths = ("/v2.0/qos/policies", "/v2.0/policies")
     users_must_be_named = True
+    writers, rule_noun = ADMINS, "policy"
     wrappers = ("policy", "policies")
     extensions = (
         ("qos", "Quality of Service"),
@@ -50,13 +46,7 @@ class PolicyService(SharingService[QosPolicy]):
         ("qos-rules-alias", "Quality of Service rules alias API"),
     )
 
-    def get_to_change(self, id_: str) -> QosPolicy:
-        policy = self.get(id_)
-        require_admin(self.caller)
-        return policy
-
     def build(self, values: Values) -> QosPolicy:
-        require_admin(self.caller)
         return self._checked(QosPolicy(**values))
 
     def revise(self, old: QosPolicy, values: Values) -> QosPolicy:

@@ -6,11 +6,13 @@ import sqlalchemy as sa
 
 from baryon_plugins.qos.model import DIRECTIONS, DSCP_MARKS, LARGEST_AMOUNT, RULE_TYPES, QosRuleType
 from controller.model.declaration import KINDS, NOBODY
+from controller.services.policy import ADMINS, EVERYONE, Permission
 from controller.services.service import Service
 from controller.services.validation import Values, parse
 from controller.store.transaction import Condition
 
 _CHOICES = {"direction": DIRECTIONS, "dscp_mark": DSCP_MARKS}
+_SEE_DETAILS = Permission("get_rule_type:drivers", ADMINS)
 
 
 def _parameter(name: str) -> Values:
@@ -36,6 +38,7 @@ class RuleTypeService(Service[QosRuleType]):
         ("qos-rule-type-filter", "Allow to filter the list of QoS rule types"),
     )
     operations = frozenset({"list", "show"})
+    readers, rule_noun = EVERYONE, "rule_type"
     listed_only, unlisted = frozenset({"id"}), frozenset({"id", "drivers"})
 
     def source(self) -> sa.FromClause:
@@ -44,11 +47,8 @@ class RuleTypeService(Service[QosRuleType]):
         )
         return sa.union_all(*rows).subquery()
 
-    def visible(self) -> Condition:
-        return sa.true()
-
     def for_show(self, resource: QosRuleType, fields: Collection[str]) -> QosRuleType:
-        self.caller.require_admin("see the details of a rule type")
+        self.caller.authorize(_SEE_DETAILS)
         return resource
 
     def narrow(self, name: str, texts: Sequence[str]) -> Condition | None:

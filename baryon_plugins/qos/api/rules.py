@@ -5,7 +5,6 @@ from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
-from baryon_plugins.qos.api.policies import require_admin
 from baryon_plugins.qos.model import (
     BandwidthLimitRule,
     DscpMarkingRule,
@@ -14,6 +13,7 @@ from baryon_plugins.qos.model import (
     QosRule,
 )
 from controller.model.errors import Conflict, NotFound
+from controller.services.policy import ADMINS
 from controller.services.service import Service
 from controller.services.validation import Values
 from controller.store.transaction import Condition
@@ -33,15 +33,15 @@ def _aliases(singular: str) -> dict[str, str]:
 
 class RuleService(Service[AnyRule]):
     operations = frozenset({"list", "show", "create", "update", "delete"})
+    writers = ADMINS
 
     def shared_with_caller(self) -> Condition:
         policies = self._policies
         return self.table.c.qos_policy_id.in_(sa.select(policies.table.c.id).where(policies.visible()))
 
-    def get_to_change(self, id_: str) -> AnyRule:
-        rule = self.get(id_)
-        require_admin(self.caller)
-        return rule
+    @classmethod
+    def rule_for(cls, operation: str) -> str:
+        return super().rule_for(f"{operation}_policy")
 
     def not_found(self, id_: str) -> NotFound:
         return NotFound("QosRuleNotFound", f"QoS rule {id_} could not be found.")

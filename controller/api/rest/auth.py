@@ -11,6 +11,7 @@ from controller.api.rest.call import expected_size
 from controller.api.rest.replies import refusal_reply
 from controller.apps.loadbalancer.api.octavia import VERSION_PATHS
 from controller.model.errors import Refusal
+from controller.services.policy import OPERATE
 from controller.store.errors import StoreUnavailable
 
 OPEN_PATHS = ("/", *VERSION_PATHS, "/healthz", "/readyz", "/openapi.json")
@@ -31,7 +32,7 @@ class AuthMiddleware:
                 caller = await self._authenticator.identify(request.headers, (request.method, scope["path"]))
                 request.state.caller = caller
                 if scope["path"].startswith(_ADMIN_PATHS) and scope["path"] != TRACE_PATH:
-                    caller.require_admin("use the operators' routes")
+                    caller.authorize(OPERATE)
                 held.enter_context(self._admission.place(caller, expected_size(request)))
             except (Refusal, StoreUnavailable) as error:
                 answer = refusal_reply(request, error)

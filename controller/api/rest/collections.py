@@ -28,7 +28,7 @@ def _list(requests: Requests, call: Call) -> Response:
     plural, query = call.plural, requests.paged(call.query())
     views = requests.search(query)
     links = call.page_links(query, views)
-    if hidden := requests.registry.services[requests.model].unlisted:
+    if hidden := requests.service.unlisted:
         views = [_without(hidden, view) for view in views]
     return json_reply({plural: call.chosen_fields(views)} | ({f"{plural}_links": links} if links else {}))
 
@@ -56,12 +56,12 @@ def _show(requests: Requests, call: Call) -> Response:
 def _update(requests: Requests, call: Call) -> Response:
     _, body = call.unwrap(call.singular)
     if body == {}:
-        body = dict(requests.registry.services[requests.model].blank_update)
+        body = dict(requests.service.blank_update)
     return _one(requests, call, requests.update(call.id, body))
 
 
 def _one(requests: Requests, call: Call, view: View) -> Response:
-    hidden = requests.registry.services[requests.model].listed_only
+    hidden = requests.service.listed_only
     return json_reply({call.singular: _without(hidden, view)})
 
 

@@ -20,8 +20,8 @@ from controller.debug.topology import topology
 from controller.debug.trace.tracer import trace
 from controller.engine.supervisor import WorkerSupervisor
 from controller.engine.window import Window
-from controller.model.errors import Forbidden
 from controller.model.node import Node
+from controller.services.policy import OPERATE
 
 _LONGEST_NAME = 255
 Name = Annotated[str | None, Query(min_length=1, max_length=_LONGEST_NAME)]
@@ -87,9 +87,9 @@ def serve_debugging(app: FastAPI, window: Window, supervisors: Sequence[WorkerSu
     ) -> Response:
         """The one route here that a tenant may use."""
         caller = request.state.caller
-        if verbose and not caller.is_admin:
-            raise Forbidden("Only an admin may see flows. Leave out `verbose`.")
-        seen = names if caller.is_admin else Names(window.view, caller.project_id)
+        if verbose:
+            caller.authorize(OPERATE, why="Only an admin may see flows. Leave out `verbose`.")
+        seen = Names(window.view, caller)
         async with admission.turn(caller):
             await window.converge()
             began = time.thread_time()

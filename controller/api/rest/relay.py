@@ -16,6 +16,7 @@ from controller import tls
 from controller.api.rest.call import MAX_BODY_BYTES
 from controller.api.rest.replies import error_reply
 from controller.engine.engine import Engine
+from controller.services.policy import OPERATE
 from controller.settings import Settings
 from controller.store.election import LEASE_SECONDS, Member
 
@@ -77,7 +78,7 @@ class Relay:
                     return Response(status_code=_MISDIRECTED)
                 if self._leadership.trouble or loop.time() > deadline:
                     cause = self._leadership.trouble or "the leader does not answer"
-                    cause = cause if request.state.caller.is_admin else "the log says why"
+                    cause = cause if request.state.caller.may(OPERATE) else "the log says why"
                     return error_reply(503, "NoLeader", f"No controller leads: {cause}.")
                 if (leader := self._leadership.other_leader) and (
                     reply := await self._ask(leader, request, body)

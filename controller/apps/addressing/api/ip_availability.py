@@ -14,6 +14,7 @@ from controller.model.network import Network
 from controller.model.port import Port
 from controller.model.subnet import Subnet
 from controller.model.values import IpVersion
+from controller.services.policy import ADMINS_AND_SERVICES
 from controller.services.service import Service
 from controller.services.validation import Values, parse
 from controller.store.tables import rows_of, table_of
@@ -28,8 +29,7 @@ class IpAvailabilityService(Service[NetworkIpAvailability]):
         ("network-ip-availability-details", "Network IP Availability Details"),
     )
     operations = frozenset({"list", "show"})
-    admin_only = True
-    service_role = "reads"
+    readers = ADMINS_AND_SERVICES
     # A list's filter by IP version also chooses the subnets that are counted.
     _versions: Sequence[int] = (4, 6)
 

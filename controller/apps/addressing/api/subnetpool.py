@@ -15,6 +15,7 @@ from controller.model.errors import BadRequest, InvalidInput
 from controller.model.subnet import Subnet
 from controller.model.subnetpool import MAX_PREFIXES, SubnetPool
 from controller.model.values import Cidr, closed
+from controller.services.policy import FOR_PROJECT
 from controller.services.service import action
 from controller.services.sharing import SharingService
 from controller.services.validation import Values
@@ -91,7 +92,7 @@ class SubnetPoolService(SharingService[SubnetPool]):
     def _check_owns_scope(self, pool: SubnetPool) -> None:
         """A prefix that is added to the pool is routed throughout its scope."""
         scope = pool.address_scope_id and self.tx.get(AddressScope, pool.address_scope_id)
-        if scope and not self.caller.acts_for(scope.project_id):
+        if scope and not self.caller.may(FOR_PROJECT, scope.project_id):
             message = (
                 f"Subnet pool {pool.id} is in another project's address scope. Ask an admin to change it."
             )

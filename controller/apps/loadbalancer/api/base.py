@@ -19,11 +19,13 @@ from controller.model.declaration import KINDS
 from controller.model.errors import Conflict
 from controller.model.placement import Traffic
 from controller.model.resource import Resource
+from controller.services.policy import ACROSS_PROJECTS
 from controller.services.service import Service
 from controller.services.validation import Values, accept_create
 from controller.store.transaction import Transaction
 
 OCTAVIA_ROOT = "/load-balancer"
+_RULES = {"get": "get_one", "create": "post", "update": "put"}
 
 B = TypeVar("B", bound=Balancing)
 P = TypeVar("P", bound=Part)
@@ -82,8 +84,12 @@ def _count_nested(body: object, counts: Counter[str]) -> None:
 class BalancingService(Service[B]):
     brings: ClassVar[tuple[type[Resource], ...]] = PARTS
 
+    @classmethod
+    def rule_for(cls, operation: str) -> str:
+        return f"os_load-balancer_api:{KINDS[cls.model].singular}:{_RULES.get(operation, operation)}"
+
     def demand(self, requests: Sequence[Values]) -> Counter[tuple[str, str]]:
-        if self.caller.is_admin and self.model is not LoadBalancer:
+        if self.caller.may(ACROSS_PROJECTS) and self.model is not LoadBalancer:
             return Counter()  # parts are their load balancer's project's, which is not known yet
         demand = super().demand(requests)
         for values in requests:
@@ -114,10 +120,8 @@ class BalancingService(Service[B]):
         return self.add_parts(model, [body], **parent)[0]
 
     def add_parts(self, model: type[P], bodies: Iterable[Values], **parent: str) -> list[P]:
-        requests = [
-            accept_create(KINDS[model], body, self.caller, implied=parent) | parent for body in bodies
-        ]
-        return self.context.service(model).add_all(requests)
+        service = self.parts(model)
+        return service.add_all([service.accept(body, **parent) for body in bodies])
 
     def parts(self, model: type[P]) -> "PartService[P]":
         service = self.context.service(model)
@@ -141,8 +145,11 @@ class BalancingService(Service[B]):
 class PartService(BalancingService[P]):
     """Any change to a part leaves its load balancer pending."""
 
+    def accept(self, body: Values, **parent: str) -> Values:
+        return accept_create(self.kind, body, self.caller, self.permission("create"), implied=parent) | parent
+
     def part_of(self, balancer_id: str, values: Values) -> P:
-        balancer = self.context.service(LoadBalancer).get_to_change(balancer_id)
+        balancer = self.context.service(LoadBalancer).get_to_change(balancer_id, self.permission("create"))
         mark_pending(self.tx, balancer.id)
         return super().build(values | {"loadbalancer_id": balancer.id, "project_id": balancer.project_id})
 

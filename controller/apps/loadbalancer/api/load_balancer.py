@@ -25,6 +25,7 @@ from controller.model.errors import BadRequest, Conflict
 from controller.model.network import Network
 from controller.model.port import Port
 from controller.services.placement import choose_nodes, usable_nodes
+from controller.services.policy import ADMINS, Permission
 from controller.services.service import Context, Event, action, on
 from controller.services.validation import Values
 
@@ -111,9 +112,8 @@ class LoadBalancerService(BalancingService[LoadBalancer]):
         ]
         return {"statuses": {"loadbalancer": _statuses(balancer, listeners=listeners)}}
 
-    @action(status=202)
+    @action(status=202, needs=Permission("os_load-balancer_api:loadbalancer:put_failover", ADMINS))
     def failover(self, balancer: LoadBalancer, body: object) -> None:
-        self.caller.require_admin("fail a load balancer over")
         if not _move(self.context, self.context.service(Port).get(balancer.vip_port_id)):
             message = f"Load balancer {balancer.id} has nowhere to go. Start a shim on another node."
             raise Conflict("NoOtherShim", message)

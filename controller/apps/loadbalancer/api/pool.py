@@ -18,8 +18,9 @@ from controller.apps.loadbalancer.model import (
 )
 from controller.model.declaration import KINDS, NOBODY, Holds
 from controller.model.errors import Conflict, InvalidInput
+from controller.services.policy import MEMBERS, Permission
 from controller.services.service import action
-from controller.services.validation import Values, accept_create
+from controller.services.validation import Values
 
 
 @dataclass(frozen=True)
@@ -76,11 +77,11 @@ class PoolService(PartService[Pool]):
             for pool in resources
         ]
 
-    @action(status=202)
+    @action(status=202, needs=Permission("os_load-balancer_api:member:put", MEMBERS))
     def members(self, pool: Pool, body: Members) -> None:
         """A member is known by its address and port, and one that stays keeps its id."""
         kind, service = KINDS[Member], self.parts(Member)
-        requests = [accept_create(kind, each, self.caller) for each in body.members]
+        requests = [service.accept(each) for each in body.members]
         wanted = {(values["address"], values["protocol_port"]): values for values in requests}
         if len(wanted) < len(requests):
             raise InvalidInput("members", "an address and port are listed twice")

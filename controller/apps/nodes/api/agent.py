@@ -20,6 +20,7 @@ from controller.model.resource import timestamp
 from controller.model.router import Router
 from controller.model.shim import Shim
 from controller.model.values import Id
+from controller.services.policy import ADMINS, Permission
 from controller.services.service import Event, Service, action, on
 from controller.services.validation import Values
 from controller.services.views import render
@@ -114,12 +115,14 @@ class AgentService(Service[Agent]):
         served = self._served_networks(agent) if self.tx.get(Shim, agent.id) else set()
         return {"networks": render(self.context.service(Network), self.tx.among(Network, "id", served))}
 
-    @action("POST", path="dhcp-networks", gives={}, status=201)
+    @action(
+        "POST", path="dhcp-networks", gives={}, status=201, needs=Permission("create_dhcp-network", ADMINS)
+    )
     def add_dhcp_network(self, agent: Agent, body: NetworkChoice) -> Values:
         self._servers(body).add_by_hand(self._node_of_shim(agent))
         return {}
 
-    @action("DELETE", path="dhcp-networks/{network_id}")
+    @action("DELETE", path="dhcp-networks/{network_id}", needs=Permission("delete_dhcp-network", ADMINS))
     def remove_dhcp_network(self, agent: Agent, body: NetworkChoice) -> None:
         self._servers(body).remove_by_hand(self._node_of_shim(agent))
 
@@ -128,12 +131,12 @@ class AgentService(Service[Agent]):
         routers = hosted_routers(self.tx, self._node(agent)) if agent.agent_type == L3_AGENT else []
         return {"routers": render(self.context.service(Router), routers)}
 
-    @action("POST", path="l3-routers", gives={}, status=201)
+    @action("POST", path="l3-routers", gives={}, status=201, needs=Permission("create_l3-router", ADMINS))
     def add_l3_router(self, agent: Agent, body: RouterChoice) -> Values:
         move_to(self.context, self.context.service(Router).get(body.router_id), self._gateway(agent))
         return {}
 
-    @action("DELETE", path="l3-routers/{router_id}")
+    @action("DELETE", path="l3-routers/{router_id}", needs=Permission("delete_l3-router", ADMINS))
     def remove_l3_router(self, agent: Agent, body: RouterChoice) -> None:
         move_from(self.context, self.context.service(Router).get(body.router_id), self._gateway(agent))
 

@@ -9,8 +9,8 @@ from controller.model.errors import NotFound
 from controller.model.listings import AvailabilityZone
 from controller.model.network import Network
 from controller.model.router import Router
+from controller.services.policy import EVERYONE
 from controller.services.service import Event, Service, on
-from controller.store.transaction import Condition
 
 _RESOURCES = {DHCP_AGENT: "network", L3_AGENT: "router"}
 
@@ -25,6 +25,7 @@ class AvailabilityZoneService(Service[AvailabilityZone]):
         ("router_availability_zone", "Router Availability Zone"),
     )
     operations = frozenset({"list"})
+    readers = EVERYONE
 
     def source(self) -> sa.FromClause:
         agents = self.context.service(Agent).table.c
@@ -41,9 +42,6 @@ class AvailabilityZoneService(Service[AvailabilityZone]):
             .group_by(agents.agent_type, agents.availability_zone)
             .subquery()
         )
-
-    def visible(self) -> Condition:
-        return sa.true()
 
     def get(self, id_: str) -> AvailabilityZone:
         """Unlike other ids, a zone's name keeps its letter case."""

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from controller.model.errors import Forbidden, InvalidInput
+from controller.model.errors import InvalidInput
 from controller.model.quota import DEFAULT_LIMITS, UNLIMITED, Quota
 from controller.model.values import Text
+from controller.services.policy import ADMINS
 from controller.services.quota import limits_of, usage
 from controller.services.service import Service, action
 from controller.services.validation import Values, parse
@@ -22,17 +23,13 @@ class QuotaService(Service[Quota]):
         ("quota-check-limit-default", "Quota engine limit check by default"),
     )
     operations = frozenset({"list", "show", "update", "delete"})
+    writers = ADMINS
     listed_only = frozenset({"id", "project_id", "tenant_id"})
 
     def get(self, id_: str) -> Quota:
         """Every project has one, whether or not it is stored."""
-        if not self.caller.acts_for(parse(Text, id_, "project_id")):
-            raise Forbidden("Only an admin may see the quotas of another project.")
+        self.caller.authorize(self.permission("get"), parse(Text, id_, "project_id"))
         return self.tx.get(Quota, id_) or Quota(id=id_, project_id=id_)
-
-    def get_to_change(self, id_: str) -> Quota:
-        self.caller.require_admin("change quotas")
-        return self.get(id_)
 
     def revise(self, old: Quota, values: Values) -> Quota:
         limits = {name: limit for name, limit in values.items() if name in DEFAULT_LIMITS}

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from controller.model.address_scope import AddressScope
 from controller.model.declaration import KINDS
-from controller.model.errors import Conflict, Forbidden, InvalidInput
+from controller.model.errors import Conflict, InvalidInput
 from controller.model.floatingip import FloatingIp
 from controller.model.network import Network
 from controller.model.port import ROUTER_INTERFACE_PREFIX, TRUSTED_OWNER_PREFIX, Port
@@ -18,12 +18,14 @@ from controller.model.router import Router
 from controller.model.security_group import SecurityGroupRule
 from controller.model.subnet import Subnet
 from controller.model.subnetpool import SubnetPool
+from controller.services.policy import ADMINS, FOR_PROJECT, to_set
 from controller.services.service import Event, Service, on
 from controller.services.sharing import SharingService, is_shared_with
 from controller.services.validation import Values
 from controller.store.tables import rows_of, table_of
 
 _FLAGS = {AS_SHARED: "shared", AS_EXTERNAL: "external"}
+_SHARE_WITH_ALL = to_set("rbac_policy:target_tenant", ADMINS)
 
 
 class RbacPolicyService(Service[RbacPolicy]):
@@ -43,11 +45,11 @@ class RbacPolicyService(Service[RbacPolicy]):
         policy = RbacPolicy(**values)
         if policy.action == AS_EXTERNAL and policy.object_type != "network":
             raise InvalidInput("action", f"only a network can have {AS_EXTERNAL}; use {AS_SHARED}")
-        return self._checked(policy)
+        return self._checked(policy, "create")
 
     def revise(self, old: RbacPolicy, values: Values) -> RbacPolicy:
         new = replace(old, **values)
-        return new if new == old else self._checked(new)
+        return new if new == old else self._checked(new, "update")
 
     def remove(self, resource: RbacPolicy) -> None:
         super().remove(resource)
@@ -91,15 +93,16 @@ class RbacPolicyService(Service[RbacPolicy]):
             )
         return models[policy.object_type]
 
-    def _checked(self, policy: RbacPolicy) -> RbacPolicy:
+    def _checked(self, policy: RbacPolicy, operation: str) -> RbacPolicy:
         target = policy.target_tenant
         shared = self.context.service(self._model_of(policy)).get(policy.object_id)
-        if not self.caller.acts_for(shared.project_id):
+        if not self.caller.may(FOR_PROJECT, shared.project_id):
             raise InvalidInput(
                 "object_id", f"only its own project may share {policy.object_type} {shared.id}"
             )
-        if target == EVERY_PROJECT and not self.caller.is_admin:
-            raise Forbidden("Only an admin may share with every project. Name one as target_tenant.")
+        if target == EVERY_PROJECT:
+            why = "Only an admin may share with every project. Name one as target_tenant."
+            self.caller.authorize(_SHARE_WITH_ALL[operation], why=why)
         for twin in self.tx.find(RbacPolicy, object_id=shared.id, action=policy.action, target_tenant=target):
             raise Conflict(
                 "DuplicateRbacPolicy", f"An RBAC policy already exists with those values: {twin.id}."

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from controller.apps.routing.api.interfaces import InterfaceRequest, Interfaces
 from controller.apps.routing.api.wiring import Wiring
-from controller.model.errors import Conflict, Forbidden, InvalidInput, Refusal
+from controller.model.errors import Conflict, InvalidInput, Refusal
 from controller.model.network import Network
 from controller.model.router import GatewayRequest, Router
 from controller.model.subnet import Subnet
@@ -27,8 +27,7 @@ class TopologyService(Service[AutoAllocatedTopology]):
     def get(self, id_: str) -> AutoAllocatedTopology:
         # A client that has no project of its own to name sends Python's None.
         project_id = self.caller.project_id if id_ == "None" else parse(Text, id_, "project_id")
-        if not self.caller.acts_for(project_id):
-            raise Forbidden("Only an admin may ask for the topology of another project.")
+        self.caller.authorize(self.permission("get"), project_id)
         stored = self.tx.find(AutoAllocatedTopology, project_id=project_id)
         return stored[0] if stored else AutoAllocatedTopology(id=str(uuid.uuid4()), project_id=project_id)
 
@@ -38,10 +37,10 @@ class TopologyService(Service[AutoAllocatedTopology]):
             return replace(resource, network_id=f"{DRY_RUN}=pass")
         if resource.network_id:
             return resource
-        if not self.caller.may_write:
-            raise Forbidden(
-                f"Project {resource.project_id} has no topology yet, and only a member may make one."
-            )
+        why = f"Project {resource.project_id} has no topology yet, and only a member may make one."
+        self.caller.authorize(
+            self.context.service(Network).permission("create"), resource.project_id, why=why
+        )
         external, pools = self._requirements()
         try:
             return self.tx.insert([self._allocate(resource, external, pools)])[0]

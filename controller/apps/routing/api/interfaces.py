@@ -14,6 +14,7 @@ from controller.model.rbac_policy import AS_SHARED, RbacPolicy
 from controller.model.router import Router
 from controller.model.subnet import Subnet
 from controller.model.values import Id, closed
+from controller.services.policy import FOR_PROJECT
 from controller.services.service import Context
 
 
@@ -67,7 +68,7 @@ class Interfaces:
             # Outside the pools lie the addresses that the subnet's project keeps, such as its gateway.
             number = int(IPAddress(fixed.ip_address))
             pooled = any(start <= number <= end for start, end in map(span_of, subnet.allocation_pools))
-            if not (pooled or self._context.caller.acts_for(subnet.project_id)):
+            if not (pooled or self._context.caller.may(FOR_PROJECT, subnet.project_id)):
                 cause = f"{fixed.ip_address} is outside the allocation pools of another project's subnet"
                 raise InvalidInput("port_id", cause)
         # A router forwards for others, and is on every node.
@@ -81,7 +82,7 @@ class Interfaces:
         grant = {"action": AS_SHARED, "target_tenant": self._context.caller.project_id}
         # Sharing with all does not give the subnet's gateway address away. Naming a project does.
         if not (
-            subnets.may_change(subnet)
+            self._context.caller.may(FOR_PROJECT, *subnets.owners(subnet))
             or self._context.tx.find(RbacPolicy, object_id=subnet.network_id, **grant)
         ):
             raise InvalidInput(

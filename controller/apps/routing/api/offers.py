@@ -5,9 +5,9 @@ import sqlalchemy as sa
 from controller.model.listings import FloatingIpPool, ServiceProvider
 from controller.model.network import Network
 from controller.model.subnet import Subnet
+from controller.services.policy import EVERYONE
 from controller.services.service import Service
 from controller.store.tables import table_of
-from controller.store.transaction import Condition
 
 
 class FloatingIpPoolService(Service[FloatingIpPool]):
@@ -15,6 +15,7 @@ class FloatingIpPoolService(Service[FloatingIpPool]):
     paths = ("/v2.0/floatingip-pools", "/v2.0/floatingip_pools")
     extensions = (("floatingip-pools", "Floating IP Pools Extension"),)
     operations = frozenset({"list"})
+    readers = EVERYONE
 
     def source(self) -> sa.FromClause:
         networks, subnets = self.context.service(Network), table_of(Subnet).c
@@ -26,19 +27,14 @@ class FloatingIpPoolService(Service[FloatingIpPool]):
             .subquery()
         )
 
-    def visible(self) -> Condition:
-        return sa.true()
-
 
 class ServiceProviderService(Service[ServiceProvider]):
     model = ServiceProvider
     paths = ("/v2.0/service-providers",)
     extensions = (("service-type", "Neutron Service Type Management"),)
     operations = frozenset({"list"})
+    readers = EVERYONE
 
     def source(self) -> sa.FromClause:
         provider = {"id": "baryon", "service_type": "L3_ROUTER_NAT", "name": "baryon", "default": True}
         return sa.select(*(sa.literal(value).label(name) for name, value in provider.items())).subquery()
-
-    def visible(self) -> Condition:
-        return sa.true()

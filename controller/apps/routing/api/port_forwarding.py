@@ -11,6 +11,7 @@ from controller.model.floatingip import FloatingIp
 from controller.model.port import Port
 from controller.model.port_forwarding import PortForwarding
 from controller.model.resource import DOWN
+from controller.services.policy import ACROSS_PROJECTS
 from controller.services.service import Event, Service, on
 from controller.services.validation import Values
 
@@ -25,11 +26,12 @@ class PortForwardingService(Service[PortForwarding]):
         ("expose-port-forwarding-in-fip", "Expose Port Forwarding in FloatingIP"),
     )
     operations = frozenset({"list", "show", "create", "update", "delete"})
+    rule_noun = "floatingip_port_forwarding"
     unlisted = frozenset({"floatingip_id"})
 
     def demand(self, requests: Sequence[Values]) -> Counter[tuple[str, str]]:
         """They are their floating IP's project's, which for an admin is not known yet."""
-        return Counter() if self.caller.is_admin else super().demand(requests)
+        return Counter() if self.caller.may(ACROSS_PROJECTS) else super().demand(requests)
 
     def build(self, values: Values) -> PortForwarding:
         floating_ip = self._floating_ips.get(values["floatingip_id"])

@@ -9,7 +9,7 @@ from controller.apps.routing.api.l3_scheduler import Gateways, gateway_nodes
 from controller.apps.routing.api.wiring import Wiring, external_network, is_interface, is_rewired, subnet_ids
 from controller.ipam.layout import overlap
 from controller.model.agent import Agent
-from controller.model.errors import BadRequest, Conflict, Forbidden
+from controller.model.errors import BadRequest, Conflict
 from controller.model.floatingip import FloatingIp
 from controller.model.network import Network
 from controller.model.port import GATEWAY_OWNER, FixedIpRequest, Port
@@ -17,6 +17,7 @@ from controller.model.quota import ROUTES
 from controller.model.router import MAX_ROUTES, GatewayInfo, GatewayRequest, Router, Routes
 from controller.model.subnet import Subnet
 from controller.model.values import closed
+from controller.services.policy import ADMINS, Permission, to_set
 from controller.services.quota import require_room
 from controller.services.service import Event, Service, action, on
 from controller.services.validation import Values
@@ -35,6 +36,8 @@ class RoutesRequest:
     router: RouteList
 
 
+_CHOOSE_ADDRESSES = to_set("router:external_gateway_info:external_fixed_ips", ADMINS)
+_DISABLE_SNAT = to_set("router:external_gateway_info:enable_snat", ADMINS)
 _INTERFACE_REPLY = dict.fromkeys(
     ("id", "project_id", "tenant_id", "port_id", "network_id", "subnet_id"), str
 ) | {"subnet_ids": tuple[str, ...]}
@@ -103,9 +106,13 @@ class RouterService(Service[Router]):
             for each in resources
         ]
 
-    @action("GET", path="l3-agents", gives={"agents": tuple[Agent, ...]})
+    @action(
+        "GET",
+        path="l3-agents",
+        gives={"agents": tuple[Agent, ...]},
+        needs=Permission("get_l3-agents", ADMINS),
+    )
     def list_l3_agents(self, router: Router, body: object) -> Values:
-        self.caller.require_admin("list a router's L3 agents")
         if (active := gateway_nodes(self.tx, [router]).get(router.id)) is None:
             return {"agents": []}
         agents = self.context.service(Agent)
@@ -243,9 +250,11 @@ class RouterService(Service[Router]):
     def _check_may_ask(self, router: Router, gateway: Port | None, request: GatewayRequest) -> None:
         """Anyone may send back what the router already has."""
         held = {FixedIpRequest(ip.subnet_id, ip.ip_address) for ip in (gateway.fixed_ips if gateway else ())}
-        chooses = request.external_fixed_ips and set(request.external_fixed_ips) != held
-        if (chooses or (request.enable_snat is False and router.enable_snat)) and not self.caller.is_admin:
-            raise Forbidden("Only an admin may set enable_snat or external_fixed_ips on a router.")
+        operation = "update" if router.key else "create"
+        if request.external_fixed_ips and set(request.external_fixed_ips) != held:
+            self.caller.authorize(_CHOOSE_ADDRESSES[operation])
+        if request.enable_snat is False and router.enable_snat:
+            self.caller.authorize(_DISABLE_SNAT[operation])
 
 
 def _without_null_modes(values: Values) -> Values:

@@ -11,6 +11,7 @@ from controller.model.port_forwarding import PortForwarding
 from controller.model.router import Router
 from controller.model.subnet import Subnet
 from controller.model.values import Route
+from controller.services.policy import ACROSS_PROJECTS
 from controller.services.service import Service
 from controller.store.tables import table_of
 from controller.store.transaction import Transaction
@@ -185,7 +186,7 @@ def external_network(networks: Service[Network], id_: str) -> Network:
 def inside_port(ports: Service[Port], id_: str, floating_ip: FloatingIp) -> Port:
     """A port that the caller may lead this floating IP to."""
     port = ports.get(id_)
-    if port.project_id != floating_ip.project_id and not ports.caller.is_admin:
+    if port.project_id != floating_ip.project_id and not ports.caller.may(ACROSS_PROJECTS):
         raise BadRequest("BadRequest", f"Port {port.id} and the floating IP belong to different projects.")
     if port.device_owner == DHCP_OWNER:
         raise BadRequest("BadRequest", f"Port {port.id} is a DHCP server's, and cannot have a floating IP.")

@@ -6,6 +6,7 @@ from ipaddress import ip_network
 
 from controller.model.errors import BadRequest, Conflict, InvalidInput, NotFound
 from controller.model.security_group import MAX_ADDRESSES, AddressGroup, Prefixes, SecurityGroupRule
+from controller.services.policy import FOR_PROJECT, Permission
 from controller.services.service import action
 from controller.services.sharing import SharingService
 from controller.services.validation import Values
@@ -26,14 +27,14 @@ class AddressGroupService(SharingService[AddressGroup]):
         values["addresses"] = tuple(sorted(_cidrs(values.get("addresses", ()))))
         return AddressGroup(**values)
 
-    def get_to_change(self, id_: str) -> AddressGroup:
+    def get_to_change(self, id_: str, purpose: Permission | None = None) -> AddressGroup:
         """Neutron answers 403 for any other shared resource."""
-        if not self.may_change(group := self.get(id_)):
+        if not self.caller.may(FOR_PROJECT, (group := self.get(id_)).project_id):
             message = (
                 f"Your project has no address group {group.id}. One that is shared with it cannot change."
             )
             raise NotFound("AddressGroupNotFound", message)
-        return super().get_to_change(id_)
+        return super().get_to_change(id_, purpose)
 
     def release(self, resource: AddressGroup) -> None:
         for rule in self.tx.find(SecurityGroupRule, remote_address_group_id=resource.id):

@@ -4,8 +4,6 @@ import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 
-import sqlalchemy as sa
-
 from controller.apps.security.api.security_group_rule import meaning
 from controller.model.errors import Conflict
 from controller.model.resource import Resource
@@ -20,9 +18,9 @@ from controller.model.security_group import (
     SecurityGroup,
     SecurityGroupRule,
 )
+from controller.services.policy import EVERYONE
 from controller.services.service import Event, Service, on
 from controller.services.validation import Values
-from controller.store.transaction import Condition
 
 _TRAFFIC = {field.name for field in fields(RuleFields)} - {field.name for field in fields(Resource)}
 # Anything may leave. The ports of a default group also hear each other.
@@ -45,13 +43,8 @@ class DefaultRuleService(Service[DefaultSecurityGroupRule]):
     paths = ("/v2.0/default-security-group-rules",)
     extensions = (("security-groups-default-rules", "Default rules for security groups"),)
     operations = frozenset({"list", "show", "create", "delete"})
+    readers = EVERYONE
     admin_only = True
-
-    def visible(self) -> Condition:
-        return sa.true()
-
-    def may_change(self, resource: DefaultSecurityGroupRule) -> bool:
-        return self.caller.is_admin
 
     def owed(self, filters: Mapping[str, Sequence[str]]) -> Sequence[Values]:
         return [] if self.tx.cursor(_STOCKED) else _STOCK

@@ -2,15 +2,19 @@
 
 from dataclasses import replace
 
-from controller.model.errors import BadRequest, Conflict, Forbidden, Malformed
+from controller.model.errors import BadRequest, Conflict, Malformed
 from controller.model.network import Network
 from controller.model.port import AddressPair, Port
 from controller.model.router_port import role_of
 from controller.model.security_group import SecurityGroup
+from controller.services.policy import OWNERS, to_set
 from controller.services.service import Context
 from controller.services.validation import Values
 
 DEFAULT_NAME = "default"
+_LOOSEN = {
+    field: to_set(f"port:{field}", OWNERS) for field in ("port_security_enabled", "allowed_address_pairs")
+}
 
 
 def default_group_values(project_id: str) -> Values:
@@ -50,8 +54,10 @@ class PortSecurity:
     def for_new(self, port: Port, network: Network, asked: Values) -> Port:
         _check_unicast(port.allowed_address_pairs, held=())
         enabled = asked.get("port_security_enabled", network.port_security_enabled)
-        if enabled != network.port_security_enabled or port.allowed_address_pairs:
-            self._check_may_loosen(network)
+        if enabled != network.port_security_enabled:
+            self._authorize("create", "port_security_enabled", network)
+        if port.allowed_address_pairs:
+            self._authorize("create", "allowed_address_pairs", network)
         port = replace(port, port_security_enabled=enabled and not port.trusted)
         if port.port_security_enabled and "security_groups" not in asked:
             if port.project_id not in self._defaults:
@@ -60,8 +66,8 @@ class PortSecurity:
         return self._checked(port, port.security_groups)
 
     def for_changed(self, old: Port, port: Port, network: Network, changed: Values) -> Port:
-        if changed.keys() & {"port_security_enabled", "allowed_address_pairs"}:
-            self._check_may_loosen(network)
+        for field in sorted(changed.keys() & _LOOSEN):
+            self._authorize("update", field, network)
         _check_unicast(port.allowed_address_pairs, held=old.allowed_address_pairs)
         filters = {"device_owner", "port_security_enabled", "security_groups"}
         if role_of(port.device_owner) and port.port_security_enabled and changed.keys() & filters:
@@ -95,9 +101,6 @@ class PortSecurity:
             raise BadRequest("DuplicateAddressPairInRequest", "The request has the same address pair twice.")
         return replace(port, allowed_address_pairs=tuple(pairs))
 
-    def _check_may_loosen(self, network: Network) -> None:
-        if not self._context.caller.acts_for(network.project_id):
-            raise Forbidden(
-                f"Only the project of network {network.id} may set port_security_enabled or "
-                "allowed_address_pairs on its ports."
-            )
+    def _authorize(self, operation: str, field: str, network: Network) -> None:
+        why = f"Only the project of network {network.id} may set {field} on its ports."
+        self._context.caller.authorize(_LOOSEN[field][operation], network.project_id, why=why)

@@ -8,6 +8,7 @@ from controller.model.errors import Conflict
 from controller.model.network import Network
 from controller.model.port import Port
 from controller.model.security_group import SecurityGroup, SecurityGroupRule
+from controller.services.policy import ACROSS_PROJECTS
 from controller.services.service import Event, on
 from controller.services.sharing import SharingService
 from controller.services.validation import Values
@@ -29,7 +30,7 @@ class SecurityGroupService(SharingService[SecurityGroup]):
 
     def owed(self, filters: Mapping[str, Sequence[str]]) -> Sequence[Values]:
         [project_id, *_] = filters.get("project_id") or filters.get("tenant_id") or [self.caller.project_id]
-        if not (project_id and self.caller.acts_for(project_id)):
+        if not (project_id and self.caller.may(self.permission("get"), project_id)):
             return []
         return (
             [] if self.tx.find(SecurityGroup, default_of=project_id) else [default_group_values(project_id)]
@@ -60,7 +61,7 @@ class SecurityGroupService(SharingService[SecurityGroup]):
 
     def release(self, resource: SecurityGroup) -> None:
         self._check_unused(resource, "deleting it")
-        if resource.default_of is not None and not self.caller.is_admin:
+        if resource.default_of is not None and not self.caller.may(ACROSS_PROJECTS):
             message = "Only an admin may delete a project's default security group."
             raise Conflict("SecurityGroupCannotRemoveDefault", message)
         rules = self.context.elevated().service(SecurityGroupRule)

@@ -31,15 +31,15 @@ class SecurityGroupRuleService(Service[SecurityGroupRule]):
         groups = self.context.service(SecurityGroup)
         return self.table.c.security_group_id.in_(sa.select(groups.table.c.id).where(groups.visible()))
 
-    def may_change(self, resource: SecurityGroupRule) -> bool:
-        return self.caller.acts_for(self._group_of(resource).project_id)
+    def owners(self, resource: SecurityGroupRule) -> Sequence[str]:
+        return [self._group_of(resource).project_id]
 
     def store_new(self, requests: Sequence[Values]) -> list[SecurityGroupRule]:
         group_id, *others = {values["security_group_id"] for values in requests}
         if others:
             message = "One request adds rules to one security group. Send a request for each."
             raise BadRequest("SecurityGroupNotSingleGroupRules", message)
-        group = self.context.service(SecurityGroup).get_to_change(group_id)
+        group = self.context.service(SecurityGroup).get_to_change(group_id, self.permission("create"))
         rules = [
             self.build(each | {"belongs_to_default_sg": group.default_of is not None}) for each in requests
         ]

@@ -17,6 +17,7 @@ from controller.model.node import Node
 from controller.model.port import DHCP_OWNER, Port, dhcp_device
 from controller.model.subnet import Subnet
 from controller.model.subnetpool import SubnetPool
+from controller.services.policy import ADMINS, OWNERS_AND_SERVICES, Permission
 from controller.services.service import action
 from controller.services.sharing import SharingService
 from controller.services.validation import Values
@@ -26,7 +27,7 @@ from controller.services.views import render
 class NetworkService(SharingService[Network]):
     model = Network
     paths = ("/v2.0/networks",)
-    service_role = "reads"
+    readers = OWNERS_AND_SERVICES
     extensions = (
         ("external-net", "Neutron external network"),
         ("net-mtu", "Network MTU"),
@@ -60,9 +61,13 @@ class NetworkService(SharingService[Network]):
         for port in ports.find(here):
             ports.remove(port)
 
-    @action("GET", path="dhcp-agents", gives={"agents": tuple[Agent, ...]})
+    @action(
+        "GET",
+        path="dhcp-agents",
+        gives={"agents": tuple[Agent, ...]},
+        needs=Permission("get_dhcp-agents", ADMINS),
+    )
     def list_dhcp_agents(self, network: Network, body: object) -> Values:
-        self.caller.require_admin("list a network's DHCP agents")
         agents = self.context.service(Agent)
         hosts = [*network.dhcp_promised, *(port.host_id for port in DhcpServers(self.context, network).ports)]
         found = agents.find(agents.table.c.agent_type == DHCP_AGENT, agents.table.c.host.in_(hosts))

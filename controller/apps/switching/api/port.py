@@ -16,7 +16,7 @@ from controller.apps.switching.api.port_options import check_dns_name, dns_assig
 from controller.ipam.addresses import AddressAllocator
 from controller.ipam.layout import eui64_address
 from controller.ipam.macs import allocate_macs
-from controller.model.errors import Conflict, Forbidden, Malformed
+from controller.model.errors import Conflict, Malformed
 from controller.model.network import Network
 from controller.model.node import Node
 from controller.model.port import (
@@ -32,6 +32,7 @@ from controller.model.router_port import role_of
 from controller.model.subnet import Subnet
 from controller.model.values import AddressOrCidr, Mac
 from controller.services.listing import item_filter
+from controller.services.policy import ADMINS, OWNERS, OWNERS_AND_SERVICES, SERVICE_API, to_set
 from controller.services.service import Event, on
 from controller.services.sharing import is_shared_with
 from controller.services.validation import Values, parse
@@ -40,12 +41,14 @@ from controller.store.transaction import Condition
 
 _SUBSTRING = "ip_address_substr="
 _PAIR_FIELDS = {"ip_address": AddressOrCidr, "mac_address": Mac}
+_CHOOSE_MAC, _CHOOSE_IP = to_set("port:mac_address", OWNERS), to_set("port:fixed_ips:ip_address", OWNERS)
+_TRUSTED_OWNER = to_set("port:device_owner", ADMINS)
 
 
 class PortService(BindingService):
     model = Port
     paths = ("/v2.0/ports",)
-    service_role = "manages"
+    readers, elevates = OWNERS_AND_SERVICES, SERVICE_API
     extensions = (
         ("binding", "Port Binding"),
         ("binding-extended", "Port Bindings Extended"),
@@ -80,8 +83,8 @@ class PortService(BindingService):
         exact = [text for text in texts if not text.startswith(_SUBSTRING)]
         return found & item_filter(self, self.kind.attributes[name], exact) if exact else found
 
-    def may_change(self, resource: Port) -> bool:
-        return super().may_change(resource) or self.caller.acts_for(self._network_of(resource).project_id)
+    def owners(self, resource: Port) -> Sequence[str]:
+        return resource.project_id, self._network_of(resource).project_id
 
     def demand(self, requests: Sequence[Values]) -> Counter[tuple[str, str]]:
         """A port also gets an address on each SLAAC subnet, whether or not it names it."""
@@ -113,7 +116,7 @@ class PortService(BindingService):
         ports, security = {}, PortSecurity(self.context)
         # Ports that name their addresses go first, so that no other is given one of those.
         for values in sorted(requests, key=lambda values: not _named_addresses(values)):
-            self._check_request(networks[values["network_id"]], values, held=())
+            self._check_request("create", networks[values["network_id"]], values, held=())
             values["mac_address"] = values.get("mac_address") or macs.pop()
             wanted = values.pop("fixed_ips", None)
             values["bound_at"] = time.time() if values.get("host_id") else 0.0
@@ -131,11 +134,11 @@ class PortService(BindingService):
     def revise(self, old: Port, values: Values) -> Port:
         values = {name: value for name, value in values.items() if value != getattr(old, name)}
         network = self._network_of(old)
-        self._check_request(network, values, held=old.fixed_ips)
+        self._check_request("update", network, values, held=old.fixed_ips)
         # A router's interface is its project's to readdress.
         readdressed = "fixed_ips" in values and not is_interface(old)
         if readdressed or values.keys() & {"device_owner", "device_id"}:
-            self._check_owner(old.device_owner)
+            self._check_owner("update", old.device_owner)
         wanted = values.pop("fixed_ips", None)
         if values.get("mac_address", "") is None:
             [values["mac_address"]] = allocate_macs(self.tx, 1, ())
@@ -232,23 +235,27 @@ class PortService(BindingService):
     def _network_to_join(self, id_: str) -> Network:
         networks = self.context.service(Network)
         network = networks.get(id_)
-        if not (
-            self.caller.acts_for(network.project_id)
-            or is_shared_with(networks, network.id, self.caller.project_id)
-        ):
-            raise Forbidden(f"Network {network.id} is not shared, so only its project may add ports.")
+        creating, own = self.permission("create"), self.caller.project_id
+        if not (self.caller.may(creating, network.project_id) or is_shared_with(networks, network.id, own)):
+            why = f"Network {network.id} is not shared, so only its project may add ports."
+            self.caller.authorize(creating, why=why)
         return network
 
-    def _check_request(self, network: Network, values: Values, held: Sequence[FixedIp]) -> None:
-        self._check_owner(values.get("device_owner", ""))
+    def _check_request(
+        self, operation: str, network: Network, values: Values, held: Sequence[FixedIp]
+    ) -> None:
+        self._check_owner(operation, values.get("device_owner", ""))
         check_profile(values.get("profile", {}))
-        chooses = values.get("mac_address") or _named_addresses(values) - {fixed.ip_address for fixed in held}
-        if chooses and not self.caller.acts_for(network.project_id):
-            raise Forbidden(f"Only the project of network {network.id} may choose a MAC or IP address on it.")
+        why = f"Only the project of network {network.id} may choose a MAC or IP address on it."
+        if values.get("mac_address"):
+            self.caller.authorize(_CHOOSE_MAC[operation], network.project_id, why=why)
+        if _named_addresses(values) - {fixed.ip_address for fixed in held}:
+            self.caller.authorize(_CHOOSE_IP[operation], network.project_id, why=why)
 
-    def _check_owner(self, device_owner: str) -> None:
-        if device_owner.lower().startswith(TRUSTED_OWNER_PREFIX) and not self.caller.is_admin:
-            raise Forbidden(f"Only an admin may make or repurpose a port owned by {device_owner!r}.")
+    def _check_owner(self, operation: str, device_owner: str) -> None:
+        if device_owner.lower().startswith(TRUSTED_OWNER_PREFIX):
+            why = f"Only an admin may make or repurpose a port owned by {device_owner!r}."
+            self.caller.authorize(_TRUSTED_OWNER[operation], why=why)
 
     def _check_macs_are_free(self, chosen: Sequence[tuple[str, str]]) -> None:
         holders = self.tx.among(Port, "mac_address", {mac for _, mac in chosen})

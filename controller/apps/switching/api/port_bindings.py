@@ -8,18 +8,24 @@ from typing import Annotated, Any
 import orjson
 from pydantic import Field
 
-from controller.model.errors import BadRequest, Conflict, Forbidden, InvalidInput, NotFound
+from controller.model.errors import BadRequest, Conflict, InvalidInput, NotFound
 from controller.model.network import Network
 from controller.model.node import Node, reaches
 from controller.model.placement import NodeHealth
 from controller.model.port import COMPUTE_OWNER_PREFIX, InactiveBinding, Port, Profile, VnicType
 from controller.model.resource import ACTIVE
 from controller.model.values import Text, closed
+from controller.services.policy import ADMINS_AND_SERVICES, Permission
 from controller.services.service import Service, action
 from controller.services.validation import Values
 
 MAX_PROFILE_BYTES = 4095
 _Host = Annotated[Text, Field(min_length=1)]
+_GET, _CREATE, _UPDATE, _DELETE = (
+    Permission(f"{operation}_port_binding", ADMINS_AND_SERVICES)
+    for operation in ("get", "create", "update", "delete")
+)
+_ACTIVATE = Permission("activate", ADMINS_AND_SERVICES)
 
 
 @dataclass(frozen=True)
@@ -63,15 +69,15 @@ class BindingService(Service[Port]):
         hosts = _Hosts(self, resources, (port.host_id for port in resources))
         return [hosts.vif(port, port.host_id) for port in resources]
 
-    @action("GET", path="bindings", gives={"bindings": tuple[PortBinding, ...]})
+    @action("GET", path="bindings", gives={"bindings": tuple[PortBinding, ...]}, needs=_GET)
     def list_bindings(self, port: Port, body: object) -> Values:
         return {"bindings": self._bindings(port)}
 
-    @action("GET", path="bindings/{host}", gives={"binding": PortBinding})
+    @action("GET", path="bindings/{host}", gives={"binding": PortBinding}, needs=_GET)
     def show_binding(self, port: Port, body: BindingChoice) -> Values:
         return {"binding": self._binding(port, body.host)}
 
-    @action("POST", path="bindings", gives={"binding": PortBinding}, status=201)
+    @action("POST", path="bindings", gives={"binding": PortBinding}, status=201, needs=_CREATE)
     def create_binding(self, port: Port, body: NewBinding) -> Values:
         host, profile, held = body.binding.host, body.binding.profile or {}, self._bindings(port)
         if not port.device_owner.startswith(COMPUTE_OWNER_PREFIX):
@@ -93,7 +99,7 @@ class BindingService(Service[Port]):
             port = self.change(port, host_id=host, profile=profile)
         return {"binding": self._binding(port, host)}
 
-    @action("PUT", path="bindings/{host}", gives={"binding": PortBinding})
+    @action("PUT", path="bindings/{host}", gives={"binding": PortBinding}, needs=_UPDATE)
     def update_binding(self, port: Port, body: BindingChange) -> Values:
         old, profile = self._binding(port, body.host), body.binding.profile
         if body.binding.host.lower() not in ("", old.host.lower()):
@@ -109,7 +115,7 @@ class BindingService(Service[Port]):
             port = self.save(port, replace(port, inactive_bindings=tuple(inactive)))
         return {"binding": self._binding(port, old.host)}
 
-    @action("PUT", path="bindings/{host}/activate", gives={"binding": PortBinding})
+    @action("PUT", path="bindings/{host}/activate", gives={"binding": PortBinding}, needs=_ACTIVATE)
     def activate_binding(self, port: Port, body: BindingChoice) -> Values:
         binding = self._binding(port, body.host)
         if binding.status == ACTIVE:
@@ -119,7 +125,7 @@ class BindingService(Service[Port]):
         moved = self.save(port, replace(moved, inactive_bindings=(*moved.inactive_bindings, *former)))
         return {"binding": self._binding(moved, binding.host)}
 
-    @action("DELETE", path="bindings/{host}")
+    @action("DELETE", path="bindings/{host}", needs=_DELETE)
     def delete_binding(self, port: Port, body: BindingChoice) -> None:
         if self._binding(port, body.host).status == ACTIVE:
             self.change(port, host_id="", profile={})
@@ -127,8 +133,6 @@ class BindingService(Service[Port]):
             self.save(port, replace(port, inactive_bindings=inactive_but(port, body.host)))
 
     def _bindings(self, port: Port) -> tuple[PortBinding, ...]:
-        if not self.caller.is_admin:
-            raise Forbidden("Only an admin or a service may use a port's bindings.")
         held = [(port.host_id, ACTIVE, port.profile)] if port.host_id else []
         held += [(each.host, "INACTIVE", each.profile) for each in port.inactive_bindings]
         hosts = _Hosts(self, [port], (host for host, *_ in held))

@@ -16,6 +16,7 @@ from controller.model.quota import FIXED_IPS
 from controller.model.rbac_policy import AS_SHARED
 from controller.model.subnet import AUTOCONFIGURED_MODES, Subnet
 from controller.model.subnetpool import SubnetPool
+from controller.services.policy import ACROSS_PROJECTS, OWNERS_AND_SERVICES
 from controller.services.service import Event, Service, on
 from controller.services.sharing import either, granted
 from controller.services.validation import Values
@@ -26,7 +27,7 @@ from controller.store.transaction import Condition
 class SubnetService(Service[Subnet]):
     model = Subnet
     paths = ("/v2.0/subnets",)
-    service_role = "reads"
+    readers = OWNERS_AND_SERVICES
     extensions = (
         ("subnet-external-network", "Subnet belongs to an external network"),
         ("subnet-service-types", "Subnet service types"),
@@ -49,9 +50,10 @@ class SubnetService(Service[Subnet]):
         external = {network.id for network in networks if network.external}
         return [{"external": subnet.network_id in external} for subnet in resources]
 
-    def may_change(self, resource: Subnet) -> bool:
-        network = self.context.elevated().service(Network).get(resource.network_id)
-        return super().may_change(resource) or self.caller.acts_for(network.project_id)
+    def owners(self, resource: Subnet) -> Sequence[str]:
+        return resource.project_id, self.context.elevated().service(Network).get(
+            resource.network_id
+        ).project_id
 
     def demand(self, requests: Sequence[Values]) -> Counter[tuple[str, str]]:
         """Each port gets an address on a SLAAC subnet. A member answers for other projects' ports too."""
@@ -61,14 +63,14 @@ class SubnetService(Service[Subnet]):
             for values in requests
             if (values.get("ipv6_address_mode") or values.get("ipv6_ra_mode")) in AUTOCONFIGURED_MODES
         ).items():
-            network = self.context.service(Network).get_to_change(network_id)
+            network = self.context.service(Network).get_to_change(network_id, self.permission("create"))
             here = sa.select(sa.func.count()).where(ports.network_id == network.id)
-            own = here.where(ports.project_id == project_id) if self.caller.is_admin else here
+            own = here.where(ports.project_id == project_id) if self.caller.may(ACROSS_PROJECTS) else here
             demand[project_id, FIXED_IPS] += count * self.tx.scalars(own)[0]
         return demand
 
     def build(self, values: Values) -> Subnet:
-        network = self.context.service(Network).get_to_change(values["network_id"])
+        network = self.context.service(Network).get_to_change(values["network_id"], self.permission("create"))
         _check_version(values["ip_version"], "cidr", values.get("cidr"))
         _check_version(values["ip_version"], "gateway_ip", values.get("gateway_ip"))
         values = self._with_prefix(values)
