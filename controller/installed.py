@@ -1,4 +1,4 @@
-"""The plugins that are installed, as their entry points name them."""
+"""The features that are installed: each folder of `controller.apps`, and what entry points name."""
 
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
@@ -6,6 +6,11 @@ from importlib.resources import files
 from pathlib import Path
 
 GROUP = "baryon.plugins"
+
+
+def built_in() -> list[str]:
+    folders = (Path(__file__).parent / "apps").glob("*/plugin.py")
+    return sorted(f"controller.apps.{each.parent.name}" for each in folders)
 
 
 @cache
@@ -22,8 +27,8 @@ def folder_of(plugin: str) -> Path:
     return Path(str(files(package_of(plugin))))
 
 
-def owner_of(declared: type) -> str:
-    """The plugin that has this class, or nothing for the core."""
+def owner_of(declared: object) -> str:
+    """The plugin that has this class or function, or nothing for the core."""
     return _owner_of_module(declared.__module__)
 
 

@@ -1,28 +1,35 @@
-"""What a plugin brings, and how this process takes it in."""
+"""What a feature brings, and the features that a process has."""
+
+from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from importlib import import_module
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from controller.apps.catalogue import FUNCTIONS, functions_in
-from controller.debug.names import Names
-from controller.debug.trace.causes import Why
-from controller.debug.trace.reasons import EXPLAINERS, Scene
-from controller.debug.trace.steps import NARRATORS
-from controller.debug.trace.tables import Visit
-from controller.installed import installed
+from controller.installed import built_in, installed
 from controller.pipeline.drops import DropReason
-from controller.services.registry import REGISTRY
-from controller.services.service import Addon, Service
+from controller.pipeline.program import App, Rule
+from controller.services.service import Addon, Registry, Service
 from controller.settings import PluginSettings, SettingsError, load_plugin
-from controller.workers import Worker
+
+if TYPE_CHECKING:  # the layers that use the hooks lie above this one
+    from controller.debug.names import Names
+    from controller.debug.trace.causes import Why
+    from controller.debug.trace.reasons import Scene
+    from controller.debug.trace.tables import Visit
+    from controller.workers import Worker
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Plugin:
     """Its records, flow tables and stages are declared as their modules are imported."""
 
+    # A feature that reads what another's rules decide comes later, so that its own run once a pass.
+    order: int = 100
     services: Sequence[type[Service[Any]]] = ()
     addons: Sequence[type[Addon[Any]]] = ()
     # The modules that hold its apps and rules.
@@ -34,17 +41,25 @@ class Plugin:
     narrators: Sequence[Callable[[Names, Visit], str]] = ()
 
 
-ACTIVE: dict[str, Plugin] = {}
+class Plugins:
+    """The features of a process. It is made once, before a store or an engine."""
+
+    def __init__(self, plugins: Iterable[Plugin]) -> None:
+        self.all = sorted(plugins, key=lambda plugin: plugin.order)
+        self.registry = Registry(self.every(lambda p: p.services), self.every(lambda p: p.addons))
+        members = (member for module in self.every(lambda p: p.apps) for member in vars(module).values())
+        self.functions = [member for member in members if isinstance(member, App | Rule)]
+        self.explainers = dict(self.every(lambda p: p.explainers.items()))
+
+    def every(self, hook: Callable[[Plugin], Iterable[T]]) -> list[T]:
+        return [each for plugin in self.all for each in hook(plugin)]
 
 
-def activate(names: Iterable[str]) -> None:
-    """Once, before a store or an engine is made. By name, so that all controllers give out the same bits."""
-    for name in sorted(set(names) - ACTIVE.keys()):
-        plugin = load_plugin(name)
-        if not isinstance(plugin, Plugin):
+def load_plugins(optional: Iterable[str] = ()) -> Plugins:
+    """The built-in features and those named. By name, so that all controllers give out the same bits."""
+    plugins = [import_module(f"{package}.plugin").PLUGIN for package in built_in()]
+    for name in sorted(optional):
+        plugins.append(load_plugin(name))
+        if not isinstance(plugins[-1], Plugin):
             raise SettingsError(f"plugins: {name} cannot be loaded: {installed()[name].value} is no Plugin")
-        REGISTRY.add(plugin.services, plugin.addons)
-        FUNCTIONS.extend(functions_in(plugin.apps))
-        EXPLAINERS.update(plugin.explainers)
-        NARRATORS.extend(plugin.narrators)
-        ACTIVE[name] = plugin
+    return Plugins(plugins)

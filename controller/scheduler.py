@@ -20,7 +20,6 @@ from controller.model.shim import Shim
 from controller.model.subnet import Subnet
 from controller.retry import Backoff
 from controller.services.caller import Caller
-from controller.services.registry import REGISTRY
 from controller.services.service import Context
 from controller.store.store import StoreUnavailable
 from controller.workers import Worker, WorkerWindow
@@ -136,7 +135,7 @@ class Scheduler(Worker):
             try:
                 with self.store.writing_as_leader() as tx:
                     admin = Caller.admin(self.settings.default_project)
-                    cause = job.place(Context(admin, tx, self.settings, REGISTRY), id_)
+                    cause = job.place(Context(admin, tx, self.settings, self.window.plugins.registry), id_)
             except StoreUnavailable:
                 raise
             except Exception as error:  # it must not hold back another resource

@@ -25,16 +25,13 @@ from controller.api.rest.debugging import serve_debugging
 from controller.api.rest.importing import serve_import
 from controller.api.rest.operator import Readiness, serve_operators
 from controller.api.rest.relay import relay_to_leader
-from controller.apps.loadbalancer.workers import TrafficRecorder
 from controller.engine.engine import Engine
 from controller.logs import configure_logging
-from controller.plugin import ACTIVE, activate
-from controller.scheduler import Scheduler
+from controller.plugin import Plugins, load_plugins
 from controller.settings import Endpoint, Settings
 from controller.store.plugins_off import PluginCheckingStore
 from controller.store.store import Store, StoreUnavailable
 from controller.tls import CA, CERTIFICATE, KEY
-from controller.workers import Worker
 
 log = logging.getLogger(__name__)
 
@@ -60,8 +57,8 @@ class _Api(uvicorn.Server):
 def serve(settings: Settings) -> None:
     """Run until SIGTERM or SIGINT."""
     configure_logging(settings.log_level, settings.log_format)
-    activate(settings.plugins)
-    for plugin in ACTIVE.values():
+    plugins = load_plugins(settings.plugins)
+    for plugin in plugins.all:
         if plugin.settings:
             settings.of(plugin.settings)  # refused now, rather than when they are first read
     sys.setswitchinterval(_SWITCH_SECONDS)
@@ -71,7 +68,7 @@ def serve(settings: Settings) -> None:
     try:
         with _listen("rest", settings.rest) as rest, closing(_open_store(settings)) as store:
             store.lock_file()
-            uvloop.run(_run(settings, store, rest))
+            uvloop.run(_run(settings, store, plugins, rest))
     except StoreUnavailable as error:
         raise ServerError(f"{error}. Mend it, or name another with --database URL") from None
 
@@ -82,8 +79,8 @@ def _open_store(settings: Settings) -> Store:
     return PluginCheckingStore(settings.database, settings.plugins)
 
 
-async def _run(settings: Settings, store: Store, rest: socket.socket) -> None:
-    engine = Engine(settings, store, list(_workers(settings)))
+async def _run(settings: Settings, store: Store, plugins: Plugins, rest: socket.socket) -> None:
+    engine = Engine(settings, store, plugins)
     try:
         await engine.listen()
     except OSError as error:
@@ -92,7 +89,7 @@ async def _run(settings: Settings, store: Store, rest: socket.socket) -> None:
     add_ShimServicer_to_server(engine.shims, rpc)
     readiness = Readiness()
     app = _full_app(settings, store, engine, readiness)
-    serve_northbound(rpc, settings, store, app.state.authenticator, app.state.admission)
+    serve_northbound(rpc, settings, store, plugins.registry, app.state.authenticator, app.state.admission)
     engine.plan_loop.charge = app.state.admission.shares.charge_for_planning
     api = _http_server(settings, app)
 
@@ -127,23 +124,10 @@ async def _run(settings: Settings, store: Store, rest: socket.socket) -> None:
     log.info("Stopped. The switches keep their flows")
 
 
-def _workers(settings: Settings) -> Iterator[type[Worker]]:
-    yield Scheduler
-    yield TrafficRecorder
-    for plugin in ACTIVE.values():
-        yield from plugin.workers
-    if settings.auth == "keystone" if settings.notify_nova is None else settings.notify_nova:
-        from controller.apps.nova.workers import NovaNotifier
-        from controller.credentials import compute_api  # these libraries are slow to load
-
-        compute_api()  # bad credentials are refused now, rather than when this controller leads
-        yield NovaNotifier
-
-
 def _full_app(settings: Settings, store: Store, engine: Engine, readiness: Readiness) -> FastAPI:
     """Any controller serves what is stored. The routes that ask the engine are the leader's."""
-    app = create_app(settings, store)
-    serve_import(app, settings, store)
+    app = create_app(settings, store, engine.plugins)
+    serve_import(app, settings, store, engine.plugins)
     stored_routes = len(app.routes)
     serve_operators(app, settings, store, engine, readiness)
     serve_debugging(app, engine.window, engine.workers)

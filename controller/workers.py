@@ -11,6 +11,7 @@ from controller.model.record import Record, RecordKey
 from controller.pipeline.audience import Audience
 from controller.pipeline.flow import Flow
 from controller.pipeline.program import R, Snapshot
+from controller.plugin import Plugins
 from controller.settings import Settings
 from controller.store.store import Store
 
@@ -42,6 +43,7 @@ class ShimReports(Protocol):
 class WorkerWindow(Protocol):
     settings: Settings
     store: Store
+    plugins: Plugins
     view: Snapshot
     shims: ShimReports
 
@@ -87,6 +89,10 @@ class Worker(ABC):
         self.settings, self.store = window.settings, window.store
         # For `baryon status`, under keys of its own. It is healthy while it has none.
         self.problems: dict[str, str] = {}
+
+    @classmethod
+    def is_wanted(cls, settings: Settings) -> bool:
+        return True
 
     @abstractmethod
     async def run(self) -> None:

@@ -9,9 +9,6 @@ from controller.installed import owner_of
 from controller.lab.api import COLLECTIONS
 from controller.lab.openvswitch import Datapath
 from controller.model.declaration import KINDS
-from controller.plugin import activate
-from controller.services.registry import REGISTRY
-from controller.settings import Settings
 from tests.support.databases import (
     database_url,
     open_store,
@@ -20,6 +17,7 @@ from tests.support.databases import (
     sqlite_template,
     store,
 )
+from tests.support.features import REGISTRY
 from tests.support.listener import api, configure, listener, login, statements, users
 from tests.support.shared_lab import SharedLab
 from tests.support.shims import services
@@ -28,8 +26,6 @@ from tests.support.shims import services
 __all__ = ["database_url", "open_store", "postgresql", "postgresql_template", "sqlite_template", "store"]
 __all__ += ["api", "configure", "listener", "login", "services", "statements", "users"]
 
-# As a server has them.
-activate(Settings.model_fields["plugins"].default)
 # A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 COLLECTIONS.update(

@@ -1,6 +1,6 @@
 """What the plugin brings."""
 
-from baryon_plugins.firewall import explain as tracing
+from baryon_plugins.firewall import explain
 from baryon_plugins.firewall.api import FirewallGroupService, FirewallPolicyService, FirewallRuleService
 from baryon_plugins.firewall.flows import guards, policies, ports, routers, shortcuts
 from controller.plugin import Plugin
@@ -8,6 +8,6 @@ from controller.plugin import Plugin
 PLUGIN = Plugin(
     services=[FirewallRuleService, FirewallPolicyService, FirewallGroupService],
     apps=[guards, policies, ports, routers, shortcuts],
-    explainers=tracing.EXPLAINERS,
-    narrators=[tracing.narrate],
+    explainers=explain.EXPLAINERS,
+    narrators=[explain.narrate],
 )

@@ -1,6 +1,6 @@
 """What the plugin brings."""
 
-from baryon_plugins.metering import flows as apps
+from baryon_plugins.metering import flows
 from baryon_plugins.metering.api import MeteringLabelRuleService, MeteringLabelService
 from baryon_plugins.metering.model import MeteringLabel
 from baryon_plugins.metering.poller import MeteringSettings, Poller
@@ -11,14 +11,14 @@ from controller.plugin import Plugin
 
 
 def _tell_of_counting(names: Names, visit: Visit) -> str:
-    if visit.table is not apps.COUNT or not names.for_admin:
+    if visit.table is not flows.COUNT or not names.for_admin:
         return ""
     return f"{names.of(names.by_key(MeteringLabel, visit.packet[MAC]))} counts it"
 
 
 PLUGIN = Plugin(
     services=[MeteringLabelService, MeteringLabelRuleService],
-    apps=[apps],
+    apps=[flows],
     workers=[Poller],
     settings=MeteringSettings,
     narrators=[_tell_of_counting],

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import astuple, dataclass
 
-from controller.apps.catalogue import MODULES, functions_in
 from controller.debug.held import InstalledFlow, Recogniser, table_at
 from controller.debug.names import Names, every_kind
 from controller.debug.wording import FlowLine, describe
 from controller.engine.nodes.bridges import Links, in_order
 from controller.engine.window import Window
+from controller.installed import owner_of
 from controller.model.errors import NotFound
 from controller.model.node import Node
 from controller.pipeline.table import TABLES
@@ -17,8 +17,6 @@ from controller.southbound.openflow import decoder, messages
 _LAST_TABLE = 254
 # The fields by which a resource is part of another.
 _PARENTS = ("id", "device_id", "security_group_id", "loadbalancer_id")
-# Any other app is a plugin's, whose flows are also for each resource that their record names.
-_CORE = frozenset(functions_in(MODULES))
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +45,8 @@ async def list_flows(window: Window, node: Node, selection: Selection) -> list[F
         resources = (names.by_id(each.origin.resource_id) for each in flow.sources)
         if any(getattr(resource, field, None) == owner for resource in resources for field in _PARENTS):
             return True
-        origins = (each.origin for each in flow.sources if each.origin.app not in _CORE)
+        # An optional feature's flows are also for each resource that their record names.
+        origins = (each.origin for each in flow.sources if owner_of(each.origin.app.function))
         records = (window.view.get(origin.app.model, origin.record_id) for origin in origins)
         return any(owner in _texts(astuple(record)) for record in records if record)
 

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from itertools import cycle, islice
 
@@ -31,6 +31,8 @@ from controller.model.port import Port
 from controller.model.record import Record, RecordKey
 from controller.model.reports import Switch
 from controller.pipeline.audience import Pool, resource_of
+from controller.planner.planner import Planner
+from controller.plugin import Plugins
 from controller.settings import Settings
 from controller.southbound.openflow.bridge import BridgeLink
 from controller.southbound.openflow.connection import Connection
@@ -47,10 +49,11 @@ _RECORDS_A_PART = 1000
 
 
 class Engine:
-    def __init__(self, settings: Settings, store: Store, workers: Sequence[type[Worker]] = ()) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, store: Store, plugins: Plugins) -> None:
+        self._settings, self.plugins = settings, plugins
+        workers = [each for each in plugins.every(lambda p: p.workers) if each.is_wanted(settings)]
         self.nodes: dict[str, ManagedNode] = {}
-        self.plan_loop = PlanLoop(store, self._publish)
+        self.plan_loop = PlanLoop(Planner(plugins.functions), store, self._publish)
         self._view, self._progress = self.plan_loop.planner.view, self.plan_loop.progress
         self._journal = JournalFollower(store, self.plan_loop)
         self.leadership = Leadership(settings, store, self._note_election)

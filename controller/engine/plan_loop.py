@@ -18,8 +18,10 @@ Records = Mapping[RecordKey, Record | None]
 
 
 class PlanLoop:
-    def __init__(self, store: Store, publish: Callable[[set[RecordKey], Records], Iterable[None]]) -> None:
-        self.planner, self.progress = Planner(), Progress()
+    def __init__(
+        self, planner: Planner, store: Store, publish: Callable[[set[RecordKey], Records], Iterable[None]]
+    ) -> None:
+        self.planner, self.progress = planner, Progress()
         self.tasks = asyncio.TaskGroup()
         self._store, self._publish = store, publish
         self._stored: dict[RecordKey, Record | None] = {}

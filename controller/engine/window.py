@@ -46,6 +46,7 @@ class Window:
     def __init__(self, engine: "Engine", settings: Settings, store: Store) -> None:
         self._engine, self._plan_loop, self._progress = engine, engine.plan_loop, engine.plan_loop.progress
         self.settings, self.store = settings, store
+        self.plugins = engine.plugins
         self.view: Snapshot = engine.plan_loop.planner.snapshot
         self.shims: ShimReports = engine.shims
 

@@ -22,9 +22,9 @@ from controller.importing.step import Step
 from controller.importing.steps import steps
 from controller.model.errors import Conflict, Malformed, Refusal
 from controller.model.quota import UNLIMITED, Quota
+from controller.plugin import Plugins
 from controller.services.caller import Caller
 from controller.services.policy import OPERATE
-from controller.services.registry import REGISTRY
 from controller.services.service import Context
 from controller.settings import Settings
 from controller.store.errors import ConstraintViolated, Overtaken
@@ -45,6 +45,7 @@ _ATTEMPTS = 3
 def run_import(
     settings: Settings,
     store: Store,
+    plugins: Plugins,
     caller: Caller,
     inventory: Inventory,
     dry_run: bool,
@@ -58,7 +59,7 @@ def run_import(
         raise Malformed(f"The source's resources do not have the form of Neutron's: {error!r}.") from error
     for _ in range(_ATTEMPTS):
         with rehearsing(store) as rehearsal:
-            context = Context(caller, rehearsal.tx, settings, REGISTRY)
+            context = Context(caller, rehearsal.tx, settings, plugins.registry)
             report = _Import(context, inventory, remarks, progress).run(recreate)
             if dry_run:
                 return report

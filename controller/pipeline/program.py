@@ -76,8 +76,9 @@ class Rule(Generic[R]):
 
 
 def _name(function: Callable[..., object]) -> str:
-    """For example `switching.connect_guest`. A plugin's only module of apps goes by the plugin's name."""
-    return f"{function.__module__.removesuffix('.apps').rpartition('.')[2]}.{function.__name__}"
+    """For example `switching.connect_guest`. A feature's only module of flows goes by the feature's name."""
+    module = function.__module__.removesuffix(".flows").removesuffix(".apps")
+    return f"{module.rpartition('.')[2]}.{function.__name__}"
 
 
 def app(

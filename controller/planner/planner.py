@@ -6,7 +6,6 @@ from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from controller.apps.catalogue import FUNCTIONS
 from controller.model.derived import AppError, Cloud, NodeError, Verdict
 from controller.model.node import Node
 from controller.model.placement import Attachment, GatewayHealth, Lease, Neighbour, NodeHealth
@@ -37,9 +36,9 @@ _LEASES_BY_NODE = Index(Lease, lambda lease: [lease.node_id])
 
 
 class Planner:
-    def __init__(self, functions: Sequence[Function] = FUNCTIONS) -> None:
-        # Rules come first: apps should see what is finally decided.
-        ordered = sorted(functions, key=lambda function: isinstance(function, App))
+    def __init__(self, functions: Sequence[Function]) -> None:
+        # Verdicts, and then apps, should see what is finally decided.
+        ordered = sorted(functions, key=lambda each: (isinstance(each, App), each.model is Verdict))
         self._stale: dict[Function, set[str]] = {function: set() for function in ordered}
         self._triggered: dict[type[Record], list[Function]] = defaultdict(list)
         for function in ordered:

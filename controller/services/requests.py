@@ -17,7 +17,6 @@ from controller.services.caller import Caller
 from controller.services.listing import Query, list_resources
 from controller.services.policy import ACROSS_PROJECTS, Permission
 from controller.services.quota import check_growth, require_room
-from controller.services.registry import REGISTRY
 from controller.services.service import Action, Context, Registry, Service
 from controller.services.validation import (
     MAX_BULK,
@@ -52,13 +51,13 @@ class Requests:
 
     settings: Settings
     store: Store
+    registry: Registry
     model: type[Resource]
     caller: Caller
     # For a nested collection, the field that references the parent, and the parent's id.
     parents: Mapping[str, str] = field(default_factory=dict)
     # The revision numbers that a resource may have for a change to go ahead. None allows any.
     if_match: frozenset[int] | None = None
-    registry: Registry = REGISTRY
     gives_way: bool = False
 
     def __post_init__(self) -> None:

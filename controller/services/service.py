@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 import sqlalchemy as sa
 
+from controller.installed import owner_of
 from controller.model.declaration import KINDS
 from controller.model.errors import NotFound
 from controller.model.quota import quotas_of
@@ -102,19 +103,16 @@ def _methods_marked(service: type, mark: str) -> list[Callable[..., Any]]:
 class Registry:
     """The services of a server."""
 
-    def __init__(self, services: Sequence[type["Service[Any]"]]) -> None:
+    def __init__(
+        self, services: Sequence[type["Service[Any]"]], addons: Sequence[type["Addon[Any]"]] = ()
+    ) -> None:
         self.services: dict[type[Any], type[Service[Any]]] = {}
         # By the resource that they add to.
         self.addons: dict[type[Any] | None, list[type[Addon[Any]]]] = {}
         self.handlers: dict[tuple[Event, type], list[tuple[type[Service[Any]], Callable[..., None]]]] = {}
-        self.add(services)
-
-    def add(
-        self, services: Sequence[type["Service[Any]"]], addons: Sequence[type["Addon[Any]"]] = ()
-    ) -> None:
         for addon in addons:
             self.addons.setdefault(KINDS[addon.model].extends, []).append(addon)
-        for service in services:
+        for service in sorted(services, key=lambda each: (owner_of(each), each.__name__)):
             self.services[service.model] = service
             for method in _methods_marked(service, "handles"):
                 self.handlers.setdefault(vars(method)["handles"], []).append((service, method))

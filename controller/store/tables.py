@@ -5,11 +5,13 @@ import importlib
 import ipaddress
 import pkgutil
 from collections.abc import Mapping
+from importlib.util import find_spec
 from typing import Any, get_type_hints
 
 import sqlalchemy as sa
 
 import controller.model
+from controller.installed import built_in
 from controller.model.declaration import KINDS, Attribute, allows_none, item_type, plain_type, stored_models
 from controller.model.record import Record
 from controller.model.values import IpAddress
@@ -166,8 +168,8 @@ def _column(
 def _declare_core() -> None:
     for module in pkgutil.iter_modules(controller.model.__path__, "controller.model."):
         importlib.import_module(module.name)
-    for feature in ("loadbalancer", "nova"):
-        importlib.import_module(f"controller.apps.{feature}.model")
+    for name in filter(find_spec, (f"{package}.model" for package in built_in())):
+        importlib.import_module(name)
 
 
 def define_tables() -> sa.MetaData:

@@ -3,14 +3,14 @@
 import dataclasses
 from contextlib import suppress
 
-from controller.apps.catalogue import FUNCTIONS
 from controller.pipeline import actions as a
 from controller.pipeline.fields import VLAN, Field
 from controller.pipeline.flow import Flow
 from controller.pipeline.program import Absent, App
 from controller.pipeline.table import Bridge, Priority, Table
+from tests.support.features import PLUGINS
 
-APPS = [function for function in FUNCTIONS if isinstance(function, App)]
+APPS = [function for function in PLUGINS.functions if isinstance(function, App)]
 
 
 def items_of(app, view):

@@ -14,9 +14,9 @@ from controller.api.grpc.names import PLUGIN_FIELDS, field_name, type_name
 from controller.api.grpc.northbound import described_services
 from controller.api.surface import wrappers
 from controller.model.declaration import KINDS
-from controller.services.registry import REGISTRY
+from tests.support.features import REGISTRY
 
-SERVICES = {service.name: service for service in described_services()}
+SERVICES = {service.name: service for service in described_services(REGISTRY)}
 _ROUTES = {
     "List": ("GET", ""),
     "Create": ("POST", ""),

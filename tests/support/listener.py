@@ -13,6 +13,7 @@ from controller.api.tokens import issue
 from controller.lab.waiting import wait_until
 from controller.settings import Settings
 from tests.support.client import Client
+from tests.support.features import PLUGINS
 from tests.support.users import User
 
 
@@ -45,7 +46,7 @@ def configure(listener, store):
     """Serves the test's store with other settings, as a restart would."""
 
     def restart(**settings):
-        listener.app = create_app(Settings(**{"default_quota": -1} | settings), store)
+        listener.app = create_app(Settings(**{"default_quota": -1} | settings), store, PLUGINS)
 
     return restart
 

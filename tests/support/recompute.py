@@ -12,6 +12,7 @@ from controller.pipeline.table import Bridge
 from controller.planner.planner import Planner
 from controller.southbound.openflow import cookies, messages
 from controller.southbound.openflow.encoder import in_our_order, join_conjunctions
+from tests.support.features import PLUGINS
 from tests.support.rig import BRIDGES
 
 _ROLES = {"br-int": Bridge.INTEGRATION, "br-tun": Bridge.TUNNEL}
@@ -21,7 +22,7 @@ def check_everything(rig):
     """Returns a planner that has worked everything out afresh."""
     stored, reports, incremental, held = wait_until(lambda: _photograph(rig), "the engine to keep still")
     stored[ShimSettings, "shims"] = rig.planner.view.get(ShimSettings, "shims")
-    fresh = Planner()
+    fresh = Planner(PLUGINS.functions)
     _work(fresh.load(stored), *map(fresh.tell, reports.values()), fresh.settle())
     for part, expected in _contents(fresh).items():
         assert incremental.pop(part, None) == expected, f"{part} differs from a full recompute"
@@ -51,7 +52,7 @@ def _photograph(rig):
 def _check_restart(stored, reports, fresh):
     """A node is written to once it has reported, and that may be before any other has."""
     for node_id, report in reports.items():
-        restarted = Planner()
+        restarted = Planner(PLUGINS.functions)
         _work(restarted.load(stored), restarted.settle())
         assert not restarted.unsaved, "a restart changes placements before any node has reported"
         _work(restarted.tell(report), restarted.settle())

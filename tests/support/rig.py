@@ -5,6 +5,7 @@ import itertools
 import socket
 import threading
 from contextlib import ExitStack, asynccontextmanager, closing, suppress
+from dataclasses import replace
 
 import uvicorn
 import uvloop
@@ -14,12 +15,14 @@ from controller.engine.engine import Engine
 from controller.lab.loopback import spare_port
 from controller.lab.openvswitch import OpenVSwitch
 from controller.lab.waiting import PATIENCE, wait_until
+from controller.plugin import Plugin, Plugins
 from controller.settings import Settings
 from controller.southbound.openflow import cookies, messages
 from controller.southbound.openflow.bridge import BridgeLink
 from controller.southbound.openflow.connection import Connection
 from controller.store.store import Store
 from tests.support.client import Client
+from tests.support.features import PLUGINS
 
 PROVIDER_BRIDGES = {"public": "br-ex", "physnet1": "br-vlan"}
 BRIDGES = ("br-int", "br-tun", *PROVIDER_BRIDGES.values())
@@ -93,7 +96,9 @@ class Rig(ExitStack):
 
     def start_engine(self):
         async def start():
-            self.engine = Engine(self.settings, self.store, self._workers)
+            # Those of the features are left out: without a shim they have nothing to do.
+            plugins = [*(replace(each, workers=()) for each in PLUGINS.all), Plugin(workers=self._workers)]
+            self.engine = Engine(self.settings, self.store, Plugins(plugins))
             await self.engine.listen()
             self._running = asyncio.create_task(self.engine.run())
 
@@ -185,7 +190,7 @@ class Rig(ExitStack):
         self.callback(self._loop.call_soon_threadsafe, self._loop.stop)
 
     def _start_api(self):
-        app = create_app(self.settings, self.store)
+        app = create_app(self.settings, self.store, PLUGINS)
         server = uvicorn.Server(uvicorn.Config(app, lifespan="off", log_config=None, access_log=False))
         listener = self.enter_context(socket.create_server(("127.0.0.1", 0)))
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"

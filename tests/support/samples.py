@@ -8,8 +8,8 @@ from typing import Literal, get_args, get_origin, get_type_hints
 from controller.api.surface import parents, public_fields, with_models
 from controller.model.declaration import KINDS, item_type, plain_type
 from controller.model.errors import Malformed
-from controller.services.registry import REGISTRY
 from controller.services.validation import parse
+from tests.support.features import REGISTRY
 from tests.support.plugins import from_plugins
 
 MODELS = {KINDS[model].singular: model for model in REGISTRY.services}

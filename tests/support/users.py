@@ -6,6 +6,7 @@ from controller.services.caller import Caller
 from controller.services.listing import Query
 from controller.services.requests import Requests
 from controller.settings import Settings
+from tests.support.features import REGISTRY
 
 
 class User:
@@ -13,7 +14,7 @@ class User:
         self.store, self.caller = store, Caller(project, frozenset({role}))
 
     def __getitem__(self, model):
-        return Requests(Settings(), self.store, model, self.caller)
+        return Requests(Settings(), self.store, REGISTRY, model, self.caller)
 
     def create(self, model, **fields):
         return self[model].create([fields])[0]["id"]

@@ -23,8 +23,8 @@ from controller.api.grpc.plugin_protos import describe
 from controller.api.grpc.watch import Watches
 from controller.api.surface import AnyService, parents
 from controller.installed import owner_of
-from controller.services.registry import REGISTRY
 from controller.services.requests import Requests
+from controller.services.service import Registry
 from controller.settings import Settings
 from controller.store.store import Store, StoreUnavailable
 
@@ -32,20 +32,25 @@ _HEALTH = "grpc.health.v1.Health"
 _HEALTH_SECONDS = 1.0
 
 
-def described_services() -> Iterator[Any]:
+def described_services(registry: Registry) -> Iterator[Any]:
     """The descriptor of each northbound service that was built, and of the plugins'."""
     for module in pkgutil.iter_modules(baryon.v1.__path__, "baryon.v1."):
         if module.name.endswith("_service_pb2"):
             yield from importlib.import_module(module.name).DESCRIPTOR.services_by_name.values()
-    for plugin in sorted(set(map(owner_of, REGISTRY.services)) - {""}):
-        yield from describe(plugin)
+    for plugin in sorted(set(map(owner_of, registry.services)) - {""}):
+        yield from describe(plugin, registry)
 
 
 def serve_northbound(
-    server: grpc.aio.Server, settings: Settings, store: Store, auth: Authenticator, admission: Admission
+    server: grpc.aio.Server,
+    settings: Settings,
+    store: Store,
+    registry: Registry,
+    auth: Authenticator,
+    admission: Admission,
 ) -> None:
-    services = {f"{model.__name__}Service": service for model, service in REGISTRY.services.items()}
-    watches = Watches(settings, store, REGISTRY, auth, admission)
+    services = {f"{model.__name__}Service": service for model, service in registry.services.items()}
+    watches = Watches(settings, store, registry, auth, admission)
 
     async def watch(method: Any, request: Any, context: Context) -> None:
         async with request_log(method.full_name, context):
@@ -55,7 +60,7 @@ def serve_northbound(
         async with request_log(method.full_name, context):
             caller = await auth.identify(headers_of(context))
             within = {name: getattr(request, name) for name in parents(service)}
-            requests = Requests(settings, store, service.model, caller, within, _if_match(request))
+            requests = Requests(settings, store, registry, service.model, caller, within, _if_match(request))
             reply = GetMessageClass(method.output_type)()
             with admission.place(caller, request.ByteSize()):
                 writes = not method.name.startswith(("List", "Get"))
@@ -75,7 +80,7 @@ def serve_northbound(
         return grpc.unary_unary_rpc_method_handler(partial(call, service, handler, method), *codecs)
 
     names = [_HEALTH, reflection.SERVICE_NAME]
-    for described in described_services():
+    for described in described_services(registry):
         methods = {method.name: method_handler(method) for method in described.methods}
         server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(described.full_name, methods)])
         names.append(described.full_name)

@@ -14,25 +14,25 @@ from controller.api.grpc.names import PACKAGE, WELL_KNOWN_FILES
 from controller.api.grpc.proto_file import numbers_in, write_file
 from controller.api.grpc.protos import IMPORTS, plugin_api
 from controller.installed import folder_of
-from controller.services.registry import REGISTRY
+from controller.services.service import Registry
 
 
 def proto_path(plugin: str) -> Path:
     return folder_of(plugin) / "api.proto"
 
 
-def proto_text(plugin: str) -> str:
+def proto_text(plugin: str, registry: Registry) -> str:
     """Empty for a plugin without services."""
-    messages, services = plugin_api(plugin, REGISTRY)
+    messages, services = plugin_api(plugin, registry)
     earlier = numbers_in(proto_path(plugin).read_text() if proto_path(plugin).exists() else "")
     return write_file(messages, earlier, IMPORTS, services, f"{PACKAGE}.{plugin}") if services else ""
 
 
 @cache
-def describe(plugin: str) -> list[Any]:
+def describe(plugin: str, registry: Registry) -> list[Any]:
     """The descriptor of each service. The core's protos must have been imported."""
-    messages, services = plugin_api(plugin, REGISTRY)
-    numbers, own = numbers_in(proto_text(plugin)), {message.name for message in messages}
+    messages, services = plugin_api(plugin, registry)
+    numbers, own = numbers_in(proto_text(plugin, registry)), {message.name for message in messages}
     file = FileDescriptorProto(
         name=f"baryon/v1/{plugin}/api.proto",
         package=f"{PACKAGE}.{plugin}",

@@ -13,13 +13,13 @@ from controller.api.rest.openapi import serve_openapi
 from controller.api.rest.origins import OriginCheck
 from controller.api.rest.replies import handle_errors
 from controller.apps.loadbalancer.api.octavia import serve_octavia
-from controller.services.registry import REGISTRY
-from controller.services.service import Registry
+from controller.plugin import Plugins
 from controller.settings import Settings
 from controller.store.store import Store
 
 
-def create_app(settings: Settings, store: Store, registry: Registry = REGISTRY) -> FastAPI:
+def create_app(settings: Settings, store: Store, plugins: Plugins) -> FastAPI:
+    registry = plugins.registry
     app = FastAPI(title="Baryon", openapi_url=None, redirect_slashes=False)
     app.state.authenticator = Authenticator(settings, store)
     app.state.admission = Admission(settings)

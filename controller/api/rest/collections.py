@@ -162,7 +162,7 @@ def serve_collections(app: FastAPI, settings: Settings, store: Store, registry: 
         request = call.request
         parents = _parameters(request, *service.paths)
         caller = request.state.caller
-        requests = Requests(settings, store, service.model, caller, parents, call.if_match(), registry)
+        requests = Requests(settings, store, registry, service.model, caller, parents, call.if_match())
         return handlers["GET" if request.method == "HEAD" else request.method](requests, call)
 
     async def endpoint(

@@ -4,8 +4,9 @@ import asyncio
 import json
 import logging
 import threading
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from dataclasses import asdict
+from functools import partial
 
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import StreamingResponse
@@ -15,11 +16,11 @@ from controller.api.rest.call import Call, read_body
 from controller.api.rest.discovery import offered_extensions
 from controller.api.rest.replies import json_reply
 from controller.importing.catalogue import collections
-from controller.importing.inventory import Inventory, accept_inventory
-from controller.importing.run import run_import
+from controller.importing.inventory import accept_inventory
+from controller.importing.report import Report
+from controller.importing.run import Progress, run_import
 from controller.model.errors import DatabaseUnavailable, Refusal
-from controller.services.caller import Caller
-from controller.services.registry import REGISTRY
+from controller.plugin import Plugins
 from controller.settings import Settings
 from controller.store.store import Store, StoreUnavailable
 
@@ -33,25 +34,26 @@ class _Abandoned(Exception):
     """The client has gone."""
 
 
-def serve_import(app: FastAPI, settings: Settings, store: Store) -> None:
+def serve_import(app: FastAPI, settings: Settings, store: Store, plugins: Plugins) -> None:
+    registry = plugins.registry
+
     @app.get(_PATH)
     async def wanted() -> Response:
-        offer = {"collections": collections(REGISTRY), "extensions": [*offered_extensions(REGISTRY)]}
+        offer = {"collections": collections(registry), "extensions": [*offered_extensions(registry)]}
         return json_reply({"cloud_id": store.cloud_id, **offer})
 
     @app.post(_PATH)
     async def bring(request: Request) -> Response:
         call = Call(settings, request, await read_body(request, _MAX_BODY_BYTES))
         inventory = await run_in_threadpool(lambda: accept_inventory(call.json()))
-        lines = _lines(
-            settings, store, request.state.caller, inventory, call.flag("dry_run"), call.flag("recreate")
+        run = partial(
+            run_import, settings, store, plugins, request.state.caller, inventory, call.flag("dry_run")
         )
+        lines = _lines(partial(run, recreate=call.flag("recreate")))
         return StreamingResponse(lines, media_type="application/x-ndjson")
 
 
-async def _lines(
-    settings: Settings, store: Store, caller: Caller, inventory: Inventory, dry_run: bool, recreate: bool
-) -> AsyncIterator[str]:
+async def _lines(run: Callable[[Progress], Report]) -> AsyncIterator[str]:
     """Lines of `progress`, and then a `report` or an `error`. The import never waits for their reader."""
     loop, abandoned = asyncio.get_running_loop(), threading.Event()
     news: asyncio.Queue[dict[str, object]] = asyncio.Queue()
@@ -64,8 +66,7 @@ async def _lines(
 
     def work() -> dict[str, object]:
         try:
-            report = run_import(settings, store, caller, inventory, dry_run, progress, recreate)
-            return {"report": asdict(report)}
+            return {"report": asdict(run(progress))}
         except _Abandoned:
             log.warning("An import is undone, because its client has gone")
             return {}

@@ -11,7 +11,6 @@ from controller.engine.engine import Engine
 from controller.engine.errors import NodeUnreachable, NoStandby
 from controller.model.node import Node
 from controller.services.rebalancing import Move, rebalance
-from controller.services.registry import REGISTRY
 from controller.services.requests import Requests
 from controller.services.service import Context
 from controller.settings import Settings
@@ -30,6 +29,8 @@ class Readiness:
 def serve_operators(
     app: FastAPI, settings: Settings, store: Store, engine: Engine, readiness: Readiness
 ) -> None:
+    registry = engine.plugins.registry
+
     def require_schema() -> None:
         if readiness.database_error:
             raise StoreUnavailable(readiness.database_error)
@@ -89,7 +90,7 @@ def serve_operators(
     async def even_out(request: Request) -> Response:
         def move() -> list[Move]:
             with store.writing() as tx:
-                return rebalance(Context(request.state.caller, tx, settings, REGISTRY))
+                return rebalance(Context(request.state.caller, tx, settings, registry))
 
         require_schema()
         await engine.catch_up()  # so that moves that were asked for earlier are counted
@@ -103,10 +104,10 @@ def serve_operators(
 
         def check_unused(node_id: str) -> None:
             with store.reading() as tx:
-                service = Context(request.state.caller, tx, settings, REGISTRY).service(Node)
+                service = Context(request.state.caller, tx, settings, registry).service(Node)
                 service.check_unused(service.get(node_id))
 
-        nodes = Requests(settings, store, Node, request.state.caller)
+        nodes = Requests(settings, store, registry, Node, request.state.caller)
         node = await run_in_threadpool(nodes.show, name)
         if not force:
             await run_in_threadpool(check_unused, node["id"])

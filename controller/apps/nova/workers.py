@@ -10,11 +10,11 @@ from contextlib import suppress
 from http import HTTPStatus
 
 import orjson
+from keystoneauth1.adapter import Adapter
 from keystoneauth1.exceptions import BadRequest, ClientException, Forbidden, NotFound
 
 from controller.apps.nova.model import NovaNotice
 from controller.apps.switching.flows.migration import cannot_receive, is_prepared
-from controller.credentials import compute_api
 from controller.model.floatingip import FloatingIp
 from controller.model.port import COMPUTE_OWNER_PREFIX, Port
 from controller.model.record import RecordKey
@@ -23,6 +23,7 @@ from controller.model.values import canonical_uuid
 from controller.pipeline.indexes import NODE_BY_NAME
 from controller.pipeline.program import Index
 from controller.retry import Backoff
+from controller.settings import Settings
 from controller.store.store import StoreUnavailable
 from controller.workers import Worker, WorkerWindow
 
@@ -42,9 +43,15 @@ _Event = dict[str, str]
 class NovaNotifier(Worker):
     """It is always idle: convergence is about the switches, and never waits for Nova."""
 
+    @classmethod
+    def is_wanted(cls, settings: Settings) -> bool:
+        """Bad credentials are refused now, rather than when this controller leads."""
+        wanted = settings.auth == "keystone" if settings.notify_nova is None else settings.notify_nova
+        return wanted and bool(_compute_api())
+
     def __init__(self, window: WorkerWindow) -> None:
         super().__init__(window)
-        self._compute = compute_api()
+        self._compute = _compute_api()
         self._due: dict[str, None] = {}  # port ids, oldest first
         # Nova may have seen such a port down, and then waits to hear of it even if it was told before.
         self._were_down: set[str] = set()
@@ -199,6 +206,12 @@ class NovaNotifier(Worker):
             for event, code in codes
             if code != HTTPStatus.OK
         }
+
+
+def _compute_api() -> Adapter:
+    from controller.credentials import compute_api  # openstacksdk is slow to load
+
+    return compute_api()
 
 
 def _server_id(port: Port) -> str | None:

@@ -58,7 +58,7 @@ class Leg:
 class Journey:
     def __init__(self, window: Window, names: Names, question: TraceRequest) -> None:
         self._names, self._view, self._question = names, window.view, question
-        self._fabric = Fabric(window)
+        self._fabric, self._plugins = Fabric(window), window.plugins
 
     async def send(self, sender: Host, packet: Packet, target: Port | None) -> Leg:
         """`target` is the port that should get it, where that is known."""
@@ -178,7 +178,9 @@ class Journey:
         elif ending.fate is Fate.LOOPED:
             leg.why = Why("it goes round in a loop", reason="loop")
         elif ending.fate is Fate.STOPPED and last and last.flow and last.flow.reason:
-            leg.why = explain(Scene(names, self._question, last, leg.visits[:-1]), last.flow.reason)
+            leg.why = explain(
+                self._plugins, Scene(names, self._question, last, leg.visits[:-1]), last.flow.reason
+            )
         else:
             leg.why = Why(_lost(ending, last) if names.for_admin else OPERATORS_MATTER, reason="lost")
 

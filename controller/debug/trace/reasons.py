@@ -27,6 +27,7 @@ from controller.pipeline.drops import DropReason, Reason
 from controller.pipeline.router_indexes import FORWARDINGS
 from controller.pipeline.tables import METADATA_SERVER
 from controller.pipeline.values import BEHIND_NAT
+from controller.plugin import Plugins
 
 
 @dataclass(frozen=True, slots=True)
@@ -282,6 +283,7 @@ def _in_general(names: Names, reason: DropReason) -> Why:
     return Why(OPERATORS_MATTER if isinstance(reason, Reason) and not names.for_admin else reason.value)
 
 
-def explain(scene: Scene, reason: DropReason) -> Why:
-    why = EXPLAINERS[reason](scene) if reason in EXPLAINERS else _in_general(scene.names, reason)
+def explain(plugins: Plugins, scene: Scene, reason: DropReason) -> Why:
+    explainers = EXPLAINERS | plugins.explainers
+    why = explainers[reason](scene) if reason in explainers else _in_general(scene.names, reason)
     return why._replace(reason=why.reason or reason.name.lower())

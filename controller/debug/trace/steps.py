@@ -1,6 +1,5 @@
 """A packet's way, as the few things that happened to it. A tenant is told only those that are its own."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from ipaddress import IPv4Address
 
@@ -22,13 +21,11 @@ from controller.pipeline import fields as f
 from controller.pipeline.actions import DecrementTtl
 from controller.pipeline.table import Bridge
 from controller.pipeline.values import ct_state, tagged
+from controller.plugin import Plugins
 
 # A loop repeats itself.
 _MOST_STEPS = 24
 _REPLY = ct_state(reply=True).mask
-
-# What plugins have to say of a visit to a table.
-NARRATORS: list[Callable[[Names, Visit], str]] = []
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +50,7 @@ def steps_of(window: Window, names: Names, leg: Leg, verbose: bool) -> list[Step
             if verbose and event.flow:
                 bridge = window.links(event.node)[event.role].name
                 flows += [describe(names, flow, bridge) for flow in (*event.clauses, event.flow)]
-        if text := _tell(names, event):
+        if text := _tell(window.plugins, names, event):
             steps.append(Step(node, text, flows))
             flows = []
     if flows:
@@ -63,7 +60,7 @@ def steps_of(window: Window, names: Names, leg: Leg, verbose: bool) -> list[Step
     return steps
 
 
-def _tell(names: Names, event: Event) -> str:
+def _tell(plugins: Plugins, names: Names, event: Event) -> str:
     if isinstance(event, Translation):
         return _translation(names, event)
     if isinstance(event, Output):
@@ -72,7 +69,10 @@ def _tell(names: Names, event: Event) -> str:
         router = names.by_key(Router, event.packet[f.ROUTER])
         network = names.by_key(Network, event.packet[f.NETWORK])
         return f"{names.of(router)} routes it to {names.of(network)}"
-    return next(filter(None, (tell(names, event) for tell in (*NARRATORS, _permission))), "")
+    return next(
+        filter(None, (tell(names, event) for tell in (*plugins.every(lambda p: p.narrators), _permission))),
+        "",
+    )
 
 
 def _permission(names: Names, visit: Visit) -> str:

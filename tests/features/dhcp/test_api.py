@@ -5,10 +5,10 @@ import pytest
 from controller.apps.dhcp.api.servers import place_dhcp
 from controller.model.shim import Shim
 from controller.services.caller import Caller
-from controller.services.registry import REGISTRY
 from controller.services.service import Context
 from controller.settings import Settings
 from tests.support.client import refused
+from tests.support.features import REGISTRY
 
 
 def option(name, value):

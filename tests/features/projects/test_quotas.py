@@ -6,11 +6,11 @@ from pydantic import TypeAdapter
 from controller.model.declaration import KINDS, USER
 from controller.model.errors import Malformed
 from controller.model.quota import DEFAULT_LIMITS, LIST_QUOTAS
-from controller.services.registry import REGISTRY
 from controller.services.validation import parse
 from controller.settings import SettingsError, load_settings
 from tests.support.client import refused
 from tests.support.databases import on_both_databases
+from tests.support.features import REGISTRY
 from tests.support.samples import Samples
 
 RED = {"id": "Red"}

@@ -10,6 +10,7 @@ from controller.services.requests import Requests
 from controller.settings import Settings
 from tests.support.client import addresses, refused
 from tests.support.databases import on_both_databases
+from tests.support.features import REGISTRY
 
 MAC = "fa:16:3e:12:34:56"
 
@@ -18,7 +19,7 @@ MAC = "fa:16:3e:12:34:56"
 def test_thirty_clients_share_a_subnet_with_just_enough_room(api, open_store):
     subnet = api.subnet("10.0.0.0/27", gateway_ip=None)
     second_controller = Requests(
-        Settings(default_quota=-1), open_store(), Port, Caller("default", frozenset({"member"}))
+        Settings(default_quota=-1), open_store(), REGISTRY, Port, Caller("default", frozenset({"member"}))
     )
     together = Barrier(30)
 

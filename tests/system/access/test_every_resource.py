@@ -8,8 +8,8 @@ import pytest
 from controller.api.grpc.names import type_name
 from controller.api.surface import public_fields
 from controller.model.declaration import ADMIN, KINDS, NOBODY, USER, item_type, plain_type
-from controller.services.registry import REGISTRY
 from tests.support.doors import OK, routes_of
+from tests.support.features import REGISTRY
 from tests.support.guarded import guarded_server
 from tests.support.plugins import from_plugins
 from tests.support.samples import BY_COLLECTION, MODELS, hints_of, id_of, least_of, some_value

@@ -18,7 +18,6 @@ from controller.model.errors import Forgotten
 from controller.model.network import Network
 from controller.model.placement import Attachment
 from controller.services.caller import Caller
-from controller.services.registry import REGISTRY
 from controller.services.requests import Requests
 from controller.services.watching import Watcher
 from controller.settings import Settings
@@ -27,6 +26,7 @@ from controller.store import transfer
 from controller.store.store import Store, StoreUnavailable
 from tests.support.databases import on_both_databases, running_postgresql
 from tests.support.doors import Grpc
+from tests.support.features import REGISTRY
 from tests.support.guarded import CHANNEL_OPTIONS
 from tests.support.server import Server
 from tests.system.availability.test_data import converge, create
@@ -56,7 +56,7 @@ def has_flows_for(ovs, port):
 @on_both_databases
 def test_a_watch_from_before_a_restore_must_start_again(open_store, database_url, tmp_path):
     store = open_store()
-    networks = Requests(Settings(), store, Network, ADMIN)
+    networks = Requests(Settings(), store, REGISTRY, Network, ADMIN)
     networks.create([{"name": "kept"}])
     transfer.back_up(database_url, tmp_path / "backup.db")
     networks.create([{"name": "lost"}])
@@ -127,7 +127,7 @@ def test_after_failover_to_a_replica_that_lags_all_read_the_cloud_anew(tmp_path)
         replica.run("SELECT pg_promote()")
         with closing(Store(url)) as store:
             for _ in range(10):
-                Requests(Settings(default_quota=-1), store, Network, ADMIN).create([{}])
+                Requests(Settings(default_quota=-1), store, REGISTRY, Network, ADMIN).create([{}])
         for each in pair:
             each.process.send_signal(signal.SIGCONT)
 

@@ -6,7 +6,7 @@ from functools import wraps
 
 from controller.apps.routing.flows import floating, ports
 from controller.apps.security.flows import groups
-from controller.apps.switching.flows import unicast as switching
+from controller.apps.switching.flows import switching
 from controller.debug.overview import overview
 from controller.pipeline.audience import Pool
 from controller.planner import leases

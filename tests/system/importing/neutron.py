@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 from controller.importing.catalogue import collections
-from controller.services.registry import REGISTRY
+from tests.support.features import REGISTRY
 
 _PAGE = 7
 

@@ -11,8 +11,8 @@ import pytest
 
 from controller.importing.catalogue import collections
 from controller.model.declaration import KINDS
-from controller.services.registry import REGISTRY
 from tests.support.client import Client, provider
+from tests.support.features import REGISTRY
 from tests.support.identity import Identity
 from tests.support.server import BARYON, Server
 from tests.system.importing.neutron import entry, recorded, serving

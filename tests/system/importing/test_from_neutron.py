@@ -17,10 +17,10 @@ from controller.model.rbac_policy import RbacPolicy
 from controller.model.router import Router
 from controller.model.security_group import SecurityGroup
 from controller.services.caller import Caller
-from controller.services.registry import REGISTRY
 from controller.services.service import Context
 from controller.settings import Settings
 from tests.support.databases import on_both_databases
+from tests.support.features import PLUGINS, REGISTRY
 from tests.system.importing.neutron import named, recorded
 
 ADMIN = Caller("default", frozenset({"admin"}))
@@ -28,7 +28,7 @@ ADMIN = Caller("default", frozenset({"admin"}))
 
 def bring(store, resources, caller=ADMIN, progress=lambda *_: None, source="http://old", **options):
     inventory = accept_inventory({"source": source, "resources": copy.deepcopy(resources)})
-    return run_import(Settings(), store, caller, inventory, False, progress, **options)
+    return run_import(Settings(), store, PLUGINS, caller, inventory, False, progress, **options)
 
 
 def said(report, verdict):

@@ -10,6 +10,7 @@ from controller.services.caller import Caller
 from controller.services.requests import Requests
 from controller.settings import Settings
 from tests.support.databases import on_both_databases
+from tests.support.features import REGISTRY
 from tests.system.importing.neutron import recorded
 from tests.system.importing.test_from_neutron import ADMIN, bring, stored
 
@@ -17,7 +18,7 @@ from tests.system.importing.test_from_neutron import ADMIN, bring, stored
 @on_both_databases
 def test_others_write_while_it_runs_and_all_of_both_is_kept(open_store):
     store, made = open_store(timeout=2), []
-    networks = Requests(Settings(default_quota=-1), store, Network, Caller.admin("busy"))
+    networks = Requests(Settings(default_quota=-1), store, REGISTRY, Network, Caller.admin("busy"))
 
     def meanwhile(step, done, total):
         store.record({(GatewayHealth, step): GatewayHealth(id=step, down=True)})
@@ -35,7 +36,7 @@ def test_it_starts_again_if_what_it_stands_on_changes_and_in_the_end_gives_up(st
     neutron, taken = recorded(), []
     [port, *_] = (each for each in neutron["port"] if each["device_owner"].startswith("compute:"))
     bring(store, neutron | {"port": [each for each in neutron["port"] if each is not port]})
-    ports = Requests(Settings(), store, Port, ADMIN)
+    ports = Requests(Settings(), store, REGISTRY, Port, ADMIN)
 
     def rival(step, done, total, times):
         if step == "port" and done == total and len(taken) < times:

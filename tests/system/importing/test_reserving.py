@@ -8,9 +8,9 @@ from controller.model.port import FixedIpRequest, Port
 from controller.model.router import Router
 from controller.model.security_group import SecurityGroupRule
 from controller.model.subnet import Subnet
-from controller.services.registry import REGISTRY
 from controller.services.service import Context
 from controller.settings import Settings
+from tests.support.features import REGISTRY
 from tests.system.importing.neutron import named, recorded
 from tests.system.importing.test_from_neutron import ADMIN, bring, said, stored
 

@@ -1,8 +1,9 @@
 """A plugin can have one node route all of a router's packets."""
 
+import sys
+
 import pytest
 
-from controller.apps.catalogue import FUNCTIONS
 from controller.model.derived import Centralised
 from controller.model.placement import Attachment
 from controller.model.port import Port
@@ -10,6 +11,8 @@ from controller.model.router import Router
 from controller.pipeline import tables as t
 from controller.pipeline.program import rule
 from controller.pipeline.table import Bridge
+from controller.plugin import Plugin
+from tests.support.features import PLUGINS
 from tests.support.recompute import check_everything
 from tests.support.rig import Rig
 
@@ -20,13 +23,11 @@ def centralise_by_name(view, router_id):
 
 
 @pytest.fixture
-def rig(tmp_path_factory):
-    FUNCTIONS.append(centralise_by_name)
-    try:
-        with Rig(tmp_path_factory.mktemp("rig"), nodes=3) as rig:
-            yield rig
-    finally:
-        FUNCTIONS.remove(centralise_by_name)
+def rig(tmp_path_factory, monkeypatch):
+    monkeypatch.setattr(PLUGINS, "functions", [*PLUGINS.functions, centralise_by_name])
+    monkeypatch.setattr(PLUGINS, "all", [*PLUGINS.all, Plugin(apps=[sys.modules[__name__]])])
+    with Rig(tmp_path_factory.mktemp("rig"), nodes=3) as rig:
+        yield rig
 
 
 def places(rig):

@@ -3,10 +3,10 @@ import json
 from controller.api.rest.call import MAX_BODY_BYTES
 from controller.installed import owner_of
 from controller.model.declaration import KINDS, NOBODY
-from controller.services.registry import REGISTRY
 from controller.services.validation import MAX_BULK
 from tests.support.client import path, refused
 from tests.support.databases import on_both_databases
+from tests.support.features import REGISTRY
 
 UNSTORABLE = ["a\0b", "\ud800", 2**63, 10**400, float("nan"), {"a\0": 1}, [["\udfff"]]]
 ODD = [None, True, -1, 2**62, 1.5, "", "é\n", "x" * 300, "::/1", [], [None], [{}], {}, {"a": []}]

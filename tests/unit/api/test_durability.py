@@ -13,11 +13,11 @@ from tests.support.databases import on_both_databases
 SERVER = """
 import socket, sys, uvicorn
 from controller.api.rest.app import create_app
-from controller.plugin import activate
+from controller.plugin import load_plugins
 from controller.settings import Settings
 from controller.store.store import Store
-activate(Settings().plugins)
-config = uvicorn.Config(create_app(Settings(default_quota=-1), Store(sys.argv[1])), log_config=None)
+plugins = load_plugins(Settings().plugins)
+config = uvicorn.Config(create_app(Settings(default_quota=-1), Store(sys.argv[1]), plugins), log_config=None)
 uvicorn.Server(config).run([socket.socket(fileno=int(sys.argv[2]))])
 """
 

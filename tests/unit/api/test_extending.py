@@ -4,10 +4,11 @@ from controller.api.rest.app import create_app
 from controller.apps.switching.api.port import PortService
 from controller.model.network import Network
 from controller.model.port import Port
-from controller.services.registry import REGISTRY
-from controller.services.service import Event, Registry, action, on
+from controller.plugin import Plugin, Plugins
+from controller.services.service import Event, action, on
 from controller.settings import Settings
 from tests.support.client import path, refused
+from tests.support.features import REGISTRY
 
 
 class NestedPorts(PortService):
@@ -27,9 +28,8 @@ class NestedPorts(PortService):
 
 
 def test_a_nested_service_with_an_action_and_a_handler(api, listener, store):
-    listener.app = create_app(
-        Settings(), store, Registry([*(REGISTRY.services | {NestedPorts.model: NestedPorts}).values()])
-    )
+    services = REGISTRY.services | {NestedPorts.model: NestedPorts}
+    listener.app = create_app(Settings(), store, Plugins([Plugin(services=[*services.values()])]))
     ours, other = (path("network", api.create("network")) + "/ports" for _ in range(2))
     [first] = api.call("GET", ours)["ports"]
     second = api.call("POST", ours, {"port": {"name": "second"}})["port"]

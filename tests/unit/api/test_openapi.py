@@ -11,8 +11,8 @@ from schemathesis import GenerationMode
 from schemathesis.specs.openapi.checks import response_schema_conformance, status_code_conformance
 
 from controller.model.declaration import KINDS
-from controller.services.registry import REGISTRY
 from tests.support.doors import Rest
+from tests.support.features import REGISTRY
 from tests.support.samples import MODELS, Samples
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", "3"))

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from controller.services.registry import REGISTRY
 
 from controller.model.declaration import ADMIN, KINDS
 from controller.model.errors import Forbidden
@@ -15,7 +16,6 @@ from controller.model.router import Router
 from controller.model.subnet import Subnet
 from controller.services.listing import Query
 from controller.services.policy import Permission
-from controller.services.registry import REGISTRY
 from tests.support.users import User
 
 ROOT = Path(__file__).parents[3]

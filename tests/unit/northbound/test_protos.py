@@ -2,14 +2,16 @@ from controller.api.grpc.__main__ import committed
 from controller.api.grpc.plugin_protos import proto_path, proto_text
 from controller.api.grpc.proto_file import Field, Message, numbers_in, write_file
 from controller.api.grpc.protos import generate
-from controller.plugin import ACTIVE
-from controller.services.registry import REGISTRY
+from controller.settings import Settings
+from tests.support.features import REGISTRY
 
 
 def test_the_protos_are_those_of_the_declarations():
     assert committed() == generate(REGISTRY, committed()), "Run: ./run generate"
-    for plugin in filter(proto_text, ACTIVE):
-        assert proto_path(plugin).read_text() == proto_text(plugin), f"Run it with --plugin {plugin}"
+    for plugin in Settings().plugins:
+        assert proto_path(plugin).read_text() == proto_text(plugin, REGISTRY), (
+            f"Run it with --plugin {plugin}"
+        )
 
 
 def test_a_fields_number_is_never_changed_or_given_to_another():

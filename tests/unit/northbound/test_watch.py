@@ -9,12 +9,12 @@ from controller.model.errors import Forgotten
 from controller.model.network import Network
 from controller.services.caller import Caller
 from controller.services.feed import Feed
-from controller.services.registry import REGISTRY
 from controller.services.requests import Requests
 from controller.services.watching import MOST_SHARED, Watcher
 from controller.settings import Settings
 from tests.support.databases import on_both_databases
 from tests.support.doors import Grpc
+from tests.support.features import REGISTRY
 from tests.support.guarded import CHANNEL_OPTIONS
 
 
@@ -132,7 +132,7 @@ def test_a_slow_watcher_is_cut_off_and_holds_up_no_other(guarded, project, rpc):
 @on_both_databases
 def test_a_watcher_that_the_journal_has_left_behind_is_told_so(open_store):
     store, caller = open_store(journal_length=2), Caller("red", frozenset({"member"}))
-    networks = Requests(Settings(), store, Network, caller)
+    networks = Requests(Settings(), store, REGISTRY, Network, caller)
     keeping_up, behind = (Watcher(Settings(), store, REGISTRY, caller, ["networks"]) for _ in range(2))
     networks.create([{}])
     assert list(keeping_up.catch_up()) == list(behind.catch_up())
@@ -145,7 +145,7 @@ def test_a_watcher_that_the_journal_has_left_behind_is_told_so(open_store):
 
 def test_a_projects_watchers_share_the_work_and_skip_what_was_not_touched(store):
     caller, feed, seen = Caller("red", frozenset({"member"})), Feed(store, 60), []
-    networks = Requests(Settings(), store, Network, caller)
+    networks = Requests(Settings(), store, REGISTRY, Network, caller)
     [made] = networks.create([{}])
     watchers = [Watcher(Settings(), store, REGISTRY, caller, [], feed) for _ in range(8)]
     for watcher in watchers:
@@ -173,7 +173,7 @@ def test_a_watcher_that_is_far_behind_reads_the_journal_page_by_page(store, monk
     monkeypatch.setattr("controller.store.journal._PAGE_BYTES", 1)
     caller = Caller("red", frozenset({"member"}))
     networks, watcher = (
-        Requests(Settings(), store, Network, caller),
+        Requests(Settings(), store, REGISTRY, Network, caller),
         Watcher(Settings(), store, REGISTRY, caller, []),
     )
     networks.create([{}])

@@ -19,6 +19,7 @@ from controller.settings import Settings
 from controller.store.database import Database
 from controller.store.store import Store
 from tests.support.client import Client
+from tests.support.features import PLUGINS
 from tests.unit.store.test_migrations import differences
 
 RELEASED = Path(__file__).with_name("released")
@@ -72,7 +73,7 @@ def test_every_resource_is_shown_as_it_was(restored_into, listener, tmp_path, re
         after = row_counts(url)
         assert [name for name in before if name != "journal" and after[name] < before[name]] == []
         assert store.snapshot().records and store.changes_since(store.head())
-        listener.app = create_app(Settings(default_quota=-1, auth="token"), store)
+        listener.app = create_app(Settings(default_quota=-1, auth="token"), store, PLUGINS)
         for line in (RELEASED / "shown.jsonl").read_text().splitlines():
             path, shown = json.loads(line, object_hook=upgraded)
             assert as_far_as(shown, api.call("GET", path)) == shown, path

@@ -1,0 +1,12 @@
+"""What the feature brings."""
+
+from controller.apps.nodes import flows
+from controller.apps.nodes.api.agent import AgentService
+from controller.apps.nodes.api.availability_zone import AvailabilityZoneService
+from controller.apps.nodes.api.node import NodeService
+from controller.plugin import Plugin
+from controller.scheduler import Scheduler
+
+PLUGIN = Plugin(
+    order=35, services=[AgentService, AvailabilityZoneService, NodeService], apps=[flows], workers=[Scheduler]
+)

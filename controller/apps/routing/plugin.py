@@ -1,0 +1,31 @@
+"""What the feature brings."""
+
+from controller.apps.routing.api.floatingip import FloatingIpService
+from controller.apps.routing.api.offers import FloatingIpPoolService, ServiceProviderService
+from controller.apps.routing.api.port_forwarding import PortForwardingService
+from controller.apps.routing.api.router import RouterService
+from controller.apps.routing.flows import (
+    answers,
+    failover,
+    floating,
+    gateways,
+    neighbours,
+    packet_ins,
+    ports,
+    routes,
+    scopes,
+    verdicts,
+)
+from controller.plugin import Plugin
+
+PLUGIN = Plugin(
+    order=20,
+    services=[
+        FloatingIpService,
+        FloatingIpPoolService,
+        ServiceProviderService,
+        PortForwardingService,
+        RouterService,
+    ],
+    apps=[ports, failover, routes, scopes, gateways, floating, answers, neighbours, packet_ins, verdicts],
+)

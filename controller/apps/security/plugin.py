@@ -1,0 +1,23 @@
+"""What the feature brings."""
+
+from controller.apps.security.api.address_group import AddressGroupService
+from controller.apps.security.api.default_rule import DefaultRuleService
+from controller.apps.security.api.security_group import SecurityGroupService
+from controller.apps.security.api.security_group_rule import SecurityGroupRuleService
+from controller.apps.security.flows import (
+    exemptions,
+    fragments,
+    gates,
+    groups,
+    offload,
+    preview,
+    questions,
+    sources,
+)
+from controller.plugin import Plugin
+
+PLUGIN = Plugin(
+    order=50,
+    services=[AddressGroupService, DefaultRuleService, SecurityGroupRuleService, SecurityGroupService],
+    apps=[sources, exemptions, gates, fragments, questions, groups, preview, offload],
+)
