@@ -9,14 +9,18 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from controller.installed import built_in, installed
+from controller.model.port import Port
 from controller.pipeline.drops import DropReason
 from controller.pipeline.program import App, Rule
+from controller.services.placement import Placement
 from controller.services.service import Addon, Registry, Service
 from controller.settings import PluginSettings, SettingsError, load_plugin
 
 if TYPE_CHECKING:  # the layers that use the hooks lie above this one
+    from controller.api.rest.routes import Routes
     from controller.debug.names import Names
     from controller.debug.trace.causes import Why
+    from controller.debug.trace.packet import Packet
     from controller.debug.trace.reasons import Scene
     from controller.debug.trace.tables import Visit
     from controller.workers import Worker
@@ -32,6 +36,8 @@ class Plugin:
     order: int = 100
     services: Sequence[type[Service[Any]]] = ()
     addons: Sequence[type[Addon[Any]]] = ()
+    routes: Sequence[Routes] = ()
+    placements: Sequence[type[Placement]] = ()
     # The modules that hold its apps and rules.
     apps: Sequence[ModuleType] = ()
     workers: Sequence[type[Worker]] = ()
@@ -39,6 +45,8 @@ class Plugin:
     # For `trace`: why a packet was dropped, and what to say of a flow that it passed, if anything.
     explainers: Mapping[DropReason, Callable[[Scene], Why]] = field(default_factory=dict)
     narrators: Sequence[Callable[[Names, Visit], str]] = ()
+    # And why what runs behind a port would not answer a packet that reached it.
+    receivers: Sequence[Callable[[Names, Port, Packet], Why | None]] = ()
 
 
 class Plugins:
@@ -46,7 +54,8 @@ class Plugins:
 
     def __init__(self, plugins: Iterable[Plugin]) -> None:
         self.all = sorted(plugins, key=lambda plugin: plugin.order)
-        self.registry = Registry(self.every(lambda p: p.services), self.every(lambda p: p.addons))
+        services, addons = self.every(lambda p: p.services), self.every(lambda p: p.addons)
+        self.registry = Registry(services, addons, self.every(lambda p: p.placements))
         members = (member for module in self.every(lambda p: p.apps) for member in vars(module).values())
         self.functions = [member for member in members if isinstance(member, App | Rule)]
         self.explainers = dict(self.every(lambda p: p.explainers.items()))

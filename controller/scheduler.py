@@ -4,22 +4,17 @@ import asyncio
 import logging
 import time
 import uuid
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from controller.apps.dhcp.api.servers import networks_to_serve, place_dhcp
-from controller.apps.loadbalancer.api.load_balancer import place_balancer
-from controller.apps.loadbalancer.model import LoadBalancer
 from controller.model.errors import Refusal
 from controller.model.node import Node
-from controller.model.port import Port
-from controller.model.record import Record, RecordKey
+from controller.model.record import RecordKey
 from controller.model.shim import Shim
-from controller.model.subnet import Subnet
 from controller.retry import Backoff
 from controller.services.caller import Caller
+from controller.services.placement import ShimPlacement
 from controller.services.service import Context
 from controller.store.store import StoreUnavailable
 from controller.workers import Worker, WorkerWindow
@@ -31,25 +26,7 @@ _LOOK_SECONDS = 0.5
 _RETRY_SECONDS, _RETRIES = 5.0, 10
 _UNPLACED = "placement"
 
-
-@dataclass(frozen=True, eq=False)
-class Job:
-    """When a record of `models` changes, or any shim does, `place` runs for each of the record's `keys`."""
-
-    models: tuple[type[Record], ...]
-    keys: Callable[[Any], Iterable[str]]
-    # It says what it could not do, if it has done the rest.
-    place: Callable[[Context, str], str | None]
-
-
-JOBS = (
-    Job((Subnet, Port), networks_to_serve, place_dhcp),
-    Job((LoadBalancer,), lambda balancer: [balancer.id], place_balancer),
-)
-
-_WATCHED = {model for job in JOBS for model in job.models}
-
-_Task = tuple[Job, str]
+_Task = tuple[type[ShimPlacement], str]
 
 
 class _Health(NamedTuple):
@@ -61,24 +38,27 @@ class Scheduler(Worker):
     def __init__(self, window: WorkerWindow) -> None:
         super().__init__(window)
         self._records = self.view.records
+        self._registry = window.plugins.registry
+        self._kinds = [each for each in self._registry.placements if issubclass(each, ShimPlacement)]
+        self._watched = {model for kind in self._kinds for model in kind.watches}
         # Kept by record, because a deleted one can no longer be asked for its keys.
         self._tasks: dict[RecordKey, set[_Task]] = {}
         self._due: set[_Task] = set()
         self._refused: dict[_Task, str] = {}
         self._working = False
         self._show_refusals()
-        self.review_all(*_WATCHED)
+        self.review_all(*self._watched)
 
     @property
     def idle(self) -> bool:
         return not (self._working or self._due or self._health_news())
 
     def review(self, changed: set[RecordKey]) -> None:
-        for key in [key for key in changed if key[0] in _WATCHED]:
+        for key in [key for key in changed if key[0] in self._watched]:
             model, record_id = key
-            jobs = [job for job in JOBS if model in job.models]
+            kinds = [kind for kind in self._kinds if model in kind.watches]
             record = self._records[model].get(record_id)
-            tasks = {(job, id_) for job in jobs for id_ in job.keys(record)} if record else set()
+            tasks = {(kind, id_) for kind in kinds for id_ in kind.keys(record)} if record else set()
             self._due |= tasks | self._tasks.pop(key, set())
             if tasks:
                 self._tasks[key] = tasks
@@ -112,7 +92,7 @@ class Scheduler(Worker):
         self.problems.pop(_UNPLACED, None)
         for (_, id_), cause in islice(self._refused.items(), 1):
             self.problems[_UNPLACED] = (
-                f"{len(self._refused)} network(s) or load balancer(s) lack a server, such as {id_}: {cause}"
+                f"{len(self._refused)} resource(s) lack a server, such as {id_}: {cause}"
             )
 
     def _health_news(self) -> dict[str, _Health]:
@@ -130,12 +110,12 @@ class Scheduler(Worker):
         for node_id, found in health.items():
             self._note_health(node_id, found)
         for task in due:
-            job, id_ = task
+            kind, id_ = task
             unexpected = None
             try:
                 with self.store.writing_as_leader() as tx:
                     admin = Caller.admin(self.settings.default_project)
-                    cause = job.place(Context(admin, tx, self.settings, self.window.plugins.registry), id_)
+                    cause = kind(Context(admin, tx, self.settings, self._registry)).place(id_)
             except StoreUnavailable:
                 raise
             except Exception as error:  # it must not hold back another resource

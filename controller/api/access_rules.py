@@ -4,8 +4,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-_BALANCER_PREFIX = "/load-balancer"
-_BALANCER_PATHS = (_BALANCER_PREFIX, "/v2/lbaas/", "/v2.0/lbaas/")
 _LONGEST_PATH = 1024
 _PART = re.compile(r"\*\*|\*|\{[^}]*\}|.", re.DOTALL)
 
@@ -34,10 +32,10 @@ class AccessRules:
             self._ends |= place
             place <<= 1
 
-    def allow(self, method: str, path: str) -> bool:
-        service = "load-balancer" if path.startswith(_BALANCER_PATHS) else "network"
+    def allow(self, method: str, path: str, service: str = "network", root: str = "") -> bool:
+        """A rule may leave out `root`, the path of the service's endpoint."""
         starts = self._starts.get((service, method), 0) if len(path) <= _LONGEST_PATH else 0
-        return any(self._match(starts, each) for each in {path, path.removeprefix(_BALANCER_PREFIX)})
+        return any(self._match(starts, each) for each in {path, path.removeprefix(root)})
 
     def _match(self, places: int, path: str) -> bool:
         for character in path:

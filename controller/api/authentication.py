@@ -32,10 +32,10 @@ class Authenticator:
         # Threads of its own, so that a Keystone that hangs holds up nobody who is already known.
         self._threads = ThreadPoolExecutor(8, thread_name_prefix="authentication")
 
-    async def identify(self, headers: Mapping[str, str], request: tuple[str, str] | None = None) -> Caller:
+    async def identify(self, headers: Mapping[str, str], request: tuple[str, ...] | None = None) -> Caller:
         """Raises a Refusal or StoreUnavailable.
 
-        The headers' names are in lower case. `request` is the method and path of one that came over REST.
+        The headers' names are in lower case. `request` is what access rules judge of one that came over REST.
         """
         if self._settings.auth == "none":
             project = headers.get("x-project-id") or headers.get("x-tenant-id")

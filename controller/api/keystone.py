@@ -33,7 +33,7 @@ class Grant:
     expires: float
     access_rules: AccessRules | None
 
-    def caller(self, request: tuple[str, str] | None, *, vouched: bool) -> Caller:
+    def caller(self, request: tuple[str, ...] | None, *, vouched: bool) -> Caller:
         """A service may finish what a user began, whatever the token's age and access rules."""
         if not vouched and self.expires <= time.time():
             raise Unauthenticated("The token has expired. Sign in again.")

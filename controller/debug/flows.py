@@ -9,14 +9,13 @@ from controller.debug.wording import FlowLine, describe
 from controller.engine.nodes.bridges import Links, in_order
 from controller.engine.window import Window
 from controller.installed import owner_of
+from controller.model.declaration import KINDS
 from controller.model.errors import NotFound
 from controller.model.node import Node
 from controller.pipeline.table import TABLES
 from controller.southbound.openflow import decoder, messages
 
 _LAST_TABLE = 254
-# The fields by which a resource is part of another.
-_PARENTS = ("id", "device_id", "security_group_id", "loadbalancer_id")
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +42,7 @@ async def list_flows(window: Window, node: Node, selection: Selection) -> list[F
 
     def is_for_owner(flow: InstalledFlow) -> bool:
         resources = (names.by_id(each.origin.resource_id) for each in flow.sources)
-        if any(getattr(resource, field, None) == owner for resource in resources for field in _PARENTS):
+        if any(owner in (each.id, getattr(each, KINDS[type(each)].part_of)) for each in resources if each):
             return True
         # An optional feature's flows are also for each resource that their record names.
         origins = (each.origin for each in flow.sources if owner_of(each.origin.app.function))

@@ -1,6 +1,5 @@
 """The ways from a number or an address back to its record. Each is built when it is first used."""
 
-from controller.apps.loadbalancer.model import LoadBalancer
 from controller.model.floatingip import FloatingIp
 from controller.model.network import TUNNEL_TYPES, Network
 from controller.model.node import Node
@@ -35,7 +34,6 @@ PORTS_WITH_MAC = Index(
     Port, lambda port: {port.mac_address, *(pair.mac_address for pair in port.allowed_address_pairs)}
 )
 FLOATING_IPS_OF = Index(FloatingIp, lambda floating: [floating.port_id] if floating.port_id else [])
-BALANCER_ON_PORT = Index(LoadBalancer, lambda balancer: [balancer.vip_port_id])
 ROUTERS_OF_PROJECT = Index(Router, lambda router: [router.project_id])
 GRANTEES = Index(RbacPolicy, lambda policy: [policy.object_id], lambda policy: policy.target_tenant)
 PORTS_BY_DEVICE = Index(Port, lambda port: [port.device_id] if port.trusted else [])

@@ -5,14 +5,13 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any, TypeVar, cast
 
-from controller.apps.loadbalancer.model import LoadBalancer
-from controller.debug.indexes import BALANCER_ON_PORT, GRANTEES
+from controller.debug.indexes import GRANTEES
 from controller.model.declaration import KINDS
 from controller.model.errors import Conflict, NotFound
 from controller.model.floatingip import FloatingIp
 from controller.model.network import Network
 from controller.model.node import Node
-from controller.model.port import Port
+from controller.model.port import TENANT_SERVICE_OWNERS, Port
 from controller.model.rbac_policy import EVERY_PROJECT
 from controller.model.resource import Resource
 from controller.model.router import Router
@@ -27,7 +26,6 @@ T = TypeVar("T", bound=Resource)
 _OPERATOR = Caller.admin("")
 _SHORT_ID = 8
 _MOST_LISTED = 10
-_SPOKEN: dict[type[Resource], str] = {FloatingIp: "floating IP", LoadBalancer: "load balancer"}
 _SAFE_IN_A_SHELL = re.compile(r"\w[\w.:-]*", re.ASCII)
 
 
@@ -50,7 +48,7 @@ def every_kind() -> list[type[Resource]]:
 
 
 def kind_of(model: type[Resource]) -> str:
-    return _SPOKEN.get(model) or KINDS[model].singular.replace("_", " ")
+    return KINDS[model].spoken
 
 
 def label(resource: Resource) -> str:
@@ -83,11 +81,8 @@ class Names:
     def by_key(self, model: type[T], key: int) -> T | None:
         return next(iter(self.view.all(_by_key(cast(Any, model)), key)), None)
 
-    def balancer_on(self, port: Port) -> LoadBalancer | None:
-        return next(iter(self.view.all(BALANCER_ON_PORT, port.id)), None)
-
     def of(self, resource: Resource | None) -> str:
-        """For example `port web`. A router's unnamed port goes by its router, and a VIP's by its balancer."""
+        """For example `port web`. A router's unnamed port goes by its router, and a service's by that."""
         if resource is None:
             return "a resource that is gone"
         if isinstance(resource, Port) and not resource.name and (role := role_of(resource.device_owner)):
@@ -97,8 +92,8 @@ class Names:
                 if isinstance(owner, Router)
                 else self.of(owner)
             )
-        if isinstance(resource, Port):
-            resource = self.balancer_on(resource) or resource
+        if isinstance(resource, Port) and resource.device_owner in TENANT_SERVICE_OWNERS:
+            resource = self.by_id(resource.device_id) or resource
         if self.sees(resource):
             return f"{kind_of(type(resource))} {label(resource)}"
         return "a node" if isinstance(resource, Node) else f"another project's {kind_of(type(resource))}"

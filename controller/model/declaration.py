@@ -124,6 +124,10 @@ class Kind:
     view: bool = False
     # The resource that a record adds fields to, and whose id it has.
     extends: type[Any] | None = None
+    # What a sentence calls one.
+    spoken: str = ""
+    # The field that names the resource that it is a part of, and whose flows include its own.
+    part_of: str = "id"
 
     def add(self, added: Attribute) -> None:
         if added.name in self.attributes or added.api_name in self.by_api_name:
@@ -151,6 +155,8 @@ def declare(
     indexes: tuple[tuple[str, ...], ...] = (),
     view: bool = False,
     extends: type[Record] | None = None,
+    spoken: str = "",
+    part_of: str = "id",
 ) -> Callable[[_Model], _Model]:
     """Make a dataclass known to the store.
 
@@ -178,6 +184,8 @@ def declare(
             indexes=indexes,
             view=view,
             extends=extends,
+            spoken=spoken or singular.replace("_", " "),
+            part_of=part_of,
         )
         return model
 

@@ -10,6 +10,7 @@ from controller.model.values import Id, IpAddress
 
 @declare(
     "floatingip",
+    spoken="floating IP",
     unique=(("floating_port_id",), ("port_id", "fixed_ip_address", "floating_network_id")),
 )
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -1,11 +1,14 @@
-"""How gateway nodes are watched, and how they rank for a router."""
+"""How gateway nodes are watched, and what a router needs of one."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from controller.model.network import Network
 from controller.model.node import Node
 from controller.model.placement import GatewayHealth, NodeHealth
 from controller.model.record import Record
 from controller.model.router import Router
+from controller.model.scheduling import Needs
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -34,11 +37,5 @@ def trouble(node: Node, health: NodeHealth | None, gateway: GatewayHealth | None
     return "is drained" if node.drained else "" if node.admin_state_up else "is disabled"
 
 
-def suitability(router: Router, node: Node, reaches_inside: bool) -> tuple[bool, ...]:
-    """Less is better. `reaches_inside` is whether the node carries all the router's other networks."""
-    return not reaches_inside, node.availability_zone not in router.availability_zone_hints
-
-
-def rank(router: Router, node: Node, reaches_inside: bool, load: int) -> tuple[object, ...]:
-    """The order of a router's standbys, among those that are equally well."""
-    return node.id == router.shunned_node_id, suitability(router, node, reaches_inside), load, node.name
+def gateway_needs(router: Router, external: Network, inside: Sequence[Network]) -> Needs:
+    return Needs(external, router.availability_zone_hints, inside, shunned_node_id=router.shunned_node_id)

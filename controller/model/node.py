@@ -75,7 +75,7 @@ class Node(Resource):
         None, create=ADMIN, update=ADMIN
     )
     admin_state_up: bool = attribute(True, create=ADMIN, update=ADMIN)
-    # Routers, DHCP servers and load balancers leave it, and no others come.
+    # What is placed on it leaves, and nothing else comes.
     drained: bool = attribute(False, create=ADMIN, update=ADMIN)
     # Whether Baryon may take bridges that something else is using. It lapses when `ovsdb` changes.
     take_over: bool = attribute(False, create=ADMIN, update=ADMIN)

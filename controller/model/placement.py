@@ -64,18 +64,3 @@ class GatewayHealth(Record):
     down: bool = False
     # It sees no peer, and the fault is theirs: it must not fall silent.
     survivor: bool = False
-
-
-@declare("traffic")
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Traffic(Record):
-    """What has passed through a listener, in every haproxy that it has had. The id is the listener's."""
-
-    active_connections: int = 0
-    total_connections: int = 0
-    bytes_in: int = 0
-    bytes_out: int = 0
-    request_errors: int = 0
-    # The haproxy that was read last, and its own counters then.
-    process: str = ""
-    readings: tuple[int, ...] = ()

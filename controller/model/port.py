@@ -31,13 +31,19 @@ DHCP_OWNER = "network:dhcp"
 ROUTER_INTERFACE_PREFIX = "network:router_interface"
 GATEWAY_OWNER = "network:router_gateway"
 FLOATING_OWNER = "network:floatingip"
-VIP_OWNER = "network:loadbalancer"
+# Behind a port of one of these, a shim runs a project's own service. The device_id is that service's id.
+TENANT_SERVICE_OWNERS: set[str] = set()
 # The device_id of such a port is its instance's id in Nova.
 COMPUTE_OWNER_PREFIX = "compute:"
 MULTICAST = IPSet(["224.0.0.0/4", "ff00::/8"])
 
 VnicType = Annotated[Literal["normal"], ANY_CASE]
 Profile = Annotated[dict[str, Any], BeforeValidator(lambda value: {} if value is None else value)]
+
+
+def tenant_service_owner(owner: str) -> str:
+    TENANT_SERVICE_OWNERS.add(owner)
+    return owner
 
 
 def dhcp_device(network_id: str) -> str:
@@ -96,7 +102,9 @@ class InactiveBinding:
     left: bool = False
 
 
-@declare("port", unique=(("network_id", "mac_address"),), indexes=(("network_id", "id"),))
+@declare(
+    "port", unique=(("network_id", "mac_address"),), indexes=(("network_id", "id"),), part_of="device_id"
+)
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Port(Resource):
     name: Text = attribute("", create=USER, update=USER, indexed=True)
@@ -166,7 +174,7 @@ class Port(Resource):
     @property
     def filtered(self) -> bool:
         """Whether port security and security groups apply. What a shim runs is open until it has a group."""
-        in_shim = self.device_owner in (VIP_OWNER, DHCP_OWNER)
+        in_shim = self.device_owner == DHCP_OWNER or self.device_owner in TENANT_SERVICE_OWNERS
         return self.port_security_enabled and (not in_shim or bool(self.security_groups))
 
     @property

@@ -5,7 +5,6 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import BeforeValidator, Field
 
-from controller.apps.loadbalancer.model import Listener
 from controller.model.declaration import ADMIN, KINDS, NOBODY, Attribute, attribute, declare
 from controller.model.port import Port
 from controller.model.resource import Bare, Resource
@@ -39,21 +38,15 @@ class Quota(Bare):
         # It bounds each router, and not the project.
         router_route: Limit = attribute(MAX_ROUTES, update=ADMIN)
 
-        # Neutron and Octavia leave these unbounded.
+        # Neutron leaves these unbounded.
         address_group: Limit = attribute(50, update=ADMIN)
         address_scope: Limit = attribute(50, update=ADMIN)
         port_forwarding: Limit = attribute(500, update=ADMIN)
         subnetpool: Limit = attribute(50, update=ADMIN)
-        loadbalancer: Limit = attribute(20, update=ADMIN)
-        listener: Limit = attribute(200, update=ADMIN)
-        pool: Limit = attribute(200, update=ADMIN)
-        member: Limit = attribute(2000, update=ADMIN)
-        healthmonitor: Limit = attribute(200, update=ADMIN)
 
         # Those of LIST_QUOTAS.
         address_group_entry: Limit = attribute(20_000, update=ADMIN)
         allocation_pool: Limit = attribute(2000, update=ADMIN)
-        allowed_cidr: Limit = attribute(4000, update=ADMIN)
         dhcp_option: Limit = attribute(5000, update=ADMIN)
         fixed_ip: Limit = attribute(5000, update=ADMIN)
 
@@ -79,14 +72,13 @@ class ListQuota(NamedTuple):
 LIST_QUOTAS = {
     "address_group_entry": ListQuota(AddressGroup, "addresses", "address_group"),
     "allocation_pool": ListQuota(Subnet, "allocation_pools", "subnet"),
-    "allowed_cidr": ListQuota(Listener, "allowed_cidrs", "listener"),
     "dhcp_option": ListQuota(Port, "extra_dhcp_opts", "port"),
     FIXED_IPS: ListQuota(Port, "fixed_ips", "port"),
 }
 
 
 def give_quota(model: type[Resource], default: int) -> None:
-    """For a plugin's resource."""
+    """For a feature's own resource."""
     _add_limit(KINDS[model].singular, default, model)
 
 
@@ -104,7 +96,8 @@ def _add_limit(name: str, default: int, model: type[Resource]) -> None:
             default=default,
             stored=False,
             update=ADMIN,
-            added_by=model,
+            # A built-in feature's limit is a field of the core's protos.
+            added_by=None if model.__module__.startswith("controller.") else model,
         )
     )
     DEFAULT_LIMITS[name] = default

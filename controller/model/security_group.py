@@ -86,7 +86,7 @@ class DefaultSecurityGroupRule(RuleFields):
     used_in_non_default_sg: bool = attribute(True, create=USER)
 
 
-@declare("security_group_rule")
+@declare("security_group_rule", part_of="security_group_id")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SecurityGroupRule(RuleFields):
     security_group_id: GroupId = attribute(create=USER, required=True, references="security_groups")

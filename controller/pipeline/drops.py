@@ -39,7 +39,5 @@ class Reason(DropReason):
     NO_EGRESS_RULE = "no egress rule of the port's security groups allows its connection"
     NO_INGRESS_RULE = "no ingress rule of the port's security groups allows its connection"
     NO_METADATA = "it asks for metadata from an address that is not its port's, or on a network without DHCP"
-    CLIENT_NOT_ALLOWED = "its source is not among the allowed_cidrs of the load balancer's listener"
-    BALANCER_DISABLED = "its load balancer, or the listener, pool or member that it uses, is disabled"
     STRAY_FRAGMENT = "conntrack released it, a fragment, along with a packet of another port or router"
     NO_PEERS = "no other node has a port on the network"

@@ -1,6 +1,5 @@
 """The ways in which apps look records up."""
 
-from controller.apps.loadbalancer.model import Listener
 from controller.model.derived import AppError, LivePort, NodeError
 from controller.model.node import Node
 from controller.model.placement import Attachment, Lease
@@ -14,7 +13,6 @@ LIVE_PORTS = Index(LivePort, lambda port: [(port.node_id, port.network_id)])
 LIVE_PORTS_BY_KEY = Index(LivePort, lambda port: [port.key])
 FAULTS = Index(NodeError, lambda fault: [fault.resource_id])
 FAILURES = Index(AppError, lambda failure: [failure.resource_id])
-LISTENERS = Index(Listener, lambda listener: [listener.loadbalancer_id])
 NODES_WITH_PORTS = Index(
     Attachment,
     lambda at: [] if role_of(at.device_owner) is Role.INTERFACE else [at.network_id],

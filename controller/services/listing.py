@@ -19,7 +19,6 @@ from controller.store.tables import item_columns, rows_of, table_of
 from controller.store.transaction import Condition
 
 MAX_FILTER_VALUES = 5000
-_ALIASES = {"tenant_id": "project_id", "load_balancer_id": "loadbalancer_id"}
 TAG_FILTERS = ("tags", "tags-any", "not-tags", "not-tags-any")
 _TagFilter = Annotated[tuple[Text, ...], Field(max_length=50)]
 
@@ -65,7 +64,7 @@ def filterable(found: Attribute) -> bool:
 
 
 def _field(service: Service[Any], name: str, use: str) -> Attribute:
-    found = service.kind.by_api_name.get(_ALIASES.get(name, name))
+    found = service.kind.by_api_name.get(service.aliases.get(name, name))
     if not (found and filterable(found)):
         raise Malformed(f"{name!r} is an invalid attribute for {use} {service.kind.plural}.")
     return found

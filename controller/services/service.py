@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 import sqlalchemy as sa
 
@@ -24,6 +24,9 @@ from controller.services.validation import Values
 from controller.settings import Settings
 from controller.store.tables import table_of
 from controller.store.transaction import Condition, Transaction
+
+if TYPE_CHECKING:
+    from controller.services.placement import Placement
 
 R = TypeVar("R", bound=Resource)
 A = TypeVar("A", bound=Record)
@@ -104,8 +107,12 @@ class Registry:
     """The services of a server."""
 
     def __init__(
-        self, services: Sequence[type["Service[Any]"]], addons: Sequence[type["Addon[Any]"]] = ()
+        self,
+        services: Sequence[type["Service[Any]"]],
+        addons: Sequence[type["Addon[Any]"]] = (),
+        placements: Sequence[type["Placement"]] = (),
     ) -> None:
+        self.placements = placements
         self.services: dict[type[Any], type[Service[Any]]] = {}
         # By the resource that they add to.
         self.addons: dict[type[Any] | None, list[type[Addon[Any]]]] = {}
@@ -195,7 +202,7 @@ class Service(Generic[R]):
     shortcuts: ClassVar[Mapping[str, str]] = {}
     # The API extensions that this service makes true: alias and name.
     extensions: ClassVar[tuple[tuple[str, str], ...]] = ()
-    # Paths of Neutron's or Octavia's that it cannot serve, each with the refusal that says why.
+    # Paths of OpenStack's that it cannot serve, each with the refusal that says why.
     unserved: ClassVar[tuple[tuple[str, str], ...]] = ()
     operations: ClassVar[frozenset[str]] = frozenset({"list", "show", "create", "update", "delete", "tag"})
     # Who sees its resources, and who writes them. By default their owners, or admins if it is `admin_only`.
@@ -212,6 +219,8 @@ class Service(Generic[R]):
     listed_only: ClassVar[frozenset[str]] = frozenset()
     # And what it leaves out of a list.
     unlisted: ClassVar[frozenset[str]] = frozenset()
+    # Other names by which a list may filter or sort on a field.
+    aliases: ClassVar[Mapping[str, str]] = {"tenant_id": "project_id"}
     # What REST takes an update with no fields to mean.
     blank_update: ClassVar[Mapping[str, object]] = {}
     # The other kinds that its requests can create, and whose quotas hold for those too.

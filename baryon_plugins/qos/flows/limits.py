@@ -6,7 +6,7 @@ from math import ceil
 
 from baryon_plugins.qos.flows.tables import BITS, PACKETS
 from baryon_plugins.qos.model import BandwidthLimitRule, DscpMarkingRule, Governed, PacketRateLimitRule
-from controller.model.port import FLOATING_OWNER, GATEWAY_OWNER, TRUSTED_OWNER_PREFIX, VIP_OWNER
+from controller.model.port import FLOATING_OWNER, GATEWAY_OWNER, TENANT_SERVICE_OWNERS, TRUSTED_OWNER_PREFIX
 from controller.pipeline.audience import LEASED_METERS, Meter
 from controller.pipeline.program import Index, View
 from controller.pipeline.table import Table
@@ -45,7 +45,7 @@ class Limit:
 
 def takes_networks_policy(device_owner: str) -> bool:
     """It spares the network's own services, such as DHCP."""
-    tenants_traffic = (GATEWAY_OWNER, FLOATING_OWNER, VIP_OWNER)
+    tenants_traffic = (GATEWAY_OWNER, FLOATING_OWNER, *TENANT_SERVICE_OWNERS)
     return device_owner in tenants_traffic or not device_owner.startswith(TRUSTED_OWNER_PREFIX)
 
 

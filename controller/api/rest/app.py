@@ -5,14 +5,13 @@ from starlette.middleware.cors import CORSMiddleware
 
 from controller.api.admission import Admission
 from controller.api.authentication import Authenticator
-from controller.api.rest.auth import AuthMiddleware
+from controller.api.rest.auth import OPEN_PATHS, AuthMiddleware
 from controller.api.rest.collections import serve_collections
 from controller.api.rest.discovery import serve_discovery
 from controller.api.rest.middleware import RequestLog
 from controller.api.rest.openapi import serve_openapi
 from controller.api.rest.origins import OriginCheck
 from controller.api.rest.replies import handle_errors
-from controller.apps.loadbalancer.api.octavia import serve_octavia
 from controller.plugin import Plugins
 from controller.settings import Settings
 from controller.store.store import Store
@@ -22,6 +21,8 @@ def create_app(settings: Settings, store: Store, plugins: Plugins) -> FastAPI:
     registry = plugins.registry
     app = FastAPI(title="Baryon", openapi_url=None, redirect_slashes=False)
     app.state.authenticator = Authenticator(settings, store)
+    app.state.routes = added = plugins.every(lambda plugin: plugin.routes)
+    app.state.open_paths = {*OPEN_PATHS, *(path for routes in added for path in routes.open_paths)}
     app.state.admission = Admission(settings)
     app.add_middleware(AuthMiddleware, app.state.authenticator, app.state.admission)
     if settings.cors_origins:
@@ -37,7 +38,8 @@ def create_app(settings: Settings, store: Store, plugins: Plugins) -> FastAPI:
     app.add_middleware(RequestLog)
     handle_errors(app)
     serve_collections(app, settings, store, registry)
-    serve_octavia(app, settings)
+    for routes in added:
+        routes.add(app, settings)
     serve_discovery(app, settings, registry)
     serve_openapi(app, registry)
     return app

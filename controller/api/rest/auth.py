@@ -9,12 +9,12 @@ from controller.api.admission import Admission
 from controller.api.authentication import Authenticator
 from controller.api.rest.call import expected_size
 from controller.api.rest.replies import refusal_reply
-from controller.apps.loadbalancer.api.octavia import VERSION_PATHS
+from controller.api.rest.routes import routes_at
 from controller.model.errors import Refusal
 from controller.services.policy import OPERATE
 from controller.store.errors import StoreUnavailable
 
-OPEN_PATHS = ("/", *VERSION_PATHS, "/healthz", "/readyz", "/openapi.json")
+OPEN_PATHS = ("/", "/healthz", "/readyz", "/openapi.json")
 _ADMIN_PATHS = ("/baryon/", "/metrics")
 # It shows each caller only what is its own.
 TRACE_PATH = "/baryon/v1/trace"
@@ -26,10 +26,12 @@ class AuthMiddleware:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         answer, held = self._app, ExitStack()
-        if scope["type"] == "http" and scope["path"] not in OPEN_PATHS:
+        if scope["type"] == "http" and scope["path"] not in scope["app"].state.open_paths:
             request = Request(scope)
+            api = routes_at(request)
+            asked = request.method, scope["path"], api.service_type, api.root
             try:
-                caller = await self._authenticator.identify(request.headers, (request.method, scope["path"]))
+                caller = await self._authenticator.identify(request.headers, asked)
                 request.state.caller = caller
                 if scope["path"].startswith(_ADMIN_PATHS) and scope["path"] != TRACE_PATH:
                     caller.authorize(OPERATE)

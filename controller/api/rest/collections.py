@@ -9,9 +9,8 @@ from fastapi import FastAPI, Request, Response
 from controller.api.admission import Admission
 from controller.api.rest.call import Call, read_body
 from controller.api.rest.replies import json_reply
+from controller.api.rest.routes import routes_at
 from controller.api.surface import wrappers
-from controller.apps.loadbalancer.api.octavia import check_provider
-from controller.apps.loadbalancer.model import LoadBalancer
 from controller.model.errors import Malformed, NotFound
 from controller.model.values import Tags
 from controller.services.requests import Requests
@@ -35,8 +34,7 @@ def _list(requests: Requests, call: Call) -> Response:
 
 def _create(requests: Requests, call: Call) -> Response:
     key, body = call.unwrap(call.singular, call.plural)
-    if requests.model is LoadBalancer:
-        check_provider(call, body)
+    routes_at(call.request).review_body(call, body)
     if key == call.singular:
         return json_reply({key: requests.create([body])[0]}, 201)
     if not isinstance(body, list):
@@ -78,8 +76,7 @@ def _act(action: Action, requests: Requests, call: Call) -> Response:
     body: Any = call.json() if call.body else None
     if named := _parameters(call.request, action.path):
         body = (body if isinstance(body, dict) else {}) | named
-    if isinstance(body, dict) and call.flag("additive_only"):  # Octavia has this one in the query
-        body["additive_only"] = True
+    routes_at(call.request).review_body(call, body)
     if (reply := requests.act(call.id, action, body)) is None:
         return Response(status_code=action.status)
     return json_reply(reply, 200 if action.status == 204 else action.status)

@@ -9,7 +9,6 @@ from fastapi import FastAPI, Response
 from fastapi.openapi.utils import get_openapi
 from pydantic import TypeAdapter
 
-from controller.api.rest.auth import OPEN_PATHS
 from controller.api.rest.collections import routes
 from controller.api.rest.replies import json_reply
 from controller.api.surface import (
@@ -56,7 +55,7 @@ def _document(app: FastAPI, registry: Registry) -> Schema:
         operations.pop("head", None)
         for operation in operations.values():
             operation["responses"].pop("422", None)
-            if path in OPEN_PATHS:
+            if path in app.state.open_paths:
                 operation["security"] = []
             else:
                 operation["responses"]["default"] = refusal

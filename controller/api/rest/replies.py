@@ -9,6 +9,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
+from controller.api.rest.routes import Routes, routes_at
 from controller.model import errors
 from controller.store.errors import StoreUnavailable
 
@@ -41,17 +42,11 @@ def json_reply(content: object, status: int = 200, headers: Mapping[str, str] | 
 
 
 def error_reply(
-    status: int, name: str, message: str, headers: Mapping[str, str] | None = None, path: str = ""
+    status: int, name: str, message: str, headers: Mapping[str, str] | None = None, api: Routes | None = None
 ) -> Response:
     message = message.encode(errors="backslashreplace").decode()
     body: dict[str, object] = {"NeutronError": {"type": name, "message": message, "detail": ""}}
-    if "/lbaas/" in path:  # Octavia's clients look here
-        body |= {
-            "faultcode": "Client" if status < 500 else "Server",
-            "faultstring": message,
-            "debuginfo": None,
-        }
-    return json_reply(body, status, headers)
+    return json_reply({**body, **api.error_fields(status, message)} if api else body, status, headers)
 
 
 def refusal_reply(request: Request, error: errors.Refusal | StoreUnavailable) -> Response:
@@ -63,7 +58,7 @@ def refusal_reply(request: Request, error: errors.Refusal | StoreUnavailable) ->
     headers = next((each for category, each in _HEADERS.items() if isinstance(error, category)), None)
     if isinstance(error, errors.TooManyRequests):
         headers = {"Retry-After": str(error.retry_after)}
-    return error_reply(status, error.name, error.message, headers, request.scope["path"])
+    return error_reply(status, error.name, error.message, headers, routes_at(request))
 
 
 def handle_errors(app: FastAPI) -> None:

@@ -8,11 +8,14 @@ from pydantic import Field
 from controller.apps.loadbalancer import values as b
 from controller.apps.loadbalancer.values import null_is, only
 from controller.model.declaration import NOBODY, USER, Holds, attribute, declare
-from controller.model.port import VIP_OWNER as VIP_OWNER
+from controller.model.port import tenant_service_owner
 from controller.model.port_forwarding import TransportPort
+from controller.model.quota import ListQuota, give_list_quota, give_quota
+from controller.model.record import Record
 from controller.model.resource import Resource
 from controller.model.values import AS_SET, NULL_IS_BLANK, NULL_IS_EMPTY, Cidr, Id, IpAddress, Tags, Text
 
+VIP_OWNER = tenant_service_owner("network:loadbalancer")
 PENDING_CREATE, PENDING_UPDATE = "PENDING_CREATE", "PENDING_UPDATE"
 ONLINE, OFFLINE, DEGRADED, DRAINING, NO_MONITOR = "ONLINE", "OFFLINE", "DEGRADED", "DRAINING", "NO_MONITOR"
 MAX_LISTENERS, MAX_POOLS, MAX_MEMBERS = 50, 50, 500
@@ -36,7 +39,7 @@ class Balancing(Resource):
     generation: int = attribute(0, read=NOBODY)
 
 
-@declare("loadbalancer", unique=(("vip_port_id",),))
+@declare("loadbalancer", unique=(("vip_port_id",),), spoken="load balancer")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class LoadBalancer(Balancing):
     vip_port_id: Id = attribute(create=USER, accepts=Id | None, references="ports")
@@ -72,7 +75,7 @@ class Part(Balancing):
     loadbalancer_id: Id = attribute(references="loadbalancers")
 
 
-@declare("listener", unique=(("loadbalancer_id", "protocol_port"),))
+@declare("listener", unique=(("loadbalancer_id", "protocol_port"),), part_of="loadbalancer_id")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Listener(Part):
     loadbalancer_id: Id = attribute(create=USER, required=True, references="loadbalancers")
@@ -114,7 +117,7 @@ class Listener(Part):
         return self.protocol == "HTTP", self.timeout_member_connect, self.timeout_member_data
 
 
-@declare("pool")
+@declare("pool", part_of="loadbalancer_id")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Pool(Part):
     loadbalancer_id: Id = attribute(create=USER, accepts=Id | None, references="loadbalancers")
@@ -140,7 +143,7 @@ class Pool(Part):
         return self.session_persistence is not None and self.session_persistence.type != "SOURCE_IP"
 
 
-@declare("member", unique=(("pool_id", "address", "protocol_port"),))
+@declare("member", unique=(("pool_id", "address", "protocol_port"),), part_of="loadbalancer_id")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Member(Part):
     pool_id: Id = attribute(references="pools")
@@ -153,7 +156,7 @@ class Member(Part):
     monitor_port: TransportPort | None = attribute(None, create=USER, update=USER)
 
 
-@declare("healthmonitor", unique=(("pool_id",),))
+@declare("healthmonitor", unique=(("pool_id",),), part_of="loadbalancer_id")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class HealthMonitor(Part):
     pool_id: Id = attribute(create=USER, required=True, references="pools")
@@ -173,6 +176,29 @@ class HealthMonitor(Part):
 
 
 PARTS: tuple[type[Part], ...] = (Listener, Pool, Member, HealthMonitor)
+
+# Octavia leaves these unbounded.
+give_quota(LoadBalancer, 20)
+give_quota(Listener, 200)
+give_quota(Pool, 200)
+give_quota(Member, 2000)
+give_quota(HealthMonitor, 200)
+give_list_quota("allowed_cidr", ListQuota(Listener, "allowed_cidrs", "listener"), 4000)
+
+
+@declare("traffic")
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Traffic(Record):
+    """What has passed through a listener, in every haproxy that it has had. The id is the listener's."""
+
+    active_connections: int = 0
+    total_connections: int = 0
+    bytes_in: int = 0
+    bytes_out: int = 0
+    request_errors: int = 0
+    # The haproxy that was read last, and its own counters then.
+    process: str = ""
+    readings: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

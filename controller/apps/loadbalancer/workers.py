@@ -6,8 +6,7 @@ from dataclasses import replace
 
 from baryon.v1.shim_pb2 import ShimReport
 from controller.apps.loadbalancer.flows.haproxy import DAEMON, STAMP
-from controller.apps.loadbalancer.model import Listener
-from controller.model.placement import Traffic
+from controller.apps.loadbalancer.model import Listener, Traffic
 from controller.model.record import RecordKey
 from controller.model.shim import Namespace
 from controller.store.store import StoreUnavailable

@@ -1,6 +1,7 @@
 """What the feature brings."""
 
 from controller.apps.routing.api.floatingip import FloatingIpService
+from controller.apps.routing.api.l3_scheduler import GatewayPlacement
 from controller.apps.routing.api.offers import FloatingIpPoolService, ServiceProviderService
 from controller.apps.routing.api.port_forwarding import PortForwardingService
 from controller.apps.routing.api.router import RouterService
@@ -27,5 +28,6 @@ PLUGIN = Plugin(
         PortForwardingService,
         RouterService,
     ],
+    placements=[GatewayPlacement],
     apps=[ports, failover, routes, scopes, gateways, floating, answers, neighbours, packet_ins, verdicts],
 )

@@ -10,7 +10,6 @@ from controller.debug.indexes import (
 from controller.debug.names import Names, add_node_command
 from controller.debug.trace import hosts
 from controller.debug.trace.hosts import Host
-from controller.debug.trace.packet import DESTINATION_PORT, Packet
 from controller.debug.trace.request import TraceRequest
 from controller.debug.underlay import describe_cut
 from controller.model.derived import Verdict
@@ -23,10 +22,8 @@ from controller.model.resource import ACTIVE, ERROR
 from controller.model.router import Router
 from controller.model.router_port import role_of
 from controller.model.subnet import Subnet
-from controller.pipeline.fields import IP_PROTO
 from controller.pipeline.health import is_dead
-from controller.pipeline.indexes import INTERFACES_BY_PORT, LISTENERS
-from controller.pipeline.values import TCP
+from controller.pipeline.indexes import INTERFACES_BY_PORT
 
 
 class Why(NamedTuple):
@@ -78,25 +75,6 @@ def why_down(names: Names, port: Port) -> Why | None:
     return Why(
         f"{names.of(port)} is {state}: {verdict.reason}", fix, "port_closed" if attachment else "unbound"
     )
-
-
-def why_unserved(names: Names, port: Port, packet: Packet) -> Why | None:
-    """A packet that reaches a load balancer's port still needs a listener."""
-    balancer = names.balancer_on(port)
-    if balancer is None or packet.is_icmp:
-        return None
-    if packet[IP_PROTO] != TCP:
-        return Why(f"{names.of(balancer)} serves only TCP", reason="no_listener")
-    number = packet[DESTINATION_PORT]
-    listeners = (each for each in names.view.all(LISTENERS, balancer.id) if each.protocol_port == number)
-    if next(listeners, None) is None:
-        fix = f"openstack loadbalancer listener create --protocol TCP --protocol-port {number} "
-        return Why(
-            f"{names.of(balancer)} has no listener on port {number}",
-            fix + names.word(balancer),
-            "no_listener",
-        )
-    return None
 
 
 def why_silent(names: Names, node: Node) -> Why:

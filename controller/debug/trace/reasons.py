@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from ipaddress import ip_network
 
-from controller.apps.loadbalancer.model import Listener, LoadBalancer, Member, Pool
 from controller.debug.indexes import (
     PORTS_BY_DEVICE,
     PORTS_WITH_ADDRESS,
@@ -217,39 +216,6 @@ def _no_metadata(scene: Scene) -> Why:
     return Why(scene.say("metadata is served only to a port's fixed address, which {source} is not"))
 
 
-def _client_not_allowed(scene: Scene) -> Why:
-    names, flow, client = scene.names, scene.visit.flow, scene.packet.address(SOURCE)
-    listener = names.view.need(Listener, flow.sources[0].origin.resource_id if flow else "")
-    because = f"{client} is not among the allowed CIDRs of {names.of(listener)}"
-    if not names.sees(listener):
-        return Why(because)
-    # The option replaces the list.
-    options = " ".join(
-        f"--allowed-cidr {each}" for each in (*(listener.allowed_cidrs or ()), ip_network(client))
-    )
-    return Why(because, f"openstack loadbalancer listener set {options} {names.word(listener)}")
-
-
-def _balancer_disabled(scene: Scene) -> Why:
-    names, view, flow = scene.names, scene.names.view, scene.visit.flow
-    part_id = flow.sources[0].origin.resource_id if flow else ""
-    parts: dict[str, LoadBalancer | Listener | Pool | Member]
-    if member := view.get(Member, part_id):
-        pool = view.need(Pool, member.pool_id)
-        parts = {"pool set --enable": pool, f"member set --enable {names.word(pool)}": member}
-    else:
-        listener = view.need(Listener, part_id)
-        parts = {
-            "set --enable": view.need(LoadBalancer, listener.loadbalancer_id),
-            "listener set --enable": listener,
-        }
-    for command, part in parts.items():
-        if not part.admin_state_up and names.sees(part):
-            fix = f"openstack loadbalancer {command} {names.word(part)}"
-            return Why(f"{names.of(part)} is disabled", fix, "disabled")
-    return Why(Reason.BALANCER_DISABLED.value, reason="disabled")
-
-
 def _saying(template: str) -> Callable[[Scene], Why]:
     return lambda scene: Why(scene.say(template))
 
@@ -268,8 +234,6 @@ EXPLAINERS: dict[DropReason, Callable[[Scene], Why]] = {
     Reason.TOO_BIG: _too_big,
     Reason.NO_LISTENER: _no_listener,
     Reason.NO_METADATA: _no_metadata,
-    Reason.CLIENT_NOT_ALLOWED: _client_not_allowed,
-    Reason.BALANCER_DISABLED: _balancer_disabled,
     Reason.EXPIRED: _saying("its TTL ran out at {router}: the routes to {destination} form a loop"),
     Reason.NOT_ROUTABLE: _saying("{router} does not forward from {source} to {destination}"),
     Reason.INVALID_CONNECTION: _saying(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from controller.apps.routing.families import FAMILIES
 from controller.debug.indexes import PORTS_WITH_ADDRESS
 from controller.debug.names import Names, label
-from controller.debug.trace.causes import Why, why_unserved
+from controller.debug.trace.causes import Why
 from controller.debug.trace.journey import Journey, Leg
 from controller.debug.trace.packet import (
     DESTINATION,
@@ -43,7 +43,7 @@ async def trace(
 ) -> Trace:
     try:
         question = read_question(names, source, target, traffic, size)
-        legs = await _follow(Journey(window, names, question), names, question)
+        legs = await _follow(window, names, question)
         request, reply, *_ = *(steps_of(window, names, leg, verbose) for leg in legs), []
     except Absent:
         raise Unavailable("Something on the packet's way was deleted during the trace. Try again.") from None
@@ -57,14 +57,16 @@ async def trace(
     return Trace(heading, request, reply, False, verdict, last.why.reason, node, last.why.fix or None)
 
 
-async def _follow(journey: Journey, names: Names, question: TraceRequest) -> list[Leg]:
+async def _follow(window: Window, names: Names, question: TraceRequest) -> list[Leg]:
+    journey = Journey(window, names, question)
     there = await journey.send(question.sender, question.packet, question.target)
     # A router answers a ping by turning it round.
     if there.receiver is None or there.packet.is_echo_reply or there.receiver.forwards:
         return [there]
-    if there.receiver.port and (why := why_unserved(names, there.receiver.port, there.packet)):
-        there.why = why
-        return [there]
+    for why_unserved in window.plugins.every(lambda plugin: plugin.receivers):
+        if there.receiver.port and (why := why_unserved(names, there.receiver.port, there.packet)):
+            there.why = why
+            return [there]
     back = await journey.send(there.receiver, _reply_to(there.packet), question.sender.port)
     if back.receiver and not back.receiver.forwards:
         seen, meant = back.packet.address(SOURCE), question.destination

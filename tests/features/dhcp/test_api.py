@@ -2,7 +2,7 @@ import uuid
 
 import pytest
 
-from controller.apps.dhcp.api.servers import place_dhcp
+from controller.apps.dhcp.api.servers import DhcpPlacement
 from controller.model.shim import Shim
 from controller.services.caller import Caller
 from controller.services.service import Context
@@ -70,7 +70,7 @@ def test_each_network_goes_to_the_two_least_loaded_shims(api, store):
     with store.writing() as tx:
         tx.insert([Shim(id=str(uuid.uuid4()), node_id=node["id"]) for node in nodes])
         for network_id in networks:
-            place_dhcp(Context(Caller.admin(""), tx, Settings(), REGISTRY), network_id)
+            DhcpPlacement(Context(Caller.admin(""), tx, Settings(), REGISTRY)).place(network_id)
 
     agents = api.list("agent", "agent_type=DHCP agent")
     assert [agent["configurations"]["networks"] for agent in agents] == [2, 2, 2]

@@ -2,6 +2,7 @@ import random
 import re
 
 from controller.api.access_rules import AccessRules
+from controller.apps.loadbalancer.api.octavia import ROUTES as OCTAVIA
 
 MEANINGS = {"a": "a", "b": "b", "/": "/", "{id}": "[^/]+", "*a": "[^/]+a", "**b": ".*b"}
 
@@ -23,8 +24,10 @@ def test_rules_mean_what_their_regular_expressions_would():
 
 def test_load_balancers_are_a_service_of_their_own():
     for path in "/v2/lbaas/pools", "/load-balancer/v2/lbaas/pools":
-        assert rules("/v2/lbaas/**", service="load-balancer").allow("GET", path)
-        assert not rules("**").allow("GET", path)
+        assert path.startswith(OCTAVIA.prefixes)
+        asked = "GET", path, OCTAVIA.service_type, OCTAVIA.root
+        assert rules("/v2/lbaas/**", service="load-balancer").allow(*asked)
+        assert not rules("**").allow(*asked)
 
 
 def test_a_rule_that_would_backtrack_for_ever_is_answered():

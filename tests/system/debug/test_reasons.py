@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 from os_ken.lib.packet import ethernet, ipv4, tcp
 
+from controller.apps.loadbalancer.flows.listeners import Unserved
 from controller.lab.frames import build, datagram
 from controller.lab.waiting import wait_until
 from controller.pipeline.drops import Reason
@@ -13,11 +14,11 @@ from tests.support.balancing import Balancer
 from tests.support.frames import tagged
 
 # The last test here needs a shim, and so a lab with real packets.
-PROVOKED = {Reason.CLIENT_NOT_ALLOWED}
+PROVOKED = {Unserved.CLIENT_NOT_ALLOWED}
 # This one needs a link to be cut. See tests/system/availability/test_gateways.py.
 PROVOKED.add(Reason.FENCED)
 # See tests/features/loadbalancer/test_enforcement.py and tests/features/security/test_fragments.py.
-PROVOKED |= {Reason.BALANCER_DISABLED, Reason.STRAY_FRAGMENT}
+PROVOKED |= {Unserved.BALANCER_DISABLED, Reason.STRAY_FRAGMENT}
 
 
 def provokes(*reasons):
@@ -91,7 +92,7 @@ NOBODY = SimpleNamespace(mac="02:00:00:00:00:99", ip="10.0.0.99")
 
 
 def test_every_reason_is_provoked():
-    assert set(Reason) == PROVOKED
+    assert {*Reason, *Unserved} == PROVOKED
 
 
 @provokes(
@@ -271,7 +272,7 @@ def test_whom_a_load_balancer_will_not_serve(cloud):
     balancer = Balancer(cloud, network, name="shop")
     door = balancer.listen(80, name="door", allowed_cidrs=["10.0.0.5/32"])
     Witness(cloud).in_trace(
-        Reason.CLIENT_NOT_ALLOWED,
+        Unserved.CLIENT_NOT_ALLOWED,
         f"other {balancer.ip} tcp/80",
         "10.0.0.6 is not among the allowed CIDRs of listener door",
         "listener set --allowed-cidr 10.0.0.5/32 --allowed-cidr 10.0.0.6/32 door",

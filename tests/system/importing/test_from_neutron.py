@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from controller.apps.dhcp.api.servers import place_dhcp
+from controller.apps.dhcp.api.servers import DhcpPlacement
 from controller.apps.loadbalancer.model import VIP_OWNER, Listener, LoadBalancer, Member
 from controller.importing.inventory import accept_inventory
 from controller.importing.run import run_import
@@ -87,7 +87,9 @@ def test_each_resource_is_carried_over_or_named_and_an_interrupted_run_leaves_no
     assert "*" not in [each.target_tenant for each in stored(store, RbacPolicy, object_id=exclusive.id)]
 
     with store.writing() as tx:  # as when a node is added before any shim runs
-        place_dhcp(Context(ADMIN, tx, Settings(), REGISTRY), named(neutron, "network", "front")["id"])
+        DhcpPlacement(Context(ADMIN, tx, Settings(), REGISTRY)).place(
+            named(neutron, "network", "front")["id"]
+        )
     assert len([port for port in stored(store, Port) if port.serves_dhcp]) == 4
 
     revision = store.head()

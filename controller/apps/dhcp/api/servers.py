@@ -6,24 +6,31 @@ network has DHCP.
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
+
+import sqlalchemy as sa
 
 from controller.ipam.addresses import has_room
+from controller.model.agent import DHCP_AGENT
 from controller.model.errors import Conflict
 from controller.model.network import Network
 from controller.model.node import Node, reaches
 from controller.model.port import DHCP_OWNER, FixedIpRequest, Port, dhcp_device
+from controller.model.scheduling import Needs
 from controller.model.shim import Shim
 from controller.model.subnet import Subnet
-from controller.services.placement import choose_nodes, usable_nodes
-from controller.services.service import Context
+from controller.services.placement import AgentPlacement, ShimPlacement
+from controller.store.tables import table_of
 
 # Neutron's device_id for the port of a server that an admin removed. The network's next server gets it.
 _RESERVED = "reserved_dhcp_port"
 
 
-class DhcpServers:
-    def __init__(self, context: Context, network: Network) -> None:
-        self._context, self._network = context.elevated(), network
+class _Servers:
+    def __init__(self, placement: ShimPlacement, network: Network) -> None:
+        context = self._context = placement.context.elevated()
+        self._network, self._choose = network, partial(placement.host_for, network)
+        self._usable = {node.lower_name for node in placement.usable(Needs(network))}
         self._service = self._context.service(Port)
         ports = context.tx.find(Port, device_id=dhcp_device(network.id))
         self.ports = [port for port in ports if port.serves_dhcp]
@@ -37,24 +44,24 @@ class DhcpServers:
                 self._service.remove(port)
             self.ports.clear()
             return
-        usable = {node.lower_name for node in usable_nodes(self._context, self._network)}
         for index, port in enumerate(self.ports):
-            host = self._host_for(port, usable)
+            host = self._host_for(port)
             moved = {} if host == port.host_id else {"host_id": host}
             self.ports[index] = self._service.change(port, fixed_ips=self._addresses(port), **moved)
         for node in self._context.tx.among(Node, "name", self._network.dhcp_promised):
-            if node.lower_name in usable and not self._on(node.name):
+            if node.lower_name in self._usable and not self._on(node.name):
                 self._add(node)
         self._promise(())
-        for node in self._choose(self._wanted - len(self.ports), self._hosts, moving=False):
-            self._add(node)
+        for _ in range(self._wanted - len(self.ports)):
+            if chosen := self._choose(self._hosts, moving=False):
+                self._add(chosen)
 
     def add_by_hand(self, node: Node) -> None:
         name, network = node.name, self._network
         if self._on(name) or name in network.dhcp_promised:
             message = f"The DHCP agent on {name} already serves network {network.id}."
             raise Conflict("NetworkHostedByDHCPAgent", message)
-        if node not in usable_nodes(self._context, network):
+        if node.lower_name not in self._usable:
             cause = "is dead, disabled or drained" if reaches(node, network) else "does not reach the network"
             raise Conflict("InvalidDHCPAgent", f"The DHCP agent on {name} {cause}. Choose another.")
         if not self._subnets:
@@ -93,12 +100,12 @@ class DhcpServers:
     def _promise(self, names: tuple[str, ...]) -> None:
         self._context.service(Network).save(self._network, replace(self._network, dhcp_promised=names))
 
-    def _host_for(self, port: Port, usable: set[str]) -> str:
+    def _host_for(self, port: Port) -> str:
         """A shim of its own, or else one that it shares with another of the network's servers."""
         host, tx = port.host_id, self._context.tx
-        if host.lower() in usable and len(self._on(host)) == 1:
+        if host.lower() in self._usable and len(self._on(host)) == 1:
             return host
-        for node in self._choose(1, self._hosts, moving=bool(host)):
+        if node := self._choose(self._hosts, moving=bool(host)):
             return node.name
         homes = [
             home
@@ -107,12 +114,9 @@ class DhcpServers:
         ]
         if homes and not homes[0].drained:  # even with its shim dead, its dnsmasq may well still run
             return host
-        for node in self._choose(1, [host], moving=bool(host)):
+        if node := self._choose([host], moving=bool(host)):
             return node.name
         return host if homes else ""
-
-    def _choose(self, count: int, avoid: list[str], moving: bool) -> list[Node]:
-        return choose_nodes(self._context, DHCP_OWNER, count, avoid, self._network, moving=moving)
 
     def _on(self, host: str) -> list[Port]:
         return [port for port in self.ports if port.host_id.lower() == host.lower()]
@@ -151,14 +155,33 @@ def _no_room(cidrs: Iterable[str]) -> str:
     return f"The allocation pools of {', '.join(cidrs)} have no address left for a DHCP server"
 
 
-def place_dhcp(context: Context, network_id: str) -> str | None:
-    if not (network := context.tx.get(Network, network_id)):
-        return None
-    servers = DhcpServers(context, network)
-    servers.place()
-    return _no_room(servers.full.values()) if servers.full else None
+class DhcpPlacement(ShimPlacement, AgentPlacement):
+    kind, plural, owner, agent_type = "dhcp", "DHCP servers", DHCP_OWNER, DHCP_AGENT
+    watches = (Subnet, Port)
 
+    @staticmethod
+    def keys(record: Subnet | Port) -> list[str]:
+        concerns = record.enable_dhcp if isinstance(record, Subnet) else record.serves_dhcp
+        return [record.network_id] if concerns else []
 
-def networks_to_serve(record: Subnet | Port) -> list[str]:
-    concerns = record.enable_dhcp if isinstance(record, Subnet) else record.serves_dhcp
-    return [record.network_id] if concerns else []
+    def served_by(self, port: Port) -> str:
+        return port.network_id if port.serves_dhcp else ""
+
+    def place(self, key: str) -> str | None:
+        if not (network := self.tx.get(Network, key)):
+            return None
+        servers = _Servers(self, network)
+        servers.place()
+        return _no_room(servers.full.values()) if servers.full else None
+
+    def hosted(self, node: Node) -> set[str]:
+        ports = self.tx.find(Port, host_id=node.name, device_owner=DHCP_OWNER)
+        networks = table_of(Network).c
+        promised = sa.select(networks.id).where(self.tx.lists_any(networks.dhcp_promised, [node.name]))
+        return {port.network_id for port in ports if port.serves_dhcp}.union(self.tx.scalars(promised))
+
+    def assign(self, resource: Network, node: Node) -> None:
+        _Servers(self, resource).add_by_hand(node)
+
+    def unassign(self, resource: Network, node: Node) -> None:
+        _Servers(self, resource).remove_by_hand(node)

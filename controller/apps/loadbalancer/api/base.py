@@ -1,7 +1,7 @@
 """What the services of a load balancer and of its parts share."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, TypeVar
 
@@ -14,10 +14,10 @@ from controller.apps.loadbalancer.model import (
     Balancing,
     LoadBalancer,
     Part,
+    Traffic,
 )
 from controller.model.declaration import KINDS
 from controller.model.errors import Conflict
-from controller.model.placement import Traffic
 from controller.model.resource import Resource
 from controller.services.policy import ACROSS_PROJECTS
 from controller.services.service import Service
@@ -144,6 +144,8 @@ class BalancingService(Service[B]):
 
 class PartService(BalancingService[P]):
     """Any change to a part leaves its load balancer pending."""
+
+    aliases: ClassVar[Mapping[str, str]] = {**Service.aliases, "load_balancer_id": "loadbalancer_id"}
 
     def accept(self, body: Values, **parent: str) -> Values:
         return accept_create(self.kind, body, self.caller, self.permission("create"), implied=parent) | parent

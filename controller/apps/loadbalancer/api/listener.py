@@ -9,9 +9,15 @@ from controller.apps.loadbalancer.api.base import (
     references,
     statistics,
 )
-from controller.apps.loadbalancer.model import MAX_LISTENERS, MAX_USES_OF_A_POOL, Listener, LoadBalancer, Pool
+from controller.apps.loadbalancer.model import (
+    MAX_LISTENERS,
+    MAX_USES_OF_A_POOL,
+    Listener,
+    LoadBalancer,
+    Pool,
+    Traffic,
+)
 from controller.model.errors import Conflict, InvalidInput
-from controller.model.placement import Traffic
 from controller.services.service import Event, action, on
 from controller.services.validation import Values
 

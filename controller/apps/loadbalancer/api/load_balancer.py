@@ -22,11 +22,10 @@ from controller.apps.loadbalancer.model import (
     Pool,
 )
 from controller.model.errors import BadRequest, Conflict
-from controller.model.network import Network
 from controller.model.port import Port
-from controller.services.placement import choose_nodes, usable_nodes
+from controller.services.placement import ShimPlacement
 from controller.services.policy import ADMINS, Permission
-from controller.services.service import Context, Event, action, on
+from controller.services.service import Event, action, on
 from controller.services.validation import Values
 
 _UNOFFERED = {
@@ -39,21 +38,13 @@ _UNOFFERED = {
 }
 
 
-def place_balancer(context: Context, balancer_id: str) -> None:
-    """Give it a shim if it has none that works. With nowhere to go it stays: its haproxy may well run."""
-    if balancer := context.tx.get(LoadBalancer, balancer_id):
-        port = context.service(Port).get(balancer.vip_port_id)
-        usable = usable_nodes(context, context.service(Network).get(port.network_id))
-        if port.host_id.lower() not in {node.lower_name for node in usable}:
-            _move(context, port)
+class BalancerPlacement(ShimPlacement):
+    kind, plural, owner = "loadbalancer", "load balancers", VIP_OWNER
+    watches = (LoadBalancer,)
 
-
-def _move(context: Context, port: Port) -> bool:
-    network = context.service(Network).get(port.network_id)
-    for node in choose_nodes(context, VIP_OWNER, 1, [port.host_id], network, moving=bool(port.host_id)):
-        context.service(Port).change(port, host_id=node.name)
-        return True
-    return False
+    def place(self, key: str) -> None:
+        if balancer := self.tx.get(LoadBalancer, key):
+            self.keep_served(self.context.service(Port).get(balancer.vip_port_id))
 
 
 class LoadBalancerService(BalancingService[LoadBalancer]):
@@ -70,7 +61,7 @@ class LoadBalancerService(BalancingService[LoadBalancer]):
         return super().build(values | vip.take_port(self.context, values))
 
     def populate(self, resource: LoadBalancer, values: Values) -> None:
-        place_balancer(self.context.elevated(), resource.id)
+        BalancerPlacement(self.context.elevated()).place(resource.id)
         for body in values.get("pools", ()):
             self.add_part(Pool, body, loadbalancer_id=resource.id)
         for body in values.get("listeners", ()):
@@ -114,7 +105,8 @@ class LoadBalancerService(BalancingService[LoadBalancer]):
 
     @action(status=202, needs=Permission("os_load-balancer_api:loadbalancer:put_failover", ADMINS))
     def failover(self, balancer: LoadBalancer, body: object) -> None:
-        if not _move(self.context, self.context.service(Port).get(balancer.vip_port_id)):
+        port = self.context.service(Port).get(balancer.vip_port_id)
+        if not BalancerPlacement(self.context).move_away(port):
             message = f"Load balancer {balancer.id} has nowhere to go. Start a shim on another node."
             raise Conflict("NoOtherShim", message)
 

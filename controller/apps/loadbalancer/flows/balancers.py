@@ -6,7 +6,7 @@ from typing import Any
 
 from controller.apps.loadbalancer import model as lb
 from controller.apps.loadbalancer.flows.haproxy import DAEMON, backend_name, configuration, stamp_of
-from controller.apps.loadbalancer.model import HealthMonitor, LoadBalancer, Member, Pool, Tree
+from controller.apps.loadbalancer.model import HealthMonitor, Listener, LoadBalancer, Member, Pool, Tree
 from controller.apps.switching.flows.binding import why_closed
 from controller.model.derived import LivePort, Verdict
 from controller.model.port import Port
@@ -14,10 +14,11 @@ from controller.model.record import Record
 from controller.model.resource import ACTIVE, ERROR
 from controller.model.shim import NamespaceState, ShimService
 from controller.pipeline.health import is_dead
-from controller.pipeline.indexes import LISTENERS, NODE_BY_NAME
+from controller.pipeline.indexes import NODE_BY_NAME
 from controller.pipeline.program import Index, View, rule
 from controller.pipeline.shims import has_live_shim
 
+LISTENERS = Index(Listener, lambda listener: [listener.loadbalancer_id])
 _POOLS = Index(Pool, lambda pool: [pool.loadbalancer_id])
 _MEMBERS = Index(Member, lambda member: [member.pool_id])
 _MONITORS = Index(HealthMonitor, lambda monitor: [monitor.loadbalancer_id])

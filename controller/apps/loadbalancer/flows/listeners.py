@@ -13,11 +13,17 @@ from controller.model.derived import LivePort
 from controller.pipeline import tables as t
 from controller.pipeline.actions import Drop
 from controller.pipeline.audience import Parcel, node
-from controller.pipeline.drops import Reason
+from controller.pipeline.drops import DropReason
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import Index, View, app
 from controller.pipeline.table import Priority
 from controller.pipeline.values import TCP
+
+
+class Unserved(DropReason):
+    CLIENT_NOT_ALLOWED = "its source is not among the allowed_cidrs of the load balancer's listener"
+    BALANCER_DISABLED = "its load balancer, or the listener, pool or member that it uses, is disabled"
+
 
 _MEMBERS_AT = Index(
     Member,
@@ -39,7 +45,7 @@ def admit_clients(view: View, listener: Listener) -> Iterator[Parcel]:
     service = {"target": port.key, "ip_proto": TCP, "tcp_dst": listener.protocol_port}
     for version in balancer.ip_versions:
         anyone = Match(eth_type=ETH_TYPES[version], **service)
-        yield here.gets(Flow(t.DELIVER, anyone, Drop(Reason.CLIENT_NOT_ALLOWED), priority=Priority.DETAIL))
+        yield here.gets(Flow(t.DELIVER, anyone, Drop(Unserved.CLIENT_NOT_ALLOWED), priority=Priority.DETAIL))
     for cidr in listener.allowed_cidrs:
         version = ip_network(cidr).version
         client = Match(eth_type=ETH_TYPES[version], **service, **{f"ipv{version}_src": cidr})
@@ -75,7 +81,7 @@ def stop_member(view: View, member: Member) -> Iterator[Parcel]:
 
 
 def _stop(view: View, balancer: LoadBalancer, version: int, arriving: Kind, leaving: Kind) -> Parcel:
-    port, drop = view.need(LivePort, balancer.vip_port_id), Drop(Reason.BALANCER_DISABLED)
+    port, drop = view.need(LivePort, balancer.vip_port_id), Drop(Unserved.BALANCER_DISABLED)
     tcp = {"eth_type": ETH_TYPES[version], "ip_proto": TCP}
     return node(port.node_id).gets(
         Flow(t.DELIVER, Match(target=port.key, **tcp, **arriving), drop, priority=Priority.OVERRIDE),

@@ -1,25 +1,23 @@
 """Nodes and their shims in the shape of Neutron's agents."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import sqlalchemy as sa
 
-from controller.apps.dhcp.api.servers import DhcpServers
 from controller.apps.nodes.api.use import check_removal
-from controller.apps.routing.api.l3_scheduler import hosted_routers, move_from, move_to
 from controller.model.agent import DHCP_AGENT, L3_AGENT, Agent
 from controller.model.errors import Conflict
 from controller.model.network import TUNNEL_TYPES, Network
 from controller.model.node import Node
 from controller.model.placement import NodeHealth
-from controller.model.port import DHCP_OWNER, Port
 from controller.model.resource import timestamp
 from controller.model.router import Router
 from controller.model.shim import Shim
 from controller.model.values import Id
+from controller.services.placement import AgentPlacement
 from controller.services.policy import ADMINS, Permission
 from controller.services.service import Event, Service, action, on
 from controller.services.validation import Values
@@ -112,33 +110,37 @@ class AgentService(Service[Agent]):
 
     @action("GET", path="dhcp-networks", gives={"networks": tuple[Network, ...]})
     def list_dhcp_networks(self, agent: Agent, body: object) -> Values:
-        served = self._served_networks(agent) if self.tx.get(Shim, agent.id) else set()
+        served = self._hosted(agent, DHCP_AGENT)
         return {"networks": render(self.context.service(Network), self.tx.among(Network, "id", served))}
 
     @action(
         "POST", path="dhcp-networks", gives={}, status=201, needs=Permission("create_dhcp-network", ADMINS)
     )
     def add_dhcp_network(self, agent: Agent, body: NetworkChoice) -> Values:
-        self._servers(body).add_by_hand(self._node_of_shim(agent))
+        network = self.context.service(Network).get(body.network_id)
+        self._placement(DHCP_AGENT).assign(network, self._node_of_shim(agent))
         return {}
 
     @action("DELETE", path="dhcp-networks/{network_id}", needs=Permission("delete_dhcp-network", ADMINS))
     def remove_dhcp_network(self, agent: Agent, body: NetworkChoice) -> None:
-        self._servers(body).remove_by_hand(self._node_of_shim(agent))
+        network = self.context.service(Network).get(body.network_id)
+        self._placement(DHCP_AGENT).unassign(network, self._node_of_shim(agent))
 
     @action("GET", path="l3-routers", gives={"routers": tuple[Router, ...]})
     def list_l3_routers(self, agent: Agent, body: object) -> Values:
-        routers = hosted_routers(self.tx, self._node(agent)) if agent.agent_type == L3_AGENT else []
+        routers = self.tx.among(Router, "id", self._hosted(agent, L3_AGENT))
         return {"routers": render(self.context.service(Router), routers)}
 
     @action("POST", path="l3-routers", gives={}, status=201, needs=Permission("create_l3-router", ADMINS))
     def add_l3_router(self, agent: Agent, body: RouterChoice) -> Values:
-        move_to(self.context, self.context.service(Router).get(body.router_id), self._gateway(agent))
+        router = self.context.service(Router).get(body.router_id)
+        self._placement(L3_AGENT).assign(router, self._gateway(agent))
         return {}
 
     @action("DELETE", path="l3-routers/{router_id}", needs=Permission("delete_l3-router", ADMINS))
     def remove_l3_router(self, agent: Agent, body: RouterChoice) -> None:
-        move_from(self.context, self.context.service(Router).get(body.router_id), self._gateway(agent))
+        router = self.context.service(Router).get(body.router_id)
+        self._placement(L3_AGENT).unassign(router, self._gateway(agent))
 
     def _node(self, agent: Agent) -> Node:
         return self.tx.find(Node, name=agent.host)[0]
@@ -149,8 +151,16 @@ class AgentService(Service[Agent]):
             raise Conflict("InvalidL3Agent", message)
         return self._node(agent)
 
-    def _servers(self, choice: NetworkChoice) -> DhcpServers:
-        return DhcpServers(self.context, self.context.service(Network).get(choice.network_id))
+    def _placement(self, agent_type: str) -> AgentPlacement:
+        kinds = self.context.registry.placements
+        return next(
+            kind(self.context)
+            for kind in kinds
+            if issubclass(kind, AgentPlacement) and kind.agent_type == agent_type
+        )
+
+    def _hosted(self, agent: Agent, agent_type: str) -> Collection[str]:
+        return self._placement(agent_type).hosted(self._node(agent)) if agent.agent_type == agent_type else ()
 
     def _node_of_shim(self, agent: Agent) -> Node:
         if not (shim := self.tx.get(Shim, agent.id)):
@@ -160,14 +170,6 @@ class AgentService(Service[Agent]):
             raise Conflict("InvalidDHCPAgent", message)
         return self.context.service(Node).get(shim.node_id)
 
-    def _served_networks(self, agent: Agent) -> set[str]:
-        ports = self.tx.find(Port, host_id=agent.host, device_owner=DHCP_OWNER)
-        networks = table_of(Network).c
-        promised = self.tx.scalars(
-            sa.select(networks.id).where(self.tx.lists_any(networks.dhcp_promised, [agent.host]))
-        )
-        return {port.network_id for port in ports if port.serves_dhcp}.union(promised)
-
     def _describe_shim(self, agent: Agent) -> Values:
         return {
             "started_at": _agent_time(agent.created_at),
@@ -175,7 +177,7 @@ class AgentService(Service[Agent]):
             "configurations": {
                 "dhcp_driver": "dnsmasq",
                 "dhcp_lease_duration": self.settings.dhcp_lease_seconds,
-                "networks": len(self._served_networks(agent)),
+                "networks": len(self._hosted(agent, DHCP_AGENT)),
             },
         }
 

@@ -4,24 +4,20 @@ from collections import defaultdict
 from collections.abc import Callable
 from functools import cache
 
-from controller.apps.loadbalancer.model import VIP_OWNER
 from controller.model.errors import Conflict
 from controller.model.network import Network
-from controller.model.node import Node, reaches
+from controller.model.node import Node
 from controller.model.placement import Attachment, Lease, NodeHealth
-from controller.model.port import DHCP_OWNER, GATEWAY_OWNER, Port
+from controller.model.port import Port
 from controller.model.router_port import role_of
-from controller.services.placement import usable_nodes
+from controller.services.placement import answers
 from controller.services.service import Context
-from controller.store.transaction import Transaction
-
-_SERVICES = {GATEWAY_OWNER: "router gateways", DHCP_OWNER: "DHCP servers", VIP_OWNER: "load balancers"}
 
 
 def check_removal(context: Context, node: Node) -> None:
     override = f"baryon node remove {node.name} --force"
     _refuse_losses(context, node, lambda *_: True, f"Removing {node.name}", override)
-    if not _answers(context.tx, node) and context.tx.find(Lease, node_id=node.id):
+    if not answers(context.tx, node) and context.tx.find(Lease, node_id=node.id):
         raise Conflict(
             "NodeInUse",
             f"{node.name} does not answer, so its flows cannot be taken away, and they could join its guests "
@@ -33,15 +29,17 @@ def check_change(context: Context, old: Node, new: Node) -> None:
     health = context.tx.get(NodeHealth, old.id)
     datapaths = None, old.datapath_type, health and health.datapath_type
     another_switch = new.datapath_type not in datapaths or (
-        _host(new.ovsdb) != _host(old.ovsdb) and _answers(context.tx, old)
+        _host(new.ovsdb) != _host(old.ovsdb) and answers(context.tx, old)
     )
     dropped = {each.physical_network for each in set(old.bridge_mappings) - set(new.bridge_mappings)}
 
-    def loses(port: Port, network: Network) -> bool:
-        unfit = port.device_owner == GATEWAY_OWNER and not new.gateway
-        return unfit or another_switch or network.physical_network in dropped
+    placements = (each(context) for each in context.registry.placements)
+    unfit = {each.owner for each in placements if each.is_fit(old) and not each.is_fit(new)}
 
-    if another_switch or dropped or old.gateway > new.gateway:
+    def loses(port: Port, network: Network) -> bool:
+        return port.device_owner in unfit or another_switch or network.physical_network in dropped
+
+    if another_switch or dropped or unfit:
         _refuse_losses(context, old, loses, f"This change to {old.name}", "baryon node set --force")
 
 
@@ -51,35 +49,21 @@ def _refuse_losses(
     tx = context.tx
     ports = tx.among(Port, "id", [at.id for at in tx.find(Attachment, node_id=node.id)])
     networks = {each.id: each for each in tx.among(Network, "id", {port.network_id for port in ports})}
-    gateways = [each for each in tx.find(Node, gateway=True) if _answers(tx, each)]
-
-    @cache
-    def can_move(owner: str, network_id: str) -> bool:
-        network = networks[network_id]
-        if owner == GATEWAY_OWNER:  # one that cannot be told to let go may answer beside its successor
-            others = [each for each in gateways if reaches(each, network)] if _answers(tx, node) else []
-        else:
-            others = usable_nodes(context, network)
-        return any(each.id != node.id for each in others)
-
+    placements = {each.owner: each(context) for each in context.registry.placements}
+    can_leave = cache(lambda owner, network_id: placements[owner].can_leave(node, networks[network_id]))
     lost = defaultdict(list)
     for port in ports:
         owner = port.device_owner
         if port.host_id.lower() not in ("", node.lower_name) or not loses(port, networks[port.network_id]):
             continue
-        if owner in _SERVICES and not can_move(owner, port.network_id):
-            lost[f"{_SERVICES[owner]} that cannot move"].append(port.id)
-        elif owner not in _SERVICES and not role_of(owner):
+        if owner in placements and not can_leave(owner, port.network_id):
+            lost[f"{placements[owner].plural} that cannot move"].append(port.id)
+        elif owner not in placements and not role_of(owner):
             lost["guests"].append(port.id)
     if lost:
         listed = " and ".join(f"{what} ({len(ids)}, such as port {ids[0]})" for what, ids in lost.items())
         message = f"{deed} would cut off {listed}. Give them another node first, or insist with: {override}"
         raise Conflict("NodeInUse", message)
-
-
-def _answers(tx: Transaction, node: Node) -> bool:
-    health = tx.get(NodeHealth, node.id)
-    return health is not None and health.alive
 
 
 def _host(ovsdb: str) -> str:

@@ -1,19 +1,23 @@
 """Which gateway node hosts a router, and an admin's say in that. The engine does the placing."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property, partial
 
 import sqlalchemy as sa
 
 from controller.apps.routing.api.wiring import is_interface
+from controller.model.agent import L3_AGENT
 from controller.model.errors import Conflict
-from controller.model.gateway import rank, suitability, trouble
+from controller.model.gateway import gateway_needs, trouble
 from controller.model.network import Network
 from controller.model.node import Node, reaches
 from controller.model.placement import Attachment, GatewayHealth, NodeHealth
 from controller.model.port import GATEWAY_OWNER, Port
 from controller.model.router import Router
+from controller.model.scheduling import Needs
+from controller.services.placement import AgentPlacement, Candidate, Workload, answers
 from controller.services.service import Context
 from controller.store.tables import table_of
 from controller.store.transaction import Transaction
@@ -26,69 +30,66 @@ def gateway_nodes(tx: Transaction, routers: Sequence[Router]) -> dict[str, Node]
     return {each.id: node for each in routers if (node := nodes.get(placed.get(each.gw_port_id or "", "")))}
 
 
-def hosted_routers(tx: Transaction, node: Node) -> list[Router]:
-    routers, attachments = table_of(Router), table_of(Attachment).c
-    here = sa.select(attachments.id).where(attachments.node_id == node.id)
-    return tx.select(Router, routers.select().where(routers.c.gw_port_id.in_(here)).order_by(routers.c.key))
+class GatewayPlacement(AgentPlacement):
+    """It shows the gateway nodes as the engine last judged them, and only asks it for a move."""
 
+    kind, plural, owner, agent_type = "router", "router gateways", GATEWAY_OWNER, L3_AGENT
 
-class Gateways:
-    """The gateway nodes, as the engine last judged them."""
+    @cached_property
+    def candidates(self) -> list[Candidate]:
+        return [Candidate(node, _trouble(self.tx, node)) for node in self.tx.find(Node, gateway=True)]
 
-    def __init__(self, context: Context) -> None:
-        self._context, tx = context, context.tx
-        self._nodes = tx.find(Node, gateway=True)
-        self._troubles = {node.id: _trouble(tx, node) for node in self._nodes}
-        self._load = Counter(at.node_id for at in tx.find(Attachment, device_owner=GATEWAY_OWNER))
+    @cached_property
+    def load(self) -> Counter[str]:
+        return Counter(at.node_id for at in self.tx.find(Attachment, device_owner=GATEWAY_OWNER))
 
-    def standbys(self, router: Router, active: Node) -> list[Node]:
+    def workloads(self) -> Iterator[Workload]:
+        routers = self.tx.find(Router)
+        homes = gateway_nodes(self.tx, routers)
+        for router in routers:
+            if home := homes.get(router.id):
+                yield Workload(router.id, home, self._needs(router), partial(self.assign, router))
+
+    def is_fit(self, node: Node) -> bool:
+        return node.gateway
+
+    def can_leave(self, node: Node, network: Network) -> bool:
+        """One that cannot be told to let go may answer beside its successor."""
+        others = (each.node for each in self.candidates if each.node.id != node.id)
+        return answers(self.tx, node) and any(
+            reaches(each, network) and answers(self.tx, each) for each in others
+        )
+
+    def standbys(self, router: Router, active: Node) -> list[Candidate]:
         """The next to take over comes first."""
-        fits = self._fits(router)
-        return sorted(
-            (node for node in self._nodes if node.id in fits and node.id != active.id),
-            key=lambda node: (
-                bool(self._troubles[node.id]),
-                rank(router, node, fits[node.id], self._load[node.id]),
-            ),
+        return [each for each in self.ranked(self._needs(router)) if each.node.id != active.id]
+
+    def hosted(self, node: Node) -> Sequence[str]:
+        routers, attachments = table_of(Router).c, table_of(Attachment).c
+        here = sa.select(attachments.id).where(attachments.node_id == node.id)
+        return self.tx.scalars(
+            sa.select(routers.id).where(routers.gw_port_id.in_(here)).order_by(routers.key)
         )
 
-    def as_good_as(self, active: Node, router: Router) -> list[Node]:
-        """Where the router could go at no loss. The engine sees to one whose node is in trouble."""
-        fits = self._fits(router)
-        if active.id not in fits or self._troubles[active.id]:
-            return []
-        now = suitability(router, active, fits[active.id])
-        well = (node for node in self._nodes if node.id in fits and not self._troubles[node.id])
-        return [node for node in well if suitability(router, node, fits[node.id]) <= now]
+    def assign(self, resource: Router, node: Node) -> None:
+        reachable = reaches(node, _external_network(self.context, resource))
+        if cause := _trouble(self.tx, node) if reachable else "does not reach the router's external network":
+            raise Conflict("InvalidL3Agent", f"The L3 agent on {node.name} {cause}. Choose another.")
+        _ask(self.context, resource, chosen=node.id)
 
-    def _fits(self, router: Router) -> dict[str, bool]:
-        """For each node that reaches its external network, whether it reaches the others too."""
-        tx, external = self._context.tx, _external_network(self._context, router)
-        ports = filter(is_interface, tx.find(Port, device_id=router.id))
-        inside = tx.among(Network, "id", {port.network_id for port in ports})
-        return {
-            node.id: all(reaches(node, network) for network in inside)
-            for node in self._nodes
-            if reaches(node, external)
-        }
+    def unassign(self, resource: Router, node: Node) -> None:
+        if gateway_nodes(self.tx, [resource]).get(resource.id) != node:
+            message = f"The L3 agent on {node.name} does not host router {resource.id}."
+            raise Conflict("RouterNotHostedByL3Agent", message)
+        if all(each.trouble for each in self.standbys(resource, node)):
+            message = f"No other gateway node can take router {resource.id}. Add one first."
+            raise Conflict("RouterReschedulingFailed", message)
+        _ask(self.context, resource, shunned=node.id)
 
-
-def move_to(context: Context, router: Router, node: Node) -> None:
-    reachable = reaches(node, _external_network(context, router))
-    if cause := _trouble(context.tx, node) if reachable else "does not reach the router's external network":
-        raise Conflict("InvalidL3Agent", f"The L3 agent on {node.name} {cause}. Choose another.")
-    _ask(context, router, chosen=node.id)
-
-
-def move_from(context: Context, router: Router, node: Node) -> None:
-    if gateway_nodes(context.tx, [router]).get(router.id) != node:
-        raise Conflict(
-            "RouterNotHostedByL3Agent", f"The L3 agent on {node.name} does not host router {router.id}."
-        )
-    if all(_trouble(context.tx, other) for other in Gateways(context).standbys(router, node)):
-        message = f"No other gateway node can take router {router.id}. Add one first."
-        raise Conflict("RouterReschedulingFailed", message)
-    _ask(context, router, shunned=node.id)
+    def _needs(self, router: Router) -> Needs:
+        ports = filter(is_interface, self.tx.find(Port, device_id=router.id))
+        inside = self.tx.among(Network, "id", {port.network_id for port in ports})
+        return gateway_needs(router, _external_network(self.context, router), inside)
 
 
 def _ask(context: Context, router: Router, chosen: str | None = None, shunned: str | None = None) -> None:

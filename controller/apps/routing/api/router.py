@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from controller.apps.routing.api.interfaces import InterfaceRequest, Interfaces
-from controller.apps.routing.api.l3_scheduler import Gateways, gateway_nodes
+from controller.apps.routing.api.l3_scheduler import GatewayPlacement, gateway_nodes
 from controller.apps.routing.api.wiring import Wiring, external_network, is_interface, is_rewired, subnet_ids
 from controller.ipam.layout import overlap
 from controller.model.agent import Agent
@@ -116,7 +116,8 @@ class RouterService(Service[Router]):
         if (active := gateway_nodes(self.tx, [router]).get(router.id)) is None:
             return {"agents": []}
         agents = self.context.service(Agent)
-        ids = [node.l3_agent_id for node in (active, *Gateways(self.context).standbys(router, active))]
+        standbys = GatewayPlacement(self.context).standbys(router, active)
+        ids = [active.l3_agent_id, *(each.node.l3_agent_id for each in standbys)]
         found = sorted(agents.find(agents.table.c.id.in_(ids)), key=lambda agent: ids.index(agent.id))
         return {
             "agents": [

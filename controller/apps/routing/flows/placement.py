@@ -4,7 +4,7 @@ from zlib import crc32
 
 from controller.apps.security.flows.pairs import is_movable
 from controller.model.floatingip import FloatingIp
-from controller.model.gateway import rank, trouble
+from controller.model.gateway import gateway_needs, trouble
 from controller.model.network import PROVIDER_TYPES, Network
 from controller.model.node import Node, reaches
 from controller.model.placement import Attachment, GatewayHealth, NodeHealth
@@ -53,19 +53,19 @@ def _gateway_node(view: View, port: Port, external: Network) -> Node | None:
     if current and not (is_down(view, current.id) or _may_hand_over(view, current, asked)):
         return current
     inside = [view.need(Network, each) for each in view.find(INTERFACE_NETWORKS, port.device_id)]
+    needs = gateway_needs(router, external, inside)
 
     def order(node: Node) -> tuple[object, ...]:
         unwell = _is_unwell(view, node)
-        reaches_inside = all(reaches(node, network) for network in inside)
         return (
             unwell,
             bool(trouble(node, view.get(NodeHealth, node.id), view.get(GatewayHealth, node.id))),
             asked and not unwell and (node.id != router.chosen_node_id, node.id == router.shunned_node_id),
             node != current,
-            rank(router, node, reaches_inside, len(view.find(GATEWAYS_BY_NODE, node.id))),
+            needs.rank(node, len(view.find(GATEWAYS_BY_NODE, node.id))),
         )
 
-    gateways = (node for node in view.all(NODES, None) if node.gateway and reaches(node, external))
+    gateways = (node for node in view.all(NODES, None) if node.gateway and needs.allow(node))
     return min(gateways, key=order, default=None)
 
 

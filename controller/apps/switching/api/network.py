@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 
-from controller.apps.dhcp.api.servers import DhcpServers
 from controller.ipam.segments import allocate_segment
 from controller.model.agent import DHCP_AGENT, Agent
 from controller.model.errors import Conflict, InvalidInput
@@ -69,7 +68,8 @@ class NetworkService(SharingService[Network]):
     )
     def list_dhcp_agents(self, network: Network, body: object) -> Values:
         agents = self.context.service(Agent)
-        hosts = [*network.dhcp_promised, *(port.host_id for port in DhcpServers(self.context, network).ports)]
+        ports = self.tx.find(Port, device_id=dhcp_device(network.id))
+        hosts = [*network.dhcp_promised, *(port.host_id for port in ports if port.serves_dhcp)]
         found = agents.find(agents.table.c.agent_type == DHCP_AGENT, agents.table.c.host.in_(hosts))
         return {"agents": render(agents, found)}
 
