@@ -2,10 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from typing import TypeVar
 from weakref import WeakKeyDictionary
+
+T = TypeVar("T")
 
 SLICE_SECONDS = 0.004
 # After each slice, requests in progress get this long at most, so that a busy API cannot stop the engine.
@@ -63,6 +66,18 @@ async def wait_at_most(event: asyncio.Event, seconds: float) -> None:
 def on_the_beat(seconds: float) -> float:
     """A slightly longer delay that ends when others do, since waking costs more than a probe."""
     return seconds + -(time.monotonic() + seconds) % _BEAT_SECONDS
+
+
+async def paced(items: Iterable[T], resume: Callable[[], Awaitable[None]] | None = None) -> AsyncIterator[T]:
+    """Let echoes and API calls through during a long listing, and go on once `resume` returns."""
+    deadline = time.monotonic() + SLICE_SECONDS
+    for item in items:
+        yield item
+        if time.monotonic() > deadline:
+            await asyncio.sleep(0)
+            if resume:
+                await resume()
+            deadline = time.monotonic() + SLICE_SECONDS
 
 
 async def in_slices(work: Iterable[None]) -> None:

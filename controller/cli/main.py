@@ -13,6 +13,7 @@ from controller.cli.flows import flows
 from controller.cli.handover import handover
 from controller.cli.importing import import_cloud
 from controller.cli.rebalance import rebalance
+from controller.cli.recompute import recompute
 from controller.cli.serve import serve
 from controller.cli.status import status
 from controller.cli.topology import topology
@@ -28,7 +29,7 @@ app = typer.Typer(
 )
 app.command()(serve)
 app.command()(wait)
-for command in (status, trace, flows, diff, drops, topology):
+for command in (status, trace, flows, diff, recompute, drops, topology):
     app.command()(command)
 app.command()(handover)
 app.command()(rebalance)

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from prometheus_client import Metric, generate_latest
@@ -45,24 +45,30 @@ class Gauges:
             self._drops[each.reason] += each.packets - before if each.packets >= before else each.packets
 
     def collect(self) -> Iterator[Metric]:
-        status = self._window.status()
-        nodes = status.nodes
-        healthy = GaugeMetricFamily("baryon_worker_healthy", "Whether it has no problem", labels=["worker"])
-        failures = CounterMetricFamily("baryon_worker_failures", "Times that it raised", labels=["worker"])
-        for worker in status.workers:
-            healthy.add_metric([worker.name], worker.healthy)
-            failures.add_metric([worker.name], worker.failures)
-        yield from (healthy, failures)
-        for name, field, meaning in (
-            ("baryon_node_flows", "flows", "Flows that the node should hold"),
-            ("baryon_node_lag_seconds", "lag_seconds", "Age of the oldest change that it has not confirmed"),
-            ("baryon_node_connected", "connected", "Whether all its bridges are connected"),
+        status, (calls, seconds) = self._window.status(), self._window.figures
+        for kind, unit, field, meaning in (
+            (GaugeMetricFamily, "node", "flows", "Flows that the node should hold"),
+            (GaugeMetricFamily, "node", "lag_seconds", "Age of the oldest change that it has not confirmed"),
+            (GaugeMetricFamily, "node", "connected", "Whether all its bridges are connected"),
+            (GaugeMetricFamily, "worker", "healthy", "Whether it has no problem to show"),
+            (CounterMetricFamily, "worker", "failures", "Times that it raised, and was replaced"),
         ):
-            gauge = GaugeMetricFamily(name, meaning, labels=["node"])
-            for node in nodes:
-                gauge.add_metric([node.name], getattr(node, field))
-            yield gauge
-        drops = CounterMetricFamily("baryon_drops", "Packets that the switches dropped", labels=["reason"])
-        for reason in every_reason():
-            drops.add_metric([reason.name.lower()], self._drops[reason])
-        yield drops
+            values = {each.name: getattr(each, field) for each in getattr(status, f"{unit}s")}
+            yield _family(kind, f"{unit}_{field}", meaning, unit, values)
+        yield _family(CounterMetricFamily, "app_calls", "Times that an app or rule was run", "app", calls)
+        yield _family(CounterMetricFamily, "app_seconds", "Time spent on an app or rule", "app", seconds)
+        drops = {reason.name.lower(): self._drops[reason] for reason in every_reason()}
+        yield _family(CounterMetricFamily, "drops", "Packets that the switches dropped", "reason", drops)
+
+
+def _family(
+    kind: type[GaugeMetricFamily | CounterMetricFamily],
+    name: str,
+    meaning: str,
+    label: str,
+    values: Mapping[str, float],
+) -> Metric:
+    family = kind(f"baryon_{name}", meaning, labels=[label])
+    for key, value in values.items():
+        family.add_metric([key], value)
+    return family

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Coroutine, Iterable, Mapping
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
 from typing import Any
 
 from controller.engine.pacing import Progress
@@ -28,6 +28,7 @@ class PlanLoop:
         self._in_pass: Records = {}
         self._news: dict[RecordKey, Record | None] = {}
         self._released: list[Lease] = []
+        self._recomputes: list[list[str]] = []
         self._wake = asyncio.Event()
         # Is told when a pass began, and the seconds of it that went on each project.
         self.charge: Callable[[float, Mapping[str, float]], None] = lambda *_: None
@@ -87,14 +88,24 @@ class PlanLoop:
         await self.progress.until(lambda: self.progress.passes >= due)
         return due
 
+    async def recompute(self) -> list[str]:
+        """Have a pass run every app and rule again, and return those that gave something else."""
+        self._recomputes.append(differing := [])
+        self._wake.set()
+        await self.settle()
+        return differing
+
     async def run(self) -> None:
         while True:
             await self._wake.wait()
             self._wake.clear()
             self.progress.started += 1
             began = time.monotonic()
+            recomputes, self._recomputes = self._recomputes, []
             await self._plan()
             self._share_out(began)
+            if recomputes:
+                await in_slices(self._recompute(recomputes))
             changed, self.planner.changed = self.planner.changed, set()
             decided, self.planner.unsaved = self.planner.unsaved, {}
             if decided:
@@ -120,6 +131,12 @@ class PlanLoop:
         for lease in released:
             self.planner.release(lease)
         await in_slices(self.planner.settle())
+
+    def _recompute(self, answers: list[list[str]]) -> Iterator[None]:
+        differing = yield from self.planner.recompute()
+        self.planner.effort.clear()  # it is no project's doing
+        for answer in answers:
+            answer += differing
 
     def _share_out(self, began: float) -> None:
         """The first pass, which loads the cloud, is nobody's doing."""

@@ -14,12 +14,13 @@ from controller.model.record import Record, RecordKey
 from controller.pipeline.audience import Audience
 from controller.pipeline.flow import Flow
 from controller.pipeline.program import R, Snapshot
+from controller.planner.planner import Planner
 from controller.planner.wanted import NodeWants
 from controller.settings import Settings
 from controller.southbound.openflow import decoder, messages
 from controller.southbound.openflow.encoder import encode_key, in_our_order
 from controller.store.store import Store
-from controller.turns import SLICE_SECONDS
+from controller.turns import paced
 from controller.workers import FlowCounters, ShimReports
 
 if TYPE_CHECKING:
@@ -117,6 +118,25 @@ class Window:
         of_workers = (problem for each in self._engine.workers for problem in each.status().problems)
         return [*self._engine.problems.values(), *of_workers]
 
+    @property
+    def figures(self) -> tuple[Mapping[str, int], Mapping[str, float]]:
+        """The calls and the seconds of each app and rule."""
+        return self._plan_loop.planner.calls, self._plan_loop.planner.seconds
+
+    async def recompute(self) -> list[str]:
+        self.require_loaded()
+        await self.catch_up()
+        return await self._plan_loop.recompute()
+
+    @asynccontextmanager
+    async def fork(self) -> AsyncIterator[Planner]:
+        """Of the planner, once it has all that was committed before the call."""
+        self.require_loaded()
+        await self.catch_up()
+        await self._progress.between_passes()
+        with self._plan_loop.planner.fork() as fork:
+            yield fork
+
     def wants(self, node: Node) -> NodeWants:
         if node.id not in self._engine.nodes:
             raise Silent(node)
@@ -155,15 +175,8 @@ class Window:
         async with self._patience(node, _REPAIR_SECONDS):
             await self._engine.nodes[node.id].audit()
 
-    async def in_slices(self, items: Iterable[T]) -> AsyncIterator[T]:
-        """Let echoes and API calls through during a long listing."""
-        deadline = time.monotonic() + SLICE_SECONDS
-        for item in items:
-            yield item
-            if time.monotonic() > deadline:
-                await asyncio.sleep(0)
-                await self._progress.between_passes()
-                deadline = time.monotonic() + SLICE_SECONDS
+    def in_slices(self, items: Iterable[T]) -> AsyncIterator[T]:
+        return paced(items, self._progress.between_passes)
 
     async def from_each(
         self, nodes: list[Node], ask: Callable[[Node], Awaitable[list[T]]]

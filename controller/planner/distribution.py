@@ -1,10 +1,12 @@
 """Who needs what: hands each audience's items to the nodes that are in it."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, MutableMapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from controller.pipeline.audience import EVERY_NODE, Audience, node
 from controller.planner.counting import count
+from controller.planner.overlay import Overlay
 from controller.planner.view import Unit
 from controller.planner.wanted import NodeWants, Suspects, Wanted
 
@@ -21,28 +23,57 @@ class _Group:
     links: dict[Audience, int] = field(default_factory=dict)
     members: set[str] = field(default_factory=set)
 
+    def copy(self) -> "_Group":
+        return _Group(self.items.copy(), self.links.copy(), self.members.copy())
+
 
 class Distribution:
     def __init__(self) -> None:
-        self.wants: dict[str, NodeWants] = {}
+        self.wants: MutableMapping[str, NodeWants] = {}
         self.suspects: Suspects = set()
-        self._groups: dict[Audience, _Group] = {}
-        self._outputs: dict[Unit, tuple[tuple[Audience, Wanted | Audience], ...]] = {}
-        self._joined: dict[str, set[Audience]] = {}
+        self.claimants: set[str] = set()
+        self._groups: MutableMapping[Audience, _Group] = {}
+        self._outputs: MutableMapping[Unit, tuple[tuple[Audience, Wanted | Audience], ...]] = {}
         self._to_regroup: set[str] = set()
+        # Each keeps what it shows before that changes here.
+        self.forks: list[Any] = []
+
+    def fork(self) -> "Distribution":
+        fork = Distribution()
+        wants = fork.wants = Overlay(self.wants, lambda each: each.copy(fork.suspects, fork.claimants))
+        fork._groups, fork._outputs = Overlay(self._groups, _Group.copy), Overlay(self._outputs)
+        fork.claimants |= self.claimants
+        # A conflict that lasts is looked at in each pass.
+        tables = {table for table, _ in self.suspects}
+        for node_id in self.wants if tables else ():
+            if not tables.isdisjoint(self.wants[node_id].tables.values()):
+                wants.keep(node_id)
+        self.forks.append(fork)
+        return fork
+
+    def edit(self, node_id: str) -> NodeWants | None:
+        """A node's wants, for one who is about to change them."""
+        for fork in self.forks:
+            fork.wants.keep(node_id)
+        return self.wants.get(node_id)
 
     def add_node(self, node_id: str) -> None:
-        if node_id not in self.wants:
-            self.wants[node_id], self._joined[node_id] = NodeWants(self.suspects), set()
+        if not self.edit(node_id):
+            self.wants[node_id] = NodeWants(node_id, self.suspects, self.claimants)
             self._to_regroup.add(node_id)
 
     def remove_node(self, node_id: str) -> None:
-        if wants := self.wants.pop(node_id, None):
+        if wants := self.edit(node_id):
+            del self.wants[node_id]
             self.suspects -= {each for each in self.suspects if each[0] in wants.tables.values()}
-        self._to_regroup.discard(node_id)
-        for audience in self._joined.pop(node_id, ()):
-            self._groups[audience].members.remove(node_id)
-            self._prune(audience)
+            self._to_regroup.discard(node_id)
+            self.claimants.discard(node_id)
+            for audience in wants.audiences:
+                self._group(audience).members.remove(node_id)
+                self._prune(audience)
+
+    def output_of(self, unit: Unit) -> Output:
+        return set(self._outputs.get(unit, ()))
 
     def members(self, audience: Audience) -> set[str]:
         return self._groups[audience].members if audience in self._groups else set()
@@ -51,6 +82,8 @@ class Distribution:
         """Returns how many items have come or gone."""
         kept: Output = set()
         steps = 0
+        for fork in self.forks:
+            fork._outputs.keep(unit)
         if earlier := self._outputs.pop(unit, ()):
             # The old tuples are kept where they are equal: the nodes' tables hold their entries.
             kept = set(earlier)
@@ -71,11 +104,11 @@ class Distribution:
     def regroup(self) -> Iterator[None]:
         """Follow the links from each node whose links changed. Links may form cycles, so they are walked."""
         while self._to_regroup:
-            node_id = self._to_regroup.pop()
-            wants, before, after = self.wants[node_id], self._joined[node_id], self._reach(node_id)
-            self._joined[node_id] = after
+            self.edit(node_id := self._to_regroup.pop())
+            wants, after = self.wants[node_id], self._reach(node_id)
+            before, wants.audiences = wants.audiences, after
             for audience in before - after:
-                group = self._groups[audience]
+                group = self._group(audience)
                 group.members.remove(node_id)
                 yield from _in_steps(wants.remove, group.items)
                 self._prune(audience)
@@ -102,11 +135,15 @@ class Distribution:
         elif count(group.items, item, step):
             change = NodeWants.add if step > 0 else NodeWants.remove
             for node_id in group.members:
+                if self.forks:
+                    self.edit(node_id)
                 change(self.wants[node_id], (item,))
         if step < 0:
             self._prune(audience)
 
     def _group(self, audience: Audience) -> _Group:
+        for fork in self.forks:
+            fork._groups.keep(audience)
         return self._groups.get(audience) or self._groups.setdefault(audience, _Group())
 
     def _prune(self, audience: Audience) -> None:

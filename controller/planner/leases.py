@@ -7,9 +7,9 @@ from controller.model.derived import NodeError
 from controller.model.node import Node
 from controller.model.placement import Lease
 from controller.model.record import Record, RecordKey
-from controller.pipeline.audience import Claim, Pool, lease_id, resource_of
-from controller.pipeline.program import Index
-from controller.planner.view import TrackedView
+from controller.pipeline.audience import Pool, lease_id, resource_of
+from controller.pipeline.program import Index, View
+from controller.planner.distribution import Distribution
 from controller.planner.wanted import NodeWants
 
 # Zone 0 is the host's own, and the last few are left to other software.
@@ -19,44 +19,38 @@ LEASE_AT = Index(Lease, lambda lease: [(lease.node_id, lease.pool, lease.number)
 
 
 class LocalIdAllocator:
-    def __init__(self, view: TrackedView, wants: dict[str, NodeWants]) -> None:
-        self._view, self._wants = view, wants
-        self._last: dict[tuple[str, str], int] = {}
-        self._unserved: dict[tuple[str, str], set[str]] = {}
+    def __init__(self, view: View, distribution: Distribution) -> None:
+        self._view, self._distribution = view, distribution
 
     def notice(self, lease: Lease) -> None:
         """A lease came or went by another's hand."""
-        if wants := self._wants.get(lease.node_id):
-            waiting = self._unserved.pop((lease.node_id, lease.pool), set())
-            wants.changed_claims |= {(lease.pool, owner) for owner in {lease.owner, *waiting}}
-
-    def forget(self, node_id: str) -> None:
-        for pool in Pool:
-            self._last.pop((node_id, pool), None)
-            self._unserved.pop((node_id, pool), None)
+        if wants := self._distribution.edit(lease.node_id):
+            for owner in (lease.owner, *wants.unserved.pop(lease.pool, ())):
+                wants.note_claim(lease.pool, owner)
 
     def decide(self) -> Iterator[tuple[RecordKey, Record | None]]:
         """The caller puts each decision into the view before it asks for the next."""
-        for node_id, wants in self._wants.items():
-            changed, wants.changed_claims = wants.changed_claims, set()
-            for pool, owner in sorted(changed):
-                claims = wants.claims.get((pool, owner))
-                yield from self._decide(node_id, pool, owner, claims[-1] if claims else None)
+        while self._distribution.claimants:
+            if wants := self._distribution.edit(node_id := self._distribution.claimants.pop()):
+                changed, wants.changed_claims = wants.changed_claims, set()
+                for pool, owner in sorted(changed):
+                    yield from self._decide(node_id, wants, pool, owner)
 
     def _decide(
-        self, node_id: str, pool: str, owner: str, claim: Claim | None
+        self, node_id: str, wants: NodeWants, pool: str, owner: str
     ) -> Iterator[tuple[RecordKey, Record | None]]:
+        claim = wants.claims.get((pool, owner), [None])[-1]
         name = lease_id(node_id, pool, owner)
         lease, fault = self._view.get(Lease, name), None
         if lease:
             # A network that changes its VLAN leaves the old one as a deleted network does, and claims anew.
             lease = replace(lease, active=claim is not None and claim.segment == lease.segment)
-        elif claim and (number := self._free_number(node_id, claim.pool)):
+        elif claim and (number := self._free_number(node_id, wants, claim.pool)):
             lease = Lease(
                 id=name, node_id=node_id, pool=pool, owner=owner, number=number, segment=claim.segment
             )
         elif claim:
-            self._unserved.setdefault((node_id, pool), set()).add(owner)
+            wants.unserved.setdefault(pool, set()).add(owner)
             message = (
                 f"{self._view.need(Node, node_id).name}: all {SIZES[claim.pool]} {pool}s are in use, "
                 f"so there is none for {owner}. Move guests to another node."
@@ -65,14 +59,14 @@ class LocalIdAllocator:
         yield (Lease, name), lease
         yield (NodeError, name), fault
 
-    def _free_number(self, node_id: str, pool: Pool) -> int | None:
+    def _free_number(self, node_id: str, wants: NodeWants, pool: Pool) -> int | None:
         """Numbers go round, so that a freed one rests as long as it can."""
-        if (node_id, pool) in self._unserved:
+        if pool in wants.unserved:
             return None
-        number = self._last.get((node_id, pool), 0)
+        number = wants.last_numbers.get(pool, 0)
         for _ in range(SIZES[pool]):
             number = number % SIZES[pool] + 1
             if not self._view.find(LEASE_AT, (node_id, pool, number)):
-                self._last[node_id, pool] = number
+                wants.last_numbers[pool] = number
                 return number
         return None

@@ -2,9 +2,11 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from time import perf_counter
+from typing import Any, cast
 
 from controller.model.derived import AppError, Cloud, NodeError, Verdict
 from controller.model.node import Node
@@ -19,7 +21,7 @@ from controller.planner.conflicts import conflicts_among
 from controller.planner.distribution import ITEMS_A_STEP, Distribution, Output
 from controller.planner.entries import Origin, encode
 from controller.planner.leases import LocalIdAllocator
-from controller.planner.view import Function, OverlayView, TrackedView, Unit
+from controller.planner.view import ForkView, Function, OverlayView, TrackedView, Unit
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +38,7 @@ _LEASES_BY_NODE = Index(Lease, lambda lease: [lease.node_id])
 
 
 class Planner:
-    def __init__(self, functions: Sequence[Function]) -> None:
+    def __init__(self, functions: Sequence[Function], base: "Planner | None" = None) -> None:
         # Verdicts, and then apps, should see what is finally decided.
         ordered = sorted(functions, key=lambda each: (isinstance(each, App), each.model is Verdict))
         self._stale: dict[Function, set[str]] = {function: set() for function in ordered}
@@ -45,29 +47,46 @@ class Planner:
             for model in function.triggers:
                 self._triggered[model].append(function)
         foreign = {each for each in functions if not each.function.__module__.startswith(_OWN_PACKAGES)}
-        self.view = TrackedView(lambda unit: self._stale[unit[0]].add(unit[1]), foreign)
+        self.view: TrackedView = (
+            ForkView(base.view, self._note_stale) if base else TrackedView(self._note_stale, foreign)
+        )
         # For readers: the view as it was at the last `publish`.
         self.snapshot = OverlayView(self.view)
         # In this pass: how many results each unit has given, and the units that were stopped for too many.
         self._results = Counter[Unit]()
         self._stopped: set[Unit] = set()
-        self._conflicts: dict[str, AppError] = {}
-        self.distribution = Distribution()
+        self._conflicts: dict[str, AppError] = base._conflicts if base else {}
+        self.distribution = base.distribution.fork() if base else Distribution()
         self.wants = self.distribution.wants
-        self._local_ids = LocalIdAllocator(self.view, self.wants)
+        self._local_ids = LocalIdAllocator(self.view, self.distribution)
         self._failures: Mapping[str, AppError] = self.view.records[AppError]
         # For the caller to act on and clear: every record that changed, and the placements to store.
         self.changed: set[RecordKey] = set()
         self.unsaved: dict[RecordKey, Record | None] = {}
-        self.units_run = 0
+        # By the name of each app and rule.
+        self.calls = Counter[str]()
+        self.seconds: dict[str, float] = defaultdict(float)
         # For the caller to take: by project, or "" for none, the apps run and the flows made or moved.
         self.effort: dict[str, int] = defaultdict(int)
         # A standby takes placements from the journal, and notes where it would have decided otherwise.
-        self._leading = True
-        self._overruled: set[Unit] = set()
+        self._leading: bool = not base or base._leading
+        self._overruled: set[Unit] = set(base._overruled if base else ())
         # What the store has of each placement that this pass has decided anew.
         self._stored: dict[RecordKey, Record | None] = {}
         self._put(Cloud, Cloud().id, Cloud())
+
+    @contextmanager
+    def fork(self) -> Iterator["Planner"]:
+        """A planner that starts as this settled one is. Neither sees what the other does afterwards.
+
+        It copies only what either of them touches.
+        """
+        fork = Planner(list(self._stale), base=self)
+        try:
+            yield fork
+        finally:
+            cast(ForkView, fork.view).close()
+            self.distribution.forks.remove(fork.distribution)
 
     def follow(self) -> None:
         self._leading = False
@@ -111,10 +130,7 @@ class Planner:
         while True:
             while function := next((each for each, ids in self._stale.items() if ids), None):
                 stale, self._stale[function], stopped = self._stale[function], set(), len(self._stopped)
-                for record_id in sorted(stale):
-                    if (unit := (function, record_id)) not in self._stopped:
-                        yield from self._run(unit)
-                    yield
+                yield from self._run_each(function, stale)
                 if len(self._stopped) > stopped:
                     self._results.clear()  # those that only followed the circle are not to blame
             yield from self.distribution.regroup()
@@ -137,9 +153,48 @@ class Planner:
         """Once it has settled, and its decisions are stored."""
         self.snapshot.catch_up()
 
+    def recompute(self) -> Generator[None, None, list[str]]:
+        """Run every unit of a settled planner again. Returns those that gave something else."""
+        differing = []
+        yield from self.view.refile()
+        for function, stale in self._stale.items():
+            for record_id in sorted(
+                {each for model in function.triggers for each in self.view.records[model]}
+            ):
+                stale.discard(record_id)
+                unit = function, record_id
+                before, had_failed = self._result_of(unit), _failure_id(unit) in self._failures
+                yield from self._run_each(function, [record_id])
+                if self._result_of(unit) != before and not had_failed:
+                    differing.append(f"{function.name} for {record_id}")
+        yield from self.settle()
+        return differing
+
+    def _result_of(self, unit: Unit) -> object:
+        function, record_id = unit
+        if isinstance(function, Rule):
+            return self.view.get(function.model, record_id)
+        return self.distribution.output_of(unit)
+
+    def _note_stale(self, unit: Unit) -> None:
+        self._stale[unit[0]].add(unit[1])
+
+    def _run_each(self, function: Function, ids: Collection[str]) -> Iterator[None]:
+        """The time that others take during its pauses is not the function's."""
+        seconds = 0.0
+        for record_id in sorted(ids):
+            began = perf_counter()
+            for _ in () if (unit := (function, record_id)) in self._stopped else self._run(unit):
+                seconds += perf_counter() - began
+                yield
+                began = perf_counter()
+            seconds += perf_counter() - began
+            yield
+        self.calls[function.name] += len(ids)
+        self.seconds[function.name] += seconds
+
     def _run(self, unit: Unit) -> Iterator[None]:
         function, record_id = unit
-        self.units_run += 1
         decision: Record | None = None
         output: Output = set()
         resource_id, failure, record = record_id, None, None
@@ -273,13 +328,13 @@ class Planner:
             self.distribution.add_node(record_id)
         elif model is Node:
             self._forget_node(record_id)
-        elif isinstance(news := record or old, NodeError) and news.rejected and news.node_id in self.wants:
-            self.wants[news.node_id].withhold(news.resource_id, record is not None)
+        elif isinstance(news := record or old, NodeError) and news.rejected:
+            if wants := self.distribution.edit(news.node_id):
+                wants.withhold(news.resource_id, record is not None)
         return True
 
     def _forget_node(self, node_id: str) -> None:
         self.distribution.remove_node(node_id)
-        self._local_ids.forget(node_id)
         indexes: list[Index[Any]] = [INTERFACES_BY_NODE, FAULTS_BY_NODE, _LEASES_BY_NODE]
         for index in indexes:
             for record_id in self.view.find(index, node_id):

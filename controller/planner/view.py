@@ -46,6 +46,7 @@ class TrackedView(View):
         self._reads: set[Dependency] | None = None
         # The views that lie over this one. Each keeps what it shows before that changes here.
         self._overlays: list[Any] = []
+        self._forks: list[Any] = []
 
     def get(self, model: type[R], record_id: str) -> R | None:
         if self._reads is not None:
@@ -101,6 +102,10 @@ class TrackedView(View):
             exists = exists or record_id in self.records[model]
         if not exists:
             reads.clear()
+        for fork in self._forks:
+            fork._reads_of.keep(unit)
+            for dependency in reads.symmetric_difference(self._reads_of.get(unit, ())):
+                fork._readers.keep(dependency)
         if before := self._reads_of.pop(unit, ()):
             self._forget(unit, set(before) - reads)
         if reads:
@@ -108,6 +113,12 @@ class TrackedView(View):
             for dependency in reads.difference(before) if before else reads:
                 self._readers[dependency].add(unit)
         return exists
+
+    def refile(self) -> Iterator[None]:
+        for index in list(self._entries):
+            self._indexes[index.model].remove(index)
+            self._build(index)
+            yield
 
     def _build(self, index: Index[Any]) -> None:
         self._entries[index] = {}
@@ -182,3 +193,19 @@ class OverlayView(TrackedView):
             self._file(index, record, +1)
             self._file(index, base.records[index.model].get(record_id), -1)
         self.filing_errors = errors
+
+
+class ForkView(OverlayView):
+    """It also knows who had read what, so a change to it makes the same units stale as in its base."""
+
+    def __init__(self, base: TrackedView, on_stale: Callable[[Unit], None]) -> None:
+        super().__init__(base, on_stale)
+        self._readers, self._reads_of = Overlay(base._readers, set.copy), Overlay(base._reads_of)
+        self.records.update((model, Overlay(table)) for model, table in base.records.items())
+        base._forks.append(self)
+        for index in base._entries:
+            self._build(index)
+
+    def close(self) -> None:
+        self._base._overlays.remove(self)
+        self._base._forks.remove(self)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from controller.pipeline.audience import Claim, Meter
+from controller.pipeline.audience import Audience, Claim, Meter
 from controller.planner.counting import count
 from controller.planner.entries import Entry, combine
 from controller.southbound.openflow.encoder import is_conjunction, without_overflow
@@ -63,10 +63,15 @@ class FlowTable:
         self._touch(entry.key)
         found = self._entries.pop(entry.key)
         if isinstance(found, list):
+            found = found.copy()  # a fork may share it
             found.remove(entry)
             self._entries[entry.key] = found if len(found) > 1 else found[0]
             if len(found) == 1:
                 self._shared.remove(entry.key)
+
+    def fill_from(self, other: "FlowTable") -> None:
+        self._entries, self._shared = other._entries.copy(), other._shared.copy()
+        self._suspects.update((self, key) for table, key in other._suspects if table is other)
 
     def touch_resource(self, resource_id: str) -> None:
         for key in self._entries:
@@ -141,14 +146,35 @@ Suspects = set[tuple[FlowTable, bytes]]
 
 
 class NodeWants:
-    def __init__(self, suspects: Suspects) -> None:
+    def __init__(self, node_id: str, suspects: Suspects, claimants: set[str]) -> None:
+        """All nodes share the sets. `claimants` has the ids of those with `changed_claims`."""
+        self._node_id, self._claimants = node_id, claimants
         self._withheld: set[str] = set()
         self.tables: dict[str, FlowTable] = defaultdict(lambda: FlowTable(self._withheld, suspects))
+        self.audiences: set[Audience] = set()
         self.meters: dict[Meter, int] = {}
         self.meters_changed = False
         self.claims: dict[tuple[str, str], list[Claim]] = {}
         self.changed_claims: set[tuple[str, str]] = set()
         self.changed = False
+        # By pool: the last number that was given, and the owners that found none.
+        self.last_numbers: dict[str, int] = {}
+        self.unserved: dict[str, set[str]] = {}
+
+    def copy(self, suspects: Suspects, claimants: set[str]) -> "NodeWants":
+        copy = NodeWants(self._node_id, suspects, claimants)
+        copy._withheld.update(self._withheld)
+        for role, table in self.tables.items():
+            copy.tables[role].fill_from(table)
+        copy.meters, copy.last_numbers = self.meters.copy(), self.last_numbers.copy()
+        copy.claims = {key: claims.copy() for key, claims in self.claims.items()}
+        copy.unserved = {pool: owners.copy() for pool, owners in self.unserved.items()}
+        copy.audiences, copy.changed_claims = self.audiences, self.changed_claims.copy()
+        return copy
+
+    def note_claim(self, pool: str, owner: str) -> None:
+        self.changed_claims.add((pool, owner))
+        self._claimants.add(self._node_id)
 
     def add(self, items: Iterable[Wanted]) -> None:
         for item in items:
@@ -159,7 +185,7 @@ class NodeWants:
                 self.meters_changed |= count(self.meters, item, +1)
             else:
                 self.claims.setdefault((item.pool, item.owner), []).append(item)
-                self.changed_claims.add((item.pool, item.owner))
+                self.note_claim(item.pool, item.owner)
 
     def remove(self, items: Iterable[Wanted]) -> None:
         for item in items:
@@ -173,7 +199,7 @@ class NodeWants:
                 self.claims[key].remove(item)
                 if not self.claims[key]:
                     del self.claims[key]
-                self.changed_claims.add(key)
+                self.note_claim(*key)
 
     def withhold(self, resource_id: str, withheld: bool) -> None:
         """Leave out, or put back, all the flows of one resource."""

@@ -19,7 +19,7 @@ def cost(rig, change):
     def measure():
         rig.converge()
         held = [sum(key[0] == tables.RULES.number for key in rig.held(node)[0]) for node in ("hv1", "hv2")]
-        return rig.planner.units_run, *held
+        return rig.planner.calls.total(), *held
 
     before = measure()
     change()

@@ -47,7 +47,7 @@ def test_one_more_port_costs_the_same_in_a_cloud_twenty_times_the_size(start_rig
     def cost_of_one_more_port():
         sent.clear()
         reads.clear()
-        before = rig.planner.units_run
+        before = rig.planner.calls.total()
         port = rig.port(network, "hv1")
         rig.converge()
         interface = rig.plug(port, "hv1")
@@ -57,7 +57,7 @@ def test_one_more_port_costs_the_same_in_a_cloud_twenty_times_the_size(start_rig
         rig.converge()
         rig.api.remove("port", port)
         rig.converge()
-        return {"units": rig.planner.units_run - before, "reads": len(reads), "flows": len(sent)}
+        return {"units": rig.planner.calls.total() - before, "reads": len(reads), "flows": len(sent)}
 
     add_tenants(rig, range(2))
     small = cost_of_one_more_port()
@@ -74,11 +74,11 @@ def test_what_changes_no_flow_sends_none(start_rig, sent):
     assert sent
     sent.clear()
 
-    units = rig.planner.units_run
+    units = rig.planner.calls.total()
     for port in rig.api.list("port"):
         rig.api.update("port", port, description="of no interest to a switch")
     rig.converge()
-    assert rig.planner.units_run == units
+    assert rig.planner.calls.total() == units
 
     rig.stop_engine()
     revision = rig.store.snapshot().revision
