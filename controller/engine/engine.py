@@ -12,7 +12,7 @@ from controller.apps.routing.workers.bfd_monitor import BfdMonitor
 from controller.engine.convergence import ConvergenceWait
 from controller.engine.errors import NodeUnreachable
 from controller.engine.ha.leader_transition import LeaderTransition
-from controller.engine.ha.leadership import Leadership
+from controller.engine.ha.leadership import Leadership, Phase
 from controller.engine.journal import JournalFollower
 from controller.engine.nodes.bridges import close_bridge
 from controller.engine.nodes.managed_node import RESPONSIVE_SECONDS, ManagedNode
@@ -53,10 +53,10 @@ class Engine:
         self._settings, self.plugins = settings, plugins
         workers = [each for each in plugins.every(lambda p: p.workers) if each.is_wanted(settings)]
         self.nodes: dict[str, ManagedNode] = {}
-        self.plan_loop = PlanLoop(Planner(plugins.functions), store, self._publish)
+        self.leadership = Leadership(settings, store, self._note_election)
+        self.plan_loop = PlanLoop(Planner(plugins.functions), store, self.leadership, self._publish)
         self._view, self._progress = self.plan_loop.planner.view, self.plan_loop.progress
         self._journal = JournalFollower(store, self.plan_loop)
-        self.leadership = Leadership(settings, store, self._note_election)
         self.transition = LeaderTransition(
             store, self.leadership, self.plan_loop, self._journal, self._change_role
         )
@@ -77,10 +77,7 @@ class Engine:
     @property
     def loaded(self) -> bool:
         """Whether it has read the store, and knows who leads."""
-        leadership = self.leadership
-        return self._progress.passes > 0 and bool(
-            leadership.term or leadership.other_leader or leadership.is_on_copy
-        )
+        return self._progress.passes > 0 and self.leadership.is_known
 
     def _workers_term(self) -> int:
         """A clone of a whole disk leads its own database, but finds every node following the original."""
@@ -88,7 +85,7 @@ class Engine:
         speaks = self.leadership.leads and (
             any(node.links for node in nodes) or not any(node.database.is_foreign for node in nodes)
         )
-        return self.leadership.term if speaks and self.plan_loop.term == self.leadership.term else 0
+        return self.leadership.generation if speaks else 0
 
     async def listen(self) -> None:
         address = self._settings.openflow
@@ -154,9 +151,8 @@ class Engine:
             ControllerStatus(each.rest, "leader" if each.openflow == tally.leader else "standby", each.alive)
             for each in tally.members
         ]
-        role = "leader" if self.leadership.leads else "copy" if self.leadership.is_on_copy else "standby"
         workers = [each.status() for each in self.workers]
-        return EngineStatus(role, self._journal.revision, nodes, errors, controllers, workers)
+        return EngineStatus(self.leadership.role, self._journal.revision, nodes, errors, controllers, workers)
 
     async def clean(self, node_id: str) -> None:
         await self.catch_up()
@@ -225,7 +221,7 @@ class Engine:
         # Only now, or a reader could take a node that has not heard of this pass for one that confirmed it.
         self.plan_loop.planner.publish()
         self._progress.published, self.touched = self._progress.started, [each.node.id for each in touched]
-        if self.plan_loop.term:
+        if self.leadership.phase >= Phase.DECIDING:
             yield from self._packets.review(changed)
         for part in _in_parts(changed):
             for worker in self.workers:
@@ -239,7 +235,7 @@ class Engine:
         if lease.pool == Pool.ZONE:
             node.database.limit_zone(lease.number, self._zone_limit(lease) if lease.active else None)
         # A lease that was stored before this start is in use, and its zone must not be flushed.
-        if self.plan_loop.term and (is_new or not lease.active):
+        if self.leadership.phase >= Phase.DECIDING and (is_new or not lease.active):
             node.reconciler.note_lease(lease)
             node.wants.changed = True
 
@@ -261,9 +257,7 @@ class Engine:
             self._retiring.add(task)
             task.add_done_callback(self._retiring.discard)
         elif node:
-            self.nodes[node_id] = ManagedNode(
-                node, self._settings, self.plan_loop, self.leadership, self._full_loads
-            )
+            self.nodes[node_id] = ManagedNode(node, self._settings, self.plan_loop, self._full_loads)
             self.nodes[node_id].start()
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 
+from controller.engine.ha.leadership import Phase
 from controller.engine.plan_loop import PlanLoop
 from controller.model.declaration import stored_models
 from controller.model.record import Record, RecordKey
@@ -20,7 +21,7 @@ _POLL_SECONDS = 1.0
 class JournalFollower:
     def __init__(self, store: Store, plan_loop: PlanLoop) -> None:
         self.revision = 0
-        self._store, self._plan_loop = store, plan_loop
+        self._store, self._plan_loop, self._leadership = store, plan_loop, plan_loop.leadership
         self._afresh = True
         self._wake = asyncio.Event()
         self._reading = asyncio.Lock()
@@ -50,14 +51,14 @@ class JournalFollower:
                     changes = await asyncio.to_thread(self._store.changes_since, self.revision)
                     if changes is None and await self._is_rewound():
                         log.warning("The database has lost what it had committed. Reading it anew")
-                        self._plan_loop.follow()
+                        self._leadership.phase = Phase.STANDBY
                 records = self._all_known() if changes is None else {}
                 changes = changes or await asyncio.to_thread(self._store.snapshot)
             except BaseException:
                 self._afresh |= afresh
                 raise
             records |= changes.records
-            if not self._plan_loop.wants_placements:
+            if self._leadership.phase is not Phase.STANDBY:  # a leader knows its own placements best
                 records = {key: record for key, record in records.items() if key[0] not in PLACEMENTS}
             if afresh or records:
                 self._plan_loop.load(records)
@@ -66,7 +67,7 @@ class JournalFollower:
 
     async def _is_rewound(self) -> bool:
         """The leader's own placements may then be lost too, so it must read them as a standby does."""
-        leading = self.revision and not self._plan_loop.wants_placements
+        leading = self.revision and self._leadership.phase is not Phase.STANDBY
         return bool(leading) and not await asyncio.to_thread(self._store.has_trimmed, self.revision)
 
     def _all_known(self) -> dict[RecordKey, Record | None]:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
 from typing import Any
 
+from controller.engine.ha.leadership import Leadership, Phase
 from controller.engine.pacing import Progress
 from controller.model.placement import Lease
 from controller.model.record import Record, RecordKey
@@ -19,7 +20,11 @@ Records = Mapping[RecordKey, Record | None]
 
 class PlanLoop:
     def __init__(
-        self, planner: Planner, store: Store, publish: Callable[[set[RecordKey], Records], Iterable[None]]
+        self,
+        planner: Planner,
+        store: Store,
+        leadership: Leadership,
+        publish: Callable[[set[RecordKey], Records], Iterable[None]],
     ) -> None:
         self.planner, self.progress = planner, Progress()
         self.tasks = asyncio.TaskGroup()
@@ -32,25 +37,17 @@ class PlanLoop:
         self._wake = asyncio.Event()
         # Is told when a pass began, and the seconds of it that went on each project.
         self.charge: Callable[[float, Mapping[str, float]], None] = lambda *_: None
-        # The generation whose decisions are made here, or 0. A pass keeps the one that it began in.
-        self._wanted_term = self.term = 0
+        self.leadership = leadership
         self.planner.follow()
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """A task that fails takes the engine with it, rather than leaving a node silently stale."""
         return self.tasks.create_task(work)
 
-    def lead(self, generation: int) -> None:
-        self._wanted_term = generation
+    def wake(self) -> int:
+        """Ask for a pass, and return its number."""
         self._wake.set()
-
-    def follow(self) -> None:
-        self.lead(0)
-
-    @property
-    def wants_placements(self) -> bool:
-        """A leader knows its own placements better than the journal does."""
-        return not self._wanted_term
+        return self.due
 
     @property
     def unread(self) -> Iterable[RecordKey]:
@@ -90,7 +87,8 @@ class PlanLoop:
 
     async def recompute(self) -> list[str]:
         """Have a pass run every app and rule again, and return those that gave something else."""
-        self._recomputes.append(differing := [])
+        differing: list[str] = []
+        self._recomputes.append(differing)
         self._wake.set()
         await self.settle()
         return differing
@@ -120,13 +118,14 @@ class PlanLoop:
     async def _plan(self) -> None:
         stored, news, released = self._stored, self._news, self._released
         self._stored, self._news, self._released = {}, {}, []
-        term, self._in_pass = self._wanted_term, stored
-        if term != self.term:
+        phase, self._in_pass = self.leadership.phase, stored
+        if phase < Phase.DECIDING:
             self.planner.follow()
         await in_slices(self.planner.load(stored))
-        if term and term != self.term:
+        if phase is self.leadership.phase is Phase.CLAIMED:
+            self.leadership.phase = Phase.DECIDING
             self.planner.lead()
-        self.term, self._in_pass = term, {}
+        self._in_pass = {}
         await in_slices(self.planner.tell(news))
         for lease in released:
             self.planner.release(lease)
@@ -150,7 +149,7 @@ class PlanLoop:
         """A deposed leader gives up. It reads the store anew before it decides anything else."""
 
         async def attempt() -> None:
-            if self.term == self._wanted_term:
+            if self.leadership.phase >= Phase.DECIDING:
                 await asyncio.to_thread(self._store.record, decided)
 
         await Backoff("Changes to flows wait for the database").retry(attempt, StoreUnavailable)

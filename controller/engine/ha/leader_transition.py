@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable
 
 from controller.engine.errors import NoStandby
-from controller.engine.ha.leadership import Leadership
+from controller.engine.ha.leadership import Leadership, Phase
 from controller.engine.journal import JournalFollower
 from controller.engine.plan_loop import PlanLoop
 from controller.retry import Backoff
@@ -30,14 +30,8 @@ class LeaderTransition:
     async def run(self) -> None:
         backoff = Backoff("Taking the lead waits for the database")
         while True:
-            await self._progress.until(lambda: self._leadership.lease != 0)
-            generation = self._leadership.lease
-            try:
-                await self._take_up(generation)
-            except StoreUnavailable as error:
-                await backoff.pause(error)
-                continue
-            await self._progress.until(lambda: not self._leadership.leads or self._plan_loop.wants_placements)
+            await backoff.retry(self._take_up, StoreUnavailable)
+            await self._progress.until(lambda: not self._leadership.leads)
             await self._lay_down()
 
     async def hand_over(self) -> Member:
@@ -53,24 +47,26 @@ class LeaderTransition:
             raise NoStandby("The standby did not take the lead, so this controller has kept it.")
         return leader
 
-    async def _take_up(self, generation: int) -> None:
+    async def _take_up(self) -> None:
         """Every decision of the last leader is read before the first of this one's is made."""
+        leadership = self._leadership
+        while not (generation := leadership.lease):
+            await self._progress.next_move.wait()
         await asyncio.to_thread(self._store.fence, generation)
         await self._journal.catch_up()
-        self._plan_loop.lead(generation)
-        due = self._plan_loop.due
-        await self._progress.until(
-            lambda: self._progress.passes >= due or self._leadership.lease != generation
-        )
-        self._leadership.term = generation
-        log.info("This controller leads, in generation %d", generation)
-        self._change_role()
-        self._progress.announce()
+        leadership.phase, leadership.generation = Phase.CLAIMED, generation
+        due = self._plan_loop.wake()
+        await self._progress.until(lambda: self._progress.passes >= due or leadership.lease != generation)
+        if leadership.phase is Phase.DECIDING:
+            leadership.phase = Phase.LEADING
+            log.info("This controller leads, in generation %d", generation)
+            self._change_role()
+            self._progress.announce()
 
     async def _lay_down(self) -> None:
         log.info("This controller is the standby")
-        self._leadership.term = 0
-        self._plan_loop.follow()
+        self._leadership.phase = Phase.STANDBY
+        self._plan_loop.wake()
         self._change_role()
         await self._plan_loop.settle()
         self._journal.start_afresh()

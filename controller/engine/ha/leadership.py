@@ -1,12 +1,13 @@
-"""Whether this controller may write, kept up to date by a thread that no busy loop can starve."""
+"""The one object that knows who leads. A thread that no busy loop can starve holds its election."""
 
 import asyncio
-import logging
 import math
 import threading
 import time
 from collections.abc import Callable
+from enum import IntEnum
 
+from controller.retry import Backoff
 from controller.settings import Settings
 from controller.southbound.ovsdb.ownership import Claimant
 from controller.store.election import Member, Tally
@@ -14,9 +15,14 @@ from controller.store.errors import DatabaseIsCopy
 from controller.store.home import Identity
 from controller.store.store import Store, StoreUnavailable
 
-log = logging.getLogger(__name__)
 
-_RETRY_SECONDS = 0.25
+class Phase(IntEnum):
+    STANDBY = 0
+    # Every decision of the last leader has been read, and the next pass makes this one's first.
+    CLAIMED = 1
+    # Passes decide placements. No node is written to until the first is over.
+    DECIDING = 2
+    LEADING = 3
 
 
 class Leadership:
@@ -26,10 +32,9 @@ class Leadership:
         self._election = store.election(self.me)
         # Replaced as one, since the thread writes them and the loop reads them.
         self._state = Tally(0, "", (), 0), 0.0
-        # The generation that the engine has taken up, or 0.
-        self.term = 0
-        # Why the election cannot be held, if it cannot.
-        self.trouble = ""
+        # How far the engine is in taking up which generation.
+        self.phase, self.generation = Phase.STANDBY, 0
+        self._backoff = Backoff("This controller cannot lead", first=0.25)
         self.is_on_copy = False
         # When the last round that gave it the lease began.
         self.renewed_at = 0.0
@@ -50,7 +55,21 @@ class Leadership:
 
     @property
     def leads(self) -> bool:
-        return self.term != 0 and self.term == self.lease
+        return self.phase is Phase.LEADING and self.generation == self.lease
+
+    @property
+    def role(self) -> str:
+        return "leader" if self.leads else "copy" if self.is_on_copy else "standby"
+
+    @property
+    def is_known(self) -> bool:
+        """Whether it has found out who leads."""
+        return bool(self.phase is Phase.LEADING or self.other_leader or self.is_on_copy)
+
+    @property
+    def trouble(self) -> str:
+        """Why the election cannot be held, if it cannot."""
+        return self._backoff.cause
 
     def may_write(self, node_id: str) -> bool:
         """The one place that says who writes to a node. Today the leader has them all."""
@@ -109,17 +128,16 @@ class Leadership:
             started = time.monotonic()
             try:
                 self._count(self._election.hold_round(stand=started >= self._abstain_until), started, changed)
-                self.trouble, self.is_on_copy = "", False
+                self._backoff.reset()
+                self.is_on_copy = False
                 while (left := started + self._election.round_seconds - time.monotonic()) > 0:
                     if self._election.wait_for_commit(left):
                         committed()
             except StoreUnavailable as error:
-                if self.trouble != str(error):
-                    log.warning("This controller cannot lead: %s", error)
-                self.trouble, self.is_on_copy = str(error), isinstance(error, DatabaseIsCopy)
+                pause, self.is_on_copy = self._backoff.failed(error), isinstance(error, DatabaseIsCopy)
                 self._count(Tally(self.tally.generation, "", self.tally.members, 0), started, changed)
                 self._election.close()
-                self._stopping.wait(_RETRY_SECONDS)
+                self._stopping.wait(pause)
 
     def _count(self, tally: Tally, started: float, changed: Callable[[], None]) -> None:
         before = self.lease, self._told

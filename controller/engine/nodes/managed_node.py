@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from controller import metrics
 from controller.engine.errors import NodeUnreachable
-from controller.engine.ha.leadership import Leadership
+from controller.engine.ha.leadership import Phase
 from controller.engine.ha.standby_cache import StandbyCache
 from controller.engine.nodes.backlog import Backlog
 from controller.engine.nodes.bridges import Links, close_bridge, port_names
@@ -42,22 +42,15 @@ _FIRST_AUDIT_SECONDS = 5.0
 
 class ManagedNode:
     def __init__(
-        self,
-        node: Node,
-        settings: Settings,
-        plan_loop: PlanLoop,
-        leadership: Leadership,
-        full_loads: asyncio.Semaphore,
+        self, node: Node, settings: Settings, plan_loop: PlanLoop, full_loads: asyncio.Semaphore
     ) -> None:
         self.node, self._settings, self._plan_loop = node, settings, plan_loop
         self._view, self.wants = plan_loop.planner.view, plan_loop.planner.wants[node.id]
         self.reconciler = Reconciler(
             self.wants, plan_loop.progress, full_loads, self._reported_ports, lambda: self.links
         )
-        self._leadership, self._standby_cache = (
-            leadership,
-            StandbyCache(self.wants, plan_loop.progress, full_loads),
-        )
+        self._leadership = plan_loop.leadership
+        self._standby_cache = StandbyCache(self.wants, plan_loop.progress, full_loads)
         self.database = NodeDatabase(node, settings, self)
         # How many packets its routers have handed over as too big.
         self.oversized = 0
@@ -122,7 +115,7 @@ class ManagedNode:
     def change_role(self) -> None:
         """A deposed leader hangs up, which discards a half-sent bundle. The bridges dial it again."""
         self._halt()
-        if not self._leadership.term:
+        if self._leadership.phase is not Phase.LEADING:
             for link in list(self._connected.values()):
                 link.connection.close()
             self.reconciler.forget()
@@ -149,7 +142,7 @@ class ManagedNode:
         self._wake.set()
 
     def note_change(self, pass_number: int) -> None:
-        if self._leadership.term:
+        if self._leadership.phase is Phase.LEADING:
             self._backlog.add(pass_number)
         self._wake.set()
 
@@ -248,7 +241,7 @@ class ManagedNode:
         return max((link.connection.silence for link in self._connected.values()), default=0.0)
 
     def has_confirmed(self, pass_number: int) -> bool:
-        if not self._leadership.term:
+        if self._leadership.phase is not Phase.LEADING:
             return bool(links := self.links) and self._standby_cache.sees_no_difference(links)
         if not self._backlog.covers(pass_number):
             return False
@@ -274,7 +267,7 @@ class ManagedNode:
             self._task.cancel()
 
     async def _run(self) -> None:
-        await (self._lead() if self._leadership.term else self._stand_by())
+        await (self._lead() if self._leadership.phase is Phase.LEADING else self._stand_by())
 
     async def _stand_by(self) -> None:
         self._backlog = Backlog()

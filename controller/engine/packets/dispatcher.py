@@ -53,7 +53,7 @@ class PacketInDispatcher:
 
     def review(self, changed: Iterable[RecordKey]) -> Iterator[None]:
         """Announce the ports that are new, changed or moved. To a new leader they all seem so."""
-        taking_over, self._term = self._term != self._plan_loop.term, self._plan_loop.term
+        taking_over, self._term = self._term != (term := self._plan_loop.leadership.generation), term
         for model, record_id in changed:
             # By now the port's attachment remembers it, and a later migration must not.
             if model is MigrationSignal and self._view.get(MigrationSignal, record_id):
@@ -73,7 +73,7 @@ class PacketInDispatcher:
         while True:
             await self._progress.between_passes()
             moved = self._progress.next_move
-            if self._plan_loop.term:
+            if self._plan_loop.leadership.leads:
                 self._announcer.tick()
                 self._resolver.tick()
                 self._resolver.release_held()
