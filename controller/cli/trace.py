@@ -19,6 +19,9 @@ def trace(
         int, typer.Option(metavar="BYTES", help="The packet's length, as an MTU counts it.")
     ] = 68,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Show each flow that matched.")] = False,
+    planned: Annotated[
+        bool, typer.Option("--planned", help="Follow the flows that Baryon wants, and ask no switch.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Follow a packet and its reply through the installed flows. Exit 1 if either is dropped.
@@ -28,7 +31,7 @@ def trace(
     Example: baryon trace web db tcp/5432
     """
     query = {"from": source, "to": target, "traffic": traffic, "size": size, "verbose": verbose}
-    outcome = Controller().call("GET", "/trace", query=query)
+    outcome = Controller().call("GET", "/trace", query=query | {"planned": planned})
     if as_json:
         print_json(outcome)
     else:

@@ -4,16 +4,17 @@ from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cache, partial
+from typing import Protocol
 
 from controller.engine.nodes.bridges import OWN_BRIDGES
-from controller.engine.window import Window
 from controller.model.node import Node
 from controller.pipeline.actions import Action, Drop
 from controller.pipeline.drops import DropReason
 from controller.pipeline.flow import Flow
-from controller.pipeline.program import Absent
+from controller.pipeline.program import Absent, View
 from controller.pipeline.table import TABLES, Bridge, Table
 from controller.planner.entries import Entry, Origin
+from controller.planner.wanted import NodeWants
 from controller.southbound.openflow import cookies, decoder, messages
 from controller.southbound.openflow.encoder import encode_actions, encode_key, in_our_order, is_conjunction
 from controller.southbound.openflow.messages import DumpedFlow
@@ -70,15 +71,22 @@ class InstalledFlow:
         return self.standing not in (Standing.WANTED, Standing.LEARNED)
 
 
+class Plan(Protocol):
+    @property
+    def view(self) -> View: ...
+
+    def wants(self, node: Node) -> NodeWants: ...
+
+
 class Recogniser:
     """Runs each app again at most once for a record, so one serves a single request."""
 
-    def __init__(self, window: Window) -> None:
-        self._window = window
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
         self._written: dict[Origin, dict[tuple[str, bytes, bytes], Flow]] = {}
 
     def held(self, node: Node, role: str, dumped: DumpedFlow) -> InstalledFlow:
-        table = self._window.wants(node).tables[role]
+        table = self._plan.wants(node).tables[role]
         wanted = table.flow(dumped.key) or table.flow(in_our_order(dumped.key))
         same = wanted is not None and messages.instructions(wanted.actions) == dumped.instructions
         actions = self._actions(wanted) if wanted and same else _parse(role, dumped.instructions)
@@ -102,7 +110,7 @@ class Recogniser:
         """Conjunctions are parsed: they may join several apps', and one app can give thousands."""
         if is_conjunction(entry.actions):
             return _parse(entry.bridge, messages.instructions(entry.actions))
-        origin, view = entry.origin, self._window.view
+        origin, view = entry.origin, self._plan.view
         if origin not in self._written:
             written = self._written[origin] = {}
             with suppress(Absent):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from copy import copy
 from functools import cache
 from typing import Any, TypeVar, cast
 
@@ -65,6 +66,13 @@ class Names:
         """To a tenant, it names no node and nothing that another project keeps from it."""
         self.view, self._reader = view, reader
         self.for_admin = reader.may(OPERATE)
+        self.noted: list[Resource] | None = None
+
+    def noting(self) -> "Names":
+        """A copy that lists in `noted` each resource that it names."""
+        names = copy(self)
+        names.noted = []
+        return names
 
     def sees(self, resource: Resource) -> bool:
         if self.for_admin or isinstance(resource, Node):
@@ -95,6 +103,8 @@ class Names:
         if isinstance(resource, Port) and resource.device_owner in TENANT_SERVICE_OWNERS:
             resource = self.by_id(resource.device_id) or resource
         if self.sees(resource):
+            if self.noted is not None:
+                self.noted.append(resource)
             return f"{kind_of(type(resource))} {label(resource)}"
         return "a node" if isinstance(resource, Node) else f"another project's {kind_of(type(resource))}"
 

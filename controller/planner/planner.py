@@ -56,7 +56,7 @@ class Planner:
         self._results = Counter[Unit]()
         self._stopped: set[Unit] = set()
         self._conflicts: dict[str, AppError] = base._conflicts if base else {}
-        self.distribution = base.distribution.fork() if base else Distribution()
+        self.distribution: Distribution = base.distribution.fork() if base else Distribution()
         self.wants = self.distribution.wants
         self._local_ids = LocalIdAllocator(self.view, self.distribution)
         self._failures: Mapping[str, AppError] = self.view.records[AppError]
@@ -328,9 +328,9 @@ class Planner:
             self.distribution.add_node(record_id)
         elif model is Node:
             self._forget_node(record_id)
-        elif isinstance(news := record or old, NodeError) and news.rejected:
-            if wants := self.distribution.edit(news.node_id):
-                wants.withhold(news.resource_id, record is not None)
+        elif isinstance(news := record or old, NodeError) and news.rejected and news.node_id in self.wants:
+            self.distribution.edit(news.node_id)
+            self.wants[news.node_id].withhold(news.resource_id, record is not None)
         return True
 
     def _forget_node(self, node_id: str) -> None:

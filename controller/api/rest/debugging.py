@@ -17,6 +17,7 @@ from controller.debug.gauges import Gauges
 from controller.debug.names import Names
 from controller.debug.overview import overview
 from controller.debug.topology import topology
+from controller.debug.trace.sources import flows_to_trace
 from controller.debug.trace.tracer import trace
 from controller.engine.supervisor import WorkerSupervisor
 from controller.engine.window import Window
@@ -71,6 +72,10 @@ def serve_debugging(app: FastAPI, window: Window, supervisors: Sequence[WorkerSu
         await window.converge()
         return json_reply(await find_drift(window, chosen(node), repair=True))
 
+    @app.post("/baryon/v1/recompute")
+    async def recompute() -> Response:
+        return json_reply({"differences": await window.recompute()})
+
     @app.get("/baryon/v1/drops")
     async def drops(port: Name = None) -> Response:
         await window.converge()
@@ -84,16 +89,15 @@ def serve_debugging(app: FastAPI, window: Window, supervisors: Sequence[WorkerSu
         traffic: Annotated[str, Query(max_length=_LONGEST_NAME)] = "icmp",
         size: Annotated[int, Query(ge=48, le=65535)] = 68,
         verbose: bool = False,
+        planned: bool = False,
     ) -> Response:
         """The one route here that a tenant may use."""
         caller = request.state.caller
         if verbose:
             caller.authorize(OPERATE, why="Only an admin may see flows. Leave out `verbose`.")
-        seen = Names(window.view, caller)
-        async with admission.turn(caller):
-            await window.converge()
-            began = time.thread_time()
+        async with admission.turn(caller), flows_to_trace(window, planned) as flows:
+            seen, began = Names(flows.view, caller), time.thread_time()
             try:
-                return json_reply(await trace(window, seen, source, target, traffic, size, verbose))
+                return json_reply(await trace(flows, seen, source, target, traffic, size, verbose))
             finally:
                 admission.charge(caller, time.thread_time() - began)

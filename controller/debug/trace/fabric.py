@@ -13,9 +13,10 @@ from controller.debug.trace.bridge import Event, Output
 from controller.debug.trace.conntrack import Conntrack
 from controller.debug.trace.hosts import Host
 from controller.debug.trace.packet import Packet
+from controller.debug.trace.sources import FlowSource
 from controller.debug.trace.tables import Tables
 from controller.debug.underlay import is_cut
-from controller.engine.window import Silent, Window
+from controller.engine.window import Silent
 from controller.model.network import Network
 from controller.model.node import Node
 from controller.model.placement import Attachment
@@ -64,9 +65,9 @@ class _Arrival:
 
 
 class Fabric:
-    def __init__(self, window: Window) -> None:
-        self._window, self._view = window, window.view
-        self.tables, self._conntrack = Tables(window), Conntrack()
+    def __init__(self, flows: FlowSource) -> None:
+        self._flows, self._view = flows, flows.view
+        self.tables, self._conntrack = Tables(flows), Conntrack()
 
     def node_of(self, port: Port | None) -> Node | None:
         attachment = self._view.get(Attachment, port.id) if port else None
@@ -198,7 +199,7 @@ class Fabric:
 
     async def _uplink(self, node: Node, role: str) -> int:
         """The first port of a provider bridge that is not Baryon's. Its operator's flows may ask for it."""
-        ofports = await self._window.ask(node, self._window.links(node)[role].port_numbers())
+        ofports = await self._flows.ofports(node, role)
         _, patch = self._provider(node, role)
         return min(
             (each for each in ofports if each != patch.far_ofport and each < _FIRST_RESERVED_PORT), default=0

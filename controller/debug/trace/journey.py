@@ -13,8 +13,8 @@ from controller.debug.trace.hosts import Host
 from controller.debug.trace.packet import DESTINATION, Packet
 from controller.debug.trace.reasons import Scene, explain
 from controller.debug.trace.request import TraceRequest
+from controller.debug.trace.sources import FlowSource
 from controller.debug.trace.tables import Visit
-from controller.engine.window import Window
 from controller.model.node import Node
 from controller.model.port import Port
 from controller.model.router import Router
@@ -56,9 +56,9 @@ class Leg:
 
 
 class Journey:
-    def __init__(self, window: Window, names: Names, question: TraceRequest) -> None:
-        self._names, self._view, self._question = names, window.view, question
-        self._fabric, self._plugins = Fabric(window), window.plugins
+    def __init__(self, flows: FlowSource, names: Names, question: TraceRequest) -> None:
+        self._names, self._view, self._question = names, flows.view, question
+        self._fabric, self._plugins = Fabric(flows), flows.plugins
 
     async def send(self, sender: Host, packet: Packet, target: Port | None) -> Leg:
         """`target` is the port that should get it, where that is known."""

@@ -1,7 +1,8 @@
 """A packet's way, as the few things that happened to it. A tenant is told only those that are its own."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from ipaddress import IPv4Address
+from typing import Literal
 
 from controller.apps.security.flows.preview import PREVIEWING
 from controller.debug.indexes import INTERFACE_AT, NODE_AT
@@ -9,9 +10,10 @@ from controller.debug.names import Names, label
 from controller.debug.trace.bridge import Event, Output, Translation
 from controller.debug.trace.journey import Leg
 from controller.debug.trace.packet import DESTINATION, DESTINATION_PORT, SOURCE, SOURCE_PORT, Packet
+from controller.debug.trace.sources import FlowSource
 from controller.debug.trace.tables import Visit
 from controller.debug.wording import FlowLine, describe
-from controller.engine.window import Window
+from controller.model.declaration import KINDS
 from controller.model.network import Network
 from controller.model.port import Port
 from controller.model.reports import Switch
@@ -29,35 +31,65 @@ _REPLY = ct_state(reply=True).mask
 
 
 @dataclass(frozen=True, slots=True)
+class Named:
+    kind: str
+    id: str
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
 class Step:
     # Empty for a tenant, and outside.
     node: str
     text: str
     # The flows that matched since the step before, if they were asked for.
     flows: list[FlowLine] = field(default_factory=list)
+    kind: Literal["send", "table", "translate", "output", "end"] = "end"
+    # Those that the text names, in its order.
+    resources: list[Named] = field(default_factory=list)
+    # For an admin: the table that acted, and the packet's addresses afterwards.
+    table: str | None = None
+    source: str | None = None
+    destination: str | None = None
 
 
-def steps_of(window: Window, names: Names, leg: Leg, verbose: bool) -> list[Step]:
-    sender, visits = leg.sender, leg.visits
+def steps_of(source: FlowSource, names: Names, leg: Leg, verbose: bool) -> list[Step]:
+    sender, visits, names = leg.sender, leg.visits, names.noting()
     origin = visits[0].node.name if visits and sender.port and names.for_admin else ""
     who = names.of(sender.port) if sender.port else f"{sender.address}, outside,"
-    steps = [Step(origin, f"{who} sends it on {names.of(sender.network)}")]
+    steps = [Step(origin, f"{who} sends it on {names.of(sender.network)}", [], "send", _named(names))]
     flows: list[FlowLine] = []
     node = origin
     for event in leg.trail:
         if isinstance(event, Visit) and names.for_admin:
             node = event.node.name
             if verbose and event.flow:
-                bridge = window.links(event.node)[event.role].name
+                bridge = source.bridge_name(event.node, event.role)
                 flows += [describe(names, flow, bridge) for flow in (*event.clauses, event.flow)]
-        if text := _tell(window.plugins, names, event):
-            steps.append(Step(node, text, flows))
+        names = names.noting()
+        if text := _tell(source.plugins, names, event):
+            steps.append(_with_details(Step(node, text, flows, resources=_named(names)), names, event))
             flows = []
     if flows:
         steps.append(Step(node, "it goes no further", flows))
     if len(steps) > _MOST_STEPS:
         return [*steps[:_MOST_STEPS], Step("", f"and {len(steps) - _MOST_STEPS} steps more")]
     return steps
+
+
+def _named(names: Names) -> list[Named]:
+    return [Named(KINDS[type(each)].singular, each.id, label(each)) for each in names.noted or ()]
+
+
+def _with_details(step: Step, names: Names, event: Event) -> Step:
+    if isinstance(event, Translation):
+        step, packet = replace(step, kind="translate"), event.after
+    else:
+        step, packet = replace(step, kind="table" if isinstance(event, Visit) else "output"), event.packet
+    if not names.for_admin:
+        return step
+    table = event.table.name if isinstance(event, Visit) else None
+    return replace(step, table=table, source=packet.address(SOURCE), destination=packet.address(DESTINATION))
 
 
 def _tell(plugins: Plugins, names: Names, event: Event) -> str:

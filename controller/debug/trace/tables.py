@@ -6,18 +6,16 @@ from itertools import groupby, islice
 
 from controller.debug.held import InstalledFlow, Recogniser, Standing
 from controller.debug.trace.packet import Packet
-from controller.engine.window import Window
+from controller.debug.trace.sources import FLOWS_A_STEP, FlowSource
 from controller.model.node import Node
 from controller.pipeline.actions import Conjunction
 from controller.pipeline.fields import CONJUNCTION
 from controller.pipeline.flow import Flow
 from controller.pipeline.table import Table
 from controller.planner.entries import Entry
-from controller.southbound.openflow import decoder, messages
+from controller.southbound.openflow import decoder
 from controller.southbound.openflow.encoder import encode_actions, encode_key, in_our_order
 from controller.southbound.openflow.messages import DumpedFlow
-
-_FLOWS_A_STEP = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,8 +33,8 @@ class Visit:
 
 
 class Tables:
-    def __init__(self, window: Window) -> None:
-        self._window, self._recogniser = window, Recogniser(window)
+    def __init__(self, flows: FlowSource) -> None:
+        self._flows, self._recogniser = flows, Recogniser(flows)
         self._dumps: dict[tuple[str, str, int], list[list[DumpedFlow]]] = {}
         # What the switches would have learned by now, newest first. A node's id of "" means every node.
         self._presumed: dict[tuple[str, Table], list[Flow]] = defaultdict(list)
@@ -45,7 +43,7 @@ class Tables:
         self._presumed[node_id, flow.table].insert(0, flow)
 
     def is_fenced(self, node: Node) -> bool:
-        return self._window.is_fenced(node)
+        return self._flows.is_fenced(node)
 
     async def look_up(self, node: Node, role: str, table: Table, packet: Packet) -> Visit:
         packet = packet.copy()
@@ -63,7 +61,7 @@ class Tables:
         async def matching() -> list[InstalledFlow]:
             found = [
                 self._recogniser.held(node, role, each)
-                async for part in self._window.in_slices(dump)
+                async for part in self._flows.in_slices(dump)
                 for each in part
                 if packet.matches(each.key)
             ]
@@ -101,9 +99,9 @@ class Tables:
     async def _absent(self, node: Node, role: str) -> list[Entry]:
         """Of the tables that were fetched."""
         dumps = {number: dump for (*where, number), dump in self._dumps.items() if where == [node.id, role]}
-        table, in_slices = self._window.wants(node).tables[role], self._window.in_slices
+        table, in_slices = self._flows.wants(node).tables[role], self._flows.in_slices
         wanted: dict[bytes, Entry] = {}
-        async for flows in in_slices(table.flows_in_parts(_FLOWS_A_STEP)):
+        async for flows in in_slices(table.flows_in_parts(FLOWS_A_STEP)):
             wanted.update((flow.key, flow) for flow in flows if flow.key[0] in dumps)
         async for part in in_slices(part for dump in dumps.values() for part in dump):
             for each in part:
@@ -114,10 +112,9 @@ class Tables:
     async def _dump(self, node: Node, role: str, number: int) -> list[list[DumpedFlow]]:
         """In parts, each of which is quick to go through."""
         if (node.id, role, number) not in self._dumps:
-            replies = await self._window.ask(node, self._window.links(node)[role].dump_table(number))
-            flows = messages.dumped_flows(replies)
-            parts = iter(lambda: list(islice(flows, _FLOWS_A_STEP)), [])
-            self._dumps[node.id, role, number] = [part async for part in self._window.in_slices(parts)]
+            flows = iter(await self._flows.table(node, role, number))
+            parts = iter(lambda: list(islice(flows, FLOWS_A_STEP)), [])
+            self._dumps[node.id, role, number] = [part async for part in self._flows.in_slices(parts)]
         return self._dumps[node.id, role, number]
 
 

@@ -16,8 +16,8 @@ from controller.debug.trace.packet import (
     Packet,
 )
 from controller.debug.trace.request import TraceRequest, read_question
+from controller.debug.trace.sources import FlowSource
 from controller.debug.trace.steps import Step, steps_of
-from controller.engine.window import Window
 from controller.model.errors import Unavailable
 from controller.model.router_port import role_of
 from controller.pipeline.fields import TARGET, TTL, VLAN
@@ -39,12 +39,12 @@ class Trace:
 
 
 async def trace(
-    window: Window, names: Names, source: str, target: str, traffic: str, size: int, verbose: bool
+    flows: FlowSource, names: Names, source: str, target: str, traffic: str, size: int, verbose: bool
 ) -> Trace:
     try:
         question = read_question(names, source, target, traffic, size)
-        legs = await _follow(window, names, question)
-        request, reply, *_ = *(steps_of(window, names, leg, verbose) for leg in legs), []
+        legs = await _follow(flows, names, question)
+        request, reply, *_ = *(steps_of(flows, names, leg, verbose) for leg in legs), []
     except Absent:
         raise Unavailable("Something on the packet's way was deleted during the trace. Try again.") from None
     heading, last = _heading(question), legs[-1]
@@ -57,13 +57,13 @@ async def trace(
     return Trace(heading, request, reply, False, verdict, last.why.reason, node, last.why.fix or None)
 
 
-async def _follow(window: Window, names: Names, question: TraceRequest) -> list[Leg]:
-    journey = Journey(window, names, question)
+async def _follow(flows: FlowSource, names: Names, question: TraceRequest) -> list[Leg]:
+    journey = Journey(flows, names, question)
     there = await journey.send(question.sender, question.packet, question.target)
     # A router answers a ping by turning it round.
     if there.receiver is None or there.packet.is_echo_reply or there.receiver.forwards:
         return [there]
-    for why_unserved in window.plugins.every(lambda plugin: plugin.receivers):
+    for why_unserved in flows.plugins.every(lambda plugin: plugin.receivers):
         if there.receiver.port and (why := why_unserved(names, there.receiver.port, there.packet)):
             there.why = why
             return [there]

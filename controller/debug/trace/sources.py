@@ -1,0 +1,113 @@
+"""Where a trace gets its flows: from the switches, or from a planner."""
+
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from typing import Protocol, TypeVar
+
+from controller.debug.held import Plan, table_at
+from controller.engine.nodes.bridges import OWN_BRIDGES
+from controller.engine.window import Silent, Window
+from controller.model.node import Node
+from controller.model.reports import Switch
+from controller.pipeline.actions import NORMAL, Output
+from controller.pipeline.flow import Flow, Match
+from controller.pipeline.program import View
+from controller.pipeline.table import Bridge
+from controller.planner.planner import Planner
+from controller.planner.wanted import NodeWants
+from controller.plugin import Plugins
+from controller.settings import Settings
+from controller.southbound.openflow import messages
+from controller.southbound.openflow.encoder import encode_actions, encode_key
+from controller.southbound.openflow.messages import DumpedFlow
+from controller.turns import paced
+
+T = TypeVar("T")
+
+FLOWS_A_STEP = 200
+# No patch port has it.
+_PRESUMED_UPLINK = 0xFEFF
+
+
+class FlowSource(Plan, Protocol):
+    plugins: Plugins
+
+    async def table(self, node: Node, role: str, number: int) -> Iterable[DumpedFlow]: ...
+
+    async def ofports(self, node: Node, role: str) -> Iterable[int]: ...
+
+    def bridge_name(self, node: Node, role: str) -> str: ...
+
+    def is_fenced(self, node: Node) -> bool: ...
+
+    def in_slices(self, items: Iterable[T]) -> AsyncIterator[T]: ...
+
+
+class LiveFlows:
+    def __init__(self, window: Window) -> None:
+        self._window, self.wants, self.is_fenced = window, window.wants, window.is_fenced
+        self.view, self.plugins, self.in_slices = window.view, window.plugins, window.in_slices
+
+    async def table(self, node: Node, role: str, number: int) -> Iterable[DumpedFlow]:
+        link = self._window.links(node)[role]
+        return messages.dumped_flows(await self._window.ask(node, link.dump_table(number)))
+
+    async def ofports(self, node: Node, role: str) -> Iterable[int]:
+        return await self._window.ask(node, self._window.links(node)[role].port_numbers())
+
+    def bridge_name(self, node: Node, role: str) -> str:
+        return self._window.links(node)[role].name
+
+
+class PlannedFlows:
+    """Of a planner that keeps still meanwhile, such as a fork. A provider bridge is taken to be a new one."""
+
+    def __init__(self, planner: Planner, plugins: Plugins, settings: Settings) -> None:
+        self._planner, self.plugins, self._settings, self.in_slices = planner, plugins, settings, paced
+        self.view: View = planner.view
+        self._bridges: dict[tuple[str, str], dict[int, list[DumpedFlow]]] = {}
+
+    def wants(self, node: Node) -> NodeWants:
+        if not self.view.get(Switch, node.id):
+            raise Silent(node)
+        return self._planner.wants[node.id]
+
+    async def table(self, node: Node, role: str, number: int) -> Iterable[DumpedFlow]:
+        if (node.id, role) not in self._bridges:
+            tables = defaultdict(list)
+            async for part in paced(self.wants(node).tables[role].flows_in_parts(FLOWS_A_STEP)):
+                for each in part:
+                    tables[each.key[0]].append(_as_dumped(each.key, each.cookie, each.actions))
+            if role not in OWN_BRIDGES:
+                default = Flow(table_at(role, 0), Match(), Output(NORMAL), priority=0)
+                tables[0].append(_as_dumped(encode_key(default), 0, encode_actions(default.actions)))
+            self._bridges[node.id, role] = tables
+        return self._bridges[node.id, role][number]
+
+    async def ofports(self, node: Node, role: str) -> Iterable[int]:
+        return [_PRESUMED_UPLINK]
+
+    def bridge_name(self, node: Node, role: str) -> str:
+        own = {
+            Bridge.INTEGRATION: self._settings.integration_bridge,
+            Bridge.TUNNEL: self._settings.tunnel_bridge,
+        }
+        return own[Bridge(role)] if role in own else role
+
+    def is_fenced(self, node: Node) -> bool:
+        return False
+
+
+@asynccontextmanager
+async def flows_to_trace(window: Window, planned: bool) -> AsyncIterator[FlowSource]:
+    if planned:
+        async with window.fork() as fork:
+            yield PlannedFlows(fork, window.plugins, window.settings)
+    else:
+        await window.converge()
+        yield LiveFlows(window)
+
+
+def _as_dumped(key: bytes, cookie: int, actions: bytes) -> DumpedFlow:
+    return DumpedFlow(key, cookie, messages.instructions(actions), b"")
