@@ -23,17 +23,20 @@ def check_everything(rig):
     stored, reports, incremental, held = wait_until(lambda: _photograph(rig), "the engine to keep still")
     stored[ShimSettings, "shims"] = rig.planner.view.get(ShimSettings, "shims")
     fresh = Planner(PLUGINS.functions)
-    _work(fresh.load(stored), *map(fresh.tell, reports.values()), fresh.settle())
-    for part, expected in _contents(fresh).items():
-        assert incremental.pop(part, None) == expected, f"{part} differs from a full recompute"
-    assert not incremental, "a full recompute has none of this"
+    work(fresh.load(stored), *map(fresh.tell, reports.values()), fresh.settle())
+    check_same(incremental, contents(fresh), "a full recompute")
     assert not fresh.unsaved, "the store lacks these placements"
     _check_restart(stored, reports, fresh)
-    _check_rivals(fresh)
+    check_rivals(fresh)
     _check_switches(rig, held, fresh)
     for verdict in fresh.view.records[Verdict].values():
         assert stored[verdict.model, verdict.id].status == verdict.status, verdict
     return fresh
+
+
+def check_same(found, expected, source):
+    for part in found.keys() | expected.keys():
+        assert found.get(part) == expected.get(part), f"{part} differs from {source}"
 
 
 def _photograph(rig):
@@ -43,7 +46,7 @@ def _photograph(rig):
     due = rig.between_passes(lambda: plan_loop.due)
     rig.converge()
     inside = rig.between_passes(
-        lambda: (rig.store.snapshot().records, _reports(rig.planner), _contents(rig.planner))
+        lambda: (rig.store.snapshot().records, _reports(rig.planner), contents(rig.planner))
     )
     held = {(name, bridge): rig.held(name, bridge) for name in rig.nodes for bridge in BRIDGES}
     return (*inside, held) if rig.between_passes(lambda: plan_loop.due) == due else None
@@ -53,15 +56,15 @@ def _check_restart(stored, reports, fresh):
     """A node is written to once it has reported, and that may be before any other has."""
     for node_id, report in reports.items():
         restarted = Planner(PLUGINS.functions)
-        _work(restarted.load(stored), restarted.settle())
+        work(restarted.load(stored), restarted.settle())
         assert not restarted.unsaved, "a restart changes placements before any node has reported"
-        _work(restarted.tell(report), restarted.settle())
+        work(restarted.tell(report), restarted.settle())
         assert not restarted.unsaved, "a restart changes placements when one node has reported"
         wanted = _wanted(restarted.wants[node_id])
         assert wanted == _wanted(fresh.wants[node_id]), "a node's flows depend on another's report"
 
 
-def _check_rivals(planner):
+def check_rivals(planner):
     for wants in planner.wants.values():
         for table in wants.tables.values():
             for key in table.flows():
@@ -92,7 +95,7 @@ def _check_switches(rig, bridges, planner):
             assert meters == (set(wants.meters) if bridge == "br-int" else set())
 
 
-def _work(*steps):
+def work(*steps):
     for step in steps:
         deque(step, maxlen=0)
 
@@ -113,7 +116,7 @@ def _wanted(wants):
     return flows | set(wants.meters) | {claim for claims in wants.claims.values() for claim in claims}
 
 
-def _contents(planner):
+def contents(planner):
     """Its bookkeeping too: anything more than a fresh planner has is a leak."""
     view, distribution = planner.view, planner.distribution
     contents = {f"what {node_id} wants": _wanted(wants) for node_id, wants in planner.wants.items()}

@@ -94,6 +94,9 @@ class Rig(ExitStack):
 
         return self.run(call())
 
+    def tell(self, news):
+        self.between_passes(lambda: self.engine.plan_loop.tell(news))
+
     def start_engine(self):
         async def start():
             # Those of the features are left out: without a shim they have nothing to do.

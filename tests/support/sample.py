@@ -30,7 +30,7 @@ def furnish(rig):
 def learn_neighbour(rig, network, address, mac):
     name = f"{network['id']}/{address}"
     neighbour = Neighbour(id=name, network_id=network["id"], ip_address=address, mac_address=mac)
-    rig.between_passes(lambda: rig.engine.plan_loop.tell({(Neighbour, name): neighbour}))
+    rig.tell({(Neighbour, name): neighbour})
 
 
 def forward(api, floating, port, number):
