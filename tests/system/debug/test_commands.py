@@ -117,6 +117,12 @@ def test_diff_finds_and_mends_flows_groups_and_meters(sandbox, shop):
         ("br-int", "meter", "foreign"),
     }
     assert ask(sandbox, "diff", node="hv1")["in_step"]
+    # The plan is sound, and only the switch lacks it.
+    assert sandbox.baryon("trace", "web", "db", "tcp/5432", check=False).returncode == 1
+    assert "Delivered" in sandbox.baryon("trace", "web", "db", "tcp/5432", "--planned").stdout
+    calls = metric(sandbox, "baryon_app_calls_total")
+    assert "Differences put right: none" in sandbox.baryon("recompute").stdout
+    assert metric(sandbox, "baryon_app_calls_total") > calls and metric(sandbox, "baryon_app_seconds_total")
 
     assert f"Repaired: {len(differences)}." in sandbox.baryon("diff", "hv2", "--repair").stdout
     assert sandbox.tables() == wanted
