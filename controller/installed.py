@@ -1,9 +1,13 @@
 """The features that are installed: each folder of `controller.apps`, and what entry points name."""
 
+from collections.abc import Iterable
 from functools import cache
+from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
 from importlib.resources import files
+from importlib.util import find_spec
 from pathlib import Path
+from types import ModuleType
 
 GROUP = "baryon.plugins"
 
@@ -21,6 +25,11 @@ def installed() -> dict[str, EntryPoint]:
 def package_of(plugin: str) -> str:
     """The package around the entry point's module."""
     return installed()[plugin].module.rpartition(".")[0]
+
+
+def modules_named(name: str, packages: Iterable[str]) -> list[ModuleType]:
+    """Of the features that have one. Unlike their `Plugin`, it loads without the whole controller."""
+    return [import_module(each) for package in packages if find_spec(each := f"{package}.{name}")]
 
 
 def folder_of(plugin: str) -> Path:

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from controller.installed import built_in, installed
+from controller.installed import built_in, installed, modules_named
 from controller.model.port import Port
-from controller.pipeline.drops import DropReason
+from controller.pipeline.binding import Binder, binding_rules
 from controller.pipeline.program import App, Rule
 from controller.services.placement import Placement
 from controller.services.service import Addon, Registry, Service
@@ -21,7 +20,7 @@ if TYPE_CHECKING:  # the layers that use the hooks lie above this one
     from controller.debug.names import Names
     from controller.debug.trace.causes import Why
     from controller.debug.trace.packet import Packet
-    from controller.debug.trace.reasons import Scene
+    from controller.debug.trace.reasons import Explainers
     from controller.debug.trace.tables import Visit
     from controller.workers import Worker
 
@@ -40,10 +39,11 @@ class Plugin:
     placements: Sequence[type[Placement]] = ()
     # The modules that hold its apps and rules.
     apps: Sequence[ModuleType] = ()
+    binders: Sequence[Binder] = ()
     workers: Sequence[type[Worker]] = ()
     settings: type[PluginSettings] | None = None
     # For `trace`: why a packet was dropped, and what to say of a flow that it passed, if anything.
-    explainers: Mapping[DropReason, Callable[[Scene], Why]] = field(default_factory=dict)
+    explainers: Explainers = field(default_factory=dict)
     narrators: Sequence[Callable[[Names, Visit], str]] = ()
     # And why what runs behind a port would not answer a packet that reached it.
     receivers: Sequence[Callable[[Names, Port, Packet], Why | None]] = ()
@@ -57,7 +57,8 @@ class Plugins:
         services, addons = self.every(lambda p: p.services), self.every(lambda p: p.addons)
         self.registry = Registry(services, addons, self.every(lambda p: p.placements))
         members = (member for module in self.every(lambda p: p.apps) for member in vars(module).values())
-        self.functions = [member for member in members if isinstance(member, App | Rule)]
+        self.functions: list[App[Any] | Rule[Any]] = [*binding_rules(self.every(lambda p: p.binders))]
+        self.functions += (member for member in members if isinstance(member, App | Rule))
         self.explainers = dict(self.every(lambda p: p.explainers.items()))
 
     def every(self, hook: Callable[[Plugin], Iterable[T]]) -> list[T]:
@@ -66,7 +67,7 @@ class Plugins:
 
 def load_plugins(optional: Iterable[str] = ()) -> Plugins:
     """The built-in features and those named. By name, so that all controllers give out the same bits."""
-    plugins = [import_module(f"{package}.plugin").PLUGIN for package in built_in()]
+    plugins = [module.PLUGIN for module in modules_named("plugin", built_in())]
     for name in sorted(optional):
         plugins.append(load_plugin(name))
         if not isinstance(plugins[-1], Plugin):

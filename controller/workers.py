@@ -1,8 +1,9 @@
 """Work in the background, which only the leader does, and all that it sees of the engine."""
 
+import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 from prometheus_client import Metric
 
@@ -10,7 +11,9 @@ from baryon.v1.shim_pb2 import ShimReport
 from controller.model.record import Record, RecordKey
 from controller.pipeline.audience import Audience
 from controller.pipeline.flow import Flow
+from controller.pipeline.packet_ins import PacketIn, PacketInReason
 from controller.pipeline.program import R, Snapshot
+from controller.pipeline.table import Table
 from controller.plugin import Plugins
 from controller.settings import Settings
 from controller.store.store import Store
@@ -54,6 +57,14 @@ class WorkerWindow(Protocol):
         """The pass that `view` shows."""
 
     @property
+    def next_pass(self) -> int:
+        """The pass that takes in all that has been told."""
+
+    @property
+    def next_move(self) -> asyncio.Event:
+        """It is set at the next pass, confirmation or announcement, and a few times a second."""
+
+    @property
     def touched(self) -> Collection[str]:
         """The ids of the nodes whose flows that pass changed."""
 
@@ -64,6 +75,9 @@ class WorkerWindow(Protocol):
 
     async def counters(self, audience: Audience, flows: Iterable[Flow]) -> list[FlowCounters]:
         """Of these flows, on each node of the audience that holds them and answers."""
+
+    def send(self, node_id: str, frame: bytes, table: Table, registers: Mapping[str, int]) -> None:
+        """Put a frame into a table of the node's br-int. It is lost if the node is not connected."""
 
     def tell(self, news: Mapping[RecordKey, Record | None]) -> None:
         """Give the next pass records that were learned from the nodes. None takes one away."""
@@ -84,6 +98,9 @@ class WorkerWindow(Protocol):
 class Worker(ABC):
     """One is made each time that this controller takes the lead."""
 
+    # The packet-ins that go to `answer`.
+    answers: ClassVar[Collection[PacketInReason]] = ()
+
     def __init__(self, window: WorkerWindow) -> None:
         self.window, self.view = window, window.view
         self.settings, self.store = window.settings, window.store
@@ -100,6 +117,9 @@ class Worker(ABC):
 
     def review(self, changed: set[RecordKey]) -> None:  # noqa: B027
         """Hear what each later pass has changed, in several calls for a large one."""
+
+    def answer(self, asked: PacketIn, project_id: str) -> None:  # noqa: B027
+        """`project_id` is the sender's. A guest wrote the packet, so an error here is only logged."""
 
     def review_all(self, *models: type[Record]) -> None:
         """For a new worker that keeps notes of what it has heard."""

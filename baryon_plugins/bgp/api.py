@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 from baryon_plugins.bgp.model import AdvertisedRoute, BgpPeer, BgpSpeaker
 from baryon_plugins.bgp.stored_routes import stored_routes
-from controller.apps.routing.api.wiring import external_network
 from controller.model.agent import Agent
 from controller.model.errors import BadRequest, Conflict, InvalidInput, NotFound
 from controller.model.network import Network
 from controller.model.values import Id
 from controller.services.service import Event, Service, action, on
+from controller.services.shared_rules import external_network
 from controller.services.validation import Values
 
 _UNTAGGED = frozenset({"list", "show", "create", "update", "delete"})

@@ -7,7 +7,6 @@ from typing import Any
 
 from baryon_plugins.bgp.flows.adverts import advertise, next_hop
 from baryon_plugins.bgp.model import Advert, AdvertisedRoute, BgpSpeaker
-from controller.apps.routing.flows.ports import router_port
 from controller.model.address_scope import AddressScope
 from controller.model.floatingip import FloatingIp
 from controller.model.network import Network
@@ -17,16 +16,17 @@ from controller.model.subnet import Subnet
 from controller.model.subnetpool import SubnetPool
 from controller.pipeline.plain_view import PlainView
 from controller.pipeline.program import Absent, R
+from controller.pipeline.router_ports import router_port
 from controller.store.transaction import Transaction
 
 
 def stored_routes(tx: Transaction, speaker: BgpSpeaker) -> list[AdvertisedRoute]:
     view = _view_of(tx, speaker)
-    for rule in (router_port, advertise):
+    for decide in (router_port, advertise.function):
         decided = []
         for port_id in view.records[Port]:
             with suppress(Absent):
-                decided.append(rule.function(view, port_id))
+                decided.append(decide(view, port_id))
         view.add(filter(None, decided))
     destinations = {each for advert in view.records[Advert].values() for _, each in advert.next_hops}
     return [

@@ -1,6 +1,5 @@
 """What `trace` says of the firewall. The rule that it names is the one whose flow the switch chose."""
 
-from collections.abc import Callable
 from ipaddress import ip_network
 
 from baryon_plugins.firewall.flows.policies import FIRST_PRIORITY
@@ -8,11 +7,10 @@ from baryon_plugins.firewall.flows.tables import RULES, Stopped
 from baryon_plugins.firewall.model import ALLOW, FirewallGroup, FirewallPolicy, FirewallRule, Guard
 from controller.debug.names import Names
 from controller.debug.trace.causes import Why
-from controller.debug.trace.reasons import Scene
+from controller.debug.trace.reasons import Explainers, Scene
 from controller.debug.trace.tables import Visit
 from controller.model.port import Port
 from controller.pipeline import fields as f
-from controller.pipeline.drops import DropReason
 from controller.pipeline.program import Absent
 from controller.pipeline.table import Priority
 from controller.pipeline.values import TCP, ct_state
@@ -128,7 +126,7 @@ def _disabled(scene: Scene) -> Why:
     return Why(because, f"{_COMMAND} set --enable {names.word(group)}")
 
 
-EXPLAINERS: dict[DropReason, Callable[[Scene], Why]] = {
+EXPLAINERS: Explainers = {
     Stopped.FIREWALL_DENIED: _by_rule,
     Stopped.FIREWALL_REJECTED: _by_rule,
     Stopped.FIREWALL_NO_RULE: _by_default,

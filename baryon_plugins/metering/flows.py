@@ -8,10 +8,9 @@ from functools import partial
 
 from baryon_plugins.metering.model import DIRECTIONS, EGRESS, MeteringLabel, MeteringLabelRule, Reading
 from controller.apps.routing.families import family_of
-from controller.apps.routing.flows.audiences import nodes_routing
 from controller.model.router import Router
 from controller.pipeline.actions import Action, Resubmit, assign
-from controller.pipeline.audience import Audience, Parcel, node, users_of
+from controller.pipeline.audience import Audience, Parcel, node, nodes_routing, users_of
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import Index, View, app
 from controller.pipeline.stages import ROUTED, stage

@@ -5,20 +5,21 @@ import gc
 
 import typer
 
-from controller.cli import db, lab, node, pki, token
+from controller.cli import db, lab, pki, token
 from controller.cli.demo import demo
 from controller.cli.diff import diff
 from controller.cli.drops import drops
 from controller.cli.flows import flows
 from controller.cli.handover import handover
 from controller.cli.importing import import_cloud
-from controller.cli.rebalance import rebalance
+from controller.cli.output import warn
 from controller.cli.recompute import recompute
 from controller.cli.serve import serve
 from controller.cli.status import status
 from controller.cli.topology import topology
 from controller.cli.trace import trace
 from controller.cli.wait import wait
+from controller.installed import built_in, installed, modules_named, package_of
 
 app = typer.Typer(
     help="Baryon gives tenants virtual networks on stock Open vSwitch, through Neutron's API.",
@@ -32,10 +33,14 @@ app.command()(wait)
 for command in (status, trace, flows, diff, recompute, drops, topology):
     app.command()(command)
 app.command()(handover)
-app.command()(rebalance)
 app.command("import")(import_cloud)
 app.command()(demo)
-app.add_typer(node.app, name="node")
+for package in (*built_in(), *map(package_of, installed())):
+    try:
+        for module in modules_named("commands", [package]):
+            app.add_typer(module.COMMANDS)
+    except Exception as error:  # a broken plugin must not take the operator's other commands
+        warn(f"The commands of {package} cannot be loaded: {error!r}")
 app.add_typer(db.app, name="db")
 app.add_typer(token.app, name="token")
 app.add_typer(pki.app, name="pki")

@@ -6,7 +6,6 @@ from dataclasses import asdict
 from itertools import combinations
 from typing import Any
 
-from controller.apps.switching.flows.binding import is_bound_to_no_node
 from controller.debug.names import Names, add_node_command
 from controller.debug.underlay import describe_cut, is_cut
 from controller.engine.reports import EngineStatus
@@ -21,6 +20,7 @@ from controller.model.reports import Interface
 from controller.model.shim import Namespace, NamespaceState, Shim
 from controller.pipeline.health import is_dead
 from controller.pipeline.indexes import INTERFACES_BY_PORT
+from controller.pipeline.ports import is_bound_to_no_node
 from controller.southbound.ovsdb.keeper import DEFAULT_ZONE_LIMIT
 
 _MOST_NAMES = 10

@@ -23,6 +23,7 @@ from controller.pipeline import values as v
 from controller.pipeline.addresses import address_text
 from controller.pipeline.audience import LEASED_METERS, Pool, resource_of
 from controller.pipeline.fields import FIELDS, Field, Masked
+from controller.pipeline.packet_ins import REASONS
 from controller.pipeline.table import Bridge, Table
 from controller.planner.leases import LEASE_AT
 from controller.southbound.openflow import decoder
@@ -43,7 +44,6 @@ _WORDS: dict[Field, dict[int, str]] = {
     f.IP_PROTO: _PROTOCOLS,
     f.CT_PROTO: _PROTOCOLS,
     f.PROTOCOL: _PROTOCOLS,
-    f.QUESTION: {question: question.name.lower() for question in v.PacketInReason},
     f.ARRIVAL_PORT: {v.NO_PORT: "none"},
     f.SCOPE: {v.BEHIND_NAT: "behind_nat"},
     f.MAC: {v.UNKNOWN: "unknown"},
@@ -153,6 +153,8 @@ class _Wording:
         return ofctl.syntax(action)
 
     def _value(self, field: Field, value: int) -> str:
+        if field is f.QUESTION and value in REASONS:
+            return REASONS[value].name.lower()
         if word := _WORDS.get(field, {}).get(value):
             return word
         if self._flow.role == Bridge.TUNNEL and field in (f.SOURCE, f.TARGET) and value:

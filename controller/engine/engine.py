@@ -8,15 +8,15 @@ from functools import partial
 from itertools import cycle, islice
 
 from controller import tls
-from controller.apps.routing.workers.bfd_monitor import BfdMonitor
 from controller.engine.convergence import ConvergenceWait
 from controller.engine.errors import NodeUnreachable
 from controller.engine.ha.leader_transition import LeaderTransition
 from controller.engine.ha.leadership import Leadership, Phase
 from controller.engine.journal import JournalFollower
+from controller.engine.nodes.bfd_monitor import BfdMonitor
 from controller.engine.nodes.bridges import close_bridge
 from controller.engine.nodes.managed_node import RESPONSIVE_SECONDS, ManagedNode
-from controller.engine.packets.dispatcher import PacketInDispatcher
+from controller.engine.packet_ins import PacketInDispatcher
 from controller.engine.plan_loop import PlanLoop, Records
 from controller.engine.reports import ControllerStatus, Convergence, EngineStatus, NodeStatus
 from controller.engine.shims import Shims
@@ -62,14 +62,14 @@ class Engine:
         )
         # The ids of the nodes whose flows the last published pass changed.
         self.touched: list[str] = []
-        # What the shims and the packet-in handlers have for `baryon status`, under keys of their own.
+        # What the shims have for `baryon status`, under keys of their own.
         self.problems: dict[str, str] = {}
-        self._packets = PacketInDispatcher(settings, self.plan_loop, self.nodes, self.problems)
         self._bfd_monitor = BfdMonitor(settings, self.plan_loop, self.nodes)
         self.shims = Shims(settings, self.plan_loop, self.nodes, self.problems)
         self.window = Window(self, settings, store)
         kinds: list[type[Worker]] = [StatusWriter, *workers]
         self.workers = [WorkerSupervisor(each, self.window, self._workers_term) for each in kinds]
+        self._packets = PacketInDispatcher(self.window.view, self.workers)
         self._full_loads = asyncio.Semaphore(FULL_LOADS_AT_ONCE)
         self._server: asyncio.Server | None = None
         self._retiring: set[asyncio.Task[None]] = set()
@@ -102,7 +102,6 @@ class Engine:
                     self.transition.run(),
                     self._journal.run(),
                     self.plan_loop.run(),
-                    self._packets.run(),
                     self._bfd_monitor.run(),
                     *(worker.run() for worker in self.workers),
                 ):
@@ -221,8 +220,6 @@ class Engine:
         # Only now, or a reader could take a node that has not heard of this pass for one that confirmed it.
         self.plan_loop.planner.publish()
         self._progress.published, self.touched = self._progress.started, [each.node.id for each in touched]
-        if self.leadership.phase >= Phase.DECIDING:
-            yield from self._packets.review(changed)
         for part in _in_parts(changed):
             for worker in self.workers:
                 worker.review(part)

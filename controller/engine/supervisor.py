@@ -25,14 +25,14 @@ _RECOVERY_SECONDS = 60.0
 class WorkerSupervisor:
     def __init__(self, kind: type[Worker], window: WorkerWindow, term: Callable[[], int]) -> None:
         """`term` gives the generation in which workers may run, or 0."""
-        self._kind, self._window, self._term = kind, window, term
+        self.kind, self._window, self._term = kind, window, term
         self._name = f"{kind.__module__}.{kind.__name__}"
-        self._worker: Worker | None = None
+        self.worker: Worker | None = None
         self._fault: Exception | None = None
         self._failures, self._last_failure, self._recovers_at = 0, "", 0.0
 
     def is_done_with(self, pass_number: int) -> bool:
-        if self._worker:
+        if self.worker:
             return self.call(lambda worker: worker.is_done_with(pass_number)) is not False
         return not self._term() or time.monotonic() < self._recovers_at
 
@@ -45,12 +45,12 @@ class WorkerSupervisor:
     def status(self) -> WorkerStatus:
         problems = [self._last_failure] if time.monotonic() < self._recovers_at else []
         problems += self.call(lambda worker: list(worker.problems.values())) or ()
-        return WorkerStatus(self._name, bool(self._worker), not problems, self._failures, tuple(problems))
+        return WorkerStatus(self._name, bool(self.worker), not problems, self._failures, tuple(problems))
 
     def call(self, method: Callable[[Worker], T]) -> T | None:
         """None if no worker runs. One that raises is replaced."""
         try:
-            return method(self._worker) if self._worker and not self._fault else None
+            return method(self.worker) if self.worker and not self._fault else None
         except Exception as error:
             self._fault = error
             self._window.announce()
@@ -72,14 +72,14 @@ class WorkerSupervisor:
                 await backoff.pause()
 
     async def _serve(self, term: int) -> None:
-        self._worker, self._fault = self._kind(self._window), None
+        self.worker, self._fault = self.kind(self._window), None
         try:
             async with asyncio.TaskGroup() as tasks:
-                working = tasks.create_task(self._worker.run())
+                working = tasks.create_task(self.worker.run())
                 self._window.announce()
                 await self._window.until(lambda: self._fault or self._term() != term)
                 if self._fault:
                     raise self._fault
                 working.cancel()
         finally:
-            self._worker = None
+            self.worker = None

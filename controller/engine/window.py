@@ -11,9 +11,12 @@ from controller.engine.reports import EngineStatus
 from controller.model.errors import Unavailable
 from controller.model.node import Node
 from controller.model.record import Record, RecordKey
+from controller.pipeline.actions import Resubmit, assign
 from controller.pipeline.audience import Audience
 from controller.pipeline.flow import Flow
 from controller.pipeline.program import R, Snapshot
+from controller.pipeline.table import Bridge, Table
+from controller.pipeline.values import NO_PORT
 from controller.planner.planner import Planner
 from controller.planner.wanted import NodeWants
 from controller.settings import Settings
@@ -59,6 +62,14 @@ class Window:
         return self._progress.published
 
     @property
+    def next_pass(self) -> int:
+        return self._plan_loop.due
+
+    @property
+    def next_move(self) -> asyncio.Event:
+        return self._progress.next_move
+
+    @property
     def touched(self) -> Collection[str]:
         return self._engine.touched
 
@@ -67,6 +78,11 @@ class Window:
 
     def is_responsive(self, node_id: str) -> bool:
         return node_id in self._engine.nodes and self._engine.nodes[node_id].responsive
+
+    def send(self, node_id: str, frame: bytes, table: Table, registers: Mapping[str, int]) -> None:
+        node = self._engine.nodes.get(node_id)
+        if node and node.may_write and (link := node.links.get(Bridge.INTEGRATION)):
+            link.send_packet(frame, (*assign(**registers, arrival_port=NO_PORT), Resubmit(table)))
 
     def tell(self, news: Mapping[RecordKey, Record | None]) -> None:
         self._plan_loop.tell(news)

@@ -5,8 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from controller.apps.loadbalancer.model import VIP_OWNER, Listener, LoadBalancer
-from controller.apps.routing.api.wiring import Wiring, external_network
-from controller.apps.security.api.port_security import DEFAULT_NAME
+from controller.apps.routing.api.wiring import Wiring
 from controller.importing.accepting import Candidate, accept
 from controller.importing.catalogue import carried
 from controller.importing.inventory import Inventory
@@ -25,6 +24,7 @@ from controller.model.security_group import DefaultSecurityGroupRule, SecurityGr
 from controller.model.subnet import Subnet
 from controller.model.values import Id, Text
 from controller.services.service import Context, Registry
+from controller.services.shared_rules import DEFAULT_NAME, external_network
 from controller.services.validation import Values, parse
 
 

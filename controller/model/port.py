@@ -191,3 +191,7 @@ class Port(Resource):
     def autoconfigures(self) -> bool:
         """Whether the port makes its own address on a SLAAC subnet. A router's interface is given one."""
         return not self.device_owner.startswith((ROUTER_INTERFACE_PREFIX, FLOATING_OWNER))
+
+
+def is_interface(port: Port) -> bool:
+    return port.device_owner.startswith(ROUTER_INTERFACE_PREFIX)

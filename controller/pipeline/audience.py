@@ -87,3 +87,8 @@ def lease_id(node_id: str, pool: str, owner: str) -> str:
 def resource_of(owner: str) -> str:
     """A claim's owner is a resource's id, which may be followed by a slash and what the number is for."""
     return owner.partition("/")[0]
+
+
+def nodes_routing(router_id: str) -> Audience:
+    """The nodes with a guest behind the router, and its gateway node."""
+    return Audience("router", router_id)

@@ -1,6 +1,10 @@
 """Whether a node answers, and what is wrong with a resource."""
 
+from controller.model.derived import Verdict
+from controller.model.network import Network
 from controller.model.placement import GatewayHealth, NodeHealth
+from controller.model.resource import ACTIVE, DOWN, ERROR
+from controller.model.router import Router
 from controller.pipeline.indexes import FAILURES, FAULTS
 from controller.pipeline.program import View
 
@@ -21,3 +25,12 @@ def why_in_error(view: View, resource_id: str) -> str | None:
     if faults := view.all(FAULTS, resource_id):
         return faults[0].message
     return next((failure.message for failure in view.all(FAILURES, resource_id)), None)
+
+
+def unplaced_verdict(view: View, resource: Network | Router) -> Verdict:
+    """For what lives on no one node."""
+    if not resource.admin_state_up:
+        return Verdict(id=resource.id, model=type(resource), status=DOWN, reason="it is disabled")
+    if faults := view.all(FAULTS, resource.id):
+        return Verdict(id=resource.id, model=type(resource), status=ERROR, reason=faults[0].message)
+    return Verdict(id=resource.id, model=type(resource), status=ACTIVE)

@@ -1,6 +1,7 @@
 """The ways in which apps look records up."""
 
 from controller.model.derived import AppError, LivePort, NodeError
+from controller.model.network import Network
 from controller.model.node import Node
 from controller.model.placement import Attachment, Lease
 from controller.model.reports import Interface
@@ -19,3 +20,5 @@ NODES_WITH_PORTS = Index(
     lambda at: at.node_id,
 )
 RETIRING_SEGMENTS = Index(Lease, lambda lease: [lease.segment] if lease.segment and not lease.active else [])
+
+NETWORKS_BY_KEY = Index(Network, lambda network: [network.key])

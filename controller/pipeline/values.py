@@ -1,6 +1,6 @@
 """Names for the values that flows match and set."""
 
-from enum import IntEnum, auto
+from collections.abc import Iterator
 
 from controller.pipeline.fields import Masked
 
@@ -39,24 +39,6 @@ NOWHERE = 0xFFFFFFFF
 NO_SCOPE, BEHIND_NAT = 0, 0xFFFFFFFF
 
 
-class PacketInReason(IntEnum):
-    """Why a packet goes to the controller."""
-
-    EXPIRED = auto()
-    NO_ROUTE = auto()
-    NO_LISTENER = auto()
-    TOO_BIG = auto()
-    UNKNOWN_NEIGHBOUR = auto()
-    NEIGHBOUR_HEARD = auto()
-    NEIGHBOUR_SOLICITED = auto()
-    ROUTER_SOLICITED = auto()
-    GUEST_ARRIVED = auto()
-    # A plugin has refused the packet, and its sender is to be told.
-    REJECTED_BY_ROUTER = auto()
-    REJECTED_AT_PORT = auto()
-    INVALID_TCP = auto()
-
-
 def ct_state(**flags: bool) -> Masked:
     """For example `ct_state(tracked=True, new=False)`."""
     bits = {name: 1 << CT_FLAGS.index(name) for name in flags}
@@ -70,3 +52,11 @@ def tagged(vlan: int) -> int:
 def uplink_key(local_vlan: int) -> int:
     """What stands in `source` for the far side of a network's patch port."""
     return UPLINK_BIT | local_vlan
+
+
+def port_blocks(low: int, high: int) -> Iterator[Masked]:
+    """The fewest aligned blocks that cover a range."""
+    while low <= high:
+        size = min(low & -low, 1 << (high - low + 1).bit_length() - 1)
+        yield Masked(low, 0x10000 - size)
+        low += size

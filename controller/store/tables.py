@@ -5,13 +5,12 @@ import importlib
 import ipaddress
 import pkgutil
 from collections.abc import Mapping
-from importlib.util import find_spec
 from typing import Any, get_type_hints
 
 import sqlalchemy as sa
 
 import controller.model
-from controller.installed import built_in
+from controller.installed import built_in, modules_named
 from controller.model.declaration import KINDS, Attribute, allows_none, item_type, plain_type, stored_models
 from controller.model.record import Record
 from controller.model.values import IpAddress
@@ -168,8 +167,7 @@ def _column(
 def _declare_core() -> None:
     for module in pkgutil.iter_modules(controller.model.__path__, "controller.model."):
         importlib.import_module(module.name)
-    for name in filter(find_spec, (f"{package}.model" for package in built_in())):
-        importlib.import_module(name)
+    modules_named("model", built_in())
 
 
 def define_tables() -> sa.MetaData:

@@ -99,8 +99,14 @@ class Rig(ExitStack):
 
     def start_engine(self):
         async def start():
-            # Those of the features are left out: without a shim they have nothing to do.
-            plugins = [*(replace(each, workers=()) for each in PLUGINS.all), Plugin(workers=self._workers)]
+            # The features' other workers need shims or daemons.
+            plugins = [
+                *(
+                    replace(each, workers=[one for one in each.workers if one.answers])
+                    for each in PLUGINS.all
+                ),
+                Plugin(workers=self._workers),
+            ]
             self.engine = Engine(self.settings, self.store, Plugins(plugins))
             await self.engine.listen()
             self._running = asyncio.create_task(self.engine.run())

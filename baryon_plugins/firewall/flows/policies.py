@@ -9,8 +9,6 @@ from typing import NamedTuple
 
 from baryon_plugins.firewall.flows.tables import RULES, Ruling
 from baryon_plugins.firewall.model import ALLOW, MAX_RULES, FirewallPolicy, FirewallRule, port_bounds
-from controller.apps.security.flows.groups import port_blocks
-from controller.apps.security.flows.traffic import ETH_TYPES, Kind
 from controller.model.protocols import ANY_PROTOCOL
 from controller.pipeline.actions import Conjunction, assign
 from controller.pipeline.audience import Audience, Parcel
@@ -18,7 +16,8 @@ from controller.pipeline.fields import Masked
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import View, app
 from controller.pipeline.table import Priority
-from controller.pipeline.values import LATER_FRAGMENT, NO_PORT, TCP, ct_state
+from controller.pipeline.traffic import ETH_TYPES, Kind
+from controller.pipeline.values import LATER_FRAGMENT, NO_PORT, TCP, ct_state, port_blocks
 
 FIRST_PRIORITY = Priority.NORMAL + MAX_RULES
 

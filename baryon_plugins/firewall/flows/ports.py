@@ -15,9 +15,6 @@ from baryon_plugins.firewall.flows.tables import (
 )
 from baryon_plugins.firewall.model import Checkpoint, FirewallPolicy, Guard
 from controller.apps.routing.families import FAMILIES
-from controller.apps.routing.flows.packet_ins import PORT_RATE, ask
-from controller.apps.security.flows.fragments import track
-from controller.apps.security.flows.gates import STATELESS
 from controller.model.derived import Cloud, LivePort
 from controller.model.placement import Attachment, Lease
 from controller.pipeline import tables as t
@@ -33,12 +30,15 @@ from controller.pipeline.audience import (
     node,
     users_of,
 )
+from controller.pipeline.conntrack import track
 from controller.pipeline.drops import Reason
 from controller.pipeline.fields import OUTLET, ZONE, Masked
+from controller.pipeline.filters import STATELESS
 from controller.pipeline.flow import Flow, Match
+from controller.pipeline.packet_ins import PORT_RATE, Reject, ask
 from controller.pipeline.program import View, app
 from controller.pipeline.table import Priority
-from controller.pipeline.values import MULTICAST, NO_FRAGMENT, NO_PORT, PacketInReason, ct_state
+from controller.pipeline.values import MULTICAST, NO_FRAGMENT, NO_PORT, ct_state
 
 _UNICAST = Masked(0, MULTICAST.mask)
 
@@ -71,7 +71,7 @@ def obey_rulings(view: View, cloud: Cloud) -> Iterator[Parcel]:
 def guard_interface(view: View, guard: Guard) -> Iterator[Parcel]:
     if guard.router_id:
         here = node(view.need(Checkpoint, guard.router_id).node_id)
-        yield here.gets(*_gate(view, guard, ask(PacketInReason.REJECTED_BY_ROUTER)))
+        yield here.gets(*_gate(view, guard, ask(Reject.REJECTED_BY_ROUTER)))
 
 
 def _meter_owner(guard: Guard) -> str:
@@ -103,7 +103,7 @@ def guard_guest(view: View, guard: Guard) -> Iterator[Parcel]:
     reject: Sequence[Action] = ()
     if lease := view.get(Lease, lease_id(live.node_id, Pool.METER, _meter_owner(guard))):
         meter = Meter(LEASED_METERS + lease.number, PORT_RATE, burst=PORT_RATE)
-        reject = *assign(question=PacketInReason.REJECTED_AT_PORT), ToController(meter.number)
+        reject = *assign(question=Reject.REJECTED_AT_PORT), ToController(meter.number)
         yield here.gets(meter)
     yield here.gets(*_gate(view, guard, reject))
 

@@ -4,17 +4,16 @@ from collections.abc import Iterator
 
 from baryon_plugins.firewall.flows.tables import COMMIT, GATE, OUTCOME, ROUTING, TRACK, Ruling, Stopped
 from baryon_plugins.firewall.model import Checkpoint
-from controller.apps.security.flows.fragments import screen, track
-from controller.apps.security.flows.gates import commits
-from controller.apps.security.flows.traffic import ETH_TYPES
 from controller.model.derived import Cloud, Zone
 from controller.pipeline.actions import Copy, CtClear, Drop, Resubmit, assign
 from controller.pipeline.audience import Claim, Parcel, Pool, lease_id, node, users_of
+from controller.pipeline.conntrack import commits, screen, track
 from controller.pipeline.drops import Reason
 from controller.pipeline.fields import EXIT, GUEST, TARGET, ZONE
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import View, app
 from controller.pipeline.table import Priority
+from controller.pipeline.traffic import ETH_TYPES
 from controller.pipeline.values import ANY_FRAGMENT, ct_state
 
 _NO_ZONE = 0

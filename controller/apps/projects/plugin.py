@@ -2,7 +2,6 @@
 
 from controller.apps.projects.api.quota import QuotaService
 from controller.apps.projects.api.rbac_policy import RbacPolicyService
-from controller.apps.projects.api.topology import TopologyService
 from controller.plugin import Plugin
 
-PLUGIN = Plugin(services=[QuotaService, RbacPolicyService, TopologyService])
+PLUGIN = Plugin(services=[QuotaService, RbacPolicyService])

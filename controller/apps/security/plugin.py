@@ -1,5 +1,6 @@
 """What the feature brings."""
 
+from controller.apps.security import explain
 from controller.apps.security.api.address_group import AddressGroupService
 from controller.apps.security.api.default_rule import DefaultRuleService
 from controller.apps.security.api.security_group import SecurityGroupService
@@ -14,10 +15,14 @@ from controller.apps.security.flows import (
     questions,
     sources,
 )
+from controller.apps.security.workers import OffloadWatch
 from controller.plugin import Plugin
 
 PLUGIN = Plugin(
     order=50,
     services=[AddressGroupService, DefaultRuleService, SecurityGroupRuleService, SecurityGroupService],
     apps=[sources, exemptions, gates, fragments, questions, groups, preview, offload],
+    workers=[OffloadWatch],
+    explainers=explain.EXPLAINERS,
+    narrators=[explain.narrate],
 )

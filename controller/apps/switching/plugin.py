@@ -1,37 +1,17 @@
 """What the feature brings."""
 
+from controller.apps.switching import explain
 from controller.apps.switching.api.network import NetworkService
 from controller.apps.switching.api.port import PortService
 from controller.apps.switching.api.subnet import SubnetService
-from controller.apps.switching.flows import (
-    arp,
-    binding,
-    crowding,
-    flooding,
-    migration,
-    misses,
-    providers,
-    segments,
-    switching,
-    tunnels,
-    verdicts,
-)
+from controller.apps.switching.flows import arp, crowding, flooding, misses, providers, switching, tunnels
+from controller.apps.switching.flows.binding import InterfaceBinder
 from controller.plugin import Plugin
 
 PLUGIN = Plugin(
     order=10,
     services=[NetworkService, SubnetService, PortService],
-    apps=[
-        segments,
-        binding,
-        crowding,
-        migration,
-        verdicts,
-        misses,
-        switching,
-        flooding,
-        arp,
-        tunnels,
-        providers,
-    ],
+    apps=[crowding, misses, switching, flooding, arp, tunnels, providers],
+    binders=[InterfaceBinder()],
+    explainers=explain.EXPLAINERS,
 )

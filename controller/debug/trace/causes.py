@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from controller.apps.switching.flows.binding import is_bound_to_no_node
 from controller.debug.indexes import (
     FLOATING_IPS_OF,
     ROUTERS_OF_PROJECT,
@@ -24,6 +23,7 @@ from controller.model.router_port import role_of
 from controller.model.subnet import Subnet
 from controller.pipeline.health import is_dead
 from controller.pipeline.indexes import INTERFACES_BY_PORT
+from controller.pipeline.ports import is_bound_to_no_node
 
 
 class Why(NamedTuple):

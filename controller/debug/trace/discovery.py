@@ -7,6 +7,7 @@ from controller.debug.trace.hosts import Host
 from controller.debug.trace.packet import MESSAGE_TYPE, Packet
 from controller.pipeline import fields as f
 from controller.pipeline import values as v
+from controller.pipeline.packet_ins import Discovery
 
 _SOLICITED_NODE, _SOLICITED_MAC, _LOW_24 = int(ip_address("ff02::1:ff00:0")), 0x3333FF000000, 0xFFFFFF
 
@@ -41,7 +42,7 @@ def answer(sender: Host, holder: Host | None, endings: list[Ending]) -> int | No
     """A switch may answer, or the controller, or the holder once the question reaches it."""
     for ending in endings:
         packet = ending.packet
-        if ending.fate is Fate.FOR_CONTROLLER and packet[f.QUESTION] == v.PacketInReason.NEIGHBOUR_SOLICITED:
+        if ending.fate is Fate.FOR_CONTROLLER and packet[f.QUESTION] == Discovery.NEIGHBOUR_SOLICITED:
             return packet[f.MAC]
         if ending.fate not in (Fate.RECEIVED, Fate.ON_WIRE):
             continue

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field, replace
 from ipaddress import IPv4Address
 from typing import Literal
 
-from controller.apps.security.flows.preview import PREVIEWING
 from controller.debug.indexes import INTERFACE_AT, NODE_AT
 from controller.debug.names import Names, label
 from controller.debug.trace.bridge import Event, Output, Translation
@@ -14,20 +13,16 @@ from controller.debug.trace.sources import FlowSource
 from controller.debug.trace.tables import Visit
 from controller.debug.wording import FlowLine, describe
 from controller.model.declaration import KINDS
-from controller.model.network import Network
 from controller.model.port import Port
 from controller.model.reports import Switch
 from controller.model.router import Router
-from controller.model.security_group import INGRESS, SecurityGroup, SecurityGroupRule
 from controller.pipeline import fields as f
-from controller.pipeline.actions import DecrementTtl
 from controller.pipeline.table import Bridge
-from controller.pipeline.values import ct_state, tagged
+from controller.pipeline.values import tagged
 from controller.plugin import Plugins
 
 # A loop repeats itself.
 _MOST_STEPS = 24
-_REPLY = ct_state(reply=True).mask
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,33 +92,7 @@ def _tell(plugins: Plugins, names: Names, event: Event) -> str:
         return _translation(names, event)
     if isinstance(event, Output):
         return _output(names, event)
-    if event.flow and DecrementTtl() in event.flow.actions:
-        router = names.by_key(Router, event.packet[f.ROUTER])
-        network = names.by_key(Network, event.packet[f.NETWORK])
-        return f"{names.of(router)} routes it to {names.of(network)}"
-    return next(
-        filter(None, (tell(names, event) for tell in (*plugins.every(lambda p: p.narrators), _permission))),
-        "",
-    )
-
-
-def _permission(names: Names, visit: Visit) -> str:
-    if all(visit.packet[f.FIELDS[name]] == value for name, value in PREVIEWING.items()):
-        return ""
-    rules = (names.view.get(SecurityGroupRule, each.origin.record_id) for each in visit.grounds)
-    if (rule := next(filter(None, rules), None)) is None:
-        return ""
-    group = names.view.need(SecurityGroup, rule.security_group_id)
-    if not names.sees(group):
-        return ""
-    way = "in" if visit.packet[f.ARRIVING] else "out"
-    if visit.packet[f.CT_STATE] & _REPLY:
-        return f"{names.of(group)} lets it {way} as a reply"
-    low, high = rule.port_range_min, rule.port_range_max
-    ports = "" if low is None else f"/{low}" if high in (None, low) else f"/{low}-{high}"
-    remote = names.of(names.by_id(rule.remote_id)) if rule.remote_id else rule.normalized_cidr or "anywhere"
-    peer = f"{'from' if rule.direction == INGRESS else 'to'} {remote}"
-    return f"{names.of(group)} lets it {way} by rule {label(rule)} ({rule.protocol or 'all'}{ports} {peer})"
+    return next(filter(None, (tell(names, event) for tell in plugins.every(lambda p: p.narrators))), "")
 
 
 def _translation(names: Names, event: Translation) -> str:

@@ -1,13 +1,12 @@
 """Packets to and from the controller, with the registers that go with them."""
 
 import struct
-from dataclasses import dataclass
 
 from os_ken.ofproto import ofproto_v1_5 as ofp
 from os_ken.ofproto import ofproto_v1_5_parser as parser
 
-from controller.pipeline.addresses import address_text
 from controller.pipeline.fields import ADDRESS, FIELDS
+from controller.pipeline.packet_ins import PacketIn
 from controller.southbound.openflow import messages
 from controller.southbound.openflow.extensions import PROTOCOL
 
@@ -18,38 +17,24 @@ _REGISTERS = {(ofp.OFPXMC_PACKET_REGS, number): f"xreg{number}" for number in ra
 _REGISTERS[ofp.OFPXMC_OPENFLOW_BASIC, ofp.OXM_OF_METADATA >> 9 & 0x7F] = "metadata"
 
 
-@dataclass(frozen=True, slots=True)
-class PacketIn:
-    frame: bytes
-    # By name. Those that are zero are left out.
-    registers: dict[str, int]
-
-    @classmethod
-    def read(cls, message: bytes) -> "PacketIn":
-        """Without os-ken's parser, so that a flood of these is cheap to drop."""
-        _, length = _MATCH_HEADER.unpack_from(message, _MATCH_AT)
-        wire, at = {}, _MATCH_AT + _MATCH_HEADER.size
-        while at < _MATCH_AT + length:
-            oxm_class, number, size = _OXM_HEADER.unpack_from(message, at)
-            at += _OXM_HEADER.size
-            # A register whose one half is zero is followed by a mask.
-            if name := _REGISTERS.get((oxm_class, number >> 1)):
-                wire[name] = int.from_bytes(message[at : at + _REGISTER_BYTES])
-            at += size
-        wire[ADDRESS.oxm] = wire.get("xreg6", 0) << 64 | wire.get("xreg7", 0)
-        registers = {
-            name: value
-            for name, field in FIELDS.items()
-            if field.oxm in wire and (value := wire[field.oxm] >> field.offset & (1 << field.bits) - 1)
-        }
-        return cls(bytes(message[_MATCH_AT + length + -length % 8 + _PAD_BYTES :]), registers)
-
-    def __getitem__(self, register: str) -> int:
-        return self.registers.get(register, 0)
-
-    @property
-    def address(self) -> str:
-        return address_text(self[ADDRESS.name])
+def read_packet_in(node_id: str, message: bytes) -> PacketIn:
+    """Without os-ken's parser, so that a flood of these is cheap to drop."""
+    _, length = _MATCH_HEADER.unpack_from(message, _MATCH_AT)
+    wire, at = {}, _MATCH_AT + _MATCH_HEADER.size
+    while at < _MATCH_AT + length:
+        oxm_class, number, size = _OXM_HEADER.unpack_from(message, at)
+        at += _OXM_HEADER.size
+        # A register whose one half is zero is followed by a mask.
+        if name := _REGISTERS.get((oxm_class, number >> 1)):
+            wire[name] = int.from_bytes(message[at : at + _REGISTER_BYTES])
+        at += size
+    wire[ADDRESS.oxm] = wire.get("xreg6", 0) << 64 | wire.get("xreg7", 0)
+    registers = {
+        name: value
+        for name, field in FIELDS.items()
+        if field.oxm in wire and (value := wire[field.oxm] >> field.offset & (1 << field.bits) - 1)
+    }
+    return PacketIn(node_id, bytes(message[_MATCH_AT + length + -length % 8 + _PAD_BYTES :]), registers)
 
 
 def packet_out(xid: int, frame: bytes, actions: bytes) -> bytes:

@@ -2,8 +2,8 @@
 
 import pytest
 
-from controller.apps.security.flows.groups import port_blocks
 from controller.pipeline import tables
+from controller.pipeline.values import port_blocks
 from tests.support.rig import Rig
 
 

@@ -1,9 +1,9 @@
 """Each project pays for the packet-ins that it causes."""
 
-from controller.engine.packets.senders import PACKET_INS_A_PROJECT, PacketInBudget, project_of
+from controller.engine.packet_senders import PACKET_INS_A_PROJECT, PacketInBudget, project_of
 from controller.model.network import Network
 from controller.model.port import Port
-from controller.southbound.openflow.packets import PacketIn
+from controller.pipeline.packet_ins import PacketIn
 from tests.support.rig import Rig
 
 STRANGER = "02:00:00:00:00:01"
@@ -28,7 +28,7 @@ def test_a_packet_in_is_charged_to_its_port_or_else_its_macs_or_else_its_network
 
         def charged(mac, source=0):
             frame = bytes(6) + bytes.fromhex(mac.replace(":", ""))
-            asked = PacketIn(frame, {"network": view.need(Network, network["id"]).key, "source": source})
+            asked = PacketIn("", frame, {"network": view.need(Network, network["id"]).key, "source": source})
             return rig.between_passes(lambda: project_of(view, asked))
 
         assert charged(blue["mac_address"], source=view.need(Port, red["id"]).key) == "red"

@@ -7,7 +7,6 @@ from typing import Any
 from controller.apps.loadbalancer import model as lb
 from controller.apps.loadbalancer.flows.haproxy import DAEMON, backend_name, configuration, stamp_of
 from controller.apps.loadbalancer.model import HealthMonitor, Listener, LoadBalancer, Member, Pool, Tree
-from controller.apps.switching.flows.binding import why_closed
 from controller.model.derived import LivePort, Verdict
 from controller.model.port import Port
 from controller.model.record import Record
@@ -15,6 +14,7 @@ from controller.model.resource import ACTIVE, ERROR
 from controller.model.shim import NamespaceState, ShimService
 from controller.pipeline.health import is_dead
 from controller.pipeline.indexes import NODE_BY_NAME
+from controller.pipeline.ports import why_closed
 from controller.pipeline.program import Index, View, rule
 from controller.pipeline.shims import has_live_shim
 

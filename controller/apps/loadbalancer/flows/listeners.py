@@ -7,16 +7,16 @@ from collections.abc import Iterator
 from ipaddress import ip_address, ip_network
 
 from controller.apps.loadbalancer.model import Listener, LoadBalancer, Member, Pool
-from controller.apps.security.flows.gates import to_guest
-from controller.apps.security.flows.traffic import ETH_TYPES, Kind
 from controller.model.derived import LivePort
 from controller.pipeline import tables as t
 from controller.pipeline.actions import Drop
 from controller.pipeline.audience import Parcel, node
 from controller.pipeline.drops import DropReason
+from controller.pipeline.filters import to_guest
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import Index, View, app
 from controller.pipeline.table import Priority
+from controller.pipeline.traffic import ETH_TYPES, Kind
 from controller.pipeline.values import TCP
 
 

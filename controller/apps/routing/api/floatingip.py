@@ -4,13 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from types import MappingProxyType
 
-from controller.apps.routing.api.wiring import (
-    Wiring,
-    external_network,
-    inside_port,
-    is_rewired,
-    router_between,
-)
+from controller.apps.routing.api.wiring import Wiring, inside_port, is_rewired, router_between
 from controller.model.errors import BadRequest, Conflict, InvalidInput
 from controller.model.floatingip import FloatingIp
 from controller.model.network import Network
@@ -20,6 +14,7 @@ from controller.model.resource import DOWN
 from controller.model.router import Router
 from controller.model.subnet import Subnet
 from controller.services.service import Event, Service, on
+from controller.services.shared_rules import external_network
 from controller.services.validation import Values
 
 _PORT_DETAILS = ("name", "network_id", "mac_address", "admin_state_up", "status", "device_id", "device_owner")

@@ -6,10 +6,16 @@ from typing import Self
 from netaddr import IPAddress
 from pydantic import model_validator
 
-from controller.apps.routing.api.wiring import Wiring, is_interface, subnet_ids
+from controller.apps.routing.api.wiring import Wiring, subnet_ids
 from controller.ipam.layout import span_of
 from controller.model.errors import BadRequest, Conflict, InvalidInput, NotFound
-from controller.model.port import ROUTER_INTERFACE_PREFIX, TRUSTED_OWNER_PREFIX, FixedIpRequest, Port
+from controller.model.port import (
+    ROUTER_INTERFACE_PREFIX,
+    TRUSTED_OWNER_PREFIX,
+    FixedIpRequest,
+    Port,
+    is_interface,
+)
 from controller.model.rbac_policy import AS_SHARED, RbacPolicy
 from controller.model.router import Router
 from controller.model.subnet import Subnet

@@ -7,14 +7,13 @@ from functools import cached_property, partial
 
 import sqlalchemy as sa
 
-from controller.apps.routing.api.wiring import is_interface
 from controller.model.agent import L3_AGENT
 from controller.model.errors import Conflict
 from controller.model.gateway import gateway_needs, trouble
 from controller.model.network import Network
 from controller.model.node import Node, reaches
 from controller.model.placement import Attachment, GatewayHealth, NodeHealth
-from controller.model.port import GATEWAY_OWNER, Port
+from controller.model.port import GATEWAY_OWNER, Port, is_interface
 from controller.model.router import Router
 from controller.model.scheduling import Needs
 from controller.services.placement import AgentPlacement, Candidate, Workload, answers

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 
 from controller.apps.routing.api.interfaces import InterfaceRequest, Interfaces
 from controller.apps.routing.api.l3_scheduler import GatewayPlacement, gateway_nodes
-from controller.apps.routing.api.wiring import Wiring, external_network, is_interface, is_rewired, subnet_ids
+from controller.apps.routing.api.wiring import Wiring, is_rewired, subnet_ids
 from controller.ipam.layout import overlap
 from controller.model.agent import Agent
 from controller.model.errors import BadRequest, Conflict
 from controller.model.floatingip import FloatingIp
 from controller.model.network import Network
-from controller.model.port import GATEWAY_OWNER, FixedIpRequest, Port
+from controller.model.port import GATEWAY_OWNER, FixedIpRequest, Port, is_interface
 from controller.model.quota import ROUTES
 from controller.model.router import MAX_ROUTES, GatewayInfo, GatewayRequest, Router, Routes
 from controller.model.subnet import Subnet
@@ -20,6 +20,7 @@ from controller.model.values import closed
 from controller.services.policy import ADMINS, Permission, to_set
 from controller.services.quota import require_room
 from controller.services.service import Event, Service, action, on
+from controller.services.shared_rules import external_network
 from controller.services.validation import Values
 from controller.services.views import render
 

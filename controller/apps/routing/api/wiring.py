@@ -5,8 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from controller.ipam.layout import contains, overlap
 from controller.model.errors import BadRequest, Conflict, InvalidInput, NotFound
 from controller.model.floatingip import FloatingIp
-from controller.model.network import Network
-from controller.model.port import DHCP_OWNER, ROUTER_INTERFACE_PREFIX, Port
+from controller.model.port import DHCP_OWNER, ROUTER_INTERFACE_PREFIX, Port, is_interface
 from controller.model.port_forwarding import PortForwarding
 from controller.model.router import Router
 from controller.model.subnet import Subnet
@@ -15,10 +14,6 @@ from controller.services.policy import ACROSS_PROJECTS
 from controller.services.service import Service
 from controller.store.tables import table_of
 from controller.store.transaction import Transaction
-
-
-def is_interface(port: Port) -> bool:
-    return port.device_owner.startswith(ROUTER_INTERFACE_PREFIX)
 
 
 def is_rewired(old: Port, new: Port) -> bool:
@@ -173,14 +168,6 @@ def _subnet_id_of(port: Port, address: str) -> str:
         if fixed.ip_address == address and ":" not in address:
             return fixed.subnet_id
     raise InvalidInput("the fixed address", f"port {port.id} does not have the IPv4 address {address}")
-
-
-def external_network(networks: Service[Network], id_: str) -> Network:
-    network = networks.get(id_)
-    if not network.external:
-        message = f"Network {network.id} is not a valid external network: its router:external is false."
-        raise BadRequest("BadRequest", message)
-    return network
 
 
 def inside_port(ports: Service[Port], id_: str, floating_ip: FloatingIp) -> Port:

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 
 from controller.apps.routing.families import FAMILIES
-from controller.apps.routing.flows.audiences import nodes_routing
-from controller.apps.routing.flows.packet_ins import ask
 from controller.model.derived import Cloud
 from controller.model.placement import Attachment
 from controller.model.reports import Switch
@@ -12,9 +10,10 @@ from controller.model.router_port import Role, RouterPort
 from controller.pipeline import fields as f
 from controller.pipeline import tables as t
 from controller.pipeline.actions import Copy, Drop, Resubmit, Set, assign
-from controller.pipeline.audience import EVERY_NODE, Parcel, node
+from controller.pipeline.audience import EVERY_NODE, Parcel, node, nodes_routing
 from controller.pipeline.drops import Reason
 from controller.pipeline.flow import Flow, Match
+from controller.pipeline.packet_ins import Discovery, Reject, ask
 from controller.pipeline.program import View, app
 from controller.pipeline.table import Priority
 from controller.pipeline.values import (
@@ -29,7 +28,6 @@ from controller.pipeline.values import (
     NO_PORT,
     NO_SCOPE,
     ROUTER_SOLICITATION,
-    PacketInReason,
 )
 
 ROUTER_SOLICITED_OVERRIDE = 0xE0000000
@@ -69,7 +67,7 @@ def _solicitations(port: RouterPort, **origin: bool) -> Iterator[Flow]:
         yield Flow(
             t.ARP_RESPONDER,
             match,
-            ask(PacketInReason.ROUTER_SOLICITED),
+            ask(Discovery.ROUTER_SOLICITED),
             Resubmit(t.SWITCH),
             priority=_ABOVE_GUESTS,
         )
@@ -87,7 +85,7 @@ def answer_solicitations(view: View, port: RouterPort) -> Iterator[Parcel]:
 @app(Switch)
 def advertise_neighbour(view: View, switch: Switch) -> Iterator[Parcel]:
     """Only some datapaths can turn a solicitation into an advertisement. The controller does the rest."""
-    here, to_controller = node(switch.id), ask(PacketInReason.NEIGHBOUR_SOLICITED)
+    here, to_controller = node(switch.id), ask(Discovery.NEIGHBOUR_SOLICITED)
     yield here.gets(Flow(t.ND_REPLY, Match(), to_controller, priority=Priority.FALLBACK))
     if "nd_ext" not in switch.capabilities:
         return
@@ -136,7 +134,7 @@ def answer_ping(view: View, cloud: Cloud) -> Iterator[Parcel]:
         Flow(
             t.ROUTER_SELF,
             Match(),
-            ask(PacketInReason.NO_LISTENER),
+            ask(Reject.NO_LISTENER),
             Drop(Reason.NO_LISTENER),
             priority=Priority.MISS,
         )

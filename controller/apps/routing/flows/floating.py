@@ -3,9 +3,7 @@
 from collections.abc import Iterator, Mapping
 from zlib import crc32
 
-from controller.apps.routing.flows.gateways import TRANSLATE, Way, gateway_zone
-from controller.apps.security.flows.fragments import track
-from controller.apps.security.flows.preview import WELCOME, preview
+from controller.apps.routing.flows.gateways import TRANSLATE, Way, gateway_zone, nat_out
 from controller.model.derived import Cloud, Zone
 from controller.model.floatingip import FloatingIp
 from controller.model.placement import Attachment
@@ -16,8 +14,10 @@ from controller.model.router_port import RouterPort
 from controller.pipeline import tables as t
 from controller.pipeline.actions import Action, Ct, CtClear, Drop, Nat, Resubmit, assign
 from controller.pipeline.audience import EVERY_NODE, Claim, Parcel, Pool, lease_id, node
+from controller.pipeline.conntrack import track
 from controller.pipeline.drops import Reason
 from controller.pipeline.fields import Value
+from controller.pipeline.filters import WELCOME, preview
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import View, app
 from controller.pipeline.router_indexes import FORWARDINGS
@@ -61,7 +61,7 @@ def translate_floating(view: View, floating: FloatingIp) -> Iterator[Parcel]:
     if not (fixed := floating.fixed_ip_address):
         return
     port, gateway = view.need(RouterPort, floating.floating_port_id), _gateway(view, floating)
-    zone = _zone(view, floating)
+    zone, leaving = _zone(view, floating), Match(exit=port.key, eth_type=IPV4)
     yield node(zone.node_id).gets(
         Flow(
             t.ROUTER_IN,
@@ -76,11 +76,7 @@ def translate_floating(view: View, floating: FloatingIp) -> Iterator[Parcel]:
             Resubmit(t.NEXT_HOP),
             priority=Way.FLOATING,
         ),
-        Flow(
-            t.NAT_OUT,
-            Match(exit=port.key, eth_type=IPV4),
-            track(zone.number, t.AFTER_NAT_OUT, commit=True, nat=Nat(source=floating.floating_ip_address)),
-        ),
+        *nat_out(view, port.router_id, leaving, zone, Nat(source=floating.floating_ip_address)),
     )
 
 
@@ -111,11 +107,10 @@ def open_floating(view: View, floating: FloatingIp) -> Iterator[Parcel]:
     if not (floating.port_id and (fixed := floating.fixed_ip_address)):
         return
     port, zone = view.need(RouterPort, floating.floating_port_id), _zone(view, floating)
-    ask, rules = preview(view, zone.node_id, floating.port_id, fixed)
+    ask = preview(view, floating.port_id, fixed)
     dialled: dict[str, Value] = {"target": port.key, "eth_type": IPV4}
     opening = Match(**dialled, ipv4_dst=floating.floating_ip_address, ct_state=_NEW)
     yield node(zone.node_id).gets(
-        *rules,
         Flow(t.AFTER_NAT_IN, opening, ask, Resubmit(t.OPEN_NAT), priority=Priority.DETAIL),
         *_open(dialled, zone, Nat(destination=fixed), None, *assign(ipv4_dst=fixed)),
     )
@@ -179,10 +174,9 @@ def forward_port(view: View, forwarding: PortForwarding) -> Iterator[Parcel]:
         "ct_proto": protocol,
         "ct_tp_dst": forwarding.external_port,
     }
-    ask, rules = preview(view, zone.node_id, forwarding.internal_port_id, inside, service)
+    ask = preview(view, forwarding.internal_port_id, inside, service)
     rewrite = assign(ipv4_dst=inside, **{f"{forwarding.protocol}_dst": service})
     yield node(zone.node_id).gets(
-        *rules,
         Flow(t.FORWARD_PORT, Match(**dialled, ct_mark=_UNMARKED), ask, Resubmit(t.OPEN_NAT)),
         *_open(dialled, zone, Nat(destination=inside, port=service), mark, *rewrite),
         Flow(t.FORWARD_PORT, Match(target=port.key, ct_mark=mark), Resubmit(t.AFTER_NAT_IN)),
@@ -201,12 +195,7 @@ def return_forwarded(view: View, forwarding: PortForwarding) -> Iterator[Parcel]
     untranslated = Match(exit=gateway.key, eth_type=IPV4, ipv4_src=inside, to_translate=False)
     yield node(zone.node_id).gets(
         # Replies are translated back even where the guest's other traffic leaves as it is.
-        Flow(
-            t.NAT_OUT,
-            replying,
-            track(zone.number, t.AFTER_NAT_OUT, nat=Nat()),
-            priority=Priority.FALLBACK,
-        ),
+        *nat_out(view, gateway.router_id, replying, zone, Nat(), Priority.FALLBACK),
         # Conntrack has not seen the start of a connection that came to the guest's own address.
         Flow(t.AFTER_NAT_OUT, untranslated, CtClear(), Resubmit(t.ROUTER_OUT), priority=Priority.OVERRIDE),
         Flow(t.CHOOSE_PATH, replying, Resubmit(t.NEXT_HOP), priority=Way.FORWARDED_REPLY),

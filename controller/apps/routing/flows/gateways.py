@@ -3,15 +3,14 @@
 from collections.abc import Iterator
 from enum import IntEnum, auto
 
-from controller.apps.routing.flows.audiences import nodes_routing
-from controller.apps.security.flows.fragments import track
 from controller.model.derived import Cloud, Zone
 from controller.model.placement import Attachment
 from controller.model.router import Router
 from controller.model.router_port import Role, RouterPort
 from controller.pipeline import tables as t
-from controller.pipeline.actions import CtClear, Drop, Nat, Resubmit, assign
-from controller.pipeline.audience import EVERY_NODE, Claim, Parcel, Pool, lease_id, node
+from controller.pipeline.actions import Ct, CtClear, Drop, Nat, Resubmit, assign
+from controller.pipeline.audience import EVERY_NODE, Claim, Parcel, Pool, lease_id, node, nodes_routing
+from controller.pipeline.conntrack import NatShortcut, track
 from controller.pipeline.drops import Reason
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import Absent, View, app
@@ -42,6 +41,19 @@ def _zone_owner(gateway: RouterPort) -> str:
 def gateway_zone(view: View, gateway: RouterPort) -> Zone:
     node_id = view.need(Attachment, gateway.id).node_id
     return view.need(Zone, lease_id(node_id, Pool.ZONE, _zone_owner(gateway)))
+
+
+def nat_out(
+    view: View, router_id: str, match: Match, zone: Zone, nat: Nat, priority: int = Priority.NORMAL
+) -> Iterator[Flow]:
+    """A `nat` that names no address only translates replies back."""
+    commit = nat != Nat()
+    yield Flow(
+        t.NAT_OUT, match, track(zone.number, t.AFTER_NAT_OUT, commit=commit, nat=nat), priority=priority
+    )
+    if shortcut := view.get(NatShortcut, router_id):
+        actions = Ct(zone.number, None, commit, nat), Ct(shortcut.zone_between), Resubmit(t.AFTER_NAT_OUT)
+        yield Flow(shortcut.table, match, actions, priority=priority)
 
 
 @app(Cloud)
@@ -92,12 +104,9 @@ def translate_source(view: View, port: RouterPort) -> Iterator[Parcel]:
     if port.role is not Role.GATEWAY or not (address := port.address(4)):
         return
     zone = gateway_zone(view, port)
+    leaving = Match(exit=port.key, eth_type=IPV4, to_translate=True)
     yield node(zone.node_id).gets(
-        Flow(
-            t.NAT_OUT,
-            Match(exit=port.key, eth_type=IPV4, to_translate=True),
-            track(zone.number, t.AFTER_NAT_OUT, commit=True, nat=Nat(source=address.ip_address)),
-        ),
+        *nat_out(view, port.router_id, leaving, zone, Nat(source=address.ip_address)),
         Flow(
             t.ROUTER_IN,
             Match(target=port.key, eth_type=IPV4, ipv4_dst=address.ip_address),

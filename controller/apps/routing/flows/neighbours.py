@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from controller.apps.routing.flows.packet_ins import ask
 from controller.model.derived import Cloud
 from controller.model.network import Network
 from controller.model.placement import Neighbour
@@ -12,18 +11,11 @@ from controller.pipeline.audience import EVERY_NODE, Parcel, nodes_on
 from controller.pipeline.drops import Reason
 from controller.pipeline.fields import ARP_SHA, ARP_SPA, ETH_SRC, MAC, ND_TARGET
 from controller.pipeline.flow import Flow, Match
+from controller.pipeline.packet_ins import Discovery, ask
 from controller.pipeline.program import View, app, rule
 from controller.pipeline.router_indexes import ROLES_BY_NETWORK
 from controller.pipeline.table import Priority
-from controller.pipeline.values import (
-    ARP,
-    ARP_REPLY,
-    ICMPV6,
-    IPV6,
-    NEIGHBOUR_ADVERTISEMENT,
-    UNKNOWN,
-    PacketInReason,
-)
+from controller.pipeline.values import ARP, ARP_REPLY, ICMPV6, IPV6, NEIGHBOUR_ADVERTISEMENT, UNKNOWN
 
 
 @rule(Neighbour, Neighbour)
@@ -36,8 +28,8 @@ def keep_while_routed(view: View, neighbour_id: str) -> Neighbour | None:
 def find_neighbours(view: View, cloud: Cloud) -> Iterator[Parcel]:
     advertisement = Match(eth_type=IPV6, ip_proto=ICMPV6, icmpv6_type=NEIGHBOUR_ADVERTISEMENT, icmpv6_code=0)
     carry_on = (Resubmit(t.WATCH_NEIGHBOUR), Copy(ETH_SRC, MAC), Resubmit(t.FDB), Resubmit(t.LEARN_SOURCE))
-    heard, first = ask(PacketInReason.NEIGHBOUR_HEARD), Priority.OVERRIDE
-    unknown = (*ask(PacketInReason.UNKNOWN_NEIGHBOUR), Drop(Reason.UNKNOWN_NEIGHBOUR))
+    heard, first = ask(Discovery.NEIGHBOUR_HEARD), Priority.OVERRIDE
+    unknown = (*ask(Discovery.UNKNOWN_NEIGHBOUR), Drop(Reason.UNKNOWN_NEIGHBOUR))
     yield EVERY_NODE.gets(
         Flow(t.NAT_OUT, Match(mac=UNKNOWN), unknown, priority=first),
         Flow(t.ROUTER_IN, Match(eth_type=ARP, arp_op=ARP_REPLY), heard, priority=first),
@@ -69,6 +61,6 @@ def list_neighbour(view: View, neighbour: Neighbour) -> Iterator[Parcel]:
     unchanged = Match(network=network.key, address=neighbour.ip_address, mac=neighbour.mac_address)
     yield nodes_on(network.id).gets(
         Flow(t.LEARNED_NEIGHBOUR, claimed, assign(mac=neighbour.mac_address)),
-        Flow(t.WATCH_NEIGHBOUR, claimed, ask(PacketInReason.NEIGHBOUR_HEARD)),
+        Flow(t.WATCH_NEIGHBOUR, claimed, ask(Discovery.NEIGHBOUR_HEARD)),
         Flow(t.WATCH_NEIGHBOUR, unchanged, priority=Priority.EXCEPTION),
     )

@@ -1,27 +1,17 @@
-"""The few packets that a router hands to the controller. Each sender has a meter of its own."""
+"""What a router hands to the controller, and its senders' meters."""
 
 from collections.abc import Iterator
 
 from controller.model.derived import LivePort, LocalVlan
-from controller.pipeline import tables as t
-from controller.pipeline.actions import Action, Resubmit, ToController, assign
-from controller.pipeline.audience import Meter, Parcel, node
-from controller.pipeline.flow import Flow, Match
+from controller.pipeline.audience import Parcel, node
+from controller.pipeline.packet_ins import PORT_RATE, metered
 from controller.pipeline.program import View, app
 from controller.pipeline.router_indexes import ROLES_BY_NETWORK
-from controller.pipeline.values import PacketInReason, uplink_key
+from controller.pipeline.values import uplink_key
 
 # A port's meter has its zone's number, and an uplink's lies above all those.
 _UPLINK_METERS = 60000
-PORT_RATE, UPLINK_RATE = 50, 200
-
-
-def ask(question: PacketInReason) -> tuple[Action, ...]:
-    return *assign(question=question), Resubmit(t.ASK_CONTROLLER)
-
-
-def metered(source: int, number: int, rate: int) -> tuple[Meter, Flow]:
-    return Meter(number, rate, burst=rate), Flow(t.ASK_CONTROLLER, Match(source=source), ToController(number))
+UPLINK_RATE = 200
 
 
 @app(LivePort)

@@ -2,7 +2,8 @@
 
 from zlib import crc32
 
-from controller.apps.security.flows.pairs import is_movable
+from controller.apps.routing.flows.verdicts import router_port_verdict
+from controller.model.derived import Verdict
 from controller.model.floatingip import FloatingIp
 from controller.model.gateway import gateway_needs, trouble
 from controller.model.network import PROVIDER_TYPES, Network
@@ -10,8 +11,10 @@ from controller.model.node import Node, reaches
 from controller.model.placement import Attachment, GatewayHealth, NodeHealth
 from controller.model.port import Port
 from controller.model.router import Router
-from controller.model.router_port import Role, RouterPort
+from controller.model.router_port import Role, RouterPort, role_of
+from controller.pipeline.binding import Binder, attached
 from controller.pipeline.health import is_dead, is_down
+from controller.pipeline.ports import is_movable
 from controller.pipeline.program import View
 from controller.pipeline.router_indexes import (
     CENTRALISED,
@@ -23,10 +26,20 @@ from controller.pipeline.router_indexes import (
 )
 
 
-def router_port_node(view: View, port: Port, role: Role) -> str | None:
-    place = {Role.GATEWAY: _gateway_node, Role.INTERFACE: _interface_node, Role.FLOATING: _floating_node}
-    node = place[role](view, port, view.need(Network, port.network_id))
-    return node.id if node else None
+class RouterPortBinder(Binder):
+    def takes(self, port: Port) -> bool:
+        return role_of(port.device_owner) is not None
+
+    def attach(self, view: View, port: Port) -> Attachment | None:
+        role, network = role_of(port.device_owner), view.need(Network, port.network_id)
+        if role is Role.GATEWAY:
+            node = _gateway_node(view, port, network)
+            return attached(port, node.id, view.need(Router, port.device_id).moves_asked) if node else None
+        node = (_interface_node if role is Role.INTERFACE else _floating_node)(view, port, network)
+        return attached(port, node.id) if node else None
+
+    def verdict(self, view: View, port: Port) -> Verdict:
+        return router_port_verdict(view, port.id)
 
 
 def follows_gateway(view: View, port: RouterPort) -> bool:

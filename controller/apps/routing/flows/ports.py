@@ -2,73 +2,25 @@
 
 from collections.abc import Iterator
 
-from controller.apps.routing.flows.audiences import nodes_routing
-from controller.model.address_scope import AddressScope
 from controller.model.derived import Cloud, LocalVlan
-from controller.model.floatingip import FloatingIp
 from controller.model.network import PROVIDER_TYPES, TUNNEL_TYPES, Network
 from controller.model.node import Node, reaches
 from controller.model.placement import Attachment
-from controller.model.port import FixedIp, Port
-from controller.model.router import Router
-from controller.model.router_port import Role, RouterAddress, RouterPort, role_of
-from controller.model.subnet import Subnet
-from controller.model.subnetpool import SubnetPool
+from controller.model.port import Port
+from controller.model.router_port import Role, RouterPort
 from controller.pipeline import tables as t
 from controller.pipeline.actions import Copy, DecrementTtl, Drop, Resubmit, assign
-from controller.pipeline.addresses import link_local
-from controller.pipeline.audience import EVERY_NODE, Parcel, hosts_of, node, nodes_on
+from controller.pipeline.audience import EVERY_NODE, Parcel, hosts_of, node, nodes_on, nodes_routing
 from controller.pipeline.drops import Reason
 from controller.pipeline.fields import ETH_DST, MAC
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import View, app, rule
 from controller.pipeline.router_indexes import CENTRALISED, PORTS_BY_NETWORK
+from controller.pipeline.router_ports import router_port
 from controller.pipeline.table import Priority
 from controller.pipeline.values import IPV4, IPV6, NO_PORT, NO_SCOPE, NOWHERE, UNKNOWN
 
-
-def _address(view: View, fixed: FixedIp, role: Role) -> RouterAddress:
-    subnet = view.need(Subnet, fixed.subnet_id)
-    scope_id = subnet.subnetpool_id and view.need(SubnetPool, subnet.subnetpool_id).address_scope_id
-    has_upstream = role is Role.GATEWAY and subnet.gateway_ip != fixed.ip_address
-    return RouterAddress(
-        ip_address=fixed.ip_address,
-        version=subnet.ip_version,
-        cidr=subnet.cidr,
-        subnet_id=subnet.id,
-        upstream=subnet.gateway_ip if has_upstream else None,
-        scope=view.need(AddressScope, scope_id).key if scope_id else NO_SCOPE,
-    )
-
-
-@rule(RouterPort, Port)
-def router_port(view: View, port_id: str) -> RouterPort | None:
-    port = view.need(Port, port_id)
-    if (role := role_of(port.device_owner)) is None:
-        return None
-    floating = view.need(FloatingIp, port.device_id) if role is Role.FLOATING else None
-    router = view.need(Router, (floating.router_id or "") if floating else port.device_id)
-    network = view.need(Network, port.network_id)
-    if not (router.admin_state_up and port.admin_state_up and network.admin_state_up):
-        return None
-    if floating and floating.port_id and view.need(Port, floating.port_id).refuses_nat:
-        return None
-    addresses = [_address(view, fixed, role) for fixed in port.fixed_ips]
-    if any(address.version == 6 for address in addresses):
-        addresses.append(RouterAddress(ip_address=link_local(port.mac_address), version=6, cidr="fe80::/64"))
-    return RouterPort(
-        id=port.id,
-        role=role,
-        key=port.key,
-        router_id=router.id,
-        router_key=router.key,
-        network_id=network.id,
-        network_key=network.key,
-        mtu=network.mtu,
-        mac_address=port.mac_address,
-        addresses=tuple(addresses),
-        floatingip_id=floating.id if floating else "",
-    )
+ROUTER_PORTS = rule(RouterPort, Port)(router_port)
 
 
 def _list_mac(port: RouterPort) -> Flow:

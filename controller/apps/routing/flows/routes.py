@@ -6,17 +6,16 @@ from functools import partial
 from ipaddress import ip_address, ip_network
 
 from controller.apps.routing.families import FAMILIES, V4, family_of
-from controller.apps.routing.flows.audiences import nodes_routing
-from controller.apps.routing.flows.packet_ins import ask
 from controller.model.derived import Cloud
 from controller.model.router import Router
 from controller.model.router_port import Role, RouterPort
 from controller.pipeline import tables as t
 from controller.pipeline.actions import CheckSize, Drop, Resubmit, assign, load_address
-from controller.pipeline.audience import EVERY_NODE, Parcel
+from controller.pipeline.audience import EVERY_NODE, Parcel, nodes_routing
 from controller.pipeline.drops import Reason
 from controller.pipeline.fields import TOO_BIG
 from controller.pipeline.flow import Flow, Match
+from controller.pipeline.packet_ins import Reject, ask
 from controller.pipeline.program import View, app
 from controller.pipeline.router_indexes import (
     MTUS_BY_ROUTER,
@@ -25,14 +24,7 @@ from controller.pipeline.router_indexes import (
     SUBNETS_BY_NETWORK,
 )
 from controller.pipeline.table import Priority
-from controller.pipeline.values import (
-    ETHERNET_HEADER_BYTES,
-    EVERYWHERE,
-    IPV6,
-    LINK_LOCAL,
-    NO_FRAGMENT,
-    PacketInReason,
-)
+from controller.pipeline.values import ETHERNET_HEADER_BYTES, EVERYWHERE, IPV6, LINK_LOCAL, NO_FRAGMENT
 
 
 class Kind(IntEnum):
@@ -77,9 +69,9 @@ def _own_address(port: RouterPort, address: str) -> Iterator[Flow]:
 def check_packets(view: View, cloud: Cloud) -> Iterator[Parcel]:
     unroutable = Drop(Reason.NOT_ROUTABLE)
     yield EVERY_NODE.gets(
-        Flow(t.ROUTE, Match(), ask(PacketInReason.NO_ROUTE), Drop(Reason.NO_ROUTE), priority=Priority.MISS),
+        Flow(t.ROUTE, Match(), ask(Reject.NO_ROUTE), Drop(Reason.NO_ROUTE), priority=Priority.MISS),
         Flow(t.CHECK_TTL, Match(eth_type=IPV6, ipv6_src=LINK_LOCAL), unroutable, priority=Priority.EXCEPTION),
-        Flow(t.TOO_BIG, Match(too_big=True), ask(PacketInReason.TOO_BIG), Drop(Reason.TOO_BIG)),
+        Flow(t.TOO_BIG, Match(too_big=True), ask(Reject.TOO_BIG), Drop(Reason.TOO_BIG)),
     )
     for family in FAMILIES.values():
         yield EVERY_NODE.gets(
@@ -92,7 +84,7 @@ def check_packets(view: View, cloud: Cloud) -> Iterator[Parcel]:
                 Flow(
                     t.CHECK_TTL,
                     Match(eth_type=family.eth_type, ttl=ttl),
-                    ask(PacketInReason.EXPIRED),
+                    ask(Reject.EXPIRED),
                     Drop(Reason.EXPIRED),
                 )
                 for ttl in (0, 1)

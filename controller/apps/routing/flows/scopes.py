@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 
 from controller.apps.routing.families import FAMILIES
-from controller.apps.routing.flows.audiences import nodes_routing
 from controller.model.derived import Cloud
 from controller.model.router_port import Role, RouterPort
 from controller.pipeline import tables as t
 from controller.pipeline.actions import Drop, Resubmit, assign
-from controller.pipeline.audience import EVERY_NODE, Parcel
+from controller.pipeline.audience import EVERY_NODE, Parcel, nodes_routing
 from controller.pipeline.drops import Reason
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import View, app

@@ -6,8 +6,9 @@ from controller.model.node import Node
 from controller.model.placement import Attachment
 from controller.model.port import Port
 from controller.model.resource import ACTIVE, DOWN, ERROR
+from controller.model.router import Router
 from controller.model.router_port import Role, RouterPort
-from controller.pipeline.health import is_dead, is_down, why_in_error
+from controller.pipeline.health import is_dead, is_down, unplaced_verdict, why_in_error
 from controller.pipeline.indexes import FAULTS
 from controller.pipeline.program import View, rule
 
@@ -46,3 +47,8 @@ def floatingip_verdict(view: View, floatingip_id: str) -> Verdict:
     return Verdict(
         id=floatingip_id, model=FloatingIp, status=port.status, reason=port.reason, node_id=port.node_id
     )
+
+
+@rule(Verdict, Router)
+def router_verdict(view: View, router_id: str) -> Verdict:
+    return unplaced_verdict(view, view.need(Router, router_id))

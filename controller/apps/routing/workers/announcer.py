@@ -5,12 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from controller.apps.routing.workers import frames
-from controller.engine.nodes.managed_node import ManagedNode
-from controller.engine.packets.packet_out import PacketOut
+from controller.apps.routing.workers.packet_out import node_for, places, say
 from controller.model.network import TUNNEL_TYPES, Network
 from controller.model.router_port import Role, RouterPort
 from controller.model.subnet import Subnet
-from controller.pipeline.program import Snapshot
+from controller.workers import WorkerWindow
 
 # Seconds before each repeat. One frame is too easily lost.
 REPEATS = (0.3, 0.7, 1.0)
@@ -25,24 +24,18 @@ class _News:
 
 
 class Announcer:
-    def __init__(
-        self,
-        view: Snapshot,
-        packet_out: PacketOut,
-        interval: float,
-        on_gateway: Callable[[RouterPort], None],
-    ) -> None:
-        self._view, self._packet_out = view, packet_out
-        self._interval, self._on_gateway = interval, on_gateway
+    def __init__(self, window: WorkerWindow, on_gateway: Callable[[RouterPort], None]) -> None:
+        self._window, self._view = window, window.view
+        self._interval, self._on_gateway = window.settings.advertisement_interval, on_gateway
         self._news: dict[str, _News] = {}
         self._next_advertisement: dict[str, float] = {}
 
-    def note(self, port: RouterPort, pass_number: int, unchanged: bool) -> None:
+    def note(self, port: RouterPort, unchanged: bool) -> None:
         """An interface that has only moved, or has a new leader, is no news to guests behind tunnels."""
         network = self._view.get(Network, port.network_id)
         tunnelled = port.role is Role.INTERFACE and network and network.network_type in TUNNEL_TYPES
         if not (unchanged and tunnelled) or port.link_local:
-            self._news[port.id] = _News(pass_number)
+            self._news[port.id] = _News(self._window.pass_number)
         if port.role is Role.INTERFACE and port.link_local:
             self._next_advertisement[port.id] = time.monotonic() + self._interval
 
@@ -50,14 +43,14 @@ class Announcer:
         now = time.monotonic()
         for port_id, news in list(self._news.items()):
             port = self._view.get(RouterPort, port_id)
-            if port is None or not self._packet_out.has_place(port):
+            if port is None or not places(self._window, port):
                 del self._news[port_id]
             elif (
                 now >= news.due
-                and (node := self._packet_out.node_for(port))
-                and node.has_confirmed(news.pass_number)
+                and (node_id := node_for(self._window, port))
+                and self._window.has_confirmed(node_id, news.pass_number)
             ):
-                self._announce(port, node, news, now)
+                self._announce(port, node_id, news, now)
 
     def advertise_due(self) -> None:
         now = time.monotonic()
@@ -67,20 +60,18 @@ class Announcer:
                 self._next_advertisement[port_id] = now + self._interval
                 self.advertise(port)
 
-    def advertise(
-        self, port: RouterPort, node: ManagedNode | None = None, to: str = frames.ALL_NODES_MAC
-    ) -> None:
+    def advertise(self, port: RouterPort, node_id: str | None = None, to: str = frames.ALL_NODES_MAC) -> None:
         """Only for subnets with an `ipv6_ra_mode`. Without one, advertising is another router's job."""
         found = (self._view.get(Subnet, address.subnet_id) for address in port.addresses)
         subnets = [subnet for subnet in found if subnet and subnet.ipv6_ra_mode]
         if subnets and port.role is Role.INTERFACE and port.link_local:
             frame = frames.router_advertisement((port.mac_address, to), port.link_local, port.mtu, subnets)
-            self._packet_out.say(port, frame, node)
+            say(self._window, port, frame, node_id)
 
-    def _announce(self, port: RouterPort, node: ManagedNode, news: _News, now: float) -> None:
+    def _announce(self, port: RouterPort, node_id: str, news: _News, now: float) -> None:
         for address in port.addresses:
-            self._packet_out.say(port, frames.announcement(port.mac_address, address.ip_address), node)
-        self.advertise(port, node)
+            say(self._window, port, frames.announcement(port.mac_address, address.ip_address), node_id)
+        self.advertise(port, node_id)
         if port.role is Role.GATEWAY and not news.said:
             self._on_gateway(port)
         if news.said < len(REPEATS):

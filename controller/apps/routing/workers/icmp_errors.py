@@ -2,26 +2,26 @@
 
 from controller.apps.routing.flows.ports import node_mac
 from controller.apps.routing.workers import frames
-from controller.engine.nodes.managed_node import ManagedNode
-from controller.engine.packets.datagrams import Datagram, destination_mac, is_unicast, source_mac
-from controller.engine.packets.packet_out import PacketOut, inject
+from controller.apps.routing.workers.packet_out import say
 from controller.model.router_port import Role, RouterPort
 from controller.pipeline import tables as t
+from controller.pipeline.datagrams import Datagram, destination_mac, is_unicast, source_mac
 from controller.pipeline.indexes import LIVE_PORTS_BY_KEY
+from controller.pipeline.packet_ins import Discovery, PacketIn, PacketInReason, Reject
 from controller.pipeline.program import Snapshot
 from controller.pipeline.router_indexes import NODES, PORTS_BY_KEY, PORTS_BY_NETWORK
-from controller.pipeline.values import TCP, UDP, PacketInReason
-from controller.southbound.openflow.packets import PacketIn
+from controller.pipeline.values import TCP, UDP
+from controller.workers import WorkerWindow
 
 # The ICMP type and code, by IP version.
 _PORT_UNREACHABLE = {4: (3, 3), 6: (1, 4)}
-ERRORS = {
-    PacketInReason.EXPIRED: {4: (11, 0), 6: (3, 0)},
-    PacketInReason.NO_ROUTE: {4: (3, 0), 6: (1, 0)},
-    PacketInReason.UNKNOWN_NEIGHBOUR: {4: (3, 1), 6: (1, 3)},
-    PacketInReason.NO_LISTENER: _PORT_UNREACHABLE,
-    PacketInReason.TOO_BIG: {4: (3, 4), 6: (2, 0)},
-    PacketInReason.REJECTED_BY_ROUTER: _PORT_UNREACHABLE,
+ERRORS: dict[PacketInReason, dict[int, tuple[int, int]]] = {
+    Reject.EXPIRED: {4: (11, 0), 6: (3, 0)},
+    Reject.NO_ROUTE: {4: (3, 0), 6: (1, 0)},
+    Discovery.UNKNOWN_NEIGHBOUR: {4: (3, 1), 6: (1, 3)},
+    Reject.NO_LISTENER: _PORT_UNREACHABLE,
+    Reject.TOO_BIG: {4: (3, 4), 6: (2, 0)},
+    Reject.REJECTED_BY_ROUTER: _PORT_UNREACHABLE,
 }
 
 
@@ -29,30 +29,34 @@ def port_by_key(view: Snapshot, key: int) -> RouterPort | None:
     return next(iter(view.all(PORTS_BY_KEY, key)), None)
 
 
-def send_error(view: Snapshot, packet_out: PacketOut, node: ManagedNode, asked: PacketIn) -> None:
-    question, about = PacketInReason(asked["question"]), Datagram.read(asked.frame)
+def send_error(window: WorkerWindow, asked: PacketIn) -> None:
+    view, question, about = window.view, asked.reason, Datagram.read(asked.frame)
     entry, way_out = port_by_key(view, asked["target"]), port_by_key(view, asked["exit"])
     if not (about and about.deserves_error and entry and (own := entry.address(about.version))):
         return
     macs = entry.mac_address, source_mac(asked.frame)
-    if not is_unicast(macs[1]) or (
-        question is PacketInReason.NO_LISTENER and about.protocol not in (TCP, UDP)
-    ):
+    if not is_unicast(macs[1]) or (question is Reject.NO_LISTENER and about.protocol not in (TCP, UDP)):
         return
     kind, code = ERRORS[question][about.version]
-    mtu = way_out.mtu if way_out and question is PacketInReason.TOO_BIG else 0
-    if asked["translated"] and question is not PacketInReason.NO_LISTENER:
+    mtu = way_out.mtu if way_out and question is Reject.TOO_BIG else 0
+    if asked["translated"] and question is not Reject.NO_LISTENER:
         # It quotes the inside address. Sent as that address's own, NAT translates it like any other.
         about = about.posing_as_whole() if about.version == 4 else about
         registers = {name: asked[name] for name in ("router", "source", "target", "translated")}
-        inject(node, frames.icmp_error(macs, about.destination, about, kind, code, mtu), t.ROUTE, registers)
+        window.send(
+            asked.node_id,
+            frames.icmp_error(macs, about.destination, about, kind, code, mtu),
+            t.ROUTE,
+            registers,
+        )
     else:
-        source = about.destination if question is PacketInReason.NO_LISTENER else own.ip_address
-        packet_out.say(entry, frames.icmp_error(macs, source, about, kind, code, mtu), node)
+        source = about.destination if question is Reject.NO_LISTENER else own.ip_address
+        say(window, entry, frames.icmp_error(macs, source, about, kind, code, mtu), asked.node_id)
 
 
-def reject_at_port(view: Snapshot, node: ManagedNode, asked: PacketIn) -> None:
+def reject_at_port(window: WorkerWindow, asked: PacketIn) -> None:
     """The error seems to come from the packet's destination, and skips the filters of the port in `guest`."""
+    view = window.view
     about, ports = Datagram.read(asked.frame), view.all(LIVE_PORTS_BY_KEY, asked["guest"])
     receiver, sender = destination_mac(asked.frame), source_mac(asked.frame)
     if not (about and about.deserves_error and ports and all(map(is_unicast, (receiver, sender)))):
@@ -67,6 +71,9 @@ def reject_at_port(view: Snapshot, node: ManagedNode, asked: PacketIn) -> None:
         table, registers = t.ALLOWED, {"arriving": True, "outlet": ports[0].ofport}
     about = about.posing_as_whole() if about.version == 4 else about
     kind, code = _PORT_UNREACHABLE[about.version]
-    inject(
-        node, frames.icmp_error((receiver, sender), about.destination, about, kind, code, 0), table, registers
+    window.send(
+        asked.node_id,
+        frames.icmp_error((receiver, sender), about.destination, about, kind, code, 0),
+        table,
+        registers,
     )

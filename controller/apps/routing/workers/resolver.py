@@ -7,17 +7,16 @@ from ipaddress import ip_address, ip_network
 
 from controller.apps.routing.workers import frames
 from controller.apps.routing.workers.icmp_errors import port_by_key, send_error
-from controller.engine.nodes.managed_node import ManagedNode
-from controller.engine.packets.datagrams import claimed_address, is_unicast, source_mac
-from controller.engine.packets.packet_out import PacketOut, inject
-from controller.engine.packets.senders import NETWORKS_BY_KEY
-from controller.engine.plan_loop import PlanLoop
+from controller.apps.routing.workers.packet_out import node_for, say
 from controller.model.placement import Attachment, Neighbour
 from controller.model.router_port import Role, RouterPort
 from controller.pipeline import tables as t
+from controller.pipeline.datagrams import claimed_address, is_unicast, source_mac
+from controller.pipeline.indexes import NETWORKS_BY_KEY
+from controller.pipeline.packet_ins import PacketIn
 from controller.pipeline.program import Index
 from controller.pipeline.router_indexes import PORTS_BY_ADDRESS, PORTS_BY_NETWORK
-from controller.southbound.openflow.packets import PacketIn
+from controller.workers import WorkerWindow
 
 NEIGHBOURS_A_NETWORK = 1024
 SEARCHES_A_SENDER = 16
@@ -45,22 +44,21 @@ class _Search:
     sender: tuple[int, str]
     # The network that is searched, and the sender's project.
     share: tuple[str, str]
-    held: list[tuple[ManagedNode, PacketIn]] = field(default_factory=list)
+    held: list[PacketIn] = field(default_factory=list)
     tries: int = 0
     next_try: float = 0.0
 
 
 class Resolver:
-    def __init__(self, plan_loop: PlanLoop, packet_out: PacketOut, refresh_seconds: float) -> None:
-        self._plan_loop, self._view = plan_loop, plan_loop.planner.snapshot
-        self._packet_out, self._refresh = packet_out, refresh_seconds
+    def __init__(self, window: WorkerWindow) -> None:
+        self._window, self._view, self._refresh = window, window.view, window.settings.neighbour_refresh
         self._searches: dict[str, _Search] = {}
         self._load: Counter[object] = Counter()
         # Upstream routers that are asked for until they answer, with the time of the next try.
         self._upstreams: dict[str, float] = {}
         self._next_refresh: dict[str, float] = {}
         self._unanswered: dict[str, int] = defaultdict(int)
-        self._waiting_for_flows: list[tuple[int, ManagedNode, PacketIn]] = []
+        self._waiting_for_flows: list[tuple[int, PacketIn]] = []
 
     def expect_upstreams(self, gateway: RouterPort) -> None:
         """So that the upstream router is known before the first guest needs it."""
@@ -68,7 +66,7 @@ class Resolver:
             if address.upstream:
                 self._upstreams[_id(gateway.network_id, address.upstream)] = 0.0
 
-    def search(self, node: ManagedNode, asked: PacketIn, project_id: str) -> None:
+    def search(self, asked: PacketIn, project_id: str) -> None:
         if (port := port_by_key(self._view, asked["exit"])) is None:
             return
         wanted = asked.address
@@ -81,7 +79,7 @@ class Resolver:
             self._searches[name] = _Search(port, wanted, sender, share)
         search = self._searches[name]
         if len(search.held) < PACKETS_HELD:
-            search.held.append((node, asked))
+            search.held.append(asked)
         if not search.tries:
             self._try(search, time.monotonic())
 
@@ -97,8 +95,8 @@ class Resolver:
             if now >= search.next_try and search.tries < TRIES:
                 self._try(search, now)
             elif now >= search.next_try:
-                for node, asked in self._end(name):
-                    send_error(self._view, self._packet_out, node, asked)
+                for asked in self._end(name):
+                    send_error(self._window, asked)
         for name, due in list(self._upstreams.items()):
             if not self._view.find(_UPSTREAM_IDS, name):
                 del self._upstreams[name]
@@ -110,18 +108,18 @@ class Resolver:
     def release_held(self) -> None:
         """A held packet goes on once its node has the neighbour's flow."""
         waiting, self._waiting_for_flows = self._waiting_for_flows, []
-        for due, node, asked in waiting:
-            if self._plan_loop.progress.passes >= due and node.has_confirmed(due):
+        for due, asked in waiting:
+            if self._window.pass_number >= due and self._window.has_confirmed(asked.node_id, due):
                 # With no source it cannot be asked about a second time.
-                inject(node, asked.frame, t.NEXT_HOP, asked.registers | {"source": 0})
-            elif node.responsive:
-                self._waiting_for_flows.append((due, node, asked))
+                self._window.send(asked.node_id, asked.frame, t.NEXT_HOP, asked.registers | {"source": 0})
+            elif self._window.is_responsive(asked.node_id):
+                self._waiting_for_flows.append((due, asked))
 
     def _try(self, search: _Search, now: float) -> None:
         search.tries, search.next_try = search.tries + 1, now + TRY_SECONDS
         self._ask(search.port.network_id, search.address, search.port)
 
-    def _end(self, name: str) -> list[tuple[ManagedNode, PacketIn]]:
+    def _end(self, name: str) -> list[PacketIn]:
         if (search := self._searches.pop(name, None)) is None:
             return []
         for user in (search.sender, search.share):
@@ -140,21 +138,19 @@ class Resolver:
             near = [a.ip_address for a in asker.addresses if target in ip_network(a.cidr)]
             own = asker.address(target.version)
             if source := near[0] if near else own and own.ip_address:
-                self._packet_out.say(asker, frames.solicitation(asker.mac_address, source, wanted))
+                say(self._window, asker, frames.solicitation(asker.mac_address, source, wanted))
         return None
 
     def _any_asker(self, network_id: str, wanted: str) -> RouterPort | None:
         version = ip_address(wanted).version
         ids = (each for role in Role for each in self._view.find(PORTS_BY_NETWORK, (network_id, role)))
         ports = (self._view.need(RouterPort, each) for each in ids)
-        return next(
-            (port for port in ports if port.address(version) and self._packet_out.node_for(port)), None
-        )
+        return next((port for port in ports if port.address(version) and node_for(self._window, port)), None)
 
     def _learn(self, network_id: str, address: str, mac: str) -> None:
         """Only what was asked for, or is known already, so that nobody can fill the tables unasked."""
         name = _id(network_id, address)
-        known = self._plan_loop.latest(Neighbour, name)
+        known = self._window.latest(Neighbour, name)
         if not (known or name in self._searches or name in self._upstreams):
             return
         self._unanswered.pop(name, None)
@@ -162,16 +158,16 @@ class Resolver:
             self._make_room(network_id)
         if not known or known.mac_address != mac:
             learned = Neighbour(id=name, network_id=network_id, ip_address=address, mac_address=mac)
-            self._plan_loop.tell({(Neighbour, name): learned})
-        self._waiting_for_flows += [(self._plan_loop.due, node, asked) for node, asked in self._end(name)]
+            self._window.tell({(Neighbour, name): learned})
+        self._waiting_for_flows += [(self._window.next_pass, asked) for asked in self._end(name)]
 
     def _make_room(self, network_id: str) -> None:
         names = self._view.find(_BY_NETWORK, network_id)
         if len(names) >= NEIGHBOURS_A_NETWORK:
             ages = list(self._view.records[Neighbour])
             here = set(names) - self._upstreams.keys()
-            oldest = next(each for each in ages if each in here and self._plan_loop.latest(Neighbour, each))
-            self._plan_loop.tell({(Neighbour, oldest): None})
+            oldest = next(each for each in ages if each in here and self._window.latest(Neighbour, each))
+            self._window.tell({(Neighbour, oldest): None})
 
     def age(self) -> None:
         now = time.monotonic()
@@ -182,7 +178,7 @@ class Resolver:
         for name in [name for name, due in self._next_refresh.items() if now >= due]:
             self._next_refresh[name], neighbour = now + self._refresh, known[name]
             if self._unanswered[name] >= SILENT_REFRESHES:
-                self._plan_loop.tell({(Neighbour, name): None})
+                self._window.tell({(Neighbour, name): None})
             # Silence counts only when someone could ask: a node that lost its controller still routes.
             elif asker := self._any_asker(neighbour.network_id, neighbour.ip_address):
                 self._unanswered[name] += 1

@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 
 from controller.apps.security.api.default_rule import DefaultRuleService
-from controller.apps.security.api.port_security import DEFAULT_NAME, default_group, default_group_values
 from controller.model.errors import Conflict
 from controller.model.network import Network
 from controller.model.port import Port
 from controller.model.security_group import SecurityGroup, SecurityGroupRule
 from controller.services.policy import ACROSS_PROJECTS
 from controller.services.service import Event, on
+from controller.services.shared_rules import DEFAULT_NAME, default_group, default_group_values
 from controller.services.sharing import SharingService
 from controller.services.validation import Values
 from controller.services.views import View, render

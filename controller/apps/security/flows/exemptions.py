@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from controller.apps.security.flows.traffic import DHCP_REPLY, DHCP_REQUEST, NEIGHBOUR_DISCOVERY, Kind
 from controller.model.network import Network
 from controller.model.port import DHCP_OWNER, Port
 from controller.model.subnet import Subnet
@@ -14,6 +13,7 @@ from controller.pipeline.fields import OUTLET
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import Index, View, app
 from controller.pipeline.table import Priority
+from controller.pipeline.traffic import DHCP_REPLY, DHCP_REQUEST, NEIGHBOUR_DISCOVERY, Kind
 
 _DHCP_PORTS = Index(
     Port,

@@ -2,20 +2,19 @@
 
 from collections.abc import Iterator
 
-from controller.apps.security.flows.fragments import track
-from controller.apps.security.flows.questions import POSE
-from controller.apps.security.flows.traffic import ALWAYS_IN, ALWAYS_OUT, ETH_TYPES, Kind
 from controller.model.derived import Cloud, LivePort
 from controller.model.port import Port
-from controller.model.security_group import SecurityGroup
 from controller.pipeline import tables as t
-from controller.pipeline.actions import Action, Ct, CtClear, Drop, Output, OutputTo, Resubmit, assign
+from controller.pipeline.actions import CtClear, Drop, OutputTo, Resubmit, assign
 from controller.pipeline.audience import EVERY_NODE, Parcel, node
+from controller.pipeline.conntrack import commits, track
 from controller.pipeline.drops import Reason
 from controller.pipeline.fields import OUTLET, ZONE
+from controller.pipeline.filters import POSE, STATELESS, begin
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import View, app
 from controller.pipeline.table import Priority
+from controller.pipeline.traffic import ALWAYS_IN, ALWAYS_OUT, ETH_TYPES
 from controller.pipeline.values import (
     ANY_FRAGMENT,
     ICMPV4,
@@ -26,34 +25,6 @@ from controller.pipeline.values import (
     NO_FRAGMENT,
     ct_state,
 )
-
-# In `zone`: the port's groups keep no state.
-STATELESS = 0
-
-
-def from_guest(view: View, live: LivePort) -> tuple[Action, ...]:
-    """The port's own flow leads into the filter, so no missing flow can leave the port open."""
-    port = view.need(Port, live.id)
-    if not port.filtered:
-        return (Resubmit(t.FIND_SOURCE),)
-    return (*assign(guest=live.key, zone=_zone(view, port, live)), Resubmit(t.PORT_SECURITY))
-
-
-def to_guest(view: View, live: LivePort) -> tuple[Action, ...]:
-    port = view.need(Port, live.id)
-    if not port.filtered:
-        return (Output(live.ofport),)
-    return (*assign(guest=live.key, outlet=live.ofport, zone=_zone(view, port, live)), Resubmit(t.INGRESS))
-
-
-def _zone(view: View, port: Port, live: LivePort) -> int:
-    stateful = any(view.need(SecurityGroup, group_id).stateful for group_id in port.security_groups)
-    return live.zone if stateful else STATELESS
-
-
-def begin(*, arriving: bool, flooded: bool = False) -> tuple[Action, ...]:
-    """Forget what an earlier stage, or the sender's filter, left in the packet."""
-    return (CtClear(), *assign(arriving=arriving, flooded=flooded))
 
 
 def _enter() -> Iterator[Flow]:
@@ -84,16 +55,6 @@ def _judge() -> Iterator[Flow]:
     for eth_type, icmp in ((IPV4, ICMPV4), (IPV6, ICMPV6)):
         match = Match(eth_type=eth_type, ip_proto=icmp, fragment=NO_FRAGMENT, ct_state=invalid)
         yield Flow(t.ACL_VERDICT, match, CtClear(), POSE, Resubmit(t.RULES), priority=Priority.OVERRIDE)
-
-
-def commits() -> Iterator[tuple[Kind, Ct]]:
-    """The packets that commit their connection once they are allowed, and how each does.
-
-    A copy does, since conntrack may hand back strangers' fragments with it.
-    """
-    new = ct_state(tracked=True, invalid=False, new=True)
-    for eth_type in ETH_TYPES.values():
-        yield {"eth_type": eth_type, "ct_state": new}, Ct(ZONE, commit=True, on_copy=True)
 
 
 def _leave() -> Iterator[Flow]:

@@ -7,7 +7,6 @@ Their ids come from keys, which are never reused.
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from controller.apps.security.flows.traffic import ETH_TYPES
 from controller.model.derived import LivePort, Reference, Remotes
 from controller.model.port import Port
 from controller.model.protocols import ANY_PROTOCOL, ICMP_PROTOCOLS, protocol_number
@@ -15,9 +14,11 @@ from controller.model.security_group import INGRESS, AddressGroup, SecurityGroup
 from controller.pipeline import tables as t
 from controller.pipeline.actions import MAX_CONJUNCTIONS, Conjunction, Resubmit
 from controller.pipeline.audience import Audience, Item, Parcel, node
-from controller.pipeline.fields import Masked, Value
+from controller.pipeline.fields import Value
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import Index, View, app, rule
+from controller.pipeline.traffic import ETH_TYPES
+from controller.pipeline.values import port_blocks
 
 _PORTS, _RULES, _MEMBERS = range(3)
 # The planner can pause only between parcels.
@@ -170,11 +171,3 @@ def _services(permit: SecurityGroupRule) -> Iterator[dict[str, Value]]:
     else:
         for block in port_blocks(low, high):
             yield {"protocol": protocol, "service": block}
-
-
-def port_blocks(low: int, high: int) -> Iterator[Masked]:
-    """The fewest aligned blocks that cover a range."""
-    while low <= high:
-        size = min(low & -low, 1 << (high - low + 1).bit_length() - 1)
-        yield Masked(low, 0x10000 - size)
-        low += size

@@ -5,7 +5,6 @@ Conntrack then drops all of the guest's TCP, while its DHCP and pings work. The 
 
 from collections.abc import Iterator
 
-from controller.apps.routing.flows.packet_ins import PORT_RATE, ask, metered
 from controller.model.derived import LivePort
 from controller.model.port import COMPUTE_OWNER_PREFIX, Port
 from controller.model.reports import Switch
@@ -14,9 +13,14 @@ from controller.pipeline.actions import Drop
 from controller.pipeline.audience import Parcel, node
 from controller.pipeline.drops import Reason
 from controller.pipeline.flow import Flow, Match
+from controller.pipeline.packet_ins import PORT_RATE, PacketInReason, ask, metered
 from controller.pipeline.program import View, app
 from controller.pipeline.table import Priority
-from controller.pipeline.values import IPV4, IPV6, TCP, PacketInReason, ct_state
+from controller.pipeline.values import IPV4, IPV6, TCP, ct_state
+
+
+class Offload(PacketInReason):
+    INVALID_TCP = 12
 
 
 @app(LivePort)
@@ -32,5 +36,5 @@ def show_invalid_tcp(view: View, live: LivePort) -> Iterator[Parcel]:
         match = Match(
             source=live.key, guest=live.key, eth_type=eth_type, ip_proto=TCP, ct_state=ct_state(invalid=True)
         )
-        actions = *ask(PacketInReason.INVALID_TCP), Drop(Reason.INVALID_CONNECTION)
+        actions = *ask(Offload.INVALID_TCP), Drop(Reason.INVALID_CONNECTION)
         yield node(live.node_id).gets(Flow(t.ACL_VERDICT, match, actions, priority=Priority.OVERRIDE))

@@ -1,49 +1,41 @@
-"""Asks a port's security groups about a new connection ahead of time, so that NAT commits no refused one.
+"""A node that translates for a port has its security groups too, so that NAT commits no refused connection.
 
-The answer drops nothing and counts nothing. The packet still meets the same rules at the port.
+The packet still meets the same rules at the port.
 """
 
 from collections.abc import Iterator
 
 from controller.apps.security.flows.groups import rules_of
-from controller.apps.security.flows.pairs import is_movable
-from controller.apps.security.flows.questions import POSE
 from controller.model.derived import Cloud
+from controller.model.floatingip import FloatingIp
 from controller.model.placement import Attachment
 from controller.model.port import Port
+from controller.model.port_forwarding import PortForwarding
 from controller.pipeline import tables as t
-from controller.pipeline.actions import Action, Resubmit, assign
-from controller.pipeline.audience import EVERY_NODE, Item, Parcel
+from controller.pipeline.actions import assign
+from controller.pipeline.audience import EVERY_NODE, Parcel, node
+from controller.pipeline.filters import PREVIEWING, WELCOME, is_previewed
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import View, app
 from controller.pipeline.stages import LAST_ORDER
 from controller.pipeline.table import Priority
 
-# In `outlet`, afterwards. `denied` clears that, as it does for a flood.
-WELCOME = 1
-# No real packet is flooded as it leaves its guest.
-PREVIEWING = {"arriving": False, "flooded": True}
+
+def _bring_rules(view: View, floating: FloatingIp, port_id: str, address: str) -> Iterator[Parcel]:
+    port, node_id = view.need(Port, port_id), view.need(Attachment, floating.floating_port_id).node_id
+    if is_previewed(view, port, address) and view.need(Attachment, port_id).node_id != node_id:
+        yield node(node_id).gets(*rules_of(view, port))
 
 
-def preview(
-    view: View, node_id: str, port_id: str, address: str, service: int | None = None
-) -> tuple[tuple[Action, ...], tuple[Item, ...]]:
-    """The actions that ask, for a tracked packet, and what the node needs for them.
+@app(FloatingIp)
+def preview_floating(view: View, floating: FloatingIp) -> Iterator[Parcel]:
+    return _bring_rules(view, floating, floating.port_id or "", floating.fixed_ip_address or "")
 
-    All is welcome at an address that another port may answer for, since whose rules apply is not known.
-    """
-    port, attachment = view.need(Port, port_id), view.get(Attachment, port_id)
-    if attachment is None or not port.filtered or is_movable(view, port.network_id, address):
-        return assign(outlet=WELCOME), ()
-    actions = (
-        *assign(guest=port.key, arriving=True),
-        *POSE,
-        *(assign(service=service) if service else ()),
-        *assign(**PREVIEWING),
-        Resubmit(t.RULES),
-        *assign(flooded=False),
-    )
-    return actions, () if attachment.node_id == node_id else rules_of(view, port)
+
+@app(PortForwarding, about=lambda forwarding: forwarding.floatingip_id)
+def preview_forwarding(view: View, forwarding: PortForwarding) -> Iterator[Parcel]:
+    floating = view.need(FloatingIp, forwarding.floatingip_id)
+    return _bring_rules(view, floating, forwarding.internal_port_id, forwarding.internal_ip_address)
 
 
 @app(Cloud)

@@ -11,15 +11,13 @@ from itertools import product
 from controller.model.derived import Cloud
 from controller.pipeline import fields as f
 from controller.pipeline import tables as t
-from controller.pipeline.actions import Action, Copy, Resubmit, assign, load_address
+from controller.pipeline.actions import Action, Copy, assign, load_address
 from controller.pipeline.audience import EVERY_NODE, Parcel
 from controller.pipeline.fields import Field, Value
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import View, app
 from controller.pipeline.table import Priority
 from controller.pipeline.values import ICMPV4, ICMPV6, IPV4, IPV6, LATER_FRAGMENT, SCTP, TCP, UDP, ct_state
-
-POSE = (Resubmit(t.READ_PEER), Resubmit(t.READ_SERVICE))
 
 _UNTRACKED = ct_state(tracked=False)
 _TRACKED = ct_state(tracked=True, invalid=False)

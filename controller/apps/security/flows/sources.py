@@ -6,7 +6,6 @@ One that is not there marks the frame as forged.
 
 from collections.abc import Iterator
 
-from controller.apps.security.flows.traffic import DHCP_REQUEST, MLD, REVERSE_ARP, SERVERS_ONLY, Kind, icmpv6
 from controller.model.derived import Cloud, LivePort
 from controller.model.port import Port
 from controller.pipeline import fields as f
@@ -19,6 +18,7 @@ from controller.pipeline.fields import Field
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import View, app
 from controller.pipeline.table import Priority
+from controller.pipeline.traffic import DHCP_REQUEST, MLD, REVERSE_ARP, SERVERS_ONLY, Kind, icmpv6
 from controller.pipeline.values import (
     ARP,
     IPV4,

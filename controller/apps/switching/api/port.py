@@ -8,11 +8,10 @@ from dataclasses import replace
 
 import sqlalchemy as sa
 
-from controller.apps.routing.api.wiring import is_interface
-from controller.apps.security.api.port_security import PortSecurity
 from controller.apps.switching.api.port_addresses import Addressing, serves
 from controller.apps.switching.api.port_bindings import BindingService, check_profile, inactive_but
 from controller.apps.switching.api.port_options import check_dns_name, dns_assignment, with_options_merged
+from controller.apps.switching.api.port_security import PortSecurity
 from controller.ipam.addresses import AddressAllocator
 from controller.ipam.layout import eui64_address
 from controller.ipam.macs import allocate_macs
@@ -25,6 +24,7 @@ from controller.model.port import (
     FixedIp,
     FixedIpRequest,
     Port,
+    is_interface,
 )
 from controller.model.quota import FIXED_IPS
 from controller.model.resource import DOWN

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from controller.apps.security.flows.pairs import is_movable
 from controller.model.derived import Cloud, LivePort
 from controller.model.network import Network
 from controller.model.placement import Attachment
@@ -13,6 +12,7 @@ from controller.pipeline.actions import BACK, Copy, Output, Resubmit, assign, lo
 from controller.pipeline.audience import EVERY_NODE, Parcel, node, nodes_on
 from controller.pipeline.fields import ADDRESS, ARP_SHA, ARP_SPA, ARP_THA, ARP_TPA, ETH_DST, ETH_SRC, MAC
 from controller.pipeline.flow import Flow, Match
+from controller.pipeline.ports import is_movable
 from controller.pipeline.program import View, app
 from controller.pipeline.table import Priority
 from controller.pipeline.values import ARP, ARP_REPLY, ARP_REQUEST, MULTICAST, NO_PORT, UNKNOWN

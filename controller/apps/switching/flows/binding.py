@@ -1,23 +1,23 @@
 """Where a guest's port lives, and whether it is open there."""
 
-from controller.apps.routing.flows.placement import router_port_node
-from controller.apps.switching.flows.segments import nodes_in_the_way, provider_patch
-from controller.model.derived import LivePort, LocalVlan, Zone
-from controller.model.network import PROVIDER_TYPES, Network
+from functools import partial
+
+from controller.apps.switching.flows.provisioning import awaits_lease, why_refused
+from controller.model.derived import LivePort, LocalVlan, Verdict, Zone
+from controller.model.network import Network
 from controller.model.node import Node
 from controller.model.placement import Attachment
 from controller.model.port import Port
-from controller.model.reports import Interface, MigrationSignal, Switch
-from controller.model.router import Router
-from controller.model.router_port import Role, role_of
+from controller.model.reports import MigrationSignal, Switch
+from controller.model.resource import ACTIVE, DOWN, ERROR
+from controller.model.shim import NamespaceState
 from controller.pipeline.audience import Pool, lease_id
+from controller.pipeline.binding import Binder, attached
 from controller.pipeline.health import is_dead
 from controller.pipeline.indexes import FAULTS, INTERFACES_BY_PORT, NODE_BY_NAME
-from controller.pipeline.program import View, rule
-
-
-def is_bound_to_no_node(view: View, port: Port) -> bool:
-    return bool(port.host_id) and not view.find(NODE_BY_NAME, port.host_id.lower())
+from controller.pipeline.ports import is_bound_to_no_node, newest_interface, why_closed
+from controller.pipeline.program import View
+from controller.pipeline.segments import nodes_in_the_way
 
 
 def guest_node(view: View, port: Port) -> str | None:
@@ -44,56 +44,61 @@ def guest_node(view: View, port: Port) -> str | None:
     return next((node_id for node_id in plugged if not is_dead(view, node_id)), holder)
 
 
-def why_closed(view: View, port: Port, node_id: str) -> str | None:
-    """Why the port passes no traffic on the node where it is plugged."""
-    network, name = view.need(Network, port.network_id), view.need(Node, node_id).name
-    if not port.admin_state_up:
-        return "it is disabled"
-    if not network.admin_state_up:
-        return "its network is disabled"
-    if faults := view.all(FAULTS, port.id):
-        return faults[0].message
-    if faults := [fault for fault in view.all(FAULTS, network.id) if fault.node_id == node_id]:
-        return faults[0].message
-    if network.network_type in PROVIDER_TYPES and not provider_patch(view, node_id, network):
-        return f"{name} has no bridge for the physical network {network.physical_network!r}"
-    return None
+def _why_unattached(view: View, port: Port) -> str:
+    if node_id := guest_node(view, port):
+        stale = nodes_in_the_way(view, view.need(Network, port.network_id), node_id)
+        names = ", ".join(view.need(Node, each).name for each in stale)
+        return f"its network's segment was a deleted network's, and {names} has yet to let go of it"
+    if plugged := view.all(INTERFACES_BY_PORT, port.id):
+        return f"it is bound to {port.host_id!r} but plugged on {view.need(Node, plugged[0].node_id).name}"
+    if is_bound_to_no_node(view, port):
+        return f"it is bound to {port.host_id!r}, which is no node"
+    return "it is not plugged"
 
 
-@rule(Attachment, Port, Attachment)
-def attach(view: View, port_id: str) -> Attachment | None:
-    port = view.need(Port, port_id)
-    role = role_of(port.device_owner)
-    node_id = router_port_node(view, port, role) if role else guest_node(view, port)
-    if node_id is None or nodes_in_the_way(view, view.need(Network, port.network_id), node_id):
-        return None
-    return Attachment(
-        id=port_id,
-        node_id=node_id,
-        network_id=port.network_id,
-        device_owner=port.device_owner,
-        moves_heard=view.need(Router, port.device_id).moves_asked if role is Role.GATEWAY else 0,
-    )
+class InterfaceBinder(Binder):
+    """For any port that no later feature takes."""
 
+    def takes(self, port: Port) -> bool:
+        return True
 
-def newest_interface(view: View, port_id: str, node_id: str) -> Interface | None:
-    """A guest that was plugged again may have left its old interface behind."""
-    here = [each for each in view.all(INTERFACES_BY_PORT, port_id) if each.node_id == node_id]
-    return max(here, key=lambda interface: interface.ofport, default=None)
+    def attach(self, view: View, port: Port) -> Attachment | None:
+        return attached(port, node_id) if (node_id := guest_node(view, port)) else None
 
+    def open(self, view: View, port: Port, node_id: str) -> LivePort | None:
+        interface = newest_interface(view, port.id, node_id)
+        if interface is None or why_closed(view, port, node_id):
+            return None
+        view.need(LocalVlan, lease_id(node_id, Pool.VLAN, port.network_id))
+        return LivePort(
+            id=port.id,
+            node_id=node_id,
+            network_id=port.network_id,
+            key=port.key,
+            ofport=interface.ofport,
+            zone=view.need(Zone, lease_id(node_id, Pool.ZONE, port.id)).number,
+        )
 
-@rule(LivePort, Attachment)
-def open_port(view: View, port_id: str) -> LivePort | None:
-    port, node_id = view.need(Port, port_id), view.need(Attachment, port_id).node_id
-    interface = newest_interface(view, port_id, node_id)
-    if interface is None or role_of(port.device_owner) or why_closed(view, port, node_id):
-        return None
-    view.need(LocalVlan, lease_id(node_id, Pool.VLAN, port.network_id))
-    return LivePort(
-        id=port_id,
-        node_id=node_id,
-        network_id=port.network_id,
-        key=port.key,
-        ofport=interface.ofport,
-        zone=view.need(Zone, lease_id(node_id, Pool.ZONE, port_id)).number,
-    )
+    def verdict(self, view: View, port: Port) -> Verdict | None:
+        attachment, verdict = view.get(Attachment, port.id), partial(Verdict, id=port.id, model=Port)
+        if (state := view.get(NamespaceState, port.id)) and state.problem:
+            reason = f"{view.need(Node, state.node_id).name}: its shim says: {state.problem}"
+            return verdict(status=ERROR, reason=reason)
+        if reason := why_refused(view, port):
+            return verdict(status=ERROR, reason=reason)
+        if attachment is None:
+            return verdict(status=DOWN, reason=_why_unattached(view, port))
+        node_id = attachment.node_id
+        if is_dead(view, node_id):
+            reason = f"{view.need(Node, node_id).name} does not answer"
+            return verdict(status=DOWN, reason=reason)
+        # Until its node reports, the port keeps the status that it has.
+        view.need(Switch, node_id)
+        if view.get(LivePort, port.id):
+            if awaits_lease(view, port):
+                return None  # a new port stays DOWN, and one that is ACTIVE stays so while its servers move
+            return verdict(status=ACTIVE, node_id=node_id)
+        reason = why_closed(view, port, node_id) or "its node is not ready for it"
+        faults = view.all(FAULTS, port.id) + view.all(FAULTS, port.network_id)
+        status = ERROR if any(fault.message == reason for fault in faults) else DOWN
+        return verdict(status=status, reason=reason)

@@ -6,7 +6,6 @@ So a node takes only as many ports of a network as a flood can reach. The last t
 from collections import Counter
 from dataclasses import dataclass
 
-from controller.apps.switching.flows.binding import newest_interface
 from controller.model.derived import LocalVlan, NodeError
 from controller.model.node import Node
 from controller.model.placement import Attachment
@@ -14,6 +13,7 @@ from controller.model.port import Port
 from controller.model.record import Record
 from controller.model.router_port import role_of
 from controller.pipeline.audience import Pool, lease_id
+from controller.pipeline.ports import newest_interface
 from controller.pipeline.program import Index, View, rule
 
 # A broadcast visits up to 3 tables for each port, and a frame for an address pair's MAC up to 16.

@@ -7,9 +7,6 @@ without conntrack, and unicast to the MAC of an allowed address pair.
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from controller.apps.security.flows.gates import begin
-from controller.apps.security.flows.questions import POSE
-from controller.apps.security.flows.traffic import ALWAYS_IN, ETH_TYPES
 from controller.model.derived import Cloud, LivePort, LocalVlan
 from controller.model.network import Network
 from controller.model.port import Port
@@ -17,10 +14,12 @@ from controller.pipeline import tables as t
 from controller.pipeline.actions import Action, Drop, Output, Resubmit, assign
 from controller.pipeline.audience import EVERY_NODE, Parcel, node
 from controller.pipeline.drops import Reason
+from controller.pipeline.filters import POSE, begin
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.indexes import LIVE_PORTS
 from controller.pipeline.program import View, app
 from controller.pipeline.table import Priority, Table
+from controller.pipeline.traffic import ALWAYS_IN, ETH_TYPES
 from controller.pipeline.values import MULTICAST, UNKNOWN
 
 # Keeps a flow far below OpenFlow's 64 KiB.

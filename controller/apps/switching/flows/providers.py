@@ -7,7 +7,6 @@ provider's tag itself.
 
 from collections.abc import Iterator
 
-from controller.apps.switching.flows.segments import provider_patch
 from controller.apps.switching.flows.uplinks import cross_patch
 from controller.model.derived import LocalVlan
 from controller.model.network import PROVIDER_TYPES, Network
@@ -18,6 +17,7 @@ from controller.pipeline.audience import Parcel, node
 from controller.pipeline.drops import Reason
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import View, app
+from controller.pipeline.segments import provider_patch
 from controller.pipeline.table import Priority
 from controller.pipeline.values import UNTAGGED, tagged
 

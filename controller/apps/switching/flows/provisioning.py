@@ -1,11 +1,11 @@
 """What the shims must have done for a port before it is ACTIVE."""
 
-from controller.apps.switching.flows.binding import why_closed
 from controller.model.derived import LivePort
 from controller.model.node import Node
 from controller.model.port import Port
 from controller.model.shim import Applied, Guest, NamespaceState, applied_id
 from controller.model.subnet import Subnet
+from controller.pipeline.ports import why_closed
 from controller.pipeline.program import Index, View
 from controller.pipeline.shims import GUEST_SERVERS, SERVED, has_live_shim
 

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from controller.apps.security.flows.gates import from_guest, to_guest
-from controller.model.derived import Cloud, LivePort, LocalVlan
+from controller.model.derived import Cloud, LivePort, LocalVlan, Verdict
 from controller.model.network import Network
 from controller.model.placement import Attachment
 from controller.model.port import Port
@@ -14,8 +13,11 @@ from controller.pipeline.actions import Copy, Drop, Learn, Resubmit, assign
 from controller.pipeline.audience import EVERY_NODE, Claim, Parcel, Pool, hosts_of, node, nodes_on
 from controller.pipeline.drops import Reason
 from controller.pipeline.fields import ETH_DST, ETH_SRC, MAC, SOURCE
+from controller.pipeline.filters import from_guest, to_guest
 from controller.pipeline.flow import Flow, Match
-from controller.pipeline.program import View, app
+from controller.pipeline.health import unplaced_verdict
+from controller.pipeline.program import View, app, rule
+from controller.pipeline.segments import segment_of
 from controller.pipeline.table import Priority
 from controller.pipeline.values import MULTICAST, UNKNOWN, UNTAGGED
 
@@ -105,3 +107,14 @@ def keep_local(view: View, local: LocalVlan) -> Iterator[Parcel]:
     network = view.need(Network, local.network_id)
     if network.network_type == "local":
         yield node(local.node_id).gets(Flow(t.UPLINK, Match(network=network.key, target=UNKNOWN)))
+
+
+@app(Network)
+def claim_local_vlan(view: View, network: Network) -> Iterator[Parcel]:
+    yield hosts_of(network.id).gets(nodes_on(network.id))
+    yield nodes_on(network.id).gets(Claim(Pool.VLAN, network.id, segment_of(network)))
+
+
+@rule(Verdict, Network)
+def network_verdict(view: View, network_id: str) -> Verdict:
+    return unplaced_verdict(view, view.need(Network, network_id))

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from functools import cache
 
 from controller.apps.switching.flows.flooding import FIRST_LIST, LIST_LENGTH
-from controller.apps.switching.flows.segments import stale_nodes
 from controller.apps.switching.flows.uplinks import cross_patch
 from controller.model.derived import Cloud, Endpoints, LocalVlan
 from controller.model.network import TUNNEL_TYPES, Network
@@ -42,6 +41,7 @@ from controller.pipeline.fields import (
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.indexes import NODES_WITH_PORTS
 from controller.pipeline.program import Absent, View, app, rule
+from controller.pipeline.segments import stale_nodes
 from controller.pipeline.table import Priority
 from controller.pipeline.values import MULTICAST, UNKNOWN, UNTAGGED, tagged
 

@@ -1,15 +1,13 @@
 """Which node may carry which network, and under which local VLAN."""
 
-from collections.abc import Iterator
-
 from controller.model.derived import LocalVlan, Zone
 from controller.model.network import PROVIDER_TYPES, Network
 from controller.model.node import BridgeMapping, Node
 from controller.model.placement import Lease
 from controller.model.reports import Patch, Switch
-from controller.pipeline.audience import Claim, Parcel, Pool, hosts_of, nodes_on
+from controller.pipeline.audience import Pool
 from controller.pipeline.indexes import RETIRING_SEGMENTS
-from controller.pipeline.program import View, app, rule
+from controller.pipeline.program import View, rule
 
 
 def segment_of(network: Network) -> str:
@@ -37,12 +35,6 @@ def provider_patch(view: View, node_id: str, network: Network) -> Patch | None:
     patch = dict(view.need(Switch, node_id).provider_patches).get(network.physical_network or "")
     mapping = patch and BridgeMapping(network.physical_network or "", patch.bridge)
     return patch if mapping in view.need(Node, node_id).bridge_mappings else None
-
-
-@app(Network)
-def claim_local_vlan(view: View, network: Network) -> Iterator[Parcel]:
-    yield hosts_of(network.id).gets(nodes_on(network.id))
-    yield nodes_on(network.id).gets(Claim(Pool.VLAN, network.id, segment_of(network)))
 
 
 @rule(Zone, Lease)

@@ -1,4 +1,4 @@
-"""baryon node"""
+"""baryon node, and baryon rebalance"""
 
 import time
 from typing import Annotated, Any
@@ -9,7 +9,11 @@ import typer
 from controller.cli.client import Controller
 from controller.cli.output import AsJson, Exit, fail, print_json, print_table, say, warn
 
-app = typer.Typer(help="Add, list, change and remove the hosts that run Open vSwitch.", no_args_is_help=True)
+COMMANDS = typer.Typer()
+_node = typer.Typer(
+    help="Add, list, change and remove the hosts that run Open vSwitch.", no_args_is_help=True
+)
+COMMANDS.add_typer(_node, name="node")
 
 _POLL_SECONDS = 0.1
 _TAKE_OVER = "--take-over"
@@ -34,7 +38,7 @@ _Patience = Annotated[
 ]
 
 
-@app.command()
+@_node.command()
 def add(
     name: Annotated[str, typer.Argument(metavar="NAME", help="What binding:host_id calls the host.")],
     ovsdb: Annotated[str, _OVSDB],
@@ -68,7 +72,7 @@ def add(
     _tell("Added", node, as_json)
 
 
-@app.command("list")
+@_node.command("list")
 def list_nodes(as_json: AsJson = False) -> None:
     """Show every node, and what is wrong with it."""
     controller = Controller()
@@ -87,7 +91,7 @@ def list_nodes(as_json: AsJson = False) -> None:
             say(problem)
 
 
-@app.command("set")
+@_node.command("set")
 def set_node(
     name: _Existing,
     ovsdb: Annotated[str | None, _OVSDB] = None,
@@ -140,7 +144,7 @@ def set_node(
     _tell("Changed", _await_contact(controller, node, timeout), as_json)
 
 
-@app.command()
+@_node.command()
 def remove(
     name: _Existing,
     clean: Annotated[bool, typer.Option("--clean", help="Also take away its bridges and ports.")] = False,
@@ -248,3 +252,21 @@ def _row(node: dict[str, Any]) -> tuple[str, ...]:
         str(node["flows"]),
         mappings or "-",
     )
+
+
+@COMMANDS.command()
+def rebalance(as_json: AsJson = False) -> None:
+    """Even out routers, DHCP servers and load balancers over the nodes that can take them.
+
+    Open connections through what moves are cut. Example: baryon rebalance
+    """
+    outcome = Controller().call("POST", "/rebalance", takes=60)
+    if as_json:
+        print_json(outcome)
+    elif moves := outcome["moves"]:
+        rows = [(move["kind"], move["id"], move["source"], move["target"]) for move in moves]
+        print_table(("MOVED", "ID", "FROM", "TO"), rows)
+    else:
+        say("Nothing to move: the load is as even as it can be.")
+    if not outcome["converged"]:
+        warn("Not every node has confirmed yet. Follow that with: baryon wait")

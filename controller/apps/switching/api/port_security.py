@@ -9,29 +9,12 @@ from controller.model.router_port import role_of
 from controller.model.security_group import SecurityGroup
 from controller.services.policy import OWNERS, to_set
 from controller.services.service import Context
+from controller.services.shared_rules import default_group
 from controller.services.validation import Values
 
-DEFAULT_NAME = "default"
 _LOOSEN = {
     field: to_set(f"port:{field}", OWNERS) for field in ("port_security_enabled", "allowed_address_pairs")
 }
-
-
-def default_group_values(project_id: str) -> Values:
-    description = "Default security group"
-    return {
-        "name": DEFAULT_NAME,
-        "description": description,
-        "project_id": project_id,
-        "default_of": project_id,
-    }
-
-
-def default_group(context: Context, project_id: str) -> SecurityGroup:
-    """It is made when it is first needed."""
-    if found := context.tx.find(SecurityGroup, default_of=project_id):
-        return found[0]
-    return context.elevated().service(SecurityGroup).add(**default_group_values(project_id))
 
 
 def _check_unicast(pairs: tuple[AddressPair, ...], held: tuple[AddressPair, ...]) -> None:

@@ -13,8 +13,8 @@ import orjson
 from keystoneauth1.adapter import Adapter
 from keystoneauth1.exceptions import BadRequest, ClientException, Forbidden, NotFound
 
+from controller.apps.nova.flows import cannot_receive, is_prepared
 from controller.apps.nova.model import NovaNotice
-from controller.apps.switching.flows.migration import cannot_receive, is_prepared
 from controller.model.floatingip import FloatingIp
 from controller.model.port import COMPUTE_OWNER_PREFIX, Port
 from controller.model.record import RecordKey

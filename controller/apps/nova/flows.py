@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-from controller.apps.routing.flows.packet_ins import PORT_RATE, ask, metered
-from controller.apps.switching.flows.segments import nodes_in_the_way, provider_patch
 from controller.model.derived import MigrationTarget, Zone
 from controller.model.network import PROVIDER_TYPES, Network
 from controller.model.node import Node
@@ -16,12 +14,18 @@ from controller.pipeline.audience import Claim, Parcel, Pool, hosts_of, lease_id
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.health import is_dead
 from controller.pipeline.indexes import FAULTS, NODE_BY_NAME
+from controller.pipeline.packet_ins import PORT_RATE, PacketInReason, ask, metered
 from controller.pipeline.program import Index, View, app, rule
-from controller.pipeline.values import UNTAGGED, PacketInReason
+from controller.pipeline.segments import nodes_in_the_way, provider_patch
+from controller.pipeline.values import UNTAGGED
 
 MIGRATION_TARGETS = Index(
     MigrationTarget, lambda landing: [(landing.node_id, landing.key)], lambda landing: landing.port_id
 )
+
+
+class Migration(PacketInReason):
+    GUEST_ARRIVED = 9
 
 
 @app(Port)
@@ -66,5 +70,5 @@ def await_guest(view: View, landing: MigrationTarget) -> Iterator[Parcel]:
     port = view.need(Port, landing.port_id)
     zone = view.need(Zone, lease_id(landing.node_id, Pool.ZONE, port.id))
     match = Match(in_port=landing.ofport, vlan=UNTAGGED, eth_src=port.mac_address)
-    listen = Flow(t.CLASSIFY, match, assign(source=port.key), ask(PacketInReason.GUEST_ARRIVED))
+    listen = Flow(t.CLASSIFY, match, assign(source=port.key), ask(Migration.GUEST_ARRIVED))
     yield node(landing.node_id).gets(listen, *metered(port.key, zone.number, PORT_RATE))

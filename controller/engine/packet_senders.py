@@ -4,20 +4,19 @@ import time
 from collections import Counter
 from collections.abc import Callable
 
-from controller.engine.packets.datagrams import source_mac
 from controller.model.network import Network
 from controller.model.port import Port
 from controller.model.router import Router
 from controller.model.router_port import Role, role_of
-from controller.pipeline.indexes import LIVE_PORTS_BY_KEY
+from controller.pipeline.datagrams import source_mac
+from controller.pipeline.indexes import LIVE_PORTS_BY_KEY, NETWORKS_BY_KEY
+from controller.pipeline.packet_ins import PacketIn
 from controller.pipeline.program import Index, View
 from controller.pipeline.router_indexes import PORTS_BY_KEY
-from controller.southbound.openflow.packets import PacketIn
 
 # For a second. The switches' meters bound each port, and a project has hundreds.
 PACKET_INS_A_PROJECT = 1000
 
-NETWORKS_BY_KEY = Index(Network, lambda network: [network.key])
 _PROJECTS_BY_MAC = Index(
     Port,
     lambda port: [] if role_of(port.device_owner) else [(port.network_id, port.mac_address)],

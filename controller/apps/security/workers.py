@@ -3,37 +3,44 @@
 import time
 from ipaddress import ip_address
 
-from controller.engine.packets.datagrams import Datagram
+from controller.apps.security.flows.offload import Offload
 from controller.model.derived import LivePort
-from controller.pipeline.program import Index, View
+from controller.model.node import Node
+from controller.pipeline.datagrams import Datagram
+from controller.pipeline.indexes import LIVE_PORTS_BY_KEY
+from controller.pipeline.packet_ins import PacketIn
 from controller.pipeline.values import TCP
-from controller.southbound.openflow.packets import PacketIn
+from controller.workers import Worker, WorkerWindow
 
-_PORTS_BY_KEY = Index(LivePort, lambda port: [port.key])
 _CHECKSUM = slice(16, 18)
 _MEMORY_SECONDS = 600
 
 
-class OffloadWatch:
-    def __init__(self, view: View, problems: dict[str, str]) -> None:
-        self._view, self._problems = view, problems
+class OffloadWatch(Worker):
+    answers = tuple(Offload)
+
+    def __init__(self, window: WorkerWindow) -> None:
+        super().__init__(window)
         self._seen: dict[str, tuple[LivePort, float]] = {}
 
-    def examine(self, node_name: str, asked: PacketIn) -> None:
+    def answer(self, asked: PacketIn, project_id: str) -> None:
         if (segment := Datagram.read(asked.frame)) is None or not _is_unfinished(segment):
             return
-        for port in self._view.all(_PORTS_BY_KEY, asked["source"]):
+        node_name = self.view.need(Node, asked.node_id).name
+        for port in self.view.all(LIVE_PORTS_BY_KEY, asked["source"]):
             self._seen[port.id] = port, time.monotonic()
-            self._problems[f"offload/{port.id}"] = (
+            self.problems[port.id] = (
                 f"{node_name}: the instance on port {port.id} has no TCP, because it offloads checksums and "
                 "the userspace datapath cannot finish them. In the instance, run: ethtool -K eth0 tx off. "
                 "Or give its image hw_vif_model=e1000, or the node the openvswitch kernel module."
             )
 
-    def age(self) -> None:
-        for port_id, (port, seen) in list(self._seen.items()):
-            if self._view.get(LivePort, port_id) != port or time.monotonic() > seen + _MEMORY_SECONDS:
-                del self._seen[port_id], self._problems[f"offload/{port_id}"]
+    async def run(self) -> None:
+        while True:
+            await self.window.next_move.wait()
+            for port_id, (port, seen) in list(self._seen.items()):
+                if self.view.get(LivePort, port_id) != port or time.monotonic() > seen + _MEMORY_SECONDS:
+                    del self._seen[port_id], self.problems[port_id]
 
 
 def _is_unfinished(segment: Datagram) -> bool:

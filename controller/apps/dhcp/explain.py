@@ -1,0 +1,21 @@
+"""What a trace says of a metadata request that no server gets."""
+
+from controller.debug.trace import hosts
+from controller.debug.trace.causes import OPERATORS_MATTER, Why
+from controller.debug.trace.reasons import Explainers, Scene
+from controller.pipeline.drops import Reason
+from controller.pipeline.tables import METADATA_SERVER
+
+
+def _no_metadata(scene: Scene) -> Why:
+    names, sender = scene.names, scene.question.sender
+    subnet = hosts.subnet_with(names.view, sender.network.id, sender.address)
+    if subnet and not subnet.enable_dhcp:
+        because = f"{names.of(subnet)} has DHCP off, and metadata is served with DHCP"
+        return Why(because, f"openstack subnet set --dhcp {names.word(subnet)}")
+    if scene.visit.table is METADATA_SERVER:
+        return Why(scene.say("no shim serves {network}") if names.for_admin else OPERATORS_MATTER)
+    return Why(scene.say("metadata is served only to a port's fixed address, which {source} is not"))
+
+
+EXPLAINERS: Explainers = {Reason.NO_METADATA: _no_metadata}

@@ -1,0 +1,91 @@
+"""Answers what the routers hand to the controller, and keeps their timers."""
+
+import asyncio
+import time
+
+from controller.apps.routing.workers import frames
+from controller.apps.routing.workers.announcer import Announcer
+from controller.apps.routing.workers.icmp_errors import reject_at_port, send_error
+from controller.apps.routing.workers.packet_out import say
+from controller.apps.routing.workers.resolver import Resolver
+from controller.model.placement import Attachment
+from controller.model.record import RecordKey
+from controller.model.router_port import Role, RouterPort
+from controller.model.subnet import Subnet
+from controller.pipeline.datagrams import Datagram, source_mac
+from controller.pipeline.indexes import NETWORKS_BY_KEY
+from controller.pipeline.packet_ins import Discovery, PacketIn, Reject
+from controller.pipeline.router_indexes import PORTS_BY_ADDRESS, PORTS_BY_NETWORK
+from controller.workers import Worker, WorkerWindow
+
+_REST_SECONDS = 0.005
+_SWEEP_SECONDS = 0.2
+
+
+class RouterAgent(Worker):
+    answers = (*Discovery, *Reject)
+
+    def __init__(self, window: WorkerWindow) -> None:
+        super().__init__(window)
+        self._resolver = Resolver(window)
+        self._announcer = Announcer(window, self._resolver.expect_upstreams)
+        # The last leader may have moved any of them, and gone before it said so.
+        for port in window.every(RouterPort):
+            self._announcer.note(port, unchanged=True)
+
+    def review(self, changed: set[RecordKey]) -> None:
+        """Announce the ports that are new, changed or moved."""
+        for model, record_id in changed:
+            if model in (RouterPort, Attachment) and (port := self.view.get(RouterPort, record_id)):
+                self._announcer.note(port, unchanged=model is Attachment)
+            elif model is Subnet and (subnet := self.view.get(Subnet, record_id)) and subnet.ipv6_ra_mode:
+                for port in self.view.all(PORTS_BY_NETWORK, (subnet.network_id, Role.INTERFACE)):
+                    self._announcer.note(port, unchanged=False)
+
+    async def run(self) -> None:
+        """A confirmation can make something due, so this does not wait for the clock alone."""
+        sweep_at = 0.0
+        while True:
+            moved = self.window.next_move
+            self._announcer.tick()
+            self._resolver.tick()
+            self._resolver.release_held()
+            # These visit every router and neighbour, which no single change should pay for.
+            if time.monotonic() >= sweep_at:
+                sweep_at = time.monotonic() + _SWEEP_SECONDS
+                self._announcer.advertise_due()
+                self._resolver.age()
+            await asyncio.sleep(_REST_SECONDS)
+            await moved.wait()
+
+    def answer(self, asked: PacketIn, project_id: str) -> None:
+        match asked.reason:
+            case Discovery.UNKNOWN_NEIGHBOUR:
+                self._resolver.search(asked, project_id)
+            case Discovery.NEIGHBOUR_HEARD:
+                self._resolver.hear(asked)
+            case Discovery.NEIGHBOUR_SOLICITED:
+                self._answer_solicitation(asked)
+            case Discovery.ROUTER_SOLICITED:
+                for network_id in self.view.find(NETWORKS_BY_KEY, asked["network"]):
+                    for port in self.view.all(PORTS_BY_NETWORK, (network_id, Role.INTERFACE)):
+                        self._announcer.advertise(port, asked.node_id, to=source_mac(asked.frame))
+            case Reject.REJECTED_AT_PORT:
+                reject_at_port(self.window, asked)
+            case _:
+                send_error(self.window, asked)
+
+    def _answer_solicitation(self, asked: PacketIn) -> None:
+        if (solicitation := Datagram.read(asked.frame)) is None:
+            return
+        flags = frames.ND_ROUTER | frames.ND_OVERRIDE
+        # A guest that has no address yet is checking that this one is free.
+        if solicitation.source == "::":
+            asker = frames.ALL_NODES
+        else:
+            asker, flags = solicitation.source, flags | frames.ND_SOLICITED
+        for network_id in self.view.find(NETWORKS_BY_KEY, asked["network"]):
+            for port in self.view.all(PORTS_BY_ADDRESS, (network_id, asked.address)):
+                macs = port.mac_address, source_mac(asked.frame)
+                frame = frames.neighbour_advertisement(macs, asked.address, asker, flags)
+                say(self.window, port, frame, asked.node_id)

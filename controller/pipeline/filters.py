@@ -1,0 +1,69 @@
+"""The ways into a port's filters."""
+
+from controller.model.derived import LivePort
+from controller.model.placement import Attachment
+from controller.model.port import Port
+from controller.model.security_group import SecurityGroup
+from controller.pipeline import tables as t
+from controller.pipeline.actions import Action, CtClear, Output, Resubmit, assign
+from controller.pipeline.ports import is_movable
+from controller.pipeline.program import View
+
+POSE = (Resubmit(t.READ_PEER), Resubmit(t.READ_SERVICE))
+
+# In `zone`: the port's groups keep no state.
+STATELESS = 0
+
+
+def from_guest(view: View, live: LivePort) -> tuple[Action, ...]:
+    """The port's own flow leads into the filter, so no missing flow can leave the port open."""
+    port = view.need(Port, live.id)
+    if not port.filtered:
+        return (Resubmit(t.FIND_SOURCE),)
+    return (*assign(guest=live.key, zone=_zone(view, port, live)), Resubmit(t.PORT_SECURITY))
+
+
+def to_guest(view: View, live: LivePort) -> tuple[Action, ...]:
+    port = view.need(Port, live.id)
+    if not port.filtered:
+        return (Output(live.ofport),)
+    return (*assign(guest=live.key, outlet=live.ofport, zone=_zone(view, port, live)), Resubmit(t.INGRESS))
+
+
+def _zone(view: View, port: Port, live: LivePort) -> int:
+    stateful = any(view.need(SecurityGroup, group_id).stateful for group_id in port.security_groups)
+    return live.zone if stateful else STATELESS
+
+
+def begin(*, arriving: bool, flooded: bool = False) -> tuple[Action, ...]:
+    """Forget what an earlier stage, or the sender's filter, left in the packet."""
+    return (CtClear(), *assign(arriving=arriving, flooded=flooded))
+
+
+# In `outlet`, afterwards. `denied` clears that, as it does for a flood.
+WELCOME = 1
+# No real packet is flooded as it leaves its guest.
+PREVIEWING = {"arriving": False, "flooded": True}
+
+
+def is_previewed(view: View, port: Port, address: str) -> bool:
+    """All is welcome at an address that another port may answer for, since whose rules apply is not known."""
+    return (
+        port.filtered
+        and bool(view.get(Attachment, port.id))
+        and not is_movable(view, port.network_id, address)
+    )
+
+
+def preview(view: View, port_id: str, address: str, service: int | None = None) -> tuple[Action, ...]:
+    """Ask a port's groups about a tracked packet ahead of time. The answer drops and counts nothing."""
+    if not is_previewed(view, port := view.need(Port, port_id), address):
+        return assign(outlet=WELCOME)
+    return (
+        *assign(guest=port.key, arriving=True),
+        *POSE,
+        *(assign(service=service) if service else ()),
+        *assign(**PREVIEWING),
+        Resubmit(t.RULES),
+        *assign(flooded=False),
+    )
