@@ -69,11 +69,30 @@ class FirewallRuleService(ShareableService[FirewallRule]):
     model = FirewallRule
     paths = ("/v2.0/fwaas/firewall_rules",)
 
-    def build(self, values: Values) -> FirewallRule:
-        return _checked_rule(FirewallRule(**values))
+    def checked(self, rule: FirewallRule) -> FirewallRule:
+        for address in (rule.source_ip_address, rule.destination_ip_address):
+            if address and (":" in address) != (rule.ip_version == 6):
+                message = f"The address {address} does not agree with ip_version {rule.ip_version}."
+                raise BadRequest("FirewallIpAddressConflict", message)
+        if rule.ip_version == 4 and rule.ip_protocol in IPV6_PROTOCOLS:
+            raise InvalidInput("protocol", f"{rule.protocol} needs ip_version 6")
+        if not (rule.source_port or rule.destination_port):
+            return rule
+        if rule.ip_protocol == ANY_PROTOCOL:
+            message = "A source or destination port requires a protocol: tcp or udp."
+            raise BadRequest("FirewallRuleWithPortWithoutProtocolInvalid", message)
+        if rule.ip_protocol in ICMP_PROTOCOLS:
+            message = "Source and destination ports are not allowed when the protocol is ICMP."
+            raise BadRequest("FirewallRuleInvalidICMPParameter", message)
+        # Not every conntrack keeps the ports of the others.
+        if rule.ip_protocol not in (NUMBERS["tcp"], NUMBERS["udp"]):
+            raise InvalidInput(
+                "protocol", f"ports can be matched for tcp and udp only, not for {rule.protocol}"
+            )
+        return rule
 
     def revise(self, old: FirewallRule, values: Values) -> FirewallRule:
-        new, policies = _checked_rule(replace(old, **values)), self.context.service(FirewallPolicy)
+        new, policies = super().revise(old, values), self.context.service(FirewallPolicy)
         for policy in self._policies_with(old.id):
             if not new.shared and (policy.shared or policy.project_id != new.project_id):
                 message = f"Firewall rule {old.id} must stay shared: firewall policy {policy.id} uses it."
@@ -113,27 +132,6 @@ class FirewallRuleService(ShareableService[FirewallRule]):
 
     def _policies_with(self, rule_id: str) -> list[FirewallPolicy]:
         return _holders(self.tx, FirewallPolicy, "firewall_rules", [rule_id])
-
-
-def _checked_rule(rule: FirewallRule) -> FirewallRule:
-    for address in (rule.source_ip_address, rule.destination_ip_address):
-        if address and (":" in address) != (rule.ip_version == 6):
-            message = f"The address {address} does not agree with ip_version {rule.ip_version}."
-            raise BadRequest("FirewallIpAddressConflict", message)
-    if rule.ip_version == 4 and rule.ip_protocol in IPV6_PROTOCOLS:
-        raise InvalidInput("protocol", f"{rule.protocol} needs ip_version 6")
-    if not (rule.source_port or rule.destination_port):
-        return rule
-    if rule.ip_protocol == ANY_PROTOCOL:
-        message = "A source or destination port requires a protocol: tcp or udp."
-        raise BadRequest("FirewallRuleWithPortWithoutProtocolInvalid", message)
-    if rule.ip_protocol in ICMP_PROTOCOLS:
-        message = "Source and destination ports are not allowed when the protocol is ICMP."
-        raise BadRequest("FirewallRuleInvalidICMPParameter", message)
-    # Not every conntrack keeps the ports of the others.
-    if rule.ip_protocol not in (NUMBERS["tcp"], NUMBERS["udp"]):
-        raise InvalidInput("protocol", f"ports can be matched for tcp and udp only, not for {rule.protocol}")
-    return rule
 
 
 class FirewallPolicyService(ShareableService[FirewallPolicy]):

@@ -31,9 +31,7 @@ class MeteringLabelService(Service[MeteringLabel]):
         return label
 
     def release(self, resource: MeteringLabel) -> None:
-        rules = self.context.service(MeteringLabelRule)
-        for rule in self.tx.find(MeteringLabelRule, metering_label_id=resource.id):
-            rules.remove(rule)
+        self.context.service(MeteringLabelRule).remove_where(metering_label_id=resource.id)
         for model in (Total, Reading):
             self.tx.delete(model, [each.id for each in self.tx.find(model, label_id=resource.id)])
 

@@ -92,18 +92,7 @@ def attribute(
     `required` makes a client send it at creation. `accepts` is the type that clients send, if it differs
     from the stored one. `references` names the collection that an id points into.
     """
-    options = {
-        "default": default,
-        "api_name": api_name,
-        "create": create,
-        "update": update,
-        "read": read,
-        "required": required,
-        "accepts": accepts,
-        "references": references,
-        "indexed": indexed,
-        "rows": rows,
-    }
+    options = dict(locals())  # the parameters, which are those of an Attribute
     if isinstance(default, dict):
         return dataclasses.field(default_factory=default.copy, hash=False, metadata=options)
     return dataclasses.field(default=MISSING if default is ... else default, metadata=options)

@@ -20,6 +20,7 @@ ADMINS = Grantees("an admin", ("admin",))
 ADMINS_AND_SERVICES = Grantees("an admin or a service", ("admin", "service"))
 MEMBERS = Grantees("a member of the project that owns it", ("admin",), ("member",))
 OWNERS = Grantees("the project that owns it", ("admin",), ROLES)
+NETWORK_OWNERS = Grantees("the project that owns the network", ("admin",), ROLES)
 OWNERS_AND_SERVICES = Grantees(OWNERS.spoken, ("admin", "service"), ROLES)
 EVERYONE = Grantees("a user", ROLES)
 

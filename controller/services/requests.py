@@ -178,9 +178,7 @@ class Requests:
         found = {}
         for name, id_ in self.parents.items():
             check_storable(id_, name)
-            collection = service.kind.attributes[name].references
-            model = next(each for each in self.registry.services if KINDS[each].plural == collection)
-            parent = service.context.service(model)
+            parent = service.referenced_by(name)
             found[name] = (parent.get_to_change(id_, change) if change else parent.get(id_)).id
         return found
 

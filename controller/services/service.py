@@ -19,7 +19,7 @@ from controller.model.quota import quotas_of
 from controller.model.record import Record
 from controller.model.resource import Resource
 from controller.services.caller import Caller
-from controller.services.policy import ADMINS, MEMBERS, OWNERS, Grantees, Permission
+from controller.services.policy import ADMINS, FOR_PROJECT, MEMBERS, OWNERS, Grantees, Permission
 from controller.services.validation import Values
 from controller.settings import Settings
 from controller.store.tables import table_of
@@ -209,6 +209,8 @@ class Service(Generic[R]):
     admin_only: ClassVar[bool] = False
     readers: ClassVar[Grantees | None] = None
     writers: ClassVar[Grantees | None] = None
+    # The field that references what a resource is part of. Whoever sees or owns that, sees or owns the part.
+    belongs_to: ClassVar[str] = ""
     # Those who have it make their requests to this collection as admins.
     elevates: ClassVar[Permission | None] = None
     # What Neutron's rules call a resource, if not its singular.
@@ -267,7 +269,10 @@ class Service(Generic[R]):
 
     def shared_with_caller(self) -> Condition:
         """What a caller sees besides their project's own."""
-        return sa.false()
+        if not self.belongs_to:
+            return sa.false()
+        parents = self.referenced_by(self.belongs_to)
+        return self.table.c[self.belongs_to].in_(sa.select(parents.table.c.id).where(parents.visible()))
 
     def owed(self, filters: Mapping[str, Sequence[str]]) -> Sequence[Values]:
         """What a list with these filters must show, and nobody has created yet."""
@@ -292,9 +297,13 @@ class Service(Generic[R]):
                 demand[values["project_id"], name] += len(values.get(field, ())) if field else 1
         return demand
 
+    def checked(self, resource: R) -> R:
+        """Refuse what a resource may never be, whether new or changed."""
+        return resource
+
     def build(self, values: Values) -> R:
         """Check a request to create, and make the resource."""
-        return self.model(**values)
+        return self.checked(self.model(**values))
 
     def store_new(self, requests: Sequence[Values]) -> list[R]:
         """Build and insert one at a time, so that each is checked against those before it."""
@@ -302,7 +311,7 @@ class Service(Generic[R]):
 
     def revise(self, old: R, values: Values) -> R:
         """Check a request to update, and make the new value."""
-        return dataclasses.replace(old, **values)
+        return self.checked(dataclasses.replace(old, **values))
 
     def update(self, old: R, values: Values) -> R:
         """A client's request to update. An import, or another service, calls `change` and skips this."""
@@ -322,7 +331,9 @@ class Service(Generic[R]):
         return [{}] * len(resources)
 
     def owners(self, resource: R) -> Sequence[str]:
-        """The projects whose members may change it."""
+        """The projects whose members may change it. A parent is read only if it can matter to the caller."""
+        if self.belongs_to and not self.caller.may(FOR_PROJECT, resource.project_id):
+            return resource.project_id, self.parent_of(resource).project_id
         return [resource.project_id]
 
     # What requests and other services call. Values are taken as already validated.
@@ -358,6 +369,13 @@ class Service(Generic[R]):
             self.caller.authorize(permission, *owners)
         return resource
 
+    def referenced_by(self, field: str) -> "Service[Any]":
+        plural, models = self.kind.attributes[field].references, self.context.registry.services
+        return self.context.service(next(each for each in models if KINDS[each].plural == plural))
+
+    def parent_of(self, resource: R) -> Any:
+        return self.tx.get(self.referenced_by(self.belongs_to).model, getattr(resource, self.belongs_to))
+
     def not_found(self, id_: str) -> NotFound:
         name = self.model.__name__
         return NotFound(f"{name}NotFound", f"{name} {id_} could not be found.")
@@ -392,9 +410,13 @@ class Service(Generic[R]):
         return saved
 
     def remove(self, resource: R) -> None:
-        self._remove_all([resource])
+        self.remove_all([resource])
 
-    def _remove_all(self, resources: Sequence[R]) -> None:
+    def remove_where(self, **equal: object) -> None:
+        for resource in self.tx.find(self.model, **equal):
+            self.remove(resource)
+
+    def remove_all(self, resources: Sequence[R]) -> None:
         for resource in resources:
             self.release(resource)
             self.context.announce(Event.DELETING, resource)

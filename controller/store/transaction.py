@@ -94,6 +94,11 @@ class Transaction:
             found += self._decode(model, self.execute(_select_among(model, field), chunk))
         return found
 
+    def twins(self, record: R, *fields: str) -> list[R]:
+        """The other records that have its values in these fields."""
+        found = self.find(type(record), **{name: getattr(record, name) for name in fields})
+        return [each for each in found if each.id != record.id]
+
     def select(self, model: type[R], statement: sa.Select[Any]) -> list[R]:
         """The records of a statement that selects the model's columns."""
         return self._decode(model, self.execute(statement))

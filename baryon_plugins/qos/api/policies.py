@@ -1,7 +1,6 @@
 """Policies: an admin writes them, and whoever may use one reads it."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from baryon_plugins.qos.api.bindings import check_can_be_limited
 from baryon_plugins.qos.model import (
@@ -46,11 +45,11 @@ class PolicyService(SharingService[QosPolicy]):
         ("qos-rules-alias", "Quality of Service rules alias API"),
     )
 
-    def build(self, values: Values) -> QosPolicy:
-        return self._checked(QosPolicy(**values))
-
-    def revise(self, old: QosPolicy, values: Values) -> QosPolicy:
-        return self._checked(replace(old, **values))
+    def checked(self, policy: QosPolicy) -> QosPolicy:
+        if policy.is_default and (others := self.tx.twins(policy, "project_id", "is_default")):
+            message = f"Project {policy.project_id} already has a default QoS policy: {others[0].id}."
+            raise Conflict("QoSPolicyDefaultAlreadyExists", message)
+        return policy
 
     def release(self, resource: QosPolicy) -> None:
         for kind, model in BINDINGS.items():
@@ -86,11 +85,3 @@ class PolicyService(SharingService[QosPolicy]):
     def keep_off_interfaces(self, old: Port, new: Port) -> None:
         if new.device_owner != old.device_owner and self.tx.get(PortBinding, new.id):
             check_can_be_limited(new)
-
-    def _checked(self, policy: QosPolicy) -> QosPolicy:
-        if policy.is_default:
-            for other in self.tx.find(QosPolicy, project_id=policy.project_id, is_default=True):
-                if other.id != policy.id:
-                    message = f"Project {policy.project_id} already has a default QoS policy: {other.id}."
-                    raise Conflict("QoSPolicyDefaultAlreadyExists", message)
-        return policy

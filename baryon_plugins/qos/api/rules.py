@@ -1,9 +1,6 @@
 """A policy's rules, which whoever sees the policy may read."""
 
-from dataclasses import replace
-from typing import Any, TypeVar
-
-import sqlalchemy as sa
+from typing import TypeVar
 
 from baryon_plugins.qos.model import (
     BandwidthLimitRule,
@@ -16,7 +13,6 @@ from controller.model.errors import Conflict, NotFound
 from controller.services.policy import ADMINS
 from controller.services.service import Service
 from controller.services.validation import Values
-from controller.store.transaction import Condition
 
 AnyRule = TypeVar("AnyRule", bound=QosRule)
 
@@ -34,10 +30,7 @@ def _aliases(singular: str) -> dict[str, str]:
 class RuleService(Service[AnyRule]):
     operations = frozenset({"list", "show", "create", "update", "delete"})
     writers = ADMINS
-
-    def shared_with_caller(self) -> Condition:
-        policies = self._policies
-        return self.table.c.qos_policy_id.in_(sa.select(policies.table.c.id).where(policies.visible()))
+    belongs_to = "qos_policy_id"
 
     @classmethod
     def rule_for(cls, operation: str) -> str:
@@ -47,34 +40,24 @@ class RuleService(Service[AnyRule]):
         return NotFound("QosRuleNotFound", f"QoS rule {id_} could not be found.")
 
     def build(self, values: Values) -> AnyRule:
-        policy = self._policies.get(values["qos_policy_id"])
-        return self._admitted(super().build(values | {"project_id": policy.project_id}))
+        policy = self.context.service(QosPolicy).get(values["qos_policy_id"])
+        self.tx.update([policy])  # it shows its rules, so its revision changes with them
+        return super().build(values | {"project_id": policy.project_id})
 
     def revise(self, old: AnyRule, values: Values) -> AnyRule:
-        new = replace(old, **values)
-        return new if new == old else self._admitted(new)
+        if (new := super().revise(old, values)) != old:
+            self.tx.update([self.parent_of(new)])
+        return new
 
-    def release(self, resource: AnyRule) -> None:
-        self._touch_policy(resource)
-
-    @property
-    def _policies(self) -> Service[QosPolicy]:
-        return self.context.service(QosPolicy)
-
-    def _admitted(self, rule: AnyRule) -> AnyRule:
-        [fields] = self.kind.unique
-        same: dict[str, Any] = {name: getattr(rule, name) for name in fields}
-        for other in self.tx.find(self.model, **same):
-            if other.id != rule.id:
-                what = f"{same.get('direction', '')} {self.kind.singular}".strip()
-                message = f"QoS policy {rule.qos_policy_id} already has its {what}: {other.id}. Change that."
-                raise Conflict("QoSRulesConflict", message)
-        self._touch_policy(rule)
+    def checked(self, rule: AnyRule) -> AnyRule:
+        for other in self.tx.twins(rule, *self.kind.unique[0]):
+            what = f"{getattr(rule, 'direction', '')} {self.kind.singular}".strip()
+            message = f"QoS policy {rule.qos_policy_id} already has its {what}: {other.id}. Change that."
+            raise Conflict("QoSRulesConflict", message)
         return rule
 
-    def _touch_policy(self, rule: AnyRule) -> None:
-        """A policy shows its rules, so its revision changes with them."""
-        self.tx.update([self._policies.get(rule.qos_policy_id)])
+    def release(self, resource: AnyRule) -> None:
+        self.tx.update([self.parent_of(resource)])
 
 
 class BandwidthLimitService(RuleService[BandwidthLimitRule]):

@@ -5,7 +5,6 @@ import sys
 from pathlib import Path
 
 import pytest
-from controller.services.registry import REGISTRY
 
 from controller.model.declaration import ADMIN, KINDS
 from controller.model.errors import Forbidden
@@ -16,6 +15,7 @@ from controller.model.router import Router
 from controller.model.subnet import Subnet
 from controller.services.listing import Query
 from controller.services.policy import Permission
+from tests.support.features import REGISTRY
 from tests.support.users import User
 
 ROOT = Path(__file__).parents[3]

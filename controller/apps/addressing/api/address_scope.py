@@ -40,8 +40,8 @@ class AddressScopeService(SharingService[AddressScope]):
         if scope.ip_version != pool.ip_version:
             message = f"An IPv{pool.ip_version} pool cannot join the IPv{scope.ip_version} scope {scope.id}."
             raise BadRequest("IllegalSubnetPoolIpVersionAssociationToAddressScope", message)
-        for other in self.tx.find(SubnetPool, address_scope_id=scope.id):
-            if other.id != pool.id and any_overlap(other.prefixes, pool.prefixes):
+        for other in self.tx.twins(pool, "address_scope_id"):
+            if any_overlap(other.prefixes, pool.prefixes):
                 message = (
                     f"The prefixes overlap with those of subnet pool {other.id}, in the same address scope."
                 )

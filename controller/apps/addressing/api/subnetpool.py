@@ -46,7 +46,7 @@ class SubnetPoolService(SharingService[SubnetPool]):
         values = {"min_prefixlen": shortest, "max_prefixlen": longest} | values
         values.setdefault("default_prefixlen", values["min_prefixlen"])
         values.update(prefixes=prefixes, ip_version=version)
-        return self._checked(SubnetPool(**values))
+        return super().build(values)
 
     def revise(self, old: SubnetPool, values: Values) -> SubnetPool:
         self._check_sees_scope(values)
@@ -56,7 +56,7 @@ class SubnetPoolService(SharingService[SubnetPool]):
                 message = "Illegal update to prefixes: the existing prefixes must be among the new ones."
                 raise BadRequest("IllegalSubnetPoolPrefixUpdate", message)
             values["prefixes"] = _merged(values["prefixes"], old.ip_version)
-        return self._checked(super().revise(old, values))
+        return super().revise(old, values)
 
     def release(self, resource: SubnetPool) -> None:
         if subnets := self.tx.find(Subnet, subnetpool_id=resource.id):
@@ -98,7 +98,7 @@ class SubnetPoolService(SharingService[SubnetPool]):
             )
             raise BadRequest("IllegalSubnetPoolUpdate", message)
 
-    def _checked(self, pool: SubnetPool) -> SubnetPool:
+    def checked(self, pool: SubnetPool) -> SubnetPool:
         longest = _DEFAULT_BOUNDS[pool.ip_version][1]
         if not pool.min_prefixlen <= pool.default_prefixlen <= pool.max_prefixlen <= longest:
             raise BadRequest(
@@ -107,10 +107,8 @@ class SubnetPoolService(SharingService[SubnetPool]):
                 f"({pool.default_prefixlen}) and max_prefixlen ({pool.max_prefixlen}) must be in that "
                 f"order, and at most {longest}.",
             )
-        if pool.is_default:
-            for other in self.tx.find(SubnetPool, is_default=True, ip_version=pool.ip_version):
-                if other.id != pool.id:
-                    raise InvalidInput("is_default", f"{other.id} is already IPv{pool.ip_version}'s default")
+        if pool.is_default and (others := self.tx.twins(pool, "is_default", "ip_version")):
+            raise InvalidInput("is_default", f"{others[0].id} is already IPv{pool.ip_version}'s default")
         return pool
 
 

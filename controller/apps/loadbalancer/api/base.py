@@ -167,10 +167,7 @@ class PartService(BalancingService[P]):
                 mark_pending(self.tx, old.loadbalancer_id)
         return super().save_all(changes)
 
-    def remove(self, resource: P) -> None:
-        self.remove_all([resource])
-
     def remove_all(self, parts: Sequence[P]) -> None:
-        self._remove_all(parts)
+        super().remove_all(parts)
         for balancer_id in {part.loadbalancer_id for part in parts}:
             mark_pending(self.tx, balancer_id)

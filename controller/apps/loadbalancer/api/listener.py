@@ -41,9 +41,7 @@ class ListenerService(PartService[Listener]):
     def build(self, values: Values) -> Listener:
         new = self.part_of(values["loadbalancer_id"], values)
         self.check_room("loadbalancer_id", new.loadbalancer_id, MAX_LISTENERS)
-        for other in self.tx.find(
-            Listener, loadbalancer_id=new.loadbalancer_id, protocol_port=new.protocol_port
-        ):
+        for other in self.tx.twins(new, "loadbalancer_id", "protocol_port"):
             message = f"Listener {other.id} already has port {new.protocol_port} of this load balancer."
             raise Conflict("DuplicateListener", message)
         self._check_use(new)

@@ -23,7 +23,7 @@ class MemberService(PartService[Member]):
     def _store_in(self, pool_id: str, requests: Sequence[Values]) -> list[Member]:
         pool = self.context.service(Pool).get(pool_id)
         self.check_room("pool_id", pool.id, MAX_MEMBERS, len(requests))
-        members = [self._checked(self.part_of(pool.loadbalancer_id, values)) for values in requests]
+        members = [self.checked(self.part_of(pool.loadbalancer_id, values)) for values in requests]
         held = {(each.address, each.protocol_port): each for each in self.tx.find(Member, pool_id=pool.id)}
         for new in members:
             if (other := held.setdefault((new.address, new.protocol_port), new)) is not new:
@@ -36,13 +36,10 @@ class MemberService(PartService[Member]):
                 self._check_routed(member, self.context.service(Subnet).get(subnet_id))
         return self.tx.insert(members)
 
-    def revise(self, old: Member, values: Values) -> Member:
-        return self._checked(super().revise(old, values))
-
     def _balancer(self, member: Member) -> LoadBalancer:
         return self.context.service(LoadBalancer).get(member.loadbalancer_id)
 
-    def _checked(self, member: Member) -> Member:
+    def checked(self, member: Member) -> Member:
         balancer = self._balancer(member)
         for field, address in (("address", member.address), ("monitor_address", member.monitor_address)):
             if address in balancer.addresses:

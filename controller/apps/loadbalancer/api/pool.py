@@ -45,7 +45,7 @@ class PoolService(PartService[Pool]):
             raise InvalidInput("the pool", "it needs a listener_id or a loadbalancer_id")
         pool = self.part_of(balancer_id, values)
         self.check_room("loadbalancer_id", balancer_id, MAX_POOLS)
-        return _checked(pool)
+        return self.checked(pool)
 
     def populate(self, resource: Pool, values: Values) -> None:
         if listener_id := values.get("listener_id"):
@@ -55,8 +55,11 @@ class PoolService(PartService[Pool]):
         if body := values.get("healthmonitor"):
             self.add_part(HealthMonitor, body, pool_id=resource.id)
 
-    def revise(self, old: Pool, values: Values) -> Pool:
-        return _checked(super().revise(old, values))
+    def checked(self, pool: Pool) -> Pool:
+        if pool.uses_cookies and pool.protocol in ("TCP", "HTTPS"):
+            cause = f"a {pool.protocol} pool cannot see cookies. Use SOURCE_IP"
+            raise InvalidInput("session_persistence", cause)
+        return pool
 
     def release(self, resource: Pool) -> None:
         self.remove_parts(Member, pool_id=resource.id)
@@ -98,9 +101,3 @@ class PoolService(PartService[Pool]):
         service.save_all(changed)
         service.remove_all(gone)
         service.add_all([values | {"pool_id": pool.id} for values in wanted.values()])
-
-
-def _checked(pool: Pool) -> Pool:
-    if pool.uses_cookies and pool.protocol in ("TCP", "HTTPS"):
-        raise InvalidInput("session_persistence", f"a {pool.protocol} pool cannot see cookies. Use SOURCE_IP")
-    return pool

@@ -24,13 +24,13 @@ class NodeService(Service[Node]):
         raise self.not_found(id_)
 
     def build(self, values: Values) -> Node:
-        return self._checked(Node(**values, lower_name=values["name"].lower(), l3_agent_id=str(uuid.uuid4())))
+        return self.checked(Node(**values, lower_name=values["name"].lower(), l3_agent_id=str(uuid.uuid4())))
 
     def revise(self, old: Node, values: Values) -> Node:
         force = values.pop("force", False)
         if values.get("ovsdb", old.ovsdb) != old.ovsdb:
             values.setdefault("take_over", False)
-        new = self._checked(super().revise(old, values))
+        new = super().revise(old, values)
         if not force:
             check_change(self.context, old, new)
         return new
@@ -46,16 +46,14 @@ class NodeService(Service[Node]):
         health = {each.id: {"alive": each.alive, "problems": each.problems} for each in reports}
         return [health.get(node.id, {"alive": False, "problems": ()}) for node in resources]
 
-    def _checked(self, node: Node) -> Node:
+    def checked(self, node: Node) -> Node:
         for mapping in node.bridge_mappings:
             if mapping.bridge in (self.settings.integration_bridge, self.settings.tunnel_bridge):
                 raise InvalidInput(
                     "bridge_mappings", f"{mapping.bridge} is Baryon's own, not a provider bridge"
                 )
         for field, label in (("lower_name", "name"), ("ovsdb", "ovsdb"), ("tunnel_ip", "tunnel_ip")):
-            value = getattr(node, field)
-            for other in self.tx.find(Node, **{field: value}):
-                if other.id != node.id:
-                    message = f"Node {other.name} already has the {label} {value}. Each node needs its own."
-                    raise Conflict("NodeConflict", message)
+            for other in self.tx.twins(node, field):
+                held = f"Node {other.name} already has the {label} {getattr(node, field)}."
+                raise Conflict("NodeConflict", f"{held} Each node needs its own.")
         return node

@@ -16,7 +16,6 @@ from controller.model.rbac_policy import AS_EXTERNAL, AS_SHARED, EVERY_PROJECT, 
 from controller.model.resource import Resource
 from controller.model.router import Router
 from controller.model.security_group import SecurityGroupRule
-from controller.model.subnet import Subnet
 from controller.model.subnetpool import SubnetPool
 from controller.services.policy import ADMINS, FOR_PROJECT, to_set
 from controller.services.service import Event, Service, on
@@ -192,13 +191,7 @@ def _users(policy: RbacPolicy, shared: type[Resource]) -> Any:
             rows = rows_of(Port, "security_groups").c
             members = having(Port, "id", sa.select(rows.owner_id).where(rows.value == id_))
             return members.union(having(SecurityGroupRule, "remote_group_id"))
-        case "address_group":
-            return having(SecurityGroupRule, "remote_address_group_id")
-        case "address_scope":
-            return having(SubnetPool, "address_scope_id")
-        case "subnetpool":
-            return having(Subnet, "subnetpool_id")
-    # A plugin's resource is used by whatever declares a reference to it.
+    # Any other kind is used by whatever declares a reference to it.
     users = [having(shared, "id", ())]  # a union cannot be of nothing
     for kind in KINDS.values():
         for field in (each for each in kind.stored if each.references == KINDS[shared].plural):

@@ -50,11 +50,8 @@ class PortForwardingService(Service[PortForwarding]):
             new = replace(new, internal_ip_address=next(ipv4, new.internal_ip_address))
         return new if new == old else self._routed(new)
 
-    def remove(self, resource: PortForwarding) -> None:
-        self._remove_each([resource])
-
-    def _remove_each(self, forwardings: Sequence[PortForwarding]) -> None:
-        self._remove_all(forwardings)
+    def remove_all(self, forwardings: Sequence[PortForwarding]) -> None:
+        super().remove_all(forwardings)
         for last in {each.floatingip_id: each for each in forwardings}.values():
             floating_ip = self._floating_ips.get(last.floatingip_id)
             self._route_through(floating_ip, floating_ip.router_id if self._siblings(last) else None)
@@ -69,12 +66,12 @@ class PortForwardingService(Service[PortForwarding]):
 
     @on(Event.DELETING, Port)
     def go_with_port(self, port: Port) -> None:
-        self._remove_each(self.tx.find(PortForwarding, internal_port_id=port.id))
+        self.remove_all(self.tx.find(PortForwarding, internal_port_id=port.id))
 
     @on(Event.UPDATED, Port)
     def go_with_address(self, old: Port, new: Port) -> None:
         for address in old.ipv4_addresses - new.ipv4_addresses:
-            self._remove_each(
+            self.remove_all(
                 self.tx.find(PortForwarding, internal_port_id=new.id, internal_ip_address=address)
             )
 
@@ -115,16 +112,12 @@ class PortForwardingService(Service[PortForwarding]):
         for other in self.tx.find(FloatingIp, port_id=port.id, fixed_ip_address=address):
             message = f"{address} has the floating IP {other.floating_ip_address}. Disassociate that first."
             raise Conflict("PortHasBindingFloatingIP", message)
-        self._check_is_new(forwarding)
+        for fields in self.kind.unique:
+            for twin in self.tx.twins(forwarding, *fields):
+                message = f"A duplicate port forwarding, {twin.id}, has the same {', '.join(fields)}."
+                raise BadRequest("BadRequest", message)
         self._route_through(floating_ip, router_id)
         return forwarding
-
-    def _check_is_new(self, forwarding: PortForwarding) -> None:
-        for fields in self.kind.unique:
-            for other in self.tx.find(PortForwarding, **{name: getattr(forwarding, name) for name in fields}):
-                if other.id != forwarding.id:
-                    message = f"A duplicate port forwarding, {other.id}, has the same {', '.join(fields)}."
-                    raise BadRequest("BadRequest", message)
 
     def _route_through(self, floating_ip: FloatingIp, router_id: str | None) -> None:
         if router_id != floating_ip.router_id:

@@ -53,8 +53,7 @@ class TopologyService(Service[AutoAllocatedTopology]):
                 if port.network_id == resource.network_id:
                     Interfaces(self.context, router).remove(InterfaceRequest(port_id=port.id))
             self.context.service(Router).remove(router)
-        for network in self.tx.find(Network, id=resource.network_id):
-            self.context.service(Network).remove(network)
+        self.context.service(Network).remove_where(id=resource.network_id)
 
     def derive(self, resources: Sequence[AutoAllocatedTopology]) -> Sequence[Values]:
         return [{"id": topology.network_id} for topology in resources]
@@ -65,12 +64,9 @@ class TopologyService(Service[AutoAllocatedTopology]):
             return
         if not network.external:
             raise InvalidInput("is_default", "only an external network can be the default one")
-        for other in self.tx.find(Network, is_default=True):
-            if other.id != network.id:
-                message = (
-                    f"A default external network already exists: {other.id}. Unset its is_default first."
-                )
-                raise Conflict("DefaultExternalNetworkExists", message)
+        for other in self.tx.twins(network, "is_default"):
+            message = f"A default external network already exists: {other.id}. Unset its is_default first."
+            raise Conflict("DefaultExternalNetworkExists", message)
 
     @on(Event.UPDATED, Network)
     def check_changed_default(self, old: Network, new: Network) -> None:

@@ -4,14 +4,11 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from ipaddress import ip_network
 
-import sqlalchemy as sa
-
 from controller.model.errors import BadRequest, Conflict
 from controller.model.protocols import ICMP_PROTOCOLS, IPV6_PROTOCOLS, PORT_PROTOCOLS, protocol_number
 from controller.model.security_group import AddressGroup, SecurityGroup, SecurityGroupRule
 from controller.services.service import Service
 from controller.services.validation import Values
-from controller.store.transaction import Condition
 
 _ICMP_IN_IPV6 = {"icmp": "ipv6-icmp", "icmpv6": "ipv6-icmp", "1": "58"}
 _EVERY_PORT = (1, 65535)
@@ -26,13 +23,10 @@ class SecurityGroupRuleService(Service[SecurityGroupRule]):
         ("security-groups-rules-belongs-to-default-sg", "Security group rule belongs to the default group"),
     )
     operations = frozenset({"list", "show", "create", "delete"})
-
-    def shared_with_caller(self) -> Condition:
-        groups = self.context.service(SecurityGroup)
-        return self.table.c.security_group_id.in_(sa.select(groups.table.c.id).where(groups.visible()))
+    belongs_to = "security_group_id"
 
     def owners(self, resource: SecurityGroupRule) -> Sequence[str]:
-        return [self._group_of(resource).project_id]
+        return [self.parent_of(resource).project_id]
 
     def store_new(self, requests: Sequence[Values]) -> list[SecurityGroupRule]:
         group_id, *others = {values["security_group_id"] for values in requests}
@@ -67,10 +61,7 @@ class SecurityGroupRuleService(Service[SecurityGroupRule]):
         return rule
 
     def release(self, resource: SecurityGroupRule) -> None:
-        self.tx.update([self._group_of(resource)])
-
-    def _group_of(self, rule: SecurityGroupRule) -> SecurityGroup:
-        return self.context.elevated().service(SecurityGroup).get(rule.security_group_id)
+        self.tx.update([self.parent_of(resource)])
 
     def _check_remote(self, rule: SecurityGroupRule) -> None:
         if sum(map(bool, (rule.remote_ip_prefix, rule.remote_group_id, rule.remote_address_group_id))) > 1:

@@ -32,7 +32,7 @@ from controller.model.router_port import role_of
 from controller.model.subnet import Subnet
 from controller.model.values import AddressOrCidr, Mac
 from controller.services.listing import item_filter
-from controller.services.policy import ADMINS, OWNERS, OWNERS_AND_SERVICES, SERVICE_API, to_set
+from controller.services.policy import ADMINS, NETWORK_OWNERS, OWNERS_AND_SERVICES, SERVICE_API, to_set
 from controller.services.service import Event, on
 from controller.services.sharing import is_shared_with
 from controller.services.validation import Values, parse
@@ -41,13 +41,17 @@ from controller.store.transaction import Condition
 
 _SUBSTRING = "ip_address_substr="
 _PAIR_FIELDS = {"ip_address": AddressOrCidr, "mac_address": Mac}
-_CHOOSE_MAC, _CHOOSE_IP = to_set("port:mac_address", OWNERS), to_set("port:fixed_ips:ip_address", OWNERS)
+_CHOOSE_MAC, _CHOOSE_IP = (
+    to_set("port:mac_address", NETWORK_OWNERS),
+    to_set("port:fixed_ips:ip_address", NETWORK_OWNERS),
+)
 _TRUSTED_OWNER = to_set("port:device_owner", ADMINS)
 
 
 class PortService(BindingService):
     model = Port
     paths = ("/v2.0/ports",)
+    belongs_to = "network_id"
     readers, elevates = OWNERS_AND_SERVICES, SERVICE_API
     extensions = (
         ("binding", "Port Binding"),
@@ -63,6 +67,7 @@ class PortService(BindingService):
     )
 
     def shared_with_caller(self) -> Condition:
+        """Seeing a network is not enough."""
         networks = self.context.service(Network).table.c
         return self.table.c.network_id.in_(
             sa.select(networks.id).where(networks.project_id == self.caller.project_id)
@@ -82,9 +87,6 @@ class PortService(BindingService):
         )
         exact = [text for text in texts if not text.startswith(_SUBSTRING)]
         return found & item_filter(self, self.kind.attributes[name], exact) if exact else found
-
-    def owners(self, resource: Port) -> Sequence[str]:
-        return resource.project_id, self._network_of(resource).project_id
 
     def demand(self, requests: Sequence[Values]) -> Counter[tuple[str, str]]:
         """A port also gets an address on each SLAAC subnet, whether or not it names it."""
@@ -133,7 +135,7 @@ class PortService(BindingService):
 
     def revise(self, old: Port, values: Values) -> Port:
         values = {name: value for name, value in values.items() if value != getattr(old, name)}
-        network = self._network_of(old)
+        network: Network = self.parent_of(old)
         self._check_request("update", network, values, held=old.fixed_ips)
         # A router's interface is its project's to readdress.
         readdressed = "fixed_ips" in values and not is_interface(old)
@@ -229,9 +231,6 @@ class PortService(BindingService):
         holders = sa.select(rows.owner_id).where(rows.subnet_id == subnet.id)
         return self.table.c.id.in_(holders.where(rows.ip_address == address) if address else holders)
 
-    def _network_of(self, port: Port) -> Network:
-        return self.context.elevated().service(Network).get(port.network_id)
-
     def _network_to_join(self, id_: str) -> Network:
         networks = self.context.service(Network)
         network = networks.get(id_)
@@ -246,11 +245,10 @@ class PortService(BindingService):
     ) -> None:
         self._check_owner(operation, values.get("device_owner", ""))
         check_profile(values.get("profile", {}))
-        why = f"Only the project of network {network.id} may choose a MAC or IP address on it."
         if values.get("mac_address"):
-            self.caller.authorize(_CHOOSE_MAC[operation], network.project_id, why=why)
+            self.caller.authorize(_CHOOSE_MAC[operation], network.project_id)
         if _named_addresses(values) - {fixed.ip_address for fixed in held}:
-            self.caller.authorize(_CHOOSE_IP[operation], network.project_id, why=why)
+            self.caller.authorize(_CHOOSE_IP[operation], network.project_id)
 
     def _check_owner(self, operation: str, device_owner: str) -> None:
         if device_owner.lower().startswith(TRUSTED_OWNER_PREFIX):

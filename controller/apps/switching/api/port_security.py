@@ -7,14 +7,13 @@ from controller.model.network import Network
 from controller.model.port import AddressPair, Port
 from controller.model.router_port import role_of
 from controller.model.security_group import SecurityGroup
-from controller.services.policy import OWNERS, to_set
+from controller.services.policy import NETWORK_OWNERS, to_set
 from controller.services.service import Context
 from controller.services.shared_rules import default_group
 from controller.services.validation import Values
 
-_LOOSEN = {
-    field: to_set(f"port:{field}", OWNERS) for field in ("port_security_enabled", "allowed_address_pairs")
-}
+_CHOOSE_FILTERING = to_set("port:port_security_enabled", NETWORK_OWNERS)
+_CHOOSE_PAIRS = to_set("port:allowed_address_pairs", NETWORK_OWNERS)
 
 
 def _check_unicast(pairs: tuple[AddressPair, ...], held: tuple[AddressPair, ...]) -> None:
@@ -38,9 +37,9 @@ class PortSecurity:
         _check_unicast(port.allowed_address_pairs, held=())
         enabled = asked.get("port_security_enabled", network.port_security_enabled)
         if enabled != network.port_security_enabled:
-            self._authorize("create", "port_security_enabled", network)
+            self._context.caller.authorize(_CHOOSE_FILTERING["create"], network.project_id)
         if port.allowed_address_pairs:
-            self._authorize("create", "allowed_address_pairs", network)
+            self._context.caller.authorize(_CHOOSE_PAIRS["create"], network.project_id)
         port = replace(port, port_security_enabled=enabled and not port.trusted)
         if port.port_security_enabled and "security_groups" not in asked:
             if port.project_id not in self._defaults:
@@ -49,8 +48,10 @@ class PortSecurity:
         return self._checked(port, port.security_groups)
 
     def for_changed(self, old: Port, port: Port, network: Network, changed: Values) -> Port:
-        for field in sorted(changed.keys() & _LOOSEN):
-            self._authorize("update", field, network)
+        if "port_security_enabled" in changed:
+            self._context.caller.authorize(_CHOOSE_FILTERING["update"], network.project_id)
+        if "allowed_address_pairs" in changed:
+            self._context.caller.authorize(_CHOOSE_PAIRS["update"], network.project_id)
         _check_unicast(port.allowed_address_pairs, held=old.allowed_address_pairs)
         filters = {"device_owner", "port_security_enabled", "security_groups"}
         if role_of(port.device_owner) and port.port_security_enabled and changed.keys() & filters:
@@ -83,7 +84,3 @@ class PortSecurity:
         if len(set(pairs)) < len(pairs):
             raise BadRequest("DuplicateAddressPairInRequest", "The request has the same address pair twice.")
         return replace(port, allowed_address_pairs=tuple(pairs))
-
-    def _authorize(self, operation: str, field: str, network: Network) -> None:
-        why = f"Only the project of network {network.id} may set {field} on its ports."
-        self._context.caller.authorize(_LOOSEN[field][operation], network.project_id, why=why)

@@ -27,15 +27,12 @@ from controller.store.transaction import Condition
 class SubnetService(Service[Subnet]):
     model = Subnet
     paths = ("/v2.0/subnets",)
+    belongs_to = "network_id"
     readers = OWNERS_AND_SERVICES
     extensions = (
         ("subnet-external-network", "Subnet belongs to an external network"),
         ("subnet-service-types", "Subnet service types"),
     )
-
-    def shared_with_caller(self) -> Condition:
-        networks = self.context.service(Network)
-        return self.table.c.network_id.in_(sa.select(networks.table.c.id).where(networks.visible()))
 
     def narrow(self, name: str, texts: Sequence[str]) -> Condition | None:
         networks = self.context.service(Network)
@@ -49,11 +46,6 @@ class SubnetService(Service[Subnet]):
         networks = self.tx.among(Network, "id", {subnet.network_id for subnet in resources})
         external = {network.id for network in networks if network.external}
         return [{"external": subnet.network_id in external} for subnet in resources]
-
-    def owners(self, resource: Subnet) -> Sequence[str]:
-        return resource.project_id, self.context.elevated().service(Network).get(
-            resource.network_id
-        ).project_id
 
     def demand(self, requests: Sequence[Values]) -> Counter[tuple[str, str]]:
         """Each port gets an address on a SLAAC subnet. A member answers for other projects' ports too."""
@@ -110,8 +102,7 @@ class SubnetService(Service[Subnet]):
 
     @on(Event.DELETING, Network)
     def go_with_network(self, network: Network) -> None:
-        for subnet in self.tx.find(Subnet, network_id=network.id):
-            self.remove(subnet)
+        self.remove_where(network_id=network.id)
 
     def _with_prefix(self, values: Values) -> Values:
         values = dict(values)
