@@ -14,7 +14,7 @@ from baryon_plugins.metering.flows import PLUGIN, counter
 from baryon_plugins.metering.model import DIRECTIONS, MeteringLabel, Reading, Total, total_id
 from controller.pipeline.audience import users_of
 from controller.settings import PluginSettings
-from controller.store.store import StoreUnavailable
+from controller.store.errors import StoreUnavailable
 from controller.workers import Worker
 
 

@@ -6,7 +6,6 @@ from copy import copy
 from functools import cache
 from typing import Any, TypeVar, cast
 
-from controller.debug.indexes import GRANTEES
 from controller.model.declaration import KINDS
 from controller.model.errors import Conflict, NotFound
 from controller.model.floatingip import FloatingIp
@@ -19,6 +18,7 @@ from controller.model.router import Router
 from controller.model.router_port import role_of
 from controller.model.subnet import Subnet
 from controller.pipeline.program import Index, View
+from controller.pipeline.reverse_indexes import GRANTEES
 from controller.services.caller import Caller
 from controller.services.policy import OPERATE, TRACE
 

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from typing import Any
 
-from controller.debug.indexes import FLOATING_IPS_OF
 from controller.debug.names import label
 from controller.engine.window import Window
 from controller.model.network import Network
@@ -12,6 +11,7 @@ from controller.model.placement import Attachment
 from controller.model.port import Port
 from controller.model.router import Router
 from controller.model.router_port import Role, role_of
+from controller.pipeline.reverse_indexes import FLOATING_IPS_OF
 from controller.pipeline.router_indexes import SUBNETS_BY_NETWORK
 
 

@@ -7,7 +7,6 @@ from itertools import zip_longest
 
 from controller.debug import ofctl
 from controller.debug.held import InstalledFlow, Standing
-from controller.debug.indexes import INTERFACE_AT, NETWORKS_BY_SEGMENT_ID, NODE_AT
 from controller.debug.names import Names, label
 from controller.engine.nodes.bridges import port_names
 from controller.model.address_scope import AddressScope
@@ -24,6 +23,7 @@ from controller.pipeline.addresses import address_text
 from controller.pipeline.audience import LEASED_METERS, Pool, resource_of
 from controller.pipeline.fields import FIELDS, Field, Masked
 from controller.pipeline.packet_ins import REASONS
+from controller.pipeline.reverse_indexes import INTERFACE_AT, NETWORKS_BY_SEGMENT_ID, NODE_AT
 from controller.pipeline.table import Bridge, Table
 from controller.planner.leases import LEASE_AT
 from controller.southbound.openflow import decoder

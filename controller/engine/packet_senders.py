@@ -4,11 +4,11 @@ import time
 from collections import Counter
 from collections.abc import Callable
 
+from controller.datagrams import source_mac
 from controller.model.network import Network
 from controller.model.port import Port
 from controller.model.router import Router
 from controller.model.router_port import Role, role_of
-from controller.pipeline.datagrams import source_mac
 from controller.pipeline.indexes import LIVE_PORTS_BY_KEY, NETWORKS_BY_KEY
 from controller.pipeline.packet_ins import PacketIn
 from controller.pipeline.program import Index, View

@@ -11,7 +11,7 @@ from controller.model.record import RecordKey
 from controller.model.resource import ERROR
 from controller.pipeline.program import Snapshot
 from controller.retry import Backoff
-from controller.store.store import StoreUnavailable
+from controller.store.errors import StoreUnavailable
 from controller.workers import Worker, WorkerWindow
 
 

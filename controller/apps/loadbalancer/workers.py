@@ -9,7 +9,7 @@ from controller.apps.loadbalancer.flows.haproxy import DAEMON, STAMP
 from controller.apps.loadbalancer.model import Listener, Traffic
 from controller.model.record import RecordKey
 from controller.model.shim import Namespace
-from controller.store.store import StoreUnavailable
+from controller.store.errors import StoreUnavailable
 from controller.workers import Worker, WorkerWindow
 
 _READ_SECONDS = 1.0

@@ -16,7 +16,7 @@ from controller.retry import Backoff
 from controller.services.caller import Caller
 from controller.services.placement import ShimPlacement
 from controller.services.service import Context
-from controller.store.store import StoreUnavailable
+from controller.store.errors import StoreUnavailable
 from controller.workers import Worker, WorkerWindow
 
 log = logging.getLogger(__name__)

@@ -2,7 +2,6 @@
 
 from ipaddress import ip_network
 
-from controller.debug.indexes import PORTS_BY_DEVICE, PORTS_WITH_ADDRESS, WIRED_NETWORKS
 from controller.debug.names import Names
 from controller.debug.trace import hosts
 from controller.debug.trace.causes import OPERATORS_MATTER, Why, join_command, why_down, why_nobody
@@ -17,6 +16,7 @@ from controller.pipeline import fields as f
 from controller.pipeline.actions import DecrementTtl
 from controller.pipeline.addresses import address_text
 from controller.pipeline.drops import Reason
+from controller.pipeline.reverse_indexes import PORTS_BY_DEVICE, PORTS_WITH_ADDRESS, WIRED_NETWORKS
 from controller.pipeline.router_indexes import FORWARDINGS
 from controller.pipeline.values import BEHIND_NAT
 

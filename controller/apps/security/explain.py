@@ -4,9 +4,8 @@ from ipaddress import ip_network
 
 from controller.debug.names import Names, label
 from controller.debug.trace.causes import Why
-from controller.debug.trace.packet import SOURCE
+from controller.debug.trace.packet import PROTOCOLS, SOURCE
 from controller.debug.trace.reasons import Explainers, Scene, saying
-from controller.debug.trace.request import PROTOCOLS
 from controller.debug.trace.tables import Visit
 from controller.model.security_group import INGRESS, SecurityGroup, SecurityGroupRule
 from controller.pipeline import fields as f

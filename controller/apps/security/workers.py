@@ -4,9 +4,9 @@ import time
 from ipaddress import ip_address
 
 from controller.apps.security.flows.offload import Offload
+from controller.datagrams import Datagram
 from controller.model.derived import LivePort
 from controller.model.node import Node
-from controller.pipeline.datagrams import Datagram
 from controller.pipeline.indexes import LIVE_PORTS_BY_KEY
 from controller.pipeline.packet_ins import PacketIn
 from controller.pipeline.values import TCP

@@ -2,10 +2,6 @@
 
 from typing import NamedTuple
 
-from controller.debug.indexes import (
-    FLOATING_IPS_OF,
-    ROUTERS_OF_PROJECT,
-)
 from controller.debug.names import Names, add_node_command
 from controller.debug.trace import hosts
 from controller.debug.trace.hosts import Host
@@ -24,6 +20,10 @@ from controller.model.subnet import Subnet
 from controller.pipeline.health import is_dead
 from controller.pipeline.indexes import INTERFACES_BY_PORT
 from controller.pipeline.ports import is_bound_to_no_node
+from controller.pipeline.reverse_indexes import (
+    FLOATING_IPS_OF,
+    ROUTERS_OF_PROJECT,
+)
 
 
 class Why(NamedTuple):

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from ipaddress import IPv4Address
 
-from controller.debug.indexes import INTERFACE_AT, NETWORK_ON_WIRE, NODE_AT, PORTS_WITH_MAC
 from controller.debug.trace import bridge
 from controller.debug.trace.bridge import Event, Output
 from controller.debug.trace.conntrack import Conntrack
@@ -24,6 +23,7 @@ from controller.model.reports import Patch, Switch
 from controller.pipeline import fields as f
 from controller.pipeline.actions import NORMAL
 from controller.pipeline.ports import newest_interface
+from controller.pipeline.reverse_indexes import INTERFACE_AT, NETWORK_ON_WIRE, NODE_AT, PORTS_WITH_MAC
 from controller.pipeline.table import Bridge
 from controller.pipeline.values import UNTAGGED, tagged
 

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from ipaddress import ip_address, ip_network
 
-from controller.debug.indexes import NEIGHBOUR_AT, PORTS_WITH_ADDRESS, addresses_of
 from controller.model.derived import LivePort
 from controller.model.network import PROVIDER_TYPES, Network
 from controller.model.port import Port
@@ -11,6 +10,7 @@ from controller.model.router_port import Role
 from controller.model.shim import Namespace
 from controller.model.subnet import Subnet
 from controller.pipeline.program import View
+from controller.pipeline.reverse_indexes import NEIGHBOUR_AT, PORTS_WITH_ADDRESS, addresses_of
 from controller.pipeline.router_indexes import INTERFACE_NETWORKS, PORTS_BY_NETWORK, SUBNETS_BY_NETWORK
 from controller.pipeline.shims import GUEST_SERVERS
 from controller.pipeline.values import EVERYWHERE

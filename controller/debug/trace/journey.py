@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 
 from controller.debug.held import InstalledFlow, Standing
-from controller.debug.indexes import PORTS_WITH_MAC, addresses_of
 from controller.debug.names import Names
 from controller.debug.trace import causes, discovery, hosts
 from controller.debug.trace.bridge import Event
@@ -24,6 +23,7 @@ from controller.pipeline.actions import assign
 from controller.pipeline.addresses import address_text
 from controller.pipeline.drops import Reason
 from controller.pipeline.flow import Flow, Match
+from controller.pipeline.reverse_indexes import PORTS_WITH_MAC, addresses_of
 from controller.pipeline.tables import LEARNED_NEIGHBOUR
 from controller.southbound.openflow.decoder import Foreign
 

@@ -7,6 +7,7 @@ from controller.apps.routing.families import FAMILIES
 from controller.pipeline import fields as f
 from controller.pipeline import values as v
 from controller.pipeline.fields import FIELDS, Field, Value
+from controller.pipeline.values import TCP, UDP
 from controller.southbound.openflow.decoder import read_tlv
 from controller.southbound.openflow.encoder import match_tlvs
 
@@ -116,3 +117,6 @@ class Packet:
         self._places = {
             place: value for place, value in self._places.items() if not place.startswith(prefixes)
         }
+
+
+PROTOCOLS = {"tcp": TCP, "udp": UDP}

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from ipaddress import ip_address
 
 from controller.apps.routing.families import FAMILIES
-from controller.debug.indexes import FLOATING_IPS_OF, PORTS_WITH_ADDRESS, WIRED_NETWORKS, addresses_of
 from controller.debug.names import Names
 from controller.debug.trace import hosts
 from controller.debug.trace.hosts import Host
@@ -13,6 +12,7 @@ from controller.debug.trace.packet import (
     DESTINATION,
     DESTINATION_PORT,
     MESSAGE_TYPE,
+    PROTOCOLS,
     SOURCE,
     SOURCE_PORT,
     Packet,
@@ -23,9 +23,14 @@ from controller.model.network import Network
 from controller.model.port import FLOATING_OWNER, Port
 from controller.model.router_port import role_of
 from controller.pipeline.fields import ETH_TYPE, IP_PROTO, TTL
-from controller.pipeline.values import FRESH_TTL, TCP, UDP
+from controller.pipeline.reverse_indexes import (
+    FLOATING_IPS_OF,
+    PORTS_WITH_ADDRESS,
+    WIRED_NETWORKS,
+    addresses_of,
+)
+from controller.pipeline.values import FRESH_TTL
 
-PROTOCOLS = {"tcp": TCP, "udp": UDP}
 _CLIENT_PORT, _LAST_PORT = 49152, 65535
 
 

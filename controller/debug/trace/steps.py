@@ -4,7 +4,6 @@ from dataclasses import dataclass, field, replace
 from ipaddress import IPv4Address
 from typing import Literal
 
-from controller.debug.indexes import INTERFACE_AT, NODE_AT
 from controller.debug.names import Names, label
 from controller.debug.trace.bridge import Event, Output, Translation
 from controller.debug.trace.journey import Leg
@@ -17,6 +16,7 @@ from controller.model.port import Port
 from controller.model.reports import Switch
 from controller.model.router import Router
 from controller.pipeline import fields as f
+from controller.pipeline.reverse_indexes import INTERFACE_AT, NODE_AT
 from controller.pipeline.table import Bridge
 from controller.pipeline.values import tagged
 from controller.plugin import Plugins

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from controller.apps.routing.families import FAMILIES
-from controller.debug.indexes import PORTS_WITH_ADDRESS
 from controller.debug.names import Names, label
 from controller.debug.trace.causes import Why
 from controller.debug.trace.journey import Journey, Leg
@@ -22,6 +21,7 @@ from controller.model.errors import Unavailable
 from controller.model.router_port import role_of
 from controller.pipeline.fields import TARGET, TTL, VLAN
 from controller.pipeline.program import Absent
+from controller.pipeline.reverse_indexes import PORTS_WITH_ADDRESS
 from controller.pipeline.values import FRESH_TTL, UNTAGGED
 
 

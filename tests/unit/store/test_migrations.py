@@ -4,8 +4,8 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from controller.store.database import Database
+from controller.store.errors import StoreUnavailable
 from controller.store.migrations import VERSION_TABLE
-from controller.store.store import StoreUnavailable
 from controller.store.tables import define_tables
 from tests.support.databases import on_both_databases
 

@@ -24,7 +24,7 @@ from controller.pipeline.indexes import NODE_BY_NAME
 from controller.pipeline.program import Index
 from controller.retry import Backoff
 from controller.settings import Settings
-from controller.store.store import StoreUnavailable
+from controller.store.errors import StoreUnavailable
 from controller.workers import Worker, WorkerWindow
 
 log = logging.getLogger(__name__)

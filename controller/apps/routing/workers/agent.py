@@ -8,11 +8,11 @@ from controller.apps.routing.workers.announcer import Announcer
 from controller.apps.routing.workers.icmp_errors import reject_at_port, send_error
 from controller.apps.routing.workers.packet_out import say
 from controller.apps.routing.workers.resolver import Resolver
+from controller.datagrams import Datagram, source_mac
 from controller.model.placement import Attachment
 from controller.model.record import RecordKey
 from controller.model.router_port import Role, RouterPort
 from controller.model.subnet import Subnet
-from controller.pipeline.datagrams import Datagram, source_mac
 from controller.pipeline.indexes import NETWORKS_BY_KEY
 from controller.pipeline.packet_ins import Discovery, PacketIn, Reject
 from controller.pipeline.router_indexes import PORTS_BY_ADDRESS, PORTS_BY_NETWORK

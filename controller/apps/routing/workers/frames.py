@@ -8,9 +8,9 @@ from typing import Any
 
 from os_ken.lib.packet import arp, ethernet, icmpv6, ipv4, ipv6, packet, packet_utils
 
+from controller.datagrams import Datagram
 from controller.model.subnet import Subnet
 from controller.pipeline import values as v
-from controller.pipeline.datagrams import Datagram
 
 ALL_NODES, ALL_NODES_MAC = "ff02::1", "33:33:00:00:00:01"
 ND_ROUTER, ND_SOLICITED, ND_OVERRIDE = 4, 2, 1

@@ -3,9 +3,9 @@
 from controller.apps.routing.flows.ports import node_mac
 from controller.apps.routing.workers import frames
 from controller.apps.routing.workers.packet_out import say
+from controller.datagrams import Datagram, destination_mac, is_unicast, source_mac
 from controller.model.router_port import Role, RouterPort
 from controller.pipeline import tables as t
-from controller.pipeline.datagrams import Datagram, destination_mac, is_unicast, source_mac
 from controller.pipeline.indexes import LIVE_PORTS_BY_KEY
 from controller.pipeline.packet_ins import Discovery, PacketIn, PacketInReason, Reject
 from controller.pipeline.program import Snapshot

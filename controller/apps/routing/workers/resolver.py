@@ -8,10 +8,10 @@ from ipaddress import ip_address, ip_network
 from controller.apps.routing.workers import frames
 from controller.apps.routing.workers.icmp_errors import port_by_key, send_error
 from controller.apps.routing.workers.packet_out import node_for, say
+from controller.datagrams import claimed_address, is_unicast, source_mac
 from controller.model.placement import Attachment, Neighbour
 from controller.model.router_port import Role, RouterPort
 from controller.pipeline import tables as t
-from controller.pipeline.datagrams import claimed_address, is_unicast, source_mac
 from controller.pipeline.indexes import NETWORKS_BY_KEY
 from controller.pipeline.packet_ins import PacketIn
 from controller.pipeline.program import Index
