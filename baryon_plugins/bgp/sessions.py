@@ -1,4 +1,4 @@
-"""os-ken's speaker, made to announce and nothing else. It reaches into os-ken's `Peer`."""
+"""os-ken's speaker, made to announce and nothing else."""
 
 import socket
 import threading
@@ -15,41 +15,16 @@ from os_ken.services.protocols.bgp.core_manager import CORE_MANAGER
 from os_ken.services.protocols.bgp.core_managers import peer_manager
 from os_ken.services.protocols.bgp.info_base.ipv4 import Ipv4Path
 from os_ken.services.protocols.bgp.info_base.ipv6 import Ipv6Path
-from os_ken.services.protocols.bgp.peer import Peer
 from os_ken.services.protocols.bgp.rtconf.neighbors import CONNECT_MODE_PASSIVE
 from os_ken.services.protocols.bgp.signals.emit import BgpSignalBus
-from os_ken.services.protocols.bgp.speaker import BgpProtocolException
 
 from baryon_plugins.bgp.orders import DIALLING, ESTABLISHED, PeerOrder, Report
+from baryon_plugins.bgp.peer import PATHS, ExportOnlyPeer
 
 _BGP_PORT = 179
 _CONNECT_SECONDS = 4.0
 _OPEN_SECONDS = 30.0
 _REDIAL_SECONDS = 2.0
-
-# By destination. os-ken's own table loses a withdrawal that closely follows its announcement.
-_PATHS: dict[str, Any] = {}
-
-
-class _Listener(Peer):  # type: ignore[misc]
-    """A peer that is told `_PATHS`, and is not listened to."""
-
-    # Why the last try gave no session, or why the session ended.
-    trouble = ""
-
-    def _enqueue_init_updates(self) -> None:
-        self._fire_route_refresh(None)
-
-    def _fire_route_refresh(self, family: object) -> None:
-        for path in _PATHS.values():
-            self.communicate_path(path)
-
-    def _send_outgoing_route(self, route: object) -> None:
-        with suppress(BgpProtocolException):  # the session has just ended, and the next hears everything
-            self._protocol.send(self._construct_update(route))
-
-    def _handle_update_msg(self, update: object) -> None:
-        """Its routes are neither kept nor passed to other peers."""
 
 
 class _Dialler(threading.Thread):
@@ -103,7 +78,7 @@ class _Dialler(threading.Thread):
 
 class Sessions:
     def __init__(self, local_as: int, ip_version: int, router_id: str) -> None:
-        peer_manager.Peer = _Listener
+        peer_manager.Peer = ExportOnlyPeer
         self._speaker = BGPSpeaker(local_as, router_id, bgp_server_port=0)
         self._families = {"enable_ipv4": ip_version == 4, "enable_ipv6": ip_version == 6}
         self._diallers: dict[str, _Dialler] = {}
@@ -123,9 +98,9 @@ class Sessions:
     def change_routes(self, routes: Mapping[str, str | None]) -> None:
         for destination, next_hop in routes.items():
             if next_hop:
-                path = _PATHS[destination] = _path(destination, next_hop)
-            elif destination in _PATHS:
-                path = _PATHS.pop(destination).clone(for_withdrawal=True)
+                path = PATHS[destination] = _path(destination, next_hop)
+            elif destination in PATHS:
+                path = PATHS.pop(destination).clone(for_withdrawal=True)
             else:
                 continue
             for dialler in self._diallers.values():

@@ -29,7 +29,9 @@ class _ImpatientConnection(psycopg.Connection[Any]):
             return super().wait(gen, interval, timeout)
         try:
             return super().wait(gen, interval, self.patience)
-        except psycopg.errors._WaitTimeout:
+        except psycopg.OperationalError:
+            if self.info.transaction_status != psycopg.pq.TransactionStatus.ACTIVE:
+                raise  # the server has answered, or hung up
             self.pgconn.finish()
             raise psycopg.OperationalError(f"no answer in {self.patience} s") from None
 

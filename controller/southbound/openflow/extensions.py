@@ -26,8 +26,10 @@ _METERED_CONTROLLER = struct.pack(
 _CONTROLLER_METER = re.compile(re.escape(_METERED_CONTROLLER) + b"(.{4})", re.DOTALL)
 
 
-class _Ericsson(oxm_fields.OpenFlowBasic):  # type: ignore[misc]
-    _class = 0x1000
+def _ericsson(name: str, number: int, kind: Any) -> Any:
+    field = oxm_fields.OpenFlowBasic(name, number, kind)
+    field.num = field.oxm_type = 0x1000 << 7 | number
+    return field
 
 
 _nicira = oxm_fields.NiciraExtended1
@@ -39,17 +41,16 @@ ofp.oxm_types += [
     _nicira("ct_ipv6_dst", 123, type_desc.IPv6Addr),
     _nicira("ct_tp_src", 124, type_desc.Int2),
     _nicira("ct_tp_dst", 125, type_desc.Int2),
-    _Ericsson("nd_reserved", 1, type_desc.Int4),
-    _Ericsson("nd_options_type", 2, type_desc.Int1),
+    _ericsson("nd_reserved", 1, type_desc.Int4),
+    _ericsson("nd_options_type", 2, type_desc.Int1),
 ]
 oxm_fields.generate(ofp.__name__)
 
 
 def learn_with_limit(limit: int, **arguments: Any) -> Any:
     """`learn`, with a limit on the flows that share its table and cookie. They go when it does."""
-    plain = parser.NXActionLearn(flags=_DELETE_LEARNED, **arguments)
-    body = plain.serialize_body()
-    fixed = struct.calcsize(plain._fmt_str)
+    body = parser.NXActionLearn(flags=_DELETE_LEARNED, **arguments).serialize_body()
+    fixed = 22  # the bytes before its specs
     return parser.NXActionUnknown(_NXAST_LEARN2, body[:fixed] + struct.pack("!I4x", limit) + body[fixed:])
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Mapping, Set
 
-from controller.southbound.ovsdb.editor import Editor, changed, made
+from controller.southbound.ovsdb.editor import MARK, Editor, changed, made
 from controller.southbound.ovsdb.layout import Layout, WantedPort, datapath_of
 from controller.southbound.ovsdb.replica import Replica, Row
 
@@ -78,12 +78,12 @@ def set_up(
     ]
     for port in ports:
         if not layout.is_taken(port.name):
-            _keep_port(editor, replica, bridges[port.bridge], port)
+            _keep_port(editor, replica, port)
     _remove_others(editor, replica, bridges, {port.name for port in ports})
     if layout.datapath_type not in layout.root.datapaths:
         # The switch writes a datapath's capabilities only into a row that someone has made for them.
-        layout.root.verify("datapaths")
-        layout.root.datapaths = {**layout.root.datapaths, layout.datapath_type: editor.insert("Datapath")}
+        datapath = editor.make(editor.db_create("Datapath"))
+        editor.run(editor.db_add("Open_vSwitch", ".", "datapaths", {layout.datapath_type: datapath}))
 
 
 def tear_down(editor: Editor, replica: Replica, root: Row) -> None:
@@ -102,9 +102,7 @@ def limit_zones(editor: Editor, datapath: Row, limits: Mapping[int, int]) -> Non
         if made(zone) and number in limits:
             editor.set(zone, {"limit": [limits[number]]})
     kept = {number: zone for number, zone in zones.items() if number in limits or not made(zone)}
-    added = {
-        number: editor.insert("CT_Zone", limit=[limits[number]]) for number in limits.keys() - zones.keys()
-    }
+    added = {n: editor.make(editor.db_create("CT_Zone", limit=[limits[n]])) for n in limits.keys() - zones}
     if added or len(kept) < len(zones):
         datapath.verify("ct_zones")
         datapath.ct_zones = kept | added
@@ -117,14 +115,8 @@ def _is_provider(bridge: Row) -> bool:
 def _own_bridge(editor: Editor, layout: Layout, name: str) -> Row:
     bridge = layout.replica.bridges.get(name)
     if bridge is None:
-        interface = editor.insert("Interface", name=name, type="internal")
-        # Unmarked, because this port comes and goes with its bridge.
-        port = editor.insert("Port", name=name, interfaces=[interface], external_ids={})
         protocols = [f"OpenFlow1{minor}" for minor in range(6)]
-        bridge = editor.insert(
-            "Bridge", name=name, ports=[port], controller=[], protocols=protocols, datapath_type=""
-        )
-        layout.root.addvalue("bridges", bridge)
+        bridge = editor.make(editor.add_br(name, False), controller=[], protocols=protocols, datapath_type="")
     if datapath_of(bridge) != layout.datapath_type:
         editor.set(bridge, {"datapath_type": layout.datapath_type})
     editor.set(bridge, {"fail_mode": ["secure"]})
@@ -144,7 +136,7 @@ def _connect(
         if target not in rows and spares:
             rows[target] = spares.pop()
         elif target not in rows:
-            rows[target] = editor.insert("Controller")
+            rows[target] = editor.make(editor.db_create("Controller"))
             bridge.verify("controller")
             bridge.controller = [*bridge.controller, rows[target]]
         editor.set(
@@ -161,13 +153,13 @@ def _connect(
         bridge.delvalue("controller", spare)
 
 
-def _keep_port(editor: Editor, replica: Replica, bridge: Row, wanted: WantedPort) -> None:
+def _keep_port(editor: Editor, replica: Replica, wanted: WantedPort) -> None:
     port, interface = replica.ports.get(wanted.name), replica.interfaces.get(wanted.name)
     if interface is None or not replica.is_on(wanted.bridge, wanted.name):
         if port is not None:
             _remove_port(replica, port)
-        interface = editor.insert("Interface", name=wanted.name, type=wanted.type, options=wanted.options)
-        bridge.addvalue("ports", editor.insert("Port", name=wanted.name, interfaces=[interface]))
+        add = editor.add_port(wanted.bridge, wanted.name, may_exist=False, external_ids=MARK)
+        [interface] = editor.make(add).interfaces
     editor.set(
         interface, {"type": wanted.type, "options": wanted.options, "external_ids:iface-id": wanted.port_id}
     )
@@ -196,8 +188,7 @@ def _remove_others(
 def _release(editor: Editor, replica: Replica, bridge: Row, in_use: bool) -> None:
     if made(bridge) and not in_use:
         bridge.verify("ports")  # a guest may be plugged in at this very moment
-        for root in replica.rows("Open_vSwitch"):
-            root.delvalue("bridges", bridge)
+        editor.run(editor.db_remove("Open_vSwitch", ".", "bridges", bridge))
         return
     for controller in bridge.controller:
         if made(controller):

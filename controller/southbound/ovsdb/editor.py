@@ -5,12 +5,17 @@ A row that Baryon made is marked. In anyone else's row, the value that Baryon re
 """
 
 import json
+from contextlib import nullcontext
+from types import SimpleNamespace
 from typing import Any
+from uuid import UUID
 
 from ovs.db import idl
+from ovsdbapp.schema.open_vswitch import impl_idl
 
 from controller.southbound.ovsdb.replica import MADE, Replica, Row
 
+MARK = {MADE: "true"}
 _ORIGINAL = "baryon-was:"
 
 
@@ -22,17 +27,29 @@ def changed(row: Row) -> bool:
     return any(key.startswith(_ORIGINAL) for key in row.external_ids)
 
 
-class Editor:
-    """One transaction. A setting is a column, or `column:key` for one key of a map (None: absent)."""
+class Editor(impl_idl.OvsdbIdl):  # type: ignore[misc]
+    """One transaction of ovsdbapp's commands. Its own `commit` would block, so the caller sends `txn`.
+
+    A setting is a column, or `column:key` for one key of a map (None: absent).
+    """
+
+    ovsdb_connection = None  # in place of the library's property, which allows a process only one
 
     def __init__(self, replica: Replica) -> None:
-        self._replica = replica
-        self.transaction = idl.Transaction(replica)
+        threadless = SimpleNamespace(idl=replica, lock=nullcontext(), timeout=None)
+        super().__init__(threadless, start=False, auto_index=False)
+        self.txn = idl.Transaction(replica)
+        self.create_transaction().pre_commit(self.txn)  # counts up next_cfg, if anything else changes
 
-    def insert(self, table: str, **columns: Any) -> Row:
-        row = self.transaction.insert(self._replica.tables[table])
-        for column, value in {"external_ids": {MADE: "true"}, **columns}.items():
-            setattr(row, column, value)
+    def run(self, command: Any) -> None:
+        command.run_idl(self.txn)
+
+    def make(self, command: Any, **columns: Any) -> Row:
+        """Run a command that adds a row, and mark that."""
+        self.run(command)
+        row = command.result
+        row = self.lookup(command.table_name, row) if isinstance(row, UUID) else row
+        command.set_columns(row, external_ids=MARK, **columns)
         return row
 
     def set(self, row: Row, settings: dict[str, Any]) -> None:

@@ -21,7 +21,7 @@ from controller.southbound.ovsdb.bridges import (
 from controller.southbound.ovsdb.editor import Editor
 from controller.southbound.ovsdb.layout import Layout
 from controller.southbound.ovsdb.ownership import CLOUD, Claimant, mark, objection, rivals, unmark
-from controller.southbound.ovsdb.replica import Replica, Row
+from controller.southbound.ovsdb.replica import Replica
 
 _RETRY_SECONDS = 1.0
 # The external id by which an operator says that the datapath has a default limit, which OVSDB does not show.
@@ -123,8 +123,8 @@ class Keeper:
                 if datapath and self._replica.has_zone_limits:
                     limit_zones(editor, datapath, zone_limits)
                 set_up(editor, layout, plugs, controllers, self.unmapped)
-                mark(root, self._me())
-                self._commit(editor, root)
+                mark(editor, root, self._me())
+                self._commit(editor.txn)
 
     def clean(self, node: Node) -> bool:
         """Return whether all is gone. Raise ConnectionError if the database refuses."""
@@ -141,7 +141,7 @@ class Keeper:
         editor = Editor(self._replica)
         tear_down(editor, self._replica, root)
         unmark(root)
-        self._commit(editor, root)
+        self._commit(editor.txn)
         return self.settled or (self._transaction is None and self._overdue())
 
     def _other_owner(self, node: Node) -> str | None:
@@ -177,14 +177,13 @@ class Keeper:
     def _overdue(self) -> bool:
         return not self.settled and time.monotonic() - self._awaited_since > self._settings.node_timeout / 2
 
-    def _commit(self, editor: Editor, root: Row) -> None:
-        root.increment("next_cfg")  # sent only along with a real change
-        if editor.transaction.commit() == Transaction.UNCHANGED:
+    def _commit(self, transaction: Transaction) -> None:
+        if transaction.commit() == Transaction.UNCHANGED:
             self._refusal = None
             return
         if self.settled:
             self._awaited_since = time.monotonic()
-        self._transaction = editor.transaction
+        self._transaction = transaction
 
     def _collect(self) -> None:
         """Take in the outcome of the transaction under way, if it has come."""

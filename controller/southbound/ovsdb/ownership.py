@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from controller.southbound.ovsdb.editor import made
+from controller.southbound.ovsdb.editor import Editor, made
 from controller.southbound.ovsdb.replica import Row
 
 CLOUD = "baryon-cloud"
@@ -56,11 +56,9 @@ def objection(root: Row, bridge: Row | None, me: Claimant) -> str | None:
     return None
 
 
-def mark(root: Row, me: Claimant) -> None:
-    for key, value in me.marks.items():
-        if root.external_ids.get(key) != value:
-            root.verify("external_ids")
-            root.setkey("external_ids", key, value)
+def mark(editor: Editor, root: Row, me: Claimant) -> None:
+    if not me.marks.items() <= root.external_ids.items():
+        editor.run(editor.db_set("Open_vSwitch", ".", external_ids=me.marks))
 
 
 def unmark(root: Row) -> None:

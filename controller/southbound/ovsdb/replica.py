@@ -1,11 +1,13 @@
-"""A live copy of the few columns that Baryon reads, which knows what changed in it."""
+"""A live copy of the few columns that Baryon reads, which knows what changed in it.
+
+Only this module uses private names of `ovs`. A row's public columns cost a conversion of each of their items.
+"""
 
 from typing import Any
 from uuid import UUID
 
 from ovs import jsonrpc
 from ovs.db import data, idl, types
-from ovsdbapp.backend.ovs_idl import connection, idlutils
 
 Row = Any  # ovs.db.idl.Row, whose attributes are its table's columns
 
@@ -39,11 +41,11 @@ _WITH_ZONE_LIMITS = _COLUMNS | {
 _COUNTERS = {"next_cfg", "cur_cfg"}
 
 
-class Replica(connection.OvsdbIdl):  # type: ignore[misc]
+class Replica(idl.Idl):  # type: ignore[misc]
     """The indexes here make a change cost the same however many ports the switch has."""
 
     def __init__(self, session: jsonrpc.Session, schema: dict[str, Any]) -> None:
-        helper = idlutils.create_schema_helper(_monitored_part(schema))
+        helper = idl.SchemaHelper(schema_json=_monitored_part(schema))
         helper.register_all()
         super().__init__(session.get_name(), helper)
         # The library's own session would dial and redial by itself, and not say why it failed.
@@ -67,10 +69,7 @@ class Replica(connection.OvsdbIdl):  # type: ignore[misc]
 
     @property
     def root(self) -> Row | None:
-        return next(iter(self.rows("Open_vSwitch")), None)
-
-    def rows(self, table: str) -> list[Row]:
-        return list(self.tables[table].rows.values())
+        return next(iter(self.tables["Open_vSwitch"].rows.values()), None)
 
     def holds(self, bridge: Row, port: Row) -> bool:
         return data.Atom(types.UuidType, port.uuid) in bridge._data["ports"]
@@ -81,9 +80,6 @@ class Replica(connection.OvsdbIdl):  # type: ignore[misc]
     def is_on(self, bridge_name: str, interface_name: str) -> bool:
         bridge, port = self.bridges.get(bridge_name), self._port_of_interface.get(interface_name)
         return bridge is not None and port is not None and self.holds(bridge, port)
-
-    def cooperative_yield(self) -> None:
-        """Keep the interpreter between rows: getting it back costs more than parsing one."""
 
     def notify(self, event: str, row: Row, updates: Row | None = None) -> None:
         gone = event == idl.ROW_DELETE
