@@ -22,6 +22,8 @@ if TYPE_CHECKING:  # the layers that use the hooks lie above this one
     from controller.debug.trace.packet import Packet
     from controller.debug.trace.reasons import Explainers
     from controller.debug.trace.tables import Visit
+    from controller.importing.inventory import Inventory
+    from controller.importing.step import Step
     from controller.workers import Worker
 
 T = TypeVar("T")
@@ -42,6 +44,9 @@ class Plugin:
     binders: Sequence[Binder] = ()
     workers: Sequence[type[Worker]] = ()
     settings: type[PluginSettings] | None = None
+    # For `import`: what brings the source's items to Baryon's form, and the kinds that are not plain.
+    import_translations: Sequence[Callable[[Inventory], None]] = ()
+    import_steps: Sequence[type[Step]] = ()
     # For `trace`: why a packet was dropped, and what to say of a flow that it passed, if anything.
     explainers: Explainers = field(default_factory=dict)
     narrators: Sequence[Callable[[Names, Visit], str]] = ()

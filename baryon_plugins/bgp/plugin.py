@@ -1,5 +1,6 @@
 """What the plugin brings."""
 
+from baryon_plugins.bgp import importing
 from baryon_plugins.bgp.api import BgpPeerService, BgpSpeakerService
 from baryon_plugins.bgp.flows import adverts, relay
 from baryon_plugins.bgp.settings import BgpSettings
@@ -11,4 +12,5 @@ PLUGIN = Plugin(
     apps=[adverts, relay],
     workers=[Speakers],
     settings=BgpSettings,
+    import_steps=[importing.Speakers],
 )

@@ -1,6 +1,6 @@
 """What the plugin brings."""
 
-from baryon_plugins.firewall import explain
+from baryon_plugins.firewall import explain, importing
 from baryon_plugins.firewall.api import FirewallGroupService, FirewallPolicyService, FirewallRuleService
 from baryon_plugins.firewall.flows import guards, policies, ports, routers, shortcuts
 from controller.plugin import Plugin
@@ -10,4 +10,5 @@ PLUGIN = Plugin(
     apps=[guards, policies, ports, routers, shortcuts],
     explainers=explain.EXPLAINERS,
     narrators=[explain.narrate],
+    import_steps=importing.STEPS,
 )

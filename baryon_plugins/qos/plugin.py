@@ -1,5 +1,6 @@
 """What the plugin brings."""
 
+from baryon_plugins.qos import importing
 from baryon_plugins.qos.api.bindings import FloatingIpBindings, GatewayBindings, NetworkBindings, PortBindings
 from baryon_plugins.qos.api.policies import PolicyService
 from baryon_plugins.qos.api.rule_types import RuleTypeService
@@ -19,4 +20,5 @@ PLUGIN = Plugin(
     addons=[NetworkBindings, PortBindings, FloatingIpBindings, GatewayBindings],
     apps=[policing],
     narrators=[narrate],
+    import_translations=[importing.translate],
 )

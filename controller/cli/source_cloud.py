@@ -18,8 +18,6 @@ _PAGE = 1000
 _ANSWER_SECONDS = 300.0
 # No project has this id, so only an admin is shown its quota.
 _DEFAULT_QUOTA = "/v2.0/quotas/baryon-import/default"
-# The caller's project gets its default one then, with parts that lists read before would lack.
-_MADE_WHEN_LISTED = ("security_group", "firewall_group")
 
 _Item = dict[str, Any]
 # Takes a kind, how many are read, and how many there are once that is known.
@@ -63,8 +61,9 @@ class SourceCloud:
     def read(self, collections: Sequence[Mapping[str, str]], progress: _Progress) -> _Item:
         """The inventory that the controller takes."""
         quota = self._get(_NETWORK, _DEFAULT_QUOTA, "quota")
-        for collection in (each for each in collections if each["kind"] in _MADE_WHEN_LISTED):
-            self._get(_NETWORK, collection["path"], collection["key"], limit=1)
+        # The caller's project gets its default one now, with parts that lists read before would lack.
+        for collection in (each for each in collections if each["made_when_listed"]):
+            self._get(collection["service_type"], collection["path"], collection["key"], limit=1)
         resources: dict[str, list[_Item]] = {}
         for collection in collections:
             kind = collection["kind"]
@@ -89,9 +88,7 @@ class SourceCloud:
             yield []
             field = collection["parent_field"]
             for parent in resources[collection["parent"]]:
-                if (
-                    parent.get(collection["key"]) != []
-                ):  # most floating IPs show that they have no forwardings
+                if parent.get(collection["key"]) != []:  # a parent that shows an empty list saves a request
                     path = collection["path"].format_map({field: quote(parent["id"], safe="")})
                     for page in self._pages(collection, path):
                         yield [item | {field: parent["id"]} for item in page]

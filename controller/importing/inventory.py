@@ -1,12 +1,17 @@
 """All that was read from the source."""
 
+from collections.abc import Container
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, TypeAdapter, ValidationError
 
-from controller.importing.report import Item
+from controller.importing.report import Item, Remark, Verdict, remark
 from controller.model.errors import Malformed
+
+# The key of an item's reason to be left out, where that takes other items to see.
+OBSTACLE = "baryon:obstacle"
 
 
 def _identified(items: list[Item]) -> list[Item]:
@@ -27,6 +32,29 @@ class Inventory:
 
     def of(self, kind: str) -> list[Item]:
         return self.resources.get(kind, [])
+
+    @cached_property
+    def remarks(self) -> list[Remark]:
+        """Those of the features' translations, which change the items in place."""
+        return []
+
+    def remark(self, verdict: Verdict, kind: str, item: Item, reason: str) -> None:
+        self.remarks.append(remark(verdict, kind, item, reason))
+
+    def drop(self, kind: str, ids: Container[str], reason: str) -> None:
+        """Take out what serves only the source's own workings."""
+        items = self.of(kind)
+        self.remarks.extend(
+            remark(Verdict.UNNEEDED, kind, each, reason) for each in items if each["id"] in ids
+        )
+        items[:] = [each for each in items if each["id"] not in ids]
+
+
+def adopt_port(port: Item, **values: str) -> None:
+    """For the port of one of the source's agents, which Baryon places itself."""
+    port.update(values)
+    for name in ("binding:host_id", "binding:profile"):
+        port.pop(name, None)
 
 
 def accept_inventory(body: object) -> Inventory:

@@ -11,15 +11,14 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
-from controller.importing.accepting import Candidate, cut_loose, filters, lesser
-from controller.importing.catalogue import unserved
+from controller.importing.accepting import Candidate
+from controller.importing.catalogue import ordered_steps
 from controller.importing.inventory import Inventory
 from controller.importing.ledger import Ledger, digest
-from controller.importing.neutron import translate
 from controller.importing.report import Count, Item, Remark, Report, Verdict, remark
-from controller.importing.reserving import RESERVING_KINDS, is_held, release, reservations
 from controller.importing.step import Step
-from controller.importing.steps import steps
+from controller.importing.unserved import unserved
+from controller.model.declaration import KINDS
 from controller.model.errors import Conflict, Malformed, Refusal
 from controller.model.quota import UNLIMITED, Quota
 from controller.plugin import Plugins
@@ -54,13 +53,15 @@ def run_import(
 ) -> Report:
     caller.authorize(OPERATE)
     try:
-        remarks = translate(inventory)
+        for translate in plugins.every(lambda plugin: plugin.import_translations):
+            translate(inventory)
     except (AttributeError, KeyError, TypeError) as error:
         raise Malformed(f"The source's resources do not have the form of Neutron's: {error!r}.") from error
+    steps = [step(inventory) for step in ordered_steps(plugins)]
     for _ in range(_ATTEMPTS):
         with rehearsing(store) as rehearsal:
             context = Context(caller, rehearsal.tx, settings, plugins.registry)
-            report = _Import(context, inventory, remarks, progress).run(recreate)
+            report = _Import(context, inventory, steps, progress).run(recreate)
             if dry_run:
                 return report
             try:
@@ -77,17 +78,16 @@ def run_import(
 
 
 class _Import:
-    def __init__(
-        self, context: Context, inventory: Inventory, known: list[Remark], progress: Progress
-    ) -> None:
+    def __init__(self, context: Context, inventory: Inventory, steps: list[Step], progress: Progress) -> None:
         self._context, self._inventory, self._progress = context, inventory, progress
-        self._steps = steps(context.registry, inventory)
+        self._steps = [step for step in steps if step.name in inventory.resources]
+        self._unserved = unserved(context.registry)
         self._ledger = Ledger(context.tx, inventory.source)
         # What holds however many passes there are.
-        self._settled = known + [
-            remark(Verdict.LEFT_OUT, kind, item, reason)
-            for kind, reason in unserved(context.registry).items()
-            for item in inventory.of(kind)
+        self._settled = inventory.remarks + [
+            remark(Verdict.LEFT_OUT, each.kind, item, each.reason)
+            for each in self._unserved
+            for item in inventory.of(each.kind)
         ]
         # By step and id: created, updated or removed.
         self._written: dict[tuple[str, str], str] = {}
@@ -134,30 +134,31 @@ class _Import:
         return missing
 
     def _release_stale(self) -> None:
-        for kind in self._inventory.resources.keys() & RESERVING_KINDS:
-            if made := self._ledger.from_this_source(_RESERVED + kind):
-                needed = {each.id for item in self._inventory.of(kind) for each in reservations(kind, item)}
+        for step in self._steps:
+            if made := self._ledger.from_this_source(_RESERVED + step.name):
+                needed = {each.id for item in step.items for each in step.reservations(item)}
                 for id_ in made - needed:
                     with suppress(Refusal), self._attempt() as context:
-                        release(context, kind, id_)
-                        self._ledger.forget(_RESERVED + kind, id_)
+                        step.release(context, id_)
+                        self._ledger.forget(_RESERVED + step.name, id_)
 
     def _release(self, context: Context, step: Step, item: Item) -> None:
-        for each in reservations(step.name, item):
+        for each in step.reservations(item):
             if self._ledger.get(_RESERVED + step.name, each.id) is not None:
-                release(context, step.name, each.id)
+                step.release(context, each.id)
 
     def _reserve(self) -> None:
         """One that is in the ledger is not made again: an operator may have freed it."""
-        for kind in RESERVING_KINDS:
-            left_out = (item for item in self._inventory.of(kind) if (kind, item["id"]) in self._refused)
-            for each in (each for item in left_out for each in reservations(kind, item)):
-                if self._ledger.get(_RESERVED + kind, each.id) is None:
+        for step in self._steps:
+            left_out = (item for item in step.items if (step.name, item["id"]) in self._refused)
+            for each in (each for item in left_out for each in step.reservations(item)):
+                if self._ledger.get(_RESERVED + step.name, each.id) is None:
                     with suppress(Refusal), self._attempt() as context:
-                        each.make(context)
-                        self._ledger.note(_RESERVED + kind, each.id)
-                if is_held(self._context, each):
-                    self._remarks.append(remark(Verdict.RESERVED, kind, each.item, each.description))
+                        step.reserve(context, each)
+                        self._ledger.note(_RESERVED + step.name, each.id)
+                if self._context.tx.get(step.holder, each.id):
+                    reason = f"The disabled {KINDS[step.holder].singular} {each.id} holds {each.what}."
+                    self._remarks.append(remark(Verdict.RESERVED, step.name, each.item, reason))
 
     @contextmanager
     def _attempt(self) -> Iterator[Context]:
@@ -198,7 +199,7 @@ class _Import:
                 self._remarks.append(remark(Verdict.DELETED, step.name, item, reason))
                 continue
             try:
-                candidates.append(cut_loose(step.kind, step.accept(item), self._lost))
+                candidates.append(step.cut_loose(step.accept(item), self._lost))
             except Refusal as refusal:
                 self._refuse(step, item, refusal)
         held = {each.id: each for each in step.held(self._context, [each.id for each in candidates])}
@@ -237,7 +238,7 @@ class _Import:
         try:
             write(step, candidate)
         except Refusal as refusal:
-            for each in lesser(step.kind, candidate, refusal.message):
+            for each in step.lesser(candidate, refusal.message):
                 with suppress(Refusal):
                     write(step, each)
                     return
@@ -278,19 +279,25 @@ class _Import:
         reason = f"It stays as it was last imported. {refusal.message}" if outdated else refusal.message
         self._remarks.append(said := remark(Verdict.LEFT_OUT, step.name, item, reason))
         # A router does without its gateway or routes. An outdated filter is no filter to rely on.
-        if step.name == step.kind.singular and (filters(step.kind) or not outdated):
+        if not step.follows and (step.filters or not outdated):
             self._lost[item["id"]] = said
 
     def _was_brought(self, step: Step, id_: str) -> bool:
         return self._ledger.get(step.name, id_) is not None and bool(step.held(self._context, [id_]))
 
+    def _unguarded(self) -> Iterator[tuple[str, str]]:
+        """The id of each resource whose guard is left out, with the reason to disable it."""
+        guards = [(each.kind, name) for each in self._unserved for name in each.guards]
+        for kind, name in guards + [(step.name, name) for step in self._steps for name in step.guards]:
+            for item in self._inventory.of(kind):
+                if item["id"] in self._lost or (kind, item["id"]) in self._refused:
+                    reason = f"Its {remark(Verdict.LEFT_OUT, kind, item, '').subject} is left out."
+                    yield from ((str(id_), reason) for id_ in item.get(name) or ())
+
     def _close_exposed(self, step: Step) -> None:
         """Disable what would let more through than at the source, and enable what no longer would."""
         reasons = {id_: "It cannot follow the source." for name, id_ in self._refused if name == step.name}
-        for group in self._inventory.of("firewall_group"):
-            if group["id"] in self._lost or ("firewall_group", group["id"]) in self._refused:
-                subject = remark(Verdict.LEFT_OUT, "firewall_group", group, "").subject
-                reasons |= dict.fromkeys(map(str, group.get("ports") or ()), f"Its {subject} is left out.")
+        reasons |= dict(self._unguarded())
         service, mark = self._context.service(step.model), _CLOSED + step.name
         for item in step.items:
             was_closed = self._ledger.get(mark, item["id"]) is not None

@@ -1,37 +1,59 @@
 """How one kind is created, brought up to date and removed. Its service applies the usual rules."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from controller.importing.accepting import Candidate, accept
+from controller.importing.accepting import Acceptor, carried_fields
 from controller.importing.inventory import Inventory
 from controller.importing.report import Item
-from controller.model.declaration import KINDS, NOBODY, Attribute
+from controller.importing.reserving import Reservation
+from controller.model.declaration import KINDS, NOBODY
 from controller.model.errors import Conflict
 from controller.model.resource import Resource
-from controller.services.service import Context, Service
+from controller.services.service import Context, Registry
 from controller.services.validation import Values
 
-# Nodes, and so zones, are added after an import.
-_HINTS = "availability_zone_hints"
-# Lists that no update takes, and that need no more checks than their types make.
-_SET_DIRECTLY = ("tags", "addresses", _HINTS)
 
+class Step(Acceptor):
+    """A kind that a request to create reproduces needs no step of its own."""
 
-class Step:
+    # Of its items in the inventory, if that is not the kind's singular.
+    name = ""
+    # Of the endpoint in the source's catalog.
+    service_type = "network"
+    # Whether listing it makes the source create the caller's default one.
+    made_when_listed = False
+    # Its place among the kinds, besides coming after those that its fields refer to.
+    after: tuple[type[Resource], ...] = ()
+    before: tuple[type[Resource], ...] = ()
+    # For a step that completes what another has created, the kind that it comes right after.
+    follows: type[Resource] | None = None
     # How many are created in one call.
     batch = 1
+    # Lists that no update takes, and that need no more checks than their types make.
+    set_directly: tuple[str, ...] = ()
+    # Those of them that a request to create must not carry.
+    set_later: tuple[str, ...] = ()
     # Whether it is disabled when it cannot follow the source.
     closes = False
+    # Its lists of the resources that are disabled when it is left out.
+    guards: tuple[str, ...] = ()
+    # The kind of what `reserve` makes.
+    holder: type[Resource] = Resource
 
-    def __init__(self, model: type[Any], inventory: Inventory, name: str = "") -> None:
-        self.model, self.kind, self.inventory = model, KINDS[model], inventory
-        self.name = name or self.kind.singular
-        self.items = inventory.of(self.name)
+    def __init__(self, inventory: Inventory) -> None:
+        super().__init__()
+        self.name = self.name or self.kind.singular
+        self.inventory, self.items = inventory, inventory.of(self.name)
+        self._direct = {"tags", *self.set_directly, *(each.name for each in self.kind.stored if each.rows)}
 
-    def accept(self, item: Item) -> Candidate:
-        return accept(self.kind, item)
+    @classmethod
+    def needs(cls, registry: Registry) -> list[type[Any]]:
+        fields = carried_fields(KINDS[cls.model]).values()
+        plurals = {each.references for each in fields}
+        plurals |= {plural for each in fields if each.rows for plural in each.rows.references.values()}
+        return [*(model for model in registry.services if KINDS[model].plural in plurals), *cls.after]
 
     def batch_key(self, values: Values) -> str:
         """Only those with the same key are created together."""
@@ -53,18 +75,18 @@ class Step:
         for values in requests:
             first = {name: value for name, value in values.items() if not self._comes_later(name)}
             # A service also fills in what was empty, such as a subnet's pools.
-            self._settle(service, service.get(service.add(**first).id), values)
+            self._settle(context, service.get(service.add(**first).id), values)
 
     def update(self, context: Context, old: Any, values: Values) -> None:
         for name, value in values.items():
             field = self.kind.attributes[name]
-            fixed = field.update is NOBODY and not (field.rows or name in (*_SET_DIRECTLY, "created_at"))
+            fixed = field.update is NOBODY and name not in self._direct and name != "created_at"
             if fixed and field.stored and getattr(old, name) != value:
                 message = (
                     f"The target has it with {field.api_name} = {getattr(old, name)!r}, which cannot change."
                 )
                 raise Conflict("Conflict", message)
-        self._settle(context.service(self.model), old, values)
+        self._settle(context, old, values)
 
     def remove(self, context: Context, old: Any) -> None:
         """Its lists of other resources are emptied first: a firewall group with ports cannot go."""
@@ -72,11 +94,30 @@ class Step:
         lists = {field.name: () for field in self.kind.stored if field.rows and field.update is not NOBODY}
         service.remove(service.change(old, **lists) if lists else old)
 
+    def set_list(self, context: Context, old: Any, name: str, wanted: Sequence[Any]) -> None:
+        """For a list that no update takes."""
+        context.service(self.model).save(old, replace(old, **{name: wanted}))
+
+    def reservable(self, item: Item) -> Iterable[Item]:
+        """The parts of an item that nobody else may get, were it left out."""
+        return ()
+
+    def reserve(self, context: Context, reservation: Reservation) -> None:
+        """Make a `holder`. Raises a Refusal if the target could not give the part to anyone else either."""
+
+    def reservations(self, item: Item) -> list[Reservation]:
+        return [Reservation(self.name, item, part) for part in self.reservable(item)]
+
+    def release(self, context: Context, reservation_id: str) -> None:
+        if holder := context.tx.get(self.holder, reservation_id):
+            context.service(self.holder).remove(holder)
+
     def _comes_later(self, name: str) -> bool:
         field = self.kind.attributes[name]
-        return name == _HINTS or bool(field.rows and field.create is NOBODY)
+        return name in self.set_later or bool(field.rows and field.create is NOBODY)
 
-    def _settle(self, service: Service[Any], old: Resource, values: Values) -> None:
+    def _settle(self, context: Context, old: Resource, values: Values) -> None:
+        service = context.service(self.model)
         held = {name: getattr(old, name) for name in values if self.kind.attributes[name].stored}
         for addon in service.addons:
             held |= addon.read([old])[0]
@@ -86,22 +127,6 @@ class Step:
                 name: values[name] for name in values if self.kind.attributes[name].update is not NOBODY
             }
             service.change(old, **changes)
-        for field in (field for field in differing if field.update is NOBODY):
-            if field.rows:
-                _relink(service, old.id, field, values[field.name])
-            elif field.name in _SET_DIRECTLY:
-                current = service.get(old.id)
-                service.save(current, replace(current, **{field.name: values[field.name]}))
-
-
-def _relink(service: Service[Any], id_: str, field: Attribute, wanted: Sequence[str]) -> None:
-    """A list of ids that no request sets grows by the service's action that takes one id of that kind."""
-    plurals = field.rows.references.values() if field.rows else ()
-    [key] = [f"{kind.singular}_id" for kind in KINDS.values() if kind.plural in plurals]
-    old = service.get(id_)
-    kept = tuple(each for each in getattr(old, field.name) if each in wanted)
-    service.save(old, replace(old, **{field.name: kept}))
-    for action in service.actions():
-        if action.name.startswith("add_") and action.takes and list(action.takes.__annotations__) == [key]:
-            for each in (each for each in wanted if each not in kept):
-                action.method(service, service.get(id_), action.takes(each))
+        for field in differing:
+            if field.update is NOBODY and field.name in self._direct:
+                self.set_list(context, service.get(old.id), field.name, values[field.name])

@@ -39,7 +39,7 @@ def serve_import(app: FastAPI, settings: Settings, store: Store, plugins: Plugin
 
     @app.get(_PATH)
     async def wanted() -> Response:
-        offer = {"collections": collections(registry), "extensions": [*offered_extensions(registry)]}
+        offer = {"collections": collections(plugins), "extensions": [*offered_extensions(registry)]}
         return json_reply({"cloud_id": store.cloud_id, **offer})
 
     @app.post(_PATH)

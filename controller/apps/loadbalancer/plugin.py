@@ -1,6 +1,6 @@
 """What the feature brings."""
 
-from controller.apps.loadbalancer import explain
+from controller.apps.loadbalancer import explain, importing
 from controller.apps.loadbalancer.api.health_monitor import HealthMonitorService
 from controller.apps.loadbalancer.api.listener import ListenerService
 from controller.apps.loadbalancer.api.load_balancer import BalancerPlacement, LoadBalancerService
@@ -23,4 +23,6 @@ PLUGIN = Plugin(
         listeners.Unserved.BALANCER_DISABLED: explain.balancer_disabled,
     },
     receivers=[explain.why_unserved],
+    import_translations=[importing.translate],
+    import_steps=importing.STEPS,
 )

@@ -1,6 +1,6 @@
 """What the feature brings."""
 
-from controller.apps.routing import explain
+from controller.apps.routing import explain, importing
 from controller.apps.routing.api.floatingip import FloatingIpService
 from controller.apps.routing.api.l3_scheduler import GatewayPlacement
 from controller.apps.routing.api.offers import FloatingIpPoolService, ServiceProviderService
@@ -39,4 +39,6 @@ PLUGIN = Plugin(
     workers=[RouterAgent],
     explainers=explain.EXPLAINERS,
     narrators=[explain.narrate],
+    import_translations=[importing.translate],
+    import_steps=importing.STEPS,
 )

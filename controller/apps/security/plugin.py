@@ -1,6 +1,6 @@
 """What the feature brings."""
 
-from controller.apps.security import explain
+from controller.apps.security import explain, importing
 from controller.apps.security.api.address_group import AddressGroupService
 from controller.apps.security.api.default_rule import DefaultRuleService
 from controller.apps.security.api.security_group import SecurityGroupService
@@ -25,4 +25,5 @@ PLUGIN = Plugin(
     workers=[OffloadWatch],
     explainers=explain.EXPLAINERS,
     narrators=[explain.narrate],
+    import_steps=importing.STEPS,
 )

@@ -1,6 +1,6 @@
 """What the feature brings."""
 
-from controller.apps.switching import explain
+from controller.apps.switching import explain, importing
 from controller.apps.switching.api.network import NetworkService
 from controller.apps.switching.api.port import PortService
 from controller.apps.switching.api.subnet import SubnetService
@@ -14,4 +14,6 @@ PLUGIN = Plugin(
     apps=[crowding, misses, switching, flooding, arp, tunnels, providers],
     binders=[InterfaceBinder()],
     explainers=explain.EXPLAINERS,
+    import_translations=[importing.translate],
+    import_steps=importing.STEPS,
 )

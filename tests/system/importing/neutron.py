@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 from controller.importing.catalogue import collections
-from tests.support.features import REGISTRY
+from tests.support.features import PLUGINS
 
 _PAGE = 7
 
@@ -37,7 +37,7 @@ def serving(resources):
     lists = {
         "/v2.0/extensions": ("extensions", [{"id": "", "alias": "trunk"}, {"id": "", "alias": "router"}])
     }
-    for each in (each for each in collections(REGISTRY) if each.kind in resources):
+    for each in (each for each in collections(PLUGINS) if each.kind in resources):
         items, field = resources[each.kind], each.parent_field
         for parent in resources[each.parent] if field else [{"id": None}]:
             below = [item for item in items if item.get(field) == parent["id"]]

@@ -12,7 +12,7 @@ import pytest
 from controller.importing.catalogue import collections
 from controller.model.declaration import KINDS
 from tests.support.client import Client, provider
-from tests.support.features import REGISTRY
+from tests.support.features import PLUGINS, REGISTRY
 from tests.support.identity import Identity
 from tests.support.server import BARYON, Server
 from tests.system.importing.neutron import entry, recorded, serving
@@ -132,7 +132,7 @@ def steady(value):
 
 def everything(api):
     found = {}
-    for each in (each for each in collections(REGISTRY) if each.kind in SERVED):
+    for each in (each for each in collections(PLUGINS) if each.kind in SERVED):
         found[each.kind] = []
         for parent in found[each.parent] if each.parent else [{"id": ""}]:
             url = each.path.format_map({each.parent_field: parent["id"]})

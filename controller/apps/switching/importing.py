@@ -1,0 +1,180 @@
+"""How networks, subnets and ports are imported."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from netaddr import IPSet
+
+from controller.importing.accepting import Candidate
+from controller.importing.inventory import OBSTACLE, Inventory
+from controller.importing.report import Item, Verdict
+from controller.importing.reserving import Reservation
+from controller.importing.step import Step
+from controller.ipam.addresses import AddressAllocator
+from controller.ipam.macs import allocate_macs
+from controller.model.declaration import KINDS
+from controller.model.errors import Malformed
+from controller.model.network import Network
+from controller.model.port import (
+    MULTICAST,
+    TRUSTED_OWNER_PREFIX,
+    VIP_OWNER,
+    AddressPair,
+    Port,
+)
+from controller.model.router import Router
+from controller.model.router_port import Role, role_of
+from controller.model.subnet import Subnet
+from controller.model.values import Id, IpAddress, Text
+from controller.services.service import Context
+from controller.services.validation import Values, parse
+
+_PLAIN_VIFS = (None, "ovs", "unbound", "binding_failed")
+_RESERVED_OWNER = "baryon:reserved"
+
+
+def translate(inventory: Inventory) -> None:
+    for network in inventory.of("network"):
+        if segments := network.get("segments"):
+            network[OBSTACLE] = f"It has {len(segments)} segments, and a network of Baryon's has one."
+        elif not network.get("provider:network_type"):
+            network[OBSTACLE] = "The source shows no segment for it."
+    _translate_ports(inventory)
+
+
+def _translate_ports(inventory: Inventory) -> None:
+    hybrid: Counter[str] = Counter()
+    trunks = {
+        each["port_id"]: trunk for trunk in inventory.of("trunk") for each in (trunk, *trunk["sub_ports"])
+    }
+    for port in inventory.of("port"):
+        if port.get("device_owner", "").startswith(TRUSTED_OWNER_PREFIX):
+            continue
+        _keep_unicast_pairs(inventory, port)
+        if (port.get("binding:vif_details") or {}).get("ovs_hybrid_plug"):
+            hybrid[port["binding:host_id"]] += 1
+        if (vif_type := port.get("binding:vif_type")) not in _PLAIN_VIFS:
+            reason = f"It is plugged as {vif_type}, and carries nothing until it is plugged as ovs."
+            inventory.remark(Verdict.PARTLY, "port", port, reason)
+        port.pop("trunk_details", None)
+        if trunk := trunks.get(port["id"]):
+            reason = f"It keeps its addresses, but its trunk {trunk.get('name')} ({trunk['id']}) is left out."
+            inventory.remark(Verdict.PARTLY, "port", port, reason)
+    for host, count in sorted(hybrid.items()):
+        reason = (
+            f"The hybrid plug is on {count} of its ports. Their old iptables rules stay in force beside "
+            "Baryon's until they are removed, or the guests are plugged again."
+        )
+        inventory.remark(Verdict.PARTLY, "host", {"id": host}, reason)
+
+
+def _keep_unicast_pairs(inventory: Inventory, port: Item) -> None:
+    """Older clouds took pairs with multicast addresses, for which the port would lose its others too."""
+    pairs = port.get("allowed_address_pairs") or []
+    with suppress(Malformed):  # which is reported with the port
+        for raw, pair in zip(list(pairs), parse(tuple[AddressPair, ...], pairs, ""), strict=True):
+            if pair.has_multicast:
+                pairs.remove(raw)
+                rest = IPSet([pair.ip_address]) - MULTICAST
+                pairs += [raw | {"ip_address": str(block)} for block in rest.iter_cidrs()]
+                reason = f"It goes without the multicast part of its address pair {pair.ip_address}."
+                inventory.remark(Verdict.PARTLY, "port", port, reason)
+
+
+class Networks(Step):
+    model = holder = Network
+    ignored = ("l2_adjacency",)
+    restrictions = ("pvlan",)
+    # Nodes, and so zones, are added after an import.
+    set_directly = set_later = ("availability_zone_hints",)
+    dispensable = ("dns_domain", *set_later)
+
+    def reservable(self, item: Item) -> Iterator[Item]:
+        names = ("provider:network_type", "provider:physical_network", "provider:segmentation_id")
+        return _parts(item.get("segments") or [item], names)
+
+    def reserve(self, context: Context, reservation: Reservation) -> None:
+        context.service(Network).add(**reservation.holder_values, **_parsed(Network, reservation.part))
+
+
+class Subnets(Step):
+    model, holder = Subnet, Network
+    dispensable = ("dns_nameservers", "host_routes")
+
+    def reservable(self, item: Item) -> Iterator[Item]:
+        return _parts([item] if item.get("subnetpool_id") else [], ("cidr", "ip_version", "subnetpool_id"))
+
+    def reserve(self, context: Context, reservation: Reservation) -> None:
+        network = context.service(Network).add(**reservation.holder_values, network_type="local")
+        prefix = _parsed(Subnet, reservation.part)
+        context.service(Subnet).add(network_id=network.id, enable_dhcp=False, **prefix)
+
+
+class Ports(Step):
+    model = holder = Port
+    ignored = ("resource_request", "qos_network_policy_id")
+    dispensable = ("dns_name", "dns_domain", "extra_dhcp_opts", "profile", "allowed_address_pairs")
+    divisible = ("security_groups",)
+    batch = 500
+    closes = True
+
+    def accept(self, item: Item) -> Candidate:
+        if item.get("device_owner", "").startswith(TRUSTED_OWNER_PREFIX):  # Neutron filters none either
+            item = item | {"port_security_enabled": False, "security_groups": [], "allowed_address_pairs": []}
+        return super().accept(item | {"security_groups": item.get("security_groups", [])})
+
+    def referring(self, values: Values) -> Collection[str]:
+        return ["device_id"] if role_of(values.get("device_owner", "")) else []
+
+    def create(self, context: Context, requests: Sequence[Values]) -> None:
+        context.service(Port).add_all(requests)
+
+    def update(self, context: Context, old: Port, values: Values) -> None:
+        if old.device_owner == VIP_OWNER:  # the rest is its load balancer's to say
+            values = {name: values[name] for name in values.keys() & {"name", "description", "tags"}}
+        super().update(context, old, values)
+
+    def remove(self, context: Context, old: Port) -> None:
+        """A router's port may make way for another on its subnet, which routes and floating IPs then use."""
+        if role_of(old.device_owner) in (Role.INTERFACE, Role.GATEWAY):
+            routers = context.tx.find(Router, gw_port_id=old.id)
+            context.tx.update([replace(router, gw_port_id=None) for router in routers])
+            [old] = context.tx.update([replace(old, device_id="")])
+        context.service(Port).remove(old)
+
+    def reservable(self, item: Item) -> Iterator[Item]:
+        return _parts(item.get("fixed_ips"), ("subnet_id", "ip_address"))
+
+    def reserve(self, context: Context, reservation: Reservation) -> None:
+        """Not by its service, which would mind the subnet's service types and make a default group."""
+        item, part = reservation.item, reservation.part
+        subnet = context.service(Subnet).get(parse(Id, part["subnet_id"], "subnet_id"))
+        address = parse(IpAddress, part["ip_address"], "ip_address")
+        port = Port(
+            **reservation.holder_values,
+            project_id=parse(Text, item.get("project_id") or subnet.project_id, "project_id"),
+            network_id=subnet.network_id,
+            mac_address=allocate_macs(context.tx, 1, ())[0],
+            device_owner=_RESERVED_OWNER,
+            fixed_ips=(AddressAllocator(context.tx).claim(subnet, address),),
+        )
+        context.tx.insert([port])
+
+
+def _parts(parts: Any, names: Sequence[str]) -> Iterator[Item]:
+    for part in parts if isinstance(parts, list) else ():
+        if isinstance(part, dict) and part.get(names[0]) not in (None, "local"):
+            yield {name: part.get(name) for name in names}
+
+
+def _parsed(model: type[Any], part: Item) -> Values:
+    fields = ((KINDS[model].by_api_name[name], raw) for name, raw in part.items() if raw is not None)
+    return {
+        field.name: parse(field.accepts or field.annotation, raw, field.api_name) for field, raw in fields
+    }
+
+
+STEPS = (Networks, Subnets, Ports)
