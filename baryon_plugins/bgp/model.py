@@ -86,6 +86,7 @@ class AdvertisedRoute:
 class Advert(Record):
     """What speakers announce for a router's interface or floating IP. The id is that port's."""
 
+    part_of = ("gateway_port_id", "next_hops")
     gateway_port_id: str
     # By speaker and destination.
     next_hops: dict[tuple[str, str], str]

@@ -75,6 +75,7 @@ class FirewallRule(Shareable):
 @declare("firewall_policy", "firewall_policies")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class FirewallPolicy(Shareable):
+    part_of = ("firewall_rules",)
     firewall_rules: Annotated[tuple[Id, ...], Field(max_length=MAX_RULES), NULL_IS_EMPTY, DISTINCT] = (
         attribute((), create=USER, update=USER, rows=Rows(references={"value": "firewall_rules"}))
     )
@@ -108,6 +109,7 @@ class FirewallGroup(Shareable):
 class Guard(Record):
     """What a port's group asks of it, as the engine works it out. The id is the port's."""
 
+    part_of = ("group_id", "router_id", "ingress_policy_id", "egress_policy_id")
     key: int
     group_id: str
     # Empty for a guest's port.

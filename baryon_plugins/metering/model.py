@@ -35,6 +35,7 @@ class MeteringLabel(Bare):
 @declare("metering_label_rule")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class MeteringLabelRule(Bare):
+    part_of = ("metering_label_id",)
     metering_label_id: Id = attribute(create=ADMIN, required=True, references="metering_labels")
     direction: Annotated[Literal["ingress", "egress"], ANY_CASE] = attribute(create=ADMIN, required=True)
     excluded: bool = attribute(False, create=ADMIN)

@@ -141,6 +141,7 @@ BINDINGS: dict[str, type[Binding]] = {
 class Governed(Record):
     """The one policy in force on a port, and where. The id is the port's. It is never stored."""
 
+    part_of = ("policy_id",)
     policy_id: str
     node_id: str
     key: int

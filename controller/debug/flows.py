@@ -1,17 +1,16 @@
 """What a node's bridges hold."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 
 from controller.debug.held import InstalledFlow, Recogniser, table_at
 from controller.debug.names import Names, every_kind
 from controller.debug.wording import FlowLine, describe
 from controller.engine.nodes.bridges import Links, in_order
 from controller.engine.window import Window
-from controller.installed import owner_of
-from controller.model.declaration import KINDS
 from controller.model.errors import NotFound
 from controller.model.node import Node
+from controller.model.record import Record
 from controller.pipeline.table import TABLES
 from controller.southbound.openflow import decoder, messages
 
@@ -41,13 +40,11 @@ async def list_flows(window: Window, node: Node, selection: Selection) -> list[F
     owner = names.find(selection.resource, *every_kind()).id if selection.resource else None
 
     def is_for_owner(flow: InstalledFlow) -> bool:
-        resources = (names.by_id(each.origin.resource_id) for each in flow.sources)
-        if any(owner in (each.id, getattr(each, KINDS[type(each)].part_of)) for each in resources if each):
-            return True
-        # An optional feature's flows are also for each resource that their record names.
-        origins = (each.origin for each in flow.sources if owner_of(each.origin.app.function))
-        records = (window.view.get(origin.app.model, origin.record_id) for origin in origins)
-        return any(owner in _texts(astuple(record)) for record in records if record)
+        origins = [each.origin for each in flow.sources]
+        records: list[Record | None] = [names.by_id(each.resource_id) for each in origins]
+        records += [window.view.get(each.app.model, each.record_id) for each in origins]
+        ids = (getattr(each, name) for each in records if each for name in ("id", *each.part_of))
+        return owner in _texts(ids)
 
     lines = []
     for role, number in _tables(node, links, selection).items():

@@ -9,12 +9,10 @@ from controller.debug import ofctl
 from controller.debug.held import InstalledFlow, Standing
 from controller.debug.names import Names, label
 from controller.engine.nodes.bridges import port_names
-from controller.model.address_scope import AddressScope
 from controller.model.network import Network
 from controller.model.port import Port
 from controller.model.reports import Switch
 from controller.model.resource import Resource
-from controller.model.router import Router
 from controller.model.router_port import role_of
 from controller.pipeline import actions as a
 from controller.pipeline import fields as f
@@ -28,15 +26,6 @@ from controller.pipeline.table import Bridge, Table
 from controller.planner.leases import LEASE_AT
 from controller.southbound.openflow import decoder
 
-_KEYS: dict[str, type[Resource]] = {
-    "network": Network,
-    "source": Port,
-    "target": Port,
-    "exit": Port,
-    "guest": Port,
-    "router": Router,
-    "scope": AddressScope,
-}
 _PROTOCOLS = {v.ICMPV4: "icmp", v.TCP: "tcp", v.UDP: "udp", v.ICMPV6: "icmpv6", v.SCTP: "sctp"}
 _WORDS: dict[Field, dict[int, str]] = {
     f.ETH_TYPE: {v.ARP: "arp", v.IPV4: "ipv4", v.IPV6: "ipv6"},
@@ -161,7 +150,7 @@ class _Wording:
             return self._ofport(value) if field is f.SOURCE else self._endpoint(value)
         if field in (f.SOURCE, f.TARGET) and value & v.UPLINK_BIT:
             return f"uplink({self._leaseholder(Pool.VLAN, value ^ v.UPLINK_BIT)})"
-        if model := _KEYS.get(field.name):
+        if model := field.key_of:
             return self._short(self._names.by_key(model, value)) or (f"#{value}" if value else "none")
         match field:
             case f.IN_PORT | f.OUTLET:

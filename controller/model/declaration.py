@@ -115,8 +115,6 @@ class Kind:
     extends: type[Any] | None = None
     # What a sentence calls one.
     spoken: str = ""
-    # The field that names the resource that it is a part of, and whose flows include its own.
-    part_of: str = "id"
 
     def add(self, added: Attribute) -> None:
         if added.name in self.attributes or added.api_name in self.by_api_name:
@@ -145,7 +143,6 @@ def declare(
     view: bool = False,
     extends: type[Record] | None = None,
     spoken: str = "",
-    part_of: str = "id",
 ) -> Callable[[_Model], _Model]:
     """Make a dataclass known to the store.
 
@@ -164,6 +161,8 @@ def declare(
         for each in attributes.values():
             if extends and each.name != "id":
                 KINDS[extends].add(dataclasses.replace(each, stored=False, added_by=model))
+        if extends:
+            model.part_of += tuple(name for name, each in attributes.items() if each.references)
         KINDS[model] = Kind(
             model=model,
             singular=singular,
@@ -174,7 +173,6 @@ def declare(
             view=view,
             extends=extends,
             spoken=spoken or singular.replace("_", " "),
-            part_of=part_of,
         )
         return model
 

@@ -102,11 +102,10 @@ class InactiveBinding:
     left: bool = False
 
 
-@declare(
-    "port", unique=(("network_id", "mac_address"),), indexes=(("network_id", "id"),), part_of="device_id"
-)
+@declare("port", unique=(("network_id", "mac_address"),), indexes=(("network_id", "id"),))
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Port(Resource):
+    part_of = ("device_id",)
     name: Text = attribute("", create=USER, update=USER, indexed=True)
     network_id: Id = attribute(create=USER, required=True, references="networks")
     # A request with null gets a new one.

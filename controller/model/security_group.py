@@ -86,9 +86,10 @@ class DefaultSecurityGroupRule(RuleFields):
     used_in_non_default_sg: bool = attribute(True, create=USER)
 
 
-@declare("security_group_rule", part_of="security_group_id")
+@declare("security_group_rule")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SecurityGroupRule(RuleFields):
+    part_of = ("security_group_id",)
     security_group_id: GroupId = attribute(create=USER, required=True, references="security_groups")
     normalized_cidr: str | None = attribute(None)
     remote_group_id: Annotated[GroupId | None, BLANK_IS_NULL] = attribute(

@@ -5,6 +5,12 @@ from functools import lru_cache
 from ipaddress import ip_interface
 from typing import NamedTuple
 
+from controller.model.address_scope import AddressScope
+from controller.model.network import Network
+from controller.model.port import Port
+from controller.model.resource import Resource
+from controller.model.router import Router
+
 
 class Masked(NamedTuple):
     value: int
@@ -23,6 +29,8 @@ class Field:
     oxm: str
     bits: int
     offset: int = 0
+    # The kind of resource whose key it holds, which `baryon flows` then names.
+    key_of: type[Resource] | None = None
 
     @property
     def is_register(self) -> bool:
@@ -57,8 +65,10 @@ def _parse_address(text: str, bits: int) -> Masked:
 FIELDS: dict[str, Field] = {}
 
 
-def _field(name: str, bits: int, oxm: str = "", offset: int = 0) -> Field:
-    FIELDS[name] = Field(name, oxm or name, bits, offset)
+def _field(
+    name: str, bits: int, oxm: str = "", offset: int = 0, key_of: type[Resource] | None = None
+) -> Field:
+    FIELDS[name] = Field(name, oxm or name, bits, offset, key_of)
     return FIELDS[name]
 
 
@@ -103,10 +113,10 @@ TUNNEL_SRC = _field("tunnel_src", 32, "tun_ipv4_src")
 TUNNEL_DST = _field("tunnel_dst", 32, "tun_ipv4_dst")
 
 # Registers. Patch ports clear them, so each bridge fills its own.
-NETWORK = _field("network", 32, "xreg0")  # the key of the network that the frame is on
-SOURCE = _field("source", 32, "xreg0", 32)  # the key of the port that it came from, or `uplink_key`
-TARGET = _field("target", 32, "xreg1")  # the key of the port that it goes to; on br-tun, a node's address
-ROUTER = _field("router", 32, "xreg1", 32)  # the key of the router that it entered, by `target`
+NETWORK = _field("network", 32, "xreg0", key_of=Network)  # the one that the frame is on
+SOURCE = _field("source", 32, "xreg0", 32, key_of=Port)  # the one that it came from, or `uplink_key`
+TARGET = _field("target", 32, "xreg1", key_of=Port)  # the one that it goes to; on br-tun, a node's address
+ROUTER = _field("router", 32, "xreg1", 32, key_of=Router)  # the one that it entered, by `target`
 MAC = _field("mac", 48, "xreg2")  # the question to, or the answer of, a table that is looked up
 QUESTION = _field("question", 8, "xreg2", 48)  # what the controller is asked
 FROM_UPLINK = _field("from_uplink", 1, "xreg3")
@@ -129,9 +139,9 @@ FAMILY = _field("family", 3, "xreg3", 13)  # the IP version of `address`, in a c
 PROTOCOL = _field("protocol", 8, "xreg3", 24)  # the IP protocol that the rules judge
 SERVICE = _field("service", 16, "xreg3", 32)  # the server's port, or ICMP's code
 MESSAGE_TYPE = _field("message_type", 8, "xreg3", 48)  # ICMP's type
-EXIT = _field("exit", 32, "xreg4")  # the key of the router's port that it leaves by
-SCOPE = _field("scope", 32, "xreg4", 32)  # the key of the address scope that it came from
-GUEST = _field("guest", 32, "xreg5")  # the key of the port whose security is applied
+EXIT = _field("exit", 32, "xreg4", key_of=Port)  # the router's, that it leaves by
+SCOPE = _field("scope", 32, "xreg4", 32, key_of=AddressScope)  # the one that it came from
+GUEST = _field("guest", 32, "xreg5", key_of=Port)  # the one whose security is applied
 OUTLET = _field("outlet", 16, "xreg5", 32)  # that port's number on the switch
 ZONE = _field("zone", 16, "xreg5", 48)  # that port's conntrack zone
 ADDRESS = _field("address", 128, "xxreg3")  # the address that is looked up, of either family

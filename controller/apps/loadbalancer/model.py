@@ -75,9 +75,10 @@ class Part(Balancing):
     loadbalancer_id: Id = attribute(references="loadbalancers")
 
 
-@declare("listener", unique=(("loadbalancer_id", "protocol_port"),), part_of="loadbalancer_id")
+@declare("listener", unique=(("loadbalancer_id", "protocol_port"),))
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Listener(Part):
+    part_of = ("loadbalancer_id",)
     loadbalancer_id: Id = attribute(create=USER, required=True, references="loadbalancers")
     protocol: b.ListenerProtocol = attribute(create=USER, required=True)
     protocol_port: TransportPort = attribute(create=USER, required=True)
@@ -117,9 +118,10 @@ class Listener(Part):
         return self.protocol == "HTTP", self.timeout_member_connect, self.timeout_member_data
 
 
-@declare("pool", part_of="loadbalancer_id")
+@declare("pool")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Pool(Part):
+    part_of = ("loadbalancer_id",)
     loadbalancer_id: Id = attribute(create=USER, accepts=Id | None, references="loadbalancers")
     protocol: b.PoolProtocol = attribute(create=USER, required=True)
     lb_algorithm: b.Algorithm = attribute(create=USER, update=USER, required=True)
@@ -143,9 +145,10 @@ class Pool(Part):
         return self.session_persistence is not None and self.session_persistence.type != "SOURCE_IP"
 
 
-@declare("member", unique=(("pool_id", "address", "protocol_port"),), part_of="loadbalancer_id")
+@declare("member", unique=(("pool_id", "address", "protocol_port"),))
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Member(Part):
+    part_of = ("loadbalancer_id",)
     pool_id: Id = attribute(references="pools")
     address: b.MemberAddress = attribute(create=USER, required=True)
     protocol_port: TransportPort = attribute(create=USER, required=True)
@@ -156,9 +159,10 @@ class Member(Part):
     monitor_port: TransportPort | None = attribute(None, create=USER, update=USER)
 
 
-@declare("healthmonitor", unique=(("pool_id",),), part_of="loadbalancer_id")
+@declare("healthmonitor", unique=(("pool_id",),))
 @dataclass(frozen=True, slots=True, kw_only=True)
 class HealthMonitor(Part):
+    part_of = ("loadbalancer_id",)
     pool_id: Id = attribute(create=USER, required=True, references="pools")
     type: b.MonitorType = attribute(create=USER, required=True)
     delay: b.Seconds = attribute(create=USER, update=USER, required=True)
