@@ -36,6 +36,12 @@ class DropCount:
     packets: int
 
 
+@dataclass(frozen=True, slots=True)
+class Drops:
+    drops: list[DropCount]
+    unreachable: list[str]
+
+
 async def read_drops(window: Window) -> tuple[list[Reading], list[str]]:
     """Also the names of the nodes that do not answer."""
     return await window.from_each(window.nodes, partial(_read_node, window, Recogniser(window)))
@@ -58,7 +64,7 @@ async def _read_node(window: Window, recogniser: Recogniser, node: Node) -> list
     return readings
 
 
-async def count_drops(window: Window, port_name: str | None) -> dict[str, object]:
+async def count_drops(window: Window, port_name: str | None) -> Drops:
     names = Names(window.view)
     chosen = names.find(port_name, Port).id if port_name else None
     readings, unreachable = await read_drops(window)
@@ -71,7 +77,7 @@ async def count_drops(window: Window, port_name: str | None) -> dict[str, object
         DropCount(reason.name.lower(), reason.value, node, name, port_id, packets)
         for (reason, node, name, port_id), packets in totals.most_common()
     ]
-    return {"drops": counts, "unreachable": unreachable}
+    return Drops(counts, unreachable)
 
 
 def _port_label(names: Names, port: Port) -> str:

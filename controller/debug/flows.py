@@ -27,6 +27,11 @@ class Selection:
     used: bool = False
 
 
+@dataclass(frozen=True, slots=True)
+class Flows:
+    flows: list[FlowLine]
+
+
 def _texts(value: object) -> Iterator[object]:
     if isinstance(value, str):
         yield value

@@ -1,14 +1,13 @@
 """The state of the whole cloud, and the usual mistakes in setting one up."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from dataclasses import asdict
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, fields
 from itertools import combinations
-from typing import Any
 
 from controller.debug.names import Names, add_node_command
 from controller.debug.underlay import describe_cut, is_cut
-from controller.engine.reports import EngineStatus
+from controller.engine.reports import EngineStatus, NodeStatus
 from controller.engine.statuses import errors_in
 from controller.engine.window import Window
 from controller.model.gateway import BfdReport
@@ -26,7 +25,31 @@ from controller.southbound.ovsdb.keeper import DEFAULT_ZONE_LIMIT
 _MOST_NAMES = 10
 
 
-def overview(window: Window) -> dict[str, Any]:
+@dataclass(frozen=True, slots=True)
+class NodeOverview(NodeStatus):
+    enabled: bool
+    drained: bool
+
+
+@dataclass(frozen=True, slots=True)
+class ShimOverview:
+    name: str
+    connected: bool
+    namespaces: int
+    # Those that do not run as they are wanted now.
+    behind: int
+    enabled: bool
+    drained: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Overview(EngineStatus):
+    nodes: Sequence[NodeOverview]
+    shims: list[ShimOverview]
+    mistakes: list[str]
+
+
+def overview(window: Window) -> Overview:
     """Nodes report what is wrong with their bridges themselves."""
     names, status = Names(window.view), window.status()
     errors = [
@@ -36,36 +59,27 @@ def overview(window: Window) -> dict[str, Any]:
     mistakes = [*window.problems, *(problem for node in status.nodes for problem in node.problems)]
     mistakes += [*_misplugged(window, names), *_without_gateway(window, names), *_unmapped(window, names)]
     mistakes += [*_stranded(window, names), *_cut_off(window), *_unlimited(window)]
-    units = {"nodes": _nodes(window, status), "shims": _shims(window)}
-    return asdict(status) | units | {"errors": errors, "mistakes": mistakes}
-
-
-def _nodes(window: Window, status: EngineStatus) -> list[dict[str, Any]]:
     reports = {each.name: asdict(each) for each in status.nodes}
-    return [
-        reports[node.name] | {"enabled": node.admin_state_up, "drained": node.drained}
-        for node in window.nodes
+    nodes = [
+        NodeOverview(**reports[n.name], enabled=n.admin_state_up, drained=n.drained) for n in window.nodes
     ]
+    shown = {each.name: getattr(status, each.name) for each in fields(status)}
+    shown.update(nodes=nodes, errors=errors)
+    return Overview(**shown, shims=_shims(window), mistakes=mistakes)
 
 
-def _shims(window: Window) -> list[dict[str, Any]]:
-    """`behind` counts the namespaces that do not run as they are wanted now."""
+def _shims(window: Window) -> list[ShimOverview]:
     namespaces = window.every(Namespace)
     current = {state.id for state in window.every(NamespaceState) if state.current}
     wanted = Counter(each.node_id for each in namespaces)
     behind = Counter(each.node_id for each in namespaces if each.id not in current)
     shims = {shim.node_id: shim for shim in window.every(Shim)}
     return [
-        {
-            "name": node.name,
-            "connected": shims[node.id].alive,
-            "namespaces": wanted[node.id],
-            "behind": behind[node.id],
-            "enabled": shims[node.id].admin_state_up,
-            "drained": node.drained,
-        }
+        ShimOverview(
+            node.name, shim.alive, wanted[node.id], behind[node.id], shim.admin_state_up, node.drained
+        )
         for node in window.nodes
-        if node.id in shims
+        if (shim := shims.get(node.id))
     ]
 
 

@@ -1,7 +1,7 @@
 """Networks, the routers that join them, and their ports."""
 
 from collections import defaultdict
-from typing import Any
+from dataclasses import dataclass
 
 from controller.debug.names import label
 from controller.engine.window import Window
@@ -15,45 +15,77 @@ from controller.pipeline.reverse_indexes import FLOATING_IPS_OF
 from controller.pipeline.router_indexes import SUBNETS_BY_NETWORK
 
 
-async def topology(window: Window, project_id: str | None) -> dict[str, Any]:
+@dataclass(frozen=True, slots=True)
+class TopologyPort:
+    id: str
+    name: str
+    addresses: list[str]
+    node: str | None
+    status: str
+    device_owner: str
+    floating_ips: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class TopologyNetwork:
+    id: str
+    name: str
+    project_id: str
+    external: bool
+    segment: str
+    subnets: list[str]
+    ports: list[TopologyPort]
+
+
+@dataclass(frozen=True, slots=True)
+class RouterLink:
+    network_id: str
+    gateway: bool
+    addresses: list[str]
+    node: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class TopologyRouter:
+    id: str
+    name: str
+    status: str
+    links: list[RouterLink]
+
+
+@dataclass(frozen=True, slots=True)
+class Topology:
+    networks: list[TopologyNetwork]
+    routers: list[TopologyRouter]
+
+
+async def topology(window: Window, project_id: str | None) -> Topology:
     """A project's own, with the networks that its routers and ports are on."""
     view = window.view
     routers = {each.id: each for each in window.every(Router) if project_id in (None, each.project_id)}
-    guests: dict[str, list[dict[str, Any]]] = defaultdict(list)
-    links: dict[str, list[dict[str, Any]]] = defaultdict(list)
+    guests: dict[str, list[TopologyPort]] = defaultdict(list)
+    links: dict[str, list[RouterLink]] = defaultdict(list)
     async for port in window.in_slices(sorted(window.every(Port), key=label)):
         attachment, role = view.get(Attachment, port.id), role_of(port.device_owner)
         node = view.get(Node, attachment.node_id) if attachment else None
-        common = {"addresses": [each.ip_address for each in port.fixed_ips], "node": node and node.name}
+        place = [each.ip_address for each in port.fixed_ips], node.name if node else None
         if role in (Role.INTERFACE, Role.GATEWAY) and port.device_id in routers:
-            links[port.device_id].append(
-                {"network_id": port.network_id, "gateway": role is Role.GATEWAY} | common
-            )
+            links[port.device_id].append(RouterLink(port.network_id, role is Role.GATEWAY, *place))
         elif role is None and project_id in (None, port.project_id):
             floating = [each.floating_ip_address for each in view.all(FLOATING_IPS_OF, port.id)]
-            more = {"status": port.status, "device_owner": port.device_owner, "floating_ips": floating}
-            guests[port.network_id].append({"id": port.id, "name": label(port)} | common | more)
-    used = guests.keys() | {link["network_id"] for each in links.values() for link in each}
-    return {
-        "networks": [
-            {
-                "id": network.id,
-                "name": label(network),
-                "project_id": network.project_id,
-                "external": network.external,
-                "segment": " ".join(
-                    str(each)
-                    for each in (network.network_type, network.physical_network, network.segmentation_id)
-                    if each
-                ),
-                "subnets": [subnet.cidr for subnet in view.all(SUBNETS_BY_NETWORK, network.id)],
-                "ports": guests.get(network.id, []),
-            }
-            for network in sorted(window.every(Network), key=lambda each: (not each.external, label(each)))
-            if network.id in used or project_id in (None, network.project_id)
-        ],
-        "routers": [
-            {"id": router.id, "name": label(router), "status": router.status, "links": links[router.id]}
-            for router in sorted(routers.values(), key=label)
-        ],
-    }
+            guest = TopologyPort(port.id, label(port), *place, port.status, port.device_owner, floating)
+            guests[port.network_id].append(guest)
+    used = guests.keys() | {link.network_id for each in links.values() for link in each}
+
+    def drawn(net: Network) -> TopologyNetwork:
+        segment = " ".join(str(x) for x in (net.network_type, net.physical_network, net.segmentation_id) if x)
+        cidrs = [subnet.cidr for subnet in view.all(SUBNETS_BY_NETWORK, net.id)]
+        return TopologyNetwork(
+            net.id, label(net), net.project_id, net.external, segment, cidrs, guests[net.id]
+        )
+
+    networks = sorted(window.every(Network), key=lambda each: (not each.external, label(each)))
+    return Topology(
+        [drawn(each) for each in networks if each.id in used or project_id in (None, each.project_id)],
+        [TopologyRouter(r.id, label(r), r.status, links[r.id]) for r in sorted(routers.values(), key=label)],
+    )

@@ -1,5 +1,6 @@
 """What the engine tells its callers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 
@@ -41,7 +42,7 @@ class WorkerStatus:
 class EngineStatus:
     role: str
     revision: int
-    nodes: list[NodeStatus]
+    nodes: Sequence[NodeStatus]
     errors: list[str]
     controllers: list[ControllerStatus]
     workers: list[WorkerStatus]

@@ -42,6 +42,13 @@ def remark(verdict: Verdict, kind: str, item: Item, reason: str) -> Remark:
     return Remark(verdict, kind, item["id"], str(name), reason)
 
 
+@dataclass(frozen=True, slots=True)
+class Progress:
+    kind: str
+    done: int
+    total: int
+
+
 @dataclass(slots=True)
 class Count:
     created: int = 0

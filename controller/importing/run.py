@@ -33,7 +33,7 @@ from controller.store.store import Store
 log = logging.getLogger(__name__)
 
 # Takes a step's name, how many of its items are done, and how many it has. It may raise, to undo all.
-Progress = Callable[[str, int, int], None]
+OnProgress = Callable[[str, int, int], None]
 
 _ITEMS_A_ROUND = 500
 _CLOSED = "closed "
@@ -48,7 +48,7 @@ def run_import(
     caller: Caller,
     inventory: Inventory,
     dry_run: bool,
-    progress: Progress,
+    progress: OnProgress,
     recreate: bool = False,
 ) -> Report:
     caller.authorize(OPERATE)
@@ -78,7 +78,9 @@ def run_import(
 
 
 class _Import:
-    def __init__(self, context: Context, inventory: Inventory, steps: list[Step], progress: Progress) -> None:
+    def __init__(
+        self, context: Context, inventory: Inventory, steps: list[Step], progress: OnProgress
+    ) -> None:
         self._context, self._inventory, self._progress = context, inventory, progress
         self._steps = [step for step in steps if step.name in inventory.resources]
         self._unserved = unserved(context.registry)

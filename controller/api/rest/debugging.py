@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Annotated
 
 from fastapi import FastAPI, Query, Request, Response
@@ -9,16 +10,15 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from controller.api.admission import Admission
 from controller.api.rest.auth import TRACE_PATH
-from controller.api.rest.replies import json_reply
-from controller.debug.drift import find_drift
-from controller.debug.drops import count_drops
-from controller.debug.flows import Selection, list_flows
+from controller.debug.drift import Comparison, find_drift
+from controller.debug.drops import Drops, count_drops
+from controller.debug.flows import Flows, Selection, list_flows
 from controller.debug.gauges import Gauges
 from controller.debug.names import Names
-from controller.debug.overview import overview
-from controller.debug.topology import topology
+from controller.debug.overview import Overview, overview
+from controller.debug.topology import Topology, topology
 from controller.debug.trace.sources import flows_to_trace
-from controller.debug.trace.tracer import trace
+from controller.debug.trace.tracer import Trace, trace
 from controller.engine.supervisor import WorkerSupervisor
 from controller.engine.window import Window
 from controller.model.node import Node
@@ -26,6 +26,11 @@ from controller.services.policy import OPERATE
 
 _LONGEST_NAME = 255
 Name = Annotated[str | None, Query(min_length=1, max_length=_LONGEST_NAME)]
+
+
+@dataclass(frozen=True, slots=True)
+class Recomputation:
+    differences: list[str]
 
 
 def serve_debugging(app: FastAPI, window: Window, supervisors: Sequence[WorkerSupervisor]) -> None:
@@ -41,14 +46,14 @@ def serve_debugging(app: FastAPI, window: Window, supervisors: Sequence[WorkerSu
         return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     @app.get("/baryon/v1/overview")
-    async def status() -> Response:
+    async def status() -> Overview:
         window.require_loaded()
-        return json_reply(overview(window))
+        return overview(window)
 
     @app.get("/baryon/v1/topology")
-    async def draw(project: Name = None) -> Response:
+    async def draw(project: Name = None) -> Topology:
         await window.converge()
-        return json_reply(await topology(window, project))
+        return await topology(window, project)
 
     @app.get("/baryon/v1/flows")
     async def flows(
@@ -57,29 +62,29 @@ def serve_debugging(app: FastAPI, window: Window, supervisors: Sequence[WorkerSu
         table: Name = None,
         resource: Name = None,
         used: bool = False,
-    ) -> Response:
+    ) -> Flows:
         await window.converge()
         selection = Selection(bridge, table, resource, used)
-        return json_reply({"flows": await list_flows(window, names.find(node, Node), selection)})
+        return Flows(await list_flows(window, names.find(node, Node), selection))
 
     @app.get("/baryon/v1/diff")
-    async def diff(node: Name = None) -> Response:
+    async def diff(node: Name = None) -> Comparison:
         await window.converge()
-        return json_reply(await find_drift(window, chosen(node), repair=False))
+        return await find_drift(window, chosen(node), repair=False)
 
     @app.post("/baryon/v1/repair")
-    async def repair(node: Name = None) -> Response:
+    async def repair(node: Name = None) -> Comparison:
         await window.converge()
-        return json_reply(await find_drift(window, chosen(node), repair=True))
+        return await find_drift(window, chosen(node), repair=True)
 
     @app.post("/baryon/v1/recompute")
-    async def recompute() -> Response:
-        return json_reply({"differences": await window.recompute()})
+    async def recompute() -> Recomputation:
+        return Recomputation(await window.recompute())
 
     @app.get("/baryon/v1/drops")
-    async def drops(port: Name = None) -> Response:
+    async def drops(port: Name = None) -> Drops:
         await window.converge()
-        return json_reply(await count_drops(window, port))
+        return await count_drops(window, port)
 
     @app.get(TRACE_PATH)
     async def follow(
@@ -90,7 +95,7 @@ def serve_debugging(app: FastAPI, window: Window, supervisors: Sequence[WorkerSu
         size: Annotated[int, Query(ge=48, le=65535)] = 68,
         verbose: bool = False,
         planned: bool = False,
-    ) -> Response:
+    ) -> Trace:
         """The one route here that a tenant may use."""
         caller = request.state.caller
         if verbose:
@@ -98,6 +103,6 @@ def serve_debugging(app: FastAPI, window: Window, supervisors: Sequence[WorkerSu
         async with admission.turn(caller), flows_to_trace(window, planned) as flows:
             seen, began = Names(flows.view, caller), time.thread_time()
             try:
-                return json_reply(await trace(flows, seen, source, target, traffic, size, verbose))
+                return await trace(flows, seen, source, target, traffic, size, verbose)
             finally:
                 admission.charge(caller, time.thread_time() - began)

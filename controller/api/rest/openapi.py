@@ -1,5 +1,6 @@
 """The OpenAPI document, from the declarations and the routes."""
 
+import json
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from importlib.metadata import version
@@ -29,7 +30,8 @@ from controller.services.validation import MAX_BULK
 Schema = dict[str, Any]
 
 _STRING: Schema = {"type": "string"}
-_COMPONENT = "#/components/schemas/{model}"
+_SCHEMAS, _OPERATOR = "#/components/schemas/", "operator."
+_COMPONENT = _SCHEMAS + "{model}"
 
 
 def serve_openapi(app: FastAPI, registry: Registry) -> None:
@@ -44,7 +46,12 @@ def serve_openapi(app: FastAPI, registry: Registry) -> None:
 
 def _document(app: FastAPI, registry: Registry) -> Schema:
     schemas = _Schemas()
-    document = get_openapi(title="Baryon", version=version("baryon"), routes=app.routes)
+    generated = get_openapi(title="Baryon", version=version("baryon"), routes=app.routes)
+    # The routes' own schemas get a prefix, so that a resource may have any name.
+    document: Schema = json.loads(json.dumps(generated).replace(_SCHEMAS, _SCHEMAS + _OPERATOR))
+    for name, schema in document.get("components", {}).get("schemas", {}).items():
+        if not name.endswith("ValidationError"):  # of the 422 that is never sent
+            schemas.add(_OPERATOR + name, schema)
     for service in registry.services.values():
         for tail, verb, operation in _Collection(service, schemas).operations():
             document["paths"].setdefault(service.paths[0] + tail, {})[verb.lower()] = operation

@@ -1,6 +1,6 @@
 """The routes that ask the engine rather than the database: convergence, status, health and cleaning."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Annotated
 
 from fastapi import FastAPI, Query, Request, Response
@@ -9,6 +9,8 @@ from starlette.concurrency import run_in_threadpool
 from controller.api.rest.replies import error_reply, json_reply
 from controller.engine.engine import Engine
 from controller.engine.errors import NodeUnreachable, NoStandby
+from controller.engine.reports import EngineStatus
+from controller.model.errors import Conflict
 from controller.model.node import Node
 from controller.services.rebalancing import Move, rebalance
 from controller.services.requests import Requests
@@ -24,6 +26,25 @@ _MOVING_SECONDS = 30
 class Readiness:
     # Why the schema is not in place yet. None once it is.
     database_error: str | None = "the database has not been opened yet"
+
+
+@dataclass(frozen=True, slots=True)
+class Converged:
+    converged: bool
+    revision: int
+    lagging: list[str]
+    disconnected: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Handover:
+    leader: str
+
+
+@dataclass(frozen=True, slots=True)
+class Rebalancing:
+    moves: list[Move]
+    converged: bool
 
 
 def serve_operators(
@@ -54,40 +75,34 @@ def serve_operators(
         return json_reply({"ready": True})
 
     @app.get("/baryon/v1/status")
-    async def status() -> Response:
-        return json_reply(engine.status())
+    async def status() -> EngineStatus:
+        return engine.status()
 
-    @app.get("/baryon/v1/converged")
+    @app.get("/baryon/v1/converged", response_model=Converged, responses={504: {"model": Converged}})
     async def converged(
         timeout: Annotated[float, Query(ge=0, le=_LONGEST_WAIT_SECONDS, allow_inf_nan=False)] = 30,
         all_nodes: Annotated[bool, Query(alias="all")] = False,
     ) -> Response:
         require_schema()
         outcome = await engine.converged(timeout, all_nodes)
-        body = {
-            "converged": outcome.reached,
-            "revision": outcome.revision,
-            "lagging": outcome.lagging,
-            "disconnected": outcome.disconnected,
-        }
+        body = Converged(outcome.reached, outcome.revision, outcome.lagging, outcome.disconnected)
         if outcome.reached:
             return json_reply(body)
         nodes = {"Lagging": outcome.lagging, "Not connected": outcome.disconnected}
         named = "".join(f" {label}: {', '.join(names)}." for label, names in nodes.items() if names)
         message = f"Not converged after {timeout:g} s.{named} See why with: baryon node list"
         error = {"type": "NotConverged", "message": message, "detail": ""}
-        return json_reply(body | {"NeutronError": error}, 504)
+        return json_reply(asdict(body) | {"NeutronError": error}, 504)
 
     @app.post("/baryon/v1/handover")
-    async def handover() -> Response:
+    async def handover() -> Handover:
         try:
-            leader = await engine.transition.hand_over()
+            return Handover((await engine.transition.hand_over()).rest)
         except NoStandby as error:
-            return error_reply(409, "NoStandby", str(error))
-        return json_reply({"leader": leader.rest})
+            raise Conflict("NoStandby", str(error)) from None
 
     @app.post("/baryon/v1/rebalance")
-    async def even_out(request: Request) -> Response:
+    async def even_out(request: Request) -> Rebalancing:
         def move() -> list[Move]:
             with store.writing() as tx:
                 return rebalance(Context(request.state.caller, tx, settings, registry))
@@ -96,9 +111,9 @@ def serve_operators(
         await engine.catch_up()  # so that moves that were asked for earlier are counted
         moves = await run_in_threadpool(move)
         outcome = await engine.converged(_MOVING_SECONDS, all_nodes=False)
-        return json_reply({"moves": moves, "converged": outcome.reached})
+        return Rebalancing(moves, outcome.reached)
 
-    @app.post("/baryon/v1/nodes/{name}/clean")
+    @app.post("/baryon/v1/nodes/{name}/clean", status_code=204)
     async def clean(name: str, request: Request, force: bool = False) -> Response:
         """Take Baryon's work off the node, and then forget the node."""
 

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from controller.apps.loadbalancer.model import HealthMonitor, Listener, LoadBalancer, Member, Pool
+from controller.apps.loadbalancer.model import VIP_OWNER, HealthMonitor, Listener, LoadBalancer, Member, Pool
 from controller.importing.inventory import OBSTACLE, Inventory
 from controller.importing.step import Step
 from controller.model.errors import Conflict
 from controller.model.floatingip import FloatingIp
-from controller.model.port import VIP_OWNER, Port
+from controller.model.port import Port
 from controller.services.service import Context
 from controller.services.validation import Values
 

@@ -20,8 +20,8 @@ from controller.model.errors import Malformed
 from controller.model.network import Network
 from controller.model.port import (
     MULTICAST,
+    TENANT_SERVICE_OWNERS,
     TRUSTED_OWNER_PREFIX,
-    VIP_OWNER,
     AddressPair,
     Port,
 )
@@ -133,7 +133,7 @@ class Ports(Step):
         context.service(Port).add_all(requests)
 
     def update(self, context: Context, old: Port, values: Values) -> None:
-        if old.device_owner == VIP_OWNER:  # the rest is its load balancer's to say
+        if old.device_owner in TENANT_SERVICE_OWNERS:  # the rest is its service's to say
             values = {name: values[name] for name in values.keys() & {"name", "description", "tags"}}
         super().update(context, old, values)
 

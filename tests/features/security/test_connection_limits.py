@@ -24,7 +24,7 @@ def make_databases(folder, nodes, with_limit):
 
 
 def mistakes(rig):
-    return rig.between_passes(lambda: overview(rig.engine.window)["mistakes"])
+    return rig.between_passes(lambda: overview(rig.engine.window).mistakes)
 
 
 def test_a_zone_is_limited_for_as_long_as_it_is_in_use(tmp_path_factory):
