@@ -1,6 +1,7 @@
 """The private names of libraries that Baryon relies on. Overriding one that has gone fails silently."""
 
 import inspect
+import re
 
 import pytest
 from os_ken.services.protocols.bgp.peer import Peer
@@ -18,4 +19,4 @@ def test_os_kens_peer_still_uses(name):
 
 @pytest.mark.parametrize(("owner", "name"), [(idl.Idl, "_session"), (idl.Row, "_data"), (idl.Row, "_table")])
 def test_ovs_still_uses(owner, name):
-    assert f"self.{name}." in inspect.getsource(owner)
+    assert re.search(rf"self\.{name}\b", inspect.getsource(owner))

@@ -56,11 +56,13 @@ def serve_operators(
         if readiness.database_error:
             raise StoreUnavailable(readiness.database_error)
 
-    @app.api_route("/healthz", methods=["GET", "HEAD"])
+    @app.get("/healthz")
+    @app.head("/healthz")
     async def healthz() -> Response:
         return json_reply({"alive": True})
 
-    @app.api_route("/readyz", methods=["GET", "HEAD"])
+    @app.get("/readyz")
+    @app.head("/readyz")
     async def readyz(request: Request) -> Response:
         try:
             require_schema()

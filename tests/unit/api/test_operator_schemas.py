@@ -47,7 +47,8 @@ def test_a_route_that_returns_no_dataclass_is_the_only_one_without_a_schema(app)
 def test_the_document_is_valid_and_whole(app):
     document = document_of(app)
     schemathesis.openapi.from_dict(document).validate()
-    assert {route.path for route in app.routes if "/baryon/v1/" in route.path} <= document["paths"].keys()
+    served = {route.path.replace(":path", "") for route in app.routes if "/baryon/v1/" in route.path}
+    assert served <= document["paths"].keys()
     named = set(re.findall(r'"#/components/schemas/([^"]+)"', json.dumps(document)))
     assert {"operator.Trace", "operator.ImportLine"} <= named <= document["components"]["schemas"].keys()
     body = document["paths"]["/baryon/v1/import"]["post"]["requestBody"]["content"]["application/json"]
