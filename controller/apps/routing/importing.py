@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from controller.apps.routing.api.wiring import Wiring, external_network
+from controller.apps.routing.api.wiring import Wiring
 from controller.importing.accepting import Candidate
 from controller.importing.inventory import OBSTACLE, Inventory, adopt_port
 from controller.importing.report import Item
@@ -16,6 +16,7 @@ from controller.model.router import GatewayRequest, Router
 from controller.model.subnet import Subnet
 from controller.model.values import Id
 from controller.services.service import Context
+from controller.services.shared_rules import external_network
 from controller.services.validation import Values, parse
 
 _HA_OWNER = "network:router_ha_interface"

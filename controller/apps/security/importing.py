@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from controller.apps.security.api.port_security import DEFAULT_NAME
 from controller.importing.inventory import Inventory
 from controller.importing.step import Step
 from controller.model.errors import Conflict
@@ -15,6 +14,7 @@ from controller.model.security_group import (
     SecurityGroupRule,
 )
 from controller.services.service import Context
+from controller.services.shared_rules import DEFAULT_NAME
 from controller.services.validation import Values
 
 
