@@ -9,6 +9,7 @@ from prometheus_client import Metric
 
 from baryon.v1.shim_pb2 import ShimReport
 from controller.model.record import Record, RecordKey
+from controller.model.shim import Namespace
 from controller.pipeline.audience import Audience
 from controller.pipeline.flow import Flow
 from controller.pipeline.packet_ins import PacketIn, PacketInReason
@@ -40,7 +41,7 @@ class ShimReports(Protocol):
 
     def is_connected(self, node_id: str) -> bool: ...
 
-    def counters(self, port_id: str) -> Sequence[ShimReport.Status]: ...
+    def counters(self, space: Namespace) -> Sequence[ShimReport.Status]: ...
 
 
 class WorkerWindow(Protocol):

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -20,6 +20,8 @@ from controller.model.record import RecordKey
 from controller.model.reports import Interface
 from controller.model.shim import Applied, Guest, Namespace, NamespaceState, Shim, ShimSettings
 from controller.pipeline.indexes import NODE_BY_NAME
+from controller.pipeline.program import Index
+from controller.pipeline.shims import GUEST_SERVERS
 from controller.settings import Settings
 from controller.southbound.shim.stream import Call, News, ShimStream
 
@@ -31,6 +33,9 @@ _MISSED_SECONDS = 2.0
 _FAILURES_TO_SHOW = 3
 # A shim's word for a namespace that has gone. It makes another only once the old interface is unplugged.
 _LOST = "lost"
+_SPACES = Index(Namespace, lambda space: [space.node_id])
+_SERVING_NODES = Index(Namespace, GUEST_SERVERS.keys, lambda space: space.node_id)
+_GUESTS = Index(Guest, lambda guest: [guest.network_id])
 
 
 class Shims(ShimServicer):
@@ -43,18 +48,15 @@ class Shims(ShimServicer):
         nodes: Mapping[str, ManagedNode],
         problems: dict[str, str],
     ) -> None:
-        self._plan_loop, self._nodes, self._view = plan_loop, nodes, plan_loop.planner.view
+        self._plan_loop, self._nodes, self._view = plan_loop, nodes, plan_loop.planner.snapshot
         self._patience = max(settings.node_timeout, _LEAST_PATIENCE)
         self._tls, self._problems = settings.tls, problems
         # By node, how many streams in a row have ended before their first update was confirmed.
         self._failed_streams: Counter[str] = Counter()
         self.streams: dict[str, ShimStream] = {}
         self._heard_at: dict[str, float] = {}
-        # The records as of the last finished pass. During a pass the view's are half worked out.
-        self._records: dict[RecordKey, Namespace | Guest] = {}
-        self._spaces: dict[str, dict[str, Namespace]] = defaultdict(dict)  # by node
-        self._servers: dict[str, dict[str, str]] = defaultdict(dict)  # by network, each one's node
-        self._guests: dict[str, set[RecordKey]] = defaultdict(set)  # by network
+        # As they were last published: one that has changed or gone concerns the node that it had, too.
+        self._published: dict[RecordKey, Namespace | Guest] = {}
         self._told: dict[str, set[RecordKey]] = defaultdict(set)  # by node
         known = ShimSettings(
             metadata_address=str(settings.metadata_address),
@@ -85,10 +87,9 @@ class Shims(ShimServicer):
         for stream in self.streams.values():
             stream.close()
 
-    def counters(self, port_id: str) -> Sequence[ShimReport.Status]:
-        space = self._records.get((Namespace, port_id))
-        stream = self.streams.get(space.node_id) if isinstance(space, Namespace) else None
-        return stream.reports[port_id].statuses if stream and port_id in stream.reports else ()
+    def counters(self, space: Namespace) -> Sequence[ShimReport.Status]:
+        stream = self.streams.get(space.node_id)
+        return stream.reports[space.id].statuses if stream and space.id in stream.reports else ()
 
     def lagging(self, pass_number: int) -> list[str]:
         """The ids of the nodes whose shims are connected, and behind."""
@@ -103,7 +104,8 @@ class Shims(ShimServicer):
         return {shim.node_id for shim in self._view.records[Shim].values()} - self.streams.keys()
 
     def publish(self, changed: set[RecordKey]) -> None:
-        stale: dict[str, set[RecordKey]] = defaultdict(set)
+        spaces: list[Namespace] = []
+        guests: dict[str, set[RecordKey]] = defaultdict(set)  # by network
         replug = set()
         for key in changed:
             model, record_id = key
@@ -115,19 +117,26 @@ class Shims(ShimServicer):
                 replug.add(state.node_id)
             if model is not Namespace and model is not Guest:
                 continue
-            old, new = self._records.pop(key, None), self._view.records[model].get(record_id)
+            old, new = self._published.pop(key, None), self._view.records[model].get(record_id)
             if new:
-                self._records[key] = new
-            for record, present in ((old, False), (new, True)):
-                if isinstance(record, Namespace):
-                    replug.add(record.node_id)
-                for node_id, keys in self._file(key, record, present) if record else ():
-                    stale[node_id] |= keys
+                self._published[key] = new
+            for record in filter(None, (old, new)):
+                if isinstance(record, Guest):
+                    guests[record.network_id].add(key)
+                else:
+                    spaces.append(record)
+        stale: dict[str, set[RecordKey]] = defaultdict(set)
+        for space in spaces:
+            replug.add(space.node_id)
+            stale[space.node_id] |= self._keys_of(space) | guests[space.network_id]
+        for network_id, keys in guests.items():
+            for node_id in self._view.find(_SERVING_NODES, network_id) if keys else ():
+                stale[node_id] |= keys
         for node_id in replug & self._nodes.keys():
             states = self._view.records[NamespaceState]
             plugs = {
                 space.interface: space.id
-                for space in self._spaces[node_id].values()
+                for space in self._view.all(_SPACES, node_id)
                 if not (space.id in states and states[space.id].problem == _LOST)
             }
             self._nodes[node_id].database.plug(plugs)
@@ -188,8 +197,8 @@ class Shims(ShimServicer):
         if old := self.streams.get(node_id):
             old.close()
         stream = self.streams[node_id] = ShimStream(node_id, partial(self._wanted, node_id))
-        for space in self._spaces[node_id].values():
-            stream.review({(Namespace, space.id)} | self._guests.get(space.network_id, set()), 0)
+        for space in self._view.all(_SPACES, node_id):
+            stream.review(self._keys_of(space), 0)
         self._plan_loop.progress.announce()
         return stream
 
@@ -215,33 +224,14 @@ class Shims(ShimServicer):
         self._plan_loop.tell({key: record for key, record in news.items() if record != latest(key[1])})
         self._plan_loop.progress.announce()
 
-    def _file(
-        self, key: RecordKey, record: Namespace | Guest, present: bool
-    ) -> Iterator[tuple[str, set[RecordKey]]]:
-        """Enter a record or take it out, and yield the nodes that this may concern, with their keys."""
-        network_id = record.network_id
-        if isinstance(record, Guest):
-            (self._guests[network_id].add if present else self._guests[network_id].discard)(key)
-            yield from ((node_id, {key}) for node_id in self._servers[network_id].values())
-        else:
-            if present:
-                self._spaces[record.node_id][record.id] = record
-            else:
-                del self._spaces[record.node_id][record.id]
-            yield record.node_id, {key}
-            if record.serves_guests:
-                if present:
-                    self._servers[network_id][record.id] = record.node_id
-                else:
-                    del self._servers[network_id][record.id]
-                yield record.node_id, self._guests[network_id]
-        if not (self._guests[network_id] or self._servers[network_id]):
-            del self._guests[network_id], self._servers[network_id]
+    def _keys_of(self, space: Namespace) -> set[RecordKey]:
+        guests = self._view.find(_GUESTS, space.network_id) if space.serves_guests else ()
+        return {(Namespace, space.id), *((Guest, id_) for id_ in guests)}
 
     def _wanted(self, node_id: str, key: RecordKey) -> Namespace | Guest | None:
-        record = self._records.get(key)
+        record = self._published.get(key)
         if isinstance(record, Guest):
-            return record if node_id in self._servers[record.network_id].values() else None
+            return record if node_id in self._view.find(_SERVING_NODES, record.network_id) else None
         return record if record and record.node_id == node_id else None
 
     def _is_plugged(self, stream: ShimStream) -> bool:
@@ -251,7 +241,7 @@ class Shims(ShimServicer):
             return True
         return all(
             self._view.get(Interface, f"{stream.node_id}/{space.interface}")
-            for space in self._spaces[stream.node_id].values()
+            for space in self._view.all(_SPACES, stream.node_id)
             if space.id in stream.reports and not stream.reports[space.id].problem
         )
 

@@ -56,7 +56,7 @@ def _document(app: FastAPI, registry: Registry) -> Schema:
         for tail, verb, operation in _Collection(service, schemas).operations():
             document["paths"].setdefault(service.paths[0] + tail, {})[verb.lower()] = operation
     error = _object({"NeutronError": _object(dict.fromkeys(("type", "message", "detail"), _STRING))})
-    error["additionalProperties"] = True  # Octavia's clients get their own fields too
+    error["additionalProperties"] = True  # another API's clients get their own fields too
     refusal = {"$ref": "#/components/responses/Refusal"}
     for path, operations in document["paths"].items():
         operations.pop("head", None)

@@ -7,11 +7,12 @@ from dataclasses import replace
 from baryon.v1.shim_pb2 import ShimReport
 from controller.apps.loadbalancer.flows.haproxy import DAEMON, STAMP
 from controller.apps.loadbalancer.model import Listener, Traffic
-from controller.model.record import RecordKey
 from controller.model.shim import Namespace
+from controller.pipeline.program import Index
 from controller.store.errors import StoreUnavailable
-from controller.workers import Worker, WorkerWindow
+from controller.workers import Worker
 
+_RUNNING = Index(Namespace, lambda space: list(space.daemons))
 _READ_SECONDS = 1.0
 _TOTALS = ("total_connections", "bytes_in", "bytes_out", "request_errors")
 
@@ -33,19 +34,6 @@ def add_reading(traffic: Traffic, process: str, row: ShimReport.Status) -> Traff
 
 
 class TrafficRecorder(Worker):
-    def __init__(self, window: WorkerWindow) -> None:
-        super().__init__(window)
-        self._nodes: dict[str, str] = {}  # by the port of each haproxy
-        self.review_all(Namespace)
-
-    def review(self, changed: set[RecordKey]) -> None:
-        for port_id in (record_id for model, record_id in changed if model is Namespace):
-            space = self.view.get(Namespace, port_id)
-            if space and DAEMON in space.daemons:
-                self._nodes[port_id] = space.node_id
-            else:
-                self._nodes.pop(port_id, None)
-
     async def run(self) -> None:
         recorded: _Readings = {}
         while True:
@@ -59,9 +47,9 @@ class TrafficRecorder(Worker):
 
     def _read(self) -> _Readings:
         readings: _Readings = {}
-        for port_id, node_id in self._nodes.items():
-            rows = self.window.shims.counters(port_id)
-            process = node_id + "".join(row.section for row in rows if row.section.startswith(STAMP))
+        for space in self.view.all(_RUNNING, DAEMON):
+            rows = self.window.shims.counters(space)
+            process = space.node_id + "".join(row.section for row in rows if row.section.startswith(STAMP))
             readings |= {row.section: (process, row) for row in rows if row.item == "FRONTEND"}
         return readings
 
