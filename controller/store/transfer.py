@@ -108,7 +108,7 @@ def _write_backup(reader: sa.Connection, file: Path, way_out: str = "Name a new 
             draft.touch(0o600)
             with closing(_open(_url_of(draft))) as target, target.migrating() as writer:
                 rows = _copy(reader, writer)
-                if "home" in _tables(writer).tables["cloud"].c:
+                if "home" in _table(writer, "cloud").c:
                     writer.execute(sa.update(cloud).values(home=NOWHERE))
             os.link(draft, file)
     except OSError as error:
@@ -155,7 +155,7 @@ def _overwrite(source: Database, reader: sa.Connection, writer: sa.Connection, h
         sa.update(cloud).values({"home": home.place, "epoch": home.epoch} if home else {"home": NOWHERE})
     )
     if home:
-        table = _tables(writer).tables[_TOKENS]
+        table = _table(writer, _TOKENS)
         writer.execute(sa.delete(table))
         if tokens:
             writer.execute(sa.insert(table), [dict(token) for token in tokens])
@@ -167,7 +167,7 @@ def _copy(reader: sa.Connection, writer: sa.Connection) -> int:
     with suppress(CommandError):  # a newer one is kept too, before going back to this version
         migrations.upgrade(writer, str(migrations.current(reader)))
     rows, theirs = 0, _tables(reader)
-    _repeat_missing(_tables(reader), writer)
+    _repeat_missing(theirs, writer)
     writer.execute(sa.delete(sa.table(migrations.VERSION_TABLE)))
     for table in _tables(writer).sorted_tables:
         if table.name not in _NOT_COPIED:
@@ -197,6 +197,10 @@ def _migrate(origin: Database, connection: sa.Connection, version: str) -> None:
         migrations.upgrade(connection, version)
     except CommandError as error:
         raise TransferError(f"{origin.name} is from a newer Baryon ({error}). Use that version.") from None
+
+
+def _table(connection: sa.Connection, name: str) -> sa.Table:
+    return sa.Table(name, sa.MetaData(), autoload_with=connection)
 
 
 def _tables(connection: sa.Connection) -> sa.MetaData:
