@@ -85,15 +85,16 @@ class Database(Host):
         self.run(*_program("psql"), "-X", *(f"--command={each}" for each in statements), self.url)
 
 
+def postgresql_programs() -> Path:
+    """The folder of the newest version that Debian has installed, or else of the one on the PATH."""
+    installed = Path("/usr/lib/postgresql").glob("*/bin/initdb")
+    if initdb := max(installed, key=lambda path: float(path.parts[-3]), default=shutil.which("initdb")):
+        return Path(initdb).resolve().parent
+    raise LabError("A lab with two controllers needs PostgreSQL. Install it with: apt-get install postgresql")
+
+
 def _program(name: str) -> list[str]:
     """PostgreSQL refuses root. In a user namespace root is nobody, and still reaches the lab's folder."""
-    versions = sorted(
-        Path("/usr/lib/postgresql").glob(f"*/bin/{name}"), key=lambda path: float(path.parts[-3])
-    )
-    if not versions:
-        raise LabError(
-            "A lab with two controllers needs PostgreSQL. Install it with: apt-get install postgresql"
-        )
     # With an IPC namespace too, so that a killed server leaves no shared memory behind.
     as_nobody = ("unshare", "--ipc", "--map-user", _NOBODY)
-    return [*(as_nobody if os.geteuid() == 0 else ()), str(versions[-1])]
+    return [*(as_nobody if os.geteuid() == 0 else ()), str(postgresql_programs() / name)]

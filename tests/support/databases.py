@@ -8,12 +8,12 @@ import subprocess
 import tempfile
 import uuid
 from contextlib import closing, contextmanager
-from pathlib import Path
 
 import psycopg
 import pytest
 import sqlalchemy as sa
 
+from controller.lab.database import postgresql_programs
 from controller.lab.waiting import wait_until
 from controller.store.store import Store
 
@@ -24,9 +24,7 @@ on_postgresql = pytest.mark.parametrize("database_url", ["postgresql"], indirect
 class PostgreSQL:
     def __init__(self, folder, replica_of=None):
         self.folder = folder
-        self.programs = max(
-            Path("/usr/lib/postgresql").glob("*/bin"), key=lambda path: float(path.parent.name)
-        )
+        self.programs = postgresql_programs()
         self.options = {"cwd": folder, "stdout": subprocess.DEVNULL}
         if os.geteuid() == 0:  # PostgreSQL refuses to run as root
             nobody = pwd.getpwnam("nobody")
