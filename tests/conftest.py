@@ -1,5 +1,6 @@
 """Fixtures for every test that needs switches, a database or the API. docs/lab.md shows how to use them."""
 
+import gc
 import os
 import signal
 
@@ -9,22 +10,10 @@ from controller.installed import owner_of
 from controller.lab.api import COLLECTIONS
 from controller.lab.openvswitch import Datapath
 from controller.model.declaration import KINDS
-from tests.support.databases import (
-    database_url,
-    open_store,
-    postgresql,
-    postgresql_template,
-    sqlite_template,
-    store,
-)
 from tests.support.features import REGISTRY
-from tests.support.listener import api, configure, listener, login, statements, users
 from tests.support.shared_lab import SharedLab
-from tests.support.shims import services
 
-# Imported here alone: each module that imported them would get a PostgreSQL of its own.
-__all__ = ["database_url", "open_store", "postgresql", "postgresql_template", "sqlite_template", "store"]
-__all__ += ["api", "configure", "listener", "login", "services", "statements", "users"]
+pytest_plugins = [f"tests.support.{name}" for name in ("tiers", "databases", "listener", "shims")]
 
 # A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -37,6 +26,12 @@ COLLECTIONS.update(
 
 def pytest_addoption(parser):
     parser.addoption("--datapath", type=Datapath, default=Datapath.NETDEV, help="of the `cloud` fixture")
+
+
+def pytest_collection_finish():
+    """Or each full collection of garbage would look through all that the tests have imported."""
+    gc.freeze()
+    gc.set_threshold(5000)
 
 
 def _fail_if_skipped_in_ci(report):
@@ -57,19 +52,13 @@ def pytest_make_collect_report():
 
 
 @pytest.fixture(scope="session")
-def root():
-    if os.geteuid() != 0:
-        pytest.skip("real packets need root")
-
-
-@pytest.fixture(scope="session")
 def _shared_cloud(root, tmp_path_factory, pytestconfig):
     with SharedLab(tmp_path_factory.mktemp("cloud"), pytestconfig.getoption("datapath")) as shared:
         yield shared
 
 
 @pytest.fixture(scope="session")
-def _shared_sandbox(tmp_path_factory):
+def _shared_sandbox(open_vswitch, tmp_path_factory):
     with SharedLab(tmp_path_factory.mktemp("sandbox"), Datapath.DUMMY) as shared:
         yield shared
 

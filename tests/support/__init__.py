@@ -2,4 +2,4 @@
 
 import pytest
 
-pytest.register_assert_rewrite("tests.support.recompute", "tests.support.shared_lab", "tests.support.shims")
+pytest.register_assert_rewrite("tests.support.recompute", "tests.support.shared_lab")

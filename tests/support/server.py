@@ -9,6 +9,7 @@ import httpx
 
 from controller.lab.loopback import spare_port
 from controller.lab.waiting import wait_until
+from tests.support.forking import Forked
 
 BARYON = ("-m", "controller.cli.main")
 
@@ -18,7 +19,8 @@ def free_address():
 
 
 class Server:
-    def __init__(self, folder, program=BARYON, variables=(), ca=None, **flags):
+    def __init__(self, folder, program=None, variables=(), ca=None, **flags):
+        """With a `program`, such as BARYON, it starts in a new interpreter."""
         self.flags = {name: free_address() for name in ("rest", "grpc", "openflow", "shims")}
         self.flags |= {"database": f"sqlite:///{folder}/baryon.db", **flags}
         self.url = f"{'https' if ca else 'http'}://{self.flags['rest']}"
@@ -28,17 +30,13 @@ class Server:
         environment = {
             name: value for name, value in os.environ.items() if not name.startswith(("BARYON_", "OS_"))
         }
+        environment |= {"BARYON_DEFAULT_QUOTA": "-1"} | dict(variables)
+        words = ["serve", *(f"--{name}={value}" for name, value in self.flags.items())]
+        if program is None:
+            self.process = Forked(words, environment, os.devnull, self._log)
+            return
         with self._log.open("w") as log:
-            self.process = subprocess.Popen(
-                [
-                    sys.executable,
-                    *program,
-                    "serve",
-                    *(f"--{name}={value}" for name, value in self.flags.items()),
-                ],
-                stderr=log,
-                env=environment | {"BARYON_DEFAULT_QUOTA": "-1"} | dict(variables),
-            )
+            self.process = subprocess.Popen([sys.executable, *program, *words], stderr=log, env=environment)
 
     def __enter__(self):
         return self

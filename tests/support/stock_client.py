@@ -6,7 +6,8 @@ import sys
 
 # Starting the client takes seconds, so one process runs all the commands.
 DRIVER = """
-import shlex, sys
+import gc, shlex, sys
+gc.set_threshold(100_000)
 from openstackclient.shell import main
 sys.exit(any(main(shlex.split(line)) for line in sys.stdin if line.strip()))
 """

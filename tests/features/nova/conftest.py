@@ -87,6 +87,6 @@ class Site(ExitStack):
 
 
 @pytest.fixture
-def site(tmp_path):
+def site(open_vswitch, tmp_path):
     with Site() as site:
         yield site.build(tmp_path)

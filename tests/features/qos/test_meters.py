@@ -10,7 +10,9 @@ from tests.support.recompute import check_everything
 from tests.support.rig import Rig
 
 
-def test_a_port_that_gets_no_meter_is_in_error_and_closed_until_one_is_free(tmp_path_factory, monkeypatch):
+def test_a_port_that_gets_no_meter_is_in_error_and_closed_until_one_is_free(
+    open_vswitch, tmp_path_factory, monkeypatch
+):
     monkeypatch.setitem(leases.SIZES, Pool.METER, 1)
     with Rig(tmp_path_factory.mktemp("rig"), nodes=1) as rig:
         network, switch = rig.network("10.0.0.0/24", port_security_enabled=False), rig.switches["hv1"]

@@ -27,7 +27,7 @@ def mistakes(rig):
     return rig.between_passes(lambda: overview(rig.engine.window).mistakes)
 
 
-def test_a_zone_is_limited_for_as_long_as_it_is_in_use(tmp_path_factory):
+def test_a_zone_is_limited_for_as_long_as_it_is_in_use(open_vswitch, tmp_path_factory):
     make_databases(folder := tmp_path_factory.mktemp("rig"), ["hv1"], with_limit=True)
     with Rig(folder, nodes=1, connections_per_port=123, connections_per_router=456) as rig:
         network = rig.network("10.0.0.0/24")
@@ -55,7 +55,9 @@ def test_a_zone_is_limited_for_as_long_as_it_is_in_use(tmp_path_factory):
         assert "ct-set-limits" not in str(mistakes(rig))
 
 
-def test_the_status_names_nodes_that_cannot_be_told_until_their_operator_has_set_a_default(tmp_path_factory):
+def test_the_status_names_nodes_that_cannot_be_told_until_their_operator_has_set_a_default(
+    open_vswitch, tmp_path_factory
+):
     folder = tmp_path_factory.mktemp("rig")
     make_databases(folder, ["hv1", "hv2", "hv3"], with_limit=False)
     with Rig(folder, nodes=3) as rig:

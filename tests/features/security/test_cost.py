@@ -8,7 +8,7 @@ from tests.support.rig import Rig
 
 
 @pytest.fixture
-def rig(tmp_path_factory):
+def rig(open_vswitch, tmp_path_factory):
     with Rig(tmp_path_factory.mktemp("rig"), default_quota=-1) as rig:
         yield rig
 

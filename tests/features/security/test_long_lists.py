@@ -28,7 +28,7 @@ SSH = {"direction": "ingress", "protocol": "tcp", "port_range_min": 22, "port_ra
 
 
 @pytest.fixture
-def rig(tmp_path_factory):
+def rig(open_vswitch, tmp_path_factory):
     with Rig(tmp_path_factory.mktemp("rig"), nodes=1, default_quota=-1) as rig:
         yield rig
 
@@ -133,7 +133,7 @@ def test_a_port_that_frames_for_its_pairs_mac_could_not_reach_is_in_error(rig, m
     assert received(rig, ports[0], shared, 9) == {1: 2, 0: 1}
 
 
-def test_a_flood_is_tunnelled_to_each_of_three_thousand_nodes(tmp_path_factory):
+def test_a_flood_is_tunnelled_to_each_of_three_thousand_nodes(open_vswitch, tmp_path_factory):
     peers = {f"node{n}": f"198.19.{n // 250}.{n % 250 + 1}" for n in range(3000)}
     view = TrackedView(print)
     view.put(Network, "red", SimpleNamespace(id="red", key=7, network_type="vxlan"))

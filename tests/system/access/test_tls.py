@@ -63,7 +63,7 @@ class SecureCloud:
 
 
 @pytest.fixture(scope="module")
-def secure(tmp_path_factory, pki, baryon):
+def secure(open_vswitch, tmp_path_factory, pki, baryon):
     with ExitStack() as stack:
         yield SecureCloud(stack, tmp_path_factory.mktemp("server"), pki, baryon)
 
@@ -257,7 +257,7 @@ def test_listening_beyond_loopback_needs_tls_or_the_setting(listener, pki):
     assert load_settings(None, **remote, tls=pki / "controllers/one").openflow_target.startswith("ssl:")
 
 
-def test_a_revoked_certificate_is_shut_out_of_every_channel(pki, baryon, tmp_path):
+def test_a_revoked_certificate_is_shut_out_of_every_channel(open_vswitch, pki, baryon, tmp_path):
     shutil.copytree(pki, own := tmp_path / "pki")
     stolen = shutil.copytree(own / "nodes/hv2", tmp_path / "stolen")
     baryon("pki", "node", "spare2", "--folder", own)

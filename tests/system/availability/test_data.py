@@ -2,8 +2,6 @@
 
 import json
 import sqlite3
-import subprocess
-import sys
 import time
 from contextlib import ExitStack, closing
 
@@ -13,11 +11,12 @@ from controller.lab.openvswitch import OpenVSwitch
 from controller.lab.pair import flows_written_since
 from controller.lab.waiting import wait_until
 from controller.store.store import Store
-from tests.support.server import BARYON, Server, free_address
+from tests.support.forking import run_baryon
+from tests.support.server import Server, free_address
 
 
 def db(*words):
-    return subprocess.run([sys.executable, *BARYON, "db", *map(str, words)], capture_output=True, text=True)
+    return run_baryon("db", *words)
 
 
 def contents(url):
@@ -49,7 +48,7 @@ def serve(tmp_path):
 
 
 @pytest.fixture
-def ovs(tmp_path):
+def ovs(open_vswitch, tmp_path):
     with OpenVSwitch(tmp_path / "ovs") as switch:
         yield switch
 

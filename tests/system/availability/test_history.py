@@ -72,7 +72,7 @@ def test_a_watch_from_before_a_restore_must_start_again(open_store, database_url
             list(watcher.catch_up())
 
 
-def test_a_leader_whose_database_is_wound_back_under_it_decides_anew(tmp_path):
+def test_a_leader_whose_database_is_wound_back_under_it_decides_anew(open_vswitch, tmp_path):
     with Server(tmp_path) as server, OpenVSwitch(tmp_path / "ovs") as ovs:
         create(server.answers("/readyz"), "node", name="hv1", ovsdb=ovs.ovsdb, tunnel_ip="198.19.0.1")
         network = create(server, "network")
@@ -91,7 +91,7 @@ def test_a_leader_whose_database_is_wound_back_under_it_decides_anew(tmp_path):
         assert has_flows_for(ovs, port) and not has_flows_for(ovs, lost)
 
 
-def test_after_failover_to_a_replica_that_lags_all_read_the_cloud_anew(tmp_path):
+def test_after_failover_to_a_replica_that_lags_all_read_the_cloud_anew(open_vswitch, tmp_path):
     with ExitStack() as running:
         ovs = running.enter_context(OpenVSwitch(tmp_path / "ovs"))
         primary = running.enter_context(running_postgresql())

@@ -13,7 +13,7 @@ def bench(*words):
     return subprocess.run(command, cwd=Path(__file__).parents[3], capture_output=True, text=True)
 
 
-def test_a_tiny_cloud_gives_every_figure_and_a_restart_rewrites_no_flow(tmp_path):
+def test_a_tiny_cloud_gives_every_figure_and_a_restart_rewrites_no_flow(open_vswitch, tmp_path):
     output = tmp_path / "bench.json"
 
     done = bench("--nodes", 2, "--ports", 30, "--samples", 1, "--idle", 0.1, "--output", output)

@@ -10,14 +10,14 @@ from typer.testing import CliRunner
 
 from controller.cli.main import app
 from controller.lab.openvswitch import OpenVSwitch
-from tests.support.server import BARYON, Server
+from tests.support.server import Server
 
 
 @pytest.fixture(scope="module")
 def serve(tmp_path_factory):
     with ExitStack() as servers:
 
-        def serve(program=BARYON, **flags):
+        def serve(program=None, **flags):
             server = Server(tmp_path_factory.mktemp("server"), program, **flags)
             servers.callback(server.close)
             return server
@@ -56,7 +56,7 @@ def baryon(server, command):
 
 
 @pytest.fixture
-def ovs():
+def ovs(open_vswitch):
     with tempfile.TemporaryDirectory() as folder, OpenVSwitch(Path(folder)) as switch:
         switch.add_bridge("br-ex")
         yield switch

@@ -9,16 +9,17 @@ import sys
 import pytest
 
 from controller.logs import LineFormatter
+from tests.support.server import BARYON
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_stops_the_server_cleanly(serve, stop):
-    server = serve().answers("/readyz")
+    server = serve(program=BARYON).answers("/readyz")
 
     server.process.send_signal(stop)
 
     assert server.exit_code() == 0
-    assert "Traceback" not in server.log
+    assert "Traceback" not in server.log and "Warning" not in server.log
 
 
 @pytest.mark.parametrize("setting", ["rest", "grpc", "openflow"])

@@ -12,7 +12,10 @@ def test_a_playbook_builds_a_tenants_network_and_a_second_run_changes_nothing(de
     admin = deployment.admin
     admin.subnet("203.0.113.0/24", admin.create("network", name="outside", **{"router:external": True}))
     # The collection reads `openstack.version`, which openstacksdk no longer imports by itself.
-    (tmp_path / "sitecustomize.py").write_text("import openstack.version\n")
+    # Each task is a process that mostly imports, and is too short to need its garbage collected.
+    (tmp_path / "sitecustomize.py").write_text(
+        "import gc; gc.disable(); import openstack.version; gc.freeze()"
+    )
     environment = deployment.environment("red", "member", tmp_path) | {
         "ANSIBLE_PIPELINING": "true",
         "PYTHONPATH": str(tmp_path),

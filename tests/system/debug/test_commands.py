@@ -136,7 +136,7 @@ def test_diff_finds_and_mends_flows_groups_and_meters(sandbox, shop):
     }
 
 
-def test_the_audit_mends_counts_and_logs_by_itself_in_json(tmp_path):
+def test_the_audit_mends_counts_and_logs_by_itself_in_json(open_vswitch, tmp_path):
     settings = {"audit_interval": 0.3, "log_format": "JSON"}
     with Lab.up(tmp_path / "lab", 1, Datapath.DUMMY, settings=settings) as lab:
         cloud = Cloud(lab)

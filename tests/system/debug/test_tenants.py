@@ -12,7 +12,7 @@ from tests.support.server import Server
 NODE = "secret-node"
 
 
-def test_a_tenant_learns_nothing_of_nodes_or_other_tenants(tmp_path):
+def test_a_tenant_learns_nothing_of_nodes_or_other_tenants(open_vswitch, tmp_path):
     (tmp_path / "ovs").mkdir()
     with Server(tmp_path, auth="token") as server, OpenVSwitch(tmp_path / "ovs") as ovs:
         server.answers("/readyz")

@@ -105,7 +105,7 @@ def test_the_wheel_holds_every_file_of_the_packages_and_the_stubs(wheel, tracked
     assert {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name} == files | stubs
 
 
-def test_the_demo_runs_from_the_installed_wheel(wheel, tmp_path):
+def test_the_demo_runs_from_the_installed_wheel(open_vswitch, wheel, tmp_path):
     metadata = next(each for each in zipfile.Path(wheel).iterdir() if each.name.endswith(".dist-info"))
     environment = Environment(tmp_path / "environment", PathDistribution(metadata).requires)
     environment.install(wheel)

@@ -99,7 +99,7 @@ def test_the_openstack_cloud_tells_nova_nothing_of_baryon_beyond_the_sample():
     assert "vif_plugging" not in own.read_text()
 
 
-def test_ovsdb_listens_for_controllers_and_for_nova_and_keeps_its_other_managers(tmp_path):
+def test_ovsdb_listens_for_controllers_and_for_nova_and_keeps_its_other_managers(open_vswitch, tmp_path):
     port = free_address().rpartition(":")[2]
     pki.create_authorities(tmp_path)
     tls = pki.issue(tmp_path, "nodes", "hv1", [], days=1, replace=False)

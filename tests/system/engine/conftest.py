@@ -14,7 +14,7 @@ def _no_error_is_logged(caplog):
 
 
 @pytest.fixture
-def start_rig(tmp_path_factory):
+def start_rig(open_vswitch, tmp_path_factory):
     with ExitStack() as rigs:
         yield lambda **options: rigs.enter_context(Rig(tmp_path_factory.mktemp("rig"), **options))
 

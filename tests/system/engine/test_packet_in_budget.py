@@ -19,7 +19,9 @@ def test_a_project_that_has_spent_its_second_leaves_the_others_theirs():
     assert budget.admits("greedy")
 
 
-def test_a_packet_in_is_charged_to_its_port_or_else_its_macs_or_else_its_network(tmp_path_factory):
+def test_a_packet_in_is_charged_to_its_port_or_else_its_macs_or_else_its_network(
+    open_vswitch, tmp_path_factory
+):
     with Rig(tmp_path_factory.mktemp("rig"), nodes=1) as rig:
         network = rig.network("10.0.0.0/24", project_id="owner", shared=True)
         red, blue = (rig.guest(network, project_id=each) for each in ("red", "blue"))

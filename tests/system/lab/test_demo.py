@@ -24,7 +24,7 @@ def test_the_demo_shows_real_packets_and_cleans_up(root, shell):
     assert not shell.leftovers()
 
 
-def test_the_sandbox_demo_names_what_it_skips_and_its_advice_works(shell):
+def test_the_sandbox_demo_names_what_it_skips_and_its_advice_works(open_vswitch, shell):
     output = shell.baryon("demo", "--keep", "--datapath", "dummy")
 
     assert "delivered" in output

@@ -16,6 +16,7 @@ from controller.lab.errors import LabError
 from controller.lab.mininet import Tenant
 from controller.lab.plan import Site
 from controller.lab.waiting import wait_until
+from tests.support.manual import DOCS, block, editions
 
 CLONE = Path(__file__).parents[3]
 TOPOLOGIES = CLONE / "mininet"
@@ -152,8 +153,10 @@ def own_topology(tmp_path):
     return write
 
 
-def test_two_topologies_pass_their_tests_side_by_side(start):
-    tenants, tiers = (start(TOPOLOGIES / name, "--test") for name in ("two_tenants.py", "three_tier.py"))
+@pytest.mark.parametrize("example", editions("mininet.md", block("python")))
+def test_two_topologies_pass_their_tests_side_by_side(start, example, tmp_path):
+    (tmp_path / "example.py").write_text(example)
+    tenants, tiers = start(tmp_path / "example.py", "--test"), start(TOPOLOGIES / "three_tier.py", "--test")
 
     assert "*** 4 of 4 expectations held" in tenants.ends_with(0)
     assert "*** 9 of 9 expectations held" in tiers.ends_with(0)
@@ -266,6 +269,6 @@ def test_run_refuses_before_it_installs_anything(words, complaint):
 
 
 def test_the_manuals_example_is_a_shipped_topology():
-    example = re.search(r"```python\n(.*?)```", (CLONE / "docs/mininet.md").read_text(), re.DOTALL)[1]
+    example = block("python")((DOCS / "mininet.md").read_text())
 
     assert (TOPOLOGIES / "two_tenants.py").read_text().endswith(f'"""\n\n{example}')

@@ -127,7 +127,7 @@ def encoded(flow):
 
 
 @pytest.fixture(scope="module")
-def switch(tmp_path_factory):
+def switch(open_vswitch, tmp_path_factory):
     with OpenVSwitch(tmp_path_factory.mktemp("ovs")) as switch:
         switch.add_bridge("br0", "fail_mode=secure")
         switch.ofctl("add-meter", "br0", "meter=7,pktps,band=type=drop,rate=1")

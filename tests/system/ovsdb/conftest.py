@@ -62,7 +62,7 @@ def bridge_mappings(mappings):
 
 
 @pytest.fixture
-def ovs():
+def ovs(open_vswitch):
     # Not tmp_path, which can be too long for a socket.
     with tempfile.TemporaryDirectory() as folder, OpenVSwitch(Path(folder)) as switch:
         yield switch

@@ -23,7 +23,7 @@ def centralise_by_name(view, router_id):
 
 
 @pytest.fixture
-def rig(tmp_path_factory, monkeypatch):
+def rig(open_vswitch, tmp_path_factory, monkeypatch):
     monkeypatch.setattr(PLUGINS, "functions", [*PLUGINS.functions, centralise_by_name])
     monkeypatch.setattr(PLUGINS, "all", [*PLUGINS.all, Plugin(apps=[sys.modules[__name__]])])
     with Rig(tmp_path_factory.mktemp("rig"), nodes=3) as rig:

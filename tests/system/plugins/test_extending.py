@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -20,37 +21,55 @@ from controller.store.database import Database
 from tests.support.asking import ask, trace
 from tests.support.client import Client, refused
 from tests.support.cloud import Cloud
+from tests.support.forking import run_baryon
 from tests.support.guarded import guarded_server
-from tests.support.server import BARYON, Server
+from tests.support.manual import RELEASED, editions
+from tests.support.server import Server
 
 ROOT = Path(__file__).parents[3]
-PAGE = (ROOT / "docs/extending.md").read_text()
 
 
-def python(*words, check=True, **variables):
-    done = subprocess.run(
-        [sys.executable, *map(str, words)], env=os.environ | variables, capture_output=True, text=True
-    )
-    assert not (check and done.returncode), done.stderr
+def baryon(*words, **variables):
+    done = run_baryon(*words, **variables)
+    assert not done.returncode, done.stderr
     return done
 
 
-@pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    source, site = tmp_path_factory.mktemp("source"), tmp_path_factory.mktemp("site")
-    for name, text in re.findall(r"```\w+\n# (\S+\.\w+)\n(.*?)```", PAGE, re.DOTALL):
+def python(*words, **variables):
+    done = subprocess.run(
+        [sys.executable, *map(str, words)], env=os.environ | variables, capture_output=True, text=True
+    )
+    assert not done.returncode, done.stderr
+    return done
+
+
+def files_and_commands(page):
+    files = dict(re.findall(r"```\w+\n# (\S+\.\w+)\n(.*?)```", page, re.DOTALL))
+    return files, re.findall(r"^python (-m .*)", page, re.MULTILINE)
+
+
+def install(files, folders):
+    source, site = folders.mktemp("source"), folders.mktemp("site")
+    for name, text in files.items():
         (source / name).parent.mkdir(exist_ok=True)
         (source / name).write_text(text)
     python(
         "-m", "pip", "install", "--no-index", "--no-deps", "--no-build-isolation", "--target", site, source
     )
-    for command in re.findall(r"^python (-m .*)", PAGE, re.MULTILINE):
+    return site
+
+
+@pytest.fixture(scope="module", params=editions("extending.md", files_and_commands))
+def site(request, tmp_path_factory):
+    files, commands = request.param
+    site = install(files, tmp_path_factory)
+    for command in commands:
         python(*command.split(), PYTHONPATH=str(site))
     assert (site / "blocklist/migrations/0001_add_blocklists.py").exists()
     return site
 
 
-def test_its_flows_come_and_go_and_can_be_traced(site, tmp_path):
+def test_its_flows_come_and_go_and_can_be_traced(open_vswitch, site, tmp_path):
     with Lab.up(tmp_path, nodes=1, datapath=Datapath.DUMMY, settings={"plugins": "none"}) as lab:
         cloud = Cloud(lab)
         network = cloud.network("10.0.0.0/24")
@@ -165,12 +184,27 @@ def test_it_gets_rest_grpc_permissions_quotas_and_backups(site, tmp_path, postgr
     first, second = guarded.server.flags["database"], postgresql.new_database()
     with Server(tmp_path) as without:
         assert without.exit_code() == 2 and "one that is off (blocklist) is in use" in without.log
-    python(*BARYON, "db", "restore", tmp_path / "baryon.db", "--database", second)
-    python(*BARYON, "db", "backup", tmp_path / "backup.db", "--database", second)
+    baryon("db", "restore", tmp_path / "baryon.db", "--database", second)
+    baryon("db", "backup", tmp_path / "backup.db", "--database", second)
     assert dump(first) == dump(second) == dump(f"sqlite:///{tmp_path}/backup.db")
     assert len(dump(second)["blocked_ports"][0]) == 1
-    said = python(*BARYON, "db", "upgrade", "--database", second, PYTHONPATH=str(site)).stdout
+    said = baryon("db", "upgrade", "--database", second, PYTHONPATH=str(site)).stdout
     assert "was already at" in said and "blocklist 0001" in said
+
+
+def test_it_serves_as_it_was_shipped_for_the_first_release(tmp_path_factory, tmp_path):
+    files, _ = files_and_commands((RELEASED / "extending.md").read_text())
+    site = install(files, tmp_path_factory)
+    shutil.copytree(RELEASED / "blocklist", site / "blocklist", dirs_exist_ok=True)
+
+    with guarded_server(tmp_path, PYTHONPATH=str(site), BARYON_PLUGINS="blocklist") as guarded:
+        rpc = by_reflection(guarded, "red")
+        blocklist = rpc("blocklist.BlocklistService.Create", blocklist={"prefixes": ["10.0.0.0/8"]})
+        network, added = rpc("NetworkService.Create"), {"blocklist_id": blocklist["id"]}
+        port = rpc("PortService.Create", port={"network_id": network["id"], "plugin_fields": added})
+
+        assert rpc("PortService.Get", id=port["id"])["plugin_fields"] == added
+        assert rpc("blocklist.BlocklistService.Get", id=blocklist["id"])["prefixes"] == ["10.0.0.0/8"]
 
 
 @pytest.mark.parametrize(
@@ -182,5 +216,5 @@ def test_it_gets_rest_grpc_permissions_quotas_and_backups(site, tmp_path, postgr
 )
 def test_a_wrong_setting_is_named(site, tmp_path, variable, cause):
     variables = {"PYTHONPATH": str(site), "BARYON_PLUGINS": "blocklist"} | variable
-    done = python(*BARYON, "serve", f"--database=sqlite:///{tmp_path}/db", check=False, **variables)
+    done = run_baryon("serve", f"--database=sqlite:///{tmp_path}/db", **variables)
     assert done.returncode == 2 and cause in done.stderr and not list(tmp_path.iterdir())

@@ -5,7 +5,6 @@ import re
 import subprocess
 import sys
 from contextlib import contextmanager
-from pathlib import Path
 
 import grpc
 import pytest
@@ -17,6 +16,7 @@ from controller.api.grpc.messages import masked, plain
 from controller.api.rest.call import MAX_BODY_BYTES
 from controller.model.placement import Lease
 from controller.model.port import Port
+from tests.support.manual import block, editions
 
 
 @contextmanager
@@ -174,9 +174,11 @@ def test_reflection_and_health_need_no_token(guarded):
         health.Check(ask(service="absent"))
 
 
-def test_the_example_in_the_docs(guarded, project):
-    page = (Path(__file__).parents[3] / "docs/grpc.md").read_text()
-    program, printed = re.search(r"```python\n(.*?)```.*?```text\n(.*?)```", page, re.DOTALL).groups()
+@pytest.mark.parametrize(
+    "example", editions("grpc.md", lambda page: (block("python")(page), block("text")(page)))
+)
+def test_the_example_in_the_docs(guarded, project, example):
+    program, printed = example
     program = program.replace("127.0.0.1:9697", guarded.server.flags["grpc"])
     variables = os.environ | {"BARYON_TOKEN": guarded.token(project, "member"), "no_proxy": "127.0.0.1"}
     assert (

@@ -3,39 +3,20 @@
 import itertools
 import re
 from collections import Counter
-from dataclasses import replace
 
 import pytest
 
-from controller.model.reports import Switch
 from controller.pipeline import tables as t
 from controller.pipeline.actions import Ct, Resubmit, assign
 from controller.pipeline.fields import FIELDS, Field
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.table import TABLES, Table
-from tests.support.declarations import APPS, all_breaches, breaches, items_of
-from tests.support.plugins import from_plugins
-from tests.support.recompute import check_everything
-from tests.support.rig import Rig
-from tests.support.sample import furnish
+from tests.support.declarations import breaches
 from tests.unit.pipeline.table_list import PAGE, up_to_date
 
 # Open vSwitch keeps 254 for itself.
 LAST_TABLE = 253
 REGISTER_BITS = {"reg": 32, "xreg": 64, "xxreg": 128}
-
-
-def test_every_apps_flows_keep_to_their_tables_and_reach_a_switch_unchanged(tmp_path_factory):
-    with Rig(tmp_path_factory.mktemp("rig")) as rig:
-        for each in (furnish, *from_plugins("furnish")):
-            each(rig)
-        view = check_everything(rig).view
-
-    for switch in list(view.records[Switch].values()):  # some apps serve the userspace datapath alone
-        view.put(Switch, switch.id, replace(switch, datapath_type="netdev"))
-    assert not all_breaches(view)
-    idle = [app.name for app in APPS if not items_of(app, view)]
-    assert not idle, "give these something to do in tests/support/sample.py"
 
 
 @pytest.mark.parametrize(

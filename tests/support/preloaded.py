@@ -1,0 +1,16 @@
+"""What `forking` imports ahead. It has no optional plugin, since importing one declares its records."""
+
+import gc
+from importlib import import_module
+
+gc.disable()
+for module in (
+    "controller.cli.main",
+    "controller.server",
+    "controller.store.postgresql",
+    "controller.store.transfer",
+):
+    import_module(module)
+import_module("controller.plugin").load_plugins()
+gc.freeze()
+gc.enable()

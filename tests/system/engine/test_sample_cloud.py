@@ -1,0 +1,23 @@
+"""Every app, on a cloud that gives each something to do."""
+
+from dataclasses import replace
+
+from controller.model.reports import Switch
+from tests.support.declarations import APPS, all_breaches, items_of
+from tests.support.plugins import from_plugins
+from tests.support.recompute import check_everything
+from tests.support.rig import Rig
+from tests.support.sample import furnish
+
+
+def test_every_apps_flows_keep_to_their_tables_and_reach_a_switch_unchanged(open_vswitch, tmp_path_factory):
+    with Rig(tmp_path_factory.mktemp("rig")) as rig:
+        for each in (furnish, *from_plugins("furnish")):
+            each(rig)
+        view = check_everything(rig).view
+
+    for switch in list(view.records[Switch].values()):  # some apps serve the userspace datapath alone
+        view.put(Switch, switch.id, replace(switch, datapath_type="netdev"))
+    assert not all_breaches(view)
+    idle = [app.name for app in APPS if not items_of(app, view)]
+    assert not idle, "give these something to do in tests/support/sample.py"
