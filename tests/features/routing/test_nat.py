@@ -25,6 +25,7 @@ from tests.support.routing import (
     send_datagram,
     traceroute,
     translator,
+    translators,
 )
 
 
@@ -110,6 +111,28 @@ def test_a_floating_ip_is_on_the_gateway_when_its_guests_node_has_no_way_out(clo
     assert translator(cloud, floating_ip) == site.gateway
     assert site.outside.tcp(web, address=floating_ip.ip) == UPSTREAM
     assert web.tcp(site.outside) == floating_ip.ip
+
+
+def test_a_mapping_to_a_bridge_that_is_not_there_cuts_nobody_off(cloud, site):
+    [hv3] = cloud.api.list("node", name="hv3")
+    cloud.api.update("node", hv3["id"], bridge_mappings=[])
+    wire = cloud.network("10.0.1.0/24", type="vlan", project_id=site.red["project_id"])
+    cloud.act(
+        site.router,
+        "add_router_interface",
+        port_id=cloud.port(wire, "10.0.1.1", port_security_enabled=False).id,
+    )
+    web, db = cloud.guest(site.red, on="hv3"), cloud.guest(wire, on=site.gateway)
+    floating_ip = cloud.floating_ip(site.public, web)
+
+    mistyped = [each | {"bridge": f"{each['bridge']}x"} for each in hv3["bridge_mappings"]]
+    cloud.api.update("node", hv3["id"], bridge_mappings=mistyped)
+    cloud.converge()
+    assert translator(cloud, floating_ip) == site.gateway
+    assert (site.outside.tcp(web, address=floating_ip.ip), web.tcp(db)) == (UPSTREAM, web.ip)
+
+    cloud.api.update("node", hv3["id"], bridge_mappings=hv3["bridge_mappings"])
+    wait_until(lambda: translators(cloud)[floating_ip.ip] == {"hv3"}, "the address to go to its guest's node")
 
 
 def test_a_floating_ip_leads_through_an_inner_router(cloud, site):

@@ -10,6 +10,7 @@ from controller.model.network import PROVIDER_TYPES, Network
 from controller.model.node import Node, reaches
 from controller.model.placement import Attachment, GatewayHealth, NodeHealth
 from controller.model.port import Port
+from controller.model.reports import Switch
 from controller.model.router import Router
 from controller.model.router_port import Role, RouterPort, role_of
 from controller.pipeline.binding import Binder, attached
@@ -24,6 +25,7 @@ from controller.pipeline.router_indexes import (
     INTERFACES,
     NODES,
 )
+from controller.pipeline.segments import provider_patch
 
 
 class RouterPortBinder(Binder):
@@ -54,6 +56,13 @@ def _node_of(view: View, port_id: str | None, reaching: Network) -> Node | None:
     attachment = view.get(Attachment, port_id) if port_id else None
     node = view.get(Node, attachment.node_id) if attachment else None
     return node if node and reaches(node, reaching) else None
+
+
+def _is_wired(view: View, node: Node, network: Network, holds: bool) -> bool:
+    """A mapping may name a bridge that is not there. A node that has not reported keeps what it holds."""
+    if network.network_type not in PROVIDER_TYPES or not reaches(node, network):
+        return reaches(node, network)
+    return bool(provider_patch(view, node.id, network)) if view.get(Switch, node.id) else holds
 
 
 def _gateway_node(view: View, port: Port, external: Network) -> Node | None:
@@ -105,7 +114,12 @@ def _interface_node(view: View, port: Port, network: Network) -> Node | None:
         return None
     return _node_of(view, port.id, network) or min(
         (node for node in view.all(NODES, None) if reaches(node, network)),
-        key=lambda node: (is_dead(view, node.id), not node.gateway, node.name),
+        key=lambda node: (
+            is_dead(view, node.id),
+            not _is_wired(view, node, network, True),
+            not node.gateway,
+            node.name,
+        ),
         default=None,
     )
 
@@ -120,7 +134,7 @@ def _centre(view: View, router: Router) -> Node | None:
         view.all(NODES, None),
         key=lambda node: (
             _is_unwell(view, node),
-            sum(not reaches(node, network) for network in networks),
+            sum(not _is_wired(view, node, network, node.id in held) for network in networks),
             node.drained,
             node.id not in held,
             not node.gateway,
@@ -147,4 +161,5 @@ def _guest_node(view: View, floating: FloatingIp, external: Network) -> Node | N
         return None
     if guest.network_id not in view.find(INTERFACE_NETWORKS, floating.router_id):
         return None  # it is behind another router
-    return _node_of(view, guest.id, external)
+    node, at = _node_of(view, guest.id, external), view.get(Attachment, floating.floating_port_id)
+    return node if node and _is_wired(view, node, external, bool(at and at.node_id == node.id)) else None

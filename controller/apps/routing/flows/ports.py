@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from controller.model.derived import Cloud, LocalVlan
 from controller.model.network import PROVIDER_TYPES, TUNNEL_TYPES, Network
-from controller.model.node import Node, reaches
 from controller.model.placement import Attachment
 from controller.model.port import Port
 from controller.model.router_port import Role, RouterPort
@@ -17,6 +16,7 @@ from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import View, app, rule
 from controller.pipeline.router_indexes import CENTRALISED, PORTS_BY_NETWORK
 from controller.pipeline.router_ports import router_port
+from controller.pipeline.segments import provider_patch
 from controller.pipeline.table import Priority
 from controller.pipeline.values import IPV4, IPV6, NO_PORT, NO_SCOPE, NOWHERE, UNKNOWN
 
@@ -134,7 +134,7 @@ def route_onto_wire(view: View, local: LocalVlan) -> Iterator[Parcel]:
     if network.network_type not in PROVIDER_TYPES:
         return
     interfaces = view.all(PORTS_BY_NETWORK, (network.id, Role.INTERFACE))
-    if not reaches(view.need(Node, local.node_id), network):
+    if not provider_patch(view, local.node_id, network):
         yield here.gets(
             *(Flow(t.CHOOSE_PATH, Match(exit=port.key), Resubmit(t.TO_GATEWAY)) for port in interfaces)
         )
