@@ -43,29 +43,6 @@ class LivePort(Record):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Endpoints(Record):
-    """The nodes with a port on the tunnelled network of this id."""
-
-    tunnel_ips: dict[str, str]
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Remotes(Record):
-    """The groups and address groups that a security group's rules name. The id is the group's."""
-
-    # By remote, the key of the oldest rule that names it.
-    first_rule_keys: dict[str, int]
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Reference(Record):
-    """A security group names a remote. The id and the key are those of its oldest rule that does."""
-
-    key: int
-    remote_id: str
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
 class Centralised(Record):
     """A plugin needs one node to route all of a router's packets. The id is that of what needs it."""
 
@@ -106,13 +83,3 @@ class Verdict(Record):
 
     def applied_to(self, resource: Any) -> Any:
         return resource if resource.status == self.status else replace(resource, status=self.status)
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class MigrationTarget(Record):
-    """Where a migrating guest is plugged and has yet to speak. The id is the interface's."""
-
-    node_id: str
-    port_id: str
-    key: int
-    ofport: int

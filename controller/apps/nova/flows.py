@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from controller.model.derived import MigrationTarget, Zone
+from controller.apps.nova.model import MigrationTarget
+from controller.model.derived import Zone
 from controller.model.network import PROVIDER_TYPES, Network
 from controller.model.node import Node
 from controller.model.placement import Attachment, Lease

@@ -21,3 +21,13 @@ class NovaNotice(Record):
     destination: str
     # A digest of the rest that Nova keeps a copy of.
     digest: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class MigrationTarget(Record):
+    """Where a migrating guest is plugged and has yet to speak. The id is the interface's."""
+
+    node_id: str
+    port_id: str
+    key: int
+    ofport: int

@@ -8,10 +8,11 @@ from types import SimpleNamespace
 import pytest
 
 from controller.apps.switching.flows import crowding, tunnels
+from controller.apps.switching.model import Endpoints
 from controller.lab.frames import BROADCAST
 from controller.lab.openvswitch import OpenVSwitch
 from controller.lab.waiting import wait_until
-from controller.model.derived import Endpoints, LocalVlan
+from controller.model.derived import LocalVlan
 from controller.model.network import Network
 from controller.pipeline import tables as t
 from controller.pipeline.actions import Resubmit, assign

@@ -13,8 +13,9 @@ from random import Random
 
 import pytest
 
+from controller.apps.nova.model import MigrationTarget
 from controller.model.declaration import KINDS
-from controller.model.derived import AppError, MigrationTarget, NodeError
+from controller.model.derived import AppError, NodeError
 from controller.model.gateway import BfdReport
 from controller.model.placement import Lease, Neighbour, NodeHealth
 from controller.model.port import Port

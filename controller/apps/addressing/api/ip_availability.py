@@ -8,8 +8,12 @@ from typing import Any
 import sqlalchemy as sa
 from netaddr import IPNetwork
 
+from controller.apps.addressing.model import (
+    IpAvailabilityDetails,
+    NetworkIpAvailability,
+    SubnetIpAvailability,
+)
 from controller.ipam.layout import span_of, usable_span
-from controller.model.listings import IpAvailabilityDetails, NetworkIpAvailability, SubnetIpAvailability
 from controller.model.network import Network
 from controller.model.port import Port
 from controller.model.subnet import Subnet

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
+from controller.apps.nodes.model import AvailabilityZone
 from controller.model.agent import DHCP_AGENT, L3_AGENT, Agent
 from controller.model.errors import NotFound
-from controller.model.listings import AvailabilityZone
 from controller.model.network import Network
 from controller.model.router import Router
 from controller.services.policy import EVERYONE

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from controller.model.listings import FloatingIpPool, ServiceProvider
+from controller.apps.routing.model import FloatingIpPool, ServiceProvider
 from controller.model.network import Network
 from controller.model.subnet import Subnet
 from controller.services.policy import EVERYONE

@@ -7,7 +7,8 @@ Their ids come from keys, which are never reused.
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from controller.model.derived import LivePort, Reference, Remotes
+from controller.apps.security.model import Reference, Remotes
+from controller.model.derived import LivePort
 from controller.model.port import Port
 from controller.model.protocols import ANY_PROTOCOL, ICMP_PROTOCOLS, protocol_number
 from controller.model.security_group import INGRESS, AddressGroup, SecurityGroup, SecurityGroupRule

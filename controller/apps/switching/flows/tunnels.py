@@ -5,7 +5,8 @@ from functools import cache
 
 from controller.apps.switching.flows.flooding import FIRST_LIST, LIST_LENGTH
 from controller.apps.switching.flows.uplinks import cross_patch
-from controller.model.derived import Cloud, Endpoints, LocalVlan
+from controller.apps.switching.model import Endpoints
+from controller.model.derived import Cloud, LocalVlan
 from controller.model.network import TUNNEL_TYPES, Network
 from controller.model.node import Node
 from controller.model.placement import Attachment

@@ -1,8 +1,8 @@
-"""What the API reports about the cloud, and nobody creates."""
+"""How many of a network's addresses are taken. Nobody creates these."""
 
 from dataclasses import dataclass
 
-from controller.model.declaration import NOBODY, attribute, declare
+from controller.model.declaration import attribute, declare
 from controller.model.resource import Bare
 
 
@@ -37,33 +37,3 @@ class NetworkIpAvailability(Bare):
         used_ips: int = attribute()
         ip_availability_details: IpAvailabilityDetails = attribute()
         subnet_ip_availability: tuple[SubnetIpAvailability, ...] = attribute()
-
-
-@declare("floatingip_pool", view=True)
-@dataclass(frozen=True, slots=True, kw_only=True)
-class FloatingIpPool(Bare):
-    """A subnet that floating IPs can come from."""
-
-    network_id: str = attribute()
-    subnet_id: str = attribute()
-    subnet_name: str = attribute()
-    cidr: str = attribute()
-
-
-@declare("service_provider", view=True)
-@dataclass(frozen=True, slots=True, kw_only=True)
-class ServiceProvider(Bare):
-    project_id: str = attribute("", read=NOBODY)
-    service_type: str = attribute()
-    name: str = attribute()
-    default: bool = attribute()
-
-
-@declare("availability_zone", view=True)
-@dataclass(frozen=True, slots=True, kw_only=True)
-class AvailabilityZone(Bare):
-    project_id: str = attribute("", read=NOBODY)
-    name: str = attribute()
-    # What it can host: "network" or "router".
-    resource: str = attribute()
-    state: str = attribute()
