@@ -61,7 +61,9 @@ def overview(window: Window) -> Overview:
     mistakes += [*_stranded(window, names), *_cut_off(window), *_unlimited(window)]
     reports = {each.name: asdict(each) for each in status.nodes}
     nodes = [
-        NodeOverview(**reports[n.name], enabled=n.admin_state_up, drained=n.drained) for n in window.nodes
+        NodeOverview(**reports[n.name], enabled=n.admin_state_up, drained=n.drained)
+        for n in window.nodes
+        if n.name in reports  # a pass under way may have taken it away
     ]
     shown = {each.name: getattr(status, each.name) for each in fields(status)}
     shown.update(nodes=nodes, errors=errors)

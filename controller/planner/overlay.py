@@ -45,11 +45,13 @@ class Overlay(MutableMapping[K, V]):
         self.own[key] = None
 
     def __iter__(self) -> Iterator[K]:
-        keys = [*self._base, *(key for key in self.own if key not in self._base)]
-        return iter([key for key in keys if key in self] if self.own else keys)
+        merged = {**dict.fromkeys(self._base, True), **self.own}
+        return iter([key for key, value in merged.items() if value is not None])
 
     def __len__(self) -> int:
         return len(self._base) + sum((key in self) - (key in self._base) for key in self.own)
 
     def values(self) -> Any:
-        return super().values() if self.own or self._copy else self._base.values()
+        if self._copy:
+            return super().values()
+        return [value for value in {**self._base, **self.own}.values() if value is not None]

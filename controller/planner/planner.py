@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import compress
 from time import perf_counter
 from typing import Any, cast
 
@@ -92,12 +93,13 @@ class Planner:
         self._leading = False
 
     def lead(self) -> None:
-        """Decide what the last leader left undecided, and have the caller look at every record anew."""
+        """Decide what the last leader left undecided, and have the caller look at the nodes' state anew."""
         self._leading = True
         for function, record_id in self._overruled:
             self._stale[function].add(record_id)
         self._overruled.clear()
-        self.changed |= {(model, each) for model, records in self.view.records.items() for each in records}
+        models = Node, Switch, Lease, GatewayHealth
+        self.changed |= {(model, each) for model in models for each in self.view.records[model]}
         for model in (Lease, NodeHealth):
             for record in list(filter(self._is_orphan, self.view.records[model].values())):
                 self._decide(model, record.id, None)
@@ -128,7 +130,7 @@ class Planner:
     def settle(self) -> Iterator[None]:
         """Work until nothing is stale. It yields often, so that the caller can let others run."""
         while True:
-            while function := next((each for each, ids in self._stale.items() if ids), None):
+            while function := next(compress(self._stale, self._stale.values()), None):
                 stale, self._stale[function], stopped = self._stale[function], set(), len(self._stopped)
                 yield from self._run_each(function, stale)
                 if len(self._stopped) > stopped:
@@ -158,9 +160,8 @@ class Planner:
         differing = []
         yield from self.view.refile()
         for function, stale in self._stale.items():
-            for record_id in sorted(
-                {each for model in function.triggers for each in self.view.records[model]}
-            ):
+            ids = {each for model in function.triggers for each in self.view.records[model]}
+            for record_id in sorted(ids):
                 stale.discard(record_id)
                 unit = function, record_id
                 before, had_failed = self._result_of(unit), _failure_id(unit) in self._failures
@@ -213,20 +214,20 @@ class Planner:
             message = f"{function.name} failed with {error!r}. The controller's log has the traceback."
             failure = AppError(id=_failure_id(unit), resource_id=resource_id, message=message)
         exists = self.view.end_reading(unit)
-        if self._is_circling(unit, decision):
+        is_same = isinstance(function, Rule) and self.view.get(function.model, record_id) == decision
+        if is_same and not (failure or self._failures or self._overruled):
+            return
+        if not is_same and self._is_circling(unit):
             message = f"{function.name} never settles: what it reads depends on what it gives."
             log.error("%s (%s)", message, record_id, extra={"resources": [resource_id]})
-            decision, output, failure = (
-                None,
-                set(),
-                AppError(id=_failure_id(unit), resource_id=resource_id, message=message),
-            )
+            decision, output = None, set()
+            failure = AppError(id=_failure_id(unit), resource_id=resource_id, message=message)
         if failure or self._failures:
             self._note_failure(_failure_id(unit), failure if exists else None)
             decision = self._minding_failures(unit, decision)
         if isinstance(function, Rule):
             self._decide(function.model, record_id, decision)
-            if self.view.records[function.model].get(record_id) != decision:
+            if not self._leading and self.view.get(function.model, record_id) != decision:
                 self._overruled.add(unit)
             else:
                 self._overruled.discard(unit)
@@ -244,12 +245,9 @@ class Planner:
                     yield from self.view.pause_reading()
         return output
 
-    def _is_circling(self, unit: Unit, decision: Record | None) -> bool:
-        function, record_id = unit
-        if isinstance(function, Rule):
-            decides = self._leading or function.model not in PLACEMENTS
-            if not decides or self.view.records[function.model].get(record_id) == decision:
-                return False
+    def _is_circling(self, unit: Unit) -> bool:
+        if not self._leading and isinstance(unit[0], Rule) and unit[0].model in PLACEMENTS:
+            return False
         results = self._results[unit] = self._results.get(unit, 0) + 1
         if results > _MOST_RESULTS:
             self._stopped.add(unit)

@@ -160,11 +160,11 @@ class TrackedView(View):
                 del entries[key]
 
 
-class _Tables(dict[type[Record], MutableMapping[str, Any]]):
+class _Tables(dict[type[Record], Any]):
     def __init__(self, base: TrackedView) -> None:
         self._base = base
 
-    def __missing__(self, model: type[Record]) -> MutableMapping[str, Any]:
+    def __missing__(self, model: type[Record]) -> Any:
         return self.setdefault(model, Overlay(self._base.records[model]))
 
 
@@ -173,13 +173,14 @@ class OverlayView(TrackedView):
 
     def __init__(self, base: TrackedView, on_stale: Callable[[Unit], None] = lambda _: None) -> None:
         super().__init__(on_stale, base._foreign)
-        self._base, self.records = base, _Tables(base)
+        self._base = base
+        self.records = self._tables = _Tables(base)
         base._overlays.append(self)
 
     def catch_up(self) -> None:
         """Show what the base shows now."""
-        for table in self.records.values():
-            cast(Overlay[str, Any], table).own.clear()
+        for table in self._tables.values():
+            table.own.clear()
         self._entries.clear()
         self._indexes.clear()
 
@@ -189,7 +190,7 @@ class OverlayView(TrackedView):
             base._build(index)
         self._entries[index] = Overlay(base._entries[index], dict.copy)
         self._indexes[index.model].append(index)
-        for record_id, record in cast(Overlay[str, Any], self.records[index.model]).own.items():
+        for record_id, record in self._tables[index.model].own.items():
             self._file(index, record, +1)
             self._file(index, base.records[index.model].get(record_id), -1)
         self.filing_errors = errors

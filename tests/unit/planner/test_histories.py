@@ -59,11 +59,13 @@ class History:
     def __init__(self, states):
         self.states, self.at = states, 0
         self.planner, self.placements = Planner(PLUGINS.functions), {}
+        self.standby = Planner(PLUGINS.functions)
+        self.standby.follow()
         self.run_pass(*states[0])
 
     def run_pass(self, *news):
         work(self.steps(self.planner, *news))
-        self.finish_pass()
+        self.finish_pass(*news)
 
     def steps(self, planner, stored, reports, released=()):
         yield from planner.load(stored)
@@ -72,7 +74,8 @@ class History:
             planner.release(lease)
         yield from planner.settle()
 
-    def finish_pass(self):
+    def finish_pass(self, stored, reports, released=()):
+        work(self.steps(self.standby, stored | self.planner.unsaved, reports))
         self.placements = {
             key: each for key, each in (self.placements | self.planner.unsaved).items() if each
         }
@@ -147,7 +150,7 @@ class History:
             incremental = contents(self.planner)
             check_same(contents(fork), incremental, "the real change")
             assert fork.unsaved == self.planner.unsaved
-        self.finish_pass()
+        self.finish_pass(*news)
 
         fresh, stored = Planner(PLUGINS.functions), self.states[self.at][0]
         stored = {key: each for key, each in stored.items() if key[0] not in PLACEMENTS} | self.placements
@@ -158,7 +161,7 @@ class History:
 
 
 @pytest.mark.parametrize("recording", range(RECORDINGS))
-def test_any_history_ends_where_a_fresh_planner_and_a_fork_do(recording, tmp_path, monkeypatch):
+def test_a_fresh_planner_a_fork_and_a_standby_agree_after_any_history(recording, tmp_path, monkeypatch):
     ids = Random(recording)  # the planner works in the order of ids
     monkeypatch.setattr(uuid, "uuid4", lambda: uuid.UUID(int=ids.getrandbits(128), version=4))
     with PlannedRig(tmp_path, nodes=len(NODES)) as rig:
@@ -167,3 +170,7 @@ def test_any_history_ends_where_a_fresh_planner_and_a_fork_do(recording, tmp_pat
         print(f"History {number}")
         history.play(Random(f"{recording}/{number}"))
     check_rivals(history.planner)
+    history.standby.lead()
+    work(history.standby.settle())
+    assert not history.standby.unsaved, "a takeover would change placements"
+    check_same(contents(history.standby), contents(history.planner), "the leader's")
