@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
@@ -15,6 +16,7 @@ class Backoff:
 
     def __init__(self, message: str = "", first: float = 0.5, longest: float = 0.0) -> None:
         self._message, self._first, self._longest = message, first, max(first, longest)
+        self._due_at = 0.0
         self.reset()
 
     def reset(self) -> None:
@@ -27,6 +29,12 @@ class Backoff:
             log.warning("%s: %s", self._message, cause)
         seconds, self._next, self.cause = self._next, min(2 * self._next, self._longest), str(cause)
         return seconds
+
+    def is_due(self) -> bool:
+        """For a loop that has other work meanwhile: true once, and then not until a pause is over."""
+        if due := (now := time.monotonic()) >= self._due_at:
+            self._due_at = now + self.failed()
+        return due
 
     async def pause(self, cause: object = "") -> None:
         await asyncio.sleep(self.failed(cause))

@@ -11,6 +11,7 @@ import socket
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 
 import grpc
 import uvicorn
@@ -23,11 +24,12 @@ from controller.api.rest.app import create_app
 from controller.api.rest.call import MAX_BODY_BYTES
 from controller.api.rest.debugging import serve_debugging
 from controller.api.rest.importing import serve_import
-from controller.api.rest.operator import Readiness, serve_operators
+from controller.api.rest.operator import serve_operators
 from controller.api.rest.relay import relay_to_leader
 from controller.engine.engine import Engine
 from controller.logs import configure_logging
 from controller.plugin import Plugins, load_plugins
+from controller.retry import Backoff
 from controller.settings import Endpoint, Settings
 from controller.store.plugins_off import PluginCheckingStore
 from controller.store.store import Store, StoreUnavailable
@@ -39,7 +41,6 @@ log = logging.getLogger(__name__)
 _SWITCH_SECONDS = 0.0005
 # A full collection stops the loop for as long as it takes to visit every flow, and finds next to nothing.
 _COLLECTION_THRESHOLDS = (5000, 10, 500)
-_DATABASE_RETRY_SECONDS = 0.5
 _GRACE_SECONDS = 3
 
 
@@ -87,8 +88,8 @@ async def _run(settings: Settings, store: Store, plugins: Plugins, rest: socket.
         raise _cannot_listen("openflow", settings.openflow, error) from None
     rpc = _listen_for_grpc(settings)
     add_ShimServicer_to_server(engine.shims, rpc)
-    readiness = Readiness()
-    app = _full_app(settings, store, engine, readiness)
+    migration = Backoff("Waiting for the database")
+    app = _full_app(settings, store, engine, migration)
     serve_northbound(rpc, settings, store, plugins.registry, app.state.authenticator, app.state.admission)
     engine.plan_loop.charge = app.state.admission.shares.charge_for_planning
     api = _http_server(settings, app)
@@ -101,10 +102,13 @@ async def _run(settings: Settings, store: Store, plugins: Plugins, rest: socket.
     for stop in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(stop, leave, stop)
 
-    await _migrate(store, readiness)  # before the first request, if the database is there
-    if readiness.database_error and settings.database.startswith("sqlite"):
-        raise StoreUnavailable(readiness.database_error)  # a file will not get better by waiting
-    working = asyncio.create_task(_work(store, engine, readiness))
+    try:
+        await asyncio.to_thread(store.migrate)  # before the first request, if the database is there
+    except StoreUnavailable as error:
+        if settings.database.startswith("sqlite"):
+            raise  # a file will not get better by waiting
+        migration.failed(error)
+    working = asyncio.create_task(_work(store, engine, migration))
     working.add_done_callback(lambda _: setattr(api, "should_exit", True))
     log.info(
         "Serving the API at %s://%s, gRPC at %s and OpenFlow at %s",
@@ -124,12 +128,12 @@ async def _run(settings: Settings, store: Store, plugins: Plugins, rest: socket.
     log.info("Stopped. The switches keep their flows")
 
 
-def _full_app(settings: Settings, store: Store, engine: Engine, readiness: Readiness) -> FastAPI:
+def _full_app(settings: Settings, store: Store, engine: Engine, migration: Backoff) -> FastAPI:
     """Any controller serves what is stored. The routes that ask the engine are the leader's."""
     app = create_app(settings, store, engine.plugins)
     serve_import(app, settings, store, engine.plugins)
     stored_routes = len(app.routes)
-    serve_operators(app, settings, store, engine, readiness)
+    serve_operators(app, settings, store, engine, migration)
     serve_debugging(app, engine.window, engine.workers)
     relay_to_leader(app, settings, engine, app.routes[stored_routes:])
     return app
@@ -148,22 +152,10 @@ def _http_server(settings: Settings, app: FastAPI) -> _Api:
     return _Api(config)
 
 
-async def _work(store: Store, engine: Engine, readiness: Readiness) -> None:
-    while readiness.database_error:
-        await asyncio.sleep(_DATABASE_RETRY_SECONDS)
-        await _migrate(store, readiness)
+async def _work(store: Store, engine: Engine, migration: Backoff) -> None:
+    if migration.cause:
+        await migration.retry(partial(asyncio.to_thread, store.migrate), StoreUnavailable)
     await engine.run()
-
-
-async def _migrate(store: Store, readiness: Readiness) -> None:
-    try:
-        await asyncio.to_thread(store.migrate)
-    except StoreUnavailable as error:
-        if readiness.database_error != str(error):
-            log.warning("Waiting for the database: %s", error)
-        readiness.database_error = str(error)
-    else:
-        readiness.database_error = None
 
 
 def _listen(setting: str, endpoint: Endpoint) -> socket.socket:

@@ -13,6 +13,7 @@ from zlib import crc32
 from baryon_plugins.bgp.model import BgpSpeaker
 from baryon_plugins.bgp.orders import DIALLING, ESTABLISHED, Order, PeerOrder, Report
 from baryon_plugins.bgp.settings import BgpSettings
+from controller.retry import Backoff
 from controller.settings import Settings
 from controller.turns import wait_at_most
 
@@ -20,7 +21,6 @@ log = logging.getLogger(__name__)
 
 _HEARTBEAT_SECONDS = 1.0
 _ANSWER_SECONDS = 30.0
-_RESTART_SECONDS = 2.0
 _ROUTES_AN_ORDER = 500
 _REPORT_BYTES = 2**22
 
@@ -33,17 +33,18 @@ class Child:
         arguments = speaker.local_as, speaker.ip_version, router_id, own.silence_seconds
         self._command = [sys.executable, "-P", "-m", f"{__package__}.speaker", *map(str, arguments)]
         self._id, self._on_idle = speaker.id, on_idle
+        self._backoff = Backoff(f"Speaker {speaker.id} has stopped, and starts again", first=2)
         self.peers: dict[str, PeerOrder] = {}
         self.routes: dict[str, str] = {}
         self.report: Report = {}
         self._unsent: set[str] = set()
         self._wake = asyncio.Event()
-        self._in_step = self._failing = False
+        self._in_step = False
 
     @property
     def idle(self) -> bool:
         """A process that cannot start does not hold up the rest of the cloud."""
-        return self._in_step or self._failing
+        return self._in_step or bool(self._backoff.cause)
 
     def set_peers(self, peers: dict[str, PeerOrder]) -> None:
         if peers != self.peers:
@@ -67,11 +68,9 @@ class Child:
                 cause = await self._run_once()
             except OSError as error:
                 cause = str(error)
-            if not self._failing:
-                log.warning("Speaker %s has stopped, and starts again: %s", self._id, cause)
-            self._failing, self.report = True, {}
+            pause, self.report = self._backoff.failed(cause or "no known cause"), {}
             self._on_idle()
-            await asyncio.sleep(_RESTART_SECONDS)
+            await asyncio.sleep(pause)
 
     def _note_change(self) -> None:
         self._in_step = False
@@ -112,7 +111,8 @@ class Child:
                 if self._unsent or self._wake.is_set():
                     continue
                 if not self._in_step:
-                    self._in_step, self._failing = True, False
+                    self._in_step = True
+                    self._backoff.reset()
                     self._on_idle()
                 await wait_at_most(self._wake, _HEARTBEAT_SECONDS)
         finally:

@@ -12,6 +12,7 @@ from controller.engine.errors import NodeUnreachable, NoStandby
 from controller.engine.reports import EngineStatus
 from controller.model.errors import Conflict
 from controller.model.node import Node
+from controller.retry import Backoff
 from controller.services.rebalancing import Move, rebalance
 from controller.services.requests import Requests
 from controller.services.service import Context
@@ -20,12 +21,6 @@ from controller.store.store import Store, StoreUnavailable
 
 _LONGEST_WAIT_SECONDS = 3600
 _MOVING_SECONDS = 30
-
-
-@dataclass
-class Readiness:
-    # Why the schema is not in place yet. None once it is.
-    database_error: str | None = "the database has not been opened yet"
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,13 +43,13 @@ class Rebalancing:
 
 
 def serve_operators(
-    app: FastAPI, settings: Settings, store: Store, engine: Engine, readiness: Readiness
+    app: FastAPI, settings: Settings, store: Store, engine: Engine, migration: Backoff
 ) -> None:
     registry = engine.plugins.registry
 
     def require_schema() -> None:
-        if readiness.database_error:
-            raise StoreUnavailable(readiness.database_error)
+        if migration.cause:
+            raise StoreUnavailable(migration.cause)
 
     @app.get("/healthz")
     @app.head("/healthz")

@@ -16,13 +16,13 @@ from controller import tls
 from controller.api.rest.call import MAX_BODY_BYTES
 from controller.api.rest.replies import error_reply
 from controller.engine.engine import Engine
+from controller.retry import Backoff
 from controller.services.policy import OPERATE
 from controller.settings import Settings
 from controller.store.election import LEASE_SECONDS, Member
 
 # Long enough for a dead leader to be replaced.
 _PATIENCE_SECONDS = 2 * LEASE_SECONDS
-_RETRY_SECONDS = 0.05
 # Each controller answers these for itself.
 _OWN_PATHS = {"/healthz", "/readyz", "/metrics", "/baryon/v1/status"}
 _RELAYED = "baryon-relayed"
@@ -70,7 +70,7 @@ class Relay:
 
     async def _answer(self, request: Request, body: bytes) -> Response | None:
         """None once this controller leads itself."""
-        loop = asyncio.get_running_loop()
+        loop, backoff = asyncio.get_running_loop(), Backoff(first=0.05)
         deadline = loop.time() + _PATIENCE_SECONDS
         while not self._leadership.leads:
             if not self._leadership.lease:
@@ -86,7 +86,7 @@ class Relay:
                     return reply
                 if leader != self._leadership.other_leader:
                     deadline = loop.time() + _PATIENCE_SECONDS
-            await asyncio.sleep(_RETRY_SECONDS)
+            await backoff.pause()
         return None
 
     async def _ask(self, leader: Member, request: Request, body: bytes) -> Response | None:

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 import uuid
 from dataclasses import replace
 from itertools import islice
@@ -23,7 +22,7 @@ log = logging.getLogger(__name__)
 
 _LOOK_SECONDS = 0.5
 # So many of the refused are tried again each time, or a project could keep the database busy with them.
-_RETRY_SECONDS, _RETRIES = 5.0, 10
+_RETRIES = 10
 _UNPLACED = "placement"
 
 _Task = tuple[type[ShimPlacement], str]
@@ -68,11 +67,10 @@ class Scheduler(Worker):
             self._due.clear()
 
     async def run(self) -> None:
-        backoff, retry_at = Backoff("Placement waits for the database"), 0.0
+        backoff, retries = Backoff("Placement waits for the database"), Backoff(first=5)
         while True:
             await self.window.until(lambda: not self.idle, _LOOK_SECONDS)  # time alone makes a shim dead
-            if time.monotonic() > retry_at:
-                retry_at = time.monotonic() + _RETRY_SECONDS
+            if retries.is_due():
                 self._due |= set(islice(self._refused, _RETRIES))
             if self.idle:
                 continue

@@ -22,6 +22,7 @@ from controller.model.node import Node
 from controller.model.reports import Interface, Switch
 from controller.pipeline.table import Bridge
 from controller.planner.planner import INTERFACES_BY_NODE
+from controller.retry import Backoff
 from controller.settings import Settings
 from controller.southbound.openflow.bridge import BridgeLink
 from controller.southbound.openflow.connection import Refused
@@ -33,7 +34,6 @@ log = logging.getLogger(__name__)
 
 # No port's status waits for a node that has owed an answer for longer than this.
 RESPONSIVE_SECONDS = 1.0
-_RETRY_SECONDS = 0.1
 _STANDBY_LOOK_SECONDS = 0.5
 _FLOWS_AUDITED_A_SECOND = 3000
 # What a standby saw is checked by an audit soon after it takes over.
@@ -312,7 +312,7 @@ class ManagedNode:
             outcome = await self.reconciler.reconcile(links, audit)
             await self._empty_unmapped(links)
         except Outdated:
-            await asyncio.sleep(_RETRY_SECONDS)
+            await Backoff(first=0.1).pause()
             self._wake.set()
             return
         except ConnectionError as error:

@@ -12,6 +12,7 @@ from uuid import UUID
 
 from controller.model.node import Node
 from controller.model.reports import Interface, Switch
+from controller.retry import Backoff
 from controller.settings import Settings
 from controller.southbound.ovsdb.bfd import Watch
 from controller.southbound.ovsdb.connection import Connection
@@ -22,7 +23,6 @@ from controller.turns import take_turn
 
 log = logging.getLogger(__name__)
 
-_REDIAL_SECONDS = 0.5
 # How long after a change of layout `sync` still waits for the switch to carry it out.
 _SETTLE_SECONDS = 2.0
 
@@ -174,6 +174,7 @@ class NodeDatabase:
                 await asyncio.wait_for(self._settled.wait(), left)
 
     async def _run(self) -> None:
+        backoff = Backoff()
         while True:
             try:
                 await self._serve(await Connection.open(self._node, self._settings))
@@ -189,7 +190,7 @@ class NodeDatabase:
             )
             self._report(None, {}, [problem])
             self._settled.set()
-            await asyncio.sleep(_REDIAL_SECONDS)
+            await backoff.pause()
 
     async def _serve(self, connection: Connection) -> None:
         """Return once the node is clean; raise when the connection is lost."""

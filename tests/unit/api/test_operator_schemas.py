@@ -7,14 +7,15 @@ import pytest
 import schemathesis
 
 from controller.engine.engine import Engine
-from controller.server import Readiness, _full_app
+from controller.retry import Backoff
+from controller.server import _full_app
 from controller.settings import Settings
 from tests.support.features import PLUGINS
 
 
 @pytest.fixture
 def app(store):
-    return _full_app(Settings(), store, Engine(Settings(), store, PLUGINS), Readiness())
+    return _full_app(Settings(), store, Engine(Settings(), store, PLUGINS), Backoff())
 
 
 def document_of(app):

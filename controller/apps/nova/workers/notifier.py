@@ -4,7 +4,6 @@ import asyncio
 import hashlib
 import itertools
 import logging
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from http import HTTPStatus
@@ -30,7 +29,6 @@ from controller.workers import Worker, WorkerWindow
 log = logging.getLogger(__name__)
 
 PORTS_A_REQUEST = 100
-_REFUSAL_RETRY_SECONDS = 5.0
 _TROUBLE, _REFUSALS = "nova", "nova/refusals"
 _ROLES = (
     "Baryon's account needs the role service to send events, and admin to name other projects' instances."
@@ -59,7 +57,7 @@ class NovaNotifier(Worker):
         # The ports whose destination has yet to confirm, and the pass that gave it their flows.
         self._migrating: dict[str, int | None] = {}
         self._refused: dict[str, str] = {}
-        self._retry_at = 0.0
+        self._retries = Backoff(first=5)
         self.review_all(Port, NovaNotice, FloatingIp)
 
     def review(self, changed: set[RecordKey]) -> None:
@@ -89,8 +87,7 @@ class NovaNotifier(Worker):
                 await backoff.pause(error)
 
     def _has_work(self) -> bool:
-        if self._refused and time.monotonic() >= self._retry_at:
-            self._retry_at = time.monotonic() + _REFUSAL_RETRY_SECONDS
+        if self._refused and self._retries.is_due():
             self._compute.invalidate()  # Nova remembers a token's roles for minutes
             self._due |= dict.fromkeys(self._refused)
         for port_id in list(self._migrating):
