@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
+_CONTAINERS = ("controller", "apps", "baryon_plugins")
 _RETRY_SECONDS = 1.0
 # A failure shows in `baryon status` for this long.
 _RECOVERY_SECONDS = 60.0
@@ -26,7 +27,8 @@ class WorkerSupervisor:
     def __init__(self, kind: type[Worker], window: WorkerWindow, term: Callable[[], int]) -> None:
         """`term` gives the generation in which workers may run, or 0."""
         self.kind, self._window, self._term = kind, window, term
-        self._name = f"{kind.__module__}.{kind.__name__}"
+        feature = next(part for part in kind.__module__.split(".") if part not in _CONTAINERS)
+        self._name = f"{feature}.{kind.__name__}"
         self.worker: Worker | None = None
         self._fault: Exception | None = None
         self._failures, self._last_failure, self._recovers_at = 0, "", 0.0
