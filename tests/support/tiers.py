@@ -6,6 +6,7 @@ import shlex
 import shutil
 import tempfile
 from functools import partial
+from itertools import compress, cycle
 from pathlib import Path
 
 import pytest
@@ -26,8 +27,16 @@ def root(open_vswitch):
         pytest.skip("real packets need root")
 
 
+@pytest.fixture
+def thinned(pytestconfig):
+    """Gives all of a sweep's cases, or with --thin every fourth. Each call goes on where the last ended."""
+    kept = cycle([True, False, False, False] if pytestconfig.getoption("thin") else [True])
+    return lambda cases: list(compress(cases, kept))
+
+
 def pytest_addoption(parser):
     parser.addoption("--no-switch", action="store_true", help="only the tests that need no switch, nor root")
+    parser.addoption("--thin", action="store_true", help="exhaustive sweeps try every fourth case")
 
 
 def pytest_configure(config):

@@ -67,7 +67,7 @@ def test_a_malformed_query_is_named(api):
 
 
 @on_both_databases
-def test_no_value_of_any_declared_field_breaks_the_server(api):
+def test_no_value_of_any_declared_field_breaks_the_server(api, thinned):
     network = api.create("network")
     public, inside = api.public(), api.subnet("10.9.0.0/24")
     api.router(inside, gateway=public)
@@ -113,7 +113,7 @@ def test_no_value_of_any_declared_field_breaks_the_server(api):
     }
 
     def send(verb, url, name, body, field):
-        for value in UNSTORABLE + ODD:
+        for value in thinned(UNSTORABLE + ODD):
             reply = api.request(verb, url, content=json.dumps({name: body | {field: value}}))
             assert reply.status_code < 500, (verb, name, field, value)
             if any(value is each for each in UNSTORABLE):

@@ -40,13 +40,13 @@ def test_the_document_is_valid_and_has_every_route(api, listener):
     assert (port["required"], port["properties"]["name"]["maxLength"]) == (["network_id"], 255)
 
 
-def test_no_generated_request_gets_a_500_or_a_reply_that_is_not_described(api):
+def test_no_generated_request_gets_a_500_or_a_reply_that_is_not_described(api, thinned):
     door = Rest(api)
     samples = Samples("default", door, door)
     places = {KINDS[model].plural: samples.make(model) for model in MODELS.values()}
     ids = {kind: places[KINDS[model].plural]["id"] for kind, model in MODELS.items()}
     schema = schemathesis.openapi.from_dict(api.call("GET", "/openapi.json"))
-    operations = [each.ok() for each in schema.get_all_operations()]
+    operations = thinned(each.ok() for each in schema.get_all_operations())
     statuses = []
 
     def send(case):
