@@ -15,7 +15,7 @@ import orjson
 import sqlalchemy as sa
 
 from controller.store.errors import ConstraintViolated, StoreUnavailable
-from controller.store.turnstile import Rank, Turnstile, Writer
+from controller.store.writer_queue import Rank, Turnstile, Writer
 
 WRITERS_LOCK = 9696
 # Urgent writers hold it while they wait, so that a request at the other controller can tell.

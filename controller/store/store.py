@@ -21,7 +21,7 @@ from controller.store.errors import GaveWay, StoreUnavailable
 from controller.store.home import Identity, identify
 from controller.store.tables import cloud, define_tables
 from controller.store.transaction import Transaction
-from controller.store.turnstile import Rank, Writer
+from controller.store.writer_queue import Rank, Writer
 
 __all__ = ["Changes", "Store", "StoreUnavailable", "giving_way"]
 

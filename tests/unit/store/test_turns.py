@@ -12,7 +12,7 @@ from controller.model.security_group import AddressGroup
 from controller.store import store as store_module
 from controller.store.store import giving_way
 from controller.store.tables import journal
-from controller.store.turnstile import Rank, Turnstile, Writer
+from controller.store.writer_queue import Rank, Turnstile, Writer
 from tests.support.databases import on_both_databases
 
 
