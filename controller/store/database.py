@@ -15,7 +15,7 @@ import orjson
 import sqlalchemy as sa
 
 from controller.store.errors import ConstraintViolated, StoreUnavailable
-from controller.store.writer_queue import Rank, Turnstile, Writer
+from controller.store.writer_queue import Rank, Writer, WriterQueue
 
 WRITERS_LOCK = 9696
 # Urgent writers hold it while they wait, so that a request at the other controller can tell.
@@ -51,7 +51,7 @@ class Database:
         self._timeout = timeout
         self._held = ExitStack()
         # Threads queue here rather than in the database, where SQLite would make them poll.
-        self._turnstile = Turnstile()
+        self._queue = WriterQueue()
         options = _OPTIONS | {"pool_size": 16, "pool_timeout": timeout}
         self.is_shared = address.get_backend_name() != "sqlite"
         if not self.is_shared:
@@ -121,7 +121,7 @@ class Database:
             with self._transaction(_BEGIN_URGENT) as connection:
                 yield connection
             return
-        with self._turnstile.turn(writer, self._timeout) as came:
+        with self._queue.turn(writer, self._timeout) as came:
             if not came:
                 raise self.unavailable(f"earlier writes have taken more than {self._timeout:g} s")
             with self._transaction(_BEGIN_WRITE) as connection:
@@ -129,7 +129,7 @@ class Database:
 
     def is_urgently_wanted(self, connection: sa.Connection) -> bool:
         """For the writer whose turn it is."""
-        return bool(connection.scalar(_IS_URGENT)) if self.is_shared else self._turnstile.is_urgently_wanted
+        return bool(connection.scalar(_IS_URGENT)) if self.is_shared else self._queue.is_urgently_wanted
 
     @contextmanager
     def migrating(self) -> Iterator[sa.Connection]:

@@ -53,7 +53,7 @@ _EVICT = sa.text(
 
 
 @dataclass(frozen=True, slots=True)
-class Member:
+class ControllerInfo:
     """A controller, by the addresses that switches and other controllers reach it at."""
 
     openflow: str
@@ -70,7 +70,7 @@ class Tally:
     generation: int
     # The leader's `openflow`, or "" while there is none.
     leader: str
-    members: tuple[Member, ...]
+    members: tuple[ControllerInfo, ...]
     # For how long from the start of the round this controller may lead. Zero if it does not.
     lease_seconds: float
 
@@ -85,7 +85,7 @@ class SoleElection:
 
     round_seconds = 1.0
 
-    def __init__(self, database: Database, me: Member) -> None:
+    def __init__(self, database: Database, me: ControllerInfo) -> None:
         self._database, self._me = database, me
         self._generation = 0
         self.identity: Identity | None = None
@@ -117,12 +117,12 @@ class SharedElection:
 
     round_seconds = 0.1
 
-    def __init__(self, database: Database, me: Member) -> None:
+    def __init__(self, database: Database, me: ControllerInfo) -> None:
         self._database, self._me = database, me
         self._session = ExitStack()
         self._connection: sa.Connection | None = None
         self._held = 0
-        self._members: tuple[Member, ...] = ()
+        self._members: tuple[ControllerInfo, ...] = ()
         self._next_heartbeat = 0.0
         self.identity: Identity | None = None
 
@@ -171,7 +171,9 @@ class SharedElection:
             self._next_heartbeat = time.monotonic() + _HEARTBEAT_SECONDS
             self._run(_HEARTBEAT, openflow=self._me.openflow, rest=self._me.rest)
             self._run(_EVICT)
-            self._members = tuple(Member(*row) for row in self._run(_MEMBERS, span=MEMBERSHIP_SECONDS))
+            self._members = tuple(
+                ControllerInfo(*row) for row in self._run(_MEMBERS, span=MEMBERSHIP_SECONDS)
+            )
 
     def _run(self, statement: sa.TextClause, **parameters: object) -> Any:
         assert self._connection is not None

@@ -16,7 +16,7 @@ from controller.model.record import Record, RecordKey
 from controller.store import journal, migrations
 from controller.store.codec import Touched, decode_changes, decode_touched, encode_changes
 from controller.store.database import Database
-from controller.store.election import CHANNEL, IN_FORCE, Member, SharedElection, SoleElection
+from controller.store.election import CHANNEL, IN_FORCE, ControllerInfo, SharedElection, SoleElection
 from controller.store.errors import GaveWay, StoreUnavailable
 from controller.store.home import Identity, identify
 from controller.store.tables import cloud, define_tables
@@ -92,7 +92,7 @@ class Store:
     def lock_file(self) -> None:
         self._database.lock_file()
 
-    def election(self, me: Member) -> SharedElection | SoleElection:
+    def election(self, me: ControllerInfo) -> SharedElection | SoleElection:
         return (SharedElection if self._database.is_shared else SoleElection)(self._database, me)
 
     def fence(self, generation: int) -> None:

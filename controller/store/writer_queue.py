@@ -21,7 +21,7 @@ class Writer:
     project_id: str = ""
 
 
-class Turnstile:
+class WriterQueue:
     """By rank, and within one, the project whose last turn is longest ago."""
 
     def __init__(self) -> None:

@@ -19,7 +19,7 @@ from controller.engine.engine import Engine
 from controller.retry import Backoff
 from controller.services.policy import OPERATE
 from controller.settings import Settings
-from controller.store.election import LEASE_SECONDS, Member
+from controller.store.election import LEASE_SECONDS, ControllerInfo
 
 # Long enough for a dead leader to be replaced.
 _PATIENCE_SECONDS = 2 * LEASE_SECONDS
@@ -89,7 +89,7 @@ class Relay:
             await backoff.pause()
         return None
 
-    async def _ask(self, leader: Member, request: Request, body: bytes) -> Response | None:
+    async def _ask(self, leader: ControllerInfo, request: Request, body: bytes) -> Response | None:
         """Give up when it is deposed: a frozen leader would never answer."""
         headers = {name: request.headers[name] for name in _PASSED_ON if name in request.headers}
         url = httpx.URL(

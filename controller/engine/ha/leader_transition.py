@@ -9,7 +9,7 @@ from controller.engine.ha.leadership import Leadership, Phase
 from controller.engine.journal import JournalFollower
 from controller.engine.plan_loop import PlanLoop
 from controller.retry import Backoff
-from controller.store.election import LEASE_SECONDS, Member
+from controller.store.election import LEASE_SECONDS, ControllerInfo
 from controller.store.store import Store, StoreUnavailable
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ class LeaderTransition:
             await self._progress.until(lambda: not self._leadership.leads)
             await self._lay_down()
 
-    async def hand_over(self) -> Member:
+    async def hand_over(self) -> ControllerInfo:
         """Return the new leader. If none has come forward by the end of a lease, this one leads again."""
         leadership = self._leadership
         if not any(

@@ -10,7 +10,7 @@ from enum import IntEnum
 from controller.retry import Backoff
 from controller.settings import Settings
 from controller.southbound.ovsdb.ownership import Claimant
-from controller.store.election import Member, Tally
+from controller.store.election import ControllerInfo, Tally
 from controller.store.errors import DatabaseIsCopy
 from controller.store.home import Identity
 from controller.store.store import Store, StoreUnavailable
@@ -27,7 +27,7 @@ class Phase(IntEnum):
 
 class Leadership:
     def __init__(self, settings: Settings, store: Store, on_change: Callable[[], None]) -> None:
-        self.me = Member(settings.openflow_target, settings.peer_url)
+        self.me = ControllerInfo(settings.openflow_target, settings.peer_url)
         self._store, self._on_change = store, on_change
         self._election = store.election(self.me)
         # Replaced as one, since the thread writes them and the loop reads them.
@@ -76,7 +76,7 @@ class Leadership:
         return self.leads
 
     @property
-    def other_leader(self) -> Member | None:
+    def other_leader(self) -> ControllerInfo | None:
         others = (each for each in self.tally.members if each.openflow != self.me.openflow)
         return next((each for each in others if each.openflow == self.tally.leader), None)
 

@@ -17,7 +17,7 @@ from controller.lab.waiting import wait_until
 from controller.southbound.openflow.bridge import BridgeLink
 from controller.southbound.openflow.connection import Connection
 from controller.store import transfer
-from controller.store.election import Member
+from controller.store.election import ControllerInfo
 from controller.store.errors import DatabaseIsCopy
 from controller.store.store import Store
 from tests.support.databases import on_both_databases
@@ -28,7 +28,7 @@ __all__ = ["first", "ovs", "serve"]
 
 
 def may_lead(url):
-    with closing(Store(url)) as store, closing(store.election(Member("tcp:one", "one"))) as election:
+    with closing(Store(url)) as store, closing(store.election(ControllerInfo("tcp:one", "one"))) as election:
         store.migrate()
         try:
             return election.hold_round(stand=True).lease_seconds > 0

@@ -12,23 +12,23 @@ from controller.model.security_group import AddressGroup
 from controller.store import store as store_module
 from controller.store.store import giving_way
 from controller.store.tables import journal
-from controller.store.writer_queue import Rank, Turnstile, Writer
+from controller.store.writer_queue import Rank, Writer, WriterQueue
 from tests.support.databases import on_both_databases
 
 
 def test_the_engine_goes_first_and_projects_take_turns():
-    turnstile, order = Turnstile(), []
+    queue, order = WriterQueue(), []
     greedy, quiet = Writer(Rank.REQUEST, "greedy"), Writer(Rank.REQUEST, "quiet")
 
     def write(writer):
-        with turnstile.turn(writer, 60):
+        with queue.turn(writer, 60):
             order.append(writer)
 
-    with ThreadPoolExecutor(5) as threads, turnstile.turn(greedy, 60):
+    with ThreadPoolExecutor(5) as threads, queue.turn(greedy, 60):
         for count, writer in enumerate([greedy, greedy, quiet, Writer(Rank.ENGINE), Writer(Rank.URGENT)], 1):
             threads.submit(write, writer)
-            wait_until(lambda count=count: len(turnstile._waiting) == count, "it to wait")
-        with turnstile.turn(quiet, 0) as came:
+            wait_until(lambda count=count: len(queue._waiting) == count, "it to wait")
+        with queue.turn(quiet, 0) as came:
             assert not came
 
     assert order == [Writer(Rank.URGENT), Writer(Rank.ENGINE), quiet, greedy, greedy]
