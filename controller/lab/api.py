@@ -1,11 +1,13 @@
 """The REST API of a lab's controller, called from outside its namespaces."""
 
+from ipaddress import ip_interface
 from typing import Any
 
 import httpx
 
 from controller.lab.errors import LabError
 from controller.lab.host import Host
+from controller.lab.plan import OUTSIDE_ADDRESSES, PUBLIC
 from controller.lab.waiting import PATIENCE
 
 Resource = dict[str, Any]
@@ -85,6 +87,18 @@ class Api:
     def converge(self, all_nodes: bool = True) -> None:
         """Return once the switches hold all that was committed or plugged before the call."""
         self.call("GET", "/baryon/v1/converged", timeout=PATIENCE, all=all_nodes)
+
+    def public_network(self) -> Resource:
+        """The external network on which `outside` lies. It is made when it is first needed."""
+        wire = {"provider:network_type": "flat", "provider:physical_network": PUBLIC, "router:external": True}
+        if found := self.list("network", **wire):
+            return found[0]
+        network = self.create("network", name=PUBLIC, **wire)
+        cidr = str(ip_interface(OUTSIDE_ADDRESSES[0]).network)
+        self.create(
+            "subnet", name=PUBLIC, network_id=network["id"], ip_version=4, cidr=cidr, enable_dhcp=False
+        )
+        return network
 
     def list(self, kind: str, /, **filters: Any) -> list[Resource]:
         return list(self.call("GET", _path(kind), **filters)[_plural(kind)])

@@ -13,7 +13,7 @@ from controller.lab.errors import LabError
 from controller.lab.frames import datagram
 from controller.lab.lab import Lab
 from controller.lab.ping import RunningPing, pings
-from controller.lab.plan import METADATA_ADDRESS, OUTSIDE_ADDRESSES, PUBLIC
+from controller.lab.plan import METADATA_ADDRESS, OUTSIDE_ADDRESSES
 from controller.lab.waiting import wait_until
 from controller.lab.web import fetch, serve_own_name
 
@@ -205,10 +205,7 @@ def _open_a_port(demo: Demo) -> Iterator[str]:
 
 def _reach_the_outside(demo: Demo) -> Iterator[str]:
     api, outside = demo.lab.api, str(UPSTREAM.ip)
-    wire = {"provider:network_type": "flat", "provider:physical_network": PUBLIC, "router:external": True}
-    public = demo.networks["public"] = api.create("network", name="public", **wire)
-    cidr = str(UPSTREAM.network)
-    api.create("subnet", name="public", network_id=public["id"], ip_version=4, cidr=cidr, enable_dhcp=False)
+    public = demo.networks["public"] = api.public_network()
     gateway = {"network_id": public["id"]}
     router = api.create("router", name="blue", project_id="blue", external_gateway_info=gateway)
     [subnet] = api.list("subnet", network_id=demo.networks["blue"]["id"])

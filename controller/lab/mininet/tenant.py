@@ -1,14 +1,12 @@
 """A project's resources, a line each. For any other kind there is `create`."""
 
 from collections.abc import Sequence
-from ipaddress import ip_interface
 from typing import Any
 
 from controller.lab.api import ApiError, Resource
 from controller.lab.errors import LabError
 from controller.lab.mininet.cloud import Cloud
 from controller.lab.mininet.parts import LabHost
-from controller.lab.plan import OUTSIDE_ADDRESSES, PUBLIC
 from controller.lab.waiting import wait_until
 from controller.lab.web import serve_own_name
 
@@ -42,7 +40,7 @@ class Tenant:
 
     def router(self, name: str, *networks: Resource, gateway: bool = False) -> Resource:
         """With a `gateway`, it leads to the host `outside`."""
-        upstream = {"network_id": self._public()["id"]} if gateway else None
+        upstream = {"network_id": self._cloud.api.public_network()["id"]} if gateway else None
         router = self.create("router", name=name, external_gateway_info=upstream)
         for network in networks:
             for subnet in _made(network)["subnets"]:
@@ -124,20 +122,7 @@ class Tenant:
 
     def floating_ip(self, port: Resource, address: str | None = None) -> Resource:
         """In 203.0.113.0/24. The port's network needs a router with a gateway."""
-        network = self._public()["id"]
+        network = self._cloud.api.public_network()["id"]
         return self.create(
             "floatingip", floating_network_id=network, port_id=_made(port)["id"], floating_ip_address=address
         )
-
-    def _public(self) -> Resource:
-        """The external network, which is made when the first tenant needs it."""
-        api = self._cloud.api
-        wire = {"provider:network_type": "flat", "provider:physical_network": PUBLIC, "router:external": True}
-        if found := api.list("network", **wire):
-            return found[0]
-        network = api.create("network", name=PUBLIC, **wire)
-        cidr = str(ip_interface(OUTSIDE_ADDRESSES[0]).network)
-        api.create(
-            "subnet", name=PUBLIC, network_id=network["id"], ip_version=4, cidr=cidr, enable_dhcp=False
-        )
-        return network
