@@ -12,7 +12,6 @@ from controller.pipeline.table import Bridge
 from controller.planner.planner import Planner
 from controller.southbound.openflow import cookies, messages
 from controller.southbound.openflow.encoder import in_our_order, join_conjunctions
-from tests.support.features import PLUGINS
 from tests.support.rig import BRIDGES
 
 _ROLES = {"br-int": Bridge.INTEGRATION, "br-tun": Bridge.TUNNEL}
@@ -22,11 +21,11 @@ def check_everything(rig):
     """Returns a planner that has worked everything out afresh."""
     stored, reports, incremental, held = wait_until(lambda: _photograph(rig), "the engine to keep still")
     stored[ShimSettings, "shims"] = rig.planner.view.get(ShimSettings, "shims")
-    fresh = Planner(PLUGINS.functions)
+    fresh = Planner(rig.plugins.functions)
     work(fresh.load(stored), *map(fresh.tell, reports.values()), fresh.settle())
     check_same(incremental, contents(fresh), "a full recompute")
     assert not fresh.unsaved, "the store lacks these placements"
-    _check_restart(stored, reports, fresh)
+    _check_restart(rig, stored, reports, fresh)
     check_rivals(fresh)
     _check_switches(rig, held, fresh)
     for verdict in fresh.view.records[Verdict].values():
@@ -52,10 +51,10 @@ def _photograph(rig):
     return (*inside, held) if rig.between_passes(lambda: plan_loop.due) == due else None
 
 
-def _check_restart(stored, reports, fresh):
+def _check_restart(rig, stored, reports, fresh):
     """A node is written to once it has reported, and that may be before any other has."""
     for node_id, report in reports.items():
-        restarted = Planner(PLUGINS.functions)
+        restarted = Planner(rig.plugins.functions)
         work(restarted.load(stored), restarted.settle())
         assert not restarted.unsaved, "a restart changes placements before any node has reported"
         work(restarted.tell(report), restarted.settle())

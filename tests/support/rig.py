@@ -15,7 +15,7 @@ from controller.engine.engine import Engine
 from controller.lab.loopback import spare_port
 from controller.lab.openvswitch import OpenVSwitch
 from controller.lab.waiting import PATIENCE, wait_until
-from controller.plugin import Plugin, Plugins
+from controller.plugin import Plugins
 from controller.settings import Settings
 from controller.southbound.openflow import cookies, messages
 from controller.southbound.openflow.bridge import BridgeLink
@@ -47,10 +47,12 @@ async def dump(link):
 class Rig(ExitStack):
     """The API stays up while the engine is stopped, as another controller's would."""
 
-    def __init__(self, folder, nodes=2, journal_length=5000, workers=(), **settings):
+    def __init__(self, folder, nodes=2, journal_length=5000, plugins=(), **settings):
         super().__init__()
         self.switches = {f"hv{n + 1}": OpenVSwitch(folder / f"hv{n + 1}") for n in range(nodes)}
-        self.nodes, self._workers = {}, workers
+        # The features' other workers need shims or daemons.
+        own = (replace(each, workers=[one for one in each.workers if one.answers]) for each in PLUGINS.all)
+        self.nodes, self.plugins = {}, Plugins([*own, *plugins])
         # Each interface's node and port id, by its name.
         self.plugged = {}
         self._names = (f"tap{number}" for number in itertools.count(1))
@@ -99,15 +101,7 @@ class Rig(ExitStack):
 
     def start_engine(self):
         async def start():
-            # The features' other workers need shims or daemons.
-            plugins = [
-                *(
-                    replace(each, workers=[one for one in each.workers if one.answers])
-                    for each in PLUGINS.all
-                ),
-                Plugin(workers=self._workers),
-            ]
-            self.engine = Engine(self.settings, self.store, Plugins(plugins))
+            self.engine = Engine(self.settings, self.store, self.plugins)
             await self.engine.listen()
             self._running = asyncio.create_task(self.engine.run())
 

@@ -21,6 +21,7 @@ from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import Index, app, rule
 from controller.pipeline.tables import DELIVER
 from controller.planner.planner import Planner
+from controller.plugin import Plugin
 from controller.workers import Worker
 
 BAD, GOOD = (
@@ -155,7 +156,7 @@ def test_a_worker_that_raises_is_replaced_and_the_engine_goes_on(start_rig, monk
 
     setattr(Fragile, method, property(fail_at_first) if method == "idle" else fail_at_first)
     monkeypatch.setattr(supervisor, "_RETRY_SECONDS", 0)
-    rig = start_rig(nodes=0, workers=[Fragile])
+    rig = start_rig(nodes=0, plugins=[Plugin(workers=[Fragile])])
     wait_until(lambda: made, "the worker to start")
 
     rig.network()

@@ -11,6 +11,7 @@ from controller.lab.waiting import wait_until
 from controller.pipeline import tables as t
 from controller.pipeline.audience import Pool
 from controller.planner import leases
+from controller.plugin import Plugin
 from controller.workers import Worker
 from tests.support.recompute import check_everything
 from tests.support.rig import BRIDGES
@@ -209,7 +210,7 @@ def test_no_worker_speaks_for_a_cloud_whose_nodes_all_follow_another_database(st
             finally:
                 running.remove(self)
 
-    rig = start_rig(nodes=1, workers=[Speaker])
+    rig = start_rig(nodes=1, plugins=[Plugin(workers=[Speaker])])
     wait_until(lambda: running, "the worker to start")
 
     rig.switches["hv1"].vsctl("set", "Open_vSwitch", ".", "external_ids:baryon-database=99:elsewhere")

@@ -12,7 +12,6 @@ from controller.pipeline import tables as t
 from controller.pipeline.program import rule
 from controller.pipeline.table import Bridge
 from controller.plugin import Plugin
-from tests.support.features import PLUGINS
 from tests.support.recompute import check_everything
 from tests.support.rig import Rig
 
@@ -23,10 +22,8 @@ def centralise_by_name(view, router_id):
 
 
 @pytest.fixture
-def rig(open_vswitch, tmp_path_factory, monkeypatch):
-    monkeypatch.setattr(PLUGINS, "functions", [*PLUGINS.functions, centralise_by_name])
-    monkeypatch.setattr(PLUGINS, "all", [*PLUGINS.all, Plugin(apps=[sys.modules[__name__]])])
-    with Rig(tmp_path_factory.mktemp("rig"), nodes=3) as rig:
+def rig(open_vswitch, tmp_path_factory):
+    with Rig(tmp_path_factory.mktemp("rig"), nodes=3, plugins=[Plugin(apps=[sys.modules[__name__]])]) as rig:
         yield rig
 
 
