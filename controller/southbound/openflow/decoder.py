@@ -12,7 +12,7 @@ from os_ken.ofproto import ofproto_v1_5_parser as parser
 from controller.pipeline import actions as a
 from controller.pipeline.fields import FIELDS, Field, Masked
 from controller.pipeline.table import Table
-from controller.southbound.openflow.encoder import match_tlvs
+from controller.southbound.openflow.encoder import PLAIN_ACTIONS, match_tlvs
 from controller.southbound.openflow.extensions import NAT_SOURCE, NO_TABLE
 
 _TYPE_AND_LENGTH = struct.Struct("!HH")
@@ -20,12 +20,7 @@ _INSTRUCTION_HEADER = 8
 _DECLARED = {(field.oxm, field.offset, field.bits): field for field in FIELDS.values()}
 _COPY_FIELD_BYTES = 20
 _FROM_IN_PORT = 0xFFF8
-_PLAIN = {
-    parser.OFPActionPushVlan: a.PushVlan(),
-    parser.OFPActionPopVlan: a.PopVlan(),
-    parser.OFPActionDecNwTtl: a.DecrementTtl(),
-    parser.NXActionCTClear: a.CtClear(),
-}
+_PLAIN = {theirs: ours for ours, theirs in PLAIN_ACTIONS.items()}
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ distinct action once, and values are packed into those bytes.
 import struct
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache, lru_cache, singledispatch
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from os_ken.ofproto import nicira_ext
@@ -26,6 +26,12 @@ MATCH_OFFSET = 3
 _NICIRA_HEADER = 10
 # Inside `learn` a switch gives these back under their older names, and the flow would look changed.
 _LEARNED_FROM = {ETH_SRC: "eth_src_nxm"}
+PLAIN_ACTIONS: dict[a.Action, Any] = {
+    a.PushVlan(): parser.OFPActionPushVlan,
+    a.PopVlan(): parser.OFPActionPopVlan,
+    a.DecrementTtl(): parser.OFPActionDecNwTtl,
+    a.CtClear(): parser.NXActionCTClear,
+}
 
 
 class _Oxm(NamedTuple):
@@ -112,55 +118,39 @@ def in_our_order(key: bytes) -> bytes:
     return _key(table, priority, b"".join(tlvs))
 
 
-@singledispatch
-def os_ken_action(action: a.Action) -> Any:
-    """None for an action that needs no bytes."""
-    raise TypeError(f"{action!r} has no encoding")
-
-
-@os_ken_action.register
-def _(action: a.Drop) -> None:
-    return None
-
-
-@os_ken_action.register
-def _(action: a.Copy) -> Any:
-    source, destination = action.source, action.destination
-    bits = min(source.bits, destination.bits)
-    return parser.OFPActionCopyField(bits, source.offset, destination.offset, [source.oxm, destination.oxm])
-
-
-@os_ken_action.register
-def _(action: a.Resubmit) -> Any:
-    return parser.NXActionResubmitTable(table_id=action.table.number)
-
-
-@os_ken_action.register
-def _(action: a.Output) -> Any:
-    return parser.OFPActionOutput(action.ofport, max_len=0)
+def _os_ken_action(action: a.Action) -> Any:
+    match action:
+        case a.Copy(source, target):
+            bits = min(source.bits, target.bits)
+            return parser.OFPActionCopyField(bits, source.offset, target.offset, [source.oxm, target.oxm])
+        case a.Resubmit(table):
+            return parser.NXActionResubmitTable(table_id=table.number)
+        case a.Output(ofport):
+            return parser.OFPActionOutput(ofport, max_len=0)
+        case a.OutputTo(field):
+            return parser.NXActionOutputReg(_bit_range(field), field.oxm, max_len=0)
+        case a.CheckSize(size, result):
+            return extensions.check_packet_larger(size, _oxm(result.oxm).exact, result.offset)
+        case a.FindLive(ofports, result):
+            return extensions.load_first_live(ofports, _oxm(result.oxm).exact, _bit_range(result))
+        case a.ToController(meter):
+            return extensions.metered_controller(meter)
+        case a.Police(meter):
+            return parser.OFPActionMeter(meter)
+        case a.Conjunction(number, clause, clauses):
+            return parser.NXActionConjunction(clause, clauses, number)
+        case a.Learn():
+            return _learn(action)
+        case a.Ct():
+            return _ct(action)
+    return PLAIN_ACTIONS[action]()
 
 
 def _bit_range(field: Field) -> int:
     return int(nicira_ext.ofs_nbits(field.offset, field.offset + field.bits - 1))
 
 
-@os_ken_action.register
-def _(action: a.OutputTo) -> Any:
-    return parser.NXActionOutputReg(_bit_range(action.field), action.field.oxm, max_len=0)
-
-
-@os_ken_action.register
-def _(action: a.PushVlan) -> Any:
-    return parser.OFPActionPushVlan()
-
-
-@os_ken_action.register
-def _(action: a.PopVlan) -> Any:
-    return parser.OFPActionPopVlan()
-
-
-@os_ken_action.register
-def _(action: a.Learn) -> Any:
+def _learn(action: a.Learn) -> Any:
     def spec(kind: Any, source: Field, destination: Field) -> Any:
         name = _LEARNED_FROM.get(source, source.oxm)
         return kind((name, source.offset), (destination.oxm, destination.offset), destination.bits)
@@ -179,45 +169,7 @@ def _(action: a.Learn) -> Any:
     )
 
 
-@os_ken_action.register
-def _(action: a.DecrementTtl) -> Any:
-    return parser.OFPActionDecNwTtl()
-
-
-@os_ken_action.register
-def _(action: a.CheckSize) -> Any:
-    return extensions.check_packet_larger(action.size, _oxm(action.result.oxm).exact, action.result.offset)
-
-
-@os_ken_action.register
-def _(action: a.FindLive) -> Any:
-    return extensions.load_first_live(
-        action.ofports, _oxm(action.result.oxm).exact, _bit_range(action.result)
-    )
-
-
-@os_ken_action.register
-def _(action: a.ToController) -> Any:
-    return extensions.metered_controller(action.meter)
-
-
-@os_ken_action.register
-def _(action: a.Police) -> Any:
-    return parser.OFPActionMeter(action.meter)
-
-
-@os_ken_action.register
-def _(action: a.Conjunction) -> Any:
-    return parser.NXActionConjunction(action.clause, action.clauses, action.number)
-
-
-@os_ken_action.register
-def _(action: a.CtClear) -> Any:
-    return parser.NXActionCTClear()
-
-
-@os_ken_action.register
-def _(action: a.Ct) -> Any:
+def _ct(action: a.Ct) -> Any:
     inside = b"" if action.mark is None else _encode_set(a.Set(CT_MARK, action.mark))
     if nat := action.nat:
         flags = NAT_SOURCE if nat.source else NAT_DESTINATION if nat.destination else 0
@@ -251,8 +203,7 @@ def _encode_set(action: a.Set) -> bytes:
 def _encode_action(action: a.Action) -> bytes:
     if isinstance(action, a.Set):
         return _encode_set(action)
-    theirs = os_ken_action(action)
-    return b"" if theirs is None else _serialize(theirs)
+    return b"" if isinstance(action, a.Drop) else _serialize(_os_ken_action(action))
 
 
 def encode_actions(actions: Iterable[a.Action]) -> bytes:
