@@ -5,9 +5,9 @@ import re
 
 import pytest
 from os_ken.services.protocols.bgp.peer import Peer
-from ovs.db import idl
 
 from baryon_plugins.bgp.peer import ExportOnlyPeer
+from controller.southbound.ovsdb.replica import idl  # through the package, which keeps eventlet out
 
 OVERRIDDEN = [name for name, each in vars(ExportOnlyPeer).items() if inspect.isfunction(each)]
 
