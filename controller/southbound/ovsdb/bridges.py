@@ -158,8 +158,8 @@ def _keep_port(editor: Editor, replica: Replica, wanted: WantedPort) -> None:
     if interface is None or not replica.is_on(wanted.bridge, wanted.name):
         if port is not None:
             _remove_port(replica, port)
-        add = editor.add_port(wanted.bridge, wanted.name, may_exist=False, external_ids=MARK)
-        [interface] = editor.make(add).interfaces
+        columns = {"type": wanted.type, "options": wanted.options, "external_ids": MARK}
+        [interface] = editor.make(editor.add_port(wanted.bridge, wanted.name, False, **columns)).interfaces
     editor.set(
         interface, {"type": wanted.type, "options": wanted.options, "external_ids:iface-id": wanted.port_id}
     )
