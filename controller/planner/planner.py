@@ -40,8 +40,12 @@ _LEASES_BY_NODE = Index(Lease, lambda lease: [lease.node_id])
 
 class Planner:
     def __init__(self, functions: Sequence[Function], base: "Planner | None" = None) -> None:
-        # Verdicts, and then apps, should see what is finally decided.
-        ordered = sorted(functions, key=lambda each: (isinstance(each, App), each.model is Verdict))
+        # Placements, verdicts and apps come last, so that they see what is finally decided. A placement that
+        # was dropped on half the facts would not come back to the same node.
+        ordered = sorted(
+            functions,
+            key=lambda each: (isinstance(each, App), each.model is Verdict, each.model in PLACEMENTS),
+        )
         self._stale: dict[Function, set[str]] = {function: set() for function in ordered}
         self._triggered: dict[type[Record], list[Function]] = defaultdict(list)
         for function in ordered:

@@ -34,8 +34,9 @@ def check_everything(rig):
 
 
 def check_same(found, expected, source):
-    for part in found.keys() | expected.keys():
-        assert found.get(part) == expected.get(part), f"{part} differs from {source}"
+    parts = sorted(part for part in found | expected if found.get(part) != expected.get(part))
+    for part in parts:
+        assert found.get(part) == expected.get(part), f"{', '.join(parts)}: not as in {source}"
 
 
 def _photograph(rig):

@@ -161,7 +161,9 @@ class History:
 
 
 @pytest.mark.parametrize("recording", range(RECORDINGS))
-def test_a_fresh_planner_a_fork_and_a_standby_agree_after_any_history(recording, tmp_path, monkeypatch):
+def test_a_fresh_planner_a_fork_and_a_standby_agree_after_any_history(
+    recording, tmp_path, monkeypatch, caplog
+):
     ids = Random(recording)  # the planner works in the order of ids
     monkeypatch.setattr(uuid, "uuid4", lambda: uuid.UUID(int=ids.getrandbits(128), version=4))
     with PlannedRig(tmp_path, nodes=len(NODES)) as rig:
@@ -170,6 +172,7 @@ def test_a_fresh_planner_a_fork_and_a_standby_agree_after_any_history(recording,
         print(f"History {number}")
         history.play(Random(f"{recording}/{number}"))
     check_rivals(history.planner)
+    assert not [each.message for each in caplog.records if each.levelname == "ERROR"]
     history.standby.lead()
     work(history.standby.settle())
     assert not history.standby.unsaved, "a takeover would change placements"

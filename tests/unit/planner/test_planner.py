@@ -5,10 +5,12 @@ from dataclasses import replace
 import pytest
 
 from controller.model.derived import Centralised, Cloud
+from controller.model.placement import Attachment
 from controller.model.port import Port
 from controller.pipeline.program import Index, rule
 from controller.planner.planner import Planner
 from controller.services.caller import Caller
+from tests.support.features import PLUGINS
 from tests.support.planned import PlannedRig
 from tests.support.recompute import contents, work
 
@@ -97,6 +99,20 @@ def test_a_planned_trace_crosses_a_provider_bridge_both_ways(rig):
     assert outcome.delivered and "translate" in [step.kind for step in outcome.request]
     rig.api.update("router", router, external_gateway_info=None)
     assert not rig.trace("web", "198.51.100.7").delivered
+
+
+def test_a_restart_leaves_a_centralised_router_with_no_gateway_where_it_is(rig):
+    router = rig.api.create("router")
+    interface = rig.api.attach(router, subnet_id=rig.network("10.0.0.0/24")["subnets"][0])["port_id"]
+    rig.api.create("firewall_group", ports=[interface])
+    first_choice = {"id": rig.planner.view.need(Attachment, interface).node_id}
+    for drained in (True, False):
+        rig.api.update("node", first_choice, drained=drained)
+        assert rig.planner.view.need(Attachment, interface).node_id != first_choice["id"]
+
+    restarted, (stored, reports) = Planner(PLUGINS.functions), rig.state()
+    work(restarted.load(stored | rig.planner.unsaved), restarted.tell(reports), restarted.settle())
+    assert not restarted.unsaved
 
 
 def test_a_recompute_names_and_puts_right_what_an_impure_rule_left_behind():
