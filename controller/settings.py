@@ -25,11 +25,9 @@ from controller.model.quota import DEFAULT_LIMITS, Limit
 from controller.model.values import ANY_CASE, BridgeName
 from controller.settings_input import (
     database_url,
-    has_password,
     plain_keys,
     read_file,
     read_variables,
-    require_known,
     require_private,
     trimmed,
     words,
@@ -388,27 +386,12 @@ def load_settings(config: Path | None, **flags: Any) -> Settings:
     given = {name: trimmed(value) for name, value in flags.items() if value is not None}
     of_plugins = [f"{re.escape(name.upper())}_.*" for name in installed()]
     try:
-        return Settings(
-            **_read_file(config) | read_variables(Settings, [*_NOT_SETTINGS, *of_plugins]) | given
-        )
+        in_file = read_file(config, Settings.model_fields) if config else {}
+        return Settings(**in_file | read_variables(Settings, [*_NOT_SETTINGS, *of_plugins]) | given)
     except ValidationError as error:
         raise SettingsError("\n".join(_explain(problem) for problem in error.errors())) from None
     except ValueError as error:
         raise SettingsError(error) from None
-
-
-def _read_file(config: Path | None) -> dict[str, Any]:
-    if config is None:
-        return {}
-    try:
-        values = read_file(config)
-        for name in values:
-            require_known(name, Settings.model_fields)
-    except ValueError as error:
-        raise SettingsError(f"{config}: {error}") from None
-    if has_password(values.get("database")):
-        require_private(config)
-    return values
 
 
 def _explain(problem: Any) -> str:

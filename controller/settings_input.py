@@ -20,7 +20,19 @@ _PASSWORD = re.compile(r"^(postgresql[^/]*//[^:/]*:)(.*?)(@[^@/?]*/[^@?]*(?:\?.*
 _SEVERAL_HOSTS = re.compile(r"^(postgresql[^/]*//(?:[^/@]*@)?)([^/@?]+,[^/@?]+)(/[^?]*)\??(.*)")
 
 
-def read_file(config: Path) -> dict[str, Any]:
+def read_file(config: Path, known: Collection[str]) -> dict[str, Any]:
+    try:
+        values = _parse_file(config)
+        for name in values:
+            _require_known(name, known)
+    except ValueError as error:
+        raise ValueError(f"{config}: {error}") from None
+    if _has_password(values.get("database")):
+        require_private(config)
+    return values
+
+
+def _parse_file(config: Path) -> dict[str, Any]:
     try:
         values = plain_keys(trimmed(tomllib.loads(config.read_text(encoding="utf-8-sig"))))
     except OSError as error:
@@ -40,7 +52,7 @@ def read_variables(model: type[BaseSettings], others: Iterable[str] = ()) -> dic
     known = [f"{prefix}{name}".upper() for name in model.model_fields]
     for name in map(str.upper, os.environ):
         if name.startswith(prefix) and not any(re.fullmatch(prefix + other, name) for other in others):
-            require_known(name, known)
+            _require_known(name, known)
     source = EnvSettingsSource(model)
     source.env_vars = {name: value for name, value in trimmed(dict(source.env_vars)).items() if value}
     try:
@@ -49,7 +61,7 @@ def read_variables(model: type[BaseSettings], others: Iterable[str] = ()) -> dic
         raise ValueError(f"{error}: {error.__cause__}. Its value must be JSON") from None
 
 
-def require_known(name: str, known: Collection[str]) -> None:
+def _require_known(name: str, known: Collection[str]) -> None:
     if name not in known:
         close = get_close_matches(name, known, n=1, cutoff=0.75)
         advice = f"Is {close[0]} meant?" if close else f"The settings are: {', '.join(known)}"
@@ -106,7 +118,7 @@ def database_url(text: str) -> str:
     return text
 
 
-def has_password(database: object) -> bool:
+def _has_password(database: object) -> bool:
     return bool(re.search(r"^postgres[^/]*//[^:/]*:.+@|[?&]password=", str(database), re.IGNORECASE))
 
 

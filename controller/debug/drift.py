@@ -60,11 +60,10 @@ async def find_drift(window: Window, nodes: list[Node], repair: bool) -> Compari
     repaired = []
     # A change on its way to a switch differs too, but not twice.
     for look_again in (still_there, after_repair) if repair else (still_there,):
-        if differing := {each.node for each in found}:
+        drifted = {each.node for each in found}
+        if differing := [node for node in nodes if node.name in drifted]:
             await window.converge()
-            left, lost = await window.from_each(
-                [node for node in nodes if node.name in differing], look_again
-            )
+            left, lost = await window.from_each(differing, look_again)
             if look_again is after_repair:
                 kept = {each.identity for each in left}
                 repaired = [each for each in found if each.identity not in kept and each.node not in lost]

@@ -52,9 +52,8 @@ async def _read_node(window: Window, recogniser: Recogniser, node: Node) -> list
     oversized = window.oversized(node)
     readings = [Reading(node.name, "", b"", Reason.TOO_BIG, None, oversized)] if oversized else []
     for role, link in window.links(node).items():
-        async for dumped in window.in_slices(
-            messages.dumped_flows(await window.ask(node, link.dump_drops()))
-        ):
+        dump = await window.ask(node, link.dump_drops())
+        async for dumped in window.in_slices(messages.dumped_flows(dump)):
             if not (packets := decoder.read_counters(dumped.statistics)[0]):
                 continue
             flow = recogniser.held(node, role, dumped)

@@ -95,11 +95,8 @@ class Names:
             return "a resource that is gone"
         if isinstance(resource, Port) and not resource.name and (role := role_of(resource.device_owner)):
             owner = self.by_id(resource.device_id)
-            return (
-                f"the {role.name.lower()} of {self.of(owner)}"
-                if isinstance(owner, Router)
-                else self.of(owner)
-            )
+            part = f"the {role.name.lower()} of " if isinstance(owner, Router) else ""
+            return part + self.of(owner)
         if isinstance(resource, Port) and resource.device_owner in TENANT_SERVICE_OWNERS:
             resource = self.by_id(resource.device_id) or resource
         if self.sees(resource):

@@ -110,10 +110,8 @@ def _added_filter(
 def _values(found: Attribute, texts: Sequence[str]) -> list[Any]:
     if found.plain_type is str:
         return [*texts, *_canonical(found.accepts or found.annotation, texts)]
-    return [
-        parse(Integer if found.plain_type is int else found.plain_type, text, found.api_name)
-        for text in texts
-    ]
+    annotation = Integer if found.plain_type is int else found.plain_type
+    return [parse(annotation, text, found.api_name) for text in texts]
 
 
 def _canonical(annotation: Any, texts: Sequence[str]) -> list[Any]:

@@ -80,14 +80,11 @@ class Placement(ABC):
 
     def ranked(self, needs: Needs) -> list[Candidate]:
         """The best comes first, and those in trouble last."""
-        return sorted(
-            (each for each in self.candidates if needs.allow(each.node)),
-            key=lambda each: (
-                bool(each.trouble),
-                each.missed,
-                needs.rank(each.node, self.load[each.node.id]),
-            ),
-        )
+
+        def rank(each: Candidate) -> tuple[Any, ...]:
+            return bool(each.trouble), each.missed, needs.rank(each.node, self.load[each.node.id])
+
+        return sorted((each for each in self.candidates if needs.allow(each.node)), key=rank)
 
     def choose(self, needs: Needs, *, moving: bool) -> Node | None:
         return self.ranked(needs)[0].node if self.usable(needs, moving=moving) else None

@@ -109,8 +109,8 @@ class Registry:
     def __init__(
         self,
         services: Sequence[type["Service[Any]"]],
-        addons: Sequence[type["Addon[Any]"]] = (),
-        placements: Sequence[type["Placement"]] = (),
+        addons: Sequence[type["Addon[Any]"]],
+        placements: Sequence[type["Placement"]],
     ) -> None:
         self.placements = placements
         self.services: dict[type[Any], type[Service[Any]]] = {}

@@ -23,9 +23,9 @@ class SharingService(Service[R]):
         return self.table.c.id.in_(granted(self))
 
     def narrow(self, name: str, texts: Sequence[str]) -> Condition | None:
-        return (
-            either(self.table.c.id.in_(granted(self, AS_SHARED)), name, texts) if name == "shared" else None
-        )
+        if name != "shared":
+            return None
+        return either(self.table.c.id.in_(granted(self, AS_SHARED)), name, texts)
 
     def as_seen(self, resources: Sequence[R]) -> Sequence[R]:
         shared = set(self.tx.scalars(granted(self, AS_SHARED)))
@@ -52,6 +52,5 @@ def is_shared_with(service: Service[Any], id_: str, project_id: str) -> bool:
 
 def either(condition: Condition, name: str, texts: Sequence[str]) -> Condition:
     """A filter whose values say whether the condition must hold."""
-    return sa.or_(
-        *(condition if wanted else ~condition for wanted in {parse(bool, text, name) for text in texts})
-    )
+    values = {parse(bool, text, name) for text in texts}
+    return sa.or_(*(condition if wanted else ~condition for wanted in values))

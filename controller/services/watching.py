@@ -100,32 +100,29 @@ class Watcher:
     def _events(self, model: type[Resource], news: News) -> Iterator[Event]:
         kind, held, touched = KINDS[model], self._shared[model], (news.touched or {}).get(model, {})
         sees_all, grounds = self._sight[model]
+        shared = held
         if not sees_all and (news.touched is None or self._resuming or not grounds.isdisjoint(news.kinds)):
-            self._shared[model] = set(
-                news.once((self._caller, model), partial(self._ids, model, foreign=True))
-            )
+            foreign = news.once((self._caller, model), partial(self._ids, model, foreign=True))
+            shared = self._shared[model] = set(foreign)
+        came, gone = (set(), set()) if shared is held else (shared - held, held - shared)
         if news.touched is None:
             wanted = list(self._ids(model, foreign=False))
         else:
             wanted = [id_ for id_, last_owner in touched.items() if last_owner is None]
-            wanted += (
-                sorted(self._shared[model] - held - touched.keys()) if self._shared[model] is not held else ()
-            )
-        gone = held - self._shared[model] if self._shared[model] is not held else set()
+            wanted += sorted(came - touched.keys())
         for start in range(0, len(wanted), _EVENTS_A_BATCH):
             ids = tuple(wanted[start : start + _EVENTS_A_BATCH])
             read = partial(self._views, model, ids)
             found = news.once((self._caller, model, ids), read) if len(ids) == len(wanted) else read()
             if not sees_all:
-                gone |= self._shared[model].intersection(ids) - found.keys()
-                own = self._caller.project_id
-                self._shared[model] |= {id_ for id_, (owner, _) in found.items() if owner != own}
+                gone |= shared.intersection(ids) - found.keys()
+                shared |= {id_ for id_, (owner, _) in found.items() if owner != self._caller.project_id}
             yield from (Event(kind, view["id"], view) for _, view in found.values())
         for id_, last_owner in touched.items():
-            was_seen = sees_all or last_owner == self._caller.project_id or id_ in self._shared[model]
+            was_seen = sees_all or last_owner == self._caller.project_id or id_ in shared
             if last_owner is not None and was_seen:
                 gone.add(id_)
-        self._shared[model] -= gone
+        shared -= gone
         yield from (Event(kind, id_, None) for id_ in gone)
 
     def _ids(self, model: type[Resource], foreign: bool) -> Sequence[str]:

@@ -45,10 +45,8 @@ def expected_size(request: Request) -> int:
 
 
 def base_url(settings: Settings, request: Request) -> str:
-    return (
-        settings.advertised_rest
-        or f"{request.scope['scheme']}://{request.headers.get('host', settings.rest)}"
-    )
+    host = request.headers.get("host", settings.rest)
+    return settings.advertised_rest or f"{request.scope['scheme']}://{host}"
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
@@ -59,8 +60,7 @@ def _update(requests: Requests, call: Call) -> Response:
 
 
 def _one(requests: Requests, call: Call, view: View) -> Response:
-    hidden = requests.service.listed_only
-    return json_reply({call.singular: _without(hidden, view)})
+    return json_reply({call.singular: _without(requests.service.listed_only, view)})
 
 
 def _without(hidden: frozenset[str], view: View) -> View:
@@ -178,11 +178,8 @@ def serve_collections(app: FastAPI, settings: Settings, store: Store, registry: 
         by_tail: dict[str, dict[str, _Handler]] = {}
         for verb, tail, handler in routes(service):
             by_tail.setdefault(tail, {})[verb] = handler
-        for path in service.paths:
-            for tail, handlers in by_tail.items():
-                app.add_route(
-                    path + tail, partial(endpoint, service, handlers, wrappers(service)), list(handlers)
-                )
+        for path, (tail, handlers) in product(service.paths, by_tail.items()):
+            app.add_route(path + tail, partial(endpoint, service, handlers, wrappers(service)), [*handlers])
         for path, key in service.shortcuts.items():
             handlers = by_tail["/{id}"]
-            app.add_route(path + "/{id}", partial(endpoint, service, handlers, (key,)), list(handlers))
+            app.add_route(path + "/{id}", partial(endpoint, service, handlers, (key,)), [*handlers])

@@ -74,8 +74,9 @@ def serve_import(app: FastAPI, settings: Settings, store: Store, plugins: Plugin
     async def bring(request: Request, dry_run: bool = False, recreate: bool = False) -> Response:
         call = Call(settings, request, await read_body(request, _MAX_BODY_BYTES))
         inventory = await run_in_threadpool(lambda: accept_inventory(call.json()))
-        run = partial(run_import, settings, store, plugins, request.state.caller, inventory, dry_run)
-        return _JsonLines(_lines(partial(run, recreate=recreate)))
+        caller = request.state.caller
+        run = partial(run_import, settings, store, plugins, caller, inventory, dry_run, recreate=recreate)
+        return _JsonLines(_lines(run))
 
 
 async def _lines(run: Callable[[OnProgress], Report]) -> AsyncIterator[str]:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 from typing import Any
 
@@ -28,6 +28,8 @@ from controller.services.service import Action, Registry
 from controller.services.validation import MAX_BULK
 
 Schema = dict[str, Any]
+# An operation's name, status, body and reply.
+_Signature = tuple[str, str, Schema | None, Schema | None]
 
 _STRING: Schema = {"type": "string"}
 _SCHEMAS, _OPERATOR = "#/components/schemas/", "operator."
@@ -35,9 +37,7 @@ _COMPONENT = _SCHEMAS + "{model}"
 
 
 def serve_openapi(app: FastAPI, registry: Registry) -> None:
-    @cache
-    def document() -> Schema:
-        return _document(app, registry)
+    document = cache(partial(_document, app, registry))
 
     @app.get("/openapi.json", include_in_schema=False)
     def openapi() -> Response:
@@ -118,20 +118,16 @@ class _Collection:
             }
             yield tail, verb, operation | ({"requestBody": {"required": True, **_json(body)}} if body else {})
 
-    def _standard(self) -> dict[tuple[str, str], tuple[str, str, Schema | None, Schema | None]]:
+    def _standard(self) -> dict[tuple[str, str], _Signature]:
         (singular, plural), view = wrappers(self._service), self._view()
         one, new = _object({singular: view}), self._request("create")
         many = {"type": "object", "properties": {plural: _array(view)}, "required": [plural]}
         bulk = _object({plural: _array(new) | {"minItems": 1, "maxItems": MAX_BULK}})
         tags = _object({"tags": self._schemas.of(Tags)})
+        one_or_bulk = {"oneOf": [_object({singular: new}), bulk]}
         return {
             ("GET", ""): ("list", "200", None, many),
-            ("POST", ""): (
-                "create",
-                "201",
-                {"oneOf": [_object({singular: new}), bulk]},
-                {"oneOf": [one, many]},
-            ),
+            ("POST", ""): ("create", "201", one_or_bulk, {"oneOf": [one, many]}),
             ("GET", "/{id}"): ("show", "200", None, one),
             ("PUT", "/{id}"): ("update", "200", _object({singular: self._request("update")}), one),
             ("DELETE", "/{id}"): ("delete", "204", None, None),
@@ -144,7 +140,7 @@ class _Collection:
             ("DELETE", "/{id}/tags/{tag:path}"): ("remove_tag", "204", None, None),
         }
 
-    def _actions(self) -> Iterator[tuple[tuple[str, str], tuple[str, str, Schema | None, Schema | None]]]:
+    def _actions(self) -> Iterator[tuple[tuple[str, str], _Signature]]:
         for action in self._service.actions():
             body = self._body(action) if action.takes else None
             given = {name: self._schemas.of(each) for name, each in (action.gives or {}).items()}

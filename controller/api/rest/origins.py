@@ -10,16 +10,14 @@ from controller.api.rest.replies import error_reply
 from controller.settings import Settings
 
 _PROBES = ("/healthz", "/readyz")
+_CAUSE = "This controller has no authentication."
 
 
 class OriginCheck:
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app, self._origins = app, settings.cors_origins
-        self._names = {
-            "localhost",
-            urlsplit(settings.advertised_rest or "").hostname,
-            *settings.allowed_hosts,
-        }
+        advertised = urlsplit(settings.advertised_rest or "").hostname
+        self._names = {"localhost", advertised, *settings.allowed_hosts}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         answer = self._app
@@ -27,14 +25,10 @@ class OriginCheck:
             headers = Headers(scope=scope)
             if not self._is_own(host := headers.get("host", "localhost").lower()):
                 advice = f"Dial an IP address, or add {host!r:.260}, with no port, to allowed_hosts."
-                answer = error_reply(
-                    403, "HostNotAllowed", f"This controller has no authentication. {advice}"
-                )
+                answer = error_reply(403, "HostNotAllowed", f"{_CAUSE} {advice}")
             elif not self._is_welcome(headers, host):
                 advice = "A web page may call it only from an origin in cors_origins."
-                answer = error_reply(
-                    403, "OriginNotAllowed", f"This controller has no authentication. {advice}"
-                )
+                answer = error_reply(403, "OriginNotAllowed", f"{_CAUSE} {advice}")
         await answer(scope, receive, send)
 
     def _is_own(self, host: str) -> bool:

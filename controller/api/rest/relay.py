@@ -80,9 +80,8 @@ class Relay:
                     cause = self._leadership.trouble or "the leader does not answer"
                     cause = cause if request.state.caller.may(OPERATE) else "the log says why"
                     return error_reply(503, "NoLeader", f"No controller leads: {cause}.")
-                if (leader := self._leadership.other_leader) and (
-                    reply := await self._ask(leader, request, body)
-                ):
+                leader = self._leadership.other_leader
+                if leader and (reply := await self._ask(leader, request, body)):
                     return reply
                 if leader != self._leadership.other_leader:
                     deadline = loop.time() + _PATIENCE_SECONDS
@@ -92,9 +91,8 @@ class Relay:
     async def _ask(self, leader: ControllerInfo, request: Request, body: bytes) -> Response | None:
         """Give up when it is deposed: a frozen leader would never answer."""
         headers = {name: request.headers[name] for name in _PASSED_ON if name in request.headers}
-        url = httpx.URL(
-            leader.rest, raw_path=request.scope["raw_path"] + b"?" + request.scope["query_string"]
-        )
+        target = request.scope["raw_path"] + b"?" + request.scope["query_string"]
+        url = httpx.URL(leader.rest, raw_path=target)
         asking = asyncio.create_task(
             self._http.request(request.method, url, content=body, headers=headers | {_RELAYED: "1"})
         )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from controller.debug.held import table_at
 from controller.debug.trace.conntrack import Conntrack
-from controller.debug.trace.packet import Packet
+from controller.debug.trace.packet import DESTINATION, DESTINATION_PORT, SOURCE, SOURCE_PORT, Packet
 from controller.debug.trace.tables import Tables, Visit
 from controller.model.node import Node
 from controller.pipeline import actions as a
@@ -49,7 +49,7 @@ class _Branch:
     def real_packet(self) -> Packet:
         packet = self.packet.copy()
         if self.unseen:
-            for each in (f.IPV6_SRC, f.IPV6_DST, f.TCP_SRC, f.TCP_DST):
+            for each in (SOURCE, DESTINATION, SOURCE_PORT, DESTINATION_PORT):
                 if self.unseen.after[each] != self.unseen.before[each]:
                     packet[each] = self.unseen.after[each]
         return packet
@@ -65,7 +65,7 @@ class Result:
     looped: bool = False
 
 
-class Bridge:
+class SimulatedBridge:
     def __init__(self, tables: Tables, conntrack: Conntrack, node: Node, role: str) -> None:
         self._tables, self._conntrack, self._node, self._role = tables, conntrack, node, role
         self._result = Result()
@@ -147,9 +147,8 @@ class Bridge:
     def _output(self, branch: _Branch, ofport: int) -> None:
         arrival = branch.packet[f.IN_PORT]
         if ofport not in (arrival, NO_PORT):
-            output = Output(
-                self._node, self._role, arrival if ofport == a.BACK else ofport, branch.real_packet()
-            )
+            ofport = arrival if ofport == a.BACK else ofport
+            output = Output(self._node, self._role, ofport, branch.real_packet())
             self._result.sent.append((output, [*branch.trail, output]))
 
 

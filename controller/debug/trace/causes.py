@@ -20,10 +20,7 @@ from controller.model.subnet import Subnet
 from controller.pipeline.health import is_dead
 from controller.pipeline.indexes import INTERFACES_BY_PORT
 from controller.pipeline.ports import is_bound_to_no_node
-from controller.pipeline.reverse_indexes import (
-    FLOATING_IPS_OF,
-    ROUTERS_OF_PROJECT,
-)
+from controller.pipeline.reverse_indexes import FLOATING_IPS_OF, ROUTERS_OF_PROJECT
 
 
 class Why(NamedTuple):
@@ -34,6 +31,7 @@ class Why(NamedTuple):
 
 # What a tenant is told where the cause lies in the nodes.
 OPERATORS_MATTER = "of a fault in the cloud itself, which its operator can find with the same trace"
+CLOUD_FAULT = Why(OPERATORS_MATTER, reason="fault")
 
 
 def why_down(names: Names, port: Port) -> Why | None:
@@ -55,38 +53,30 @@ def why_down(names: Names, port: Port) -> Why | None:
     if verdict is None or verdict.status == ACTIVE:
         return None
     if not names.for_admin and (attachment or role):
-        return Why(OPERATORS_MATTER, reason="fault")
+        return CLOUD_FAULT
     if not names.for_admin:
         return Why(f"{names.of(port)} is {verdict.status}: no running server has it plugged", "", "unbound")
-    if role and verdict.status == ERROR:
-        return Why(f"{names.of(port)} is {ERROR}: {verdict.reason}", reason="fault")
+    state = verdict.status if role or attachment or port.host_id else "unbound"
+    because = f"{names.of(port)} is {state}: {verdict.reason}"
+    if role and state == ERROR:
+        return Why(because, reason="fault")
     if role:
-        return Why(
-            f"{names.of(port)} is {verdict.status}: {verdict.reason}",
-            "baryon node set NODE --gateway",
-            "no_gateway",
-        )
-    state = verdict.status if attachment or port.host_id else "unbound"
+        return Why(because, "baryon node set NODE --gateway", "no_gateway")
     fix = "" if attachment or port.device_id else f"openstack server add port SERVER {names.word(port)}"
     if not attachment and (plugged := view.all(INTERFACES_BY_PORT, port.id)):
         fix = f"openstack port set --host {view.need(Node, plugged[0].node_id).name} {names.word(port)}"
     elif not attachment and is_bound_to_no_node(view, port):
         fix = add_node_command(port.host_id)
-    return Why(
-        f"{names.of(port)} is {state}: {verdict.reason}", fix, "port_closed" if attachment else "unbound"
-    )
+    return Why(because, fix, "port_closed" if attachment else "unbound")
 
 
 def why_silent(names: Names, node: Node) -> Why:
-    if not names.for_admin:
-        return Why(OPERATORS_MATTER, reason="fault")
-    return Why(f"node {node.name} is dead, or cut off from the controller", reason="dead_node")
+    because = f"node {node.name} is dead, or cut off from the controller"
+    return Why(because, reason="dead_node") if names.for_admin else CLOUD_FAULT
 
 
 def why_cut(names: Names, node: Node, peer: Node) -> Why:
-    if not names.for_admin:
-        return Why(OPERATORS_MATTER, reason="fault")
-    return Why(describe_cut(node, peer), reason="underlay")
+    return Why(describe_cut(node, peer), reason="underlay") if names.for_admin else CLOUD_FAULT
 
 
 def why_nobody(names: Names, network: Network, address: str) -> Why:
@@ -99,7 +89,8 @@ def why_nobody(names: Names, network: Network, address: str) -> Why:
     subnet = hosts.subnet_with(names.view, network.id, address)
     if subnet and subnet.gateway_ip == address:
         because = f"no router has {address}, the gateway address on {names.of(network)}"
-        return Why(because, join_command(names, _any_router(names, subnet), subnet), "no_router")
+        router = next(iter(names.view.all(ROUTERS_OF_PROJECT, subnet.project_id)), None)
+        return Why(because, join_command(names, router, subnet), "no_router")
     does = "has the address" if names.for_admin else "answers for"
     return Why(f"no port on {names.of(network)} {does} {address}", reason="no_such_address")
 
@@ -107,12 +98,8 @@ def why_nobody(names: Names, network: Network, address: str) -> Why:
 def why_no_way(names: Names, sender: Host, destination: str) -> Why:
     """The sender itself has no route."""
     if sender.port is None:
-        because = f"no router on {names.of(sender.network)} leads to {destination}"
-        return Why(
-            because,
-            f"openstack router set --external-gateway {names.word(sender.network)} ROUTER",
-            "no_route",
-        )
+        fix = f"openstack router set --external-gateway {names.word(sender.network)} ROUTER"
+        return Why(f"no router on {names.of(sender.network)} leads to {destination}", fix, "no_route")
     subnet = hosts.subnet_with(names.view, sender.network.id, sender.address)
     fix = f"openstack subnet set --gateway ADDRESS {names.word(subnet)}" if subnet else ""
     return Why(f"{names.of(sender.port)} has no gateway, and no route to {destination}", fix, "no_route")
@@ -130,10 +117,6 @@ def why_unjoined(names: Names, question: TraceRequest, router: Router | None) ->
     for floating in names.view.all(FLOATING_IPS_OF, question.target.id):
         return Why(f"{because} (try {names.of(floating)})", reason="no_route")
     return Why(because, join_command(names, router, subnet) if router and subnet else "", "no_route")
-
-
-def _any_router(names: Names, subnet: Subnet) -> Router | None:
-    return next(iter(names.view.all(ROUTERS_OF_PROJECT, subnet.project_id)), None)
 
 
 def join_command(names: Names, router: Router | None, subnet: Subnet) -> str:

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from ipaddress import IPv4Address
 
-from controller.debug.trace import bridge
-from controller.debug.trace.bridge import Event, Output
+from controller.debug.trace.bridge import Event, Output, SimulatedBridge
 from controller.debug.trace.conntrack import Conntrack
 from controller.debug.trace.hosts import Host
 from controller.debug.trace.packet import Packet
@@ -77,18 +76,18 @@ class Fabric:
         """Where the copies of a packet end. A flood is followed only to the node of `wanted`."""
         pending: deque[_Arrival | Ending] = deque(self._start(sender, packet, wanted))
         endings: list[Ending] = []
-        for _ in range(_MOST_BRIDGES):
-            while pending and isinstance(pending[0], Ending):
-                endings.append(pending[0])
-                pending.popleft()
-            if not pending:
-                return endings
-            if isinstance(arrival := pending.popleft(), _Arrival):
-                try:
-                    pending += await self._cross(arrival, wanted)
-                except Silent:
-                    endings.append(Ending(Fate.NODE_SILENT, arrival.node, arrival.packet, arrival.trail))
-        return [Ending(Fate.LOOPED, arrival.node, arrival.packet, arrival.trail)]
+        crossed = 0
+        while pending:
+            if isinstance(arrival := pending.popleft(), Ending):
+                endings.append(arrival)
+                continue
+            try:
+                pending += await self._cross(arrival, wanted)
+            except Silent:
+                endings.append(Ending(Fate.NODE_SILENT, arrival.node, arrival.packet, arrival.trail))
+            if (crossed := crossed + 1) == _MOST_BRIDGES:
+                return [Ending(Fate.LOOPED, arrival.node, arrival.packet, arrival.trail)]
+        return endings
 
     def _start(self, sender: Host, packet: Packet, wanted: Host | None) -> Iterator[_Arrival | Ending]:
         if sender.port is None:
@@ -105,9 +104,8 @@ class Fabric:
         node, role, packet = arrival.node, arrival.role, arrival.packet
         if not packet[f.IN_PORT]:
             packet[f.IN_PORT] = await self._uplink(node, role)
-        result = await bridge.Bridge(self.tables, self._conntrack, node, role).run(
-            packet.copy(), arrival.trail
-        )
+        bridge = SimulatedBridge(self.tables, self._conntrack, node, role)
+        result = await bridge.run(packet.copy(), arrival.trail)
         if result.looped:
             return [Ending(Fate.LOOPED, node, packet, arrival.trail)]
         onward: list[_Arrival | Ending] = [
@@ -138,10 +136,8 @@ class Fabric:
         self, output: Output, trail: list[Event], wanted: Host | None, flooded: bool
     ) -> Iterator[_Arrival | Ending]:
         node, packet, switch = output.node, output.packet, self._switch(output.node)
-        if output.ofport == switch.tunnel_patch.far_ofport:
-            yield _Arrival(
-                node, Bridge.INTEGRATION, packet.arriving_at(switch.tunnel_patch.integration_ofport), trail
-            )
+        if output.ofport == (patch := switch.tunnel_patch).far_ofport:
+            yield _Arrival(node, Bridge.INTEGRATION, packet.arriving_at(patch.integration_ofport), trail)
             return
         kind = switch.tunnel_type(output.ofport)
         peer = next(iter(self._view.all(NODE_AT, str(IPv4Address(packet[f.TUNNEL_DST])))), None)
@@ -181,12 +177,11 @@ class Fabric:
     def _off_wire(
         self, network: Network, packet: Packet, trail: list[Event], wanted: Host | None, sender: Node | None
     ) -> Iterator[_Arrival | Ending]:
+        physnet = network.physical_network or ""
         for node in self._nodes_for(packet, wanted):
             if (switch := self._view.get(Switch, node.id)) is None:
                 yield Ending(Fate.NODE_SILENT, node, packet, trail)
-            elif node != sender and (
-                patch := dict(switch.provider_patches).get(network.physical_network or "")
-            ):
+            elif node != sender and (patch := dict(switch.provider_patches).get(physnet)):
                 yield _Arrival(node, patch.bridge, packet.arriving_at(0), trail)
 
     def _nodes_for(self, packet: Packet, wanted: Host | None) -> list[Node]:

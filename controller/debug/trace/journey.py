@@ -80,12 +80,8 @@ class Journey:
             leg.why = causes.why_no_way(names, sender, destination)
             return None
         holder = hosts.holder(self._view, sender.network, via)
-        if (
-            target
-            and via == destination
-            and target.network_id != sender.network.id
-            and via in addresses_of(target)
-        ):
+        on_link = via == destination
+        if on_link and target and target.network_id != sender.network.id and via in addresses_of(target):
             leg.why = causes.why_unjoined(names, self._question, None)
             return None
         endings = await self._fabric.carry(sender, discovery.solicitation(sender, via), holder)
@@ -123,22 +119,17 @@ class Journey:
             return
         ending, host = max(arrivals, key=lambda arrival: arrival[1].port == target)
         leg.trail, leg.node, leg.packet = ending.trail, ending.node, ending.packet
-        if target is None or host.port == target or role_of(target.device_owner):
+        if target is None or host.port == target or role_of(target.device_owner) or host.forwards:
             leg.receiver = host
             return
         where = self._names.of(host.port) if host.port else f"the wire of {self._names.of(host.network)}"
-        routers = (self._names.by_key(Router, visit.packet[f.ROUTER]) for visit in leg.visits)
-        if host.forwards:
-            leg.receiver = host
-        elif leg.packet.is_reply or host.network.id == target.network_id:
-            leg.why = await self._drift(leg, [ending]) or Why(
-                f"it goes to {where} instead", reason="misdelivered"
-            )
+        if leg.packet.is_reply or host.network.id == target.network_id:
+            why = Why(f"it goes to {where} instead", reason="misdelivered")
         else:
+            routers = (self._names.by_key(Router, visit.packet[f.ROUTER]) for visit in leg.visits)
             why = causes.why_unjoined(self._names, self._question, next(filter(None, routers), None))
-            leg.why = await self._drift(leg, [ending]) or why._replace(
-                because=f"it goes to {where} instead: {why.because}"
-            )
+            why = why._replace(because=f"it goes to {where} instead: {why.because}")
+        leg.why = await self._drift(leg, [ending]) or why
 
     def _receiver(self, ending: Ending) -> Host | None:
         """A host takes only what is for its MAC."""
@@ -154,19 +145,9 @@ class Journey:
         """The copy that got furthest tells most."""
         names = self._names
         if not endings:
-            leg.why = Why(
-                "it is flooded, and no port has its MAC" if names.for_admin else OPERATORS_MATTER,
-                reason="lost",
-            )
+            leg.why = self._why_lost("it is flooded, and no port has its MAC")
             return
-        ending = max(
-            endings,
-            key=lambda each: (
-                each.fate is not Fate.FOR_CONTROLLER,
-                len(each.trail),
-                each.fate is Fate.NODE_SILENT,
-            ),
-        )
+        ending = max(endings, key=_reach)
         leg.trail, leg.node = ending.trail, ending.node
         last = leg.visits[-1] if leg.visits else None
         if ending.fate is Fate.NODE_SILENT:
@@ -178,11 +159,13 @@ class Journey:
         elif ending.fate is Fate.LOOPED:
             leg.why = Why("it goes round in a loop", reason="loop")
         elif ending.fate is Fate.STOPPED and last and last.flow and last.flow.reason:
-            leg.why = explain(
-                self._plugins, Scene(names, self._question, last, leg.visits[:-1]), last.flow.reason
-            )
+            scene = Scene(names, self._question, last, leg.visits[:-1])
+            leg.why = explain(self._plugins, scene, last.flow.reason)
         else:
-            leg.why = Why(_lost(ending, last) if names.for_admin else OPERATORS_MATTER, reason="lost")
+            leg.why = self._why_lost(_lost(ending, last))
+
+    def _why_lost(self, because: str) -> Why:
+        return Why(because if self._names.for_admin else OPERATORS_MATTER, reason="lost")
 
     async def _drift(self, leg: Leg, endings: list[Ending]) -> Why | None:
         for ending in endings:
@@ -193,16 +176,19 @@ class Journey:
 
     def _why_drifted(self, flow: InstalledFlow) -> Why:
         if not self._names.for_admin:
-            return Why(OPERATORS_MATTER, reason="fault")
+            return causes.CLOUD_FAULT
         owner = self._names.by_id(flow.sources[0].origin.resource_id) if flow.sources else None
-        because = f"table {flow.table.name} {_DRIFT[flow.standing]}" + (
-            f", for {self._names.of(owner)}" if owner else ""
-        )
+        because = f"table {flow.table.name} {_DRIFT[flow.standing]}"
+        because += f", for {self._names.of(owner)}" if owner else ""
         return Why(because, f"baryon diff {flow.node.name} --repair", "drift")
 
 
 def _visits(trail: list[Event]) -> list[Visit]:
     return [event for event in trail if isinstance(event, Visit)]
+
+
+def _reach(ending: Ending) -> tuple[bool, int, bool]:
+    return ending.fate is not Fate.FOR_CONTROLLER, len(ending.trail), ending.fate is Fate.NODE_SILENT
 
 
 def _lost(ending: Ending, last: Visit | None) -> str:

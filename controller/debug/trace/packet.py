@@ -7,7 +7,6 @@ from controller.apps.routing.families import FAMILIES
 from controller.pipeline import fields as f
 from controller.pipeline import values as v
 from controller.pipeline.fields import FIELDS, Field, Value
-from controller.pipeline.values import TCP, UDP
 from controller.southbound.openflow.decoder import read_tlv
 from controller.southbound.openflow.encoder import match_tlvs
 
@@ -23,6 +22,7 @@ _SHARED = {
     f.CT_IPV6_DST: (f.CT_IPV4_DST,),
     f.IN_PORT: (f.ARRIVAL_PORT,),
 }
+PROTOCOLS = {"tcp": v.TCP, "udp": v.UDP}
 _ALIASES = {alias.oxm: field.oxm for field, aliases in _SHARED.items() for alias in aliases}
 _REGISTER_BITS, _ALL_REGISTER_BITS = {"reg": 32, "xreg": 64, "xxreg": 128}, 512
 
@@ -117,6 +117,3 @@ class Packet:
         self._places = {
             place: value for place, value in self._places.items() if not place.startswith(prefixes)
         }
-
-
-PROTOCOLS = {"tcp": TCP, "udp": UDP}

@@ -67,7 +67,6 @@ def in_general(names: Names, reason: DropReason) -> Why:
 
 
 def explain(plugins: Plugins, scene: Scene, reason: DropReason) -> Why:
-    why = (
-        plugins.explainers[reason](scene) if reason in plugins.explainers else in_general(scene.names, reason)
-    )
+    explainer = plugins.explainers.get(reason)
+    why = explainer(scene) if explainer else in_general(scene.names, reason)
     return why._replace(reason=why.reason or reason.name.lower())

@@ -64,11 +64,10 @@ def read_question(names: Names, source: str, target: str, traffic: str, size: in
         raise BadRequest(
             "BadRequest", f"{source!r} and {target!r} are the same. Such a packet never leaves its host."
         )
-    sender = (
-        hosts.on_port(names.view, source_port, origin)
-        if source_port
-        else _outsider(names, origin, destination)
-    )
+    if source_port:
+        sender = hosts.on_port(names.view, source_port, origin)
+    else:
+        sender = _outsider(names, origin, destination)
     if size > sender.network.mtu:
         raise InvalidInput("size", f"{names.of(sender.network)} has an MTU of {sender.network.mtu}")
 
@@ -139,9 +138,9 @@ def _read_target(names: Names, text: str) -> tuple[Port | None, str]:
 def _read_source(names: Names, text: str) -> tuple[Port | None, str]:
     """No port stands for a host outside. A floating IP stands for the port that it points at."""
     address = _as_address(text)
-    if address and not _owners(names, address):
+    if address and not (owners := _owners(names, address)):
         return None, address
-    port = names.only(address, _owners(names, address)) if address else names.find(text, Port)
+    port = names.only(address, owners) if address else names.find(text, Port)
     floating = names.view.get(FloatingIp, port.device_id) if port.device_owner == FLOATING_OWNER else None
     if floating and floating.port_id:
         return names.find(floating.port_id, Port), floating.fixed_ip_address or ""

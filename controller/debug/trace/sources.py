@@ -89,11 +89,9 @@ class PlannedFlows:
         return [_PRESUMED_UPLINK]
 
     def bridge_name(self, node: Node, role: str) -> str:
-        own = {
-            Bridge.INTEGRATION: self._settings.integration_bridge,
-            Bridge.TUNNEL: self._settings.tunnel_bridge,
-        }
-        return own[Bridge(role)] if role in own else role
+        if role == Bridge.INTEGRATION:
+            return self._settings.integration_bridge
+        return self._settings.tunnel_bridge if role == Bridge.TUNNEL else role
 
     def is_fenced(self, node: Node) -> bool:
         return False

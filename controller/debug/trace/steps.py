@@ -114,10 +114,8 @@ def _translation(names: Names, event: Translation) -> str:
 def _output(names: Names, output: Output) -> str:
     view, packet = names.view, output.packet
     if output.role == Bridge.INTEGRATION:
-        ports = (
-            view.get(Port, each.port_id) for each in view.all(INTERFACE_AT, (output.node.id, output.ofport))
-        )
-        return next((f"{names.of(port)} receives it" for port in ports), "")
+        plugged = view.all(INTERFACE_AT, (output.node.id, output.ofport))
+        return f"{names.of(view.get(Port, plugged[0].port_id))} receives it" if plugged else ""
     if not names.for_admin:
         return ""
     switch = view.need(Switch, output.node.id)

@@ -49,13 +49,8 @@ class Tables:
         packet = packet.copy()
         for flow in (*self._presumed[node.id, table], *self._presumed["", table]):
             if packet.matches(key := encode_key(flow)):
-                return Visit(
-                    node,
-                    role,
-                    table,
-                    packet,
-                    InstalledFlow(node, role, key, 0, flow.actions, Standing.LEARNED, []),
-                )
+                learned = InstalledFlow(node, role, key, 0, flow.actions, Standing.LEARNED, [])
+                return Visit(node, role, table, packet, learned)
         dump = await self._dump(node, role, table.number)
 
         async def matching() -> list[InstalledFlow]:
@@ -65,12 +60,10 @@ class Tables:
                 for each in part
                 if packet.matches(each.key)
             ]
-            return sorted(found, key=lambda flow: (-flow.priority, _is_clause(flow)))
+            return sorted(found, key=_precedence)
 
         # Conjunctions count only above the best ordinary flow.
-        for (_, are_clauses), flows in groupby(
-            await matching(), lambda flow: (flow.priority, _is_clause(flow))
-        ):
+        for (_, are_clauses), flows in groupby(await matching(), _precedence):
             if not are_clauses:
                 return Visit(node, role, table, packet, next(flows))
             for number, clauses in _complete(list(flows)).items():
@@ -120,6 +113,10 @@ class Tables:
 
 def _is_clause(flow: InstalledFlow) -> bool:
     return bool(flow.actions) and isinstance(flow.actions[0], Conjunction)
+
+
+def _precedence(flow: InstalledFlow) -> tuple[int, bool]:
+    return -flow.priority, _is_clause(flow)
 
 
 def _complete(flows: list[InstalledFlow]) -> dict[int, list[InstalledFlow]]:

@@ -97,11 +97,8 @@ def _delivery(names: Names, question: TraceRequest, legs: list[Leg]) -> str:
     there = legs[0]
     assert there.receiver
     if there.packet.is_echo_reply:
-        owners = (
-            each
-            for each in names.view.all(PORTS_WITH_ADDRESS, question.destination)
-            if role_of(each.device_owner)
-        )
+        holders = names.view.all(PORTS_WITH_ADDRESS, question.destination)
+        owners = (each for each in holders if role_of(each.device_owner))
         passed = {visit.packet[TARGET] for visit in there.visits}
         owner = max(owners, key=lambda port: port.key in passed)
         return f"Delivered to {names.of(owner)}, which answers."
