@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from controller.debug.held import InstalledFlow, Recogniser, Standing
+from controller.debug.installed_flows import InstalledFlow, Recogniser, Standing
 from controller.debug.names import Names
 from controller.debug.wording import FlowLine, describe
 from controller.engine.nodes.bridges import OWN_BRIDGES, in_order

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import partial
 
-from controller.debug.held import Recogniser
+from controller.debug.installed_flows import Recogniser
 from controller.debug.names import Names, label
 from controller.engine.window import Window
 from controller.model.node import Node

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from controller.debug.held import InstalledFlow, Recogniser, table_at
+from controller.debug.installed_flows import InstalledFlow, Recogniser, table_at
 from controller.debug.names import Names, every_kind
 from controller.debug.wording import FlowLine, describe
 from controller.engine.nodes.bridges import Links, in_order

@@ -2,7 +2,7 @@
 
 from os_ken.ofproto import ofproto_v1_5 as ofp
 
-from controller.debug.held import InstalledFlow, Standing
+from controller.debug.installed_flows import InstalledFlow, Standing
 from controller.pipeline import actions as a
 from controller.pipeline import fields as f
 from controller.pipeline.fields import Field, Masked

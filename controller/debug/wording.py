@@ -6,7 +6,7 @@ from ipaddress import IPv4Address
 from itertools import zip_longest
 
 from controller.debug import ofctl
-from controller.debug.held import InstalledFlow, Standing
+from controller.debug.installed_flows import InstalledFlow, Standing
 from controller.debug.names import Names, label
 from controller.engine.nodes.bridges import port_names
 from controller.model.network import Network

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from controller.debug.held import table_at
+from controller.debug.installed_flows import table_at
 from controller.debug.trace.conntrack import Conntrack
 from controller.debug.trace.packet import DESTINATION, DESTINATION_PORT, SOURCE, SOURCE_PORT, Packet
 from controller.debug.trace.tables import Tables, Visit

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from typing import Protocol, TypeVar
 
-from controller.debug.held import Plan, table_at
+from controller.debug.installed_flows import Plan, table_at
 from controller.engine.nodes.bridges import OWN_BRIDGES
 from controller.engine.window import Silent, Window
 from controller.model.node import Node

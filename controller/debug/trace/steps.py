@@ -6,8 +6,8 @@ from typing import Literal
 
 from controller.debug.names import Names, label
 from controller.debug.trace.bridge import Event, Output, Translation
-from controller.debug.trace.journey import Leg
 from controller.debug.trace.packet import DESTINATION, DESTINATION_PORT, SOURCE, SOURCE_PORT, Packet
+from controller.debug.trace.paths import Leg
 from controller.debug.trace.sources import FlowSource
 from controller.debug.trace.tables import Visit
 from controller.debug.wording import FlowLine, describe

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from itertools import groupby, islice
 
-from controller.debug.held import InstalledFlow, Recogniser, Standing
+from controller.debug.installed_flows import InstalledFlow, Recogniser, Standing
 from controller.debug.trace.packet import Packet
 from controller.debug.trace.sources import FLOWS_A_STEP, FlowSource
 from controller.model.node import Node

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from controller.apps.routing.families import FAMILIES
 from controller.debug.names import Names, label
 from controller.debug.trace.causes import Why
-from controller.debug.trace.journey import Journey, Leg
 from controller.debug.trace.packet import (
     DESTINATION,
     DESTINATION_PORT,
@@ -14,6 +13,7 @@ from controller.debug.trace.packet import (
     SOURCE_PORT,
     Packet,
 )
+from controller.debug.trace.paths import Journey, Leg
 from controller.debug.trace.request import TraceRequest, read_question
 from controller.debug.trace.sources import FlowSource
 from controller.debug.trace.steps import Step, steps_of

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from controller.debug.held import InstalledFlow, Standing
+from controller.debug.installed_flows import InstalledFlow, Standing
 from controller.debug.names import Names
 from controller.debug.trace import causes, discovery, hosts
 from controller.debug.trace.bridge import Event
