@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from controller.debug.installed_flows import InstalledFlow, Recogniser, Standing
+from controller.debug.installed_flows import FlowState, InstalledFlow, Recogniser
 from controller.debug.names import Names
 from controller.debug.wording import FlowLine, describe
 from controller.engine.nodes.bridges import OWN_BRIDGES, in_order
@@ -23,7 +23,7 @@ class Drift:
     bridge: str
     # "flow", "group" or "meter".
     kind: str
-    standing: Standing
+    standing: FlowState
     what: str
     # As the switch holds it, or else as it is wanted.
     flow: FlowLine | None = None
@@ -79,13 +79,13 @@ async def _on_bridge(window: Window, node: Node, role: str, link: BridgeLink) ->
         found.append(Drift(node.name, link.name, "flow", flow.standing, what, line))
     if role in OWN_BRIDGES:
         for number in await window.ask(node, link.groups()):
-            found.append(Drift(node.name, link.name, "group", Standing.FOREIGN, f"group {number}"))
+            found.append(Drift(node.name, link.name, "group", FlowState.FOREIGN, f"group {number}"))
     if role == Bridge.INTEGRATION:
         held = await window.ask(node, link.meters())
         wanted = {meter.number: meter for meter in window.wants(node).meters}
         for number in sorted({number for number, _ in held.items() ^ wanted.items()}):
-            other = Standing.CHANGED if number in held else Standing.MISSING
-            standing = other if number in wanted else Standing.FOREIGN
+            other = FlowState.CHANGED if number in held else FlowState.MISSING
+            standing = other if number in wanted else FlowState.FOREIGN
             found.append(Drift(node.name, link.name, "meter", standing, _meter(names, node, number, wanted)))
     return found
 
@@ -109,5 +109,5 @@ async def _flows(window: Window, node: Node, role: str, link: BridgeLink) -> lis
         async for dumped in window.in_slices(messages.dumped_flows(dump)):
             changed = missing.pop(in_our_order(dumped.key), None)
             if changed or dumped.key in unwanted:
-                found.append(recogniser.held(node, role, dumped))
+                found.append(recogniser.installed(node, role, dumped))
     return found + [recogniser.missing(node, entry) async for entry in window.in_slices(missing.values())]

@@ -15,7 +15,7 @@ from controller.southbound.openflow import decoder, messages
 
 
 @dataclass(frozen=True, slots=True)
-class Reading:
+class DropCounter:
     """One flow's counter."""
 
     node: str
@@ -42,24 +42,24 @@ class Drops:
     unreachable: list[str]
 
 
-async def read_drops(window: Window) -> tuple[list[Reading], list[str]]:
+async def read_drops(window: Window) -> tuple[list[DropCounter], list[str]]:
     """Also the names of the nodes that do not answer."""
     return await window.from_each(window.nodes, partial(_read_node, window, Recogniser(window)))
 
 
-async def _read_node(window: Window, recogniser: Recogniser, node: Node) -> list[Reading]:
+async def _read_node(window: Window, recogniser: Recogniser, node: Node) -> list[DropCounter]:
     """A switch counts a packet on both sides of a size check, so the controller counts those too big."""
     oversized = window.oversized(node)
-    readings = [Reading(node.name, "", b"", Reason.TOO_BIG, None, oversized)] if oversized else []
+    readings = [DropCounter(node.name, "", b"", Reason.TOO_BIG, None, oversized)] if oversized else []
     for role, link in window.links(node).items():
         dump = await window.ask(node, link.dump_drops())
         async for dumped in window.in_slices(messages.dumped_flows(dump)):
             if not (packets := decoder.read_counters(dumped.statistics)[0]):
                 continue
-            flow = recogniser.held(node, role, dumped)
+            flow = recogniser.installed(node, role, dumped)
             if flow.reason and flow.reason is not Reason.TOO_BIG:
                 port = window.view.get(Port, flow.sources[0].origin.resource_id)
-                readings.append(Reading(node.name, role, flow.key, flow.reason, port, packets))
+                readings.append(DropCounter(node.name, role, flow.key, flow.reason, port, packets))
     return readings
 
 

@@ -60,7 +60,7 @@ async def list_flows(window: Window, node: Node, selection: Selection) -> list[F
         async for dumped in window.in_slices(messages.dumped_flows(dump)):
             if selection.used and not decoder.read_counters(dumped.statistics)[0]:
                 continue
-            flow = recogniser.held(node, role, dumped)
+            flow = recogniser.installed(node, role, dumped)
             if owner is None or is_for_owner(flow):
                 listed.append(describe(names, flow, link.name))
         lines += sorted(listed, key=lambda line: (line.table_number, -line.priority, line.match))

@@ -20,7 +20,7 @@ from controller.southbound.openflow.encoder import encode_actions, encode_key, i
 from controller.southbound.openflow.messages import DumpedFlow
 
 
-class Standing(StrEnum):
+class FlowState(StrEnum):
     WANTED = "wanted"
     LEARNED = "learned"
     # Baryon wants a flow with this match, but not this one.
@@ -47,7 +47,7 @@ class InstalledFlow:
     key: bytes
     cookie: int
     actions: tuple[Action, ...]
-    standing: Standing
+    standing: FlowState
     # What the apps that want a flow with this match gave.
     sources: list[Entry]
     statistics: bytes = b""
@@ -66,9 +66,9 @@ class InstalledFlow:
 
     @property
     def is_drift(self) -> bool:
-        if self.standing is Standing.FOREIGN:
+        if self.standing is FlowState.FOREIGN:
             return self.role in OWN_BRIDGES
-        return self.standing not in (Standing.WANTED, Standing.LEARNED)
+        return self.standing not in (FlowState.WANTED, FlowState.LEARNED)
 
 
 class Plan(Protocol):
@@ -85,16 +85,16 @@ class Recogniser:
         self._plan = plan
         self._written: dict[Origin, dict[tuple[str, bytes, bytes], Flow]] = {}
 
-    def held(self, node: Node, role: str, dumped: DumpedFlow) -> InstalledFlow:
+    def installed(self, node: Node, role: str, dumped: DumpedFlow) -> InstalledFlow:
         table = self._plan.wants(node).tables[role]
         wanted = table.flow(dumped.key) or table.flow(in_our_order(dumped.key))
         same = wanted is not None and messages.instructions(wanted.actions) == dumped.instructions
         actions = self._actions(wanted) if wanted and same else _parse(role, dumped.instructions)
         if wanted:
-            standing = Standing.WANTED if same and wanted.cookie == dumped.cookie else Standing.CHANGED
+            standing = FlowState.WANTED if same and wanted.cookie == dumped.cookie else FlowState.CHANGED
         else:
-            marks = {cookies.LEARNED: Standing.LEARNED, cookies.OURS: Standing.STALE}
-            standing = marks.get(dumped.cookie & cookies.MARK_MASK, Standing.FOREIGN)
+            marks = {cookies.LEARNED: FlowState.LEARNED, cookies.OURS: FlowState.STALE}
+            standing = marks.get(dumped.cookie & cookies.MARK_MASK, FlowState.FOREIGN)
         sources = list(table.sources(wanted.key)) if wanted else []
         return InstalledFlow(
             node, role, dumped.key, dumped.cookie, actions, standing, sources, dumped.statistics
@@ -103,7 +103,7 @@ class Recogniser:
     def missing(self, node: Node, wanted: Entry) -> InstalledFlow:
         actions = self._actions(wanted)
         return InstalledFlow(
-            node, wanted.bridge, wanted.key, wanted.cookie, actions, Standing.MISSING, [wanted]
+            node, wanted.bridge, wanted.key, wanted.cookie, actions, FlowState.MISSING, [wanted]
         )
 
     def _actions(self, entry: Entry) -> tuple[Action, ...]:

@@ -2,7 +2,7 @@
 
 from os_ken.ofproto import ofproto_v1_5 as ofp
 
-from controller.debug.installed_flows import InstalledFlow, Standing
+from controller.debug.installed_flows import FlowState, InstalledFlow
 from controller.pipeline import actions as a
 from controller.pipeline import fields as f
 from controller.pipeline.fields import Field, Masked
@@ -39,7 +39,7 @@ _VLAN_BITS = 0x1FFF
 def raw_line(flow: InstalledFlow) -> str:
     """A flow with an action that cannot be written comes as a comment."""
     words = [f"cookie={flow.cookie:#x}", f"table={flow.table.number}", f"priority={flow.priority}"]
-    if flow.standing is Standing.LEARNED:
+    if flow.standing is FlowState.LEARNED:
         words.append(f"hard_timeout={a.LEARNED_SECONDS}")
     words += [_condition(oxm, masked) for oxm, masked in decoder.read_match(flow.key).items()]
     actions = [text for action in flow.actions if (text := syntax(action))]

@@ -6,7 +6,7 @@ from ipaddress import IPv4Address
 from itertools import zip_longest
 
 from controller.debug import ofctl
-from controller.debug.installed_flows import InstalledFlow, Standing
+from controller.debug.installed_flows import FlowState, InstalledFlow
 from controller.debug.names import Names, label
 from controller.engine.nodes.bridges import port_names
 from controller.model.network import Network
@@ -50,7 +50,7 @@ class FlowLine:
     priority: int
     match: str
     actions: str
-    standing: Standing
+    standing: FlowState
     app: str
     resource: str
     resource_ids: list[str]
@@ -70,7 +70,7 @@ def describe(names: Names, flow: InstalledFlow, bridge: str) -> FlowLine:
         flow.table.number,
         flow.priority,
         " ".join(words.conditions()) or "any",
-        ", ".join(words.actions()) or ("drop" if flow.standing is Standing.FOREIGN else "nothing"),
+        ", ".join(words.actions()) or ("drop" if flow.standing is FlowState.FOREIGN else "nothing"),
         flow.standing,
         ", ".join(dict.fromkeys(app for _, app in origins)),
         ", ".join(owners) + (f" and {len(ids) - _MOST_OWNERS} more" if len(ids) > _MOST_OWNERS else ""),

@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 @dataclass
-class News:
+class JournalPage:
     revision: int
     # None stands for everything.
     touched: Touched | None
@@ -39,16 +39,18 @@ class Feed:
 
     def forget(self) -> None:
         """After a commit. From any thread."""
-        self._pages: dict[int, News] = {}
+        self._pages: dict[int, JournalPage] = {}
         self._stale_at = time.monotonic() + self._keep_seconds
 
-    def since(self, revision: int) -> News:
+    def since(self, revision: int) -> JournalPage:
         if time.monotonic() >= self._stale_at:
             self.forget()
         pages = self._pages  # a page that is read before a commit must not be kept after it
         if revision not in pages:
-            if (page := self._store.touched_since(revision)) is None:
+            if (found := self._store.touched_since(revision)) is None:
                 message = f"Revision {revision} is not in the journal. Watch again without one."
                 raise Forgotten("RevisionForgotten", message)
-            pages[revision] = News(*page, is_latest=page[0] == revision or page[0] >= self._store.head())
+            reached, touched = found
+            is_latest = reached == revision or reached >= self._store.head()
+            pages[revision] = JournalPage(reached, touched, is_latest)
         return pages[revision]

@@ -17,7 +17,7 @@ from controller.services.caller import Caller
 from controller.services.listing import Query, list_resources
 from controller.services.policy import ACROSS_PROJECTS, Permission
 from controller.services.quota import check_growth, require_room
-from controller.services.service import Action, Context, Registry, Service
+from controller.services.service import Context, Registry, ResourceAction, Service
 from controller.services.validation import (
     MAX_BULK,
     accept_create,
@@ -26,7 +26,7 @@ from controller.services.validation import (
     check_storable,
     parse,
 )
-from controller.services.views import View, render
+from controller.services.views import ApiView, render
 from controller.settings import Settings
 from controller.store.errors import ConstraintViolated
 from controller.store.store import Store, giving_way
@@ -69,7 +69,7 @@ class Requests:
         return self.registry.services[self.model]
 
     @_giving_way
-    def create(self, bodies: Sequence[object]) -> list[View]:
+    def create(self, bodies: Sequence[object]) -> list[ApiView]:
         """Create all, or none."""
         kind, creating = KINDS[self.model], self.service.permission("create")
         self.caller.authorize(creating, self.caller.project_id)
@@ -85,7 +85,7 @@ class Requests:
             check_growth(service)
             return _render_latest(service, created)
 
-    def show(self, id_: str, fields: Collection[str] = ()) -> View:
+    def show(self, id_: str, fields: Collection[str] = ()) -> ApiView:
         with self._transaction(writes=self.service.show_writes) as service:
             return render(service, [service.for_show(self._target(service, id_), fields)])[0]
 
@@ -94,7 +94,7 @@ class Requests:
         most = self.settings.max_page_size
         return dataclasses.replace(query, limit=min(query.limit or most, most)) if most else query
 
-    def search(self, query: Query) -> list[View]:
+    def search(self, query: Query) -> list[ApiView]:
         query = self.paged(query)
         with self._transaction(writes=False) as service:
             views = self._list(service, query)
@@ -105,7 +105,7 @@ class Requests:
             return self._list(service, query)
 
     @_giving_way
-    def update(self, id_: str, body: object) -> View:
+    def update(self, id_: str, body: object) -> ApiView:
         # As in Neutron, a bad body is named before a missing resource, and that before a field's permission.
         kind, updating = KINDS[self.model], self.service.permission("update")
         self._check_size(body)
@@ -139,7 +139,7 @@ class Requests:
             return tags
 
     @_giving_way
-    def act(self, id_: str, action: Action, body: object) -> object:
+    def act(self, id_: str, action: ResourceAction, body: object) -> object:
         self._check_size(body)
         check_storable(body, "the body")
         writes = action.verb != "GET"
@@ -169,7 +169,7 @@ class Requests:
         if writes:
             _log_changes(tx.changes)
 
-    def _list(self, service: Service[Any], query: Query) -> list[View]:
+    def _list(self, service: Service[Any], query: Query) -> list[ApiView]:
         parents = self._parent_ids(service, None)
         within = [service.table.c[name] == id_ for name, id_ in parents.items()]
         return render(service, list_resources(service, query, *within))
@@ -198,7 +198,7 @@ class Requests:
         return resource
 
 
-def _render_latest(service: Service[Any], resources: Sequence[Resource]) -> list[View]:
+def _render_latest(service: Service[Any], resources: Sequence[Resource]) -> list[ApiView]:
     # Another service's handler may have changed them since.
     return render(service, [service.tx.changes.get((service.model, each.id), each) for each in resources])
 

@@ -53,7 +53,7 @@ def on(event: Event, model: type[Resource]) -> Callable[[_Method], _Method]:
 
 
 @dataclass(frozen=True)
-class Action:
+class ResourceAction:
     """A method that is served below a resource. `action()` explains the fields."""
 
     method: Callable[..., object]
@@ -93,7 +93,9 @@ def action(
     def mark(method: _Method) -> _Method:
         body = list(inspect.signature(method).parameters.values())[2].annotation
         takes = body if isinstance(body, type) and dataclasses.is_dataclass(body) else None
-        vars(method)["action"] = Action(method, verb, path or method.__name__, takes, gives, status, needs)
+        vars(method)["action"] = ResourceAction(
+            method, verb, path or method.__name__, takes, gives, status, needs
+        )
         return method
 
     return mark
@@ -242,7 +244,7 @@ class Service(Generic[R]):
         return [addon(self.context) for addon in self.context.registry.addons.get(self.model, ())]
 
     @classmethod
-    def actions(cls) -> list[Action]:
+    def actions(cls) -> list[ResourceAction]:
         return [vars(method)["action"] for method in _methods_marked(cls, "action")]
 
     @classmethod
@@ -253,7 +255,7 @@ class Service(Generic[R]):
         return Permission(cls.rule_for(operation), chosen or (ADMINS if cls.admin_only else usual))
 
     @classmethod
-    def permission_to(cls, action: Action) -> Permission:
+    def permission_to(cls, action: ResourceAction) -> Permission:
         if action.verb == "GET":
             return action.permission or cls.permission("get")
         return action.permission or Permission(action.name, cls.permission("update").grantees)

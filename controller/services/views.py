@@ -8,10 +8,10 @@ from controller.model.declaration import ADMIN, USER
 from controller.services.service import R, Service
 
 # By API name. Values are scalars, tuples, dicts or the model's small dataclasses.
-View = dict[str, Any]
+ApiView = dict[str, Any]
 
 
-def render(service: Service[R], resources: Sequence[R]) -> list[View]:
+def render(service: Service[R], resources: Sequence[R]) -> list[ApiView]:
     getting = service.permission("get")
     fields = [
         field
@@ -34,7 +34,7 @@ def render(service: Service[R], resources: Sequence[R]) -> list[View]:
     return views
 
 
-def _place(view: View, api_name: str, value: object) -> None:
+def _place(view: ApiView, api_name: str, value: object) -> None:
     outer, _, inner = api_name.partition(".")
     if not inner:
         view[outer] = value

@@ -12,10 +12,10 @@ from controller.model.errors import Forgotten, Malformed
 from controller.model.resource import Resource
 from controller.model.values import Integer
 from controller.services.caller import Caller
-from controller.services.feed import Feed, News
+from controller.services.feed import Feed, JournalPage
 from controller.services.service import Context, Registry
 from controller.services.validation import parse
-from controller.services.views import View, render
+from controller.services.views import ApiView, render
 from controller.settings import Settings
 from controller.store.store import Store
 from controller.store.transaction import Condition, Transaction
@@ -25,16 +25,16 @@ MOST_SHARED = 10_000
 
 
 @dataclass(frozen=True)
-class Event:
+class Change:
     kind: Kind
     id: str
     # None once the caller cannot see it.
-    view: View | None
+    view: ApiView | None
 
 
 @dataclass(frozen=True)
 class Batch:
-    events: Sequence[Event]
+    events: Sequence[Change]
     # Set on the last batch of a round, which is empty only if the round is.
     revision: int | None = None
 
@@ -84,28 +84,30 @@ class Watcher:
         A resource is read after the round's revision, so it may be newer. The next round then repeats it.
         """
         while True:
-            news = self._feed.since(self._revision) if self._revision else News(self._store.head(), None)
-            events: list[Event] = []
+            page = (
+                self._feed.since(self._revision) if self._revision else JournalPage(self._store.head(), None)
+            )
+            events: list[Change] = []
             for model in self._models:
-                for event in self._events(model, news):
+                for event in self._events(model, page):
                     if len(events) == _EVENTS_A_BATCH:
                         yield Batch(events)
                         events = []
                     events.append(event)
-            self._revision, self._resuming = news.revision, False
-            yield Batch(events, news.revision)
-            if news.is_latest:
+            self._revision, self._resuming = page.revision, False
+            yield Batch(events, page.revision)
+            if page.is_latest:
                 return
 
-    def _events(self, model: type[Resource], news: News) -> Iterator[Event]:
-        kind, held, touched = KINDS[model], self._shared[model], (news.touched or {}).get(model, {})
+    def _events(self, model: type[Resource], page: JournalPage) -> Iterator[Change]:
+        kind, held, touched = KINDS[model], self._shared[model], (page.touched or {}).get(model, {})
         sees_all, grounds = self._sight[model]
         shared = held
-        if not sees_all and (news.touched is None or self._resuming or not grounds.isdisjoint(news.kinds)):
-            foreign = news.once((self._caller, model), partial(self._ids, model, foreign=True))
+        if not sees_all and (page.touched is None or self._resuming or not grounds.isdisjoint(page.kinds)):
+            foreign = page.once((self._caller, model), partial(self._ids, model, foreign=True))
             shared = self._shared[model] = set(foreign)
         came, gone = (set(), set()) if shared is held else (shared - held, held - shared)
-        if news.touched is None:
+        if page.touched is None:
             wanted = list(self._ids(model, foreign=False))
         else:
             wanted = [id_ for id_, last_owner in touched.items() if last_owner is None]
@@ -113,17 +115,17 @@ class Watcher:
         for start in range(0, len(wanted), _EVENTS_A_BATCH):
             ids = tuple(wanted[start : start + _EVENTS_A_BATCH])
             read = partial(self._views, model, ids)
-            found = news.once((self._caller, model, ids), read) if len(ids) == len(wanted) else read()
+            found = page.once((self._caller, model, ids), read) if len(ids) == len(wanted) else read()
             if not sees_all:
                 gone |= shared.intersection(ids) - found.keys()
                 shared |= {id_ for id_, (owner, _) in found.items() if owner != self._caller.project_id}
-            yield from (Event(kind, view["id"], view) for _, view in found.values())
+            yield from (Change(kind, view["id"], view) for _, view in found.values())
         for id_, last_owner in touched.items():
             was_seen = sees_all or last_owner == self._caller.project_id or id_ in shared
             if last_owner is not None and was_seen:
                 gone.add(id_)
         shared -= gone
-        yield from (Event(kind, id_, None) for id_ in gone)
+        yield from (Change(kind, id_, None) for id_ in gone)
 
     def _ids(self, model: type[Resource], foreign: bool) -> Sequence[str]:
         with self._store.reading() as tx:
@@ -132,7 +134,7 @@ class Watcher:
             ids = sa.select(columns.id).where(service.visible()).order_by(columns.key)
             return tx.scalars(ids.where(columns.project_id != self._caller.project_id) if foreign else ids)
 
-    def _views(self, model: type[Resource], ids: Sequence[str]) -> dict[str, tuple[str, View]]:
+    def _views(self, model: type[Resource], ids: Sequence[str]) -> dict[str, tuple[str, ApiView]]:
         """Of those that the caller sees, the project and the view."""
         with self._store.reading() as tx:
             service = self._context(tx).service(model)

@@ -12,8 +12,8 @@ from controller.model.errors import Malformed
 from controller.model.topology import DRY_RUN
 from controller.services.listing import Query
 from controller.services.requests import Requests
-from controller.services.service import Action
-from controller.services.views import View
+from controller.services.service import ResourceAction
+from controller.services.views import ApiView
 
 Handler = Callable[[Requests, Any], object]
 
@@ -23,7 +23,7 @@ def handlers(service: AnyService) -> dict[str, Handler]:
     return _STANDARD | {type_name(action.name): partial(_act, action) for action in service.actions()}
 
 
-def _list(requests: Requests, request: Any) -> View:
+def _list(requests: Requests, request: Any) -> ApiView:
     filters: dict[str, list[str]] = {}
     for each in request.filters:
         if not each.values:
@@ -53,31 +53,31 @@ def _api_name(requests: Requests, name: str) -> str:
     return field.api_name if field else name
 
 
-def _chosen_fields(requests: Requests, request: Any, views: list[View]) -> list[View]:
+def _chosen_fields(requests: Requests, request: Any, views: list[ApiView]) -> list[ApiView]:
     wanted = [field.api_name for field in masked(requests.model, request.read_mask.paths)]
     return [{name: view.get(name) for name in wanted} for view in views] if wanted else views
 
 
-def _get(requests: Requests, request: Any) -> View:
+def _get(requests: Requests, request: Any) -> ApiView:
     view = requests.show(request.id, [DRY_RUN] if getattr(request, "dry_run", False) else ())
     return _chosen_fields(requests, request, [view])[0]
 
 
-def _create_all(requests: Requests, request: Any, messages: Any) -> list[View]:
+def _create_all(requests: Requests, request: Any, messages: Any) -> list[ApiView]:
     empty = masked(requests.model, request.empty_mask.paths)
     return requests.create([resource_body(requests.model, message, empty) for message in messages])
 
 
-def _create(requests: Requests, request: Any) -> View:
+def _create(requests: Requests, request: Any) -> ApiView:
     return _create_all(requests, request, [getattr(request, KINDS[requests.model].singular)])[0]
 
 
-def _batch_create(requests: Requests, request: Any) -> View:
+def _batch_create(requests: Requests, request: Any) -> ApiView:
     plural = KINDS[requests.model].plural
     return {plural: _create_all(requests, request, getattr(request, plural))}
 
 
-def _update(requests: Requests, request: Any) -> View:
+def _update(requests: Requests, request: Any) -> ApiView:
     fields = masked(requests.model, request.update_mask.paths)
     body = resource_body(requests.model, getattr(request, KINDS[requests.model].singular), fields)
     return requests.update(request.id, {each.api_name: body[each.api_name] for each in fields} or body)
@@ -87,11 +87,11 @@ def _delete(requests: Requests, request: Any) -> None:
     requests.delete(request.id, **{flag: getattr(request, flag, False) for flag in ("cascade", "force")})
 
 
-def _retag(edit: Callable[[set[str], set[str]], set[str]], requests: Requests, request: Any) -> View:
+def _retag(edit: Callable[[set[str], set[str]], set[str]], requests: Requests, request: Any) -> ApiView:
     return {"tags": requests.retag(request.id, lambda tags: list(edit(set(tags), set(request.tags))))}
 
 
-def _act(action: Action, requests: Requests, request: Any) -> object:
+def _act(action: ResourceAction, requests: Requests, request: Any) -> object:
     body = action_body(request.body) if action.takes and request.HasField("body") else None
     return requests.act(request.id, action, body)
 

@@ -24,7 +24,7 @@ from controller.api.surface import (
 )
 from controller.installed import owner_of
 from controller.model.declaration import ADMIN, KINDS, NOBODY, Attribute, item_type, plain_type
-from controller.services.service import Action, Registry
+from controller.services.service import Registry, ResourceAction
 from controller.services.watching import watchable
 
 _SCALARS = {str: "string", int: "int64", bool: "bool", float: "double"}
@@ -195,7 +195,7 @@ class _Collection:
         for name in ("SetTags", "AddTags", "RemoveTags"):
             yield Rpc(name, request.name, "Tags"), [request]
 
-    def _action(self, action: Action) -> _Call:
+    def _action(self, action: ResourceAction) -> _Call:
         body = [Field(self._types.of(action.takes), "body")] if action.takes else []
         fields = [_ID, *body, *(self._condition if action.verb != "GET" else ())]
         formless = action.replies and action.gives is None

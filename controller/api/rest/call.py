@@ -15,7 +15,7 @@ from controller.model.topology import DRY_RUN
 from controller.model.values import Integer
 from controller.services.listing import Query
 from controller.services.validation import MAX_NESTING, parse
-from controller.services.views import View
+from controller.services.views import ApiView
 from controller.settings import Settings
 
 MAX_BODY_BYTES = 4 * 2**20
@@ -115,18 +115,18 @@ class Call:
             backwards=self.flag("page_reverse"),
         )
 
-    def chosen_fields(self, views: list[View]) -> list[View]:
+    def chosen_fields(self, views: list[ApiView]) -> list[ApiView]:
         wanted = self.fields - {DRY_RUN}
         return [{name: view[name] for name in view if name in wanted} for view in views] if wanted else views
 
-    def page_links(self, query: Query, views: list[View]) -> list[dict[str, str]]:
+    def page_links(self, query: Query, views: list[ApiView]) -> list[dict[str, str]]:
         if not query.limit:
             return []
         parameters = self.request.query_params.multi_items()
         kept = [(name, value) for name, value in parameters if name not in ("marker", "page_reverse")]
         url = base_url(self.settings, self.request) + quote(self.request.scope["path"])
 
-        def link(relation: str, edge: list[View], *extra: tuple[str, str]) -> dict[str, str]:
+        def link(relation: str, edge: list[ApiView], *extra: tuple[str, str]) -> dict[str, str]:
             marker = [("marker", view["id"]) for view in edge]
             return {"rel": relation, "href": f"{url}?{urlencode([*kept, *marker, *extra])}"}
 

@@ -15,9 +15,9 @@ from controller.api.surface import wrappers
 from controller.model.errors import Malformed, NotFound
 from controller.model.values import Tags
 from controller.services.requests import Requests
-from controller.services.service import Action, Registry, Service
+from controller.services.service import Registry, ResourceAction, Service
 from controller.services.validation import parse
-from controller.services.views import View
+from controller.services.views import ApiView
 from controller.settings import Settings
 from controller.store.store import Store
 
@@ -59,11 +59,11 @@ def _update(requests: Requests, call: Call) -> Response:
     return _one(requests, call, requests.update(call.id, body))
 
 
-def _one(requests: Requests, call: Call, view: View) -> Response:
+def _one(requests: Requests, call: Call, view: ApiView) -> Response:
     return json_reply({call.singular: _without(requests.service.listed_only, view)})
 
 
-def _without(hidden: frozenset[str], view: View) -> View:
+def _without(hidden: frozenset[str], view: ApiView) -> ApiView:
     return {name: view[name] for name in view if name not in hidden}
 
 
@@ -72,7 +72,7 @@ def _delete(requests: Requests, call: Call) -> Response:
     return Response(status_code=204)
 
 
-def _act(action: Action, requests: Requests, call: Call) -> Response:
+def _act(action: ResourceAction, requests: Requests, call: Call) -> Response:
     body: Any = call.json() if call.body else None
     if named := _parameters(call.request, action.path):
         body = (body if isinstance(body, dict) else {}) | named

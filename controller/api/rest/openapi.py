@@ -24,7 +24,7 @@ from controller.api.surface import (
 from controller.model.declaration import KINDS, NOBODY, USER, Attribute, allows_none, item_type, plain_type
 from controller.model.values import Tags
 from controller.services.listing import TAG_FILTERS, filterable
-from controller.services.service import Action, Registry
+from controller.services.service import Registry, ResourceAction
 from controller.services.validation import MAX_BULK
 
 Schema = dict[str, Any]
@@ -147,7 +147,7 @@ class _Collection:
             reply = {"type": "object", "properties": given} if action.replies else None
             yield (action.verb, f"/{{id}}/{action.path}"), (action.name, "2XX", body, reply)
 
-    def _body(self, action: Action) -> Schema | None:
+    def _body(self, action: ResourceAction) -> Schema | None:
         """What the action takes, less what its path gives."""
         schema, in_path = self._schemas.of(action.takes), parameters(action.path)
         rest = {name: each for name, each in schema["properties"].items() if name not in in_path}

@@ -8,7 +8,7 @@ from controller.pipeline.tables import METADATA_SERVER
 
 
 def _no_metadata(scene: Scene) -> Why:
-    names, sender = scene.names, scene.question.sender
+    names, sender = scene.names, scene.request.sender
     subnet = hosts.subnet_with(names.view, sender.network.id, sender.address)
     if subnet and not subnet.enable_dhcp:
         because = f"{names.of(subnet)} has DHCP off, and metadata is served with DHCP"

@@ -22,11 +22,11 @@ from controller.pipeline.values import BEHIND_NAT
 
 
 def _no_route(scene: Scene) -> Why:
-    names, router, question = scene.names, scene.router, scene.question
+    names, router, request = scene.names, scene.router, scene.request
     because = scene.say("{router} has no route to {destination}")
     if router is None:
         return Why(because)
-    wanted = question.sender.port if scene.packet.is_reply else question.target
+    wanted = request.sender.port if scene.packet.is_reply else request.target
     address = scene.packet.address(DESTINATION)
     for port in names.view.all(PORTS_BY_DEVICE, router.id):
         if hosts.subnet_with(names.view, port.network_id, address) and (why := why_down(names, port)):
@@ -52,7 +52,7 @@ def _other_scope(scene: Scene) -> Why:
         return Why(
             scene.say("{router} does not forward from {network} to {exit}, which is in another address scope")
         )
-    names, outside, target = scene.names, scene.network_of(f.TARGET), scene.question.target
+    names, outside, target = scene.names, scene.network_of(f.TARGET), scene.request.target
     fix = f"openstack floating ip create --port {names.word(target) if target else 'PORT'} "
     because = scene.say("{destination} is behind the source NAT of {router}, and needs a floating IP")
     return Why(because, fix + names.word(outside) if outside else "")
@@ -91,7 +91,7 @@ def _no_listener(scene: Scene) -> Why:
     floating = scene.names.view.get(FloatingIp, port.device_id) if port else None
     if floating is None:
         return Why(scene.say("{destination} is an address of {router}, which answers only ping"))
-    protocol, number = scene.question.traffic.partition("/")[0], scene.packet[DESTINATION_PORT]
+    protocol, number = scene.request.traffic.partition("/")[0], scene.packet[DESTINATION_PORT]
     for each in scene.names.view.all(FORWARDINGS, floating.id):
         behind = scene.names.view.need(Port, each.internal_port_id)
         if (each.protocol, each.external_port) == (protocol, number) and (
@@ -99,7 +99,7 @@ def _no_listener(scene: Scene) -> Why:
         ):
             return why
     return Why(
-        f"{scene.names.of(floating)} has no port forwarding for {scene.question.traffic}",
+        f"{scene.names.of(floating)} has no port forwarding for {scene.request.traffic}",
         f"openstack floating ip port forwarding create --protocol {protocol} "
         f"--external-protocol-port {number} --port PORT --internal-ip-address ADDRESS "
         f"--internal-protocol-port {number} {scene.names.word(floating)}",

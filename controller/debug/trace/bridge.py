@@ -27,14 +27,15 @@ class Translation:
 
 
 @dataclass(frozen=True, slots=True)
-class Output:
+class Egress:
     node: Node
     role: str
     ofport: int
     packet: Packet
 
 
-Event = Visit | Translation | Output
+TraceEvent = Visit | Translation | Egress
+Trail = list[TraceEvent]
 
 
 @dataclass(slots=True)
@@ -42,7 +43,7 @@ class _Branch:
     """A packet and its history. Jumps share one, and a recirculation starts another."""
 
     packet: Packet
-    trail: list[Event]
+    trail: Trail
     # NAT without a recirculation changes the packet, but not what the later tables see.
     unseen: Translation | None = None
 
@@ -56,11 +57,11 @@ class _Branch:
 
 
 @dataclass(slots=True)
-class Result:
-    # Each trail ends in its `Output`.
-    sent: list[tuple[Output, list[Event]]] = field(default_factory=list)
+class BridgeResult:
+    # Each trail ends in its `Egress`.
+    sent: list[tuple[Egress, Trail]] = field(default_factory=list)
     # Each ends in the visit where the packet stopped, for good or for a reason that cannot be followed.
-    stopped: list[list[Event]] = field(default_factory=list)
+    stopped: list[Trail] = field(default_factory=list)
     for_controller: list[Packet] = field(default_factory=list)
     looped: bool = False
 
@@ -68,10 +69,10 @@ class Result:
 class SimulatedBridge:
     def __init__(self, tables: Tables, conntrack: Conntrack, node: Node, role: str) -> None:
         self._tables, self._conntrack, self._node, self._role = tables, conntrack, node, role
-        self._result = Result()
+        self._result = BridgeResult()
         self._calls: list[tuple[_Branch, Iterator[a.Action]]] = []
 
-    async def run(self, packet: Packet, trail: list[Event]) -> Result:
+    async def run(self, packet: Packet, trail: Trail) -> BridgeResult:
         self._call(_Branch(packet, list(trail)), table_at(self._role, _FIRST_TABLE))
         lookups, latest = 0, trail
         while self._calls and not self._result.looped:
@@ -148,7 +149,7 @@ class SimulatedBridge:
         arrival = branch.packet[f.IN_PORT]
         if ofport not in (arrival, NO_PORT):
             ofport = arrival if ofport == a.BACK else ofport
-            output = Output(self._node, self._role, ofport, branch.real_packet())
+            output = Egress(self._node, self._role, ofport, branch.real_packet())
             self._result.sent.append((output, [*branch.trail, output]))
 
 
@@ -162,7 +163,7 @@ def _rewrite(branch: _Branch, action: a.Set) -> None:
     branch.trail.append(Translation(before, branch.packet.copy()))
 
 
-def _up_to(trail: list[Event], action: a.Action) -> list[Event]:
+def _up_to(trail: Trail, action: a.Action) -> Trail:
     """Without the tables that the action's flow called first."""
     last = max(
         index

@@ -105,16 +105,16 @@ def why_no_way(names: Names, sender: Host, destination: str) -> Why:
     return Why(f"{names.of(sender.port)} has no gateway, and no route to {destination}", fix, "no_route")
 
 
-def why_unjoined(names: Names, question: TraceRequest, router: Router | None) -> Why:
+def why_unjoined(names: Names, request: TraceRequest, router: Router | None) -> Why:
     """The target's network cannot be reached from the sender's."""
-    assert question.target
-    network = names.view.need(Network, question.target.network_id)
-    subnet = hosts.subnet_with(names.view, network.id, question.destination)
-    because = f"no router leads from {names.of(question.sender.network)} to {names.of(network)}"
-    if hosts.subnet_with(names.view, question.sender.network.id, question.destination):
-        because = f"{names.of(question.sender.network)} uses the same addresses as {names.of(network)}"
+    assert request.target
+    network = names.view.need(Network, request.target.network_id)
+    subnet = hosts.subnet_with(names.view, network.id, request.destination)
+    because = f"no router leads from {names.of(request.sender.network)} to {names.of(network)}"
+    if hosts.subnet_with(names.view, request.sender.network.id, request.destination):
+        because = f"{names.of(request.sender.network)} uses the same addresses as {names.of(network)}"
         subnet = None
-    for floating in names.view.all(FLOATING_IPS_OF, question.target.id):
+    for floating in names.view.all(FLOATING_IPS_OF, request.target.id):
         return Why(f"{because} (try {names.of(floating)})", reason="no_route")
     return Why(because, join_command(names, router, subnet) if router and subnet else "", "no_route")
 

@@ -2,7 +2,7 @@
 
 from ipaddress import ip_address
 
-from controller.debug.trace.fabric import Ending, Fate
+from controller.debug.trace.fabric import Disposition, PathEnd
 from controller.debug.trace.hosts import Host
 from controller.debug.trace.packet import MESSAGE_TYPE, Packet
 from controller.pipeline import fields as f
@@ -38,17 +38,20 @@ def solicitation(sender: Host, address: str) -> Packet:
     )
 
 
-def answer(sender: Host, holder: Host | None, endings: list[Ending]) -> int | None:
+def answer(sender: Host, holder: Host | None, ends: list[PathEnd]) -> int | None:
     """A switch may answer, or the controller, or the holder once the question reaches it."""
-    for ending in endings:
-        packet = ending.packet
-        if ending.fate is Fate.FOR_CONTROLLER and packet[f.QUESTION] == Discovery.NEIGHBOUR_SOLICITED:
+    for end in ends:
+        packet = end.packet
+        if (
+            end.disposition is Disposition.FOR_CONTROLLER
+            and packet[f.QUESTION] == Discovery.NEIGHBOUR_SOLICITED
+        ):
             return packet[f.MAC]
-        if ending.fate not in (Fate.RECEIVED, Fate.ON_WIRE):
+        if end.disposition not in (Disposition.RECEIVED, Disposition.ON_WIRE):
             continue
         is_answer = packet[f.ARP_OP] == v.ARP_REPLY or packet[MESSAGE_TYPE] == v.NEIGHBOUR_ADVERTISEMENT
-        if is_answer and ending.port == sender.port:
+        if is_answer and end.port == sender.port:
             return packet[f.ETH_SRC]
-        if holder and ending.port == holder.port:
+        if holder and end.port == holder.port:
             return f.MAC.parse(holder.mac).value
     return None

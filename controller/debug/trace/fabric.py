@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from ipaddress import IPv4Address
 
-from controller.debug.trace.bridge import Event, Output, SimulatedBridge
+from controller.debug.trace.bridge import Egress, SimulatedBridge, Trail
 from controller.debug.trace.conntrack import Conntrack
 from controller.debug.trace.hosts import Host
 from controller.debug.trace.packet import Packet
@@ -31,7 +31,7 @@ _MOST_BRIDGES = 1000
 _FIRST_RESERVED_PORT = 0xFFFFFF00
 
 
-class Fate(Enum):
+class Disposition(Enum):
     RECEIVED = auto()
     ON_WIRE = auto()
     FOR_CONTROLLER = auto()
@@ -44,11 +44,11 @@ class Fate(Enum):
 
 
 @dataclass(frozen=True, slots=True)
-class Ending:
-    fate: Fate
+class PathEnd:
+    disposition: Disposition
     node: Node
     packet: Packet
-    trail: list[Event]
+    trail: Trail
     port: Port | None = None
     network: Network | None = None
     # The far end of a tunnel that is cut.
@@ -60,7 +60,7 @@ class _Arrival:
     node: Node
     role: str
     packet: Packet
-    trail: list[Event]
+    trail: Trail
 
 
 class Fabric:
@@ -72,24 +72,24 @@ class Fabric:
         attachment = self._view.get(Attachment, port.id) if port else None
         return self._view.get(Node, attachment.node_id) if attachment else None
 
-    async def carry(self, sender: Host, packet: Packet, wanted: Host | None = None) -> list[Ending]:
+    async def carry(self, sender: Host, packet: Packet, wanted: Host | None = None) -> list[PathEnd]:
         """Where the copies of a packet end. A flood is followed only to the node of `wanted`."""
-        pending: deque[_Arrival | Ending] = deque(self._start(sender, packet, wanted))
-        endings: list[Ending] = []
+        pending: deque[_Arrival | PathEnd] = deque(self._start(sender, packet, wanted))
+        ends: list[PathEnd] = []
         crossed = 0
         while pending:
-            if isinstance(arrival := pending.popleft(), Ending):
-                endings.append(arrival)
+            if isinstance(arrival := pending.popleft(), PathEnd):
+                ends.append(arrival)
                 continue
             try:
                 pending += await self._cross(arrival, wanted)
             except Silent:
-                endings.append(Ending(Fate.NODE_SILENT, arrival.node, arrival.packet, arrival.trail))
+                ends.append(PathEnd(Disposition.NODE_SILENT, arrival.node, arrival.packet, arrival.trail))
             if (crossed := crossed + 1) == _MOST_BRIDGES:
-                return [Ending(Fate.LOOPED, arrival.node, arrival.packet, arrival.trail)]
-        return endings
+                return [PathEnd(Disposition.LOOPED, arrival.node, arrival.packet, arrival.trail)]
+        return ends
 
-    def _start(self, sender: Host, packet: Packet, wanted: Host | None) -> Iterator[_Arrival | Ending]:
+    def _start(self, sender: Host, packet: Packet, wanted: Host | None) -> Iterator[_Arrival | PathEnd]:
         if sender.port is None:
             packet = packet.copy()
             packet[f.VLAN] = tagged(vlan) if (vlan := sender.network.segmentation_id) else UNTAGGED
@@ -98,20 +98,20 @@ class Fabric:
             if interface := newest_interface(self._view, sender.port.id, node.id):
                 yield _Arrival(node, Bridge.INTEGRATION, packet.arriving_at(interface.ofport), [])
             else:
-                yield Ending(Fate.NODE_SILENT, node, packet, [])
+                yield PathEnd(Disposition.NODE_SILENT, node, packet, [])
 
-    async def _cross(self, arrival: _Arrival, wanted: Host | None) -> list[_Arrival | Ending]:
+    async def _cross(self, arrival: _Arrival, wanted: Host | None) -> list[_Arrival | PathEnd]:
         node, role, packet = arrival.node, arrival.role, arrival.packet
         if not packet[f.IN_PORT]:
             packet[f.IN_PORT] = await self._uplink(node, role)
         bridge = SimulatedBridge(self.tables, self._conntrack, node, role)
         result = await bridge.run(packet.copy(), arrival.trail)
         if result.looped:
-            return [Ending(Fate.LOOPED, node, packet, arrival.trail)]
-        onward: list[_Arrival | Ending] = [
-            Ending(Fate.STOPPED, node, packet, each) for each in result.stopped
-        ]
-        onward += [Ending(Fate.FOR_CONTROLLER, node, each, arrival.trail) for each in result.for_controller]
+            return [PathEnd(Disposition.LOOPED, node, packet, arrival.trail)]
+        onward: list[_Arrival | PathEnd] = []
+        onward += [PathEnd(Disposition.STOPPED, node, packet, each) for each in result.stopped]
+        for asked in result.for_controller:
+            onward.append(PathEnd(Disposition.FOR_CONTROLLER, node, asked, arrival.trail))
         for output, trail in result.sent:
             if role == Bridge.INTEGRATION:
                 onward.append(self._from_integration(output, trail))
@@ -121,7 +121,7 @@ class Fabric:
                 onward += self._from_provider(output, trail, wanted)
         return onward
 
-    def _from_integration(self, output: Output, trail: list[Event]) -> _Arrival | Ending:
+    def _from_integration(self, output: Egress, trail: Trail) -> _Arrival | PathEnd:
         node, packet, switch = output.node, output.packet, self._switch(output.node)
         for patch in (switch.tunnel_patch, *(patch for _, patch in switch.provider_patches)):
             if patch.integration_ofport == output.ofport:
@@ -129,12 +129,12 @@ class Fabric:
                 return _Arrival(node, role, packet.arriving_at(patch.far_ofport), trail)
         for interface in self._view.all(INTERFACE_AT, (node.id, output.ofport)):
             if port := self._view.get(Port, interface.port_id):
-                return Ending(Fate.RECEIVED, node, packet, trail, port)
-        return Ending(Fate.ASTRAY, node, packet, trail)
+                return PathEnd(Disposition.RECEIVED, node, packet, trail, port)
+        return PathEnd(Disposition.ASTRAY, node, packet, trail)
 
     def _from_tunnel_bridge(
-        self, output: Output, trail: list[Event], wanted: Host | None, flooded: bool
-    ) -> Iterator[_Arrival | Ending]:
+        self, output: Egress, trail: Trail, wanted: Host | None, flooded: bool
+    ) -> Iterator[_Arrival | PathEnd]:
         node, packet, switch = output.node, output.packet, self._switch(output.node)
         if output.ofport == (patch := switch.tunnel_patch).far_ofport:
             yield _Arrival(node, Bridge.INTEGRATION, packet.arriving_at(patch.integration_ofport), trail)
@@ -147,20 +147,20 @@ class Fabric:
         far_ports = far.tunnel_ports if far else ()
         ofport = next((each.ofport for each in far_ports if each.network_type == kind), None)
         if peer and is_cut(self._view, node, peer):
-            yield Ending(Fate.UNDERLAY_CUT, node, packet, trail, peer=peer)
+            yield PathEnd(Disposition.UNDERLAY_CUT, node, packet, trail, peer=peer)
         elif peer and ofport:
             arrived = packet.arriving_at(ofport)
             arrived[f.TUNNEL_KEY], arrived[f.TUNNEL_DST] = packet[f.TUNNEL_KEY], packet[f.TUNNEL_DST]
             arrived[f.TUNNEL_SRC] = int(IPv4Address(node.tunnel_ip))
             yield _Arrival(peer, Bridge.TUNNEL, arrived, trail)
         elif peer and not far:
-            yield Ending(Fate.NODE_SILENT, peer, packet, trail)
+            yield PathEnd(Disposition.NODE_SILENT, peer, packet, trail)
         else:
-            yield Ending(Fate.ASTRAY, node, packet, trail)
+            yield PathEnd(Disposition.ASTRAY, node, packet, trail)
 
     def _from_provider(
-        self, output: Output, trail: list[Event], wanted: Host | None
-    ) -> Iterator[_Arrival | Ending]:
+        self, output: Egress, trail: Trail, wanted: Host | None
+    ) -> Iterator[_Arrival | PathEnd]:
         node, packet = output.node, output.packet
         physnet, patch = self._provider(node, output.role)
         inward = output.ofport == NORMAL and packet[f.IN_PORT] != patch.far_ofport
@@ -169,18 +169,18 @@ class Fabric:
             return
         networks = self._view.all(NETWORK_ON_WIRE, (physnet, packet[f.VLAN] & ~tagged(0)))
         for network in networks:
-            yield Ending(Fate.ON_WIRE, node, packet, trail, network=network)
+            yield PathEnd(Disposition.ON_WIRE, node, packet, trail, network=network)
             yield from self._off_wire(network, packet, trail, wanted, node)
         if not networks:
-            yield Ending(Fate.ASTRAY, node, packet, trail)
+            yield PathEnd(Disposition.ASTRAY, node, packet, trail)
 
     def _off_wire(
-        self, network: Network, packet: Packet, trail: list[Event], wanted: Host | None, sender: Node | None
-    ) -> Iterator[_Arrival | Ending]:
+        self, network: Network, packet: Packet, trail: Trail, wanted: Host | None, sender: Node | None
+    ) -> Iterator[_Arrival | PathEnd]:
         physnet = network.physical_network or ""
         for node in self._nodes_for(packet, wanted):
             if (switch := self._view.get(Switch, node.id)) is None:
-                yield Ending(Fate.NODE_SILENT, node, packet, trail)
+                yield PathEnd(Disposition.NODE_SILENT, node, packet, trail)
             elif node != sender and (patch := dict(switch.provider_patches).get(physnet)):
                 yield _Arrival(node, patch.bridge, packet.arriving_at(0), trail)
 

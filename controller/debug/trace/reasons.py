@@ -21,7 +21,7 @@ class Scene:
     """The moment of a drop. The registers say whose packet it was, and where it was going."""
 
     names: Names
-    question: TraceRequest
+    request: TraceRequest
     visit: Visit
     # Its way there.
     earlier: Sequence[Visit] = ()

@@ -44,7 +44,7 @@ class TraceRequest:
     packet: Packet
 
 
-def read_question(names: Names, source: str, target: str, traffic: str, size: int) -> TraceRequest:
+def read_request(names: Names, source: str, target: str, traffic: str, size: int) -> TraceRequest:
     traffic = traffic.strip().lower()
     protocol, number = _read_traffic(traffic)
     source_port, source_address = _read_source(names, source)

@@ -5,9 +5,9 @@ from ipaddress import IPv4Address
 from typing import Literal
 
 from controller.debug.names import Names, label
-from controller.debug.trace.bridge import Event, Output, Translation
+from controller.debug.trace.bridge import Egress, TraceEvent, Translation
 from controller.debug.trace.packet import DESTINATION, DESTINATION_PORT, SOURCE, SOURCE_PORT, Packet
-from controller.debug.trace.paths import Leg
+from controller.debug.trace.paths import TracedPath
 from controller.debug.trace.sources import FlowSource
 from controller.debug.trace.tables import Visit
 from controller.debug.wording import FlowLine, describe
@@ -33,7 +33,7 @@ class Named:
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class TraceStep:
     # Empty for a tenant, and outside.
     node: str
     text: str
@@ -48,14 +48,14 @@ class Step:
     destination: str | None = None
 
 
-def steps_of(source: FlowSource, names: Names, leg: Leg, verbose: bool) -> list[Step]:
-    sender, visits, names = leg.sender, leg.visits, names.noting()
+def steps_of(source: FlowSource, names: Names, path: TracedPath, verbose: bool) -> list[TraceStep]:
+    sender, visits, names = path.sender, path.visits, names.noting()
     origin = visits[0].node.name if visits and sender.port and names.for_admin else ""
     who = names.of(sender.port) if sender.port else f"{sender.address}, outside,"
-    steps = [Step(origin, f"{who} sends it on {names.of(sender.network)}", [], "send", _named(names))]
+    steps = [TraceStep(origin, f"{who} sends it on {names.of(sender.network)}", [], "send", _named(names))]
     flows: list[FlowLine] = []
     node = origin
-    for event in leg.trail:
+    for event in path.trail:
         if isinstance(event, Visit) and names.for_admin:
             node = event.node.name
             if verbose and event.flow:
@@ -63,12 +63,12 @@ def steps_of(source: FlowSource, names: Names, leg: Leg, verbose: bool) -> list[
                 flows += [describe(names, flow, bridge) for flow in (*event.clauses, event.flow)]
         names = names.noting()
         if text := _tell(source.plugins, names, event):
-            steps.append(_with_details(Step(node, text, flows, resources=_named(names)), names, event))
+            steps.append(_with_details(TraceStep(node, text, flows, resources=_named(names)), names, event))
             flows = []
     if flows:
-        steps.append(Step(node, "it goes no further", flows))
+        steps.append(TraceStep(node, "it goes no further", flows))
     if len(steps) > _MOST_STEPS:
-        return [*steps[:_MOST_STEPS], Step("", f"and {len(steps) - _MOST_STEPS} steps more")]
+        return [*steps[:_MOST_STEPS], TraceStep("", f"and {len(steps) - _MOST_STEPS} steps more")]
     return steps
 
 
@@ -76,7 +76,7 @@ def _named(names: Names) -> list[Named]:
     return [Named(KINDS[type(each)].singular, each.id, label(each)) for each in names.noted or ()]
 
 
-def _with_details(step: Step, names: Names, event: Event) -> Step:
+def _with_details(step: TraceStep, names: Names, event: TraceEvent) -> TraceStep:
     if isinstance(event, Translation):
         step, packet = replace(step, kind="translate"), event.after
     else:
@@ -87,10 +87,10 @@ def _with_details(step: Step, names: Names, event: Event) -> Step:
     return replace(step, table=table, source=packet.address(SOURCE), destination=packet.address(DESTINATION))
 
 
-def _tell(plugins: Plugins, names: Names, event: Event) -> str:
+def _tell(plugins: Plugins, names: Names, event: TraceEvent) -> str:
     if isinstance(event, Translation):
         return _translation(names, event)
-    if isinstance(event, Output):
+    if isinstance(event, Egress):
         return _output(names, event)
     return next(filter(None, (tell(names, event) for tell in plugins.every(lambda p: p.narrators))), "")
 
@@ -111,7 +111,7 @@ def _translation(names: Names, event: Translation) -> str:
     return ""
 
 
-def _output(names: Names, output: Output) -> str:
+def _output(names: Names, output: Egress) -> str:
     view, packet = names.view, output.packet
     if output.role == Bridge.INTEGRATION:
         plugged = view.all(INTERFACE_AT, (output.node.id, output.ofport))

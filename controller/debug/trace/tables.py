@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from itertools import groupby, islice
 
-from controller.debug.installed_flows import InstalledFlow, Recogniser, Standing
+from controller.debug.installed_flows import FlowState, InstalledFlow, Recogniser
 from controller.debug.trace.packet import Packet
 from controller.debug.trace.sources import FLOWS_A_STEP, FlowSource
 from controller.model.node import Node
@@ -49,13 +49,13 @@ class Tables:
         packet = packet.copy()
         for flow in (*self._presumed[node.id, table], *self._presumed["", table]):
             if packet.matches(key := encode_key(flow)):
-                learned = InstalledFlow(node, role, key, 0, flow.actions, Standing.LEARNED, [])
+                learned = InstalledFlow(node, role, key, 0, flow.actions, FlowState.LEARNED, [])
                 return Visit(node, role, table, packet, learned)
         dump = await self._dump(node, role, table.number)
 
         async def matching() -> list[InstalledFlow]:
             found = [
-                self._recogniser.held(node, role, each)
+                self._recogniser.installed(node, role, each)
                 async for part in self._flows.in_slices(dump)
                 for each in part
                 if packet.matches(each.key)

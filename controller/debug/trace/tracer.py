@@ -13,10 +13,10 @@ from controller.debug.trace.packet import (
     SOURCE_PORT,
     Packet,
 )
-from controller.debug.trace.paths import Journey, Leg
-from controller.debug.trace.request import TraceRequest, read_question
+from controller.debug.trace.paths import PathTracer, TracedPath
+from controller.debug.trace.request import TraceRequest, read_request
 from controller.debug.trace.sources import FlowSource
-from controller.debug.trace.steps import Step, steps_of
+from controller.debug.trace.steps import TraceStep, steps_of
 from controller.model.errors import Unavailable
 from controller.model.router_port import role_of
 from controller.pipeline.fields import TARGET, TTL, VLAN
@@ -28,8 +28,8 @@ from controller.pipeline.values import FRESH_TTL, UNTAGGED
 @dataclass(frozen=True, slots=True)
 class Trace:
     question: str
-    request: list[Step]
-    reply: list[Step]
+    request: list[TraceStep]
+    reply: list[TraceStep]
     delivered: bool
     verdict: str
     # Of a drop: a word for its cause, its node, and the command that would mend it.
@@ -42,24 +42,24 @@ async def trace(
     flows: FlowSource, names: Names, source: str, target: str, traffic: str, size: int, verbose: bool
 ) -> Trace:
     try:
-        question = read_question(names, source, target, traffic, size)
-        legs = await _follow(flows, names, question)
-        request, reply, *_ = *(steps_of(flows, names, leg, verbose) for leg in legs), []
+        request = read_request(names, source, target, traffic, size)
+        paths = await _follow(flows, names, request)
+        forward, reply, *_ = *(steps_of(flows, names, path, verbose) for path in paths), []
     except Absent:
         raise Unavailable("Something on the packet's way was deleted during the trace. Try again.") from None
-    heading, last = _heading(question), legs[-1]
+    heading, last = _heading(request), paths[-1]
     if last.why is None:
-        return Trace(heading, request, reply, True, _delivery(names, question, legs))
+        return Trace(heading, forward, reply, True, _delivery(names, request, paths))
     node = last.node.name if last.node and names.for_admin else None
     verdict = "The reply is dropped" if reply else "Dropped"
     verdict += f"{f' at {node}' if node else ''} because {last.why.because}"
     verdict += f"; mend it with: {last.why.fix}" if last.why.fix else "."
-    return Trace(heading, request, reply, False, verdict, last.why.reason, node, last.why.fix or None)
+    return Trace(heading, forward, reply, False, verdict, last.why.reason, node, last.why.fix or None)
 
 
-async def _follow(flows: FlowSource, names: Names, question: TraceRequest) -> list[Leg]:
-    journey = Journey(flows, names, question)
-    there = await journey.send(question.sender, question.packet, question.target)
+async def _follow(flows: FlowSource, names: Names, request: TraceRequest) -> list[TracedPath]:
+    tracer = PathTracer(flows, names, request)
+    there = await tracer.send(request.sender, request.packet, request.target)
     # A router answers a ping by turning it round.
     if there.receiver is None or there.packet.is_echo_reply or there.receiver.forwards:
         return [there]
@@ -67,37 +67,37 @@ async def _follow(flows: FlowSource, names: Names, question: TraceRequest) -> li
         if there.receiver.port and (why := why_unserved(names, there.receiver.port, there.packet)):
             there.why = why
             return [there]
-    back = await journey.send(there.receiver, _reply_to(there.packet), question.sender.port)
+    back = await tracer.send(there.receiver, _reply_to(there.packet), request.sender.port)
     if back.receiver and not back.receiver.forwards:
-        seen, meant = back.packet.address(SOURCE), question.destination
+        seen, meant = back.packet.address(SOURCE), request.destination
         if seen != meant:
             back.why = Why(f"it comes from {seen}, and the sender waits for {meant}", reason="asymmetric")
     return [there, back]
 
 
-def _reply_to(request: Packet) -> Packet:
-    reply = request.arriving_at(0)
+def _reply_to(forward: Packet) -> Packet:
+    reply = forward.arriving_at(0)
     reply.is_reply, reply[TTL], reply[VLAN] = True, FRESH_TTL, UNTAGGED
-    reply[SOURCE], reply[DESTINATION] = request[DESTINATION], request[SOURCE]
+    reply[SOURCE], reply[DESTINATION] = forward[DESTINATION], forward[SOURCE]
     if reply.is_icmp:
         reply[MESSAGE_TYPE] = FAMILIES[reply.version].echo_reply
     else:
-        reply[SOURCE_PORT], reply[DESTINATION_PORT] = request[DESTINATION_PORT], request[SOURCE_PORT]
+        reply[SOURCE_PORT], reply[DESTINATION_PORT] = forward[DESTINATION_PORT], forward[SOURCE_PORT]
     return reply
 
 
-def _heading(question: TraceRequest) -> str:
-    sender, target = question.sender, question.target
+def _heading(request: TraceRequest) -> str:
+    sender, target = request.sender, request.target
     source = f"{label(sender.port)} ({sender.address})" if sender.port else sender.address
-    destination = f"{label(target)} ({question.destination})" if target else question.destination
-    return f"{question.traffic} from {source} to {destination}"
+    destination = f"{label(target)} ({request.destination})" if target else request.destination
+    return f"{request.traffic} from {source} to {destination}"
 
 
-def _delivery(names: Names, question: TraceRequest, legs: list[Leg]) -> str:
-    there = legs[0]
+def _delivery(names: Names, request: TraceRequest, paths: list[TracedPath]) -> str:
+    there = paths[0]
     assert there.receiver
     if there.packet.is_echo_reply:
-        holders = names.view.all(PORTS_WITH_ADDRESS, question.destination)
+        holders = names.view.all(PORTS_WITH_ADDRESS, request.destination)
         owners = (each for each in holders if role_of(each.device_owner))
         passed = {visit.packet[TARGET] for visit in there.visits}
         owner = max(owners, key=lambda port: port.key in passed)

@@ -10,7 +10,7 @@ from controller.services.policy import FOR_PROJECT, Permission
 from controller.services.service import action
 from controller.services.sharing import SharingService
 from controller.services.validation import Values
-from controller.services.views import View, render
+from controller.services.views import ApiView, render
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class AddressGroupService(SharingService[AddressGroup]):
             raise Conflict("AddressGroupInUse", message)
 
     @action(gives={"address_group": AddressGroup})
-    def add_addresses(self, group: AddressGroup, body: Addresses) -> View:
+    def add_addresses(self, group: AddressGroup, body: Addresses) -> ApiView:
         added = _cidrs(body.addresses)
         if held := added.intersection(group.addresses):
             raise BadRequest("AddressesAlreadyExist", f"Address group {group.id} already has {min(held)}.")
@@ -51,13 +51,13 @@ class AddressGroupService(SharingService[AddressGroup]):
         return self._store(group, added.union(group.addresses))
 
     @action(gives={"address_group": AddressGroup})
-    def remove_addresses(self, group: AddressGroup, body: Addresses) -> View:
+    def remove_addresses(self, group: AddressGroup, body: Addresses) -> ApiView:
         removed = _cidrs(body.addresses)
         if missing := removed.difference(group.addresses):
             raise NotFound("AddressesNotFound", f"Address group {group.id} does not have {min(missing)}.")
         return self._store(group, set(group.addresses) - removed)
 
-    def _store(self, group: AddressGroup, addresses: set[str]) -> View:
+    def _store(self, group: AddressGroup, addresses: set[str]) -> ApiView:
         saved = self.save(group, replace(group, addresses=tuple(sorted(addresses))))
         return {self.kind.singular: render(self, [saved])[0]}
 

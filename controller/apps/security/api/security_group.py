@@ -12,7 +12,7 @@ from controller.services.service import Event, on
 from controller.services.shared_rules import DEFAULT_NAME, default_group, default_group_values
 from controller.services.sharing import SharingService
 from controller.services.validation import Values
-from controller.services.views import View, render
+from controller.services.views import ApiView, render
 from controller.store.tables import rows_of
 
 
@@ -72,7 +72,7 @@ class SecurityGroupService(SharingService[SecurityGroup]):
             rules.remove(rule)
 
     def derive(self, resources: Sequence[SecurityGroup]) -> Sequence[Values]:
-        views: dict[str, list[View]] = {group.id: [] for group in resources}
+        views: dict[str, list[ApiView]] = {group.id: [] for group in resources}
         rules = self.tx.among(SecurityGroupRule, "security_group_id", views)
         for view in render(self.context.service(SecurityGroupRule), rules):
             views[view["security_group_id"]].append(view)
