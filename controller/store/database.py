@@ -40,11 +40,12 @@ _OPTIONS = {
     "json_serializer": lambda value: orjson.dumps(value).decode(),
     "json_deserializer": orjson.loads,
 }
+LONGEST_PAUSE_SECONDS = 3.5
 _ENGINE = Writer(Rank.ENGINE)
 
 
 class Database:
-    def __init__(self, url: str, timeout: float, longest_pause: float = 3.5) -> None:
+    def __init__(self, url: str, timeout: float, longest_pause: float = LONGEST_PAUSE_SECONDS) -> None:
         """A writer that pauses for longer than `longest_pause` is taken for frozen, and loses its turn."""
         address = sa.make_url(url)
         self.name = name_of(url)

@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from controller.store.database import WRITERS_LOCK, Database
+from controller.store.database import LONGEST_PAUSE_SECONDS, WRITERS_LOCK, Database
 from controller.store.home import Identity, require_home
 from controller.store.tables import controllers, leadership
 
@@ -42,12 +42,12 @@ _TAKE = sa.text(
     f"WHERE generation = :old AND (expires <= {_NOW} OR pg_try_advisory_xact_lock_shared(generation))"
 )
 _RENEW = sa.text(f"UPDATE leadership SET expires = {_NOW} + :span WHERE generation = :generation")
-# The server's own timeout ends a silent writer only between statements. One that froze or was cut off in
-# the middle of a batch counts as active, and would keep its turn for ever.
+# The server's own timeout runs only from a reply that ends a statement to the client's next message. A writer
+# that froze or was cut off within a batch, or just after one, would keep its turn for ever.
 _EVICT = sa.text(
     "SELECT pg_terminate_backend(pid) FROM pg_stat_activity JOIN pg_locks USING (pid) "
-    "WHERE datname = current_database() AND state = 'active' AND wait_event_type = 'Client' "
-    f"AND state_change < clock_timestamp() - interval '{LEASE_SECONDS} s' "
+    "WHERE datname = current_database() AND wait_event_type = 'Client' "
+    f"AND state_change < clock_timestamp() - interval '{LONGEST_PAUSE_SECONDS} s' "
     f"AND locktype = 'advisory' AND (classid, objid) = (0, {WRITERS_LOCK}) AND granted"
 )
 

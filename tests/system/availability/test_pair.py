@@ -217,13 +217,16 @@ def test_with_both_dead_the_cloud_goes_on(pair, cloud):
     assert client.tcp(web, 80) == client.ip
 
 
-def test_a_writer_that_falls_silent_within_a_batch_loses_its_turn(pair):
+@pytest.mark.parametrize("statements", [1, 0], ids=["within", "after"])
+def test_a_writer_that_falls_silent_at_a_batch_loses_its_turn(pair, statements):
     with pair.lab.mgmt.entered():
         silent = psycopg.connect(pair.lab.database.url)
     pair.cloud.cleanup.callback(silent.close)
+    silent.execute("SET idle_in_transaction_session_timeout = 3500")
     silent.execute("SELECT pg_advisory_xact_lock(%s)", [WRITERS_LOCK])
     silent.pgconn.enter_pipeline_mode()
-    silent.pgconn.send_query_params(b"SELECT 1", None)
+    for _ in range(statements):
+        silent.pgconn.send_query_params(b"SELECT 1", None)
     silent.pgconn.send_flush_request()
     silent.pgconn.flush()
 
