@@ -1,18 +1,20 @@
 """What one load balancer may cost its node and the controller."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from controller.lab.web import fetch
 from node_shim.daemon import run
-from node_shim.daemons.haproxy import Haproxy, User
+from node_shim.daemons import haproxy as haproxy_daemon
 from tests.support.balancing import Balancer, Browser, Web
 
 
 def haproxy_of(cloud, balancer):
     folder = cloud.lab.site.shim_state(balancer.node) / "namespaces" / balancer.port_id
-    return Haproxy(folder / "haproxy", run, User.BALANCER, folder.parents[1])
+    namespace, settings = SimpleNamespace(folder=folder, run=run), SimpleNamespace(state=folder.parents[1])
+    return haproxy_daemon.Balancer(namespace, settings)
 
 
 def test_the_largest_load_balancers_hold_up_nothing_after_a_restart(cloud):
@@ -33,7 +35,7 @@ def test_the_largest_load_balancers_hold_up_nothing_after_a_restart(cloud):
     assert [fetch(guest.host, each.ip, 50) for each in balancers] == ["web"] * 4
     haproxy = haproxy_of(cloud, balancers[0])
     assert len(haproxy.ask("show stat -1 4 -1").strip().splitlines()[1:]) == 500
-    assert len(list(haproxy.statistics())) == 50 + 2
+    assert len(list(haproxy.statuses())) == 50 + 2
 
 
 def test_only_the_four_youngest_old_haproxies_stay(cloud):
