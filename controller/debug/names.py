@@ -17,8 +17,8 @@ from controller.model.resource import Resource
 from controller.model.router import Router
 from controller.model.router_port import role_of
 from controller.model.subnet import Subnet
+from controller.pipeline.indexes import GRANTEES
 from controller.pipeline.program import Index, View
-from controller.pipeline.reverse_indexes import GRANTEES
 from controller.services.caller import Caller
 from controller.services.policy import OPERATE, TRACE
 

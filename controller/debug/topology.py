@@ -11,8 +11,7 @@ from controller.model.placement import Attachment
 from controller.model.port import Port
 from controller.model.router import Router
 from controller.model.router_port import Role, role_of
-from controller.pipeline.reverse_indexes import FLOATING_IPS_OF
-from controller.pipeline.router_indexes import SUBNETS_BY_NETWORK
+from controller.pipeline.indexes import FLOATING_IPS_OF, SUBNETS_BY_NETWORK
 
 
 @dataclass(frozen=True, slots=True)

@@ -20,8 +20,8 @@ from controller.pipeline import values as v
 from controller.pipeline.addresses import address_text
 from controller.pipeline.audience import LEASED_METERS, Pool, resource_of
 from controller.pipeline.fields import FIELDS, Field, Masked
+from controller.pipeline.indexes import INTERFACE_AT, NETWORKS_BY_SEGMENT_ID, NODE_AT
 from controller.pipeline.packet_ins import REASONS
-from controller.pipeline.reverse_indexes import INTERFACE_AT, NETWORKS_BY_SEGMENT_ID, NODE_AT
 from controller.pipeline.table import Bridge, Table
 from controller.planner.leases import LEASE_AT
 from controller.southbound.openflow import decoder

@@ -9,10 +9,9 @@ from controller.model.network import Network
 from controller.model.port import Port
 from controller.model.router import Router
 from controller.model.router_port import Role, role_of
-from controller.pipeline.indexes import LIVE_PORTS_BY_KEY, NETWORKS_BY_KEY
+from controller.pipeline.indexes import LIVE_PORTS_BY_KEY, NETWORKS_BY_KEY, PORTS_BY_KEY
 from controller.pipeline.packet_ins import PacketIn
 from controller.pipeline.program import Index, View
-from controller.pipeline.router_indexes import PORTS_BY_KEY
 
 # For a second. The switches' meters bound each port, and a project has hundreds.
 PACKET_INS_A_PROJECT = 1000

@@ -5,7 +5,7 @@ from controller.model.network import Network
 from controller.model.placement import GatewayHealth, NodeHealth
 from controller.model.resource import ACTIVE, DOWN, ERROR
 from controller.model.router import Router
-from controller.pipeline.indexes import FAILURES, FAULTS
+from controller.pipeline.indexes import APP_ERRORS, NODE_ERRORS
 from controller.pipeline.program import View
 
 
@@ -22,15 +22,15 @@ def is_down(view: View, node_id: str) -> bool:
 
 def why_in_error(view: View, resource_id: str) -> str | None:
     """For the verdict on whatever depends on this resource."""
-    if faults := view.all(FAULTS, resource_id):
+    if faults := view.all(NODE_ERRORS, resource_id):
         return faults[0].message
-    return next((failure.message for failure in view.all(FAILURES, resource_id)), None)
+    return next((failure.message for failure in view.all(APP_ERRORS, resource_id)), None)
 
 
 def unplaced_verdict(view: View, resource: Network | Router) -> Verdict:
     """For what lives on no one node."""
     if not resource.admin_state_up:
         return Verdict(id=resource.id, model=type(resource), status=DOWN, reason="it is disabled")
-    if faults := view.all(FAULTS, resource.id):
+    if faults := view.all(NODE_ERRORS, resource.id):
         return Verdict(id=resource.id, model=type(resource), status=ERROR, reason=faults[0].message)
     return Verdict(id=resource.id, model=type(resource), status=ACTIVE)

@@ -5,7 +5,7 @@ from controller.model.node import Node
 from controller.model.port import Port
 from controller.model.reports import Interface
 from controller.pipeline.addresses import without_host_prefix
-from controller.pipeline.indexes import FAULTS, INTERFACES_BY_PORT, NODE_BY_NAME
+from controller.pipeline.indexes import INTERFACES_BY_PORT, NODE_BY_NAME, NODE_ERRORS
 from controller.pipeline.program import Index, View
 from controller.pipeline.segments import provider_patch
 
@@ -37,9 +37,9 @@ def why_closed(view: View, port: Port, node_id: str) -> str | None:
         return "it is disabled"
     if not network.admin_state_up:
         return "its network is disabled"
-    if faults := view.all(FAULTS, port.id):
+    if faults := view.all(NODE_ERRORS, port.id):
         return faults[0].message
-    if faults := [fault for fault in view.all(FAULTS, network.id) if fault.node_id == node_id]:
+    if faults := [fault for fault in view.all(NODE_ERRORS, network.id) if fault.node_id == node_id]:
         return faults[0].message
     if network.network_type in PROVIDER_TYPES and not provider_patch(view, node_id, network):
         return f"{name} has no bridge for the physical network {network.physical_network!r}"

@@ -16,7 +16,7 @@ from controller.model.record import Record, RecordKey
 from controller.model.reports import Interface, Switch
 from controller.model.resource import ERROR, Resource
 from controller.pipeline.flow import Flow
-from controller.pipeline.indexes import FAILURES, FAULTS
+from controller.pipeline.indexes import APP_ERRORS, NODE_ERRORS
 from controller.pipeline.program import Absent, App, Index, Rule
 from controller.planner.conflicts import conflicts_among
 from controller.planner.distribution import ITEMS_A_STEP, Distribution, Output
@@ -290,7 +290,7 @@ class Planner:
         """A failure overrules a verdict, and stands in for one that is missing."""
         function, record_id = unit
         judges = isinstance(function, Rule) and function.model is Verdict
-        if not judges or not (failures := self.view.all(FAILURES, record_id)):
+        if not judges or not (failures := self.view.all(APP_ERRORS, record_id)):
             return decision
         if isinstance(decision, Verdict):
             return replace(decision, status=ERROR, reason=failures[0].message)
@@ -323,7 +323,7 @@ class Planner:
             self._stale[function].add(record_id)
         if issubclass(model, Resource):
             # A resource that was changed may well be acceptable now.
-            for fault in self.view.all(FAULTS, record_id):
+            for fault in self.view.all(NODE_ERRORS, record_id):
                 if fault.rejected:
                     self._put(NodeError, fault.id, None)
         if model is Node and record:

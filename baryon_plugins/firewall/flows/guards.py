@@ -8,8 +8,8 @@ from controller.model.resource import ACTIVE, DOWN, ERROR
 from controller.model.router import Router
 from controller.model.router_port import role_of
 from controller.pipeline.health import why_in_error
+from controller.pipeline.indexes import INTERFACES
 from controller.pipeline.program import Index, View, rule
-from controller.pipeline.router_indexes import INTERFACES
 
 _GROUPS_BY_PORT = Index(FirewallGroup, lambda group: group.ports)
 _GUARDED_ROUTERS = Index(Guard, lambda guard: [guard.router_id], lambda guard: guard.router_id)

@@ -24,8 +24,8 @@ from controller.model.router_port import Role, role_of
 from controller.pipeline.actions import Drop, Police, Resubmit, assign
 from controller.pipeline.audience import Claim, Parcel, Pool, lease_id, node
 from controller.pipeline.flow import Flow, Match
+from controller.pipeline.indexes import FORWARDINGS
 from controller.pipeline.program import View, app, rule
-from controller.pipeline.router_indexes import FORWARDINGS
 from controller.pipeline.stages import Stage
 from controller.pipeline.table import Priority
 from controller.pipeline.values import IPV4, IPV6

@@ -14,7 +14,7 @@ from controller.pipeline.actions import assign
 from controller.pipeline.audience import Claim, Parcel, Pool, hosts_of, lease_id, node
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.health import is_dead
-from controller.pipeline.indexes import FAULTS, NODE_BY_NAME
+from controller.pipeline.indexes import NODE_BY_NAME, NODE_ERRORS
 from controller.pipeline.packet_ins import PORT_RATE, PacketInReason, ask, metered
 from controller.pipeline.program import Index, View, app, rule
 from controller.pipeline.segments import nodes_in_the_way, provider_patch
@@ -46,7 +46,7 @@ def is_prepared(view: View, port: Port, node_id: str) -> bool:
 
 def cannot_receive(view: View, port: Port, node_id: str) -> bool:
     network = view.need(Network, port.network_id)
-    faults = view.all(FAULTS, port.id) + view.all(FAULTS, network.id)
+    faults = view.all(NODE_ERRORS, port.id) + view.all(NODE_ERRORS, network.id)
     if is_dead(view, node_id) or any(fault.node_id == node_id for fault in faults):
         return True
     on_a_wire = network.network_type in PROVIDER_TYPES and view.get(Switch, node_id) is not None

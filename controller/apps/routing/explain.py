@@ -16,8 +16,7 @@ from controller.pipeline import fields as f
 from controller.pipeline.actions import DecrementTtl
 from controller.pipeline.addresses import address_text
 from controller.pipeline.drops import Reason
-from controller.pipeline.reverse_indexes import PORTS_BY_DEVICE, PORTS_WITH_ADDRESS, WIRED_NETWORKS
-from controller.pipeline.router_indexes import FORWARDINGS
+from controller.pipeline.indexes import FORWARDINGS, PORTS_BY_DEVICE, PORTS_WITH_ADDRESS, WIRED_NETWORKS
 from controller.pipeline.values import BEHIND_NAT
 
 

@@ -18,9 +18,8 @@ from controller.model.router import Router
 from controller.model.router_port import role_of
 from controller.model.subnet import Subnet
 from controller.pipeline.health import is_dead
-from controller.pipeline.indexes import INTERFACES_BY_PORT
+from controller.pipeline.indexes import FLOATING_IPS_OF, INTERFACES_BY_PORT, ROUTERS_OF_PROJECT
 from controller.pipeline.ports import is_bound_to_no_node
-from controller.pipeline.reverse_indexes import FLOATING_IPS_OF, ROUTERS_OF_PROJECT
 
 
 class Why(NamedTuple):

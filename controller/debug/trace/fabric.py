@@ -21,8 +21,8 @@ from controller.model.port import Port
 from controller.model.reports import Patch, Switch
 from controller.pipeline import fields as f
 from controller.pipeline.actions import NORMAL
+from controller.pipeline.indexes import INTERFACE_AT, NETWORK_ON_WIRE, NODE_AT, PORTS_WITH_MAC
 from controller.pipeline.ports import newest_interface
-from controller.pipeline.reverse_indexes import INTERFACE_AT, NETWORK_ON_WIRE, NODE_AT, PORTS_WITH_MAC
 from controller.pipeline.table import Bridge
 from controller.pipeline.values import UNTAGGED, tagged
 

@@ -9,9 +9,15 @@ from controller.model.port import Port
 from controller.model.router_port import Role
 from controller.model.shim import Namespace
 from controller.model.subnet import Subnet
+from controller.pipeline.indexes import (
+    INTERFACE_NETWORKS,
+    NEIGHBOUR_AT,
+    PORTS_BY_NETWORK,
+    PORTS_WITH_ADDRESS,
+    SUBNETS_BY_NETWORK,
+    addresses_of,
+)
 from controller.pipeline.program import View
-from controller.pipeline.reverse_indexes import NEIGHBOUR_AT, PORTS_WITH_ADDRESS, addresses_of
-from controller.pipeline.router_indexes import INTERFACE_NETWORKS, PORTS_BY_NETWORK, SUBNETS_BY_NETWORK
 from controller.pipeline.shims import GUEST_SERVERS
 from controller.pipeline.values import EVERYWHERE
 

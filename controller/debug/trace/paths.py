@@ -23,7 +23,7 @@ from controller.pipeline.actions import assign
 from controller.pipeline.addresses import address_text
 from controller.pipeline.drops import Reason
 from controller.pipeline.flow import Flow, Match
-from controller.pipeline.reverse_indexes import PORTS_WITH_MAC, addresses_of
+from controller.pipeline.indexes import PORTS_WITH_MAC, addresses_of
 from controller.pipeline.tables import LEARNED_NEIGHBOUR
 from controller.southbound.openflow.decoder import Foreign
 

@@ -23,7 +23,7 @@ from controller.model.network import Network
 from controller.model.port import FLOATING_OWNER, Port
 from controller.model.router_port import role_of
 from controller.pipeline.fields import ETH_TYPE, IP_PROTO, TTL
-from controller.pipeline.reverse_indexes import (
+from controller.pipeline.indexes import (
     FLOATING_IPS_OF,
     PORTS_WITH_ADDRESS,
     WIRED_NETWORKS,

@@ -16,7 +16,7 @@ from controller.model.port import Port
 from controller.model.reports import Switch
 from controller.model.router import Router
 from controller.pipeline import fields as f
-from controller.pipeline.reverse_indexes import INTERFACE_AT, NODE_AT
+from controller.pipeline.indexes import INTERFACE_AT, NODE_AT
 from controller.pipeline.table import Bridge
 from controller.pipeline.values import tagged
 from controller.plugin import Plugins

@@ -20,8 +20,8 @@ from controller.debug.trace.steps import TraceStep, steps_of
 from controller.model.errors import Unavailable
 from controller.model.router_port import role_of
 from controller.pipeline.fields import TARGET, TTL, VLAN
+from controller.pipeline.indexes import PORTS_WITH_ADDRESS
 from controller.pipeline.program import Absent
-from controller.pipeline.reverse_indexes import PORTS_WITH_ADDRESS
 from controller.pipeline.values import FRESH_TTL, UNTAGGED
 
 

@@ -18,8 +18,8 @@ from controller.pipeline.drops import Reason
 from controller.pipeline.fields import MAC
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.health import is_dead, is_down
+from controller.pipeline.indexes import NODES
 from controller.pipeline.program import Index, View, app, rule
-from controller.pipeline.router_indexes import NODES
 from controller.pipeline.table import Priority
 from controller.pipeline.values import BFD_PORTS, NO_PORT, PASS_PORT
 

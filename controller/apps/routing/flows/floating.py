@@ -19,8 +19,8 @@ from controller.pipeline.drops import Reason
 from controller.pipeline.fields import Value
 from controller.pipeline.filters import WELCOME, preview
 from controller.pipeline.flow import Flow, Match
+from controller.pipeline.indexes import FORWARDINGS
 from controller.pipeline.program import View, app
-from controller.pipeline.router_indexes import FORWARDINGS
 from controller.pipeline.table import Priority
 from controller.pipeline.values import ANY_FRAGMENT, IPV4, TCP, UDP, ct_state
 

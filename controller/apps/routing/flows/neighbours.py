@@ -11,9 +11,9 @@ from controller.pipeline.audience import EVERY_NODE, Parcel, nodes_on
 from controller.pipeline.drops import Reason
 from controller.pipeline.fields import ARP_SHA, ARP_SPA, ETH_SRC, MAC, ND_TARGET
 from controller.pipeline.flow import Flow, Match
+from controller.pipeline.indexes import ROLES_BY_NETWORK
 from controller.pipeline.packet_ins import Discovery, ask
 from controller.pipeline.program import View, app, rule
-from controller.pipeline.router_indexes import ROLES_BY_NETWORK
 from controller.pipeline.table import Priority
 from controller.pipeline.values import ARP, ARP_REPLY, ICMPV6, IPV6, NEIGHBOUR_ADVERTISEMENT, UNKNOWN
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from controller.model.derived import LivePort, LocalVlan
 from controller.pipeline.audience import Parcel, node
+from controller.pipeline.indexes import ROLES_BY_NETWORK
 from controller.pipeline.packet_ins import PORT_RATE, metered
 from controller.pipeline.program import View, app
-from controller.pipeline.router_indexes import ROLES_BY_NETWORK
 from controller.pipeline.values import uplink_key
 
 # A port's meter has its zone's number, and an uplink's lies above all those.

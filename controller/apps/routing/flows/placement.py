@@ -15,9 +15,7 @@ from controller.model.router import Router
 from controller.model.router_port import Role, RouterPort, role_of
 from controller.pipeline.binding import Binder, attached
 from controller.pipeline.health import is_dead, is_down
-from controller.pipeline.ports import is_movable
-from controller.pipeline.program import View
-from controller.pipeline.router_indexes import (
+from controller.pipeline.indexes import (
     CENTRALISED,
     FORWARDINGS,
     GATEWAYS_BY_NODE,
@@ -25,6 +23,8 @@ from controller.pipeline.router_indexes import (
     INTERFACES,
     NODES,
 )
+from controller.pipeline.ports import is_movable
+from controller.pipeline.program import View
 from controller.pipeline.segments import provider_patch
 
 

@@ -13,8 +13,8 @@ from controller.pipeline.audience import EVERY_NODE, Parcel, hosts_of, node, nod
 from controller.pipeline.drops import Reason
 from controller.pipeline.fields import ETH_DST, MAC
 from controller.pipeline.flow import Flow, Match
+from controller.pipeline.indexes import CENTRALISED, PORTS_BY_NETWORK
 from controller.pipeline.program import View, app, rule
-from controller.pipeline.router_indexes import CENTRALISED, PORTS_BY_NETWORK
 from controller.pipeline.router_ports import router_port
 from controller.pipeline.segments import provider_patch
 from controller.pipeline.table import Priority

@@ -15,14 +15,14 @@ from controller.pipeline.audience import EVERY_NODE, Parcel, nodes_routing
 from controller.pipeline.drops import Reason
 from controller.pipeline.fields import TOO_BIG
 from controller.pipeline.flow import Flow, Match
-from controller.pipeline.packet_ins import Reject, ask
-from controller.pipeline.program import View, app
-from controller.pipeline.router_indexes import (
+from controller.pipeline.indexes import (
     MTUS_BY_ROUTER,
     PORTS_BY_ADDRESS,
     PORTS_BY_ROUTER,
     SUBNETS_BY_NETWORK,
 )
+from controller.pipeline.packet_ins import Reject, ask
+from controller.pipeline.program import View, app
 from controller.pipeline.table import Priority
 from controller.pipeline.values import ETHERNET_HEADER_BYTES, EVERYWHERE, IPV6, LINK_LOCAL, NO_FRAGMENT
 

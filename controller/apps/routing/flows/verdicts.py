@@ -9,7 +9,7 @@ from controller.model.resource import ACTIVE, DOWN, ERROR
 from controller.model.router import Router
 from controller.model.router_port import Role, RouterPort
 from controller.pipeline.health import is_dead, is_down, unplaced_verdict, why_in_error
-from controller.pipeline.indexes import FAULTS
+from controller.pipeline.indexes import NODE_ERRORS
 from controller.pipeline.program import View, rule
 
 
@@ -39,7 +39,7 @@ def router_port_verdict(view: View, port_id: str) -> Verdict:
 @rule(Verdict, FloatingIp)
 def floatingip_verdict(view: View, floatingip_id: str) -> Verdict:
     floating = view.need(FloatingIp, floatingip_id)
-    if faults := view.all(FAULTS, floatingip_id):
+    if faults := view.all(NODE_ERRORS, floatingip_id):
         return Verdict(id=floatingip_id, model=FloatingIp, status=ERROR, reason=faults[0].message)
     if not floating.router_id:
         return Verdict(id=floatingip_id, model=FloatingIp, status=DOWN, reason="it points at nothing")

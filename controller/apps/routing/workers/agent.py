@@ -13,9 +13,8 @@ from controller.model.placement import Attachment
 from controller.model.record import RecordKey
 from controller.model.router_port import Role, RouterPort
 from controller.model.subnet import Subnet
-from controller.pipeline.indexes import NETWORKS_BY_KEY
+from controller.pipeline.indexes import NETWORKS_BY_KEY, PORTS_BY_ADDRESS, PORTS_BY_NETWORK
 from controller.pipeline.packet_ins import Discovery, PacketIn, Reject
-from controller.pipeline.router_indexes import PORTS_BY_ADDRESS, PORTS_BY_NETWORK
 from controller.workers import Worker, WorkerWindow
 
 _REST_SECONDS = 0.005

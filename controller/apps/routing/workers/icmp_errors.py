@@ -6,10 +6,9 @@ from controller.apps.routing.workers.packet_out import say
 from controller.datagrams import Datagram, destination_mac, is_unicast, source_mac
 from controller.model.router_port import Role, RouterPort
 from controller.pipeline import tables as t
-from controller.pipeline.indexes import LIVE_PORTS_BY_KEY
+from controller.pipeline.indexes import LIVE_PORTS_BY_KEY, NODES, PORTS_BY_KEY, PORTS_BY_NETWORK
 from controller.pipeline.packet_ins import Discovery, PacketIn, PacketInReason, Reject
 from controller.pipeline.program import Snapshot
-from controller.pipeline.router_indexes import NODES, PORTS_BY_KEY, PORTS_BY_NETWORK
 from controller.pipeline.values import TCP, UDP
 from controller.workers import WorkerWindow
 

@@ -12,10 +12,9 @@ from controller.datagrams import claimed_address, is_unicast, source_mac
 from controller.model.placement import Attachment, Neighbour
 from controller.model.router_port import Role, RouterPort
 from controller.pipeline import tables as t
-from controller.pipeline.indexes import NETWORKS_BY_KEY
+from controller.pipeline.indexes import NETWORKS_BY_KEY, PORTS_BY_ADDRESS, PORTS_BY_NETWORK
 from controller.pipeline.packet_ins import PacketIn
 from controller.pipeline.program import Index
-from controller.pipeline.router_indexes import PORTS_BY_ADDRESS, PORTS_BY_NETWORK
 from controller.workers import WorkerWindow
 
 NEIGHBOURS_A_NETWORK = 1024

@@ -14,7 +14,7 @@ from controller.model.shim import NamespaceState
 from controller.pipeline.audience import Pool, lease_id
 from controller.pipeline.binding import Binder, attached
 from controller.pipeline.health import is_dead
-from controller.pipeline.indexes import FAULTS, INTERFACES_BY_PORT, NODE_BY_NAME
+from controller.pipeline.indexes import INTERFACES_BY_PORT, NODE_BY_NAME, NODE_ERRORS
 from controller.pipeline.ports import is_bound_to_no_node, newest_interface, why_closed
 from controller.pipeline.program import View
 from controller.pipeline.segments import nodes_in_the_way
@@ -99,6 +99,6 @@ class InterfaceBinder(Binder):
                 return None  # a new port stays DOWN, and one that is ACTIVE stays so while its servers move
             return verdict(status=ACTIVE, node_id=node_id)
         reason = why_closed(view, port, node_id) or "its node is not ready for it"
-        faults = view.all(FAULTS, port.id) + view.all(FAULTS, port.network_id)
+        faults = view.all(NODE_ERRORS, port.id) + view.all(NODE_ERRORS, port.network_id)
         status = ERROR if any(fault.message == reason for fault in faults) else DOWN
         return verdict(status=status, reason=reason)
