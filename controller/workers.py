@@ -119,7 +119,7 @@ class Worker(ABC):
     def review(self, changed: set[RecordKey]) -> None:  # noqa: B027
         """Hear what each later pass has changed, in several calls for a large one."""
 
-    def answer(self, asked: PacketIn, project_id: str) -> None:  # noqa: B027
+    def answer(self, packet: PacketIn, project_id: str) -> None:  # noqa: B027
         """`project_id` is the sender's. A guest wrote the packet, so an error here is only logged."""
 
     def review_all(self, *models: type[Record]) -> None:

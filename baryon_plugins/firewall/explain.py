@@ -18,7 +18,7 @@ from controller.pipeline.values import TCP, ct_state
 _COMMAND = "openstack firewall group"
 
 
-def _ruling(names: Names, visit: Visit) -> tuple[FirewallPolicy, FirewallRule] | None:
+def _matched_rule(names: Names, visit: Visit) -> tuple[FirewallPolicy, FirewallRule] | None:
     if (
         visit.table is not RULES
         or not visit.flow
@@ -42,9 +42,9 @@ def _describe(rule: FirewallRule) -> str:
 
 
 def narrate(names: Names, visit: Visit) -> str:
-    if (ruling := _ruling(names, visit)) is None:
+    if (matched := _matched_rule(names, visit)) is None:
         return ""
-    policy, rule = ruling
+    policy, rule = matched
     if rule.action != ALLOW or not names.sees(policy):
         return ""
     if visit.packet[f.CT_STATE] & ct_state(reply=True).mask:
@@ -89,9 +89,9 @@ def _allow_it(scene: Scene, policy: FirewallPolicy) -> str:
 def _by_rule(scene: Scene) -> Why:
     names, (group, port, direction) = scene.names, _guarded_port(scene)
     last = next(visit for visit in reversed(scene.earlier) if visit.table is RULES)
-    if (ruling := _ruling(names, last)) is None or not names.sees(group):
+    if (matched := _matched_rule(names, last)) is None or not names.sees(group):
         return _discreetly(scene)
-    policy, rule = ruling
+    policy, rule = matched
     place = f"number {policy.firewall_rules.index(rule.id) + 1} of {names.of(policy)}"
     return Why(
         f"{names.of(rule)} ({_describe(rule)}) {'denies' if rule.action == 'deny' else 'rejects'} it: "

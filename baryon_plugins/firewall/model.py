@@ -120,7 +120,7 @@ class Guard(Record):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Checkpoint(Record):
+class FirewallRouter(Record):
     """The one node that routes for a router with a firewall. The id is the router's."""
 
     key: int

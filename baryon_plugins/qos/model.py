@@ -138,7 +138,7 @@ BINDINGS: dict[str, type[Binding]] = {
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Governed(Record):
+class EffectivePolicy(Record):
     """The one policy in force on a port, and where. The id is the port's. It is never stored."""
 
     part_of = ("policy_id",)

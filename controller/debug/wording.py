@@ -142,7 +142,7 @@ class _Wording:
         return ofctl.syntax(action)
 
     def _value(self, field: Field, value: int) -> str:
-        if field is f.QUESTION and value in REASONS:
+        if field is f.PACKET_IN and value in REASONS:
             return REASONS[value].name.lower()
         if word := _WORDS.get(field, {}).get(value):
             return word

@@ -117,8 +117,8 @@ NETWORK = _field("network", 32, "xreg0", key_of=Network)  # the one that the fra
 SOURCE = _field("source", 32, "xreg0", 32, key_of=Port)  # the one that it came from, or `uplink_key`
 TARGET = _field("target", 32, "xreg1", key_of=Port)  # the one that it goes to; on br-tun, a node's address
 ROUTER = _field("router", 32, "xreg1", 32, key_of=Router)  # the one that it entered, by `target`
-MAC = _field("mac", 48, "xreg2")  # the question to, or the answer of, a table that is looked up
-QUESTION = _field("question", 8, "xreg2", 48)  # what the controller is asked
+MAC = _field("mac", 48, "xreg2")  # the key or the result of a look-up
+PACKET_IN = _field("packet_in", 8, "xreg2", 48)  # why it is sent to the controller
 FROM_UPLINK = _field("from_uplink", 1, "xreg3")
 FROM_OUTSIDE = _field("from_outside", 1, "xreg3", 1)
 TO_OUTSIDE = _field("to_outside", 1, "xreg3", 2)

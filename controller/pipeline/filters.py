@@ -9,7 +9,7 @@ from controller.pipeline.actions import Action, CtClear, Output, Resubmit, assig
 from controller.pipeline.ports import is_movable
 from controller.pipeline.program import View
 
-POSE = (Resubmit(t.READ_PEER), Resubmit(t.READ_SERVICE))
+READ_ACL_FIELDS = (Resubmit(t.READ_PEER), Resubmit(t.READ_SERVICE))
 
 # In `zone`: the port's groups keep no state.
 STATELESS = 0
@@ -41,7 +41,7 @@ def begin(*, arriving: bool, flooded: bool = False) -> tuple[Action, ...]:
 
 
 # In `outlet`, afterwards. `denied` clears that, as it does for a flood.
-WELCOME = 1
+ACCEPTED = 1
 # No real packet is flooded as it leaves its guest.
 PREVIEWING = {"arriving": False, "flooded": True}
 
@@ -58,10 +58,10 @@ def is_previewed(view: View, port: Port, address: str) -> bool:
 def preview(view: View, port_id: str, address: str, service: int | None = None) -> tuple[Action, ...]:
     """Ask a port's groups about a tracked packet ahead of time. The answer drops and counts nothing."""
     if not is_previewed(view, port := view.need(Port, port_id), address):
-        return assign(outlet=WELCOME)
+        return assign(outlet=ACCEPTED)
     return (
         *assign(guest=port.key, arriving=True),
-        *POSE,
+        *READ_ACL_FIELDS,
         *(assign(service=service) if service else ()),
         *assign(**PREVIEWING),
         Resubmit(t.RULES),

@@ -7,7 +7,7 @@ from controller.pipeline import tables as t
 from controller.pipeline.actions import Action, Resubmit, ToController, assign
 from controller.pipeline.addresses import address_text
 from controller.pipeline.audience import Meter
-from controller.pipeline.fields import ADDRESS, QUESTION
+from controller.pipeline.fields import ADDRESS, PACKET_IN
 from controller.pipeline.flow import Flow, Match
 
 PORT_RATE = 50
@@ -19,9 +19,9 @@ class PacketInReason(IntEnum):
     """A feature numbers its own in a subclass, and names them in a worker's `answers`."""
 
     def __init__(self, number: int) -> None:
-        if REASONS.setdefault(number, self) is not self or not 0 < number < 1 << QUESTION.bits:
+        if REASONS.setdefault(number, self) is not self or not 0 < number < 1 << PACKET_IN.bits:
             raise ValueError(
-                f"the packet-in reason {self.name} needs a free number below {1 << QUESTION.bits}"
+                f"the packet-in reason {self.name} needs a free number below {1 << PACKET_IN.bits}"
             )
 
 
@@ -57,16 +57,16 @@ class PacketIn:
 
     @property
     def reason(self) -> PacketInReason:
-        return REASONS[self[QUESTION.name]]
+        return REASONS[self[PACKET_IN.name]]
 
     @property
     def address(self) -> str:
         return address_text(self[ADDRESS.name])
 
 
-def ask(reason: PacketInReason) -> tuple[Action, ...]:
-    return *assign(question=reason), Resubmit(t.ASK_CONTROLLER)
+def packet_in(reason: PacketInReason) -> tuple[Action, ...]:
+    return *assign(packet_in=reason), Resubmit(t.TO_CONTROLLER)
 
 
 def metered(source: int, number: int, rate: int) -> tuple[Meter, Flow]:
-    return Meter(number, rate, burst=rate), Flow(t.ASK_CONTROLLER, Match(source=source), ToController(number))
+    return Meter(number, rate, burst=rate), Flow(t.TO_CONTROLLER, Match(source=source), ToController(number))

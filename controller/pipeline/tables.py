@@ -12,8 +12,8 @@ _tun = partial(declare, Bridge.TUNNEL)
 CLASSIFY = _int(
     0, "classify", "Name the network and the port that a frame came from",
     matches="in_port vlan eth_src eth_type ip_proto ipv4_dst ipv6_dst tcp_src tcp_dst",
-    sets="network source from_uplink guest zone question",
-    leads_to="ask_controller port_security find_source",
+    sets="network source from_uplink guest zone packet_in",
+    leads_to="to_controller port_security find_source",
     miss=Reason.UNKNOWN_PORT)
 PORT_SECURITY = _int(
     10, "port_security", "Look up each source that a guest's frame claims",
@@ -41,7 +41,7 @@ ARP_RESPONDER = _int(
     40, "arp_responder", "Look up the address that a local guest asks for",
     matches="network source from_uplink eth_dst eth_type arp_op arp_tpa ip_proto icmpv6_type icmpv6_code "
             "nd_target",
-    sets="mac address question", leads_to="neighbour arp_reply nd_reply ask_controller switch",
+    sets="mac address packet_in", leads_to="neighbour arp_reply nd_reply to_controller switch",
     miss="switch")
 ARP_REPLY = _int(
     41, "arp_reply", "Turn the request into its reply if the address is known",
@@ -87,8 +87,8 @@ INGRESS = _int(
     sets="arriving flooded fragment_check", leads_to="acl_verdict", miss=Reason.NOT_IP)
 ACL_VERDICT = _int(
     80, "acl_verdict", "In both directions: drop what conntrack finds invalid, and put the rest to the rules",
-    matches="ct_state eth_type ip_proto fragment fragment_check source guest", sets="question fragment_check",
-    leads_to="check_zone acl_verdict read_peer read_service rules ask_controller")
+    matches="ct_state eth_type ip_proto fragment fragment_check source guest", sets="packet_in fragment_check",
+    leads_to="check_zone acl_verdict read_peer read_service rules to_controller")
 RULES = _int(
     81, "rules", "Security groups, as conjunctions of local ports, rules and the members of remotes",
     matches="conjunction guest eth_type ingress protocol service message_type headless address",
@@ -108,8 +108,8 @@ COMMITTED = _int(
 ROUTER_IN = _int(
     100, "router_in", "Take ARP and ND replies, note the address scope, and undo NAT",
     matches="target eth_type arp_op ip_proto icmpv6_type icmpv6_code ipv4_dst",
-    sets="scope question zone fragment_check",
-    leads_to="route after_nat_in forward_port ask_controller", miss=Reason.NOT_ROUTABLE)
+    sets="scope packet_in zone fragment_check",
+    leads_to="route after_nat_in forward_port to_controller", miss=Reason.NOT_ROUTABLE)
 FORWARD_PORT = _int(
     101, "forward_port", "Lead a new connection to its forwarding's guest, and keep old ones to theirs",
     matches="target eth_type ip_proto ct_state ct_mark ct_proto ct_tp_dst fragment fragment_check",
@@ -129,22 +129,22 @@ OPEN_NAT = _int(
 ROUTE = _int(
     110, "route", "Choose the exit and the next hop, by the longest prefix",
     matches="router from_outside eth_type ipv4_dst ipv6_dst fragment ip_proto icmpv4_type",
-    sets="exit to_outside address question", leads_to="check_ttl router_self ask_controller")
+    sets="exit to_outside address packet_in", leads_to="check_ttl router_self to_controller")
 ROUTER_SELF = _int(
     111, "router_self", "Answer a ping for the router's own address",
     matches="eth_type ip_proto icmpv4_type icmpv6_type fragment",
     sets="eth_src eth_dst ipv4_src ipv4_dst ipv6_src ipv6_dst icmpv4_type icmpv6_type ttl mac address "
-         "arrival_port from_uplink translated scope question",
-    leads_to="switch ask_controller")
+         "arrival_port from_uplink translated scope packet_in",
+    leads_to="switch to_controller")
 CHECK_TTL = _int(
     112, "check_ttl", "Stop a packet that may go no further",
-    matches="eth_type ttl ipv6_src", sets="question", leads_to="ask_controller", miss="check_size")
+    matches="eth_type ttl ipv6_src", sets="packet_in", leads_to="to_controller", miss="check_size")
 CHECK_SIZE = _int(
     113, "check_size", "Measure the packet against the exit's MTU",
     matches="exit", sets="too_big", leads_to="too_big", miss="choose_path")
 TOO_BIG = _int(
     114, "too_big", "Stop a packet that is too large",
-    matches="too_big", sets="question", leads_to="ask_controller", miss="choose_path")
+    matches="too_big", sets="packet_in", leads_to="to_controller", miss="choose_path")
 CHOOSE_PATH = _int(
     115, "choose_path", "Choose the way out: from here, or by a floating IP, source NAT or the gateway node",
     matches="exit from_outside to_outside eth_type scope ipv4_src ipv4_dst", sets="exit to_translate",
@@ -161,8 +161,8 @@ NEXT_HOP = _int(
     miss=Reason.NO_GATEWAY)
 NAT_OUT = _int(
     131, "nat_out", "Ask for an unknown next hop, or translate the source",
-    matches="mac exit eth_type to_translate ipv4_src", sets="question zone fragment_check",
-    leads_to="after_nat_out ask_controller",
+    matches="mac exit eth_type to_translate ipv4_src", sets="packet_in zone fragment_check",
+    leads_to="after_nat_out to_controller",
     miss="router_out")
 AFTER_NAT_OUT = _int(
     132, "after_nat_out", "Drop what NAT could not translate",
@@ -179,8 +179,8 @@ FORWARD = _int(
 ND_REPLY = _int(
     150, "nd_reply", "Turn a solicitation for a router's address into its advertisement",
     matches="eth_type ip_proto icmpv6_type icmpv6_code nd_sll",
-    sets="eth_src eth_dst ipv6_src ipv6_dst nd_tll nd_option nd_flags icmpv6_type question",
-    leads_to="nd_reply answer ask_controller")
+    sets="eth_src eth_dst ipv6_src ipv6_dst nd_tll nd_option nd_flags icmpv6_type packet_in",
+    leads_to="nd_reply answer to_controller")
 ANSWER = _int(
     151, "answer", "Send a reply back the way that its request came",
     matches="from_uplink", sets="from_uplink arrival_port", leads_to="uplink")
@@ -198,9 +198,9 @@ LEARNED_NEIGHBOUR = _int(
     matches="network address", sets="mac")
 WATCH_NEIGHBOUR = _int(
     204, "watch_neighbour", "Tell the controller when another MAC claims such an address",
-    matches="network address mac", sets="question", leads_to="ask_controller")
-ASK_CONTROLLER = _int(
-    205, "ask_controller", "Copy the packet to the controller, through its sender's meter",
+    matches="network address mac", sets="packet_in", leads_to="to_controller")
+TO_CONTROLLER = _int(
+    205, "to_controller", "Copy the packet to the controller, through its sender's meter",
     matches="source")
 ALLOWED_SOURCE = _int(
     210, "allowed_source", "Look-up: the sources that a guest may claim. Any other sets `forged`",

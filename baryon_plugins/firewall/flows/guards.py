@@ -1,6 +1,6 @@
 """Which ports have a firewall, where their routers route, and each group's status."""
 
-from baryon_plugins.firewall.model import INACTIVE, Checkpoint, FirewallGroup, Guard
+from baryon_plugins.firewall.model import INACTIVE, FirewallGroup, FirewallRouter, Guard
 from controller.model.derived import Centralised, Verdict
 from controller.model.placement import Attachment
 from controller.model.port import Port
@@ -39,14 +39,14 @@ def centralise(view: View, port_id: str) -> Centralised | None:
     return Centralised(id=port_id, router_id=router_id) if router_id else None
 
 
-@rule(Checkpoint, Router)
-def find_checkpoint(view: View, router_id: str) -> Checkpoint | None:
+@rule(FirewallRouter, Router)
+def firewall_router(view: View, router_id: str) -> FirewallRouter | None:
     if not view.find(_GUARDED_ROUTERS, router_id):
         return None
     router = view.need(Router, router_id)
     for port_id in (router.gw_port_id or "", *view.find(INTERFACES, router_id)):
         if attachment := view.get(Attachment, port_id):
-            return Checkpoint(id=router_id, key=router.key, node_id=attachment.node_id)
+            return FirewallRouter(id=router_id, key=router.key, node_id=attachment.node_id)
     return None
 
 

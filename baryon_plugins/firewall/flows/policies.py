@@ -7,7 +7,7 @@ the rules as they are now.
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from baryon_plugins.firewall.flows.tables import RULES, Ruling
+from baryon_plugins.firewall.flows.tables import RULES, RuleAction
 from baryon_plugins.firewall.model import ALLOW, MAX_RULES, FirewallPolicy, FirewallRule, port_bounds
 from controller.model.protocols import ANY_PROTOCOL
 from controller.pipeline.actions import Conjunction, assign
@@ -50,7 +50,7 @@ def list_rules(view: View, policy: FirewallPolicy) -> Iterator[Parcel]:
 
 
 def _flows(policy: FirewallPolicy, rule: FirewallRule, priority: int, headers: _Headers) -> Iterator[Flow]:
-    decide = assign(ruling=Ruling[rule.action.upper()])
+    decide = assign(rule_action=RuleAction[rule.action.upper()])
     if rule.action != ALLOW:
         decide += assign(outlet=NO_PORT)  # which is all that a flood heeds
     ends: Kind = {"guest": policy.key, "eth_type": ETH_TYPES[rule.ip_version], "ct_state": headers.state}

@@ -10,10 +10,10 @@ from baryon_plugins.firewall.flows.tables import (
     OUTCOME,
     REACHING_GUEST,
     RULES,
-    Ruling,
+    RuleAction,
     Stopped,
 )
-from baryon_plugins.firewall.model import Checkpoint, FirewallPolicy, Guard
+from baryon_plugins.firewall.model import FirewallPolicy, FirewallRouter, Guard
 from controller.apps.routing.families import FAMILIES
 from controller.model.derived import Cloud, LivePort
 from controller.model.placement import Attachment, Lease
@@ -35,7 +35,7 @@ from controller.pipeline.drops import Reason
 from controller.pipeline.fields import OUTLET, ZONE, Masked
 from controller.pipeline.filters import STATELESS
 from controller.pipeline.flow import Flow, Match
-from controller.pipeline.packet_ins import PORT_RATE, Reject, ask
+from controller.pipeline.packet_ins import PORT_RATE, Reject, packet_in
 from controller.pipeline.program import View, app
 from controller.pipeline.table import Priority
 from controller.pipeline.values import MULTICAST, NO_FRAGMENT, NO_PORT, ct_state
@@ -53,13 +53,13 @@ def obey_rulings(view: View, cloud: Cloud) -> Iterator[Parcel]:
     yield users.gets(
         Flow(
             OUTCOME,
-            Match(ruling=Ruling.ALLOW, at_router=False),
+            Match(rule_action=RuleAction.ALLOW, at_router=False),
             LEAVING_GUEST.onward,
             priority=Priority.OVERRIDE,
         ),
         Flow(
             OUTCOME,
-            Match(ruling=Ruling.NONE, ct_state=invalid),
+            Match(rule_action=RuleAction.NONE, ct_state=invalid),
             Drop(Reason.INVALID_CONNECTION),
             priority=Priority.EXCEPTION,
         ),
@@ -70,8 +70,8 @@ def obey_rulings(view: View, cloud: Cloud) -> Iterator[Parcel]:
 @app(Guard)
 def guard_interface(view: View, guard: Guard) -> Iterator[Parcel]:
     if guard.router_id:
-        here = node(view.need(Checkpoint, guard.router_id).node_id)
-        yield here.gets(*_gate(view, guard, ask(Reject.REJECTED_BY_ROUTER)))
+        here = node(view.need(FirewallRouter, guard.router_id).node_id)
+        yield here.gets(*_gate(view, guard, packet_in(Reject.REJECTED_BY_ROUTER)))
 
 
 def _meter_owner(guard: Guard) -> str:
@@ -103,7 +103,7 @@ def guard_guest(view: View, guard: Guard) -> Iterator[Parcel]:
     reject: Sequence[Action] = ()
     if lease := view.get(Lease, lease_id(live.node_id, Pool.METER, _meter_owner(guard))):
         meter = Meter(LEASED_METERS + lease.number, PORT_RATE, burst=PORT_RATE)
-        reject = *assign(question=Reject.REJECTED_AT_PORT), ToController(meter.number)
+        reject = *assign(packet_in=Reject.REJECTED_AT_PORT), ToController(meter.number)
         yield here.gets(meter)
     yield here.gets(*_gate(view, guard, reject))
 
@@ -128,12 +128,14 @@ def _gate(view: View, guard: Guard, reject: Sequence[Action]) -> Iterator[Item]:
             consult = *assign(guest=key), Resubmit(RULES), *assign(guest=guard.key)
             yield enforcers(policy_id)
         match = Match(guest=guard.key, arriving=arriving, ct_state=ct_state(reply=reply))
-        yield Flow(GATE, match, assign(ingress=ingress, ruling=Ruling.NONE), consult, Resubmit(OUTCOME))
+        yield Flow(
+            GATE, match, assign(ingress=ingress, rule_action=RuleAction.NONE), consult, Resubmit(OUTCOME)
+        )
 
     if not guard.enabled:
         yield Flow(OUTCOME, Match(guest=guard.key), Drop(Stopped.FIREWALL_DISABLED))
         return
     rejected = Drop(Stopped.FIREWALL_REJECTED)
-    yield Flow(OUTCOME, Match(guest=guard.key, ruling=Ruling.NONE), Drop(Stopped.FIREWALL_NO_RULE))
-    yield Flow(OUTCOME, Match(guest=guard.key, ruling=Ruling.DENY), Drop(Stopped.FIREWALL_DENIED))
-    yield Flow(OUTCOME, Match(guest=guard.key, ruling=Ruling.REJECT), reject, rejected)
+    yield Flow(OUTCOME, Match(guest=guard.key, rule_action=RuleAction.NONE), Drop(Stopped.FIREWALL_NO_RULE))
+    yield Flow(OUTCOME, Match(guest=guard.key, rule_action=RuleAction.DENY), Drop(Stopped.FIREWALL_DENIED))
+    yield Flow(OUTCOME, Match(guest=guard.key, rule_action=RuleAction.REJECT), reject, rejected)

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from baryon_plugins.firewall.flows.tables import COMMIT, GATE, OUTCOME, ROUTING, TRACK, Ruling, Stopped
-from baryon_plugins.firewall.model import Checkpoint
+from baryon_plugins.firewall.flows.tables import COMMIT, GATE, OUTCOME, ROUTING, TRACK, RuleAction, Stopped
+from baryon_plugins.firewall.model import FirewallRouter
 from controller.model.derived import Cloud, Zone
 from controller.pipeline.actions import Copy, CtClear, Drop, Resubmit, assign
 from controller.pipeline.audience import Claim, Parcel, Pool, lease_id, node, users_of
@@ -19,20 +19,20 @@ from controller.pipeline.values import ANY_FRAGMENT, ct_state
 _NO_ZONE = 0
 
 
-def zone_of(view: View, checkpoint: Checkpoint) -> int:
-    zone = view.get(Zone, lease_id(checkpoint.node_id, Pool.ZONE, checkpoint.id))
+def zone_of(view: View, router: FirewallRouter) -> int:
+    zone = view.get(Zone, lease_id(router.node_id, Pool.ZONE, router.id))
     return zone.number if zone else _NO_ZONE
 
 
-@app(Checkpoint)
-def stop_at_checkpoint(view: View, checkpoint: Checkpoint) -> Iterator[Parcel]:
-    diversion = ROUTING.divert(Match(router=checkpoint.key), *assign(zone=zone_of(view, checkpoint)))
-    yield node(checkpoint.node_id).gets(Claim(Pool.ZONE, checkpoint.id), *diversion)
+@app(FirewallRouter)
+def stop_at_checkpoint(view: View, router: FirewallRouter) -> Iterator[Parcel]:
+    diversion = ROUTING.divert(Match(router=router.key), *assign(zone=zone_of(view, router)))
+    yield node(router.node_id).gets(Claim(Pool.ZONE, router.id), *diversion)
 
 
 @app(Cloud)
 def check_routed(view: View, cloud: Cloud) -> Iterator[Parcel]:
-    users, allow = users_of("firewall"), Ruling.ALLOW
+    users, allow = users_of("firewall"), RuleAction.ALLOW
     at_entry = Copy(TARGET, GUEST), *assign(arriving=False, at_router=True)
     at_exit = Copy(EXIT, GUEST), *assign(arriving=True)
     # Only the router's own ICMP errors are translated and yet come from inside.
@@ -49,10 +49,14 @@ def check_routed(view: View, cloud: Cloud) -> Iterator[Parcel]:
         *(Flow(TRACK, Match(eth_type=each), at_entry, track(ZONE, GATE)) for each in ETH_TYPES.values()),
         # A port without a group stops nothing else.
         Flow(
-            GATE, Match(at_router=True), assign(ruling=allow), Resubmit(OUTCOME), priority=Priority.FALLBACK
+            GATE,
+            Match(at_router=True),
+            assign(rule_action=allow),
+            Resubmit(OUTCOME),
+            priority=Priority.FALLBACK,
         ),
-        Flow(OUTCOME, Match(ruling=allow, at_router=True, arriving=False), at_exit, Resubmit(GATE)),
-        Flow(OUTCOME, Match(ruling=allow, at_router=True, arriving=True), Resubmit(COMMIT)),
+        Flow(OUTCOME, Match(rule_action=allow, at_router=True, arriving=False), at_exit, Resubmit(GATE)),
+        Flow(OUTCOME, Match(rule_action=allow, at_router=True, arriving=True), Resubmit(COMMIT)),
         *screen(GATE),
         *_commit(),
     )

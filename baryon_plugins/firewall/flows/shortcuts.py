@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from baryon_plugins.firewall.flows.routers import zone_of
 from baryon_plugins.firewall.flows.tables import NAT_OUT, TRANSLATING
-from baryon_plugins.firewall.model import Checkpoint
+from baryon_plugins.firewall.model import FirewallRouter
 from controller.model.placement import Attachment
 from controller.model.router_port import Role, RouterPort
 from controller.pipeline.audience import Parcel, node
@@ -17,7 +17,7 @@ from controller.pipeline.flow import Match
 from controller.pipeline.program import Index, View, app, rule
 from controller.pipeline.values import IPV4
 
-_NODES_THAT_CHECK = Index(Checkpoint, lambda each: [each.node_id], lambda each: each.node_id)
+_NODES_THAT_CHECK = Index(FirewallRouter, lambda each: [each.node_id], lambda each: each.node_id)
 
 
 @app(RouterPort)
@@ -36,7 +36,7 @@ def expect_nat(view: View, port: RouterPort) -> Iterator[Parcel]:
         yield node(node_id).gets(*TRANSLATING.divert(match))
 
 
-@rule(NatShortcut, Checkpoint)
+@rule(NatShortcut, FirewallRouter)
 def shorten_nat(view: View, router_id: str) -> NatShortcut:
-    zone = zone_of(view, view.need(Checkpoint, router_id))
+    zone = zone_of(view, view.need(FirewallRouter, router_id))
     return NatShortcut(id=router_id, table=NAT_OUT, zone_between=zone)

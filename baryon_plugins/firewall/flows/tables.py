@@ -25,8 +25,8 @@ class Stopped(DropReason):
     FIREWALL_NO_ZONE = "its router's node has no conntrack zone left for the firewall"
 
 
-class Ruling(IntEnum):
-    """In `ruling`: the action of the first rule that matched."""
+class RuleAction(IntEnum):
+    """In `rule_action`: the action of the first rule that matched."""
 
     NONE = 0
     ALLOW = 1
@@ -34,7 +34,7 @@ class Ruling(IntEnum):
     REJECT = 3
 
 
-register("ruling", 2)
+register("rule_action", 2)
 register("at_router", 1)  # `guest` is a router's port, and `arriving` tells its exit from its entry
 register("vetted", 1)  # its router's firewall has tracked it, and found it valid
 
@@ -48,7 +48,7 @@ TRACK = _table(
 GATE = _table(
     161, "firewall_gate", "Choose the port's policy for the direction of the connection",
     matches="guest arriving ct_state zone at_router eth_dst eth_type ip_proto fragment fragment_check",
-    sets="guest ingress ruling zone fragment_check",
+    sets="guest ingress rule_action zone fragment_check",
     leads_to="check_zone firewall_gate firewall_rules firewall_outcome",
     miss=Reason.PORT_CLOSED)
 RULES = _table(
@@ -56,11 +56,11 @@ RULES = _table(
     matches="guest conjunction eth_type fragment ct_state ip_proto ipv4_src ipv4_dst ipv6_src ipv6_dst "
             "tcp_src tcp_dst udp_src udp_dst ct_proto ct_ipv4_src ct_ipv4_dst ct_ipv6_src ct_ipv6_dst "
             "ct_tp_src ct_tp_dst",
-    sets="ruling outlet", borrows=("guest", FirewallPolicy))
+    sets="rule_action outlet", borrows=("guest", FirewallPolicy))
 OUTCOME = _table(
     163, "firewall_outcome", "Let the packet go on, or drop it and count it for its port",
-    matches="guest ruling at_router arriving ct_state", sets="guest arriving question",
-    leads_to="allowed firewall_gate firewall_commit ask_controller", miss=Reason.PORT_CLOSED)
+    matches="guest rule_action at_router arriving ct_state", sets="guest arriving packet_in",
+    leads_to="allowed firewall_gate firewall_commit to_controller", miss=Reason.PORT_CLOSED)
 COMMIT = _table(
     164, "firewall_commit", "Commit a router's new connection",
     matches="eth_type fragment ct_state", sets="at_router vetted", leads_to="next_hop")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import ceil
 
 from baryon_plugins.qos.flows.tables import BITS, PACKETS
-from baryon_plugins.qos.model import BandwidthLimitRule, DscpMarkingRule, Governed, PacketRateLimitRule
+from baryon_plugins.qos.model import BandwidthLimitRule, DscpMarkingRule, EffectivePolicy, PacketRateLimitRule
 from controller.model.port import FLOATING_OWNER, GATEWAY_OWNER, TENANT_SERVICE_OWNERS, TRUSTED_OWNER_PREFIX
 from controller.pipeline.audience import LEASED_METERS, Meter
 from controller.pipeline.program import Index, View
@@ -33,8 +33,8 @@ class Limit:
     # What the largest frame takes from the bucket.
     frame: int
 
-    def owner(self, governed: Governed) -> str:
-        return f"{governed.id}/{self.table.name}/{self.direction}"
+    def owner(self, effective: EffectivePolicy) -> str:
+        return f"{effective.id}/{self.table.name}/{self.direction}"
 
     def meter(self, lease_number: int) -> Meter:
         burst = self.burst or round(self.rate * _USUAL_BURST_SECONDS)
@@ -49,16 +49,16 @@ def takes_networks_policy(device_owner: str) -> bool:
     return device_owner in tenants_traffic or not device_owner.startswith(TRUSTED_OWNER_PREFIX)
 
 
-def limits_of(view: View, governed: Governed) -> Iterator[Limit]:
+def limits_of(view: View, effective: EffectivePolicy) -> Iterator[Limit]:
     """A rate of zero limits nothing, as in Neutron."""
-    for packets in view.all(_PACKET_RATES, governed.policy_id):
+    for packets in view.all(_PACKET_RATES, effective.policy_id):
         if packets.max_kpps:
             yield Limit(PACKETS, packets.direction, 1000 * packets.max_kpps, 1000 * packets.max_burst_kpps, 1)
-    kilobits = ceil((governed.mtu + _TAGGED_HEADER_BYTES) * 8 / 1000)
-    for bits in view.all(_BANDWIDTHS, governed.policy_id):
+    kilobits = ceil((effective.mtu + _TAGGED_HEADER_BYTES) * 8 / 1000)
+    for bits in view.all(_BANDWIDTHS, effective.policy_id):
         if bits.max_kbps:
             yield Limit(BITS, bits.direction, bits.max_kbps, bits.max_burst_kbps, kilobits)
 
 
-def mark_of(view: View, governed: Governed) -> int | None:
-    return next((rule.dscp_mark for rule in view.all(_MARKS, governed.policy_id)), None)
+def mark_of(view: View, effective: EffectivePolicy) -> int | None:
+    return next((rule.dscp_mark for rule in view.all(_MARKS, effective.policy_id)), None)

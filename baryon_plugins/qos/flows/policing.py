@@ -9,9 +9,9 @@ from baryon_plugins.qos.model import (
     EGRESS,
     INGRESS,
     Binding,
+    EffectivePolicy,
     FloatingIpBinding,
     GatewayBinding,
-    Governed,
     NetworkBinding,
     PortBinding,
 )
@@ -52,12 +52,12 @@ def _bindings(view: View, attachment: Attachment) -> Iterator[Binding | None]:
         yield view.get(NetworkBinding, attachment.network_id)
 
 
-@rule(Governed, Attachment)
-def govern(view: View, port_id: str) -> Governed | None:
+@rule(EffectivePolicy, Attachment)
+def effective_policy(view: View, port_id: str) -> EffectivePolicy | None:
     attachment = view.need(Attachment, port_id)
     for binding in _bindings(view, attachment):
         if binding and binding.qos_policy_id:
-            return Governed(
+            return EffectivePolicy(
                 id=port_id,
                 policy_id=binding.qos_policy_id,
                 node_id=attachment.node_id,
@@ -67,38 +67,38 @@ def govern(view: View, port_id: str) -> Governed | None:
     return None
 
 
-@app(Governed)
-def limit_rates(view: View, governed: Governed) -> Iterator[Parcel]:
-    here = node(governed.node_id)
-    for limit in limits_of(view, governed):
-        owner = limit.owner(governed)
+@app(EffectivePolicy)
+def limit_rates(view: View, effective: EffectivePolicy) -> Iterator[Parcel]:
+    here = node(effective.node_id)
+    for limit in limits_of(view, effective):
+        owner = limit.owner(effective)
         yield here.gets(Claim(Pool.METER, owner))
-        if lease := view.get(Lease, lease_id(governed.node_id, Pool.METER, owner)):
+        if lease := view.get(Lease, lease_id(effective.node_id, Pool.METER, owner)):
             meter = limit.meter(lease.number)
-            match = Match(guest=governed.key, qos_ingress=limit.direction == INGRESS)
+            match = Match(guest=effective.key, qos_ingress=limit.direction == INGRESS)
             yield here.gets(meter, Flow(limit.table, match, Police(meter.number)))
 
 
-@app(Governed)
-def mark_packets(view: View, governed: Governed) -> Iterator[Parcel]:
-    if (mark := mark_of(view, governed)) is not None:
+@app(EffectivePolicy)
+def mark_packets(view: View, effective: EffectivePolicy) -> Iterator[Parcel]:
+    if (mark := mark_of(view, effective)) is not None:
         for eth_type in (IPV4, IPV6):
-            match = Match(guest=governed.key, qos_ingress=False, eth_type=eth_type)
-            yield node(governed.node_id).gets(Flow(q.MARK, match, assign(dscp=mark, marked=True)))
+            match = Match(guest=effective.key, qos_ingress=False, eth_type=eth_type)
+            yield node(effective.node_id).gets(Flow(q.MARK, match, assign(dscp=mark, marked=True)))
 
 
-@app(Governed)
-def divert_traffic(view: View, governed: Governed) -> Iterator[Parcel]:
+@app(EffectivePolicy)
+def divert_traffic(view: View, effective: EffectivePolicy) -> Iterator[Parcel]:
     """Only in a direction that has a rule."""
-    port, here = view.need(Port, governed.id), node(governed.node_id)
-    limits = list(limits_of(view, governed))
+    port, here = view.need(Port, effective.id), node(effective.node_id)
+    limits = list(limits_of(view, effective))
     directions, ways = {limit.direction for limit in limits}, []
-    if EGRESS in directions or mark_of(view, governed) is not None:
+    if EGRESS in directions or mark_of(view, effective) is not None:
         ways += [(EGRESS, way) for way in _egress(view, port)]
     if INGRESS in directions:
         ways += [(INGRESS, way) for way in _ingress(port)]
     metered = all(
-        view.get(Lease, lease_id(governed.node_id, Pool.METER, each.owner(governed))) for each in limits
+        view.get(Lease, lease_id(effective.node_id, Pool.METER, each.owner(effective))) for each in limits
     )
     for direction, (stage, match, priority) in ways:
         whose = assign(guest=port.key, qos_ingress=direction == INGRESS)

@@ -15,13 +15,13 @@ from controller.pipeline.audience import Claim, Parcel, Pool, hosts_of, lease_id
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.health import is_dead
 from controller.pipeline.indexes import NODE_BY_NAME, NODE_ERRORS
-from controller.pipeline.packet_ins import PORT_RATE, PacketInReason, ask, metered
+from controller.pipeline.packet_ins import PORT_RATE, PacketInReason, metered, packet_in
 from controller.pipeline.program import Index, View, app, rule
 from controller.pipeline.segments import nodes_in_the_way, provider_patch
 from controller.pipeline.values import UNTAGGED
 
 MIGRATION_TARGETS = Index(
-    MigrationTarget, lambda landing: [(landing.node_id, landing.key)], lambda landing: landing.port_id
+    MigrationTarget, lambda target: [(target.node_id, target.key)], lambda target: target.port_id
 )
 
 
@@ -54,7 +54,7 @@ def cannot_receive(view: View, port: Port, node_id: str) -> bool:
 
 
 @rule(MigrationTarget, Interface)
-def landing(view: View, interface_id: str) -> MigrationTarget | None:
+def migration_target(view: View, interface_id: str) -> MigrationTarget | None:
     interface = view.need(Interface, interface_id)
     port, node_id = view.need(Port, interface.port_id), interface.node_id
     if not port.destinations or view.need(Node, node_id).name.lower() not in port.destinations:
@@ -66,10 +66,10 @@ def landing(view: View, interface_id: str) -> MigrationTarget | None:
     )
 
 
-@app(MigrationTarget, about=lambda landing: landing.port_id)
-def await_guest(view: View, landing: MigrationTarget) -> Iterator[Parcel]:
-    port = view.need(Port, landing.port_id)
-    zone = view.need(Zone, lease_id(landing.node_id, Pool.ZONE, port.id))
-    match = Match(in_port=landing.ofport, vlan=UNTAGGED, eth_src=port.mac_address)
-    listen = Flow(t.CLASSIFY, match, assign(source=port.key), ask(Migration.GUEST_ARRIVED))
-    yield node(landing.node_id).gets(listen, *metered(port.key, zone.number, PORT_RATE))
+@app(MigrationTarget, about=lambda target: target.port_id)
+def await_guest(view: View, target: MigrationTarget) -> Iterator[Parcel]:
+    port = view.need(Port, target.port_id)
+    zone = view.need(Zone, lease_id(target.node_id, Pool.ZONE, port.id))
+    match = Match(in_port=target.ofport, vlan=UNTAGGED, eth_src=port.mac_address)
+    listen = Flow(t.CLASSIFY, match, assign(source=port.key), packet_in(Migration.GUEST_ARRIVED))
+    yield node(target.node_id).gets(listen, *metered(port.key, zone.number, PORT_RATE))

@@ -23,11 +23,11 @@ class OffloadWatch(Worker):
         super().__init__(window)
         self._seen: dict[str, tuple[LivePort, float]] = {}
 
-    def answer(self, asked: PacketIn, project_id: str) -> None:
-        if (segment := Datagram.read(asked.frame)) is None or not _is_unfinished(segment):
+    def answer(self, packet: PacketIn, project_id: str) -> None:
+        if (segment := Datagram.read(packet.frame)) is None or not _is_unfinished(segment):
             return
-        node_name = self.view.need(Node, asked.node_id).name
-        for port in self.view.all(LIVE_PORTS_BY_KEY, asked["source"]):
+        node_name = self.view.need(Node, packet.node_id).name
+        for port in self.view.all(LIVE_PORTS_BY_KEY, packet["source"]):
             self._seen[port.id] = port, time.monotonic()
             self.problems[port.id] = (
                 f"{node_name}: the instance on port {port.id} has no TCP, because it offloads checksums and "

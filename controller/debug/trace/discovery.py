@@ -44,7 +44,7 @@ def answer(sender: Host, holder: Host | None, ends: list[PathEnd]) -> int | None
         packet = end.packet
         if (
             end.disposition is Disposition.FOR_CONTROLLER
-            and packet[f.QUESTION] == Discovery.NEIGHBOUR_SOLICITED
+            and packet[f.PACKET_IN] == Discovery.NEIGHBOUR_SOLICITED
         ):
             return packet[f.MAC]
         if end.disposition not in (Disposition.RECEIVED, Disposition.ON_WIRE):

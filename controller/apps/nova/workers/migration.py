@@ -13,9 +13,11 @@ class MigrationWatch(Worker):
     async def run(self) -> None:
         self.review_all(MigrationSignal)
 
-    def answer(self, asked: PacketIn, project_id: str) -> None:
-        for port_id in self.view.find(MIGRATION_TARGETS, (asked.node_id, asked["source"])):
-            self.window.tell({(MigrationSignal, port_id): MigrationSignal(id=port_id, node_id=asked.node_id)})
+    def answer(self, packet: PacketIn, project_id: str) -> None:
+        for port_id in self.view.find(MIGRATION_TARGETS, (packet.node_id, packet["source"])):
+            self.window.tell(
+                {(MigrationSignal, port_id): MigrationSignal(id=port_id, node_id=packet.node_id)}
+            )
 
     def review(self, changed: set[RecordKey]) -> None:
         """By now the port's attachment remembers it, and a later migration must not."""

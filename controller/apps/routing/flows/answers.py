@@ -13,7 +13,7 @@ from controller.pipeline.actions import Copy, Drop, Resubmit, Set, assign
 from controller.pipeline.audience import EVERY_NODE, Parcel, node, nodes_routing
 from controller.pipeline.drops import Reason
 from controller.pipeline.flow import Flow, Match
-from controller.pipeline.packet_ins import Discovery, Reject, ask
+from controller.pipeline.packet_ins import Discovery, Reject, packet_in
 from controller.pipeline.program import View, app
 from controller.pipeline.table import Priority
 from controller.pipeline.values import (
@@ -67,7 +67,7 @@ def _solicitations(port: RouterPort, **origin: bool) -> Iterator[Flow]:
         yield Flow(
             t.ARP_RESPONDER,
             match,
-            ask(Discovery.ROUTER_SOLICITED),
+            packet_in(Discovery.ROUTER_SOLICITED),
             Resubmit(t.SWITCH),
             priority=_ABOVE_GUESTS,
         )
@@ -85,7 +85,7 @@ def answer_solicitations(view: View, port: RouterPort) -> Iterator[Parcel]:
 @app(Switch)
 def advertise_neighbour(view: View, switch: Switch) -> Iterator[Parcel]:
     """Only some datapaths can turn a solicitation into an advertisement. The controller does the rest."""
-    here, to_controller = node(switch.id), ask(Discovery.NEIGHBOUR_SOLICITED)
+    here, to_controller = node(switch.id), packet_in(Discovery.NEIGHBOUR_SOLICITED)
     yield here.gets(Flow(t.ND_REPLY, Match(), to_controller, priority=Priority.FALLBACK))
     if "nd_ext" not in switch.capabilities:
         return
@@ -134,7 +134,7 @@ def answer_ping(view: View, cloud: Cloud) -> Iterator[Parcel]:
         Flow(
             t.ROUTER_SELF,
             Match(),
-            ask(Reject.NO_LISTENER),
+            packet_in(Reject.NO_LISTENER),
             Drop(Reason.NO_LISTENER),
             priority=Priority.MISS,
         )

@@ -17,7 +17,7 @@ from controller.pipeline.audience import EVERY_NODE, Claim, Parcel, Pool, lease_
 from controller.pipeline.conntrack import track
 from controller.pipeline.drops import Reason
 from controller.pipeline.fields import Value
-from controller.pipeline.filters import WELCOME, preview
+from controller.pipeline.filters import ACCEPTED, preview
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.indexes import FORWARDINGS
 from controller.pipeline.program import View, app
@@ -81,7 +81,7 @@ def translate_floating(view: View, floating: FloatingIp) -> Iterator[Parcel]:
 
 
 def _open(
-    dialled: Mapping[str, Value], zone: Zone, nat: Nat, mark: int | None, *rewrite: Action
+    service_match: Mapping[str, Value], zone: Zone, nat: Nat, mark: int | None, *rewrite: Action
 ) -> list[Flow]:
     """The flow itself rewrites a connection's first packet, which saves a recirculation.
 
@@ -91,11 +91,11 @@ def _open(
     onward = *rewrite, CtClear(), *assign(translated=True), Resubmit(t.ROUTE)
     commit = Ct(zone.number, commit=True, nat=nat, mark=mark, on_copy=True)
     return [
-        Flow(t.OPEN_NAT, Match(**dialled), onward),
-        Flow(t.OPEN_NAT, Match(**dialled, outlet=WELCOME), commit, onward, priority=Priority.DETAIL),
+        Flow(t.OPEN_NAT, Match(**service_match), onward),
+        Flow(t.OPEN_NAT, Match(**service_match, outlet=ACCEPTED), commit, onward, priority=Priority.DETAIL),
         Flow(
             t.OPEN_NAT,
-            Match(**dialled, outlet=WELCOME, fragment=ANY_FRAGMENT),
+            Match(**service_match, outlet=ACCEPTED, fragment=ANY_FRAGMENT),
             track(zone.number, t.AFTER_NAT_IN, commit=True, nat=nat, mark=mark),
             priority=Priority.EXCEPTION,
         ),
@@ -107,12 +107,12 @@ def open_floating(view: View, floating: FloatingIp) -> Iterator[Parcel]:
     if not (floating.port_id and (fixed := floating.fixed_ip_address)):
         return
     port, zone = view.need(RouterPort, floating.floating_port_id), _zone(view, floating)
-    ask = preview(view, floating.port_id, fixed)
-    dialled: dict[str, Value] = {"target": port.key, "eth_type": IPV4}
-    opening = Match(**dialled, ipv4_dst=floating.floating_ip_address, ct_state=_NEW)
+    check_rules = preview(view, floating.port_id, fixed)
+    service_match: dict[str, Value] = {"target": port.key, "eth_type": IPV4}
+    opening = Match(**service_match, ipv4_dst=floating.floating_ip_address, ct_state=_NEW)
     yield node(zone.node_id).gets(
-        Flow(t.AFTER_NAT_IN, opening, ask, Resubmit(t.OPEN_NAT), priority=Priority.DETAIL),
-        *_open(dialled, zone, Nat(destination=fixed), None, *assign(ipv4_dst=fixed)),
+        Flow(t.AFTER_NAT_IN, opening, check_rules, Resubmit(t.OPEN_NAT), priority=Priority.DETAIL),
+        *_open(service_match, zone, Nat(destination=fixed), None, *assign(ipv4_dst=fixed)),
     )
 
 
@@ -166,7 +166,7 @@ def forward_port(view: View, forwarding: PortForwarding) -> Iterator[Parcel]:
     inside, service = forwarding.internal_ip_address, forwarding.internal_port
     protocol = TCP if forwarding.protocol == "tcp" else UDP
     mark = crc32(f"{protocol} {forwarding.external_port} {inside} {service}".encode()) | 1
-    dialled: dict[str, Value] = {
+    service_match: dict[str, Value] = {
         "target": port.key,
         "eth_type": IPV4,
         "ip_proto": protocol,
@@ -174,11 +174,11 @@ def forward_port(view: View, forwarding: PortForwarding) -> Iterator[Parcel]:
         "ct_proto": protocol,
         "ct_tp_dst": forwarding.external_port,
     }
-    ask = preview(view, forwarding.internal_port_id, inside, service)
+    check_rules = preview(view, forwarding.internal_port_id, inside, service)
     rewrite = assign(ipv4_dst=inside, **{f"{forwarding.protocol}_dst": service})
     yield node(zone.node_id).gets(
-        Flow(t.FORWARD_PORT, Match(**dialled, ct_mark=_UNMARKED), ask, Resubmit(t.OPEN_NAT)),
-        *_open(dialled, zone, Nat(destination=inside, port=service), mark, *rewrite),
+        Flow(t.FORWARD_PORT, Match(**service_match, ct_mark=_UNMARKED), check_rules, Resubmit(t.OPEN_NAT)),
+        *_open(service_match, zone, Nat(destination=inside, port=service), mark, *rewrite),
         Flow(t.FORWARD_PORT, Match(target=port.key, ct_mark=mark), Resubmit(t.AFTER_NAT_IN)),
     )
 

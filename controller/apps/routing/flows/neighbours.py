@@ -12,7 +12,7 @@ from controller.pipeline.drops import Reason
 from controller.pipeline.fields import ARP_SHA, ARP_SPA, ETH_SRC, MAC, ND_TARGET
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.indexes import ROLES_BY_NETWORK
-from controller.pipeline.packet_ins import Discovery, ask
+from controller.pipeline.packet_ins import Discovery, packet_in
 from controller.pipeline.program import View, app, rule
 from controller.pipeline.table import Priority
 from controller.pipeline.values import ARP, ARP_REPLY, ICMPV6, IPV6, NEIGHBOUR_ADVERTISEMENT, UNKNOWN
@@ -28,8 +28,8 @@ def keep_while_routed(view: View, neighbour_id: str) -> Neighbour | None:
 def find_neighbours(view: View, cloud: Cloud) -> Iterator[Parcel]:
     advertisement = Match(eth_type=IPV6, ip_proto=ICMPV6, icmpv6_type=NEIGHBOUR_ADVERTISEMENT, icmpv6_code=0)
     carry_on = (Resubmit(t.WATCH_NEIGHBOUR), Copy(ETH_SRC, MAC), Resubmit(t.FDB), Resubmit(t.LEARN_SOURCE))
-    heard, first = ask(Discovery.NEIGHBOUR_HEARD), Priority.OVERRIDE
-    unknown = (*ask(Discovery.UNKNOWN_NEIGHBOUR), Drop(Reason.UNKNOWN_NEIGHBOUR))
+    heard, first = packet_in(Discovery.NEIGHBOUR_HEARD), Priority.OVERRIDE
+    unknown = (*packet_in(Discovery.UNKNOWN_NEIGHBOUR), Drop(Reason.UNKNOWN_NEIGHBOUR))
     yield EVERY_NODE.gets(
         Flow(t.NAT_OUT, Match(mac=UNKNOWN), unknown, priority=first),
         Flow(t.ROUTER_IN, Match(eth_type=ARP, arp_op=ARP_REPLY), heard, priority=first),
@@ -61,6 +61,6 @@ def list_neighbour(view: View, neighbour: Neighbour) -> Iterator[Parcel]:
     unchanged = Match(network=network.key, address=neighbour.ip_address, mac=neighbour.mac_address)
     yield nodes_on(network.id).gets(
         Flow(t.LEARNED_NEIGHBOUR, claimed, assign(mac=neighbour.mac_address)),
-        Flow(t.WATCH_NEIGHBOUR, claimed, ask(Discovery.NEIGHBOUR_HEARD)),
+        Flow(t.WATCH_NEIGHBOUR, claimed, packet_in(Discovery.NEIGHBOUR_HEARD)),
         Flow(t.WATCH_NEIGHBOUR, unchanged, priority=Priority.EXCEPTION),
     )

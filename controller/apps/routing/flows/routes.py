@@ -21,7 +21,7 @@ from controller.pipeline.indexes import (
     PORTS_BY_ROUTER,
     SUBNETS_BY_NETWORK,
 )
-from controller.pipeline.packet_ins import Reject, ask
+from controller.pipeline.packet_ins import Reject, packet_in
 from controller.pipeline.program import View, app
 from controller.pipeline.table import Priority
 from controller.pipeline.values import ETHERNET_HEADER_BYTES, EVERYWHERE, IPV6, LINK_LOCAL, NO_FRAGMENT
@@ -69,9 +69,9 @@ def _own_address(port: RouterPort, address: str) -> Iterator[Flow]:
 def check_packets(view: View, cloud: Cloud) -> Iterator[Parcel]:
     unroutable = Drop(Reason.NOT_ROUTABLE)
     yield EVERY_NODE.gets(
-        Flow(t.ROUTE, Match(), ask(Reject.NO_ROUTE), Drop(Reason.NO_ROUTE), priority=Priority.MISS),
+        Flow(t.ROUTE, Match(), packet_in(Reject.NO_ROUTE), Drop(Reason.NO_ROUTE), priority=Priority.MISS),
         Flow(t.CHECK_TTL, Match(eth_type=IPV6, ipv6_src=LINK_LOCAL), unroutable, priority=Priority.EXCEPTION),
-        Flow(t.TOO_BIG, Match(too_big=True), ask(Reject.TOO_BIG), Drop(Reason.TOO_BIG)),
+        Flow(t.TOO_BIG, Match(too_big=True), packet_in(Reject.TOO_BIG), Drop(Reason.TOO_BIG)),
     )
     for family in FAMILIES.values():
         yield EVERY_NODE.gets(
@@ -84,7 +84,7 @@ def check_packets(view: View, cloud: Cloud) -> Iterator[Parcel]:
                 Flow(
                     t.CHECK_TTL,
                     Match(eth_type=family.eth_type, ttl=ttl),
-                    ask(Reject.EXPIRED),
+                    packet_in(Reject.EXPIRED),
                     Drop(Reason.EXPIRED),
                 )
                 for ttl in (0, 1)

@@ -57,25 +57,25 @@ class RouterAgent(Worker):
             await asyncio.sleep(_REST_SECONDS)
             await moved.wait()
 
-    def answer(self, asked: PacketIn, project_id: str) -> None:
-        match asked.reason:
+    def answer(self, packet: PacketIn, project_id: str) -> None:
+        match packet.reason:
             case Discovery.UNKNOWN_NEIGHBOUR:
-                self._resolver.search(asked, project_id)
+                self._resolver.search(packet, project_id)
             case Discovery.NEIGHBOUR_HEARD:
-                self._resolver.hear(asked)
+                self._resolver.hear(packet)
             case Discovery.NEIGHBOUR_SOLICITED:
-                self._answer_solicitation(asked)
+                self._answer_solicitation(packet)
             case Discovery.ROUTER_SOLICITED:
-                for network_id in self.view.find(NETWORKS_BY_KEY, asked["network"]):
+                for network_id in self.view.find(NETWORKS_BY_KEY, packet["network"]):
                     for port in self.view.all(PORTS_BY_NETWORK, (network_id, Role.INTERFACE)):
-                        self._announcer.advertise(port, asked.node_id, to=source_mac(asked.frame))
+                        self._announcer.advertise(port, packet.node_id, to=source_mac(packet.frame))
             case Reject.REJECTED_AT_PORT:
-                reject_at_port(self.window, asked)
+                reject_at_port(self.window, packet)
             case _:
-                send_error(self.window, asked)
+                send_error(self.window, packet)
 
-    def _answer_solicitation(self, asked: PacketIn) -> None:
-        if (solicitation := Datagram.read(asked.frame)) is None:
+    def _answer_solicitation(self, packet: PacketIn) -> None:
+        if (solicitation := Datagram.read(packet.frame)) is None:
             return
         flags = frames.ND_ROUTER | frames.ND_OVERRIDE
         # A guest that has no address yet is checking that this one is free.
@@ -83,8 +83,8 @@ class RouterAgent(Worker):
             asker = frames.ALL_NODES
         else:
             asker, flags = solicitation.source, flags | frames.ND_SOLICITED
-        for network_id in self.view.find(NETWORKS_BY_KEY, asked["network"]):
-            for port in self.view.all(PORTS_BY_ADDRESS, (network_id, asked.address)):
-                macs = port.mac_address, source_mac(asked.frame)
-                frame = frames.neighbour_advertisement(macs, asked.address, asker, flags)
-                say(self.window, port, frame, asked.node_id)
+        for network_id in self.view.find(NETWORKS_BY_KEY, packet["network"]):
+            for port in self.view.all(PORTS_BY_ADDRESS, (network_id, packet.address)):
+                macs = port.mac_address, source_mac(packet.frame)
+                frame = frames.neighbour_advertisement(macs, packet.address, asker, flags)
+                say(self.window, port, frame, packet.node_id)

@@ -28,40 +28,40 @@ def port_by_key(view: Snapshot, key: int) -> RouterPort | None:
     return next(iter(view.all(PORTS_BY_KEY, key)), None)
 
 
-def send_error(window: WorkerWindow, asked: PacketIn) -> None:
-    view, question, about = window.view, asked.reason, Datagram.read(asked.frame)
-    entry, way_out = port_by_key(view, asked["target"]), port_by_key(view, asked["exit"])
+def send_error(window: WorkerWindow, packet: PacketIn) -> None:
+    view, reason, about = window.view, packet.reason, Datagram.read(packet.frame)
+    entry, way_out = port_by_key(view, packet["target"]), port_by_key(view, packet["exit"])
     if not (about and about.deserves_error and entry and (own := entry.address(about.version))):
         return
-    macs = entry.mac_address, source_mac(asked.frame)
-    if not is_unicast(macs[1]) or (question is Reject.NO_LISTENER and about.protocol not in (TCP, UDP)):
+    macs = entry.mac_address, source_mac(packet.frame)
+    if not is_unicast(macs[1]) or (reason is Reject.NO_LISTENER and about.protocol not in (TCP, UDP)):
         return
-    kind, code = ERRORS[question][about.version]
-    mtu = way_out.mtu if way_out and question is Reject.TOO_BIG else 0
-    if asked["translated"] and question is not Reject.NO_LISTENER:
+    kind, code = ERRORS[reason][about.version]
+    mtu = way_out.mtu if way_out and reason is Reject.TOO_BIG else 0
+    if packet["translated"] and reason is not Reject.NO_LISTENER:
         # It quotes the inside address. Sent as that address's own, NAT translates it like any other.
         about = about.posing_as_whole() if about.version == 4 else about
-        registers = {name: asked[name] for name in ("router", "source", "target", "translated")}
+        registers = {name: packet[name] for name in ("router", "source", "target", "translated")}
         window.send(
-            asked.node_id,
+            packet.node_id,
             frames.icmp_error(macs, about.destination, about, kind, code, mtu),
             t.ROUTE,
             registers,
         )
     else:
-        source = about.destination if question is Reject.NO_LISTENER else own.ip_address
-        say(window, entry, frames.icmp_error(macs, source, about, kind, code, mtu), asked.node_id)
+        source = about.destination if reason is Reject.NO_LISTENER else own.ip_address
+        say(window, entry, frames.icmp_error(macs, source, about, kind, code, mtu), packet.node_id)
 
 
-def reject_at_port(window: WorkerWindow, asked: PacketIn) -> None:
+def reject_at_port(window: WorkerWindow, packet: PacketIn) -> None:
     """The error seems to come from the packet's destination, and skips the filters of the port in `guest`."""
     view = window.view
-    about, ports = Datagram.read(asked.frame), view.all(LIVE_PORTS_BY_KEY, asked["guest"])
-    receiver, sender = destination_mac(asked.frame), source_mac(asked.frame)
+    about, ports = Datagram.read(packet.frame), view.all(LIVE_PORTS_BY_KEY, packet["guest"])
+    receiver, sender = destination_mac(packet.frame), source_mac(packet.frame)
     if not (about and about.deserves_error and ports and all(map(is_unicast, (receiver, sender)))):
         return
-    if asked["arriving"]:
-        table, registers = t.SWITCH, {"network": asked["network"], "source": asked["guest"]}
+    if packet["arriving"]:
+        table, registers = t.SWITCH, {"network": packet["network"], "source": packet["guest"]}
         interfaces = view.all(PORTS_BY_NETWORK, (ports[0].network_id, Role.INTERFACE))
         # On a provider's wire, a node's own MAC has stood in for the router's.
         if interfaces and sender in map(node_mac, view.find(NODES, None)):
@@ -71,7 +71,7 @@ def reject_at_port(window: WorkerWindow, asked: PacketIn) -> None:
     about = about.posing_as_whole() if about.version == 4 else about
     kind, code = _PORT_UNREACHABLE[about.version]
     window.send(
-        asked.node_id,
+        packet.node_id,
         frames.icmp_error((receiver, sender), about.destination, about, kind, code, 0),
         table,
         registers,

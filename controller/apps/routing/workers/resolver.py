@@ -65,11 +65,11 @@ class Resolver:
             if address.upstream:
                 self._upstreams[_id(gateway.network_id, address.upstream)] = 0.0
 
-    def search(self, asked: PacketIn, project_id: str) -> None:
-        if (port := port_by_key(self._view, asked["exit"])) is None:
+    def search(self, packet: PacketIn, project_id: str) -> None:
+        if (port := port_by_key(self._view, packet["exit"])) is None:
             return
-        wanted = asked.address
-        name, sender = _id(port.network_id, wanted), (asked["target"], source_mac(asked.frame))
+        wanted = packet.address
+        name, sender = _id(port.network_id, wanted), (packet["target"], source_mac(packet.frame))
         if name not in self._searches:
             share = port.network_id, project_id
             if self._load[sender] >= SEARCHES_A_SENDER or self._load[share] >= SEARCHES_A_PROJECT:
@@ -78,13 +78,13 @@ class Resolver:
             self._searches[name] = _Search(port, wanted, sender, share)
         search = self._searches[name]
         if len(search.held) < PACKETS_HELD:
-            search.held.append(asked)
+            search.held.append(packet)
         if not search.tries:
             self._try(search, time.monotonic())
 
-    def hear(self, asked: PacketIn) -> None:
-        claim = claimed_address(asked.frame)
-        for network_id in self._view.find(NETWORKS_BY_KEY, asked["network"]):
+    def hear(self, packet: PacketIn) -> None:
+        claim = claimed_address(packet.frame)
+        for network_id in self._view.find(NETWORKS_BY_KEY, packet["network"]):
             if claim and is_unicast(claim[1]):
                 self._learn(network_id, *claim)
 
@@ -94,8 +94,8 @@ class Resolver:
             if now >= search.next_try and search.tries < TRIES:
                 self._try(search, now)
             elif now >= search.next_try:
-                for asked in self._end(name):
-                    send_error(self._window, asked)
+                for packet in self._end(name):
+                    send_error(self._window, packet)
         for name, due in list(self._upstreams.items()):
             if not self._view.find(_UPSTREAM_IDS, name):
                 del self._upstreams[name]
@@ -107,12 +107,12 @@ class Resolver:
     def release_held(self) -> None:
         """A held packet goes on once its node has the neighbour's flow."""
         waiting, self._waiting_for_flows = self._waiting_for_flows, []
-        for due, asked in waiting:
-            if self._window.pass_number >= due and self._window.has_confirmed(asked.node_id, due):
+        for due, packet in waiting:
+            if self._window.pass_number >= due and self._window.has_confirmed(packet.node_id, due):
                 # With no source it cannot be asked about a second time.
-                self._window.send(asked.node_id, asked.frame, t.NEXT_HOP, asked.registers | {"source": 0})
-            elif self._window.is_responsive(asked.node_id):
-                self._waiting_for_flows.append((due, asked))
+                self._window.send(packet.node_id, packet.frame, t.NEXT_HOP, packet.registers | {"source": 0})
+            elif self._window.is_responsive(packet.node_id):
+                self._waiting_for_flows.append((due, packet))
 
     def _try(self, search: _Search, now: float) -> None:
         search.tries, search.next_try = search.tries + 1, now + TRY_SECONDS
@@ -158,7 +158,7 @@ class Resolver:
         if not known or known.mac_address != mac:
             learned = Neighbour(id=name, network_id=network_id, ip_address=address, mac_address=mac)
             self._window.tell({(Neighbour, name): learned})
-        self._waiting_for_flows += [(self._window.next_pass, asked) for asked in self._end(name)]
+        self._waiting_for_flows += [(self._window.next_pass, packet) for packet in self._end(name)]
 
     def _make_room(self, network_id: str) -> None:
         names = self._view.find(_BY_NETWORK, network_id)

@@ -10,7 +10,7 @@ from controller.pipeline.audience import EVERY_NODE, Parcel, node
 from controller.pipeline.conntrack import commits, track
 from controller.pipeline.drops import Reason
 from controller.pipeline.fields import OUTLET, ZONE
-from controller.pipeline.filters import POSE, STATELESS, begin
+from controller.pipeline.filters import READ_ACL_FIELDS, STATELESS, begin
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import View, app
 from controller.pipeline.table import Priority
@@ -45,16 +45,18 @@ def _enter() -> Iterator[Flow]:
         )
 
 
-def _judge() -> Iterator[Flow]:
+def _evaluate() -> Iterator[Flow]:
     """Conntrack calls ICMP invalid unless it asks or answers something. A rule may still allow it."""
     invalid = ct_state(invalid=True)
-    yield Flow(t.ACL_VERDICT, Match(), POSE, Resubmit(t.RULES))
+    yield Flow(t.ACL_VERDICT, Match(), READ_ACL_FIELDS, Resubmit(t.RULES))
     yield Flow(
         t.ACL_VERDICT, Match(ct_state=invalid), Drop(Reason.INVALID_CONNECTION), priority=Priority.EXCEPTION
     )
     for eth_type, icmp in ((IPV4, ICMPV4), (IPV6, ICMPV6)):
         match = Match(eth_type=eth_type, ip_proto=icmp, fragment=NO_FRAGMENT, ct_state=invalid)
-        yield Flow(t.ACL_VERDICT, match, CtClear(), POSE, Resubmit(t.RULES), priority=Priority.OVERRIDE)
+        yield Flow(
+            t.ACL_VERDICT, match, CtClear(), READ_ACL_FIELDS, Resubmit(t.RULES), priority=Priority.OVERRIDE
+        )
 
 
 def _leave() -> Iterator[Flow]:
@@ -76,7 +78,7 @@ def _leave() -> Iterator[Flow]:
 @app(Cloud)
 def filter_packets(view: View, cloud: Cloud) -> Iterator[Parcel]:
     forged = Flow(t.EGRESS, Match(forged=True), Resubmit(t.DENIED), priority=Priority.VETO)
-    yield EVERY_NODE.gets(forged, *_enter(), *_judge(), *_leave())
+    yield EVERY_NODE.gets(forged, *_enter(), *_evaluate(), *_leave())
 
 
 @app(LivePort)

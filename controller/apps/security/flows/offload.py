@@ -13,7 +13,7 @@ from controller.pipeline.actions import Drop
 from controller.pipeline.audience import Parcel, node
 from controller.pipeline.drops import Reason
 from controller.pipeline.flow import Flow, Match
-from controller.pipeline.packet_ins import PORT_RATE, PacketInReason, ask, metered
+from controller.pipeline.packet_ins import PORT_RATE, PacketInReason, metered, packet_in
 from controller.pipeline.program import View, app
 from controller.pipeline.table import Priority
 from controller.pipeline.values import IPV4, IPV6, TCP, ct_state
@@ -36,5 +36,5 @@ def show_invalid_tcp(view: View, live: LivePort) -> Iterator[Parcel]:
         match = Match(
             source=live.key, guest=live.key, eth_type=eth_type, ip_proto=TCP, ct_state=ct_state(invalid=True)
         )
-        actions = *ask(Offload.INVALID_TCP), Drop(Reason.INVALID_CONNECTION)
+        actions = *packet_in(Offload.INVALID_TCP), Drop(Reason.INVALID_CONNECTION)
         yield node(live.node_id).gets(Flow(t.ACL_VERDICT, match, actions, priority=Priority.OVERRIDE))

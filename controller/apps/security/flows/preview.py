@@ -14,7 +14,7 @@ from controller.model.port_forwarding import PortForwarding
 from controller.pipeline import tables as t
 from controller.pipeline.actions import assign
 from controller.pipeline.audience import EVERY_NODE, Parcel, node
-from controller.pipeline.filters import PREVIEWING, WELCOME, is_previewed
+from controller.pipeline.filters import ACCEPTED, PREVIEWING, is_previewed
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import View, app
 from controller.pipeline.stages import LAST_ORDER
@@ -41,4 +41,6 @@ def preview_forwarding(view: View, forwarding: PortForwarding) -> Iterator[Parce
 @app(Cloud)
 def answer_previews(view: View, cloud: Cloud) -> Iterator[Parcel]:
     above_stages = Priority.STAGE + LAST_ORDER + 1
-    yield EVERY_NODE.gets(Flow(t.ALLOWED, Match(**PREVIEWING), assign(outlet=WELCOME), priority=above_stages))
+    yield EVERY_NODE.gets(
+        Flow(t.ALLOWED, Match(**PREVIEWING), assign(outlet=ACCEPTED), priority=above_stages)
+    )

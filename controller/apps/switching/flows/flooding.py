@@ -14,7 +14,7 @@ from controller.pipeline import tables as t
 from controller.pipeline.actions import Action, Drop, Output, Resubmit, assign
 from controller.pipeline.audience import EVERY_NODE, Parcel, node
 from controller.pipeline.drops import Reason
-from controller.pipeline.filters import POSE, begin
+from controller.pipeline.filters import READ_ACL_FIELDS, begin
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.indexes import LIVE_PORTS
 from controller.pipeline.program import View, app
@@ -47,9 +47,9 @@ def flood(view: View, cloud: Cloud) -> Iterator[Parcel]:
             Flow(t.FLOOD_SECURED, match, _start(t.FLOOD_ALWAYS), priority=Priority.EXCEPTION)
         )
     for eth_type in ETH_TYPES.values():
-        ask = *begin(arriving=True, flooded=True), *POSE
+        prepare = *begin(arriving=True, flooded=True), *READ_ACL_FIELDS
         match = Match(eth_dst=MULTICAST, eth_type=eth_type)
-        yield EVERY_NODE.gets(Flow(t.FLOOD_SECURED, match, ask, _start(t.FLOOD_BY_RULES)))
+        yield EVERY_NODE.gets(Flow(t.FLOOD_SECURED, match, prepare, _start(t.FLOOD_BY_RULES)))
 
 
 @app(LocalVlan, about=lambda local: local.network_id)
