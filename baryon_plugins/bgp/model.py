@@ -63,7 +63,6 @@ class BgpPeer(Bare):
 
 
 @declare("bgp_speaker")
-@dataclass(frozen=True, slots=True, kw_only=True)
 class BgpSpeaker(Bare):
     name: Text = attribute("", create=USER, update=USER)
     local_as: AsNumber = attribute(create=USER, required=True)

@@ -47,7 +47,6 @@ class Shareable(Resource):
 
 
 @declare("firewall_rule")
-@dataclass(frozen=True, slots=True, kw_only=True)
 class FirewallRule(Shareable):
     action: Annotated[Literal["allow", "deny", "reject"], ANY_CASE] = attribute(
         DENY, create=USER, update=USER
@@ -73,7 +72,6 @@ class FirewallRule(Shareable):
 
 
 @declare("firewall_policy", "firewall_policies")
-@dataclass(frozen=True, slots=True, kw_only=True)
 class FirewallPolicy(Shareable):
     part_of = ("firewall_rules",)
     firewall_rules: Annotated[tuple[Id, ...], Field(max_length=MAX_RULES), NULL_IS_EMPTY, DISTINCT] = (
@@ -83,7 +81,6 @@ class FirewallPolicy(Shareable):
 
 
 @declare("firewall_group")
-@dataclass(frozen=True, slots=True, kw_only=True)
 class FirewallGroup(Shareable):
     admin_state_up: bool = attribute(True, create=USER, update=USER)
     status: str = attribute(INACTIVE)

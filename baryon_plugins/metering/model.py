@@ -1,6 +1,5 @@
 """Labels, their rules, and what has been counted for them."""
 
-from dataclasses import dataclass
 from ipaddress import ip_network
 from typing import Annotated, Literal
 
@@ -18,7 +17,6 @@ _AnyPrefix = Annotated[_Block | None, BeforeValidator(lambda value: None if valu
 
 
 @declare("metering_label")
-@dataclass(frozen=True, slots=True, kw_only=True)
 class MeteringLabel(Bare):
     name: Text = attribute("", create=ADMIN, indexed=True)
     description: Annotated[str, Field(max_length=1024), NULL_IS_BLANK] = attribute("", create=ADMIN)
@@ -33,7 +31,6 @@ class MeteringLabel(Bare):
 
 
 @declare("metering_label_rule")
-@dataclass(frozen=True, slots=True, kw_only=True)
 class MeteringLabelRule(Bare):
     part_of = ("metering_label_id",)
     metering_label_id: Id = attribute(create=ADMIN, required=True, references="metering_labels")
@@ -54,7 +51,6 @@ class MeteringLabelRule(Bare):
 
 
 @declare("metering_total")
-@dataclass(frozen=True, slots=True, kw_only=True)
 class Total(Record):
     """What every node has ever counted for a label, in one direction."""
 
@@ -65,7 +61,6 @@ class Total(Record):
 
 
 @declare("metering_reading")
-@dataclass(frozen=True, slots=True, kw_only=True)
 class Reading(Record):
     """One node's counter, as it was when it was last added to its total."""
 

@@ -32,7 +32,6 @@ DscpMark = Annotated[_Marks, BeforeValidator(_mark)]
 
 
 @declare("qos_policy", "qos_policies")
-@dataclass(frozen=True, slots=True, kw_only=True)
 class QosPolicy(Resource):
     name: Text = attribute("", create=USER, update=USER, indexed=True)
     shared: bool = attribute(False, create=USER, update=USER)
@@ -50,7 +49,6 @@ class QosRule(Bare):
 
 
 @declare("bandwidth_limit_rule", unique=(("qos_policy_id", "direction"),))
-@dataclass(frozen=True, slots=True, kw_only=True)
 class BandwidthLimitRule(QosRule):
     max_kbps: Amount = attribute(create=ADMIN, update=ADMIN, required=True)
     # In kilobits, whatever its name says.
@@ -59,7 +57,6 @@ class BandwidthLimitRule(QosRule):
 
 
 @declare("packet_rate_limit_rule", unique=(("qos_policy_id", "direction"),))
-@dataclass(frozen=True, slots=True, kw_only=True)
 class PacketRateLimitRule(QosRule):
     max_kpps: Amount = attribute(create=ADMIN, update=ADMIN, required=True)
     # In thousands of packets.
@@ -68,7 +65,6 @@ class PacketRateLimitRule(QosRule):
 
 
 @declare("dscp_marking_rule", unique=(("qos_policy_id",),))
-@dataclass(frozen=True, slots=True, kw_only=True)
 class DscpMarkingRule(QosRule):
     dscp_mark: DscpMark = attribute(create=ADMIN, update=ADMIN, required=True)
 
@@ -81,7 +77,6 @@ RULE_TYPES: dict[str, type[QosRule]] = {
 
 
 @declare("qos_rule_type", view=True)
-@dataclass(frozen=True, slots=True, kw_only=True)
 class QosRuleType(Bare):
     project_id: str = attribute("", read=NOBODY)
     type: str = attribute()
@@ -98,27 +93,23 @@ class Binding(Record):
 
 
 @declare("qos_network_binding", extends=Network)
-@dataclass(frozen=True, slots=True, kw_only=True)
 class NetworkBinding(Binding):
     pass
 
 
 @declare("qos_port_binding", extends=Port)
-@dataclass(frozen=True, slots=True, kw_only=True)
 class PortBinding(Binding):
     class Unstored:
         qos_network_policy_id: Id | None = attribute()
 
 
 @declare("qos_floatingip_binding", extends=FloatingIp)
-@dataclass(frozen=True, slots=True, kw_only=True)
 class FloatingIpBinding(Binding):
     class Unstored:
         qos_network_policy_id: Id | None = attribute()
 
 
 @declare("qos_gateway_binding", extends=Router)
-@dataclass(frozen=True, slots=True, kw_only=True)
 class GatewayBinding(Binding):
     qos_policy_id: Id | None = attribute(
         None,

@@ -1,14 +1,11 @@
 """Subnet pools whose addresses never overlap, and so can be routed to each other without NAT."""
 
-from dataclasses import dataclass
-
 from controller.model.declaration import ADMIN, USER, attribute, declare
 from controller.model.resource import Resource
 from controller.model.values import IpVersion, Text
 
 
 @declare("address_scope")
-@dataclass(frozen=True, slots=True, kw_only=True)
 class AddressScope(Resource):
     name: Text = attribute("", create=USER, update=USER)
     ip_version: IpVersion = attribute(create=USER, required=True)

@@ -1,6 +1,5 @@
 """A node or its shim, as Neutron's clients expect to see it."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from controller.model.declaration import ADMIN, NOBODY, attribute, declare
@@ -10,7 +9,6 @@ DHCP_AGENT, L3_AGENT = "DHCP agent", "L3 agent"
 
 
 @declare("agent", view=True)
-@dataclass(frozen=True, slots=True, kw_only=True)
 class Agent(Resource):
     project_id: str = attribute("", read=NOBODY)
     tags: tuple[str, ...] = attribute((), read=NOBODY)

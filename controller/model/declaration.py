@@ -6,7 +6,18 @@ import types
 from collections.abc import Callable, Mapping
 from dataclasses import MISSING, dataclass
 from functools import cached_property
-from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import (
+    Annotated,
+    Any,
+    Literal,
+    TypeVar,
+    Union,
+    cast,
+    dataclass_transform,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 from controller.model.record import Record
 
@@ -134,6 +145,7 @@ KINDS: dict[type[Record], Kind] = {}
 _Model = TypeVar("_Model", bound=type[Record])
 
 
+@dataclass_transform(frozen_default=True, kw_only_default=True)
 def declare(
     singular: str,
     plural: str = "",
@@ -144,7 +156,7 @@ def declare(
     extends: type[Record] | None = None,
     spoken: str = "",
 ) -> Callable[[_Model], _Model]:
-    """Make a dataclass known to the store.
+    """Make a class known to the store, and a frozen dataclass unless it is one already.
 
     Fields of a nested class `Unstored` exist in the API only: a service reads or derives them. With
     `extends`, the API shows the record's fields as that resource's. An `api_name` of the form OUTER.INNER
@@ -152,6 +164,8 @@ def declare(
     """
 
     def register(model: _Model) -> _Model:
+        if "__dataclass_fields__" not in vars(model):
+            model = cast(_Model, dataclass(model, frozen=True, slots=True, kw_only=True))
         fields = {field.name: field for field in dataclasses.fields(model)}
         attributes = _attributes(model, fields, stored=True)
         if unstored := getattr(model, "Unstored", None):

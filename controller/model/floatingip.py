@@ -1,6 +1,5 @@
 """An address on an external network that stands for a fixed one."""
 
-from dataclasses import dataclass
 from typing import Annotated, Any
 
 from controller.model.declaration import ADMIN, NOBODY, USER, Holds, attribute, declare
@@ -13,7 +12,6 @@ from controller.model.values import Id, IpAddress
     spoken="floating IP",
     unique=(("floating_port_id",), ("port_id", "fixed_ip_address", "floating_network_id")),
 )
-@dataclass(frozen=True, slots=True, kw_only=True)
 class FloatingIp(Resource):
     floating_network_id: Id = attribute(create=USER, required=True, references="networks")
     floating_ip_address: IpAddress = attribute(None, create=ADMIN, accepts=IpAddress | None, indexed=True)

@@ -1,6 +1,5 @@
 """A broadcast domain, and the segment that carries it between nodes."""
 
-from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from controller.model.declaration import ADMIN, NOBODY, USER, attribute, declare
@@ -24,7 +23,6 @@ SMALLEST_MTU = {4: 68, 6: 1280}
     unique=(("segment_key",),),
     indexes=(("network_type", "physical_network", "segmentation_id"),),
 )
-@dataclass(frozen=True, slots=True, kw_only=True)
 class Network(Resource):
     name: Text = attribute("", create=USER, update=USER, indexed=True)
     admin_state_up: bool = attribute(True, create=USER, update=USER)

@@ -53,7 +53,6 @@ def _one_to_one(mappings: tuple[BridgeMapping, ...]) -> tuple[BridgeMapping, ...
 
 
 @declare("node", unique=(("lower_name",), ("ovsdb",), ("tunnel_ip",)))
-@dataclass(frozen=True, slots=True, kw_only=True)
 class Node(Resource):
     name: Word = attribute(create=ADMIN, required=True)
     lower_name: str = attribute("", read=NOBODY)
@@ -88,7 +87,6 @@ class Node(Resource):
 
 
 @declare("removednode")
-@dataclass(frozen=True, slots=True, kw_only=True)
 class RemovedNode(Record):
     """A node that was removed, whose bridges may still hold flows. The id is the one that it had."""
 

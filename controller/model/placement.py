@@ -1,13 +1,10 @@
 """What the engine decides or learns. It is stored, so that a restart changes no flow."""
 
-from dataclasses import dataclass
-
 from controller.model.declaration import declare
 from controller.model.record import Record
 
 
 @declare("attachment")
-@dataclass(frozen=True, slots=True, kw_only=True)
 class Attachment(Record):
     """The node where a port lives. The id is the port's."""
 
@@ -19,7 +16,6 @@ class Attachment(Record):
 
 
 @declare("lease", unique=(("node_id", "pool", "number"),))
-@dataclass(frozen=True, slots=True, kw_only=True)
 class Lease(Record):
     """A number that means something on one node only: a local VLAN or a conntrack zone."""
 
@@ -34,7 +30,6 @@ class Lease(Record):
 
 
 @declare("neighbour")
-@dataclass(frozen=True, slots=True, kw_only=True)
 class Neighbour(Record):
     """The MAC behind an address that no port owns for good."""
 
@@ -44,7 +39,6 @@ class Neighbour(Record):
 
 
 @declare("nodehealth")
-@dataclass(frozen=True, slots=True, kw_only=True)
 class NodeHealth(Record):
     """Whether a node answers. The id is the node's."""
 
@@ -57,7 +51,6 @@ class NodeHealth(Record):
 
 
 @declare("gatewayhealth")
-@dataclass(frozen=True, slots=True, kw_only=True)
 class GatewayHealth(Record):
     """What BFD says of a gateway node. One that is well has none. The id is the node's."""
 

@@ -103,7 +103,6 @@ class InactiveBinding:
 
 
 @declare("port", unique=(("network_id", "mac_address"),), indexes=(("network_id", "id"),))
-@dataclass(frozen=True, slots=True, kw_only=True)
 class Port(Resource):
     part_of = ("device_id",)
     name: Text = attribute("", create=USER, update=USER, indexed=True)

@@ -1,6 +1,5 @@
 """One TCP or UDP port of a floating IP, led to a port of a fixed address."""
 
-from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -19,7 +18,6 @@ TransportPort = Annotated[Integer, Field(ge=1, le=65535)]
         ("internal_port_id", "internal_ip_address", "protocol", "internal_port"),
     ),
 )
-@dataclass(frozen=True, slots=True, kw_only=True)
 class PortForwarding(Resource):
     floatingip_id: Id = attribute(references="floatingips")
     protocol: Annotated[Literal["tcp", "udp"], ANY_CASE] = attribute("tcp", create=USER, update=USER)

@@ -1,6 +1,5 @@
 """How many resources of each kind a project may have, and how long their lists may be in all."""
 
-from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import BeforeValidator, Field
@@ -19,7 +18,6 @@ Limit = Annotated[int, Field(ge=UNLIMITED, lt=2**31), BeforeValidator(not_boolea
 
 
 @declare("quota")
-@dataclass(frozen=True, slots=True, kw_only=True)
 class Quota(Bare):
     """The limits that an admin has set for one project. The id is the project's."""
 

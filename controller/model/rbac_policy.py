@@ -1,6 +1,5 @@
 """Lets one project, or all, use a resource of another."""
 
-from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
@@ -26,7 +25,6 @@ ObjectType = Annotated[
     unique=(("object_id", "action", "target_tenant"),),
     indexes=(("target_tenant", "object_type"),),
 )
-@dataclass(frozen=True, slots=True, kw_only=True)
 class RbacPolicy(Bare):
     object_type: ObjectType = attribute(create=USER, required=True)
     object_id: Id = attribute(create=USER, required=True)

@@ -30,7 +30,6 @@ class GatewayInfo:
 
 
 @declare("router", unique=(("gw_port_id",),))
-@dataclass(frozen=True, slots=True, kw_only=True)
 class Router(Resource):
     """Its interfaces and its gateway are ports whose device_id is the router's id."""
 

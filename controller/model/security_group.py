@@ -74,7 +74,6 @@ class RuleFields(Resource):
 
 
 @declare("default_security_group_rule")
-@dataclass(frozen=True, slots=True, kw_only=True)
 class DefaultSecurityGroupRule(RuleFields):
     """A template of a rule that new groups start with."""
 
@@ -87,7 +86,6 @@ class DefaultSecurityGroupRule(RuleFields):
 
 
 @declare("security_group_rule")
-@dataclass(frozen=True, slots=True, kw_only=True)
 class SecurityGroupRule(RuleFields):
     part_of = ("security_group_id",)
     security_group_id: GroupId = attribute(create=USER, required=True, references="security_groups")
@@ -108,7 +106,6 @@ class SecurityGroupRule(RuleFields):
 
 
 @declare("security_group", unique=(("default_of",),))
-@dataclass(frozen=True, slots=True, kw_only=True)
 class SecurityGroup(Resource):
     name: Text = attribute("", create=USER, update=USER, indexed=True)
     stateful: bool = attribute(True, create=USER, update=USER)
@@ -123,7 +120,6 @@ class SecurityGroup(Resource):
 
 
 @declare("address_group")
-@dataclass(frozen=True, slots=True, kw_only=True)
 class AddressGroup(Resource):
     name: Text = attribute("", create=USER, update=USER, indexed=True)
     addresses: Annotated[Prefixes, NULL_IS_EMPTY] = attribute((), create=USER)

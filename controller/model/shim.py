@@ -10,7 +10,6 @@ from controller.model.resource import Resource
 
 
 @declare("shim", unique=(("node_id",),))
-@dataclass(frozen=True, slots=True, kw_only=True)
 class Shim(Resource):
     """Stored when a node's shim first connects. The API shows it as a DHCP agent."""
 

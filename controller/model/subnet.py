@@ -54,7 +54,6 @@ class AllocationPool:
 
 
 @declare("subnet", unique=(("network_id", "cidr"),))
-@dataclass(frozen=True, slots=True, kw_only=True)
 class Subnet(Resource):
     name: Text = attribute("", create=USER, update=USER, indexed=True)
     network_id: Id = attribute(create=USER, required=True, references="networks")

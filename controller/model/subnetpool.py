@@ -1,6 +1,5 @@
 """Prefixes from which subnets are cut, so that they never overlap."""
 
-from dataclasses import dataclass
 from typing import Annotated
 
 from pydantic import AfterValidator, Field, WithJsonSchema
@@ -24,7 +23,6 @@ def _not_blank(name: str) -> str:
 
 
 @declare("subnetpool")
-@dataclass(frozen=True, slots=True, kw_only=True)
 class SubnetPool(Resource):
     name: Annotated[Text, AfterValidator(_not_blank)] = attribute("", create=USER, update=USER, required=True)
     prefixes: Annotated[

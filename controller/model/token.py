@@ -1,13 +1,10 @@
 """A token of `--auth token`. Only a digest of its secret is kept."""
 
-from dataclasses import dataclass
-
 from controller.model.declaration import declare
 from controller.model.record import Record
 
 
 @declare("token", unique=(("digest",),))
-@dataclass(frozen=True, slots=True, kw_only=True)
 class Token(Record):
     digest: str
     project_id: str

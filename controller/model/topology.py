@@ -1,7 +1,5 @@
 """The network and router that were made for a project because it asked for any."""
 
-from dataclasses import dataclass
-
 from controller.model.declaration import NOBODY, attribute, declare
 from controller.model.resource import Bare
 
@@ -10,7 +8,6 @@ DRY_RUN = "dry-run"
 
 
 @declare("auto_allocated_topology", "auto_allocated_topologies", unique=(("project_id",),))
-@dataclass(frozen=True, slots=True, kw_only=True)
 class AutoAllocatedTopology(Bare):
     """It is asked for by its project's id, and shows its network's id as its own."""
 

@@ -27,7 +27,6 @@ class SubnetIpAvailability:
 
 
 @declare("network_ip_availability", "network_ip_availabilities", view=True)
-@dataclass(frozen=True, slots=True, kw_only=True)
 class NetworkIpAvailability(Bare):
     network_id: str = attribute()
     network_name: str = attribute()

@@ -40,7 +40,6 @@ class Balancing(Resource):
 
 
 @declare("loadbalancer", unique=(("vip_port_id",),), spoken="load balancer")
-@dataclass(frozen=True, slots=True, kw_only=True)
 class LoadBalancer(Balancing):
     vip_port_id: Id = attribute(create=USER, accepts=Id | None, references="ports")
     vip_network_id: Id = attribute(create=USER, accepts=Id | None)
@@ -76,7 +75,6 @@ class Part(Balancing):
 
 
 @declare("listener", unique=(("loadbalancer_id", "protocol_port"),))
-@dataclass(frozen=True, slots=True, kw_only=True)
 class Listener(Part):
     part_of = ("loadbalancer_id",)
     loadbalancer_id: Id = attribute(create=USER, required=True, references="loadbalancers")
@@ -119,7 +117,6 @@ class Listener(Part):
 
 
 @declare("pool")
-@dataclass(frozen=True, slots=True, kw_only=True)
 class Pool(Part):
     part_of = ("loadbalancer_id",)
     loadbalancer_id: Id = attribute(create=USER, accepts=Id | None, references="loadbalancers")
@@ -146,7 +143,6 @@ class Pool(Part):
 
 
 @declare("member", unique=(("pool_id", "address", "protocol_port"),))
-@dataclass(frozen=True, slots=True, kw_only=True)
 class Member(Part):
     part_of = ("loadbalancer_id",)
     pool_id: Id = attribute(references="pools")
@@ -160,7 +156,6 @@ class Member(Part):
 
 
 @declare("healthmonitor", unique=(("pool_id",),))
-@dataclass(frozen=True, slots=True, kw_only=True)
 class HealthMonitor(Part):
     part_of = ("loadbalancer_id",)
     pool_id: Id = attribute(create=USER, required=True, references="pools")
@@ -191,7 +186,6 @@ give_list_quota("allowed_cidr", ListQuota(Listener, "allowed_cidrs", "listener")
 
 
 @declare("traffic")
-@dataclass(frozen=True, slots=True, kw_only=True)
 class Traffic(Record):
     """What has passed through a listener, in every haproxy that it has had. The id is the listener's."""
 

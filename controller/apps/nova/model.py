@@ -7,7 +7,6 @@ from controller.model.record import Record
 
 
 @declare("nova_notice")
-@dataclass(frozen=True, slots=True, kw_only=True)
 class NovaNotice(Record):
     """A guest's port as Nova last heard of it. The id is the port's.
 

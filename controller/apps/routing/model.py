@@ -1,13 +1,10 @@
 """What the cloud offers to any project. Nobody creates these."""
 
-from dataclasses import dataclass
-
 from controller.model.declaration import NOBODY, attribute, declare
 from controller.model.resource import Bare
 
 
 @declare("floatingip_pool", view=True)
-@dataclass(frozen=True, slots=True, kw_only=True)
 class FloatingIpPool(Bare):
     """A subnet that floating IPs can come from."""
 
@@ -18,7 +15,6 @@ class FloatingIpPool(Bare):
 
 
 @declare("service_provider", view=True)
-@dataclass(frozen=True, slots=True, kw_only=True)
 class ServiceProvider(Bare):
     project_id: str = attribute("", read=NOBODY)
     service_type: str = attribute()
