@@ -65,12 +65,8 @@ class Speakers(Worker):
         for speaker in speakers.values():
             if speaker.id not in self._children:
                 self._children[speaker.id] = Child(self.settings, speaker, self.window.announce)
-                self._offer(
-                    route
-                    for each in self._adverts.values()
-                    for route in each.next_hops
-                    if route[0] == speaker.id
-                )
+                routes = (route for each in self._adverts.values() for route in each.next_hops)
+                self._offer(route for route in routes if route[0] == speaker.id)
             peers = filter(None, (self.view.get(BgpPeer, each) for each in speaker.peers))
             self._children[speaker.id].set_peers(
                 {each.peer_ip: PeerOrder(remote_as=each.remote_as, password=each.password) for each in peers}

@@ -19,14 +19,10 @@ _COMMAND = "openstack firewall group"
 
 
 def _matched_rule(names: Names, visit: Visit) -> tuple[FirewallPolicy, FirewallRule] | None:
-    if (
-        visit.table is not RULES
-        or not visit.flow
-        or visit.flow.is_drift
-        or visit.flow.priority == Priority.MISS
-    ):
+    flow = visit.flow
+    if visit.table is not RULES or not flow or flow.is_drift or flow.priority == Priority.MISS:
         return None
-    policy, index = names.by_key(FirewallPolicy, visit.packet[f.GUEST]), FIRST_PRIORITY - visit.flow.priority
+    policy, index = names.by_key(FirewallPolicy, visit.packet[f.GUEST]), FIRST_PRIORITY - flow.priority
     if policy is None or index >= len(policy.firewall_rules):
         raise Absent
     return policy, names.view.need(FirewallRule, policy.firewall_rules[index])

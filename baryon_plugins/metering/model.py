@@ -3,17 +3,17 @@
 from ipaddress import ip_network
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, Field
 
 from controller.model.declaration import ADMIN, attribute, declare
 from controller.model.record import Record
 from controller.model.resource import Bare
-from controller.model.values import ANY_CASE, NULL_IS_BLANK, Cidr, Id, Prefix, Text
+from controller.model.values import ANY_CASE, BLANK_IS_NULL, NULL_IS_BLANK, Cidr, Id, Prefix, Text
 
 INGRESS, EGRESS = DIRECTIONS = "ingress", "egress"
 # An address alone stands for itself.
 _Block = Annotated[Prefix, AfterValidator(lambda text: str(ip_network(text, strict=False)))]
-_AnyPrefix = Annotated[_Block | None, BeforeValidator(lambda value: None if value == "" else value)]
+_AnyPrefix = Annotated[_Block | None, BLANK_IS_NULL]
 
 
 @declare("metering_label")

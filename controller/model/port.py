@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, Self
 
 from netaddr import IPSet
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from controller.model.declaration import ADMIN, NOBODY, USER, Rows, attribute, declare
 from controller.model.dhcp import UNLIKE_ADDRESS, DnsAssignment, DnsDomain, DnsName, ExtraDhcpOption
@@ -21,6 +21,7 @@ from controller.model.values import (
     Mac,
     Text,
     closed,
+    null_is,
     refused_as,
 )
 
@@ -38,7 +39,7 @@ COMPUTE_OWNER_PREFIX = "compute:"
 MULTICAST = IPSet(["224.0.0.0/4", "ff00::/8"])
 
 VnicType = Annotated[Literal["normal"], ANY_CASE]
-Profile = Annotated[dict[str, Any], BeforeValidator(lambda value: {} if value is None else value)]
+Profile = Annotated[dict[str, Any], null_is({})]
 
 
 def tenant_service_owner(owner: str) -> str:

@@ -43,6 +43,11 @@ def refused_as(name: str, problem: str = "") -> WrapValidator:
     return WrapValidator(validate)
 
 
+def null_is(default: object) -> BeforeValidator:
+    """Clients unset a field by sending null."""
+    return BeforeValidator(lambda value: default if value is None else value)
+
+
 def canonical_address(text: str) -> str:
     try:
         return str(netaddr.IPAddress(text))
@@ -138,8 +143,8 @@ def _tag(text: str) -> str:
 ANY_CASE = BeforeValidator(_lower)
 DISTINCT = AfterValidator(_distinct)
 AS_SET = AfterValidator(_sorted_set)
-NULL_IS_EMPTY = BeforeValidator(lambda value: () if value is None else value)
-NULL_IS_BLANK = BeforeValidator(lambda value: "" if value is None else value)
+NULL_IS_EMPTY = null_is(())
+NULL_IS_BLANK = null_is("")
 BLANK_IS_NULL = BeforeValidator(lambda value: None if value == "" else value)
 
 Integer = Annotated[int, Field(ge=0, le=2**63 - 1), BeforeValidator(not_boolean)]

@@ -47,7 +47,7 @@ PREVIEWING = {"arriving": False, "flooded": True}
 
 
 def is_previewed(view: View, port: Port, address: str) -> bool:
-    """All is welcome at an address that another port may answer for, since whose rules apply is not known."""
+    """All is accepted at an address that another port may answer for, since whose rules apply is unknown."""
     return (
         port.filtered
         and bool(view.get(Attachment, port.id))

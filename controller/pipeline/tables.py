@@ -87,7 +87,8 @@ INGRESS = _int(
     sets="arriving flooded fragment_check", leads_to="acl_verdict", miss=Reason.NOT_IP)
 ACL_VERDICT = _int(
     80, "acl_verdict", "In both directions: drop what conntrack finds invalid, and put the rest to the rules",
-    matches="ct_state eth_type ip_proto fragment fragment_check source guest", sets="packet_in fragment_check",
+    matches="ct_state eth_type ip_proto fragment fragment_check source guest",
+    sets="packet_in fragment_check",
     leads_to="check_zone acl_verdict read_peer read_service rules to_controller")
 RULES = _int(
     81, "rules", "Security groups, as conjunctions of local ports, rules and the members of remotes",

@@ -50,19 +50,11 @@ def obey_rulings(view: View, cloud: Cloud) -> Iterator[Parcel]:
     for family in FAMILIES.values():
         stray = Match(eth_type=family.eth_type, ip_proto=family.icmp, fragment=NO_FRAGMENT, ct_state=invalid)
         yield users.gets(Flow(GATE, stray, CtClear(), Resubmit(GATE), priority=Priority.OVERRIDE))
+    allowed = Match(rule_action=RuleAction.ALLOW, at_router=False)
+    unmatched = Match(rule_action=RuleAction.NONE, ct_state=invalid)
     yield users.gets(
-        Flow(
-            OUTCOME,
-            Match(rule_action=RuleAction.ALLOW, at_router=False),
-            LEAVING_GUEST.onward,
-            priority=Priority.OVERRIDE,
-        ),
-        Flow(
-            OUTCOME,
-            Match(rule_action=RuleAction.NONE, ct_state=invalid),
-            Drop(Reason.INVALID_CONNECTION),
-            priority=Priority.EXCEPTION,
-        ),
+        Flow(OUTCOME, allowed, LEAVING_GUEST.onward, priority=Priority.OVERRIDE),
+        Flow(OUTCOME, unmatched, Drop(Reason.INVALID_CONNECTION), priority=Priority.EXCEPTION),
         Flow(RULES, Match(), assign(outlet=NO_PORT), priority=Priority.MISS),
     )
 
@@ -128,9 +120,8 @@ def _gate(view: View, guard: Guard, reject: Sequence[Action]) -> Iterator[Item]:
             consult = *assign(guest=key), Resubmit(RULES), *assign(guest=guard.key)
             yield enforcers(policy_id)
         match = Match(guest=guard.key, arriving=arriving, ct_state=ct_state(reply=reply))
-        yield Flow(
-            GATE, match, assign(ingress=ingress, rule_action=RuleAction.NONE), consult, Resubmit(OUTCOME)
-        )
+        undecided = assign(ingress=ingress, rule_action=RuleAction.NONE)
+        yield Flow(GATE, match, undecided, consult, Resubmit(OUTCOME))
 
     if not guard.enabled:
         yield Flow(OUTCOME, Match(guest=guard.key), Drop(Stopped.FIREWALL_DISABLED))

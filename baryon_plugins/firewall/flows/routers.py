@@ -35,6 +35,7 @@ def check_routed(view: View, cloud: Cloud) -> Iterator[Parcel]:
     users, allow = users_of("firewall"), RuleAction.ALLOW
     at_entry = Copy(TARGET, GUEST), *assign(arriving=False, at_router=True)
     at_exit = Copy(EXIT, GUEST), *assign(arriving=True)
+    let_pass = *assign(rule_action=allow), Resubmit(OUTCOME)
     # Only the router's own ICMP errors are translated and yet come from inside.
     own_error = Match(translated=True, from_outside=False)
     # The userspace conntrack may hand back the expired fragments of this router's other datagrams.
@@ -48,13 +49,7 @@ def check_routed(view: View, cloud: Cloud) -> Iterator[Parcel]:
         Flow(TRACK, Match(zone=_NO_ZONE), Drop(Stopped.FIREWALL_NO_ZONE), priority=Priority.EXCEPTION),
         *(Flow(TRACK, Match(eth_type=each), at_entry, track(ZONE, GATE)) for each in ETH_TYPES.values()),
         # A port without a group stops nothing else.
-        Flow(
-            GATE,
-            Match(at_router=True),
-            assign(rule_action=allow),
-            Resubmit(OUTCOME),
-            priority=Priority.FALLBACK,
-        ),
+        Flow(GATE, Match(at_router=True), let_pass, priority=Priority.FALLBACK),
         Flow(OUTCOME, Match(rule_action=allow, at_router=True, arriving=False), at_exit, Resubmit(GATE)),
         Flow(OUTCOME, Match(rule_action=allow, at_router=True, arriving=True), Resubmit(COMMIT)),
         *screen(GATE),

@@ -3,13 +3,7 @@
 from collections.abc import Sequence
 
 from baryon_plugins.qos.api.bindings import check_can_be_limited
-from baryon_plugins.qos.model import (
-    BINDINGS,
-    RULE_TYPES,
-    GatewayBinding,
-    PortBinding,
-    QosPolicy,
-)
+from baryon_plugins.qos.model import BINDINGS, RULE_TYPES, GatewayBinding, PortBinding, QosPolicy
 from controller.model.declaration import KINDS, NOBODY
 from controller.model.errors import BadRequest, Conflict
 from controller.model.port import Port

@@ -1,5 +1,7 @@
 """Four stages name a port and a direction, and share the look-ups that limit and mark."""
 
+from functools import partial
+
 from controller.pipeline import tables as t
 from controller.pipeline.drops import DropReason
 from controller.pipeline.fields import register
@@ -15,23 +17,13 @@ class Stopped(DropReason):
     QOS_NO_METER = "its node has no meter left for its QoS policy"
 
 
+_table = partial(declare, Bridge.INTEGRATION, plugin="qos")
+
+
 def _stage(number: int, name: str, purpose: str, matches: str, before: Table) -> Stage:
-    table = declare(
-        Bridge.INTEGRATION,
-        number,
-        name,
-        purpose,
-        matches=matches,
-        sets="guest qos_ingress",
-        leads_to="qos_packets qos_bits qos_mark",
-        miss=before.name,
-        plugin="qos",
-    )
+    sets, leads_to = "guest qos_ingress", "qos_packets qos_bits qos_mark"
+    table = _table(number, name, purpose, matches=matches, sets=sets, leads_to=leads_to, miss=before.name)
     return stage(table, before=before, order=_ORDER)
-
-
-def _look_up(number: int, name: str, purpose: str, matches: str, sets: str = "") -> Table:
-    return declare(Bridge.INTEGRATION, number, name, purpose, matches=matches, sets=sets, plugin="qos")
 
 
 SENT = _stage(175, "qos_sent", "What a guest sends", "source", FROM_GUEST)
@@ -43,6 +35,8 @@ ROUTED_OUT = _stage(
 )
 
 # One meter a flow: a switch that loses a meter deletes only the flows that begin with it.
-PACKETS = _look_up(180, "qos_packets", "Look-up: limit the packet rate", "guest qos_ingress")
-BITS = _look_up(181, "qos_bits", "Look-up: limit the bandwidth", "guest qos_ingress")
-MARK = _look_up(182, "qos_mark", "Look-up: set the DSCP", "guest qos_ingress eth_type", sets="dscp marked")
+PACKETS = _table(180, "qos_packets", "Look-up: limit the packet rate", matches="guest qos_ingress")
+BITS = _table(181, "qos_bits", "Look-up: limit the bandwidth", matches="guest qos_ingress")
+MARK = _table(
+    182, "qos_mark", "Look-up: set the DSCP", matches="guest qos_ingress eth_type", sets="dscp marked"
+)

@@ -22,15 +22,11 @@ def why_unserved(names: Names, port: Port, packet: Packet) -> Why | None:
     if packet[IP_PROTO] != TCP:
         return Why(f"{names.of(balancer)} serves only TCP", reason="no_listener")
     number = packet[DESTINATION_PORT]
-    listeners = (each for each in names.view.all(LISTENERS, balancer.id) if each.protocol_port == number)
-    if next(listeners, None) is None:
-        fix = f"openstack loadbalancer listener create --protocol TCP --protocol-port {number} "
-        return Why(
-            f"{names.of(balancer)} has no listener on port {number}",
-            fix + names.word(balancer),
-            "no_listener",
-        )
-    return None
+    if any(each.protocol_port == number for each in names.view.all(LISTENERS, balancer.id)):
+        return None
+    because = f"{names.of(balancer)} has no listener on port {number}"
+    fix = f"openstack loadbalancer listener create --protocol TCP --protocol-port {number} "
+    return Why(because, fix + names.word(balancer), "no_listener")
 
 
 def client_not_allowed(scene: Scene) -> Why:

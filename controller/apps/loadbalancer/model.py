@@ -6,14 +6,24 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from controller.apps.loadbalancer import values as b
-from controller.apps.loadbalancer.values import null_is, only
+from controller.apps.loadbalancer.values import only
 from controller.model.declaration import NOBODY, USER, Holds, attribute, declare
 from controller.model.port import tenant_service_owner
 from controller.model.port_forwarding import TransportPort
 from controller.model.quota import ListQuota, give_list_quota, give_quota
 from controller.model.record import Record
 from controller.model.resource import Resource
-from controller.model.values import AS_SET, NULL_IS_BLANK, NULL_IS_EMPTY, Cidr, Id, IpAddress, Tags, Text
+from controller.model.values import (
+    AS_SET,
+    NULL_IS_BLANK,
+    NULL_IS_EMPTY,
+    Cidr,
+    Id,
+    IpAddress,
+    Tags,
+    Text,
+    null_is,
+)
 
 VIP_OWNER = tenant_service_owner("network:loadbalancer")
 PENDING_CREATE, PENDING_UPDATE = "PENDING_CREATE", "PENDING_UPDATE"

@@ -7,14 +7,9 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from controller.model.values import ANY_CASE, Id, Integer, IpAddress, Text, closed
+from controller.model.values import ANY_CASE, Id, Integer, IpAddress, Text, closed, null_is
 
 HEADERS = ("X-Forwarded-For", "X-Forwarded-Port", "X-Forwarded-Proto")
-
-
-def null_is(default: object) -> BeforeValidator:
-    """Octavia's clients unset a field by sending null."""
-    return BeforeValidator(lambda value: default if value is None else value)
 
 
 def only(blank: object, feature: str) -> AfterValidator:

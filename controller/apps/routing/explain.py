@@ -86,32 +86,28 @@ def _too_big(scene: Scene) -> Why:
 
 
 def _no_listener(scene: Scene) -> Why:
-    port = scene.port(f.TARGET)
-    floating = scene.names.view.get(FloatingIp, port.device_id) if port else None
+    names, port = scene.names, scene.port(f.TARGET)
+    floating = names.view.get(FloatingIp, port.device_id) if port else None
     if floating is None:
         return Why(scene.say("{destination} is an address of {router}, which answers only ping"))
     protocol, number = scene.request.traffic.partition("/")[0], scene.packet[DESTINATION_PORT]
-    for each in scene.names.view.all(FORWARDINGS, floating.id):
-        behind = scene.names.view.need(Port, each.internal_port_id)
-        if (each.protocol, each.external_port) == (protocol, number) and (
-            why := why_down(scene.names, behind)
-        ):
+    for each in names.view.all(FORWARDINGS, floating.id):
+        behind = names.view.need(Port, each.internal_port_id)
+        if (each.protocol, each.external_port) == (protocol, number) and (why := why_down(names, behind)):
             return why
     return Why(
-        f"{scene.names.of(floating)} has no port forwarding for {scene.request.traffic}",
+        f"{names.of(floating)} has no port forwarding for {scene.request.traffic}",
         f"openstack floating ip port forwarding create --protocol {protocol} "
         f"--external-protocol-port {number} --port PORT --internal-ip-address ADDRESS "
-        f"--internal-protocol-port {number} {scene.names.word(floating)}",
+        f"--internal-protocol-port {number} {names.word(floating)}",
     )
 
 
 def narrate(names: Names, visit: Visit) -> str:
     if not (visit.flow and DecrementTtl() in visit.flow.actions):
         return ""
-    router, network = (
-        names.by_key(Router, visit.packet[f.ROUTER]),
-        names.by_key(Network, visit.packet[f.NETWORK]),
-    )
+    router = names.by_key(Router, visit.packet[f.ROUTER])
+    network = names.by_key(Network, visit.packet[f.NETWORK])
     return f"{names.of(router)} routes it to {names.of(network)}"
 
 

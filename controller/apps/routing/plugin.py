@@ -1,12 +1,7 @@
 """What the feature brings."""
 
 from controller.apps.routing import explain, importing
-from controller.apps.routing.api.floatingip import FloatingIpService
-from controller.apps.routing.api.l3_scheduler import GatewayPlacement
-from controller.apps.routing.api.offers import FloatingIpPoolService, ServiceProviderService
-from controller.apps.routing.api.port_forwarding import PortForwardingService
-from controller.apps.routing.api.router import RouterService
-from controller.apps.routing.api.topology import TopologyService
+from controller.apps.routing.api import floatingip, l3_scheduler, offers, port_forwarding, router, topology
 from controller.apps.routing.flows import (
     answers,
     failover,
@@ -26,14 +21,14 @@ from controller.plugin import Plugin
 PLUGIN = Plugin(
     order=20,
     services=[
-        FloatingIpService,
-        FloatingIpPoolService,
-        ServiceProviderService,
-        PortForwardingService,
-        RouterService,
-        TopologyService,
+        floatingip.FloatingIpService,
+        offers.FloatingIpPoolService,
+        offers.ServiceProviderService,
+        port_forwarding.PortForwardingService,
+        router.RouterService,
+        topology.TopologyService,
     ],
-    placements=[GatewayPlacement],
+    placements=[l3_scheduler.GatewayPlacement],
     apps=[ports, failover, routes, scopes, gateways, floating, answers, neighbours, packet_ins, verdicts],
     binders=[RouterPortBinder()],
     workers=[RouterAgent],

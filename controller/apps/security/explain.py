@@ -54,12 +54,9 @@ def _forged(scene: Scene) -> Why:
 
 def _rogue(scene: Scene) -> Why:
     port = scene.port(f.GUEST)
-    fix = (
-        f"openstack port set --no-security-group --disable-port-security {scene.names.word(port)}"
-        if port
-        else ""
-    )
-    return Why(scene.say("{guest} has port security, so it may not act as a DHCP server or a router"), fix)
+    because = scene.say("{guest} has port security, so it may not act as a DHCP server or a router")
+    fix = "openstack port set --no-security-group --disable-port-security "
+    return Why(because, fix + scene.names.word(port) if port else "")
 
 
 _REPLY = ct_state(reply=True).mask

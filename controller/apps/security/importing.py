@@ -37,11 +37,9 @@ class Groups(Step):
 
     def in_the_way(self, context: Context, values: Values) -> list[SecurityGroup]:
         """The target makes a project's default group as soon as someone looks for it."""
-        held = (
-            context.tx.find(SecurityGroup, default_of=values["project_id"])
-            if self._is_default(values)
-            else []
-        )
+        if not self._is_default(values):
+            return []
+        held = context.tx.find(SecurityGroup, default_of=values["project_id"])
         for group in held:
             ports, rules = context.service(Port), context.tx.find(SecurityGroupRule, remote_group_id=group.id)
             member = context.tx.lists_any(ports.table.c.security_groups, [group.id])

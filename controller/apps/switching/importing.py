@@ -18,13 +18,7 @@ from controller.ipam.macs import allocate_macs
 from controller.model.declaration import KINDS
 from controller.model.errors import Malformed
 from controller.model.network import Network
-from controller.model.port import (
-    MULTICAST,
-    TENANT_SERVICE_OWNERS,
-    TRUSTED_OWNER_PREFIX,
-    AddressPair,
-    Port,
-)
+from controller.model.port import MULTICAST, TENANT_SERVICE_OWNERS, TRUSTED_OWNER_PREFIX, AddressPair, Port
 from controller.model.router import Router
 from controller.model.router_port import Role, role_of
 from controller.model.subnet import Subnet

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from controller.apps.switching.flows import crowding, tunnels
-from controller.apps.switching.model import Endpoints
+from controller.apps.switching.flows.tunnels import Endpoints
 from controller.lab.frames import BROADCAST
 from controller.lab.openvswitch import OpenVSwitch
 from controller.lab.waiting import wait_until

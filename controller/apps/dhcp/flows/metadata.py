@@ -29,11 +29,10 @@ def pass_own_requests(view: View, live: LivePort) -> Iterator[Parcel]:
     if not view.find(SERVED, live.network_id):
         return
     server = shim_settings(view).metadata_address
-    for fixed in view.need(Port, live.id).fixed_ips:
-        if "." in fixed.ip_address:
-            match = Match(source=live.key, eth_type=IPV4, ipv4_src=fixed.ip_address, ipv4_dst=server)
-            flow = Flow(t.METADATA, match, Resubmit(t.METADATA_SERVER), priority=Priority.EXCEPTION)
-            yield node(live.node_id).gets(flow)
+    for address in view.need(Port, live.id).ipv4_addresses:
+        match = Match(source=live.key, eth_type=IPV4, ipv4_src=address, ipv4_dst=server)
+        flow = Flow(t.METADATA, match, Resubmit(t.METADATA_SERVER), priority=Priority.EXCEPTION)
+        yield node(live.node_id).gets(flow)
 
 
 @app(Network)
@@ -46,15 +45,11 @@ def choose_server(view: View, network: Network) -> Iterator[Parcel]:
         if has_live_shim(view, each.node_id)
         and not ((state := view.get(NamespaceState, each.id)) and state.problem)
     ]
+    hosts, onward = hosts_of(network.id), Resubmit(t.SWITCH)
     for server in working:
         match = Match(network=network.key, eth_dst=server.mac)
-        yield hosts_of(network.id).gets(
-            Flow(t.METADATA_SERVER, match, Resubmit(t.SWITCH), priority=Priority.EXCEPTION)
-        )
+        yield hosts.gets(Flow(t.METADATA_SERVER, match, onward, priority=Priority.EXCEPTION))
     # What a dead shim started may well still run.
     for server in (working or servers)[:1]:
-        yield hosts_of(network.id).gets(
-            Flow(
-                t.METADATA_SERVER, Match(network=network.key), assign(eth_dst=server.mac), Resubmit(t.SWITCH)
-            )
-        )
+        match = Match(network=network.key)
+        yield hosts.gets(Flow(t.METADATA_SERVER, match, assign(eth_dst=server.mac), onward))

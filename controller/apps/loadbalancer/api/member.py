@@ -51,9 +51,9 @@ class MemberService(PartService[Member]):
     def _check_routed(self, member: Member, subnet: Subnet) -> None:
         """Octavia would plug an interface into the member's subnet, and a client may count on that."""
         home = self._balancer(member).vip_network_id
-        if subnet.network_id != home and not self._routers(home) & self._routers(
-            subnet.network_id, GATEWAY_OWNER
-        ):
+        if subnet.network_id == home:
+            return
+        if not self._routers(home) & self._routers(subnet.network_id, GATEWAY_OWNER):
             cause = (
                 f"no router leads from the VIP's network {home} to subnet {subnet.id}. Add both to one "
                 "router, or leave subnet_id out if there is another route"

@@ -94,9 +94,7 @@ class AgentService(Service[Agent]):
 
     def derive(self, resources: Sequence[Agent]) -> Sequence[Values]:
         nodes = self.tx.among(Node, "name", {agent.host for agent in resources})
-        health = {
-            report.id: report for report in self.tx.among(NodeHealth, "id", [node.id for node in nodes])
-        }
+        health = {each.id: each for each in self.tx.among(NodeHealth, "id", [node.id for node in nodes])}
         values = {
             id_: _describe(node, health.get(node.id)) for node in nodes for id_ in (node.id, node.l3_agent_id)
         }
@@ -118,13 +116,13 @@ class AgentService(Service[Agent]):
     )
     def add_dhcp_network(self, agent: Agent, body: NetworkChoice) -> Values:
         network = self.context.service(Network).get(body.network_id)
-        self._placement(DHCP_AGENT).assign(network, self._node_of_shim(agent))
+        self._placement(DHCP_AGENT).assign(network, self._node_as(agent, DHCP_AGENT))
         return {}
 
     @action("DELETE", path="dhcp-networks/{network_id}", needs=Permission("delete_dhcp-network", ADMINS))
     def remove_dhcp_network(self, agent: Agent, body: NetworkChoice) -> None:
         network = self.context.service(Network).get(body.network_id)
-        self._placement(DHCP_AGENT).unassign(network, self._node_of_shim(agent))
+        self._placement(DHCP_AGENT).unassign(network, self._node_as(agent, DHCP_AGENT))
 
     @action("GET", path="l3-routers", gives={"routers": tuple[Router, ...]})
     def list_l3_routers(self, agent: Agent, body: object) -> Values:
@@ -134,21 +132,22 @@ class AgentService(Service[Agent]):
     @action("POST", path="l3-routers", gives={}, status=201, needs=Permission("create_l3-router", ADMINS))
     def add_l3_router(self, agent: Agent, body: RouterChoice) -> Values:
         router = self.context.service(Router).get(body.router_id)
-        self._placement(L3_AGENT).assign(router, self._gateway(agent))
+        self._placement(L3_AGENT).assign(router, self._node_as(agent, L3_AGENT))
         return {}
 
     @action("DELETE", path="l3-routers/{router_id}", needs=Permission("delete_l3-router", ADMINS))
     def remove_l3_router(self, agent: Agent, body: RouterChoice) -> None:
         router = self.context.service(Router).get(body.router_id)
-        self._placement(L3_AGENT).unassign(router, self._gateway(agent))
+        self._placement(L3_AGENT).unassign(router, self._node_as(agent, L3_AGENT))
 
     def _node(self, agent: Agent) -> Node:
         return self.tx.find(Node, name=agent.host)[0]
 
-    def _gateway(self, agent: Agent) -> Node:
-        if agent.agent_type != L3_AGENT:
-            message = f"Agent {agent.id} is no L3 agent. See: openstack network agent list --agent-type l3"
-            raise Conflict("InvalidL3Agent", message)
+    def _node_as(self, agent: Agent, agent_type: str) -> Node:
+        if agent.agent_type != agent_type:
+            kind = agent_type.removesuffix(" agent")
+            command = f"openstack network agent list --agent-type {kind.lower()}"
+            raise Conflict(f"Invalid{kind}Agent", f"Agent {agent.id} is no {agent_type}. See: {command}")
         return self._node(agent)
 
     def _placement(self, agent_type: str) -> AgentPlacement:
@@ -161,14 +160,6 @@ class AgentService(Service[Agent]):
 
     def _hosted(self, agent: Agent, agent_type: str) -> Collection[str]:
         return self._placement(agent_type).hosted(self._node(agent)) if agent.agent_type == agent_type else ()
-
-    def _node_of_shim(self, agent: Agent) -> Node:
-        if not (shim := self.tx.get(Shim, agent.id)):
-            message = (
-                f"Agent {agent.id} is no DHCP agent. See: openstack network agent list --agent-type dhcp"
-            )
-            raise Conflict("InvalidDHCPAgent", message)
-        return self.context.service(Node).get(shim.node_id)
 
     def _describe_shim(self, agent: Agent) -> Values:
         return {

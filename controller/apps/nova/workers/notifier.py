@@ -188,19 +188,15 @@ class NovaNotifier(Worker):
     def _send(self, events: Sequence[_Event]) -> dict[str, str]:
         """By port, an event that Nova has judged and refused."""
         try:
-            judged = self._compute.post("/os-server-external-events", json={"events": events}).json()[
-                "events"
-            ]
-            codes = [(event, event["code"]) for event in judged]
+            reply = self._compute.post("/os-server-external-events", json={"events": events})
+            codes = [(event, event["code"]) for event in reply.json()["events"]]
         except (BadRequest, NotFound) as error:
             codes = [(event, error.http_status) for event in events]
         except (ValueError, LookupError, TypeError) as error:
             raise ClientException(f"the compute endpoint's answer is not Nova's ({error!r})") from None
         return {
-            event[
-                "tag"
-            ]: f"{event['name']} for port {event['tag']} of instance {event['server_uuid']} ({code})"
-            for event, code in codes
+            each["tag"]: f"{each['name']} for port {each['tag']} of instance {each['server_uuid']} ({code})"
+            for each, code in codes
             if code != HTTPStatus.OK
         }
 

@@ -196,9 +196,6 @@ def _users(policy: RbacPolicy, shared: type[Resource]) -> Any:
     for kind in KINDS.values():
         for field in (each for each in kind.stored if each.references == KINDS[shared].plural):
             columns = table_of(kind.model).c
-            users.append(
-                having(
-                    kind.extends or kind.model, "id", sa.select(columns.id).where(columns[field.name] == id_)
-                )
-            )
+            referring = sa.select(columns.id).where(columns[field.name] == id_)
+            users.append(having(kind.extends or kind.model, "id", referring))
     return sa.union(*users)

@@ -3,15 +3,13 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
-from netaddr import IPAddress
 from pydantic import model_validator
 
 from controller.apps.routing.api.wiring import Wiring, subnet_ids
-from controller.ipam.layout import span_of
+from controller.ipam.layout import number_of, span_of
 from controller.model.errors import BadRequest, Conflict, InvalidInput, NotFound
 from controller.model.port import (
     ROUTER_INTERFACE_PREFIX,
-    TRUSTED_OWNER_PREFIX,
     FixedIpRequest,
     Port,
     is_interface,
@@ -65,14 +63,14 @@ class Interfaces:
 
     def _add_port(self, port_id: str) -> Port:
         port = self._context.service(Port).get_to_change(port_id)
-        if port.device_id or (port.device_owner.startswith(TRUSTED_OWNER_PREFIX) and not is_interface(port)):
+        if port.device_id or (port.trusted and not is_interface(port)):
             message = f"Port {port.id} is in use: it belongs to {port.device_owner!r} {port.device_id!r}."
             raise Conflict("PortInUse", message)
         for fixed in port.fixed_ips:
             [subnet] = self._context.tx.find(Subnet, id=fixed.subnet_id)
             _check_takes_advertisements(subnet)
             # Outside the pools lie the addresses that the subnet's project keeps, such as its gateway.
-            number = int(IPAddress(fixed.ip_address))
+            number = number_of(fixed.ip_address)
             pooled = any(start <= number <= end for start, end in map(span_of, subnet.allocation_pools))
             if not (pooled or self._context.caller.may(FOR_PROJECT, subnet.project_id)):
                 cause = f"{fixed.ip_address} is outside the allocation pools of another project's subnet"

@@ -261,11 +261,8 @@ class RouterService(Service[Router]):
 
 def _without_null_modes(values: Values) -> Values:
     """A null says that the client does not mind."""
-    return {
-        name: value
-        for name, value in values.items()
-        if value is not None or name not in ("distributed", "ha")
-    }
+    modes = ("distributed", "ha")
+    return {name: value for name, value in values.items() if value is not None or name not in modes}
 
 
 def _describe(router: Router, gateway: Port | None) -> GatewayInfo | None:

@@ -134,9 +134,8 @@ class Wiring:
     def _translated(self) -> list[tuple[str, str]]:
         floating_ips = self._tx.find(FloatingIp, router_id=self.router.id)
         forwardings = self._tx.among(PortForwarding, "floatingip_id", [each.id for each in floating_ips])
-        return [(each.id, each.fixed_ip_address) for each in floating_ips if each.fixed_ip_address] + [
-            (each.floatingip_id, each.internal_ip_address) for each in forwardings
-        ]
+        pointed = [(each.id, each.fixed_ip_address) for each in floating_ips if each.fixed_ip_address]
+        return pointed + [(each.floatingip_id, each.internal_ip_address) for each in forwardings]
 
 
 def router_between(tx: Transaction, port: Port, address: str, external_network_id: str) -> str:

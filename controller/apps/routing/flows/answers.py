@@ -9,6 +9,7 @@ from controller.model.reports import Switch
 from controller.model.router_port import Role, RouterPort
 from controller.pipeline import fields as f
 from controller.pipeline import tables as t
+from controller.pipeline import values as v
 from controller.pipeline.actions import Copy, Drop, Resubmit, Set, assign
 from controller.pipeline.audience import EVERY_NODE, Parcel, node, nodes_routing
 from controller.pipeline.drops import Reason
@@ -16,19 +17,6 @@ from controller.pipeline.flow import Flow, Match
 from controller.pipeline.packet_ins import Discovery, Reject, packet_in
 from controller.pipeline.program import View, app
 from controller.pipeline.table import Priority
-from controller.pipeline.values import (
-    ARP,
-    ARP_REQUEST,
-    FRESH_TTL,
-    ICMPV6,
-    IPV6,
-    LATER_FRAGMENT,
-    NEIGHBOUR_ADVERTISEMENT,
-    NEIGHBOUR_SOLICITATION,
-    NO_PORT,
-    NO_SCOPE,
-    ROUTER_SOLICITATION,
-)
 
 ROUTER_SOLICITED_OVERRIDE = 0xE0000000
 _TARGET_MAC_OPTION = 2
@@ -37,40 +25,23 @@ _ABOVE_GUESTS = Priority.OVERRIDE
 
 
 def _icmpv6(kind: int, **more: int | str) -> Match:
-    return Match(eth_type=IPV6, ip_proto=ICMPV6, icmpv6_type=kind, **more)
+    return Match(eth_type=v.IPV6, ip_proto=v.ICMPV6, icmpv6_type=kind, **more)
 
 
 def _solicitations(port: RouterPort, **origin: bool) -> Iterator[Flow]:
     """Each is answered here and flooded no further, however many routers share the network."""
+    heard = {"network": port.network_key, **origin}
     for address in port.addresses:
-        answer = assign(mac=port.mac_address, address=address.ip_address)
         if address.version == 4:
-            match = Match(
-                network=port.network_key,
-                eth_type=ARP,
-                arp_op=ARP_REQUEST,
-                arp_tpa=address.ip_address,
-                **origin,
-            )
-            yield Flow(t.ARP_RESPONDER, match, answer, Resubmit(t.ARP_REPLY), priority=_ABOVE_GUESTS)
+            match = Match(eth_type=v.ARP, arp_op=v.ARP_REQUEST, arp_tpa=address.ip_address, **heard)
         else:
-            match = _icmpv6(
-                NEIGHBOUR_SOLICITATION,
-                icmpv6_code=0,
-                network=port.network_key,
-                nd_target=address.ip_address,
-                **origin,
-            )
-            yield Flow(t.ARP_RESPONDER, match, answer, Resubmit(t.ND_REPLY), priority=_ABOVE_GUESTS)
+            match = _icmpv6(v.NEIGHBOUR_SOLICITATION, icmpv6_code=0, nd_target=address.ip_address, **heard)
+        answer = assign(mac=port.mac_address, address=address.ip_address)
+        reply = Resubmit(t.ARP_REPLY if address.version == 4 else t.ND_REPLY)
+        yield Flow(t.ARP_RESPONDER, match, answer, reply, priority=_ABOVE_GUESTS)
     if port.role is Role.INTERFACE and port.link_local:
-        match = _icmpv6(ROUTER_SOLICITATION, network=port.network_key, **origin)
-        yield Flow(
-            t.ARP_RESPONDER,
-            match,
-            packet_in(Discovery.ROUTER_SOLICITED),
-            Resubmit(t.SWITCH),
-            priority=_ABOVE_GUESTS,
-        )
+        match, report = _icmpv6(v.ROUTER_SOLICITATION, **heard), packet_in(Discovery.ROUTER_SOLICITED)
+        yield Flow(t.ARP_RESPONDER, match, report, Resubmit(t.SWITCH), priority=_ABOVE_GUESTS)
 
 
 @app(RouterPort)
@@ -89,22 +60,22 @@ def advertise_neighbour(view: View, switch: Switch) -> Iterator[Parcel]:
     yield here.gets(Flow(t.ND_REPLY, Match(), to_controller, priority=Priority.FALLBACK))
     if "nd_ext" not in switch.capabilities:
         return
-    without_option = _icmpv6(NEIGHBOUR_SOLICITATION, icmpv6_code=0, nd_sll=0)
+    without_option = _icmpv6(v.NEIGHBOUR_SOLICITATION, icmpv6_code=0, nd_sll=0)
     yield here.gets(
         Flow(t.ND_REPLY, without_option, to_controller, priority=Priority.EXCEPTION),
         Flow(
             t.ND_REPLY,
-            _icmpv6(NEIGHBOUR_SOLICITATION, icmpv6_code=0),
+            _icmpv6(v.NEIGHBOUR_SOLICITATION, icmpv6_code=0),
             (Copy(f.ETH_SRC, f.ETH_DST), Copy(f.MAC, f.ETH_SRC)),
             (Copy(f.IPV6_SRC, f.IPV6_DST), Copy(f.ADDRESS, f.IPV6_SRC)),
             assign(nd_option=_TARGET_MAC_OPTION, nd_flags=ROUTER_SOLICITED_OVERRIDE),
-            assign(icmpv6_type=NEIGHBOUR_ADVERTISEMENT),
+            assign(icmpv6_type=v.NEIGHBOUR_ADVERTISEMENT),
             Resubmit(t.ND_REPLY),
         ),
         # A switch lets only a flow that matches an advertisement write its target's MAC.
         Flow(
             t.ND_REPLY,
-            _icmpv6(NEIGHBOUR_ADVERTISEMENT, icmpv6_code=0),
+            _icmpv6(v.NEIGHBOUR_ADVERTISEMENT, icmpv6_code=0),
             Copy(f.MAC, f.ND_TLL),
             Resubmit(t.ANSWER),
         ),
@@ -120,22 +91,20 @@ def answer_ping(view: View, cloud: Cloud) -> Iterator[Parcel]:
             *(Copy(f.ETH_SRC, f.MAC), Copy(f.ETH_DST, f.ETH_SRC), Copy(f.MAC, f.ETH_DST)),
             *(Copy(family.source, f.ADDRESS), Copy(family.destination, family.source)),
             Copy(f.ADDRESS, family.destination),
-            *assign(ttl=FRESH_TTL, arrival_port=NO_PORT, from_uplink=False, translated=False, scope=NO_SCOPE),
+            *assign(
+                ttl=v.FRESH_TTL, arrival_port=v.NO_PORT, from_uplink=False, translated=False, scope=v.NO_SCOPE
+            ),
             Resubmit(t.SWITCH),
         )
         request = Match(**icmp, **{family.icmp_type.name: family.echo_request})
         yield EVERY_NODE.gets(
             Flow(t.ROUTER_SELF, request, Set(family.icmp_type, family.echo_reply), turn_round),
             Flow(
-                t.ROUTER_SELF, Match(**icmp, fragment=LATER_FRAGMENT), turn_round, priority=Priority.EXCEPTION
+                t.ROUTER_SELF,
+                Match(**icmp, fragment=v.LATER_FRAGMENT),
+                turn_round,
+                priority=Priority.EXCEPTION,
             ),
         )
-    yield EVERY_NODE.gets(
-        Flow(
-            t.ROUTER_SELF,
-            Match(),
-            packet_in(Reject.NO_LISTENER),
-            Drop(Reason.NO_LISTENER),
-            priority=Priority.MISS,
-        )
-    )
+    refuse = *packet_in(Reject.NO_LISTENER), Drop(Reason.NO_LISTENER)
+    yield EVERY_NODE.gets(Flow(t.ROUTER_SELF, Match(), refuse, priority=Priority.MISS))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from zlib import crc32
 
-from controller.apps.routing.flows.gateways import TRANSLATE, Way, gateway_zone, nat_out
+from controller.apps.routing.flows.gateways import TRANSLATE, Way, gateway_zone, nat_in, nat_out
 from controller.model.derived import Cloud, Zone
 from controller.model.floatingip import FloatingIp
 from controller.model.placement import Attachment
@@ -62,20 +62,10 @@ def translate_floating(view: View, floating: FloatingIp) -> Iterator[Parcel]:
         return
     port, gateway = view.need(RouterPort, floating.floating_port_id), _gateway(view, floating)
     zone, leaving = _zone(view, floating), Match(exit=port.key, eth_type=IPV4)
+    from_fixed = Match(exit=gateway.key, eth_type=IPV4, ipv4_src=fixed)
     yield node(zone.node_id).gets(
-        Flow(
-            t.ROUTER_IN,
-            _arriving(port, floating),
-            track(zone.number, t.AFTER_NAT_IN, nat=Nat()),
-            priority=Priority.EXCEPTION,
-        ),
-        Flow(
-            t.CHOOSE_PATH,
-            Match(exit=gateway.key, eth_type=IPV4, ipv4_src=fixed),
-            assign(exit=port.key),
-            Resubmit(t.NEXT_HOP),
-            priority=Way.FLOATING,
-        ),
+        nat_in(_arriving(port, floating), zone, t.AFTER_NAT_IN),
+        Flow(t.CHOOSE_PATH, from_fixed, assign(exit=port.key), Resubmit(t.NEXT_HOP), priority=Way.FLOATING),
         *nat_out(view, port.router_id, leaving, zone, Nat(source=floating.floating_ip_address)),
     )
 
@@ -131,15 +121,10 @@ def hairpin(view: View, floating: FloatingIp) -> Iterator[Parcel]:
 @app(Cloud)
 def sort_forwarded(view: View, cloud: Cloud) -> Iterator[Parcel]:
     related = Match(ct_state=ct_state(tracked=True, related=True))
+    unforwarded = Match(ct_mark=_UNMARKED)
     yield EVERY_NODE.gets(
         Flow(t.FORWARD_PORT, related, Resubmit(t.AFTER_NAT_IN), priority=Priority.EXCEPTION),
-        Flow(
-            t.FORWARD_PORT,
-            Match(ct_mark=_UNMARKED),
-            CtClear(),
-            Resubmit(t.ROUTER_SELF),
-            priority=Priority.FALLBACK,
-        ),
+        Flow(t.FORWARD_PORT, unforwarded, CtClear(), Resubmit(t.ROUTER_SELF), priority=Priority.FALLBACK),
     )
 
 
@@ -149,10 +134,7 @@ def track_forwarded(view: View, floating: FloatingIp) -> Iterator[Parcel]:
     if view.find(FORWARDINGS, floating.id):
         port = view.need(RouterPort, floating.floating_port_id)
         zone = gateway_zone(view, _gateway(view, floating))
-        undo = track(zone.number, t.FORWARD_PORT, nat=Nat())
-        yield node(zone.node_id).gets(
-            Flow(t.ROUTER_IN, _arriving(port, floating), undo, priority=Priority.EXCEPTION)
-        )
+        yield node(zone.node_id).gets(nat_in(_arriving(port, floating), zone, t.FORWARD_PORT))
 
 
 @app(PortForwarding, about=lambda forwarding: forwarding.floatingip_id)

@@ -14,7 +14,7 @@ from controller.pipeline.conntrack import NatShortcut, track
 from controller.pipeline.drops import Reason
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import Absent, View, app
-from controller.pipeline.table import Priority
+from controller.pipeline.table import Priority, Table
 from controller.pipeline.values import BEHIND_NAT, IPV4, NO_SCOPE, ct_state
 
 
@@ -41,6 +41,11 @@ def _zone_owner(gateway: RouterPort) -> str:
 def gateway_zone(view: View, gateway: RouterPort) -> Zone:
     node_id = view.need(Attachment, gateway.id).node_id
     return view.need(Zone, lease_id(node_id, Pool.ZONE, _zone_owner(gateway)))
+
+
+def nat_in(match: Match, zone: Zone, table: Table) -> Flow:
+    """Undo a connection's translation, if it has one, and go on to `table`."""
+    return Flow(t.ROUTER_IN, match, track(zone.number, table, nat=Nat()), priority=Priority.EXCEPTION)
 
 
 def nat_out(
@@ -105,12 +110,8 @@ def translate_source(view: View, port: RouterPort) -> Iterator[Parcel]:
         return
     zone = gateway_zone(view, port)
     leaving = Match(exit=port.key, eth_type=IPV4, to_translate=True)
+    arriving = Match(target=port.key, eth_type=IPV4, ipv4_dst=address.ip_address)
     yield node(zone.node_id).gets(
         *nat_out(view, port.router_id, leaving, zone, Nat(source=address.ip_address)),
-        Flow(
-            t.ROUTER_IN,
-            Match(target=port.key, eth_type=IPV4, ipv4_dst=address.ip_address),
-            track(zone.number, t.AFTER_NAT_IN, nat=Nat()),
-            priority=Priority.EXCEPTION,
-        ),
+        nat_in(arriving, zone, t.AFTER_NAT_IN),
     )

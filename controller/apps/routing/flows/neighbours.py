@@ -34,23 +34,10 @@ def find_neighbours(view: View, cloud: Cloud) -> Iterator[Parcel]:
         Flow(t.NAT_OUT, Match(mac=UNKNOWN), unknown, priority=first),
         Flow(t.ROUTER_IN, Match(eth_type=ARP, arp_op=ARP_REPLY), heard, priority=first),
         Flow(t.ROUTER_IN, advertisement, heard, priority=first),
-        Flow(
-            t.FIND_SOURCE,
-            Match(eth_type=ARP),
-            load_address(ARP_SPA),
-            Copy(ARP_SHA, MAC),
-            carry_on,
-            priority=first,
-        ),
-        Flow(
-            t.FIND_SOURCE,
-            advertisement,
-            load_address(ND_TARGET),
-            Copy(ETH_SRC, MAC),
-            carry_on,
-            priority=first,
-        ),
     )
+    for claim, address, mac in ((Match(eth_type=ARP), ARP_SPA, ARP_SHA), (advertisement, ND_TARGET, ETH_SRC)):
+        read = *load_address(address), Copy(mac, MAC)
+        yield EVERY_NODE.gets(Flow(t.FIND_SOURCE, claim, read, carry_on, priority=first))
 
 
 @app(Neighbour)

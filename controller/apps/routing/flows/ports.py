@@ -103,17 +103,9 @@ def forward(view: View, cloud: Cloud) -> Iterator[Parcel]:
         scope=NO_SCOPE,
         stages=0,
     )
+    route = DecrementTtl(), Copy(MAC, ETH_DST), *afresh, Resubmit(t.SWITCH)
     for eth_type in (IPV4, IPV6):
-        yield EVERY_NODE.gets(
-            Flow(
-                t.FORWARD,
-                Match(eth_type=eth_type),
-                DecrementTtl(),
-                Copy(MAC, ETH_DST),
-                afresh,
-                Resubmit(t.SWITCH),
-            )
-        )
+        yield EVERY_NODE.gets(Flow(t.FORWARD, Match(eth_type=eth_type), route))
     yield EVERY_NODE.gets(
         Flow(t.TO_ENDPOINT, Match(target=NOWHERE), Drop(Reason.NO_GATEWAY), priority=Priority.EXCEPTION)
     )
@@ -139,12 +131,6 @@ def route_onto_wire(view: View, local: LocalVlan) -> Iterator[Parcel]:
             *(Flow(t.CHOOSE_PATH, Match(exit=port.key), Resubmit(t.TO_GATEWAY)) for port in interfaces)
         )
     elif interfaces:
-        yield here.gets(
-            Flow(
-                t.UPLINK,
-                Match(network=network.key, borrowed_mac=True),
-                assign(eth_src=node_mac(local.node_id), borrowed_mac=False),
-                Resubmit(t.UPLINK),
-                priority=Priority.EXCEPTION,
-            )
-        )
+        borrowed = Match(network=network.key, borrowed_mac=True)
+        use_own = assign(eth_src=node_mac(local.node_id), borrowed_mac=False)
+        yield here.gets(Flow(t.UPLINK, borrowed, use_own, Resubmit(t.UPLINK), priority=Priority.EXCEPTION))

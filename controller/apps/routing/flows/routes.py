@@ -15,12 +15,7 @@ from controller.pipeline.audience import EVERY_NODE, Parcel, nodes_routing
 from controller.pipeline.drops import Reason
 from controller.pipeline.fields import TOO_BIG
 from controller.pipeline.flow import Flow, Match
-from controller.pipeline.indexes import (
-    MTUS_BY_ROUTER,
-    PORTS_BY_ADDRESS,
-    PORTS_BY_ROUTER,
-    SUBNETS_BY_NETWORK,
-)
+from controller.pipeline.indexes import MTUS_BY_ROUTER, PORTS_BY_ADDRESS, PORTS_BY_ROUTER, SUBNETS_BY_NETWORK
 from controller.pipeline.packet_ins import Reject, packet_in
 from controller.pipeline.program import View, app
 from controller.pipeline.table import Priority
@@ -73,6 +68,7 @@ def check_packets(view: View, cloud: Cloud) -> Iterator[Parcel]:
         Flow(t.CHECK_TTL, Match(eth_type=IPV6, ipv6_src=LINK_LOCAL), unroutable, priority=Priority.EXCEPTION),
         Flow(t.TOO_BIG, Match(too_big=True), packet_in(Reject.TOO_BIG), Drop(Reason.TOO_BIG)),
     )
+    expired = *packet_in(Reject.EXPIRED), Drop(Reason.EXPIRED)
     for family in FAMILIES.values():
         yield EVERY_NODE.gets(
             Flow(t.ROUTER_IN, Match(eth_type=family.eth_type), Resubmit(t.ROUTE), priority=Priority.FALLBACK),
@@ -80,15 +76,7 @@ def check_packets(view: View, cloud: Cloud) -> Iterator[Parcel]:
                 Flow(t.ROUTE, family.to(prefix), unroutable, priority=_priority(prefix, Kind.UNROUTABLE))
                 for prefix in family.unroutable
             ),
-            *(
-                Flow(
-                    t.CHECK_TTL,
-                    Match(eth_type=family.eth_type, ttl=ttl),
-                    packet_in(Reject.EXPIRED),
-                    Drop(Reason.EXPIRED),
-                )
-                for ttl in (0, 1)
-            ),
+            *(Flow(t.CHECK_TTL, Match(eth_type=family.eth_type, ttl=ttl), expired) for ttl in (0, 1)),
         )
 
 

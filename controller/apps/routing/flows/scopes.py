@@ -28,14 +28,10 @@ def keep_scope(view: View, port: RouterPort) -> Iterator[Parcel]:
     for version, family in FAMILIES.items():
         address, ip = port.address(version), family.eth_type
         if address and address.scope and port.role is not Role.FLOATING:
+            entering = Match(target=port.key, eth_type=ip)
             same_scope = Match(exit=port.key, eth_type=ip, scope=address.scope)
             yield nodes_routing(port.router_id).gets(
-                Flow(
-                    t.ROUTER_IN,
-                    Match(target=port.key, eth_type=ip),
-                    assign(scope=address.scope),
-                    Resubmit(t.ROUTE),
-                ),
+                Flow(t.ROUTER_IN, entering, assign(scope=address.scope), Resubmit(t.ROUTE)),
                 Flow(t.CHECK_SCOPE, same_scope, Resubmit(t.NEXT_HOP), priority=Priority.EXCEPTION),
                 Flow(t.CHECK_SCOPE, Match(exit=port.key, eth_type=ip), Drop(Reason.OTHER_SCOPE)),
             )

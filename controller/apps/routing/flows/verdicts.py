@@ -1,5 +1,7 @@
 """The true status of routers' ports and floating IPs."""
 
+from dataclasses import replace
+
 from controller.model.derived import Verdict
 from controller.model.floatingip import FloatingIp
 from controller.model.node import Node
@@ -43,10 +45,7 @@ def floatingip_verdict(view: View, floatingip_id: str) -> Verdict:
         return Verdict(id=floatingip_id, model=FloatingIp, status=ERROR, reason=faults[0].message)
     if not floating.router_id:
         return Verdict(id=floatingip_id, model=FloatingIp, status=DOWN, reason="it points at nothing")
-    port = router_port_verdict(view, floating.floating_port_id)
-    return Verdict(
-        id=floatingip_id, model=FloatingIp, status=port.status, reason=port.reason, node_id=port.node_id
-    )
+    return replace(router_port_verdict(view, floating.floating_port_id), id=floatingip_id, model=FloatingIp)
 
 
 @rule(Verdict, Router)

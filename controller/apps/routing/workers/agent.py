@@ -6,7 +6,7 @@ import time
 from controller.apps.routing.workers import frames
 from controller.apps.routing.workers.announcer import Announcer
 from controller.apps.routing.workers.icmp_errors import reject_at_port, send_error
-from controller.apps.routing.workers.packet_out import say
+from controller.apps.routing.workers.packet_out import send_from
 from controller.apps.routing.workers.resolver import Resolver
 from controller.datagrams import Datagram, source_mac
 from controller.model.placement import Attachment
@@ -87,4 +87,4 @@ class RouterAgent(Worker):
             for port in self.view.all(PORTS_BY_ADDRESS, (network_id, packet.address)):
                 macs = port.mac_address, source_mac(packet.frame)
                 frame = frames.neighbour_advertisement(macs, packet.address, asker, flags)
-                say(self.window, port, frame, packet.node_id)
+                send_from(self.window, port, frame, packet.node_id)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from controller.apps.routing.workers import frames
-from controller.apps.routing.workers.packet_out import node_for, places, say
+from controller.apps.routing.workers.packet_out import node_for, places, send_from
 from controller.model.network import TUNNEL_TYPES, Network
 from controller.model.router_port import Role, RouterPort
 from controller.model.subnet import Subnet
@@ -66,11 +66,11 @@ class Announcer:
         subnets = [subnet for subnet in found if subnet and subnet.ipv6_ra_mode]
         if subnets and port.role is Role.INTERFACE and port.link_local:
             frame = frames.router_advertisement((port.mac_address, to), port.link_local, port.mtu, subnets)
-            say(self._window, port, frame, node_id)
+            send_from(self._window, port, frame, node_id)
 
     def _announce(self, port: RouterPort, node_id: str, news: _News, now: float) -> None:
         for address in port.addresses:
-            say(self._window, port, frames.announcement(port.mac_address, address.ip_address), node_id)
+            send_from(self._window, port, frames.announcement(port.mac_address, address.ip_address), node_id)
         self.advertise(port, node_id)
         if port.role is Role.GATEWAY and not news.said:
             self._on_gateway(port)

@@ -2,7 +2,7 @@
 
 from controller.apps.routing.flows.ports import node_mac
 from controller.apps.routing.workers import frames
-from controller.apps.routing.workers.packet_out import say
+from controller.apps.routing.workers.packet_out import send_from
 from controller.datagrams import Datagram, destination_mac, is_unicast, source_mac
 from controller.model.router_port import Role, RouterPort
 from controller.pipeline import tables as t
@@ -42,15 +42,11 @@ def send_error(window: WorkerWindow, packet: PacketIn) -> None:
         # It quotes the inside address. Sent as that address's own, NAT translates it like any other.
         about = about.posing_as_whole() if about.version == 4 else about
         registers = {name: packet[name] for name in ("router", "source", "target", "translated")}
-        window.send(
-            packet.node_id,
-            frames.icmp_error(macs, about.destination, about, kind, code, mtu),
-            t.ROUTE,
-            registers,
-        )
+        frame = frames.icmp_error(macs, about.destination, about, kind, code, mtu)
+        window.send(packet.node_id, frame, t.ROUTE, registers)
     else:
         source = about.destination if reason is Reject.NO_LISTENER else own.ip_address
-        say(window, entry, frames.icmp_error(macs, source, about, kind, code, mtu), packet.node_id)
+        send_from(window, entry, frames.icmp_error(macs, source, about, kind, code, mtu), packet.node_id)
 
 
 def reject_at_port(window: WorkerWindow, packet: PacketIn) -> None:
@@ -70,9 +66,5 @@ def reject_at_port(window: WorkerWindow, packet: PacketIn) -> None:
         table, registers = t.ALLOWED, {"arriving": True, "outlet": ports[0].ofport}
     about = about.posing_as_whole() if about.version == 4 else about
     kind, code = _PORT_UNREACHABLE[about.version]
-    window.send(
-        packet.node_id,
-        frames.icmp_error((receiver, sender), about.destination, about, kind, code, 0),
-        table,
-        registers,
-    )
+    frame = frames.icmp_error((receiver, sender), about.destination, about, kind, code, 0)
+    window.send(packet.node_id, frame, table, registers)

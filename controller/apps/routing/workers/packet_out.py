@@ -21,7 +21,7 @@ def node_for(window: WorkerWindow, port: RouterPort) -> str | None:
     return next(filter(window.is_responsive, places(window, port)), None)
 
 
-def say(window: WorkerWindow, port: RouterPort, frame: bytes, node_id: str | None = None) -> None:
+def send_from(window: WorkerWindow, port: RouterPort, frame: bytes, node_id: str | None = None) -> None:
     """Send a frame from the port onto its network."""
     if node_id := node_id or node_for(window, port):
         attachment = window.view.get(Attachment, port.id)

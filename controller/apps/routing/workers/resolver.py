@@ -7,7 +7,7 @@ from ipaddress import ip_address, ip_network
 
 from controller.apps.routing.workers import frames
 from controller.apps.routing.workers.icmp_errors import port_by_key, send_error
-from controller.apps.routing.workers.packet_out import node_for, say
+from controller.apps.routing.workers.packet_out import node_for, send_from
 from controller.datagrams import claimed_address, is_unicast, source_mac
 from controller.model.placement import Attachment, Neighbour
 from controller.model.router_port import Role, RouterPort
@@ -137,7 +137,7 @@ class Resolver:
             near = [a.ip_address for a in asker.addresses if target in ip_network(a.cidr)]
             own = asker.address(target.version)
             if source := near[0] if near else own and own.ip_address:
-                say(self._window, asker, frames.solicitation(asker.mac_address, source, wanted))
+                send_from(self._window, asker, frames.solicitation(asker.mac_address, source, wanted))
         return None
 
     def _any_asker(self, network_id: str, wanted: str) -> RouterPort | None:

@@ -32,9 +32,8 @@ class SecurityGroupService(SharingService[SecurityGroup]):
         [project_id, *_] = filters.get("project_id") or filters.get("tenant_id") or [self.caller.project_id]
         if not (project_id and self.caller.may(self.permission("get"), project_id)):
             return []
-        return (
-            [] if self.tx.find(SecurityGroup, default_of=project_id) else [default_group_values(project_id)]
-        )
+        has_one = self.tx.find(SecurityGroup, default_of=project_id)
+        return [] if has_one else [default_group_values(project_id)]
 
     def build(self, values: Values) -> SecurityGroup:
         if "default_of" not in values:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from controller.model.derived import Cloud, LivePort
 from controller.model.port import Port
 from controller.pipeline import tables as t
+from controller.pipeline import values as v
 from controller.pipeline.actions import CtClear, Drop, OutputTo, Resubmit, assign
 from controller.pipeline.audience import EVERY_NODE, Parcel, node
 from controller.pipeline.conntrack import commits, track
@@ -15,16 +16,6 @@ from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import View, app
 from controller.pipeline.table import Priority
 from controller.pipeline.traffic import ALWAYS_IN, ALWAYS_OUT, ETH_TYPES
-from controller.pipeline.values import (
-    ANY_FRAGMENT,
-    ICMPV4,
-    ICMPV6,
-    IPV4,
-    IPV6,
-    MULTICAST,
-    NO_FRAGMENT,
-    ct_state,
-)
 
 
 def _enter() -> Iterator[Flow]:
@@ -37,26 +28,21 @@ def _enter() -> Iterator[Flow]:
             yield Flow(table, Match(eth_type=eth_type), start, track(ZONE, t.ACL_VERDICT))
             stateless = Match(eth_type=eth_type, zone=STATELESS)
             yield Flow(table, stateless, start, Resubmit(t.ACL_VERDICT), priority=Priority.EXCEPTION)
-        yield Flow(
-            t.EGRESS,
-            Match(eth_type=eth_type, eth_dst=MULTICAST),
-            Resubmit(t.ACL_VERDICT),
-            priority=Priority.DETAIL,
-        )
+        multicast = Match(eth_type=eth_type, eth_dst=v.MULTICAST)
+        yield Flow(t.EGRESS, multicast, Resubmit(t.ACL_VERDICT), priority=Priority.DETAIL)
 
 
 def _evaluate() -> Iterator[Flow]:
     """Conntrack calls ICMP invalid unless it asks or answers something. A rule may still allow it."""
-    invalid = ct_state(invalid=True)
-    yield Flow(t.ACL_VERDICT, Match(), READ_ACL_FIELDS, Resubmit(t.RULES))
+    invalid = v.ct_state(invalid=True)
+    to_rules = *READ_ACL_FIELDS, Resubmit(t.RULES)
+    yield Flow(t.ACL_VERDICT, Match(), to_rules)
     yield Flow(
         t.ACL_VERDICT, Match(ct_state=invalid), Drop(Reason.INVALID_CONNECTION), priority=Priority.EXCEPTION
     )
-    for eth_type, icmp in ((IPV4, ICMPV4), (IPV6, ICMPV6)):
-        match = Match(eth_type=eth_type, ip_proto=icmp, fragment=NO_FRAGMENT, ct_state=invalid)
-        yield Flow(
-            t.ACL_VERDICT, match, CtClear(), READ_ACL_FIELDS, Resubmit(t.RULES), priority=Priority.OVERRIDE
-        )
+    for eth_type, icmp in ((v.IPV4, v.ICMPV4), (v.IPV6, v.ICMPV6)):
+        match = Match(eth_type=eth_type, ip_proto=icmp, fragment=v.NO_FRAGMENT, ct_state=invalid)
+        yield Flow(t.ACL_VERDICT, match, CtClear(), to_rules, priority=Priority.OVERRIDE)
 
 
 def _leave() -> Iterator[Flow]:
@@ -66,9 +52,9 @@ def _leave() -> Iterator[Flow]:
             match = Match(arriving=arriving, **kind)
             yield Flow(t.ALLOWED, match, commit, CtClear(), onward, priority=Priority.EXCEPTION)
     # A later fragment shows no port. Conntrack holds it, so if the first was refused it never comes out.
-    valid = ct_state(tracked=True, invalid=False)
+    valid = v.ct_state(tracked=True, invalid=False)
     for eth_type in ETH_TYPES.values():
-        match = Match(arriving=True, eth_type=eth_type, fragment=ANY_FRAGMENT, ct_state=valid)
+        match = Match(arriving=True, eth_type=eth_type, fragment=v.ANY_FRAGMENT, ct_state=valid)
         yield Flow(t.ALLOWED, match, track(ZONE, t.COMMITTED, commit=True), priority=Priority.OVERRIDE)
     yield Flow(t.COMMITTED, Match(ct_state=valid), CtClear(), OutputTo(OUTLET))
     # A flood that passes a port by has lost nothing.

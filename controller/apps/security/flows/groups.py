@@ -6,11 +6,12 @@ Their ids come from keys, which are never reused.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 
-from controller.apps.security.model import Reference, Remotes
 from controller.model.derived import LivePort
 from controller.model.port import Port
 from controller.model.protocols import ANY_PROTOCOL, ICMP_PROTOCOLS, protocol_number
+from controller.model.record import Record
 from controller.model.security_group import INGRESS, AddressGroup, SecurityGroup, SecurityGroupRule
 from controller.pipeline import tables as t
 from controller.pipeline.actions import MAX_CONJUNCTIONS, Conjunction, Resubmit
@@ -24,6 +25,23 @@ from controller.pipeline.values import port_blocks
 _PORTS, _RULES, _MEMBERS = range(3)
 # The planner can pause only between parcels.
 _ADDRESSES_A_PARCEL = 100
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Remotes(Record):
+    """The groups and address groups that a security group's rules name. The id is the group's."""
+
+    # By remote, the key of the oldest rule that names it.
+    first_rule_keys: dict[str, int]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Reference(Record):
+    """A security group names a remote. The id and the key are those of its oldest rule that does."""
+
+    key: int
+    remote_id: str
+
 
 _RULES_WITH_REMOTES = Index(
     SecurityGroupRule, lambda each: [each.security_group_id] if each.remote_id else []
@@ -132,9 +150,8 @@ def _for_rule(view: View, permit: SecurityGroupRule, services: Iterable[Mapping[
 
 @app(Port)
 def list_member(view: View, port: Port) -> Iterator[Parcel]:
-    addresses = [each.ip_address for each in port.fixed_ips] + [
-        each.ip_address for each in port.allowed_address_pairs
-    ]
+    addresses = [each.ip_address for each in port.fixed_ips]
+    addresses += [each.ip_address for each in port.allowed_address_pairs]
     for group_id in port.security_groups:
         yield _list_addresses(view, group_id, addresses)
 

@@ -41,6 +41,5 @@ def preview_forwarding(view: View, forwarding: PortForwarding) -> Iterator[Parce
 @app(Cloud)
 def answer_previews(view: View, cloud: Cloud) -> Iterator[Parcel]:
     above_stages = Priority.STAGE + LAST_ORDER + 1
-    yield EVERY_NODE.gets(
-        Flow(t.ALLOWED, Match(**PREVIEWING), assign(outlet=ACCEPTED), priority=above_stages)
-    )
+    accept = Flow(t.ALLOWED, Match(**PREVIEWING), assign(outlet=ACCEPTED), priority=above_stages)
+    yield EVERY_NODE.gets(accept)

@@ -10,6 +10,7 @@ from controller.model.derived import Cloud, LivePort
 from controller.model.port import Port
 from controller.pipeline import fields as f
 from controller.pipeline import tables as t
+from controller.pipeline import values as v
 from controller.pipeline.actions import Action, Copy, Drop, Resubmit, assign, load_address
 from controller.pipeline.addresses import link_local
 from controller.pipeline.audience import EVERY_NODE, Parcel, node
@@ -19,15 +20,6 @@ from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import View, app
 from controller.pipeline.table import Priority
 from controller.pipeline.traffic import DHCP_REQUEST, MLD, REVERSE_ARP, SERVERS_ONLY, Kind, icmpv6
-from controller.pipeline.values import (
-    ARP,
-    IPV4,
-    IPV6,
-    NEIGHBOUR_ADVERTISEMENT,
-    NEIGHBOUR_SOLICITATION,
-    ROUTER_SOLICITATION,
-    UNKNOWN,
-)
 
 # In `family`: the claim is to a MAC alone.
 NO_ADDRESS = 0
@@ -47,10 +39,10 @@ def _check(kind: Kind, *claims: tuple[Action, ...], priority: int = Priority.NOR
 def _check_ipv4() -> Iterator[Flow]:
     """A guest with no address yet may ask for one, and ask whether one is taken."""
     frame = _claim(f.ETH_SRC)
-    yield _check({"eth_type": IPV4}, _claim(f.ETH_SRC, f.IPV4_SRC))
-    yield _check({"eth_type": ARP}, frame, _claim(f.ARP_SHA, f.ARP_SPA))
+    yield _check({"eth_type": v.IPV4}, _claim(f.ETH_SRC, f.IPV4_SRC))
+    yield _check({"eth_type": v.ARP}, frame, _claim(f.ARP_SHA, f.ARP_SPA))
     yield _check(REVERSE_ARP, frame)
-    yield _check({"eth_type": ARP, "arp_spa": 0}, frame, _claim(f.ARP_SHA), priority=Priority.EXCEPTION)
+    yield _check({"eth_type": v.ARP, "arp_spa": 0}, frame, _claim(f.ARP_SHA), priority=Priority.EXCEPTION)
     discover: Kind = DHCP_REQUEST | {"ipv4_src": 0, "ipv4_dst": "255.255.255.255"}
     yield _check(discover, frame, priority=Priority.EXCEPTION)
 
@@ -59,14 +51,14 @@ def _check_ipv6() -> Iterator[Flow]:
     """Neighbour discovery may leave the link-layer address out, and then the frame's own counts."""
     packet = _claim(f.ETH_SRC, f.IPV6_SRC)
     asks, tells = (
-        icmpv6(kind) | {"icmpv6_code": 0} for kind in (NEIGHBOUR_SOLICITATION, NEIGHBOUR_ADVERTISEMENT)
+        icmpv6(kind) | {"icmpv6_code": 0} for kind in (v.NEIGHBOUR_SOLICITATION, v.NEIGHBOUR_ADVERTISEMENT)
     )
-    yield _check({"eth_type": IPV6}, packet)
+    yield _check({"eth_type": v.IPV6}, packet)
     yield _check(asks, packet, _claim(f.ND_SLL, f.IPV6_SRC), priority=Priority.DETAIL)
     yield _check(tells, packet, _claim(f.ND_TLL, f.ND_TARGET), priority=Priority.DETAIL)
     yield _check(asks | {"nd_sll": 0}, packet, priority=Priority.EXCEPTION)
     yield _check(tells | {"nd_tll": 0}, packet, _claim(f.ETH_SRC, f.ND_TARGET), priority=Priority.EXCEPTION)
-    for kind in (asks | {"nd_sll": 0}, icmpv6(ROUTER_SOLICITATION), *MLD):
+    for kind in (asks | {"nd_sll": 0}, icmpv6(v.ROUTER_SOLICITATION), *MLD):
         yield _check(kind | {"ipv6_src": 0}, _claim(f.ETH_SRC), priority=Priority.OVERRIDE)
 
 
@@ -94,4 +86,4 @@ def list_sources(view: View, live: LivePort) -> Iterator[Parcel]:
     pairs |= {(mac, link_local(mac)) for mac in macs}
     claims = [Match(guest=port.key, mac=mac, family=NO_ADDRESS) for mac in macs]
     claims += [Match(guest=port.key, mac=mac, family=6 if ":" in ip else 4, address=ip) for mac, ip in pairs]
-    yield node(live.node_id).gets(*(Flow(t.ALLOWED_SOURCE, claim, assign(mac=UNKNOWN)) for claim in claims))
+    yield node(live.node_id).gets(*(Flow(t.ALLOWED_SOURCE, claim, assign(mac=v.UNKNOWN)) for claim in claims))

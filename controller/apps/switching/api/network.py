@@ -6,12 +6,7 @@ from controller.ipam.segments import allocate_segment
 from controller.model.agent import DHCP_AGENT, Agent
 from controller.model.errors import Conflict, InvalidInput
 from controller.model.floatingip import FloatingIp
-from controller.model.network import (
-    ENCAPSULATION_BYTES,
-    HIGHEST_SEGMENT_ID,
-    PROVIDER_TYPES,
-    Network,
-)
+from controller.model.network import ENCAPSULATION_BYTES, HIGHEST_SEGMENT_ID, PROVIDER_TYPES, Network
 from controller.model.node import Node
 from controller.model.port import DHCP_OWNER, Port, dhcp_device
 from controller.model.subnet import Subnet

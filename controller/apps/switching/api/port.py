@@ -41,10 +41,8 @@ from controller.store.transaction import Condition
 
 _SUBSTRING = "ip_address_substr="
 _PAIR_FIELDS = {"ip_address": AddressOrCidr, "mac_address": Mac}
-_CHOOSE_MAC, _CHOOSE_IP = (
-    to_set("port:mac_address", NETWORK_OWNERS),
-    to_set("port:fixed_ips:ip_address", NETWORK_OWNERS),
-)
+_CHOOSE_MAC = to_set("port:mac_address", NETWORK_OWNERS)
+_CHOOSE_IP = to_set("port:fixed_ips:ip_address", NETWORK_OWNERS)
 _TRUSTED_OWNER = to_set("port:device_owner", ADMINS)
 
 

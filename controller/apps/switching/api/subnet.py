@@ -50,11 +50,12 @@ class SubnetService(Service[Subnet]):
     def demand(self, requests: Sequence[Values]) -> Counter[tuple[str, str]]:
         """Each port gets an address on a SLAAC subnet. A member answers for other projects' ports too."""
         demand, ports = super().demand(requests), table_of(Port).c
-        for (project_id, network_id), count in Counter(
+        slaac = Counter(
             (values["project_id"], values["network_id"])
             for values in requests
             if (values.get("ipv6_address_mode") or values.get("ipv6_ra_mode")) in AUTOCONFIGURED_MODES
-        ).items():
+        )
+        for (project_id, network_id), count in slaac.items():
             network = self.context.service(Network).get_to_change(network_id, self.permission("create"))
             here = sa.select(sa.func.count()).where(ports.network_id == network.id)
             own = here.where(ports.project_id == project_id) if self.caller.may(ACROSS_PROJECTS) else here
@@ -73,9 +74,8 @@ class SubnetService(Service[Subnet]):
         _check_subnet(subnet)
         _check_name_servers(subnet.dns_nameservers)
         _check_mtu(network, subnet)
-        for cidr in self.tx.scalars(
-            sa.select(self.table.c.cidr).where(self.table.c.network_id == network.id)
-        ):
+        siblings = sa.select(self.table.c.cidr).where(self.table.c.network_id == network.id)
+        for cidr in self.tx.scalars(siblings):
             if overlap(subnet.cidr, cidr):
                 cause = f"{subnet.cidr} overlaps with another subnet of the network, {cidr}"
                 raise InvalidInput("cidr", cause)

@@ -65,9 +65,7 @@ def list_addresses(view: View, attachment: Attachment) -> Iterator[Parcel]:
 @app(LivePort)
 def let_owner_announce(view: View, live: LivePort) -> Iterator[Parcel]:
     """A guest that asks for its own address announces it or looks for a rival. An answer would be one."""
-    for fixed in view.need(Port, live.id).fixed_ips:
-        if "." in fixed.ip_address:
-            match = Match(source=live.key, eth_type=ARP, arp_tpa=fixed.ip_address)
-            yield node(live.node_id).gets(
-                Flow(t.ARP_RESPONDER, match, Resubmit(t.SWITCH), priority=Priority.EXCEPTION)
-            )
+    here = node(live.node_id)
+    for address in view.need(Port, live.id).ipv4_addresses:
+        match = Match(source=live.key, eth_type=ARP, arp_tpa=address)
+        yield here.gets(Flow(t.ARP_RESPONDER, match, Resubmit(t.SWITCH), priority=Priority.EXCEPTION))

@@ -1,8 +1,7 @@
-"""Where a guest's port lives, and whether it is open there."""
+"""Where a guest's port lives, whether it is open there, and what the shims must do before it is ACTIVE."""
 
 from functools import partial
 
-from controller.apps.switching.flows.provisioning import awaits_lease, why_refused
 from controller.model.derived import LivePort, LocalVlan, Verdict, Zone
 from controller.model.network import Network
 from controller.model.node import Node
@@ -10,14 +9,45 @@ from controller.model.placement import Attachment
 from controller.model.port import Port
 from controller.model.reports import MigrationSignal, Switch
 from controller.model.resource import ACTIVE, DOWN, ERROR
-from controller.model.shim import NamespaceState
+from controller.model.shim import Applied, Guest, NamespaceState, applied_id
+from controller.model.subnet import Subnet
 from controller.pipeline.audience import Pool, lease_id
 from controller.pipeline.binding import Binder, attached
 from controller.pipeline.health import is_dead
 from controller.pipeline.indexes import INTERFACES_BY_PORT, NODE_BY_NAME, NODE_ERRORS
 from controller.pipeline.ports import is_bound_to_no_node, newest_interface, why_closed
-from controller.pipeline.program import View
+from controller.pipeline.program import Index, View
 from controller.pipeline.segments import nodes_in_the_way
+from controller.pipeline.shims import GUEST_SERVERS, SERVED, has_live_shim
+
+_REFUSALS = Index(NamespaceState, lambda state: list(state.refused))
+
+
+def _why_refused(view: View, port: Port) -> str:
+    """What a shim's daemon would not take of the port, or of a subnet that should give it a lease."""
+    leasing = not port.trusted and view.find(SERVED, port.network_id)
+    for id_ in (port.id, *(fixed.subnet_id for fixed in port.fixed_ips if leasing)):
+        for state in view.all(_REFUSALS, id_):
+            if id_ == port.id or not view.need(Subnet, id_).autoconfigured:
+                part = "" if id_ == port.id else f"subnet {id_}: "
+                return f"{view.need(Node, state.node_id).name}: {part}{state.refused[id_]}"
+    return ""
+
+
+def _awaits_lease(view: View, port: Port) -> bool:
+    """Whether some live shim is about to be able to give the port its lease, and none can yet."""
+    guest, hopeful = view.get(Guest, port.id), False
+    if guest is None or not any(each.leased for each in guest.addresses):
+        return False
+    for server in view.all(GUEST_SERVERS, port.network_id):
+        state, node_id = view.get(NamespaceState, server.id), server.node_id
+        if not has_live_shim(view, node_id) or (state and state.problem):
+            continue
+        applied = view.get(Applied, applied_id(node_id, Guest, port.id))
+        if applied and applied.record == guest and state and state.current and view.get(LivePort, server.id):
+            return False
+        hopeful |= not why_closed(view, view.need(Port, server.id), node_id)
+    return hopeful
 
 
 def guest_node(view: View, port: Port) -> str | None:
@@ -84,7 +114,7 @@ class InterfaceBinder(Binder):
         if (state := view.get(NamespaceState, port.id)) and state.problem:
             reason = f"{view.need(Node, state.node_id).name}: its shim says: {state.problem}"
             return verdict(status=ERROR, reason=reason)
-        if reason := why_refused(view, port):
+        if reason := _why_refused(view, port):
             return verdict(status=ERROR, reason=reason)
         if attachment is None:
             return verdict(status=DOWN, reason=_why_unattached(view, port))
@@ -95,7 +125,7 @@ class InterfaceBinder(Binder):
         # Until its node reports, the port keeps the status that it has.
         view.need(Switch, node_id)
         if view.get(LivePort, port.id):
-            if awaits_lease(view, port):
+            if _awaits_lease(view, port):
                 return None  # a new port stays DOWN, and one that is ACTIVE stays so while its servers move
             return verdict(status=ACTIVE, node_id=node_id)
         reason = why_closed(view, port, node_id) or "its node is not ready for it"

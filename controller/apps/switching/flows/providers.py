@@ -27,16 +27,10 @@ ABOVE_OPERATOR = 40000
 
 @app(Switch)
 def guard_wire(view: View, switch: Switch) -> Iterator[Parcel]:
+    drop, priority = Drop(Reason.UNKNOWN_VLAN), ABOVE_OPERATOR + Priority.FALLBACK
     for _, patch in switch.provider_patches:
-        yield node(switch.id).gets(
-            Flow(
-                t.PROVIDER,
-                Match(in_port=patch.far_ofport),
-                Drop(Reason.UNKNOWN_VLAN),
-                priority=ABOVE_OPERATOR + Priority.FALLBACK,
-                bridge=patch.bridge,
-            )
-        )
+        match = Match(in_port=patch.far_ofport)
+        yield node(switch.id).gets(Flow(t.PROVIDER, match, drop, priority=priority, bridge=patch.bridge))
 
 
 @app(LocalVlan, about=lambda local: local.network_id)

@@ -80,25 +80,16 @@ def refuse_the_rest(view: View, interface: Interface) -> Iterator[Parcel]:
     priority = Priority.FALLBACK + is_live
     yield here.gets(Flow(t.CLASSIFY, Match(in_port=interface.ofport), drop, priority=priority))
     # Neutron's L3 agent leaves interfaces with the ids of routers' ports, which are served without one.
-    if (
-        live is None
-        and attachment
-        and attachment.node_id == interface.node_id
-        and not role_of(port.device_owner)
-    ):
+    lives_here = attachment and attachment.node_id == interface.node_id
+    if live is None and lives_here and not role_of(port.device_owner):
         yield here.gets(Flow(t.DELIVER, Match(target=port.key), drop))
 
 
 @app(Network)
 def learn_strangers(view: View, network: Network) -> Iterator[Parcel]:
-    yield nodes_on(network.id).gets(
-        Flow(
-            t.LEARN_SOURCE,
-            Match(network=network.key, target=UNKNOWN),
-            Learn(t.LEARNED_MACS, SOURCE, network.key),
-            Resubmit(t.METADATA),
-        )
-    )
+    stranger = Match(network=network.key, target=UNKNOWN)
+    learn = Learn(t.LEARNED_MACS, SOURCE, network.key)
+    yield nodes_on(network.id).gets(Flow(t.LEARN_SOURCE, stranger, learn, Resubmit(t.METADATA)))
 
 
 @app(LocalVlan, about=lambda local: local.network_id)

@@ -1,18 +1,20 @@
 """VXLAN, GRE and Geneve networks on br-tun. There, `source` holds the tunnel port of the frame's network."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cache
 
 from controller.apps.switching.flows.flooding import FIRST_LIST, LIST_LENGTH
 from controller.apps.switching.flows.uplinks import cross_patch
-from controller.apps.switching.model import Endpoints
 from controller.model.derived import Cloud, LocalVlan
 from controller.model.network import TUNNEL_TYPES, Network
 from controller.model.node import Node
 from controller.model.placement import Attachment
 from controller.model.port import Port
+from controller.model.record import Record
 from controller.model.reports import Switch
 from controller.model.router_port import Role, role_of
+from controller.pipeline import fields as f
 from controller.pipeline import tables as t
 from controller.pipeline.actions import (
     Action,
@@ -28,23 +30,19 @@ from controller.pipeline.actions import (
 )
 from controller.pipeline.audience import EVERY_NODE, Parcel, node, nodes_on
 from controller.pipeline.drops import Reason
-from controller.pipeline.fields import (
-    ETH_DST,
-    ETH_SRC,
-    MAC,
-    MARKED,
-    SOURCE,
-    TARGET,
-    TUNNEL_DST,
-    TUNNEL_SRC,
-    VLAN_PRIORITY,
-)
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.indexes import NODES_WITH_PORTS
 from controller.pipeline.program import Absent, View, app, rule
 from controller.pipeline.segments import stale_nodes
 from controller.pipeline.table import Priority
 from controller.pipeline.values import MULTICAST, UNKNOWN, UNTAGGED, tagged
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Endpoints(Record):
+    """The nodes with a port on the tunnelled network of this id."""
+
+    tunnel_ips: dict[str, str]
 
 
 def _tunnel_network(view: View, network_id: str) -> Network:
@@ -62,13 +60,13 @@ def find_endpoint(view: View, cloud: Cloud) -> Iterator[Parcel]:
         Flow(
             t.FIND_ENDPOINT,
             Match(),
-            Copy(ETH_DST, MAC),
+            Copy(f.ETH_DST, f.MAC),
             Resubmit(t.LEARNED_ENDPOINTS),
             Resubmit(t.TUNNEL_FDB),
             Resubmit(t.TO_ENDPOINT),
         ),
         Flow(t.TO_ENDPOINT, Match(target=UNKNOWN), flood, priority=Priority.EXCEPTION),
-        Flow(t.TO_ENDPOINT, Match(), Copy(TARGET, TUNNEL_DST), OutputTo(SOURCE)),
+        Flow(t.TO_ENDPOINT, Match(), Copy(f.TARGET, f.TUNNEL_DST), OutputTo(f.SOURCE)),
         # A broadcast that has no other node to reach is no drop.
         Flow(t.FLOOD_ENDPOINTS, Match(eth_dst=MULTICAST), priority=Priority.FALLBACK),
     )
@@ -104,11 +102,11 @@ def translate_key(view: View, local: LocalVlan) -> Iterator[Parcel]:
     for tunnel in switch.tunnel_ports:
         if tunnel.network_type == network.network_type:
             yield node(local.node_id).gets(
-                *cross_patch(network, local, patch, Copy(MARKED, VLAN_PRIORITY), arrives_as=vlan),
+                *cross_patch(network, local, patch, Copy(f.MARKED, f.VLAN_PRIORITY), arrives_as=vlan),
                 Flow(
                     t.TUNNEL_CLASSIFY,
                     Match(in_port=patch.far_ofport, vlan=vlan),
-                    Copy(VLAN_PRIORITY, MARKED),
+                    Copy(f.VLAN_PRIORITY, f.MARKED),
                     PopVlan(),
                     assign(network=network.key, source=tunnel.ofport, tunnel_key=key),
                     Resubmit(t.FIND_ENDPOINT),
@@ -118,7 +116,7 @@ def translate_key(view: View, local: LocalVlan) -> Iterator[Parcel]:
                     Match(in_port=tunnel.ofport, vlan=UNTAGGED, tunnel_key=key),
                     PushVlan(),
                     assign(vlan=vlan, network=network.key),
-                    Copy(ETH_SRC, MAC),
+                    Copy(f.ETH_SRC, f.MAC),
                     Resubmit(t.TUNNEL_FDB),
                     Resubmit(t.LEARN_ENDPOINT),
                 ),
@@ -134,7 +132,7 @@ def gather_endpoints(view: View, network_id: str) -> Endpoints:
 
 @cache
 def _send_to(tunnel_ip: str) -> tuple[Action, ...]:
-    return *assign(tunnel_dst=tunnel_ip), OutputTo(SOURCE)
+    return *assign(tunnel_dst=tunnel_ip), OutputTo(f.SOURCE)
 
 
 @app(LocalVlan, about=lambda local: local.network_id)
@@ -164,19 +162,12 @@ def list_endpoint(view: View, attachment: Attachment) -> Iterator[Parcel]:
 
 @app(Network)
 def admit_frames(view: View, network: Network) -> Iterator[Parcel]:
-    """Learn the node behind a strange MAC, and shut out nodes that mean another network by this key."""
+    """Learn the node behind a strange f.MAC, and shut out nodes that mean another network by this key."""
     if network.network_type not in TUNNEL_TYPES:
         return
-    yield nodes_on(network.id).gets(
-        Flow(
-            t.LEARN_ENDPOINT,
-            Match(network=network.key, target=UNKNOWN),
-            Learn(t.LEARNED_ENDPOINTS, TUNNEL_SRC, network.key),
-            Resubmit(t.TO_INTEGRATION),
-        )
-    )
+    nodes, stranger = nodes_on(network.id), Match(network=network.key, target=UNKNOWN)
+    learn = Learn(t.LEARNED_ENDPOINTS, f.TUNNEL_SRC, network.key)
+    yield nodes.gets(Flow(t.LEARN_ENDPOINT, stranger, learn, Resubmit(t.TO_INTEGRATION)))
     for stale in stale_nodes(view, network):
         match = Match(network=network.key, tunnel_src=view.need(Node, stale).tunnel_ip)
-        yield nodes_on(network.id).gets(
-            Flow(t.LEARN_ENDPOINT, match, Drop(Reason.STALE_PEER), priority=Priority.EXCEPTION)
-        )
+        yield nodes.gets(Flow(t.LEARN_ENDPOINT, match, Drop(Reason.STALE_PEER), priority=Priority.EXCEPTION))
