@@ -9,13 +9,12 @@ from itertools import cycle, islice
 
 from controller import tls
 from controller.engine.convergence import ConvergenceWait
-from controller.engine.errors import NodeUnreachable
 from controller.engine.ha.leader_transition import LeaderTransition
 from controller.engine.ha.leadership import Leadership, Phase
 from controller.engine.journal import JournalFollower
 from controller.engine.nodes.bfd_monitor import BfdMonitor
 from controller.engine.nodes.bridges import close_bridge
-from controller.engine.nodes.managed_node import RESPONSIVE_SECONDS, ManagedNode
+from controller.engine.nodes.managed_node import RESPONSIVE_SECONDS, ManagedNode, NodeUnreachable
 from controller.engine.packet_ins import PacketInDispatcher
 from controller.engine.plan_loop import PlanLoop, Records
 from controller.engine.reports import ControllerStatus, Convergence, EngineStatus, NodeStatus
@@ -62,10 +61,8 @@ class Engine:
         )
         # The ids of the nodes whose flows the last published pass changed.
         self.touched: list[str] = []
-        # What the shims have for `baryon status`, under keys of their own.
-        self.problems: dict[str, str] = {}
         self._bfd_monitor = BfdMonitor(settings, self.plan_loop, self.nodes)
-        self.shims = Shims(settings, self.plan_loop, self.nodes, self.problems)
+        self.shims = Shims(settings, self.plan_loop, self.nodes)
         self.window = Window(self, settings, store)
         kinds: list[type[Worker]] = [StatusWriter, *workers]
         self.workers = [WorkerSupervisor(each, self.window, self._workers_term) for each in kinds]

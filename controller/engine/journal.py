@@ -36,14 +36,14 @@ class JournalFollower:
 
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
-        self._store.on_commit(lambda: loop.is_closed() or loop.call_soon_threadsafe(self._wake.set))
+        self._store.on_commit(lambda: loop.is_closed() or loop.call_soon_threadsafe(self.wake))
         while True:
             self._wake.clear()
             await Backoff("The journal cannot be read").retry(self.catch_up, StoreUnavailable)
             await wait_at_most(self._wake, _POLL_SECONDS)
 
-    async def catch_up(self) -> int:
-        """Hand the plan loop all that was committed before this call, and return the revision."""
+    async def catch_up(self) -> None:
+        """Hand the plan loop all that was committed before this call."""
         async with self._reading:
             afresh, self._afresh, changes = self._afresh, False, None
             try:
@@ -63,7 +63,6 @@ class JournalFollower:
             if afresh or records:
                 self._plan_loop.load(records)
             self.revision = changes.revision
-            return changes.revision
 
     async def _is_rewound(self) -> bool:
         """The leader's own placements may then be lost too, so it must read them as a standby does."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, slots=True)
 class Convergence:
-    reached: bool
+    converged: bool
     revision: int
     lagging: list[str]
     disconnected: list[str]

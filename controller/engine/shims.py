@@ -41,16 +41,12 @@ _GUESTS = Index(Guest, lambda guest: [guest.network_id])
 class Shims(ShimServicer):
     MODELS = (Node, NamespaceState, Namespace, Guest)
 
-    def __init__(
-        self,
-        settings: Settings,
-        plan_loop: PlanLoop,
-        nodes: Mapping[str, ManagedNode],
-        problems: dict[str, str],
-    ) -> None:
+    def __init__(self, settings: Settings, plan_loop: PlanLoop, nodes: Mapping[str, ManagedNode]) -> None:
         self._plan_loop, self._nodes, self._view = plan_loop, nodes, plan_loop.planner.snapshot
         self._patience = max(settings.node_timeout, _LEAST_PATIENCE)
-        self._tls, self._problems = settings.tls, problems
+        self._tls = settings.tls
+        # For `baryon status`, by node.
+        self.problems: dict[str, str] = {}
         # By node, how many streams in a row have ended before their first update was confirmed.
         self._failed_streams: Counter[str] = Counter()
         self.streams: dict[str, ShimStream] = {}
@@ -82,8 +78,8 @@ class Shims(ShimServicer):
     def start_afresh(self) -> None:
         """Shims follow the leader alone, and each has its full time to find a new one."""
         self._heard_at.clear()
-        for node_id in list(self._failed_streams):
-            self._forget_failures(node_id)
+        self._failed_streams.clear()
+        self.problems.clear()
         for stream in self.streams.values():
             stream.close()
 
@@ -184,14 +180,14 @@ class Shims(ShimServicer):
     def _note_failure(self, node_id: str, name: str) -> None:
         self._failed_streams[node_id] += 1
         if self._failed_streams[node_id] >= _FAILURES_TO_SHOW:
-            self._problems[f"shim/{node_id}"] = (
+            self.problems[node_id] = (
                 f"{name}: its shim keeps connecting, and each stream ends before it has confirmed anything. "
                 "Its services follow no change. The shim's log has the cause"
             )
 
     def _forget_failures(self, node_id: str) -> None:
         self._failed_streams.pop(node_id, None)
-        self._problems.pop(f"shim/{node_id}", None)
+        self.problems.pop(node_id, None)
 
     def _open(self, node_id: str) -> ShimStream:
         if old := self.streams.get(node_id):

@@ -132,7 +132,7 @@ class Window:
     @property
     def problems(self) -> list[str]:
         of_workers = (problem for each in self._engine.workers for problem in each.status().problems)
-        return [*self._engine.problems.values(), *of_workers]
+        return [*self._engine.shims.problems.values(), *of_workers]
 
     @property
     def figures(self) -> tuple[Mapping[str, int], Mapping[str, float]]:

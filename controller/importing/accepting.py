@@ -82,10 +82,9 @@ class Acceptor:
                 if known.default is not ...:
                     values[known.name] = known.default
             else:
+                annotation = known.annotation if known.rows else known.accepts or known.annotation
                 try:
-                    value = parse(
-                        known.annotation if known.rows else known.accepts or known.annotation, raw, name
-                    )
+                    value = parse(annotation, raw, name)
                 except Malformed as refusal:
                     if not self._is_dispensable(known):
                         raise
@@ -115,9 +114,8 @@ class Acceptor:
                     candidate.values[known.name] = kept
                     candidate.losses.append(f"It goes without {other.subject}, which is left out.")
                 elif self._is_dispensable(known):
-                    candidate = candidate.without(
-                        self.kind, [known.name], f"The {other.subject} is left out."
-                    )
+                    cause = f"The {other.subject} is left out."
+                    candidate = candidate.without(self.kind, [known.name], cause)
                 else:
                     raise Malformed(f"It needs {other.subject}, which is left out.")
         return candidate

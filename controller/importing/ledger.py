@@ -46,9 +46,8 @@ class Ledger:
     def save(self) -> None:
         if outdated := self._stored.items() - self._entries.items():
             which = (imports.c.step == sa.bindparam("of")) & (imports.c.id == sa.bindparam("which"))
-            self._tx.execute(
-                sa.delete(imports).where(which), [{"of": s, "which": i} for (s, i), _ in outdated]
-            )
+            keys = [{"of": step, "which": id_} for (step, id_), _ in outdated]
+            self._tx.execute(sa.delete(imports).where(which), keys)
         if new := self._entries.items() - self._stored.items():
             rows = [dict(zip(imports.c.keys(), (*key, *entry), strict=True)) for key, entry in new]
             self._tx.execute(sa.insert(imports), rows)

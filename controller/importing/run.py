@@ -306,10 +306,8 @@ class _Import:
             self._ledger.forget(mark, item["id"])
             if (item["id"] in reasons or was_closed) and self._was_brought(step, item["id"]):
                 old, reason = service.get(item["id"]), reasons.get(item["id"])
-                if (
-                    service.change(old, admin_state_up=not reason and item.get("admin_state_up") is True)
-                    != old
-                ):
+                enabled = not reason and item.get("admin_state_up") is True
+                if service.change(old, admin_state_up=enabled) != old:
                     self._written.setdefault((step.name, old.id), "updated")
                 if reason:
                     self._ledger.note(mark, old.id)
@@ -339,9 +337,8 @@ class _Import:
         [ours] = self._context.service(Quota).derive([Quota(id="")])
         # Neutron leaves subnet pools unbounded, which is no choice of the source's operator.
         theirs = dict(self._inventory.default_quota.items() - {("subnetpool", UNLIMITED)})
-        if differing := [
-            f"{name} = {theirs[name]}" for name in ours if theirs.get(name, ours[name]) != ours[name]
-        ]:
+        differing = [f"{name} = {theirs[name]}" for name, own in ours.items() if theirs.get(name, own) != own]
+        if differing:
             reason = f"Defaults are a setting. Put the source's in default_quotas: {', '.join(differing)}."
             yield remark(Verdict.LEFT_OUT, "quota", {"id": "default"}, reason)
 

@@ -258,10 +258,8 @@ class Planner:
         return results > _MOST_RESULTS
 
     def _note_conflicts(self) -> None:
-        before, self._conflicts = (
-            self._conflicts,
-            {each.id: each for each in conflicts_among(self.distribution.suspects)},
-        )
+        before = self._conflicts
+        self._conflicts = {each.id: each for each in conflicts_among(self.distribution.suspects)}
         for id_ in before.keys() | self._conflicts.keys():
             self._note_failure(id_, self._conflicts.get(id_))
 

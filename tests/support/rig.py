@@ -127,7 +127,7 @@ class Rig(ExitStack):
             return (self._running if self._running.done() else waiting).result()
 
         outcome = self.run(wait())
-        assert outcome.reached, outcome
+        assert outcome.converged, outcome
 
     # Resources
 

@@ -8,9 +8,8 @@ from starlette.concurrency import run_in_threadpool
 
 from controller.api.rest.replies import error_reply, json_reply
 from controller.engine.engine import Engine
-from controller.engine.errors import NodeUnreachable, NoStandby
-from controller.engine.reports import EngineStatus
-from controller.model.errors import Conflict
+from controller.engine.nodes.managed_node import NodeUnreachable
+from controller.engine.reports import Convergence, EngineStatus
 from controller.model.node import Node
 from controller.retry import Backoff
 from controller.services.rebalancing import Move, rebalance
@@ -21,14 +20,6 @@ from controller.store.store import Store, StoreUnavailable
 
 _LONGEST_WAIT_SECONDS = 3600
 _MOVING_SECONDS = 30
-
-
-@dataclass(frozen=True, slots=True)
-class Converged:
-    converged: bool
-    revision: int
-    lagging: list[str]
-    disconnected: list[str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,28 +66,24 @@ def serve_operators(
     async def status() -> EngineStatus:
         return engine.status()
 
-    @app.get("/baryon/v1/converged", response_model=Converged, responses={504: {"model": Converged}})
+    @app.get("/baryon/v1/converged", response_model=Convergence, responses={504: {"model": Convergence}})
     async def converged(
         timeout: Annotated[float, Query(ge=0, le=_LONGEST_WAIT_SECONDS, allow_inf_nan=False)] = 30,
         all_nodes: Annotated[bool, Query(alias="all")] = False,
     ) -> Response:
         require_schema()
         outcome = await engine.converged(timeout, all_nodes)
-        body = Converged(outcome.reached, outcome.revision, outcome.lagging, outcome.disconnected)
-        if outcome.reached:
-            return json_reply(body)
+        if outcome.converged:
+            return json_reply(outcome)
         nodes = {"Lagging": outcome.lagging, "Not connected": outcome.disconnected}
         named = "".join(f" {label}: {', '.join(names)}." for label, names in nodes.items() if names)
         message = f"Not converged after {timeout:g} s.{named} See why with: baryon node list"
         error = {"type": "NotConverged", "message": message, "detail": ""}
-        return json_reply(asdict(body) | {"NeutronError": error}, 504)
+        return json_reply(asdict(outcome) | {"NeutronError": error}, 504)
 
     @app.post("/baryon/v1/handover")
     async def handover() -> Handover:
-        try:
-            return Handover((await engine.transition.hand_over()).rest)
-        except NoStandby as error:
-            raise Conflict("NoStandby", str(error)) from None
+        return Handover((await engine.transition.hand_over()).rest)
 
     @app.post("/baryon/v1/rebalance")
     async def even_out(request: Request) -> Rebalancing:
@@ -108,7 +95,7 @@ def serve_operators(
         await engine.catch_up()  # so that moves that were asked for earlier are counted
         moves = await run_in_threadpool(move)
         outcome = await engine.converged(_MOVING_SECONDS, all_nodes=False)
-        return Rebalancing(moves, outcome.reached)
+        return Rebalancing(moves, outcome.converged)
 
     @app.post("/baryon/v1/nodes/{name}/clean", status_code=204)
     async def clean(name: str, request: Request, force: bool = False) -> Response:

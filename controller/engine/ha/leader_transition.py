@@ -4,10 +4,10 @@ import asyncio
 import logging
 from collections.abc import Callable
 
-from controller.engine.errors import NoStandby
 from controller.engine.ha.leadership import Leadership, Phase
 from controller.engine.journal import JournalFollower
 from controller.engine.plan_loop import PlanLoop
+from controller.model.errors import Conflict
 from controller.retry import Backoff
 from controller.store.election import LEASE_SECONDS, ControllerInfo
 from controller.store.store import Store, StoreUnavailable
@@ -37,14 +37,13 @@ class LeaderTransition:
     async def hand_over(self) -> ControllerInfo:
         """Return the new leader. If none has come forward by the end of a lease, this one leads again."""
         leadership = self._leadership
-        if not any(
-            each.alive for each in leadership.tally.members if each.openflow != leadership.me.openflow
-        ):
-            raise NoStandby("No other controller is running, so there is none to hand over to.")
+        others = (each for each in leadership.tally.members if each.openflow != leadership.me.openflow)
+        if not any(each.alive for each in others):
+            raise Conflict("NoStandby", "No other controller is running, so there is none to hand over to.")
         leadership.abstain(LEASE_SECONDS)
         await self._progress.until(lambda: leadership.other_leader is not None or leadership.leads)
         if (leader := leadership.other_leader) is None:
-            raise NoStandby("The standby did not take the lead, so this controller has kept it.")
+            raise Conflict("NoStandby", "The standby did not take the lead, so this controller has kept it.")
         return leader
 
     async def _take_up(self) -> None:

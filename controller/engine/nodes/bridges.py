@@ -26,7 +26,6 @@ def port_names(switch: Switch, role: str) -> dict[int, str]:
     patches[Bridge.TUNNEL] = switch.tunnel_patch
     if role == Bridge.INTEGRATION:
         return {patch.integration_ofport: patch.integration_name for patch in patches.values()}
-    tunnels = {
-        each.ofport: each.name for each in switch.tunnel_ports + switch.marking_ports if role == Bridge.TUNNEL
-    }
-    return tunnels | {patch.far_ofport: patch.far_name for name, patch in patches.items() if name == role}
+    tunnels = switch.tunnel_ports + switch.marking_ports if role == Bridge.TUNNEL else ()
+    names = {each.ofport: each.name for each in tunnels}
+    return names | {patch.far_ofport: patch.far_name for name, patch in patches.items() if name == role}

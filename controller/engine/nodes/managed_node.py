@@ -9,7 +9,6 @@ from collections.abc import Coroutine, Iterator, Mapping
 from contextlib import suppress
 
 from controller import metrics
-from controller.engine.errors import NodeUnreachable
 from controller.engine.ha.leadership import Phase
 from controller.engine.ha.standby_cache import StandbyCache
 from controller.engine.nodes.backlog import Backlog
@@ -38,6 +37,10 @@ _STANDBY_LOOK_SECONDS = 0.5
 _FLOWS_AUDITED_A_SECOND = 3000
 # What a standby saw is checked by an audit soon after it takes over.
 _FIRST_AUDIT_SECONDS = 5.0
+
+
+class NodeUnreachable(Exception):
+    """The message names the node and the way out."""
 
 
 class ManagedNode:
@@ -74,8 +77,7 @@ class ManagedNode:
     def stop(self) -> Coroutine[None, None, None]:
         """Nothing is written from this call on. What it returns finishes closing."""
         self._halt()
-        for link in list(self._connected.values()):
-            link.connection.close()
+        self._hang_up()
         return self.database.close()
 
     async def retire(self) -> None:
@@ -116,8 +118,7 @@ class ManagedNode:
         """A deposed leader hangs up, which discards a half-sent bundle. The bridges dial it again."""
         self._halt()
         if self._leadership.phase is not Phase.LEADING:
-            for link in list(self._connected.values()):
-                link.connection.close()
+            self._hang_up()
             self.reconciler.forget()
             self.reconciler.forget_leases()
         if not self.links:
@@ -166,8 +167,8 @@ class ManagedNode:
         self, switch: Switch | None, interfaces: Mapping[str, Interface | None], problems: tuple[str, ...]
     ) -> None:
         """While the database is away, its last report stands."""
-        for link in list(self._connected.values()) if self.database.is_foreign else ():
-            link.connection.close()
+        if self.database.is_foreign:
+            self._hang_up()
         self._plan_loop.tell({(Interface, name): interface for name, interface in interfaces.items()})
         if switch:
             self._plan_loop.tell({(Switch, switch.id): switch})
@@ -243,9 +244,9 @@ class ManagedNode:
     def has_confirmed(self, pass_number: int) -> bool:
         if self._leadership.phase is not Phase.LEADING:
             return bool(links := self.links) and self._standby_cache.sees_no_difference(links)
-        if not self._backlog.covers(pass_number):
-            return False
-        return bool(links := self.links) and self.reconciler.knows(links)
+        return (
+            self._backlog.covers(pass_number) and bool(links := self.links) and self.reconciler.knows(links)
+        )
 
     @property
     def problems(self) -> tuple[str, ...]:
@@ -265,6 +266,10 @@ class ManagedNode:
     def _halt(self) -> None:
         if self._task:
             self._task.cancel()
+
+    def _hang_up(self) -> None:
+        for link in list(self._connected.values()):
+            link.connection.close()
 
     async def _run(self) -> None:
         await (self._lead() if self._leadership.phase is Phase.LEADING else self._stand_by())
@@ -316,9 +321,8 @@ class ManagedNode:
             self._wake.set()
             return
         except ConnectionError as error:
-            log.log(
-                logging.ERROR if isinstance(error, Refused) else logging.INFO, "%s: %s", self.node.name, error
-            )
+            level = logging.ERROR if isinstance(error, Refused) else logging.INFO
+            log.log(level, "%s: %s", self.node.name, error)
             # A bundle may be half sent, and only hanging up discards it.
             for link in links.values():
                 link.connection.close()
@@ -369,8 +373,7 @@ class ManagedNode:
     async def _change_database(self, node: Node) -> None:
         """It may be another switch altogether, so nothing that the old one said still counts."""
         await self.database.close()
-        for link in list(self._connected.values()):
-            link.connection.close()
+        self._hang_up()
         await self._plan_loop.settle()
         interfaces = self._view.find(INTERFACES_BY_NODE, node.id)
         self._plan_loop.tell({(Switch, node.id): None} | {(Interface, name): None for name in interfaces})

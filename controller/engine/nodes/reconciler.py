@@ -144,9 +144,8 @@ class Reconciler:
         for role, dump in dumps.items():
             await in_slices(compare(whole.pop(role), dump, differences[role]))
         for role, unsent in audited.items():
-            drift += len(
-                {*differences[role].deletes, *(flow.key for flow in differences[role].adds)} - unsent
-            )
+            differing = {*differences[role].deletes, *(flow.key for flow in differences[role].adds)}
+            drift += len(differing - unsent)
 
         integration = links[Bridge.INTEGRATION]
         zones = [lease for lease in leases if lease.pool == Pool.ZONE]

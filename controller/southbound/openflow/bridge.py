@@ -66,13 +66,9 @@ class BridgeLink:
 
     async def cookie_of(self, key: bytes) -> int | None:
         """Of the flow that has this key, if there is one."""
-        match = messages.Encoded(key[MATCH_OFFSET:])
-        replies = await self.connection.request(
-            parser.OFPFlowDescStatsRequest(PROTOCOL, table_id=key[0], match=match)
-        )
-        return next(
-            (flow.cookie for flow in messages.dumped_flows(replies) if in_our_order(flow.key) == key), None
-        )
+        replies = await self._dump(table_id=key[0], match=messages.Encoded(key[MATCH_OFFSET:]))
+        flows = messages.dumped_flows(replies)
+        return next((flow.cookie for flow in flows if in_our_order(flow.key) == key), None)
 
     def show_first_fragments(self) -> None:
         self.connection.send(parser.OFPSetConfig(PROTOCOL, _FRAGMENTS_NX_MATCH, ofp.OFPCML_NO_BUFFER))
@@ -87,19 +83,20 @@ class BridgeLink:
         ports = await self._describe(parser.OFPPortDescStatsRequest(PROTOCOL, 0, ofp.OFPP_ANY))
         return {port.port_no: port.name for port in ports}
 
+    async def _dump(self, **filters: Any) -> list[bytes]:
+        return await self.connection.request(parser.OFPFlowDescStatsRequest(PROTOCOL, **filters))
+
     async def dump(self, only_ours: bool) -> list[bytes]:
         """The raw replies, for `messages.dumped_flows`."""
         cookie, mask = (cookies.OURS, cookies.MARK_MASK) if only_ours else (0, 0)
-        request = parser.OFPFlowDescStatsRequest(PROTOCOL, cookie=cookie, cookie_mask=mask)
-        return await self.connection.request(request)
+        return await self._dump(cookie=cookie, cookie_mask=mask)
 
     async def dump_table(self, number: int) -> list[bytes]:
-        return await self.connection.request(parser.OFPFlowDescStatsRequest(PROTOCOL, table_id=number))
+        return await self._dump(table_id=number)
 
     async def dump_drops(self) -> list[bytes]:
         cookie, mask = cookies.OURS | cookies.DROPS, cookies.MARK_MASK | cookies.DROPS
-        request = parser.OFPFlowDescStatsRequest(PROTOCOL, cookie=cookie, cookie_mask=mask)
-        return await self.connection.request(request)
+        return await self._dump(cookie=cookie, cookie_mask=mask)
 
     async def groups(self) -> list[int]:
         found = await self._describe(parser.OFPGroupStatsRequest(PROTOCOL, 0, ofp.OFPG_ALL))

@@ -38,10 +38,8 @@ def priority_of(key: bytes) -> int:
 @lru_cache(maxsize=1 << 16)
 def read_tlv(tlv: bytes) -> tuple[str, Masked]:
     number, value, mask, _ = ofp.oxm_parse(tlv, 0)
-    whole = (1 << 8 * len(value)) - 1
-    return ofp.oxm_to_user_header(number), Masked(
-        int.from_bytes(value), int.from_bytes(mask) if mask else whole
-    )
+    bits = int.from_bytes(mask) if mask else (1 << 8 * len(value)) - 1
+    return ofp.oxm_to_user_header(number), Masked(int.from_bytes(value), bits)
 
 
 def read_match(key: bytes) -> dict[str, Masked]:

@@ -173,10 +173,8 @@ def _ct(action: a.Ct) -> Any:
     inside = b"" if action.mark is None else _encode_set(a.Set(CT_MARK, action.mark))
     if nat := action.nat:
         flags = NAT_SOURCE if nat.source else NAT_DESTINATION if nat.destination else 0
-        inside = (
-            _serialize(parser.NXActionNAT(flags, nat.source or nat.destination, range_proto_min=nat.port))
-            + inside
-        )
+        translation = parser.NXActionNAT(flags, nat.source or nat.destination, range_proto_min=nat.port)
+        inside = _serialize(translation) + inside
     zone = action.zone
     where = (zone.oxm, _bit_range(zone)) if isinstance(zone, Field) else (None, zone)
     table = action.table.number if action.table else NO_TABLE
@@ -223,10 +221,8 @@ def join_conjunctions(encoded: Sequence[bytes]) -> list[bytes] | None:
         return None
     size = len(_CONJUNCTION)
     distinct = {actions[at : at + size] for actions in encoded for at in range(0, len(actions), size)}
-    joined, room = (
-        b"".join(sorted(distinct, key=lambda action: action[-4:] + action)),
-        size * a.MAX_CONJUNCTIONS,
-    )
+    joined = b"".join(sorted(distinct, key=lambda action: action[-4:] + action))
+    room = size * a.MAX_CONJUNCTIONS
     return [joined[at : at + room] for at in range(0, len(joined), room)]
 
 

@@ -101,11 +101,11 @@ class Keeper:
             return
         self._replica.layout_changed = self._cleaning = False
         self._retry_at = math.inf
-        root = self._replica.root
-        layout = Layout(node, self._settings, self._replica, root, watch) if root else None
-        if root is None or layout is None:
+        if not (root := self._replica.root):
             self._stand_back("its Open vSwitch database is empty. Fill it with: ovs-vsctl init")
-        elif obstacle := self._other_owner(node) or self._other_user(layout) or layout.obstacle():
+            return
+        layout = Layout(node, self._settings, self._replica, root, watch)
+        if obstacle := self._other_owner(node) or self._other_user(layout) or layout.obstacle():
             self._stand_back(obstacle)
         else:
             self.layout, self.switch, self._problems = layout, layout.switch(), layout.problems()
@@ -119,7 +119,7 @@ class Keeper:
                 self._retry_later()
             if controllers:
                 editor = Editor(self._replica)
-                datapath = layout.root.datapaths.get(layout.datapath_type)
+                datapath = root.datapaths.get(layout.datapath_type)
                 if datapath and self._replica.has_zone_limits:
                     limit_zones(editor, datapath, zone_limits)
                 set_up(editor, layout, plugs, controllers, self.unmapped)

@@ -154,12 +154,8 @@ class Layout:
             ports.append(WantedPort(self.tunnel, _TUNNEL_NAME.format(kind), kind, self._tunnel_options(kind)))
             # A flow cannot set the outer header's DSCP, but it can choose a port that copies the packet's.
             # Two ports must differ in what they receive, and no header has room for this key.
-            options = self._tunnel_options(kind) | {
-                "in_key": str(1 << 32),
-                "out_key": "flow",
-                "tos": "inherit",
-            }
-            del options["key"]
+            options = self._tunnel_options(kind)
+            options.update(in_key=str(1 << 32), out_key=options.pop("key"), tos="inherit")
             ports.append(WantedPort(self.tunnel, _MARKING_NAME.format(kind), kind, options))
         return ports
 

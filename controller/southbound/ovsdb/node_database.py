@@ -6,7 +6,6 @@ import logging
 import os
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from typing import Protocol
 from uuid import UUID
 
@@ -19,7 +18,7 @@ from controller.southbound.ovsdb.connection import Connection
 from controller.southbound.ovsdb.keeper import Keeper
 from controller.southbound.ovsdb.ownership import Claimant
 from controller.southbound.ovsdb.replica import Replica
-from controller.turns import take_turn
+from controller.turns import take_turn, wait_at_most
 
 log = logging.getLogger(__name__)
 
@@ -170,8 +169,7 @@ class NodeDatabase:
             self._wake.set()
             await done
         if not self._settled.is_set() and (left := self._settle_by - time.monotonic()) > 0:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._settled.wait(), left)
+            await wait_at_most(self._settled, left)
 
     async def _run(self) -> None:
         backoff = Backoff()

@@ -47,11 +47,8 @@ def objection(root: Row, bridge: Row | None, me: Claimant) -> str | None:
     if (epoch, place) != (str(me.epoch), me.place):
         return f"another copy of this cloud's database manages it. {_TAKE_OVER}"
     # A clone of a whole disk or server takes itself for the original, and only the switch knows better.
-    if (
-        (others := rivals(bridge, me))
-        and bridge
-        and me.target not in {row.target for row in bridge.controller}
-    ):
+    others = rivals(bridge, me)
+    if bridge and others and me.target not in {row.target for row in bridge.controller}:
         return f"it is connected to {others[0]}, which is not running on this database. {_TAKE_OVER}"
     return None
 

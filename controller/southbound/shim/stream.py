@@ -77,9 +77,9 @@ class ShimStream:
         if record is None:
             self.reports.pop(key[1], None)
             return None
-        state = self.reports.get(record.id, ShimReport.Namespace()) if key[0] is Namespace else None
-        if state is None:
+        if key[0] is not Namespace:
             return Applied(id=id_, record=record)
+        state = self.reports.get(record.id, ShimReport.Namespace())
         statuses = tuple((row.section, row.item, row.status) for row in state.statuses)
         refused = tuple(sorted(state.refused.items()))
         return Applied(id=id_, record=record, problem=state.problem, statuses=statuses, refused=refused)
