@@ -6,7 +6,7 @@ from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
 from typing import Any
 
 from controller.engine.ha.leadership import Leadership, Phase
-from controller.engine.pacing import Progress
+from controller.engine.passes import Progress
 from controller.model.placement import Lease
 from controller.model.record import Record, RecordKey
 from controller.pipeline.program import R

@@ -18,11 +18,11 @@ from controller.model.resource import ERROR, Resource
 from controller.pipeline.flow import Flow
 from controller.pipeline.indexes import APP_ERRORS, NODE_ERRORS
 from controller.pipeline.program import Absent, App, Index, Rule
-from controller.planner.conflicts import conflicts_among
 from controller.planner.distribution import ITEMS_A_STEP, Distribution, Output
 from controller.planner.entries import Origin, encode
 from controller.planner.leases import LocalIdAllocator
 from controller.planner.view import ForkView, Function, OverlayView, TrackedView, Unit
+from controller.planner.wanted import conflicts_among
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ import asyncio
 
 from controller.engine.nodes.bridges import OWN_BRIDGES, Links
 from controller.engine.nodes.reconciler import Difference, compare
-from controller.engine.pacing import Progress
+from controller.engine.passes import Progress
 from controller.planner.wanted import FlowTable, NodeWants
 from controller.southbound.openflow.bridge import BridgeLink
 from controller.turns import in_slices

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from controller.engine.nodes.bridges import OWN_BRIDGES, Links
-from controller.engine.pacing import Progress
+from controller.engine.passes import Progress
 from controller.model.derived import Cloud, LocalVlan
 from controller.model.network import Network
 from controller.model.node import Node

@@ -1,6 +1,6 @@
 """Each project pays for the packet-ins that it causes."""
 
-from controller.engine.packet_senders import PACKET_INS_A_PROJECT, PacketInBudget, project_of
+from controller.engine.packet_ins import PACKET_INS_A_PROJECT, PacketInBudget, project_of
 from controller.model.network import Network
 from controller.model.port import Port
 from controller.pipeline.packet_ins import PacketIn
