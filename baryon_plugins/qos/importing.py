@@ -1,7 +1,7 @@
 """What an import says of Neutron's other types of rule."""
 
 from controller.importing.inventory import Inventory
-from controller.importing.report import Verdict
+from controller.importing.report import RemarkKind
 
 
 def translate(inventory: Inventory) -> None:
@@ -11,4 +11,4 @@ def translate(inventory: Inventory) -> None:
             for rule in policy.get("rules", ()):
                 if (kind := f"{rule['type']}_rule") not in inventory.resources:
                     reason = f"Baryon does not offer this. Its policy is {policy['name']} ({policy['id']})."
-                    inventory.remark(Verdict.LEFT_OUT, kind, rule, reason)
+                    inventory.remark(RemarkKind.LEFT_OUT, kind, rule, reason)

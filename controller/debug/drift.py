@@ -101,13 +101,13 @@ def _meter(names: Names, node: Node, number: int, wanted: dict[int, Meter]) -> s
 async def _flows(window: Window, node: Node, role: str, link: BridgeLink) -> list[InstalledFlow]:
     dump = await window.ask(node, link.dump(only_ours=role not in OWN_BRIDGES))
     difference, recogniser = Difference(), Recogniser(window)
-    async for _ in window.in_slices(compare(window.wants(node).tables[role].flows(), dump, difference)):
+    async for _ in window.paced(compare(window.wants(node).tables[role].flows(), dump, difference)):
         pass
     missing, unwanted = {entry.key: entry for entry in difference.adds}, set(difference.deletes)
     found = []
     if missing or unwanted:
-        async for dumped in window.in_slices(messages.dumped_flows(dump)):
+        async for dumped in window.paced(messages.dumped_flows(dump)):
             changed = missing.pop(in_our_order(dumped.key), None)
             if changed or dumped.key in unwanted:
                 found.append(recogniser.installed(node, role, dumped))
-    return found + [recogniser.missing(node, entry) async for entry in window.in_slices(missing.values())]
+    return found + [recogniser.missing(node, entry) async for entry in window.paced(missing.values())]

@@ -53,7 +53,7 @@ async def _read_node(window: Window, recogniser: Recogniser, node: Node) -> list
     readings = [DropCounter(node.name, "", b"", Reason.TOO_BIG, None, oversized)] if oversized else []
     for role, link in window.links(node).items():
         dump = await window.ask(node, link.dump_drops())
-        async for dumped in window.in_slices(messages.dumped_flows(dump)):
+        async for dumped in window.paced(messages.dumped_flows(dump)):
             if not (packets := decoder.read_counters(dumped.statistics)[0]):
                 continue
             flow = recogniser.installed(node, role, dumped)

@@ -57,7 +57,7 @@ async def list_flows(window: Window, node: Node, selection: Selection) -> list[F
         dump = await window.ask(
             node, link.dump(only_ours=False) if number is None else link.dump_table(number)
         )
-        async for dumped in window.in_slices(messages.dumped_flows(dump)):
+        async for dumped in window.paced(messages.dumped_flows(dump)):
             if selection.used and not decoder.read_counters(dumped.statistics)[0]:
                 continue
             flow = recogniser.installed(node, role, dumped)

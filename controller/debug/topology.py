@@ -64,7 +64,7 @@ async def topology(window: Window, project_id: str | None) -> Topology:
     routers = {each.id: each for each in window.every(Router) if project_id in (None, each.project_id)}
     guests: dict[str, list[TopologyPort]] = defaultdict(list)
     links: dict[str, list[RouterLink]] = defaultdict(list)
-    async for port in window.in_slices(sorted(window.every(Port), key=label)):
+    async for port in window.paced(sorted(window.every(Port), key=label)):
         attachment, role = view.get(Attachment, port.id), role_of(port.device_owner)
         node = view.get(Node, attachment.node_id) if attachment else None
         place = [each.ip_address for each in port.fixed_ips], node.name if node else None

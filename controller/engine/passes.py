@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 
 
-class Progress:
+class PassCounter:
     """Counts the engine's passes, and lets tasks wait for whatever a pass or a confirmation brings."""
 
     def __init__(self) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
 from typing import Any
 
 from controller.engine.ha.leadership import Leadership, Phase
-from controller.engine.passes import Progress
+from controller.engine.passes import PassCounter
 from controller.model.placement import Lease
 from controller.model.record import Record, RecordKey
 from controller.pipeline.program import R
@@ -26,7 +26,7 @@ class PlanLoop:
         leadership: Leadership,
         publish: Callable[[set[RecordKey], Records], Iterable[None]],
     ) -> None:
-        self.planner, self.progress = planner, Progress()
+        self.planner, self.progress = planner, PassCounter()
         self.tasks = asyncio.TaskGroup()
         self._store, self._publish = store, publish
         self._stored: dict[RecordKey, Record | None] = {}

@@ -23,7 +23,7 @@ from controller.pipeline.indexes import NODE_BY_NAME
 from controller.pipeline.program import Index
 from controller.pipeline.shims import GUEST_SERVERS
 from controller.settings import Settings
-from controller.southbound.shim.stream import Call, News, ShimStream
+from controller.southbound.shim.stream import AppliedRecords, ShimCall, ShimStream
 
 log = logging.getLogger(__name__)
 
@@ -139,7 +139,7 @@ class Shims(ShimServicer):
         for node_id in stale.keys() & self.streams.keys():
             self.streams[node_id].review(stale[node_id], self._plan_loop.progress.started)
 
-    async def Follow(self, reports: AsyncIterator[ShimReport], call: Call) -> None:  # type: ignore[override]  # noqa: N802
+    async def Follow(self, reports: AsyncIterator[ShimReport], call: ShimCall) -> None:  # type: ignore[override]  # noqa: N802
         name = (await anext(reports, ShimReport())).node
         if self._tls and (message := _certificate_fault(call, name, self._tls)):
             log.warning("A shim was refused: %s", message)
@@ -213,7 +213,7 @@ class Shims(ShimServicer):
                 news, outdated = dict.fromkeys(outdated) | news, set()
             self._tell(stream.node_id, news)
 
-    def _tell(self, node_id: str, news: News) -> None:
+    def _tell(self, node_id: str, news: AppliedRecords) -> None:
         for key, record in news.items():
             (self._told[node_id].add if record else self._told[node_id].discard)(key)
         latest = partial(self._plan_loop.latest, Applied)
@@ -242,7 +242,7 @@ class Shims(ShimServicer):
         )
 
 
-def _certificate_fault(call: Call, name: str, folder: Path) -> str:
+def _certificate_fault(call: ShimCall, name: str, folder: Path) -> str:
     if list(call.peer_identities() or ()) != [name.lower().encode()]:
         return f"only a shim with the certificate of {name!r} may speak for it, at the address in `shims`"
     if any(tls.is_revoked(each, folder) for each in call.auth_context()["x509_pem_cert"]):

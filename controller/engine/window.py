@@ -37,7 +37,7 @@ _CATCH_UP_SECONDS = 1.0
 _NODES_AT_ONCE = 8
 
 
-class Silent(Unavailable):
+class NodeSilent(Unavailable):
     """A node cannot be asked what it holds."""
 
     def __init__(self, node: Node) -> None:
@@ -103,7 +103,7 @@ class Window:
 
     async def counters(self, audience: Audience, flows: Iterable[Flow]) -> list[FlowCounters]:
         tables: dict[tuple[str, int], dict[bytes, int]] = {}
-        async for position, flow in self.in_slices(enumerate(flows)):
+        async for position, flow in self.paced(enumerate(flows)):
             tables.setdefault((flow.bridge, flow.table.number), {})[encode_key(flow)] = position
 
         async def read(node: Node) -> list[FlowCounters]:
@@ -112,7 +112,7 @@ class Window:
                 asked_at = time.time()
                 dump = await self.ask(node, self.links(node)[role].dump_table(number))
                 answered_at = time.time()
-                async for each in self.in_slices(messages.dumped_flows(dump)):
+                async for each in self.paced(messages.dumped_flows(dump)):
                     if (position := positions.get(in_our_order(each.key))) is not None:
                         counts = *decoder.read_counters(each.statistics), decoder.read_age(each.statistics)
                         found.append(FlowCounters(node.id, position, *counts, asked_at, answered_at))
@@ -155,12 +155,12 @@ class Window:
 
     def wants(self, node: Node) -> NodeWants:
         if node.id not in self._engine.nodes:
-            raise Silent(node)
+            raise NodeSilent(node)
         return self._engine.nodes[node.id].wants
 
     def links(self, node: Node) -> Links:
         if not (node.id in self._engine.nodes and (links := self._engine.nodes[node.id].links)):
-            raise Silent(node)
+            raise NodeSilent(node)
         return links
 
     def oversized(self, node: Node) -> int:
@@ -191,7 +191,7 @@ class Window:
         async with self._patience(node, _REPAIR_SECONDS):
             await self._engine.nodes[node.id].audit()
 
-    def in_slices(self, items: Iterable[T]) -> AsyncIterator[T]:
+    def paced(self, items: Iterable[T]) -> AsyncIterator[T]:
         return paced(items, self._progress.between_passes)
 
     async def from_each(
@@ -204,7 +204,7 @@ class Window:
         async def one(node: Node) -> None:
             async with turns:
                 await self._progress.between_passes()
-                with suppress(Silent):
+                with suppress(NodeSilent):
                     answers[node.id] = await ask(node)
 
         await asyncio.gather(*map(one, nodes))
@@ -218,6 +218,6 @@ class Window:
             async with asyncio.timeout(seconds):
                 yield
         except (TimeoutError, ConnectionError):
-            raise Silent(node) from None
+            raise NodeSilent(node) from None
         finally:
             await self._progress.between_passes()

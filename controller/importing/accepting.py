@@ -24,7 +24,7 @@ _BLANKS: tuple[object, ...] = (None, False, "", [], {}, "NONE")
 
 
 @dataclass(slots=True)
-class Candidate:
+class AcceptedItem:
     item: Item
     values: Values
     # Why each part that it goes without is missing.
@@ -34,10 +34,10 @@ class Candidate:
     def id(self) -> str:
         return str(self.values["id"])
 
-    def without(self, kind: Kind, names: list[str], cause: str) -> "Candidate":
+    def without(self, kind: Kind, names: list[str], cause: str) -> "AcceptedItem":
         values = self.values | {name: kind.attributes[name].default for name in names}
         lost = ", ".join(kind.attributes[name].api_name for name in names)
-        return Candidate(self.item, values, [*self.losses, f"It goes without {lost}. {cause}"])
+        return AcceptedItem(self.item, values, [*self.losses, f"It goes without {lost}. {cause}"])
 
 
 class Acceptor:
@@ -65,11 +65,11 @@ class Acceptor:
     def referring(self, values: Values) -> Collection[str]:
         return self.refers
 
-    def accept(self, item: Item) -> Candidate:
+    def accept(self, item: Item) -> AcceptedItem:
         """Raises a Refusal if it cannot come at all."""
         if OBSTACLE in item:
             raise Malformed(str(item[OBSTACLE]))
-        candidate = Candidate(item, {"id": parse(Id, item["id"], "id")})
+        candidate = AcceptedItem(item, {"id": parse(Id, item["id"], "id")})
         values, fields = candidate.values, self._carried
         for name, raw in ({"project_id": item.get("tenant_id")} | item).items():
             if (known := fields.get(name)) is None:
@@ -100,7 +100,7 @@ class Acceptor:
             values["created_at"] = timestamp(made.timestamp())
         return candidate
 
-    def cut_loose(self, candidate: Candidate, lost: Mapping[str, Remark]) -> Candidate:
+    def cut_loose(self, candidate: AcceptedItem, lost: Mapping[str, Remark]) -> AcceptedItem:
         """Take away its references to what is left out. Raises a Refusal if it cannot do without one."""
         fields, undeclared = self.kind.attributes.values(), self.referring(candidate.values)
         for known in (each for each in fields if each.references or each.rows or each.name in undeclared):
@@ -120,7 +120,7 @@ class Acceptor:
                     raise Malformed(f"It needs {other.subject}, which is left out.")
         return candidate
 
-    def lesser(self, candidate: Candidate, cause: str) -> Iterator[Candidate]:
+    def lesser(self, candidate: AcceptedItem, cause: str) -> Iterator[AcceptedItem]:
         """What to try once a service has refused it: without one dispensable field, and then without all."""
         names = [
             known.name

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, TypeAdapter, ValidationError
 
-from controller.importing.report import Item, Remark, Verdict, remark
+from controller.importing.report import Item, Remark, RemarkKind, remark
 from controller.model.errors import Malformed
 
 # The key of an item's reason to be left out, where that takes other items to see.
@@ -38,14 +38,14 @@ class Inventory:
         """Those of the features' translations, which change the items in place."""
         return []
 
-    def remark(self, verdict: Verdict, kind: str, item: Item, reason: str) -> None:
+    def remark(self, verdict: RemarkKind, kind: str, item: Item, reason: str) -> None:
         self.remarks.append(remark(verdict, kind, item, reason))
 
     def drop(self, kind: str, ids: Container[str], reason: str) -> None:
         """Take out what serves only the source's own workings."""
         items = self.of(kind)
         self.remarks.extend(
-            remark(Verdict.UNNEEDED, kind, each, reason) for each in items if each["id"] in ids
+            remark(RemarkKind.UNNEEDED, kind, each, reason) for each in items if each["id"] in ids
         )
         items[:] = [each for each in items if each["id"] not in ids]
 

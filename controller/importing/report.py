@@ -8,7 +8,7 @@ from typing import Any
 Item = dict[str, Any]
 
 
-class Verdict(StrEnum):
+class RemarkKind(StrEnum):
     LEFT_OUT = "left out"
     PARTLY = "partly"
     # Disabled, because it would be more open than it was.
@@ -26,7 +26,7 @@ class Verdict(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Remark:
-    verdict: Verdict
+    verdict: RemarkKind
     kind: str
     id: str
     name: str
@@ -37,7 +37,7 @@ class Remark:
         return f"{self.kind} {self.name} ({self.id})" if self.name else f"{self.kind} {self.id}"
 
 
-def remark(verdict: Verdict, kind: str, item: Item, reason: str) -> Remark:
+def remark(verdict: RemarkKind, kind: str, item: Item, reason: str) -> Remark:
     name = item.get("name") or item.get("floating_ip_address") or item.get("cidr") or ""
     return Remark(verdict, kind, item["id"], str(name), reason)
 

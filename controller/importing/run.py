@@ -11,11 +11,11 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
-from controller.importing.accepting import Candidate
+from controller.importing.accepting import AcceptedItem
 from controller.importing.catalogue import ordered_steps
 from controller.importing.inventory import Inventory
 from controller.importing.ledger import Ledger, digest
-from controller.importing.report import Count, Item, Remark, Report, Verdict, remark
+from controller.importing.report import Count, Item, Remark, RemarkKind, Report, remark
 from controller.importing.step import Step
 from controller.importing.unserved import unserved
 from controller.model.declaration import KINDS
@@ -87,7 +87,7 @@ class _Import:
         self._ledger = Ledger(context.tx, inventory.source)
         # What holds however many passes there are.
         self._settled = inventory.remarks + [
-            remark(Verdict.LEFT_OUT, each.kind, item, each.reason)
+            remark(RemarkKind.LEFT_OUT, each.kind, item, each.reason)
             for each in self._unserved
             for item in inventory.of(each.kind)
         ]
@@ -107,7 +107,7 @@ class _Import:
         while True:
             before = len(self._written)
             self._remarks, self._refused = [], set()
-            absent = (Verdict.LEFT_OUT, Verdict.UNNEEDED)
+            absent = (RemarkKind.LEFT_OUT, RemarkKind.UNNEEDED)
             self._lost = {each.id: each for each in self._settled if each.verdict in absent}
             for step in reversed(self._steps):
                 self._remove_stale(step)
@@ -160,7 +160,7 @@ class _Import:
                         self._ledger.note(_RESERVED + step.name, each.id)
                 if self._context.tx.get(step.holder, each.id):
                     reason = f"The disabled {KINDS[step.holder].singular} {each.id} holds {each.what}."
-                    self._remarks.append(remark(Verdict.RESERVED, step.name, each.item, reason))
+                    self._remarks.append(remark(RemarkKind.RESERVED, step.name, each.item, reason))
 
     @contextmanager
     def _attempt(self) -> Iterator[Context]:
@@ -181,7 +181,7 @@ class _Import:
                         step.remove(context, old)
                 except Refusal as refusal:
                     reason = f"The source no longer has it. {refusal.message}"
-                    self._remarks.append(remark(Verdict.KEPT, step.name, _as_item(old), reason))
+                    self._remarks.append(remark(RemarkKind.KEPT, step.name, _as_item(old), reason))
                     break
                 gone = "The source does not have it." if id_ in brought else "The source's own replace it."
                 self._note_removed(step, old, gone)
@@ -191,14 +191,14 @@ class _Import:
 
     def _note_removed(self, step: Step, old: Any, reason: str) -> None:
         self._written[step.name, old.id] = "removed"
-        self._settled.append(remark(Verdict.REMOVED, step.name, _as_item(old), reason))
+        self._settled.append(remark(RemarkKind.REMOVED, step.name, _as_item(old), reason))
 
     def _bring(self, step: Step, items: Sequence[Item]) -> None:
         candidates = []
         for item in items:
             if not self._deleted.isdisjoint({(step.name, item["id"]), (step.name, item["id"].lower())}):
                 reason = "The target has deleted it since it was imported. --recreate brings it again."
-                self._remarks.append(remark(Verdict.DELETED, step.name, item, reason))
+                self._remarks.append(remark(RemarkKind.DELETED, step.name, item, reason))
                 continue
             try:
                 candidates.append(step.cut_loose(step.accept(item), self._lost))
@@ -211,7 +211,7 @@ class _Import:
             else:
                 self._insist(step, each, is_new=False)
 
-        def key(candidate: Candidate) -> str:
+        def key(candidate: AcceptedItem) -> str:
             return step.batch_key(candidate.values)
 
         for _, group in groupby(sorted((each for each in candidates if each.id not in held), key=key), key):
@@ -219,7 +219,7 @@ class _Import:
             for start in range(0, len(alike), step.batch):
                 self._create(step, alike[start : start + step.batch])
 
-    def _create(self, step: Step, candidates: Sequence[Candidate]) -> None:
+    def _create(self, step: Step, candidates: Sequence[AcceptedItem]) -> None:
         """A batch that is refused is halved, until the cause stands alone."""
         if len(candidates) == 1:
             self._insist(step, candidates[0], is_new=True)
@@ -235,7 +235,7 @@ class _Import:
             self._written[step.name, each.id] = "created"
             self._note_carried(step, each)
 
-    def _insist(self, step: Step, candidate: Candidate, is_new: bool) -> None:
+    def _insist(self, step: Step, candidate: AcceptedItem, is_new: bool) -> None:
         write = self._create_one if is_new else self._update
         try:
             write(step, candidate)
@@ -246,7 +246,7 @@ class _Import:
                     return
             self._refuse(step, candidate.item, refusal)
 
-    def _create_one(self, step: Step, candidate: Candidate) -> None:
+    def _create_one(self, step: Step, candidate: AcceptedItem) -> None:
         with self._attempt() as context:
             self._release(context, step, candidate.item)
             displaced = step.in_the_way(context, candidate.values)
@@ -258,7 +258,7 @@ class _Import:
         self._written[step.name, candidate.id] = "created"
         self._note_carried(step, candidate)
 
-    def _update(self, step: Step, candidate: Candidate) -> None:
+    def _update(self, step: Step, candidate: AcceptedItem) -> None:
         values = dict(candidate.values)
         if self._ledger.get(_CLOSED + step.name, candidate.id) is not None:
             values.pop("admin_state_up", None)
@@ -269,17 +269,17 @@ class _Import:
             self._written.setdefault((step.name, candidate.id), "updated")
         self._note_carried(step, candidate)
 
-    def _note_carried(self, step: Step, candidate: Candidate) -> None:
+    def _note_carried(self, step: Step, candidate: AcceptedItem) -> None:
         self._ledger.note(step.name, candidate.id, digest(candidate.values))
         self._remarks += [
-            remark(Verdict.PARTLY, step.name, candidate.item, loss) for loss in candidate.losses
+            remark(RemarkKind.PARTLY, step.name, candidate.item, loss) for loss in candidate.losses
         ]
 
     def _refuse(self, step: Step, item: Item, refusal: Refusal) -> None:
         self._refused.add((step.name, item["id"]))
         outdated = self._was_brought(step, item["id"])
         reason = f"It stays as it was last imported. {refusal.message}" if outdated else refusal.message
-        self._remarks.append(said := remark(Verdict.LEFT_OUT, step.name, item, reason))
+        self._remarks.append(said := remark(RemarkKind.LEFT_OUT, step.name, item, reason))
         # A router does without its gateway or routes. An outdated filter is no filter to rely on.
         if not step.follows and (step.filters or not outdated):
             self._lost[item["id"]] = said
@@ -293,7 +293,7 @@ class _Import:
         for kind, name in guards + [(step.name, name) for step in self._steps for name in step.guards]:
             for item in self._inventory.of(kind):
                 if item["id"] in self._lost or (kind, item["id"]) in self._refused:
-                    reason = f"Its {remark(Verdict.LEFT_OUT, kind, item, '').subject} is left out."
+                    reason = f"Its {remark(RemarkKind.LEFT_OUT, kind, item, '').subject} is left out."
                     yield from ((str(id_), reason) for id_ in item.get(name) or ())
 
     def _close_exposed(self, step: Step) -> None:
@@ -312,7 +312,7 @@ class _Import:
                 if reason:
                     self._ledger.note(mark, old.id)
                     self._remarks.append(
-                        remark(Verdict.CLOSED, step.name, item, f"{reason} So it is disabled.")
+                        remark(RemarkKind.CLOSED, step.name, item, f"{reason} So it is disabled.")
                     )
 
     def _report(self) -> Report:
@@ -329,7 +329,7 @@ class _Import:
             counts={name: count for name, count in counts.items() if count != Count()},
             remarks=sorted(
                 [*self._settled, *self._remarks, *self._default_quotas()],
-                key=lambda each: (list(Verdict).index(each.verdict), each.kind, each.name, each.id),
+                key=lambda each: (list(RemarkKind).index(each.verdict), each.kind, each.name, each.id),
             ),
         )
 
@@ -340,7 +340,7 @@ class _Import:
         differing = [f"{name} = {theirs[name]}" for name, own in ours.items() if theirs.get(name, own) != own]
         if differing:
             reason = f"Defaults are a setting. Put the source's in default_quotas: {', '.join(differing)}."
-            yield remark(Verdict.LEFT_OUT, "quota", {"id": "default"}, reason)
+            yield remark(RemarkKind.LEFT_OUT, "quota", {"id": "default"}, reason)
 
 
 def _as_item(resource: Any) -> Item:

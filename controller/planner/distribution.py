@@ -10,7 +10,7 @@ from controller.planner.overlay import Overlay
 from controller.planner.view import Unit
 from controller.planner.wanted import NodeWants, Suspects, Wanted
 
-Output = set[tuple[Audience, Wanted | Audience]]
+AppOutput = set[tuple[Audience, Wanted | Audience]]
 # Work on more flows than this pauses, so that no one resource holds the event loop.
 ITEMS_A_STEP = 100
 
@@ -72,15 +72,15 @@ class Distribution:
                 self._group(audience).members.remove(node_id)
                 self._prune(audience)
 
-    def output_of(self, unit: Unit) -> Output:
+    def output_of(self, unit: Unit) -> AppOutput:
         return set(self._outputs.get(unit, ()))
 
     def members(self, audience: Audience) -> set[str]:
         return self._groups[audience].members if audience in self._groups else set()
 
-    def replace(self, unit: Unit, output: Output) -> Generator[None, None, int]:
+    def replace(self, unit: Unit, output: AppOutput) -> Generator[None, None, int]:
         """Returns how many items have come or gone."""
-        kept: Output = set()
+        kept: AppOutput = set()
         steps = 0
         for fork in self.forks:
             fork._outputs.keep(unit)

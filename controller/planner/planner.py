@@ -18,7 +18,7 @@ from controller.model.resource import ERROR, Resource
 from controller.pipeline.flow import Flow
 from controller.pipeline.indexes import APP_ERRORS, NODE_ERRORS
 from controller.pipeline.program import Absent, App, Index, Rule
-from controller.planner.distribution import ITEMS_A_STEP, Distribution, Output
+from controller.planner.distribution import ITEMS_A_STEP, AppOutput, Distribution
 from controller.planner.entries import Origin, encode
 from controller.planner.leases import LocalIdAllocator
 from controller.planner.view import ForkView, Function, OverlayView, TrackedView, Unit
@@ -201,7 +201,7 @@ class Planner:
     def _run(self, unit: Unit) -> Iterator[None]:
         function, record_id = unit
         decision: Record | None = None
-        output: Output = set()
+        output: AppOutput = set()
         resource_id, failure, record = record_id, None, None
         self.view.begin_reading()
         try:
@@ -239,8 +239,8 @@ class Planner:
             moved = yield from self.distribution.replace(unit, output)
             self.effort[getattr(record, "project_id", "")] += 1 + len(output) + moved
 
-    def _run_app(self, origin: Origin, record: Record) -> Generator[None, None, Output]:
-        output: Output = set()
+    def _run_app(self, origin: Origin, record: Record) -> Generator[None, None, AppOutput]:
+        output: AppOutput = set()
         made = 0
         for audience, items in origin.app.function(self.view, record):
             for item in items:

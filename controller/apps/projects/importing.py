@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from controller.importing.accepting import Candidate
+from controller.importing.accepting import AcceptedItem
 from controller.importing.inventory import Inventory
 from controller.importing.report import Item
 from controller.importing.step import Step
@@ -47,8 +47,8 @@ class Policies(Step):
 class Quotas(Step):
     model = Quota
 
-    def accept(self, item: Item) -> Candidate:
-        candidate = Candidate(item, {"id": parse(Text, item["id"], "project_id")})
+    def accept(self, item: Item) -> AcceptedItem:
+        candidate = AcceptedItem(item, {"id": parse(Text, item["id"], "project_id")})
         for name in sorted(item.keys() - {"id", "project_id", "tenant_id"}):
             if name in DEFAULT_LIMITS:
                 candidate.values[name] = parse(Limit, item[name], name)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from controller.apps.routing.api.wiring import Wiring
-from controller.importing.accepting import Candidate
+from controller.importing.accepting import AcceptedItem
 from controller.importing.inventory import OBSTACLE, Inventory, adopt_port
 from controller.importing.report import Item
 from controller.importing.step import Step
@@ -96,7 +96,7 @@ class _RouterPart(Step):
     model = Router
     follows = Port
 
-    def accept(self, item: Item) -> Candidate:
+    def accept(self, item: Item) -> AcceptedItem:
         candidate = super().accept(item)
         del candidate.values["name"], candidate.values["project_id"]
         return candidate
@@ -111,7 +111,7 @@ class Gateways(_RouterPart):
     ignored = ("gw_port_id",)
     restrictions = ("enable_ndp_proxy",)
 
-    def accept(self, item: Item) -> Candidate:
+    def accept(self, item: Item) -> AcceptedItem:
         own = ("network_id", "enable_snat", "external_fixed_ips")
         nested = self.kind.by_api_name.keys() & {f"external_gateway_info.{name}" for name in item}
         added = {name: item[name.partition(".")[2]] for name in nested}
@@ -166,7 +166,7 @@ class FloatingIps(Step):
         own = (port for port in inventory.of("port") if port.get("device_owner") == FLOATING_OWNER)
         self._ports = {str(port.get("device_id")): port["id"] for port in own}
 
-    def accept(self, item: Item) -> Candidate:
+    def accept(self, item: Item) -> AcceptedItem:
         if item["id"] not in self._ports:
             raise Malformed("The source lists no port that holds its address.")
         return super().accept(item | {"floating_port_id": self._ports[item["id"]]})

@@ -8,9 +8,9 @@ from typing import Any
 
 from netaddr import IPSet
 
-from controller.importing.accepting import Candidate
+from controller.importing.accepting import AcceptedItem
 from controller.importing.inventory import OBSTACLE, Inventory
-from controller.importing.report import Item, Verdict
+from controller.importing.report import Item, RemarkKind
 from controller.importing.reserving import Reservation
 from controller.importing.step import Step
 from controller.ipam.addresses import AddressAllocator
@@ -52,17 +52,17 @@ def _translate_ports(inventory: Inventory) -> None:
             hybrid[port["binding:host_id"]] += 1
         if (vif_type := port.get("binding:vif_type")) not in _PLAIN_VIFS:
             reason = f"It is plugged as {vif_type}, and carries nothing until it is plugged as ovs."
-            inventory.remark(Verdict.PARTLY, "port", port, reason)
+            inventory.remark(RemarkKind.PARTLY, "port", port, reason)
         port.pop("trunk_details", None)
         if trunk := trunks.get(port["id"]):
             reason = f"It keeps its addresses, but its trunk {trunk.get('name')} ({trunk['id']}) is left out."
-            inventory.remark(Verdict.PARTLY, "port", port, reason)
+            inventory.remark(RemarkKind.PARTLY, "port", port, reason)
     for host, count in sorted(hybrid.items()):
         reason = (
             f"The hybrid plug is on {count} of its ports. Their old iptables rules stay in force beside "
             "Baryon's until they are removed, or the guests are plugged again."
         )
-        inventory.remark(Verdict.PARTLY, "host", {"id": host}, reason)
+        inventory.remark(RemarkKind.PARTLY, "host", {"id": host}, reason)
 
 
 def _keep_unicast_pairs(inventory: Inventory, port: Item) -> None:
@@ -75,7 +75,7 @@ def _keep_unicast_pairs(inventory: Inventory, port: Item) -> None:
                 rest = IPSet([pair.ip_address]) - MULTICAST
                 pairs += [raw | {"ip_address": str(block)} for block in rest.iter_cidrs()]
                 reason = f"It goes without the multicast part of its address pair {pair.ip_address}."
-                inventory.remark(Verdict.PARTLY, "port", port, reason)
+                inventory.remark(RemarkKind.PARTLY, "port", port, reason)
 
 
 class Networks(Step):
@@ -115,7 +115,7 @@ class Ports(Step):
     batch = 500
     closes = True
 
-    def accept(self, item: Item) -> Candidate:
+    def accept(self, item: Item) -> AcceptedItem:
         if item.get("device_owner", "").startswith(TRUSTED_OWNER_PREFIX):  # Neutron filters none either
             item = item | {"port_security_enabled": False, "security_groups": [], "allowed_address_pairs": []}
         return super().accept(item | {"security_groups": item.get("security_groups", [])})

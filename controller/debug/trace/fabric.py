@@ -13,7 +13,7 @@ from controller.debug.trace.packet import Packet
 from controller.debug.trace.sources import FlowSource
 from controller.debug.trace.tables import Tables
 from controller.debug.underlay import is_cut
-from controller.engine.window import Silent
+from controller.engine.window import NodeSilent
 from controller.model.network import Network
 from controller.model.node import Node
 from controller.model.placement import Attachment
@@ -83,7 +83,7 @@ class Fabric:
                 continue
             try:
                 pending += await self._cross(arrival, wanted)
-            except Silent:
+            except NodeSilent:
                 ends.append(PathEnd(Disposition.NODE_SILENT, arrival.node, arrival.packet, arrival.trail))
             if (crossed := crossed + 1) == _MOST_BRIDGES:
                 return [PathEnd(Disposition.LOOPED, arrival.node, arrival.packet, arrival.trail)]

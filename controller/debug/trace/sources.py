@@ -7,7 +7,7 @@ from typing import Protocol, TypeVar
 
 from controller.debug.installed_flows import Plan, table_at
 from controller.engine.nodes.bridges import OWN_BRIDGES
-from controller.engine.window import Silent, Window
+from controller.engine.window import NodeSilent, Window
 from controller.model.node import Node
 from controller.model.reports import Switch
 from controller.pipeline.actions import NORMAL, Output
@@ -41,13 +41,13 @@ class FlowSource(Plan, Protocol):
 
     def is_fenced(self, node: Node) -> bool: ...
 
-    def in_slices(self, items: Iterable[T]) -> AsyncIterator[T]: ...
+    def paced(self, items: Iterable[T]) -> AsyncIterator[T]: ...
 
 
 class LiveFlows:
     def __init__(self, window: Window) -> None:
         self._window, self.wants, self.is_fenced = window, window.wants, window.is_fenced
-        self.view, self.plugins, self.in_slices = window.view, window.plugins, window.in_slices
+        self.view, self.plugins, self.paced = window.view, window.plugins, window.paced
 
     async def table(self, node: Node, role: str, number: int) -> Iterable[DumpedFlow]:
         link = self._window.links(node)[role]
@@ -64,13 +64,13 @@ class PlannedFlows:
     """Of a planner that keeps still meanwhile, such as a fork. A provider bridge is taken to be a new one."""
 
     def __init__(self, planner: Planner, plugins: Plugins, settings: Settings) -> None:
-        self._planner, self.plugins, self._settings, self.in_slices = planner, plugins, settings, paced
+        self._planner, self.plugins, self._settings, self.paced = planner, plugins, settings, paced
         self.view: View = planner.view
         self._bridges: dict[tuple[str, str], dict[int, list[DumpedFlow]]] = {}
 
     def wants(self, node: Node) -> NodeWants:
         if not self.view.get(Switch, node.id):
-            raise Silent(node)
+            raise NodeSilent(node)
         return self._planner.wants[node.id]
 
     async def table(self, node: Node, role: str, number: int) -> Iterable[DumpedFlow]:

@@ -56,7 +56,7 @@ class Tables:
         async def matching() -> list[InstalledFlow]:
             found = [
                 self._recogniser.installed(node, role, each)
-                async for part in self._flows.in_slices(dump)
+                async for part in self._flows.paced(dump)
                 for each in part
                 if packet.matches(each.key)
             ]
@@ -92,11 +92,11 @@ class Tables:
     async def _absent(self, node: Node, role: str) -> list[Entry]:
         """Of the tables that were fetched."""
         dumps = {number: dump for (*where, number), dump in self._dumps.items() if where == [node.id, role]}
-        table, in_slices = self._flows.wants(node).tables[role], self._flows.in_slices
+        table, paced = self._flows.wants(node).tables[role], self._flows.paced
         wanted: dict[bytes, Entry] = {}
-        async for flows in in_slices(table.flows_in_parts(FLOWS_A_STEP)):
+        async for flows in paced(table.flows_in_parts(FLOWS_A_STEP)):
             wanted.update((flow.key, flow) for flow in flows if flow.key[0] in dumps)
-        async for part in in_slices(part for dump in dumps.values() for part in dump):
+        async for part in paced(part for dump in dumps.values() for part in dump):
             for each in part:
                 if not wanted.pop(each.key, None):
                     wanted.pop(in_our_order(each.key), None)
@@ -107,7 +107,7 @@ class Tables:
         if (node.id, role, number) not in self._dumps:
             flows = iter(await self._flows.table(node, role, number))
             parts = iter(lambda: list(islice(flows, FLOWS_A_STEP)), [])
-            self._dumps[node.id, role, number] = [part async for part in self._flows.in_slices(parts)]
+            self._dumps[node.id, role, number] = [part async for part in self._flows.paced(parts)]
         return self._dumps[node.id, role, number]
 
 

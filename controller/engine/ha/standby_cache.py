@@ -8,7 +8,7 @@ import asyncio
 
 from controller.engine.nodes.bridges import OWN_BRIDGES, Links
 from controller.engine.nodes.reconciler import Difference, compare
-from controller.engine.passes import Progress
+from controller.engine.passes import PassCounter
 from controller.planner.wanted import FlowTable, NodeWants
 from controller.southbound.openflow.bridge import BridgeLink
 from controller.turns import in_slices
@@ -20,7 +20,7 @@ _WRONG = 0
 
 
 class StandbyCache:
-    def __init__(self, wants: NodeWants, progress: Progress, full_loads: asyncio.Semaphore) -> None:
+    def __init__(self, wants: NodeWants, progress: PassCounter, full_loads: asyncio.Semaphore) -> None:
         self._wants, self._progress, self._full_loads = wants, progress, full_loads
         self._read: set[BridgeLink] = set()
 

@@ -15,7 +15,7 @@ from controller.model.placement import GatewayHealth
 from controller.model.record import RecordKey
 from controller.pipeline.table import Bridge
 from controller.settings import Settings
-from controller.southbound.ovsdb.bfd import Watch
+from controller.southbound.ovsdb.bfd import BfdConfig
 from controller.turns import wait_at_most
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ _COMING_UP_SECONDS = 4.0
 
 
 @dataclass(slots=True)
-class _Spell:
+class _ContactPeriod:
     """The time since a node was first heard, or came back among its peers."""
 
     began: float = field(default_factory=time.monotonic)
@@ -43,7 +43,7 @@ class BfdMonitor:
         self._view = plan_loop.planner.snapshot
         # By node, the id of the peer at each tunnel address.
         self._peers: dict[str, dict[str, str]] = {}
-        self._spells: dict[str, _Spell] = {}
+        self._periods: dict[str, _ContactPeriod] = {}
         # Gateways that went down, and the pass that took their routers, until they have confirmed it.
         self._unaware: dict[str, int] = {}
         # Those of them that do not answer. No peer greets them, or they would speak again with old flows.
@@ -59,7 +59,7 @@ class BfdMonitor:
             for node_id, peers in (mesh.peers if mesh else {}).items()
         }
         for node_id in before.keys() - self._peers.keys():
-            self._spells.pop(node_id, None)
+            self._periods.pop(node_id, None)
             self._plan_loop.tell({(BfdReport, node_id): None})
         for node_id in self._peers:
             if (GatewayHealth, node_id) in changed and (health := self._view.get(GatewayHealth, node_id)):
@@ -91,7 +91,7 @@ class BfdMonitor:
                 ip for ip, peer in self._peers.get(node_id, {}).items() if peer not in self._shut_out
             )
             health = self._view.get(GatewayHealth, node_id)
-            node.database.watch(Watch(peers, survivor=bool(health and health.survivor)), self._wake.set)
+            node.database.watch(BfdConfig(peers, survivor=bool(health and health.survivor)), self._wake.set)
 
     async def run(self) -> None:
         while True:
@@ -109,18 +109,18 @@ class BfdMonitor:
         if link := node.links.get(Bridge.TUNNEL):
             link.connection.probe()
         if not (link and node.database.connected):
-            self._spells.pop(node_id, None)
+            self._periods.pop(node_id, None)
             return None
         sessions = {peers[address]: up for address, up in node.database.sessions.items() if address in peers}
         up = frozenset(peer for peer, is_up in sessions.items() if is_up)
-        spell = self._spells.get(node_id)
-        if spell is None or (up and spell.alone):
-            spell = self._spells[node_id] = _Spell()
-        spell.seen |= up
-        spell.alone = not up
+        period = self._periods.get(node_id)
+        if period is None or (up and period.alone):
+            period = self._periods[node_id] = _ContactPeriod()
+        period.seen |= up
+        period.alone = not up
         # A session that was down already gets time to come up, and a lone node's peers time to connect.
         patience = _COMING_UP_SECONDS if up else self._settings.node_timeout
         down = frozenset(sessions) - up
-        if time.monotonic() - spell.began < patience:
-            down &= spell.seen
+        if time.monotonic() - period.began < patience:
+            down &= period.seen
         return BfdReport(id=node_id, up=up, down=down) if node.responsive and (up or down) else None

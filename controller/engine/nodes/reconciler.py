@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from controller.engine.nodes.bridges import OWN_BRIDGES, Links
-from controller.engine.passes import Progress
+from controller.engine.passes import PassCounter
 from controller.model.derived import Cloud, LocalVlan
 from controller.model.network import Network
 from controller.model.node import Node
@@ -63,7 +63,7 @@ class Reconciler:
     def __init__(
         self,
         wants: NodeWants,
-        progress: Progress,
+        progress: PassCounter,
         full_loads: asyncio.Semaphore,
         reported_ports: Callable[[str], Iterable[tuple[str, int]]],
         current_links: Callable[[], Links],

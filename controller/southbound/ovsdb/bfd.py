@@ -12,7 +12,7 @@ _MISSED_PACKETS = 4
 
 
 @dataclass(frozen=True, slots=True)
-class Watch:
+class BfdConfig:
     # Their tunnel addresses.
     peers: tuple[str, ...] = ()
     survivor: bool = False

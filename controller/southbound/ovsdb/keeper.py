@@ -9,7 +9,7 @@ from ovs.db.idl import Transaction
 from controller.model.node import Node
 from controller.model.reports import Switch
 from controller.settings import Settings
-from controller.southbound.ovsdb.bfd import Watch
+from controller.southbound.ovsdb.bfd import BfdConfig
 from controller.southbound.ovsdb.bridges import (
     limit_zones,
     other_user,
@@ -91,7 +91,7 @@ class Keeper:
         node: Node,
         plugs: Mapping[str, str],
         zone_limits: Mapping[int, int],
-        watch: Watch,
+        watch: BfdConfig,
         controllers: tuple[str, ...] | None,
     ) -> None:
         """Without `controllers`, only look."""

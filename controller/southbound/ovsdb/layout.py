@@ -31,7 +31,9 @@ def datapath_of(bridge: Row) -> str:
 class Layout:
     """Worked out afresh whenever the node, a bridge or one of Baryon's own ports changes."""
 
-    def __init__(self, node: Node, settings: Settings, replica: Replica, root: Row, watch: bfd.Watch) -> None:
+    def __init__(
+        self, node: Node, settings: Settings, replica: Replica, root: Row, watch: bfd.BfdConfig
+    ) -> None:
         self.node = node
         self.settings = settings
         self.replica = replica
@@ -174,7 +176,7 @@ class Layout:
             options["dst_port"] = str(self.settings.vxlan_port)
         return options
 
-    def _bfd_ports(self, watch: bfd.Watch) -> list[WantedPort]:
+    def _bfd_ports(self, watch: bfd.BfdConfig) -> list[WantedPort]:
         """They are on the integration bridge, because a flow can ask only about its own bridge's ports."""
 
         def port(name: str, remote_ip: str, number: int, **columns: object) -> WantedPort:

@@ -13,7 +13,7 @@ from controller.model.node import Node
 from controller.model.reports import Interface, Switch
 from controller.retry import Backoff
 from controller.settings import Settings
-from controller.southbound.ovsdb.bfd import Watch
+from controller.southbound.ovsdb.bfd import BfdConfig
 from controller.southbound.ovsdb.connection import Connection
 from controller.southbound.ovsdb.keeper import Keeper
 from controller.southbound.ovsdb.ownership import Claimant
@@ -59,7 +59,7 @@ class NodeDatabase:
         self._settle_by = 0.0
         self._cleaning: asyncio.Future[None] | None = None
         self.zone_limits: dict[int, int] = {}
-        self._watch = Watch()
+        self._watch = BfdConfig()
         self._on_sessions: Callable[[], None] = lambda: None
         # By tunnel address, whether each BFD peer that has ever been up still is.
         self.sessions: dict[str, bool] = {}
@@ -107,7 +107,7 @@ class NodeDatabase:
             self.plugs = plugs
             self.update(self._node)
 
-    def watch(self, watch: Watch, on_sessions: Callable[[], None]) -> None:
+    def watch(self, watch: BfdConfig, on_sessions: Callable[[], None]) -> None:
         self._on_sessions = on_sessions
         if watch != self._watch:
             self._watch = watch

@@ -12,8 +12,8 @@ from controller.model.record import RecordKey
 from controller.model.shim import Applied, Guest, Namespace, applied_id
 from controller.southbound.shim.messages import Changes, encode_update
 
-Call = grpc.aio.ServicerContext[ShimReport, ShimUpdate]
-News = dict[RecordKey, Applied | None]
+ShimCall = grpc.aio.ServicerContext[ShimReport, ShimUpdate]
+AppliedRecords = dict[RecordKey, Applied | None]
 
 
 class ShimStream:
@@ -46,7 +46,7 @@ class ShimStream:
         owed = self._unanswered[0][1] if self._unanswered else self._stale_since
         return owed is None or owed > pass_number
 
-    async def send(self, call: Call, allowed: Callable[[], bool]) -> None:
+    async def send(self, call: ShimCall, allowed: Callable[[], bool]) -> None:
         """Until the stream is closed."""
         serial = 0
         while not self.closed and allowed():
@@ -59,7 +59,7 @@ class ShimStream:
                 await call.write(encode_update(serial, changes))
             await self._wake.wait()
 
-    def take(self, report: ShimReport) -> News:
+    def take(self, report: ShimReport) -> AppliedRecords:
         """The records that the report changes."""
         self.heard_at = time.monotonic()
         self.reports |= {state.id: state for state in report.namespaces}
