@@ -37,29 +37,29 @@ class PacketInDispatcher:
     def take(self, node: ManagedNode, message: bytes) -> None:
         metrics.PACKET_INS.labels(node.node.name).inc()
         try:
-            asked = read_packet_in(node.node.id, message)
-            if self._budget.admits(project_id := project_of(self._view, asked)):
-                node.oversized += asked.reason is Reject.TOO_BIG
-                if worker := self._supervisors[asked.reason].worker:
-                    worker.answer(asked, project_id)
+            packet = read_packet_in(node.node.id, message)
+            if self._budget.admits(project_id := project_of(self._view, packet)):
+                node.oversized += packet.reason is Reject.TOO_BIG
+                if worker := self._supervisors[packet.reason].worker:
+                    worker.answer(packet, project_id)
         except Exception:
             # Guests write these packets, and none may cost a node its connection, or others the worker.
             log.exception("%s: a packet for the controller was not understood", node.node.name)
 
 
-def project_of(view: View, asked: PacketIn) -> str:
+def project_of(view: View, packet: PacketIn) -> str:
     """The sender's. What a stranger sends is charged to the router that it calls, or else to its network."""
-    for port_id in view.find(LIVE_PORTS_BY_KEY, asked["source"]):
+    for port_id in view.find(LIVE_PORTS_BY_KEY, packet["source"]):
         if port := view.get(Port, port_id):
             return port.project_id
-    network_ids = view.find(NETWORKS_BY_KEY, asked["network"])
+    network_ids = view.find(NETWORKS_BY_KEY, packet["network"])
     # By now `network` may be the exit's.
-    for entry in view.all(PORTS_BY_KEY, asked["target"]) if asked["router"] else ():
+    for entry in view.all(PORTS_BY_KEY, packet["target"]) if packet["router"] else ():
         if entry.role is not Role.INTERFACE and (router := view.get(Router, entry.router_id)):
             return router.project_id
         network_ids = [entry.network_id]
     for network_id in network_ids:
-        for project_id in view.find(_PROJECTS_BY_MAC, (network_id, source_mac(asked.frame))):
+        for project_id in view.find(_PROJECTS_BY_MAC, (network_id, source_mac(packet.frame))):
             return project_id
         if network := view.get(Network, network_id):
             return network.project_id

@@ -1,4 +1,4 @@
-"""One import, rehearsed on a copy and then written in one transaction: whatever interrupts it, the target has
+"""One import, staged on a copy and then written in one transaction: whatever interrupts it, the target has
 all of it or nothing.
 
 No switch sees a port before its firewall, and no DHCP server takes an address that a guest is yet to get.
@@ -26,8 +26,8 @@ from controller.services.caller import Caller
 from controller.services.policy import OPERATE
 from controller.services.service import Context
 from controller.settings import Settings
-from controller.store.errors import ConstraintViolated, Overtaken
-from controller.store.rehearsal import rehearsing
+from controller.store.errors import ConstraintViolated, WriteConflict
+from controller.store.staging import staging
 from controller.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -59,17 +59,17 @@ def run_import(
         raise Malformed(f"The source's resources do not have the form of Neutron's: {error!r}.") from error
     steps = [step(inventory) for step in ordered_steps(plugins)]
     for _ in range(_ATTEMPTS):
-        with rehearsing(store) as rehearsal:
-            context = Context(caller, rehearsal.tx, settings, plugins.registry)
+        with staging(store) as staged:
+            context = Context(caller, staged.tx, settings, plugins.registry)
             report = _Import(context, inventory, steps, progress).run(recreate)
             if dry_run:
                 return report
             try:
-                rehearsal.perform(caller.project_id)
-            except Overtaken as error:
+                staged.perform(caller.project_id)
+            except WriteConflict as error:
                 log.warning("An import was overtaken: %s", cause := str(error))
                 continue
-        log.info("Imported from %s: %d records changed", inventory.source, len(rehearsal.tx.changes))
+        log.info("Imported from %s: %d records changed", inventory.source, len(staged.tx.changes))
         return report
     message = (
         f"Nothing was imported: others keep changing what it needs ({cause}). Try again at a quiet time."

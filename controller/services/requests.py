@@ -72,11 +72,14 @@ class Requests:
     def create(self, bodies: Sequence[object]) -> list[ApiView]:
         """Create all, or none."""
         kind, creating = KINDS[self.model], self.service.permission("create")
-        self.caller.authorize(creating, self.caller.project_id)
+        if self.service.admin_only:
+            self.caller.authorize(creating)
         if not 0 < len(bodies) <= MAX_BULK:
             raise Malformed(f"A request creates from 1 to {MAX_BULK} {kind.plural}, not {len(bodies)}.")
         self._check_size(*bodies)
         requests = [accept_create(kind, body, self.caller, creating, implied=self.parents) for body in bodies]
+        # As in Neutron, a bad body is named first.
+        self.caller.authorize(creating, self.caller.project_id)
         with self._transaction(writes=True) as service:
             parents = self._parent_ids(service, creating)
             requests = [values | parents for values in requests]

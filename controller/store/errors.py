@@ -17,5 +17,5 @@ class GaveWay(StoreUnavailable):
     """A long transaction was undone, because an urgent one waits. It may start again at once."""
 
 
-class Overtaken(Exception):
-    """What a rehearsal stood on has changed. Nothing was written."""
+class WriteConflict(Exception):
+    """What a staged transaction read has changed. Nothing was written."""

@@ -62,12 +62,12 @@ class Transaction:
         if self._script is not None:
             self._script += part._script or ()
 
-    def repeat(self, rehearsed: "Transaction") -> None:
+    def repeat(self, staged: "Transaction") -> None:
         """Write what that has written to another database."""
-        for statement, parameters in rehearsed._script or ():
+        for statement, parameters in staged._script or ():
             self.execute(statement, parameters)
         self._known.clear()
-        self._take_over(rehearsed)
+        self._take_over(staged)
 
     def execute(self, statement: sa.Executable, rows: _Parameters = None) -> sa.Result[Any]:
         """Nothing is journalled, so others write with it only to tables that hold no records."""

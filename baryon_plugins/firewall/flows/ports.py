@@ -44,7 +44,7 @@ _UNICAST = Masked(0, MULTICAST.mask)
 
 
 @app(Cloud)
-def obey_rulings(view: View, cloud: Cloud) -> Iterator[Parcel]:
+def apply_rule_actions(view: View, cloud: Cloud) -> Iterator[Parcel]:
     """Conntrack calls ICMP invalid unless it asks or answers something. A rule may still allow it."""
     users, invalid = users_of("firewall"), ct_state(invalid=True)
     for family in FAMILIES.values():

@@ -25,7 +25,7 @@ def zone_of(view: View, router: FirewallRouter) -> int:
 
 
 @app(FirewallRouter)
-def stop_at_checkpoint(view: View, router: FirewallRouter) -> Iterator[Parcel]:
+def divert_routed(view: View, router: FirewallRouter) -> Iterator[Parcel]:
     diversion = ROUTING.divert(Match(router=router.key), *assign(zone=zone_of(view, router)))
     yield node(router.node_id).gets(Claim(Pool.ZONE, router.id), *diversion)
 

@@ -6,13 +6,13 @@ from controller.apps.security.api.default_rule import DefaultRuleService
 from controller.apps.security.api.security_group import SecurityGroupService
 from controller.apps.security.api.security_group_rule import SecurityGroupRuleService
 from controller.apps.security.flows import (
+    acl_fields,
     exemptions,
     fragments,
     gates,
     groups,
     offload,
     preview,
-    questions,
     sources,
 )
 from controller.apps.security.workers import OffloadWatch
@@ -21,7 +21,7 @@ from controller.plugin import Plugin
 PLUGIN = Plugin(
     order=50,
     services=[AddressGroupService, DefaultRuleService, SecurityGroupRuleService, SecurityGroupService],
-    apps=[sources, exemptions, gates, fragments, questions, groups, preview, offload],
+    apps=[sources, exemptions, gates, fragments, acl_fields, groups, preview, offload],
     workers=[OffloadWatch],
     explainers=explain.EXPLAINERS,
     narrators=[explain.narrate],

@@ -238,6 +238,9 @@ def test_a_member_gets_neutrons_answers_about_rules_and_tags(login):
     gold = policy(admin)
     with refused("403"):
         add_rule(red, gold, max_kbps=1)
+    for name, status in (("x", "403"), ("x" * 256, "400")):
+        with refused(status):
+            red.call("POST", POLICIES_PATH, {"policy": {"name": name}})
     with refused("403"):
         red.call("GET", "/v2.0/qos/rule-types/dscp_marking")
     admin.call("PUT", f"/v2.0/policies/{gold}/tags/fast")

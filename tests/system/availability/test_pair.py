@@ -142,7 +142,7 @@ def test_the_two_can_be_upgraded_in_turn(pair, cloud, guests):
     wait_until(
         lambda: not all(each["alive"] for each in pair.status(first)["controllers"]), "its death to show"
     )
-    with pytest.raises(ApiError, match="No other controller is running"):
+    with pytest.raises(ApiError, match=r"NoStandby.*No other controller is running"):
         cloud.api.call("POST", "/baryon/v1/handover")
 
 

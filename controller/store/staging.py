@@ -14,7 +14,7 @@ from controller.model.record import Record
 from controller.model.resource import BOOKKEEPING, Resource
 from controller.store import journal
 from controller.store.database import open_scratch
-from controller.store.errors import ConstraintViolated, Overtaken
+from controller.store.errors import ConstraintViolated, WriteConflict
 from controller.store.store import Store, giving_way
 from controller.store.tables import metadata
 from controller.store.transaction import Transaction, key_sequence
@@ -24,7 +24,7 @@ _SPARE_KEYS = 10_000
 _ID = re.compile(rb'"([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})"')
 
 
-class Rehearsal:
+class StagedTransaction:
     def __init__(self, store: Store, copy: sa.Connection) -> None:
         self._store, self._copy = store, copy
         tables = [table for table in metadata.sorted_tables if table.name != "journal"]
@@ -44,13 +44,13 @@ class Rehearsal:
         self.tx = Transaction(copy, keeps_script=True)
 
     def perform(self, project_id: str) -> None:
-        """Write it all, or raise Overtaken if what others have written since bears on it."""
+        """Write it all, or raise WriteConflict if what others have written since bears on it."""
         self._copy.exec_driver_sql("ROLLBACK")
         concerned = _ids_in((*self.tx.changes.values(), *self.tx.before.values()))
         try:
             giving_way(lambda gives_way: self._perform(project_id, gives_way, concerned))
         except ConstraintViolated as error:
-            raise Overtaken(str(error)) from error
+            raise WriteConflict(str(error)) from error
 
     def _perform(self, project_id: str, gives_way: bool, concerned: set[bytes]) -> None:
         with self._store.writing_for(project_id, gives_way) as real:
@@ -60,19 +60,19 @@ class Rehearsal:
     def _check_meanwhile(self, real: Transaction, concerned: set[bytes]) -> None:
         since = self._store.changes_since(self._revision) if self._revision else self._store.snapshot()
         if since is None or any((real.cursor(name) or 0) > key for name, key in self._last_spare.items()):
-            raise Overtaken("too much has changed")
+            raise WriteConflict("too much has changed")
         earlier = Transaction(self._copy)
         for key, new in since.records.items():
             if issubclass(key[0], Resource):
                 old = earlier.get(*key)
                 if key in self.tx.changes or (_differ(old, new) and concerned & _ids_in((old, new))):
-                    raise Overtaken(f"{key[0].__name__} {key[1]} has changed")
+                    raise WriteConflict(f"{key[0].__name__} {key[1]} has changed")
 
 
 @contextmanager
-def rehearsing(store: Store) -> Iterator[Rehearsal]:
+def staging(store: Store) -> Iterator[StagedTransaction]:
     with open_scratch() as copy:
-        yield Rehearsal(store, copy)
+        yield StagedTransaction(store, copy)
 
 
 def _ids_in(records: Iterable[Record | None]) -> set[bytes]:

@@ -69,6 +69,6 @@ def _read_service(eth_type: int) -> Iterator[Flow]:
 
 
 @app(Cloud)
-def pose_questions(view: View, cloud: Cloud) -> Iterator[Parcel]:
+def read_acl_fields(view: View, cloud: Cloud) -> Iterator[Parcel]:
     for eth_type in _ENDS:
         yield EVERY_NODE.gets(*_read_peer(eth_type), *_read_service(eth_type))
