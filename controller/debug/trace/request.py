@@ -23,12 +23,7 @@ from controller.model.network import Network
 from controller.model.port import FLOATING_OWNER, Port
 from controller.model.router_port import role_of
 from controller.pipeline.fields import ETH_TYPE, IP_PROTO, TTL
-from controller.pipeline.indexes import (
-    FLOATING_IPS_OF,
-    PORTS_WITH_ADDRESS,
-    WIRED_NETWORKS,
-    addresses_of,
-)
+from controller.pipeline.indexes import FLOATING_IPS_OF, PORTS_WITH_ADDRESS, WIRED_NETWORKS, addresses_of
 from controller.pipeline.values import FRESH_TTL
 
 _CLIENT_PORT, _LAST_PORT = 49152, 65535

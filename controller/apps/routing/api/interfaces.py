@@ -8,12 +8,7 @@ from pydantic import model_validator
 from controller.apps.routing.api.wiring import Wiring, subnet_ids
 from controller.ipam.layout import number_of, span_of
 from controller.model.errors import BadRequest, Conflict, InvalidInput, NotFound
-from controller.model.port import (
-    ROUTER_INTERFACE_PREFIX,
-    FixedIpRequest,
-    Port,
-    is_interface,
-)
+from controller.model.port import ROUTER_INTERFACE_PREFIX, FixedIpRequest, Port, is_interface
 from controller.model.rbac_policy import AS_SHARED, RbacPolicy
 from controller.model.router import Router
 from controller.model.subnet import Subnet
