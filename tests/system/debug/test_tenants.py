@@ -90,7 +90,8 @@ def test_a_tenant_learns_nothing_of_nodes_or_other_tenants(open_vswitch, tmp_pat
         assert "port shut has port security and no security group" in refused
         assert "port lost is DOWN" in lost
         assert "fault in the cloud itself" in drifted
-        assert not any(word in answer.text for answer in answers for word in ("secret", "br-", "table"))
+        assert not any(word in answer.text for answer in answers for word in ("secret", "br-", "table "))
+        assert not any(step["table"] for answer in answers for step in answer.json()["request"])
         assert NODE in trace("db", "shut", admin).text
 
         address = theirs["fixed_ips"][0]["ip_address"]
