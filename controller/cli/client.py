@@ -31,9 +31,7 @@ class Controller:
             # Plain HTTP has no use for the system's certificates, and loading them is slow.
             secure = self._url.lower().startswith("https")
             trusted = ssl.create_default_context(cafile=authority) if authority else secure
-            self._http = httpx.Client(
-                base_url=f"{self._url}/baryon/v1", headers=_credentials(), verify=trusted
-            )
+            self._http = httpx.Client(base_url=self._url, headers=_credentials(), verify=trusted)
         except OSError as error:
             fail(f"BARYON_CA: {authority} is not a CA's certificate: {error.strerror}", Exit.WRONG_CALL)
         except httpx.InvalidURL as error:
@@ -51,14 +49,18 @@ class Controller:
     ) -> Any:
         """Return the reply's JSON. `takes` is how long the controller has been asked to wait."""
         with self._reaching():
-            reply = self._http.request(method, path, json=body, params=query, timeout=takes + _ANSWER_SECONDS)
+            reply = self._http.request(
+                method, _rooted(path), json=body, params=query, timeout=takes + _ANSWER_SECONDS
+            )
         return self._content(reply, also_accept)
 
     def stream(self, path: str, body: object, query: dict[str, Any], takes: float) -> Iterator[Any]:
         """POST, and yield the JSON of each line of the reply as it comes."""
         with (
             self._reaching(),
-            self._http.stream("POST", path, content=json.dumps(body), params=query, timeout=takes) as reply,
+            self._http.stream(
+                "POST", _rooted(path), content=json.dumps(body), params=query, timeout=takes
+            ) as reply,
         ):
             if not reply.is_success:
                 reply.read()
@@ -98,6 +100,10 @@ class Controller:
                 "Point BARYON_URL at one.",
                 Exit.UNREACHABLE,
             )
+
+
+def _rooted(path: str) -> str:
+    return path if path.startswith("/v2.0/") else f"/baryon/v1{path}"
 
 
 def _credentials() -> dict[str, str]:

@@ -59,6 +59,7 @@ class PluginCheckingStore(Store):
                 if id_ := connection.scalar(attached):
                     raise SettingsError(
                         f"plugins: one that is off ({', '.join(self._off)}) is in use, and would not act: "
-                        f"{table} has {id_} of {referred}. Switch it on, and detach its resources first. "
-                        "To go on all the same, set allow_disabled_plugins_in_use"
+                        f"{id_}, one of the {referred}, is attached to it (in {table}). Switch it on, and "
+                        "detach its resources first. To go on all the same, set "
+                        "allow_disabled_plugins_in_use"
                     )

@@ -295,7 +295,7 @@ class Events:
     @happens
     def forget_and_add_node(self):
         name = self.pick(NODES)
-        self.api.update("node", self.rig.nodes[name], tunnel_ip=f"192.0.2.{name[-1]}")
+        self.api.update("node", self.rig.nodes[name], tunnel_ip=f"192.0.2.{name[-1]}", force=True)
         self.api.call("DELETE", f"/baryon/v1/nodes/{name}?force=true")
         self.rig.register(name)
 

@@ -1,4 +1,4 @@
-"""A small cloud with one of everything. A new app needs something here that makes it write its flows."""
+"""A small cloud with one of everything. A feature adds to it in its own support.py."""
 
 from controller.model.placement import Neighbour
 from controller.model.port import DHCP_OWNER, dhcp_device
@@ -56,6 +56,14 @@ def _route(rig, public, networks, web, db):
             api.attach(router, subnet_id=subnet_id)
     api.update("router", router, routes=[{"destination": "192.168.0.0/16", "nexthop": "10.0.0.200"}])
     api.create("floatingip", floating_network_id=public["id"], port_id=web["id"])
+    inside, inner = rig.network("10.0.4.0/24"), api.create("router")
+    api.attach(inner, subnet_id=inside["subnets"][0])
+    api.attach(inner, port_id=api.create("port", network_id=networks[0]["id"])["id"])
+    for node in rig.nodes:  # one of these addresses is translated on another node than its guest's
+        guest = rig.guest(inside, node)
+        api.create(
+            "floatingip", floating_network_id=public["id"], port_id=guest["id"], router_id=router["id"]
+        )
     no_snat = api.create("router", external_gateway_info={"network_id": public["id"], "enable_snat": False})
     behind = rig.network("10.0.3.0/24", type="gre")
     api.attach(no_snat, subnet_id=behind["subnets"][0])

@@ -124,6 +124,26 @@ def test_a_gateway_goes_only_if_its_routers_can_move(api, store, hv1):
     assert api.show("node", hv1)["gateway"] is False
 
 
+def test_another_bridge_or_tunnel_address_needs_force_although_a_standby_is_there(api, store, hv1):
+    subnet = api.subnet("203.0.113.0/24", public(api))
+    note_health(store, api.node("hv2", 2, gateway=True, bridge_mappings=hv1["bridge_mappings"]), alive=True)
+    note_health(store, hv1, alive=True)
+    rewired, readdressed = {"bridge_mappings": mappings(("public", "br-phy"))}, {"tunnel_ip": "192.0.2.9"}
+
+    for kind, fields, lost in (
+        ("floatingip", {"floating_network_id": subnet["network_id"]}, "floating IPs"),
+        ("router", {"external_gateway_info": {"network_id": subnet["network_id"]}}, "router gateways"),
+    ):
+        attach(store, api.list("port", f"device_id={api.create(kind, **fields)['id']}")[0], hv1)
+        with refused(f"409 .*would cut off.*{lost}.*--force"):
+            api.update("node", hv1, **rewired)
+    attach(store, api.create("port", network_id=api.create("network")["id"]), hv1)
+    with refused("409 .*would cut off guests .1,"):
+        api.update("node", hv1, **readdressed)
+
+    assert api.update("node", hv1, **rewired, **readdressed, force=True)["tunnel_ip"] == "192.0.2.9"
+
+
 def test_a_node_that_is_away_with_flows_is_removed_only_by_force(api, store, hv1):
     store.record({(Lease, "a"): Lease(id="a", node_id=hv1["id"], pool="vlan", owner="gone", number=1)})
     note_health(store, hv1, alive=False)

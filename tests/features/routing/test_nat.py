@@ -135,6 +135,18 @@ def test_a_mapping_to_a_bridge_that_is_not_there_cuts_nobody_off(cloud, site):
     wait_until(lambda: translators(cloud)[floating_ip.ip] == {"hv3"}, "the address to go to its guest's node")
 
 
+def test_a_router_leaves_a_gateway_without_its_bridge_and_is_not_drained_onto_it(cloud, site):
+    web = cloud.guest(site.red, on="hv3")
+
+    cloud.baryon("node", "set", site.gateway, "--bridge-mapping", "public:br-exx", "--force")
+    wait_until(lambda: translators(cloud).get(site.router.ip) == {site.spare}, "the router to move")
+    cloud.baryon("node", "set", site.spare, "--drain")
+    cloud.converge()
+
+    assert translator(cloud, site.router) == site.spare
+    assert web.tcp(site.outside) == site.router.ip
+
+
 def test_a_floating_ip_leads_through_an_inner_router(cloud, site):
     inside = cloud.network("10.0.1.0/24")
     inner = cloud.router(inside)

@@ -20,4 +20,4 @@ def test_every_apps_flows_keep_to_their_tables_and_reach_a_switch_unchanged(open
         view.put(Switch, switch.id, replace(switch, datapath_type="netdev"))
     assert not all_breaches(view)
     idle = [app.name for app in APPS if not items_of(app, view)]
-    assert not idle, "give these something to do in tests/support/sample.py"
+    assert not idle, "give these something to do in `furnish` of tests/features/NAME/support.py"

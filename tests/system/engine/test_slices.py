@@ -18,8 +18,7 @@ ADDRESSES = 3000
 def counted(monkeypatch):
     """Counts calls by the turn of the loop that they are in. Every slice is as short as it can be."""
     calls, turns = Counter(), []
-    for module in ("controller.turns", "controller.engine.window"):
-        monkeypatch.setattr(f"{module}.SLICE_SECONDS", 0)
+    monkeypatch.setattr("controller.turns.SLICE_SECONDS", 0)
 
     def count(owner, name):
         def counting(*arguments):

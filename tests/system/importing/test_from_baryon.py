@@ -14,6 +14,7 @@ from controller.model.declaration import KINDS
 from tests.support.client import Client, provider
 from tests.support.features import PLUGINS, REGISTRY
 from tests.support.identity import Identity
+from tests.support.plugins import from_plugins
 from tests.support.server import BARYON, Server
 from tests.system.importing.neutron import entry, recorded, serving
 
@@ -48,7 +49,6 @@ def below(api, parent_path, kind, **fields):
 
 
 def furnish(api):
-    """At least one of every kind."""
     api.create("default_security_group_rule", direction="ingress", protocol="icmp", used_in_default_sg=True)
     scope = api.create("address_scope", name="scope", ip_version=4, shared=True)
     pool = api.create("subnetpool", name="pool", prefixes=["10.8.0.0/16"], address_scope_id=scope["id"])
@@ -116,9 +116,6 @@ def furnish(api):
         direction="egress",
         remote_ip_prefix="10.0.0.0/8",
     )
-    speaker = api.create("bgp_speaker", local_as=64512, networks=[public["network_id"]])
-    peer = api.create("bgp_peer", peer_ip="127.0.0.77", remote_as=64513)
-    api.call("PUT", f"/v2.0/bgp-speakers/{speaker['id']}/add_bgp_peer", {"bgp_peer_id": peer["id"]})
 
 
 def steady(value):
@@ -158,9 +155,11 @@ def changes(report):
 def test_all_is_carried_over_and_later_runs_follow_the_source(servers, importer, tmp_path):
     old, new = map(client, servers)
     urls = [server.url for server in servers]
-    furnish(old)
+    for each in (furnish, *from_plugins("populate")):
+        each(old)
     wanted = everything(old)
-    assert all(wanted.values())
+    missing = [kind for kind, found in wanted.items() if not found]
+    assert not missing, "make one of each in `populate` of tests/features/NAME/support.py"
 
     before = everything(new)  # which gives the target a default group and default rules of its own
     rehearsal = importer(*urls, "--dry-run", "--json")

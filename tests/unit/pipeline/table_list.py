@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from controller.installed import installed
 from controller.pipeline import tables
 from controller.pipeline.drops import Reason
 from controller.pipeline.table import TABLES, Bridge
@@ -34,7 +35,7 @@ def table_list():
     for bridge, title in TITLES.items():
         lines += [f"### {title}", "", _row(*COLUMNS), _row(*["---"] * len(COLUMNS))]
         for table in sorted(TABLES.values(), key=lambda table: table.number):
-            if table.bridge is bridge and not table.plugin:
+            if table.bridge is bridge and table.plugin not in installed():
                 names = map(_names, (table.matches, table.sets, table.leads_to))
                 lines.append(_row(str(table.number), _names(table.name), table.purpose, *names, _miss(table)))
         lines.append("")

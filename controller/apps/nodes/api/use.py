@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import cache
 
 from controller.model.errors import Conflict
-from controller.model.network import Network
+from controller.model.network import TUNNEL_TYPES, Network
 from controller.model.node import Node
 from controller.model.placement import Attachment, Lease, NodeHealth
 from controller.model.port import Port
@@ -39,12 +39,24 @@ def check_change(context: Context, old: Node, new: Node) -> None:
     def loses(port: Port, network: Network) -> bool:
         return port.device_owner in unfit or another_switch or network.physical_network in dropped
 
-    if another_switch or dropped or unfit:
-        _refuse_losses(context, old, loses, f"This change to {old.name}", "baryon node set --force")
+    # Nothing moves for these, and Baryon cannot know where the new bridge or address leads.
+    rewired = dropped & {each.physical_network for each in new.bridge_mappings}
+    readdressed = new.tunnel_ip != old.tunnel_ip
+
+    def strands(network: Network) -> bool:
+        return network.physical_network in rewired or (readdressed and network.network_type in TUNNEL_TYPES)
+
+    if another_switch or dropped or unfit or readdressed:
+        _refuse_losses(context, old, loses, f"This change to {old.name}", "baryon node set --force", strands)
 
 
 def _refuse_losses(
-    context: Context, node: Node, loses: Callable[[Port, Network], bool], deed: str, override: str
+    context: Context,
+    node: Node,
+    loses: Callable[[Port, Network], bool],
+    deed: str,
+    override: str,
+    strands: Callable[[Network], bool] = lambda _: False,
 ) -> None:
     tx = context.tx
     ports = tx.among(Port, "id", [at.id for at in tx.find(Attachment, node_id=node.id)])
@@ -53,13 +65,16 @@ def _refuse_losses(
     can_leave = cache(lambda owner, network_id: placements[owner].can_leave(node, networks[network_id]))
     lost = defaultdict(list)
     for port in ports:
-        owner = port.device_owner
-        if port.host_id.lower() not in ("", node.lower_name) or not loses(port, networks[port.network_id]):
+        owner, network = port.device_owner, networks[port.network_id]
+        stranded = strands(network)
+        if port.host_id.lower() not in ("", node.lower_name) or not (stranded or loses(port, network)):
             continue
-        if owner in placements and not can_leave(owner, port.network_id):
-            lost[f"{placements[owner].plural} that cannot move"].append(port.id)
+        if owner in placements and (stranded or not can_leave(owner, network.id)):
+            lost[placements[owner].plural + ("" if stranded else " that cannot move")].append(port.id)
         elif owner not in placements and not role_of(owner):
             lost["guests"].append(port.id)
+        elif stranded:
+            lost["routers' ports or floating IPs"].append(port.id)
     if lost:
         listed = " and ".join(f"{what} ({len(ids)}, such as port {ids[0]})" for what, ids in lost.items())
         message = f"{deed} would cut off {listed}. Give them another node first, or insist with: {override}"

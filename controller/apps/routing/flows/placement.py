@@ -72,13 +72,13 @@ def _gateway_node(view: View, port: Port, external: Network) -> Node | None:
     asked = current is None or view.need(Attachment, port.id).moves_heard != router.moves_asked
     if current and not current.gateway:
         current = None
-    if current and not (is_down(view, current.id) or _may_hand_over(view, current, asked)):
+    if current and not (is_down(view, current.id) or _may_hand_over(view, current, external, asked)):
         return current
     inside = [view.need(Network, each) for each in view.find(INTERFACE_NETWORKS, port.device_id)]
     needs = gateway_needs(router, external, inside)
 
     def order(node: Node) -> tuple[object, ...]:
-        unwell = _is_unwell(view, node)
+        unwell = _is_unwell(view, node) or not _is_wired(view, node, external, node == current)
         return (
             unwell,
             bool(trouble(node, view.get(NodeHealth, node.id), view.get(GatewayHealth, node.id))),
@@ -95,9 +95,10 @@ def _is_unwell(view: View, node: Node) -> bool:
     return is_down(view, node.id) or is_dead(view, node.id)
 
 
-def _may_hand_over(view: View, node: Node, asked: bool) -> bool:
+def _may_hand_over(view: View, node: Node, external: Network, asked: bool) -> bool:
     """A node that cannot be told to let go would go on answering beside its successor."""
-    return (asked or node.drained) and not is_dead(view, node.id)
+    has_reason = asked or node.drained or not _is_wired(view, node, external, holds=True)
+    return has_reason and not is_dead(view, node.id)
 
 
 def _interface_node(view: View, port: Port, network: Network) -> Node | None:
