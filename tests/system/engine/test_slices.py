@@ -7,6 +7,7 @@ import pytest
 
 from controller.debug.names import Names
 from controller.debug.trace.packet import Packet
+from controller.debug.trace.sources import LiveFlows
 from controller.debug.trace.tracer import trace
 from controller.planner import planner
 from controller.planner.wanted import FlowTable
@@ -50,7 +51,9 @@ def test_a_large_address_group_is_planned_and_traced_in_slices_and_charged(start
     rule = {"direction": "ingress", "remote_address_group_id": many["id"]}
     rig.api.create("security_group_rule", security_group_id=db["security_groups"][0], **rule)
     rig.converge()
-    assert rig.run(trace(window, Names(window.view), web["id"], db["id"], "tcp/22", 68, False)).delivered
+    assert rig.run(
+        trace(LiveFlows(window), Names(window.view), web["id"], db["id"], "tcp/22", 68, False)
+    ).delivered
 
     for name in ("encode", "add", "matches"):
         each_turn = [count for (called, _), count in calls.items() if called == name]

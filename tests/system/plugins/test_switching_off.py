@@ -26,7 +26,7 @@ def test_a_firewall_outlives_a_list_without_it_and_a_request_to_switch_it_off(sa
     assert only_mail_is_reached()
     sandbox.kill("controller1")
     off = patch.dict(sandbox.lab.plan.environment, BARYON_DISABLED_PLUGINS="firewall")
-    with off, pytest.raises(LabError, match=f"firewall_groups_ports has {db.port.id}"):
+    with off, pytest.raises(LabError, match=f"{db.port.id}, one of the ports, is attached"):
         sandbox.start("controller1")
     assert only_mail_is_reached()
 
