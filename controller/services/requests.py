@@ -15,7 +15,7 @@ from controller.model.resource import Resource
 from controller.model.values import Tags
 from controller.services.caller import Caller
 from controller.services.listing import Query, list_resources
-from controller.services.policy import ACROSS_PROJECTS, Permission
+from controller.services.policy import ACROSS_PROJECTS, MEMBERS, Permission
 from controller.services.quota import check_growth, require_room
 from controller.services.service import Context, Registry, ResourceAction, Service
 from controller.services.validation import (
@@ -72,13 +72,15 @@ class Requests:
     def create(self, bodies: Sequence[object]) -> list[ApiView]:
         """Create all, or none."""
         kind, creating = KINDS[self.model], self.service.permission("create")
-        if self.service.admin_only:
-            self.caller.authorize(creating)
+        # As in Neutron, a member hears of a bad body before a missing permission.
+        if self.service.admin_only or not self.caller.may(
+            Permission(creating.rule, MEMBERS), self.caller.project_id
+        ):
+            self.caller.authorize(creating, self.caller.project_id)
         if not 0 < len(bodies) <= MAX_BULK:
             raise Malformed(f"A request creates from 1 to {MAX_BULK} {kind.plural}, not {len(bodies)}.")
         self._check_size(*bodies)
         requests = [accept_create(kind, body, self.caller, creating, implied=self.parents) for body in bodies]
-        # As in Neutron, a bad body is named first.
         self.caller.authorize(creating, self.caller.project_id)
         with self._transaction(writes=True) as service:
             parents = self._parent_ids(service, creating)
