@@ -9,6 +9,9 @@ from controller.lab.api import COLLECTIONS
 class Client(httpx.Client):
     """A refusal raises `Refused`, whose text is "STATUS TYPE: MESSAGE"."""
 
+    def __init__(self, timeout=60, **options):
+        super().__init__(timeout=timeout, **options)
+
     def call(self, verb, path, body=None, **options):
         reply = self.request(verb, path, json=body, **options)
         if reply.is_error:
