@@ -18,7 +18,7 @@ def editions(page, extract):
     today, released = (extract((folder / page).read_text()) for folder in (DOCS, RELEASED))
     if today == released:
         return [pytest.param(today, id="unchanged")]
-    return [pytest.param(today, id="today"), pytest.param(released, id="released")]
+    return [pytest.param(today, id="today"), pytest.param(released, id="released", marks=pytest.mark.repeat)]
 
 
 def block(language, under=""):

@@ -55,9 +55,12 @@ def _has_a_switch(item):
 
 
 def pytest_collection_modifyitems(config, items):
-    if config.getoption("no_switch"):
-        config.hook.pytest_deselected(items=[item for item in items if _has_a_switch(item)])
-        items[:] = [item for item in items if not _has_a_switch(item)]
+    def is_left_out(item):
+        repeats = config.getoption("thin") and item.get_closest_marker("repeat")
+        return repeats or (config.getoption("no_switch") and _has_a_switch(item))
+
+    config.hook.pytest_deselected(items=list(filter(is_left_out, items)))
+    items[:] = [item for item in items if not is_left_out(item)]
 
 
 @pytest.hookimpl(wrapper=True)
