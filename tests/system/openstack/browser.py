@@ -4,7 +4,6 @@ import shutil
 
 from selenium import webdriver
 from selenium.webdriver.common.by import By
-from selenium.webdriver.support import expected_conditions
 from selenium.webdriver.support.ui import WebDriverWait
 
 from stack.layout import HORIZON_URL, password
@@ -66,10 +65,11 @@ class Browser:
 
     def submit(self, button="#content_body form [type=submit].btn-primary, #loginBtn", **fields):
         self.fill(**fields)
-        page = self.driver.find_element(By.TAG_NAME, "html")
+        # Asking an element whether it is stale fails while its page is being replaced.
+        self.driver.execute_script("window.submitted = true")
         self.click(button)
-        self._wait.until(expected_conditions.staleness_of(page), "the form was not taken")
-        self._wait.until(lambda driver: driver.execute_script("return document.readyState") == "complete")
+        loaded = "return !window.submitted && document.readyState == 'complete'"
+        self._wait.until(lambda driver: driver.execute_script(loaded), "the form was not taken")
         self.shows()
 
     def act_on_row(self, table, row_id, action):
