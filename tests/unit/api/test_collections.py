@@ -139,7 +139,8 @@ def test_the_log_has_only_the_start_of_a_long_path(api, caplog):
     caplog.set_level(logging.INFO, "controller.api")
     with refused("404"):
         api.call("GET", "/v2.0/" + "x" * 10_000)
-    assert 500 < len(caplog.records[-1].getMessage()) < 600
+    [line] = wait_until(lambda: [each for each in caplog.messages if "xxx" in each], "the log to have it")
+    assert 500 < len(line) < 600
 
 
 def test_every_reply_has_a_request_id_that_the_log_repeats(api, caplog, monkeypatch):
