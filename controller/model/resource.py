@@ -10,7 +10,9 @@ from controller.model.values import NULL_IS_BLANK, Tags, Text
 
 ACTIVE, DOWN, ERROR = "ACTIVE", "DOWN", "ERROR"
 # These change often, and nothing of Baryon's own depends on them.
-BOOKKEEPING = frozenset({"status", "operating_status", "revision_number", "updated_at", "description"})
+BOOKKEEPING = frozenset(
+    {"status", "operating_status", "status_reason", "revision_number", "updated_at", "description"}
+)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -101,6 +101,9 @@ class Balancer(Haproxy, Service):
             status = ShimReport.Status(
                 section=row["# pxname"], item=row["svname"], status=row["status"].split()[0]
             )
+            if status.status == "DOWN" and row["check_desc"]:
+                # Not `last_chk`, which has the member's own words.
+                status.status += f": its health check fails: {row['check_desc']} {row['check_code']}".rstrip()
             for name, column in _COUNTERS.items() if status.item == "FRONTEND" else ():
                 setattr(status, name, int(row[column] or 0))
             yield status

@@ -2,8 +2,8 @@
 
 from ipaddress import ip_network
 
-from controller.apps.loadbalancer.flows.balancers import LISTENERS
 from controller.apps.loadbalancer.flows.listeners import Unserved
+from controller.apps.loadbalancer.flows.tree import LISTENERS
 from controller.apps.loadbalancer.model import VIP_OWNER, Listener, LoadBalancer, Member, Pool
 from controller.debug.names import Names
 from controller.debug.trace.causes import Why

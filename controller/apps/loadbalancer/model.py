@@ -45,6 +45,8 @@ class Balancing(Resource):
     admin_state_up: Annotated[bool, null_is(True)] = attribute(True, create=USER, update=USER)
     status: str = attribute(PENDING_CREATE, api_name="provisioning_status")
     operating_status: str = attribute(OFFLINE)
+    # Why either status is ERROR. Octavia has no such field.
+    status_reason: str = attribute("")
     # Counts the changes asked for, so that a verdict on an earlier one is never taken for the latest.
     generation: int = attribute(0, read=NOBODY)
 
@@ -84,7 +86,7 @@ class Part(Balancing):
     loadbalancer_id: Id = attribute(references="loadbalancers")
 
 
-@declare("listener", unique=(("loadbalancer_id", "protocol_port"),))
+@declare("listener", unique=(("loadbalancer_id", "protocol_port", "protocol"),))
 class Listener(Part):
     part_of = ("loadbalancer_id",)
     loadbalancer_id: Id = attribute(create=USER, required=True, references="loadbalancers")
@@ -119,6 +121,10 @@ class Listener(Part):
         sni_container_refs: Annotated[tuple[str, ...], only((), "TLS termination"), NULL_IS_EMPTY] = (
             attribute(create=USER, update=USER)
         )
+
+    @property
+    def transport(self) -> str:
+        return "UDP" if self.protocol == "UDP" else "TCP"
 
     @property
     def use_of_pool(self) -> tuple[bool, int, int]:
@@ -220,12 +226,19 @@ class Tree:
     members: dict[str, list[Member]]
     monitors: dict[str, HealthMonitor]
 
+    def has(self, part_id: str) -> bool:
+        return part_id in self.pools or any(part_id == each.id for each in self.listeners)
+
     def open_listeners(self) -> list[Listener]:
         return [each for each in self.listeners if each.admin_state_up and self.balancer.admin_state_up]
 
     def pool_behind(self, listener: Listener) -> Pool | None:
         pool = self.pools.get(listener.default_pool_id or "")
         return pool if pool and pool.admin_state_up else None
+
+    def pools_behind(self, listener: Listener) -> list[Pool]:
+        """Every enabled pool that it can send to."""
+        return [pool] if (pool := self.pool_behind(listener)) else []
 
     def working_monitor(self, pool: Pool) -> HealthMonitor | None:
         monitor = self.monitors.get(pool.id)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from ipaddress import IPv6Address, ip_address
 from typing import Annotated, Any, Literal, Self, get_args
 
+import netaddr
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from controller.model.values import ANY_CASE, Id, Integer, IpAddress, Text, closed, null_is
@@ -59,6 +60,12 @@ def _another_host(text: str) -> str:
     return text
 
 
+def _netmask(text: str) -> str:
+    if not netaddr.IPAddress(text).is_netmask():
+        raise ValueError(f"{text} is not a netmask, such as 255.255.255.0")
+    return text
+
+
 def _connection_limit(value: object) -> object:
     if value in (0, "0") or isinstance(value, bool):
         raise ValueError("it must be at least 1, or -1 for no limit")
@@ -76,11 +83,11 @@ def _headers(asked: dict[str, Any]) -> dict[str, Any]:
     return headers
 
 
-_ListenerProtocol = Literal["TCP", "HTTP", "HTTPS"]
-_PoolProtocol = Literal["TCP", "HTTP", "HTTPS", "PROXY", "PROXYV2"]
+_ListenerProtocol = Literal["TCP", "HTTP", "HTTPS", "UDP"]
+_PoolProtocol = Literal["TCP", "HTTP", "HTTPS", "PROXY", "PROXYV2", "UDP"]
 _Algorithm = Literal["ROUND_ROBIN", "LEAST_CONNECTIONS", "SOURCE_IP", "SOURCE_IP_PORT"]
 _PersistenceType = Literal["SOURCE_IP", "HTTP_COOKIE", "APP_COOKIE"]
-_MonitorType = Literal["TCP", "HTTP", "HTTPS", "TLS-HELLO"]
+_MonitorType = Literal["TCP", "HTTP", "HTTPS", "TLS-HELLO", "UDP-CONNECT"]
 _HttpMethod = Literal["GET", "HEAD", "POST", "PUT", "DELETE", "OPTIONS", "PATCH", "TRACE", "CONNECT"]
 # All are haproxy. Clients that are set up for Octavia ask for the others.
 _Provider = Literal["baryon", "amphora", "octavia", "ovn"]
@@ -101,6 +108,7 @@ Seconds = Annotated[Integer, Field(ge=1, le=86_400)]
 Retries = Annotated[Integer, Field(ge=1, le=10)]
 Weight = Annotated[Integer, Field(le=256), null_is(1)]
 MemberAddress = Annotated[IpAddress, AfterValidator(_another_host)]
+Netmask = Annotated[IpAddress, AfterValidator(_netmask)]
 HttpVersion = Annotated[float, Field(ge=1.0, le=1.1, multiple_of=0.1)]
 UrlPath = Annotated[
     Text, _shaped(r"/[A-Za-z0-9._~!$&()*+,;=:@/?%-]*", "a path that starts with '/', with the rest %-encoded")
@@ -126,6 +134,9 @@ class Vip:
 class Persistence:
     type: Annotated[_PersistenceType, _among(_PersistenceType)]
     cookie_name: CookieName | None = None
+    # For UDP: the seconds for which a client is remembered, and the mask of the clients that count as one.
+    persistence_timeout: Seconds | None = None
+    persistence_granularity: Netmask | None = None
 
     @model_validator(mode="after")
     def _names_its_cookie(self) -> Self:

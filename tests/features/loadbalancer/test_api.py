@@ -45,7 +45,7 @@ def test_a_whole_tree_is_made_in_one_request_and_deleted_in_one(api, subnet):
 
     [pool], [port] = api.list("pool"), api.list("port")
     assert (balancer["pools"], len(pool["listeners"]), len(pool["members"])) == ([{"id": pool["id"]}], 2, 1)
-    assert pool["session_persistence"] == {"type": "HTTP_COOKIE", "cookie_name": None}
+    assert pool["session_persistence"]["type"] == "HTTP_COOKIE"
     assert (port["id"], addresses(port)) == (balancer["vip_port_id"], [balancer["vip_address"]])
     tree = api.call("GET", f"{path('loadbalancer', balancer)}/status")["statuses"]["loadbalancer"]
     assert (tree["provisioning_status"], tree["operating_status"]) == ("PENDING_CREATE", "OFFLINE")
@@ -98,7 +98,7 @@ def test_what_cannot_work_is_refused_by_name(api, balancer, pool):
             "register http://.*/load-balancer as",
         ),
         ("loadbalancer", {"vip_subnet_id": island["id"], "flavor_id": "big"}, "flavors"),
-        ("listener", listener | {"protocol": "UDP"}, "'UDP' is not supported"),
+        ("listener", listener | {"protocol": "SCTP"}, "'SCTP' is not supported"),
         ("listener", listener | {"protocol": "TERMINATED_HTTPS"}, "'TERMINATED_HTTPS' is not supported"),
         ("listener", listener | {"l7policies": [{"action": "REJECT"}]}, "L7 policies"),
         ("listener", listener | {"allowed_cidrs": ["2001:db8::/64"]}, "family"),

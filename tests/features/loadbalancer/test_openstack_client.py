@@ -23,7 +23,7 @@ loadbalancer provider list -f value -c name
 loadbalancer listener list --loadbalancer front -f value -c name
 loadbalancer member list web -f value -c name -c weight -c operating_status
 loadbalancer list --tags prod --provisioning-status ACTIVE -f value -c name -c operating_status
-loadbalancer listener create --protocol UDP --protocol-port 53 front
+loadbalancer listener create --protocol SCTP --protocol-port 53 front
 """
 FINISH = """
 loadbalancer stats show front
@@ -50,7 +50,7 @@ def test_the_stock_client_builds_a_load_balancer_that_works(cloud):
 
     built = openstack(BUILD.format(subnet=subnet["id"]), "/load-balancer")
     assert built.stdout.splitlines()[-4:] == ["ovn", "http", "a ONLINE 3", "front ONLINE"], built.stderr
-    assert "'UDP' is not supported" in built.stderr
+    assert "'SCTP' is not supported" in built.stderr
     assert fetch(web.guest.host, "10.0.0.80") == "a"
 
     finished = openstack(FINISH)

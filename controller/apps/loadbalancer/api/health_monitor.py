@@ -7,6 +7,8 @@ from controller.apps.loadbalancer.model import HealthMonitor, Pool
 from controller.model.errors import Conflict, InvalidInput
 from controller.services.validation import Values
 
+_FOR_UDP = ("UDP-CONNECT", "TCP", "HTTP")
+_FOR_TCP = ("TCP", "HTTP", "HTTPS", "TLS-HELLO")
 _HTTP_DEFAULTS = {
     "http_method": "GET",
     "http_version": 1.0,
@@ -22,6 +24,11 @@ class HealthMonitorService(PartService[HealthMonitor]):
 
     def build(self, values: Values) -> HealthMonitor:
         pool = self.context.service(Pool).get_to_change(values["pool_id"])
+        fitting = _FOR_UDP if pool.protocol == "UDP" else _FOR_TCP
+        if values["type"] not in fitting:
+            raise InvalidInput(
+                "type", f"the monitor of a {pool.protocol} pool is one of {', '.join(fitting)}"
+            )
         for other in self.tx.find(HealthMonitor, pool_id=pool.id):
             raise Conflict("DuplicateHealthMonitor", f"Pool {pool.id} already has the monitor {other.id}.")
         return self.part_of(

@@ -25,6 +25,7 @@ _POOL_PROTOCOLS = {
     "HTTP": ("HTTP", "PROXY", "PROXYV2"),
     "HTTPS": ("HTTPS", "TCP", "PROXY", "PROXYV2"),
     "TCP": ("TCP", "HTTP", "HTTPS", "PROXY", "PROXYV2"),
+    "UDP": ("UDP",),
 }
 _UNOFFERED = {
     "l7policies": (),
@@ -42,8 +43,9 @@ class ListenerService(PartService[Listener]):
         new = self.part_of(values["loadbalancer_id"], values)
         self.check_room("loadbalancer_id", new.loadbalancer_id, MAX_LISTENERS)
         for other in self.tx.twins(new, "loadbalancer_id", "protocol_port"):
-            message = f"Listener {other.id} already has port {new.protocol_port} of this load balancer."
-            raise Conflict("DuplicateListener", message)
+            if other.transport == new.transport:
+                port = f"{new.transport} port {new.protocol_port}"
+                raise Conflict("DuplicateListener", f"Listener {other.id} already has {port} of this VIP.")
         self._check_use(new)
         return self._checked(new)
 

@@ -56,8 +56,12 @@ class PoolService(PartService[Pool]):
             self.add_part(HealthMonitor, body, pool_id=resource.id)
 
     def checked(self, pool: Pool) -> Pool:
-        if pool.uses_cookies and pool.protocol in ("TCP", "HTTPS"):
+        if pool.uses_cookies and pool.protocol in ("TCP", "HTTPS", "UDP"):
             cause = f"a {pool.protocol} pool cannot see cookies. Use SOURCE_IP"
+            raise InvalidInput("session_persistence", cause)
+        kept = pool.session_persistence
+        if kept and (kept.persistence_timeout or kept.persistence_granularity) and pool.protocol != "UDP":
+            cause = "persistence_timeout and persistence_granularity are for UDP pools"
             raise InvalidInput("session_persistence", cause)
         return pool
 

@@ -1,12 +1,13 @@
 """What each load balancer's haproxy should run, and the true statuses of all its parts."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from controller.apps.loadbalancer import model as lb
 from controller.apps.loadbalancer.flows.haproxy import DAEMON, backend_name, configuration, stamp_of
-from controller.apps.loadbalancer.model import HealthMonitor, Listener, LoadBalancer, Member, Pool, Tree
+from controller.apps.loadbalancer.flows.tree import tree_of
+from controller.apps.loadbalancer.model import LoadBalancer, Member, Tree
 from controller.model.derived import LivePort, Verdict
 from controller.model.port import Port
 from controller.model.record import Record
@@ -15,13 +16,8 @@ from controller.model.shim import NamespaceState, ShimService
 from controller.pipeline.health import is_dead
 from controller.pipeline.indexes import NODE_BY_NAME
 from controller.pipeline.ports import why_closed
-from controller.pipeline.program import Index, View, rule
+from controller.pipeline.program import View, rule
 from controller.pipeline.shims import has_live_shim
-
-LISTENERS = Index(Listener, lambda listener: [listener.loadbalancer_id])
-_POOLS = Index(Pool, lambda pool: [pool.loadbalancer_id])
-_MEMBERS = Index(Member, lambda member: [member.pool_id])
-_MONITORS = Index(HealthMonitor, lambda monitor: [monitor.loadbalancer_id])
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -33,6 +29,10 @@ class BalancerHealth(Record):
     node_id: str = ""
     # By the id of the load balancer or a part. What is left out is OFFLINE.
     operating: Mapping[str, str]
+    # By member, why it fails its checks.
+    failing: Mapping[str, str] = field(default_factory=dict)
+    # By part, why haproxy runs without it.
+    refused: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -43,23 +43,14 @@ class BalancingVerdict(Verdict):
     def applied_to(self, resource: Any) -> Any:
         if resource.generation != self.generation:
             return resource
-        return replace(resource, status=self.status, operating_status=self.operating_status)
-
-
-def _tree(view: View, balancer_id: str) -> Tree:
-    pools = {pool.id: pool for pool in view.all(_POOLS, balancer_id)}
-    return Tree(
-        view.need(LoadBalancer, balancer_id),
-        view.all(LISTENERS, balancer_id),
-        pools,
-        {pool_id: view.all(_MEMBERS, pool_id) for pool_id in pools},
-        {monitor.pool_id: monitor for monitor in view.all(_MONITORS, balancer_id)},
-    )
+        return replace(
+            resource, status=self.status, operating_status=self.operating_status, status_reason=self.reason
+        )
 
 
 @rule(ShimService, LoadBalancer)
 def configure(view: View, balancer_id: str) -> ShimService:
-    tree = _tree(view, balancer_id)
+    tree = tree_of(view, balancer_id)
     return ShimService(
         id=balancer_id, port_id=tree.balancer.vip_port_id, daemons={DAEMON: configuration(tree)}
     )
@@ -67,7 +58,7 @@ def configure(view: View, balancer_id: str) -> ShimService:
 
 @rule(BalancerHealth, LoadBalancer)
 def assess_health(view: View, balancer_id: str) -> BalancerHealth | None:
-    tree = _tree(view, balancer_id)
+    tree = tree_of(view, balancer_id)
     port = view.need(Port, tree.balancer.vip_port_id)
     node_id = next(iter(view.find(NODE_BY_NAME, port.host_id.lower())), None)
     failed = dict.fromkeys(_operating(tree, {}), ERROR)
@@ -83,11 +74,21 @@ def assess_health(view: View, balancer_id: str) -> BalancerHealth | None:
     if not has_live_shim(view, node_id):
         reason = f"the shim of {port.host_id} does not answer"
         return BalancerHealth(id=balancer_id, status=ERROR, reason=reason, operating=operating)
-    if state and state.current and (reason := state.problem or "; ".join(state.refused.values())):
+    refused = dict(state.refused) if state and state.current else {}
+    parts = {id_: refused.pop(id_) for id_ in list(refused) if tree.has(id_)}
+    if state and state.current and (reason := state.problem or "; ".join(refused.values())):
         return BalancerHealth(id=balancer_id, status=ERROR, reason=reason, operating=operating)
     runs = (stamp_of(view.need(ShimService, balancer_id).daemons[DAEMON]), "BACKEND") in rows
     if runs and view.need(LivePort, port.id).node_id == node_id:
-        return BalancerHealth(id=balancer_id, status=ACTIVE, node_id=node_id, operating=operating)
+        failing = {item: why for (_, item), status in rows.items() if (why := status.partition(": ")[2])}
+        return BalancerHealth(
+            id=balancer_id,
+            status=ACTIVE,
+            node_id=node_id,
+            operating=operating,
+            failing=failing,
+            refused=parts,
+        )
     return None
 
 
@@ -95,20 +96,20 @@ def _operating(tree: Tree, rows: Mapping[tuple[str, str], str]) -> dict[str, str
     statuses, listeners = {}, tree.open_listeners()
     backends: dict[str, str] = {}
     for listener in listeners:
-        statuses[listener.id] = lb.ONLINE
-        if (pool := tree.pool_behind(listener)) is None:
-            continue
-        if (backend := backend_name(listener, pool)) not in backends:
-            if monitor := tree.working_monitor(pool):
-                statuses[monitor.id] = lb.ONLINE
-            members = {
-                member.id: _member_status(member, rows.get((backend, member.id), ""), bool(monitor))
-                for member in tree.members[pool.id]
-                if member.admin_state_up
-            }
-            backends[backend] = _summary(members.values())
-            statuses |= members
-        statuses[pool.id] = statuses[listener.id] = backends[backend]
+        pools = tree.pools_behind(listener)
+        for pool in pools:
+            if (backend := backend_name(listener, pool)) not in backends:
+                if monitor := tree.working_monitor(pool):
+                    statuses[monitor.id] = lb.ONLINE
+                members = {
+                    member.id: _member_status(member, rows.get((backend, member.id), ""), bool(monitor))
+                    for member in tree.members[pool.id]
+                    if member.admin_state_up
+                }
+                backends[backend] = _summary(members.values())
+                statuses |= members
+            statuses[pool.id] = backends[backend]
+        statuses[listener.id] = _summary(statuses[pool.id] for pool in pools)
     if tree.balancer.admin_state_up:
         statuses[tree.balancer.id] = _summary(statuses[listener.id] for listener in listeners)
     return statuses
@@ -131,13 +132,14 @@ def _summary(statuses: Iterable[str]) -> str:
 
 def _verdict(view: View, resource: lb.Balancing, balancer_id: str) -> Verdict:
     health = view.need(BalancerHealth, balancer_id)
+    refusal = health.refused.get(resource.id)
     return BalancingVerdict(
         id=resource.id,
         model=type(resource),
-        status=health.status,
-        reason=health.reason,
+        status=ERROR if refusal else health.status,
+        reason=refusal or health.reason or health.failing.get(resource.id, ""),
         node_id=health.node_id,
-        operating_status=health.operating.get(resource.id, lb.OFFLINE),
+        operating_status=ERROR if refusal else health.operating.get(resource.id, lb.OFFLINE),
         generation=resource.generation,
     )
 
