@@ -111,7 +111,7 @@ _DEFAULT_PLUGINS = ("bgp", "firewall", "metering", "qos")
 _NOT_SETTINGS = ("URL", "TOKEN", "CA", "PKI", "CONFIG", "(SHIM|LAB|TEST)(_.*)?")
 
 # docs/settings.md is made from the docstring below each setting.
-_OPTIONS = SettingsConfigDict(env_ignore_empty=True, frozen=True, use_attribute_docstrings=True)
+_OPTIONS = SettingsConfigDict(env_ignore_empty=True, frozen=True)
 
 
 class _Given(BaseSettings):

@@ -5,8 +5,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any, cast
 
-from cryptography import x509
-
 # The CA is the other side's: a controller has that of the nodes, and a node that of the controllers.
 CERTIFICATE, KEY, CA = "cert.pem", "key.pem", "ca.pem"
 # A controller also has its own side's CA, to know the other controller of a pair.
@@ -38,6 +36,8 @@ def dialling_peer(folder: Path) -> ssl.SSLContext:
 def revoked_serials(folder: Path) -> frozenset[int]:
     if not (folder / CRL).exists():
         return frozenset()
+    from cryptography import x509  # slow to load
+
     try:
         revoked = x509.load_pem_x509_crl((folder / CRL).read_bytes())
         signers = x509.load_pem_x509_certificates((folder / CA).read_bytes())
@@ -50,6 +50,8 @@ def revoked_serials(folder: Path) -> frozenset[int]:
 
 def is_revoked(certificate: bytes, folder: Path) -> bool:
     """For gRPC, which takes no revocation list."""
+    from cryptography import x509
+
     return x509.load_pem_x509_certificate(certificate).serial_number in revoked_serials(folder)
 
 

@@ -244,6 +244,7 @@ class Service(Generic[R]):
         return [addon(self.context) for addon in self.context.registry.addons.get(self.model, ())]
 
     @classmethod
+    @cache
     def actions(cls) -> list[ResourceAction]:
         return [vars(method)["action"] for method in _methods_marked(cls, "action")]
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import sqlalchemy as sa
-from alembic.util import CommandError
 
 from controller.model.declaration import stored_models
 from controller.model.derived import Verdict
@@ -73,7 +72,7 @@ class Store:
         with self._database.migrating() as connection:
             try:
                 migrations.upgrade(connection)
-            except CommandError as error:
+            except migrations.UnknownVersion as error:
                 raise self._database.unavailable(f"a newer Baryon has upgraded it ({error})") from error
             if not connection.execute(sa.select(cloud.c.id)).scalar():
                 connection.execute(sa.insert(cloud).values(id=str(uuid.uuid4())))

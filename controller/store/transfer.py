@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import sqlalchemy as sa
-from alembic.util import CommandError
 
 from controller.store import journal, migrations
 from controller.store.database import Database
@@ -164,7 +163,7 @@ def _overwrite(source: Database, reader: sa.Connection, writer: sa.Connection, h
 
 def _copy(reader: sa.Connection, writer: sa.Connection) -> int:
     """The tables are those of the source's own version, so an old database is backed up as it is."""
-    with suppress(CommandError):  # a newer one is kept too, before going back to this version
+    with suppress(migrations.UnknownVersion):  # a newer one is kept too, before going back to this version
         migrations.upgrade(writer, str(migrations.current(reader)))
     rows, theirs = 0, _tables(reader)
     _repeat_missing(theirs, writer)
@@ -195,7 +194,7 @@ def _has_rows(connection: sa.Connection, table: str) -> bool:
 def _migrate(origin: Database, connection: sa.Connection, version: str) -> None:
     try:
         migrations.upgrade(connection, version)
-    except CommandError as error:
+    except migrations.UnknownVersion as error:
         raise TransferError(f"{origin.name} is from a newer Baryon ({error}). Use that version.") from None
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator, Mapping
+from functools import cache
 from typing import Any, get_origin, get_type_hints
 
 from controller.api.grpc.names import (
@@ -58,13 +59,19 @@ def generate(registry: Registry, earlier: Mapping[str, str]) -> dict[str, str]:
     return files
 
 
+@cache
 def plugin_api(plugin: str, registry: Registry) -> tuple[list[Message], dict[str, list[Rpc]]]:
     """A plugin's messages and services. It shares the core's types."""
-    types = _Types()
-    _calls(_services_of("", registry), types)
-    shared = set(types.messages)
+    types, shared = _Types(), _core_types(registry)
+    types.messages |= shared
     messages, rpcs = _calls(_services_of(plugin, registry), types)
     return [*(each for kind, each in types.messages.items() if kind not in shared), *messages], rpcs
+
+
+@cache
+def _core_types(registry: Registry) -> dict[type, Message]:
+    _calls(_services_of("", registry), types := _Types())
+    return types.messages
 
 
 def _services_of(plugin: str, registry: Registry) -> list[AnyService]:

@@ -3,8 +3,8 @@
 import asyncio
 from collections.abc import Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING
 
-import httpx
 from fastapi import FastAPI
 from starlette.middleware import Middleware
 from starlette.requests import Request
@@ -20,6 +20,9 @@ from controller.retry import Backoff
 from controller.services.policy import OPERATE
 from controller.settings import Settings
 from controller.store.election import LEASE_SECONDS, ControllerInfo
+
+if TYPE_CHECKING:
+    import httpx
 
 # Long enough for a dead leader to be replaced.
 _PATIENCE_SECONDS = 2 * LEASE_SECONDS
@@ -43,7 +46,9 @@ class Relay:
         self._tls = settings.tls
 
     @cached_property
-    def _http(self) -> httpx.AsyncClient:
+    def _http(self) -> "httpx.AsyncClient":
+        import httpx  # slow to load, and a leader never needs it
+
         verify = tls.dialling_peer(self._tls) if self._tls else False
         return httpx.AsyncClient(
             verify=verify, timeout=httpx.Timeout(None, connect=LEASE_SECONDS), trust_env=False
@@ -90,6 +95,8 @@ class Relay:
 
     async def _ask(self, leader: ControllerInfo, request: Request, body: bytes) -> Response | None:
         """Give up when it is deposed: a frozen leader would never answer."""
+        import httpx
+
         headers = {name: request.headers[name] for name in _PASSED_ON if name in request.headers}
         target = request.scope["raw_path"] + b"?" + request.scope["query_string"]
         url = httpx.URL(leader.rest, raw_path=target)

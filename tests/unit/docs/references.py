@@ -1,7 +1,10 @@
 """Writes docs/settings.md and docs/cli.md from the code."""
 
+import ast
+import inspect
 import json
 import os
+from itertools import pairwise
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 from unittest.mock import patch
@@ -76,13 +79,21 @@ def _allowed(field):
     )
 
 
+def _docstrings(model):
+    """pydantic can read them too, but would do so at every start."""
+    for field, below in pairwise(ast.parse(inspect.getsource(model)).body[0].body):
+        if isinstance(field, ast.AnnAssign) and isinstance(below, ast.Expr):
+            yield field.target.id, below.value.value
+
+
 def _section(title, model, remark=""):
     prefix = model.model_config["env_prefix"]
     yield from ("", f"## {title}", "", f"Variables are `{prefix}` and the name in capitals.{remark}", "")
     yield from ("| setting | default | allowed | meaning |", "| --- | --- | --- | --- |")
+    meanings = dict(_docstrings(model))
     for name, field in model.model_fields.items():
-        assert field.description, f"the setting {name} needs a docstring below it"
-        yield f"| `{name}` | {_default(field)} | {_allowed(field)} | {' '.join(field.description.split())} |"
+        assert name in meanings, f"the setting {name} needs a docstring below it"
+        yield f"| `{name}` | {_default(field)} | {_allowed(field)} | {' '.join(meanings[name].split())} |"
 
 
 def settings_page():

@@ -7,9 +7,9 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from http import HTTPStatus
+from typing import TYPE_CHECKING
 
 import orjson
-from keystoneauth1.adapter import Adapter
 from keystoneauth1.exceptions import BadRequest, ClientException, Forbidden, NotFound
 
 from controller.apps.nova.flows import cannot_receive, is_prepared
@@ -25,6 +25,9 @@ from controller.retry import Backoff
 from controller.settings import Settings
 from controller.store.errors import StoreUnavailable
 from controller.workers import Worker, WorkerWindow
+
+if TYPE_CHECKING:
+    from keystoneauth1.adapter import Adapter
 
 log = logging.getLogger(__name__)
 
@@ -201,7 +204,7 @@ class NovaNotifier(Worker):
         }
 
 
-def _compute_api() -> Adapter:
+def _compute_api() -> "Adapter":
     from controller.credentials import compute_api  # openstacksdk is slow to load
 
     return compute_api()
