@@ -4,7 +4,7 @@ from enum import Enum
 
 
 class DropReason(Enum):
-    """A plugin declares its own in a subclass."""
+    """A feature declares its own in a subclass."""
 
 
 def every_reason() -> list[DropReason]:
@@ -12,6 +12,8 @@ def every_reason() -> list[DropReason]:
 
 
 class Reason(DropReason):
+    """Those of the nodes, and those that several features give."""
+
     UNKNOWN_PORT = "it came from an interface or VLAN that belongs to no live port or network"
     PORT_CLOSED = "its port is not live on this node"
     TAGGED_FRAME = "a guest may not send VLAN-tagged frames"
@@ -22,22 +24,10 @@ class Reason(DropReason):
     STALE_PEER = "its sender still uses this tunnel key for a deleted network"
     UNKNOWN_VLAN = "its local VLAN belongs to no network on this bridge"
     NOT_ROUTABLE = "a router does not forward a packet of that kind, or between those addresses"
-    NO_ROUTE = "the router has no route to its destination"
-    EXPIRED = "its TTL ran out"
     TOO_BIG = "it is larger than the next network's MTU"
-    OTHER_SCOPE = "its destination is in another address scope, or behind NAT"
     NO_GATEWAY = "it must pass the router's gateway node, and no such node reaches both networks"
-    FENCED = "its gateway node sees none of its peers, and so is silent on provider networks"
     UNKNOWN_NEIGHBOUR = "the MAC of its next hop is not known"
-    NOT_TRANSLATABLE = "conntrack found it invalid, so NAT cannot translate it"
-    FORWARDING_CHANGED = "the port forwarding that its connection used has changed or gone"
-    NO_LISTENER = "it is for the router's own address, which answers only ping"
-    FORGED_SOURCE = "it claims a MAC or an address that is neither its port's nor an allowed pair's"
-    ROGUE_SERVER = "a port with port security may not act as a DHCP server or a router"
     NOT_IP = "a port with port security carries only IP and ARP"
     INVALID_CONNECTION = "conntrack finds that it neither starts a connection nor fits one"
-    NO_EGRESS_RULE = "no egress rule of the port's security groups allows its connection"
-    NO_INGRESS_RULE = "no ingress rule of the port's security groups allows its connection"
-    NO_METADATA = "it asks for metadata from an address that is not its port's, or on a network without DHCP"
     STRAY_FRAGMENT = "conntrack released it, a fragment, along with a packet of another port or router"
     NO_PEERS = "no other node has a port on the network"

@@ -1,10 +1,9 @@
 """What a trace says of a metadata request that no server gets."""
 
+from controller.apps.dhcp.flows.tables import METADATA_SERVER, MetadataReason
 from controller.debug.trace import hosts
 from controller.debug.trace.causes import OPERATORS_MATTER, Why
 from controller.debug.trace.reasons import Explainers, Scene
-from controller.pipeline.drops import Reason
-from controller.pipeline.tables import METADATA_SERVER
 
 
 def _no_metadata(scene: Scene) -> Why:
@@ -18,4 +17,4 @@ def _no_metadata(scene: Scene) -> Why:
     return Why(scene.say("metadata is served only to a port's fixed address, which {source} is not"))
 
 
-EXPLAINERS: Explainers = {Reason.NO_METADATA: _no_metadata}
+EXPLAINERS: Explainers = {MetadataReason.NO_METADATA: _no_metadata}

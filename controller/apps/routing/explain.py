@@ -2,6 +2,7 @@
 
 from ipaddress import ip_network
 
+from controller.apps.routing.flows.tables import RouterReason
 from controller.debug.names import Names
 from controller.debug.trace import hosts
 from controller.debug.trace.causes import OPERATORS_MATTER, Why, join_command, why_down, why_nobody
@@ -112,13 +113,16 @@ def narrate(names: Names, visit: Visit) -> str:
 
 
 EXPLAINERS: Explainers = {
-    Reason.NO_ROUTE: _no_route,
-    Reason.OTHER_SCOPE: _other_scope,
+    RouterReason.NO_ROUTE: _no_route,
+    RouterReason.OTHER_SCOPE: _other_scope,
     Reason.NO_GATEWAY: _no_gateway,
+    RouterReason.FENCED: lambda scene: Why(
+        RouterReason.FENCED.value if scene.names.for_admin else OPERATORS_MATTER
+    ),
     Reason.UNKNOWN_NEIGHBOUR: _unknown_neighbour,
     Reason.TOO_BIG: _too_big,
-    Reason.NO_LISTENER: _no_listener,
-    Reason.EXPIRED: saying("its TTL ran out at {router}: the routes to {destination} form a loop"),
+    RouterReason.NO_LISTENER: _no_listener,
+    RouterReason.EXPIRED: saying("its TTL ran out at {router}: the routes to {destination} form a loop"),
     Reason.NOT_ROUTABLE: saying("{router} does not forward from {source} to {destination}"),
-    Reason.NOT_TRANSLATABLE: saying("the NAT of {router} has seen no connection that it belongs to"),
+    RouterReason.NOT_TRANSLATABLE: saying("the NAT of {router} has seen no connection that it belongs to"),
 }

@@ -2,6 +2,7 @@
 
 from ipaddress import ip_network
 
+from controller.apps.security.flows.tables import FilterReason
 from controller.debug.names import Names, label
 from controller.debug.trace.causes import Why
 from controller.debug.trace.packet import PROTOCOLS, SOURCE
@@ -82,10 +83,10 @@ def narrate(names: Names, visit: Visit) -> str:
 
 
 EXPLAINERS: Explainers = {
-    Reason.NO_INGRESS_RULE: _no_rule,
-    Reason.NO_EGRESS_RULE: _no_rule,
-    Reason.FORGED_SOURCE: _forged,
-    Reason.ROGUE_SERVER: _rogue,
+    FilterReason.NO_INGRESS_RULE: _no_rule,
+    FilterReason.NO_EGRESS_RULE: _no_rule,
+    FilterReason.FORGED_SOURCE: _forged,
+    FilterReason.ROGUE_SERVER: _rogue,
     Reason.INVALID_CONNECTION: saying(
         "{guest} has seen no connection between {source} and {destination} start"
     ),

@@ -8,13 +8,13 @@ from types import SimpleNamespace
 import pytest
 
 from controller.apps.switching.flows import crowding, tunnels
+from controller.apps.switching.flows import tables as switching_tables
 from controller.apps.switching.flows.tunnels import Endpoints
 from controller.lab.frames import BROADCAST
 from controller.lab.openvswitch import OpenVSwitch
 from controller.lab.waiting import wait_until
 from controller.model.derived import LocalVlan
 from controller.model.network import Network
-from controller.pipeline import tables as t
 from controller.pipeline.actions import Resubmit, assign
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.values import TCP, UDP
@@ -141,7 +141,14 @@ def test_a_flood_is_tunnelled_to_each_of_three_thousand_nodes(open_vswitch, tmp_
     view.put(Endpoints, "red", Endpoints(id="red", tunnel_ips=peers))
     local = LocalVlan(id="", node_id="here", network_id="red", vlan=1)
     flows = [flow for parcel in tunnels.flood_endpoints.function(view, local) for flow in parcel.items]
-    flows.append(Flow(t.TUNNEL_CLASSIFY, Match(), assign(network=7, source=5), Resubmit(t.FLOOD_ENDPOINTS)))
+    flows.append(
+        Flow(
+            switching_tables.TUNNEL_CLASSIFY,
+            Match(),
+            assign(network=7, source=5),
+            Resubmit(switching_tables.FLOOD_ENDPOINTS),
+        )
+    )
 
     async def load():
         async with link_to(switch, "br0") as link:

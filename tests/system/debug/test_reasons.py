@@ -5,10 +5,13 @@ from types import SimpleNamespace
 
 from os_ken.lib.packet import ethernet, ipv4, tcp
 
+from controller.apps.dhcp.flows.tables import MetadataReason
 from controller.apps.loadbalancer.flows.listeners import Unserved
+from controller.apps.routing.flows.tables import RouterReason
+from controller.apps.security.flows.tables import FilterReason
 from controller.lab.frames import build, datagram
 from controller.lab.waiting import wait_until
-from controller.pipeline.drops import Reason
+from controller.pipeline.drops import Reason, every_reason
 from tests.support.asking import ask, trace
 from tests.support.balancing import Balancer
 from tests.support.frames import tagged
@@ -16,7 +19,7 @@ from tests.support.frames import tagged
 # The last test here needs a shim, and so a lab with real packets.
 PROVOKED = {Unserved.CLIENT_NOT_ALLOWED}
 # This one needs a link to be cut. See tests/system/availability/test_gateways.py.
-PROVOKED.add(Reason.FENCED)
+PROVOKED.add(RouterReason.FENCED)
 # See tests/features/loadbalancer/test_enforcement.py and tests/features/security/test_fragments.py.
 PROVOKED |= {Unserved.BALANCER_DISABLED, Reason.STRAY_FRAGMENT}
 
@@ -92,37 +95,41 @@ NOBODY = SimpleNamespace(mac="02:00:00:00:00:99", ip="10.0.0.99")
 
 
 def test_every_reason_is_provoked():
-    assert {*Reason, *Unserved} == PROVOKED
+    assert {each for each in every_reason() if type(each).__module__.startswith("controller.")} == PROVOKED
 
 
 @provokes(
     *(
-        Reason.NO_INGRESS_RULE,
-        Reason.NO_EGRESS_RULE,
-        Reason.ROGUE_SERVER,
-        Reason.FORGED_SOURCE,
+        FilterReason.NO_INGRESS_RULE,
+        FilterReason.NO_EGRESS_RULE,
+        FilterReason.ROGUE_SERVER,
+        FilterReason.FORGED_SOURCE,
         Reason.NOT_IP,
     ),
-    *(Reason.INVALID_CONNECTION, Reason.TAGGED_FRAME, Reason.PORT_CLOSED, Reason.NO_METADATA),
+    *(Reason.INVALID_CONNECTION, Reason.TAGGED_FRAME, Reason.PORT_CLOSED, MetadataReason.NO_METADATA),
 )
 def test_what_a_port_may_not_do(cloud, shop, seen):
     web = shop.web
     seen.in_trace(
-        Reason.NO_INGRESS_RULE,
+        FilterReason.NO_INGRESS_RULE,
         "web db tcp/22",
         "Dropped at hv2 because no ingress rule of security group dbs on port db allows tcp/22 from 10.0.0.5",
         "mend it with: openstack security group rule create",
         "--ingress --protocol tcp --dst-port 22 --remote-ip 10.0.0.5/32 dbs",
     )
     mute = cloud.guest(shop.front, name="mute", security_groups=[cloud.security_group(name="shut").id])
-    seen.in_trace(Reason.NO_EGRESS_RULE, "mute web udp/53", "security group shut on port mute", "--egress")
-    seen.in_drops(Reason.NO_EGRESS_RULE, "hv1", lambda: mute.send_to(web), port="mute")
-    seen.in_trace(Reason.ROGUE_SERVER, "web mute udp/68", "port web", "--disable-port-security web")
+    seen.in_trace(
+        FilterReason.NO_EGRESS_RULE, "mute web udp/53", "security group shut on port mute", "--egress"
+    )
+    seen.in_drops(FilterReason.NO_EGRESS_RULE, "hv1", lambda: mute.send_to(web), port="mute")
+    seen.in_trace(FilterReason.ROGUE_SERVER, "web mute udp/68", "port web", "--disable-port-security web")
     metadata = cloud.lab.status()["metadata_address"]  # the lab's own
-    seen.in_trace(Reason.NO_METADATA, f"web {metadata} tcp/80", "has DHCP off", "openstack subnet set --dhcp")
+    seen.in_trace(
+        MetadataReason.NO_METADATA, f"web {metadata} tcp/80", "has DHCP off", "openstack subnet set --dhcp"
+    )
 
     plain = frame(web, mute)
-    seen.in_drops(Reason.FORGED_SOURCE, "hv3", lambda: web.send(frame(NOBODY, mute)), port="web")
+    seen.in_drops(FilterReason.FORGED_SOURCE, "hv3", lambda: web.send(frame(NOBODY, mute)), port="web")
     seen.in_drops(Reason.NOT_IP, "hv3", lambda: web.send(plain[:12] + b"\x88\xb5" + plain[14:]))
     seen.in_drops(Reason.INVALID_CONNECTION, "hv3", lambda: web.send(syn_ack(web, mute)))
     seen.in_drops(Reason.TAGGED_FRAME, "hv3", lambda: web.send(tagged(plain, 7)), port="web")
@@ -135,18 +142,27 @@ def test_what_a_port_may_not_do(cloud, shop, seen):
 
 
 @provokes(
-    *(Reason.NO_ROUTE, Reason.NOT_ROUTABLE, Reason.EXPIRED, Reason.TOO_BIG, Reason.OTHER_SCOPE),
-    *(Reason.UNKNOWN_NEIGHBOUR, Reason.NO_LISTENER, Reason.NO_GATEWAY),
+    *(
+        RouterReason.NO_ROUTE,
+        Reason.NOT_ROUTABLE,
+        RouterReason.EXPIRED,
+        Reason.TOO_BIG,
+        RouterReason.OTHER_SCOPE,
+    ),
+    *(Reason.UNKNOWN_NEIGHBOUR, RouterReason.NO_LISTENER, Reason.NO_GATEWAY),
 )
 def test_what_a_router_will_not_do(cloud, shop, seen):
     seen.in_trace(
-        Reason.OTHER_SCOPE, "8.8.8.8 db", "source NAT of router edge", "floating ip create --port db public"
+        RouterReason.OTHER_SCOPE,
+        "8.8.8.8 db",
+        "source NAT of router edge",
+        "floating ip create --port db public",
     )
     seen.in_trace(
         Reason.NOT_ROUTABLE, "web 127.0.0.1", "router edge does not forward from 10.0.0.5 to 127.0.0.1"
     )
     seen.in_trace(
-        Reason.NO_LISTENER, "web 10.0.0.1 tcp/22", "address of router edge, which answers only ping"
+        RouterReason.NO_LISTENER, "web 10.0.0.1 tcp/22", "address of router edge, which answers only ping"
     )
     seen.in_trace(
         Reason.UNKNOWN_NEIGHBOUR, "web 10.0.1.99", "no port on network back has the address 10.0.1.99"
@@ -161,7 +177,7 @@ def test_what_a_router_will_not_do(cloud, shop, seen):
         return [row for row in ask(cloud, "drops")["drops"] if row["reason"] == "too_big"]
 
     before = too_big()
-    seen.in_drops(Reason.NO_INGRESS_RULE, "hv2", lambda: shop.web.send(datagram(*ends, b"")), port="db")
+    seen.in_drops(FilterReason.NO_INGRESS_RULE, "hv2", lambda: shop.web.send(datagram(*ends, b"")), port="db")
     assert too_big() == before
     seen.in_drops(Reason.TOO_BIG, "hv3", lambda: shop.web.send(datagram(*ends, bytes(1300))))
 
@@ -173,13 +189,13 @@ def test_what_a_router_will_not_do(cloud, shop, seen):
     )
     cloud.update(shop.router, routes=[{"destination": "10.9.0.0/24", "nexthop": "10.0.1.2"}])
     seen.in_trace(
-        Reason.NO_ROUTE,
+        RouterReason.NO_ROUTE,
         "web 10.9.0.1",
         "router other has no route to 10.9.0.1",
         "--external-gateway public other",
     )
     cloud.update(other, routes=[{"destination": "10.9.0.0/24", "nexthop": "10.0.1.1"}])
-    seen.in_trace(Reason.EXPIRED, "web 10.9.0.1", "the routes to 10.9.0.1 form a loop")
+    seen.in_trace(RouterReason.EXPIRED, "web 10.9.0.1", "the routes to 10.9.0.1 form a loop")
 
     for node in cloud.api.list("node"):
         cloud.api.update("node", node["id"], gateway=False, force=True)
@@ -189,14 +205,14 @@ def test_what_a_router_will_not_do(cloud, shop, seen):
     )
 
 
-@provokes(Reason.NOT_TRANSLATABLE, Reason.FORWARDING_CHANGED)
+@provokes(RouterReason.NOT_TRANSLATABLE, RouterReason.FORWARDING_CHANGED)
 def test_what_nat_will_not_do(cloud, shop, seen):
     floating = cloud.floating_ip(shop.public, project_id="shop")
     forwarding = cloud.forward(floating, "udp", 9, shop.web, 9)
     cloud.forward(floating, "tcp", 8443, shop.web, 443)
     assert trace(cloud, "8.8.8.8", floating.ip, "tcp/8443")["delivered"]
     seen.in_trace(
-        Reason.NO_LISTENER,
+        RouterReason.NO_LISTENER,
         f"8.8.8.8 {floating.ip} tcp/80",
         "no port forwarding for tcp/80",
         "forwarding create",
@@ -211,14 +227,14 @@ def test_what_nat_will_not_do(cloud, shop, seen):
         return lambda: cloud.node(node).ovs.appctl("netdev-dummy/receive", "br-ex", packet.hex())
 
     stray = syn_ack(caller, SimpleNamespace(mac=gateway["mac_address"], ip=shop.router.ip))
-    seen.in_drops(Reason.NOT_TRANSLATABLE, node, from_outside(stray))
+    seen.in_drops(RouterReason.NOT_TRANSLATABLE, node, from_outside(stray))
 
     call = from_outside(frame(caller, SimpleNamespace(mac=holder["mac_address"], ip=floating.ip)))
     cloud.rule(shop.webs, protocol=forwarding["protocol"], remote_ip_prefix=caller.ip)
     call()
     cloud.api.call("DELETE", f"/v2.0/floatingips/{floating.id}/port_forwardings/{forwarding['id']}")
     cloud.converge()
-    seen.in_drops(Reason.FORWARDING_CHANGED, node, call)
+    seen.in_drops(RouterReason.FORWARDING_CHANGED, node, call)
 
 
 @provokes(
@@ -283,6 +299,6 @@ def test_whom_a_load_balancer_will_not_serve(cloud):
         ("tcp/81", "load balancer shop has no listener on port 81", "--protocol-port 81 shop"),
         ("udp/80", "serves only TCP"),
     ):
-        Witness(cloud).in_trace(Reason.NO_LISTENER, f"friend {balancer.ip} {traffic}", *said)
+        Witness(cloud).in_trace(RouterReason.NO_LISTENER, f"friend {balancer.ip} {traffic}", *said)
     balancer.update("listener", door["id"], admin_state_up=False)
     assert trace(cloud, "friend", balancer.ip, "tcp/80")["fix"].endswith("listener set --enable door")

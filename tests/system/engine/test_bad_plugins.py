@@ -6,6 +6,7 @@ from itertools import islice
 
 import pytest
 
+from controller.apps.security.flows.tables import FilterReason
 from controller.debug.gauges import Gauges
 from controller.engine import supervisor
 from controller.engine.statuses import errors_in
@@ -16,7 +17,6 @@ from controller.model.node import Node
 from controller.model.record import Record
 from controller.pipeline.actions import Drop, Output
 from controller.pipeline.audience import EVERY_NODE
-from controller.pipeline.drops import Reason
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import Index, app, rule
 from controller.pipeline.tables import DELIVER
@@ -107,7 +107,7 @@ def test_of_two_apps_that_disagree_the_drop_wins_and_the_other_is_named():
     @app(Network, about=lambda network: "guard")
     def guard(view, network):
         if network.name == "bad":
-            yield EVERY_NODE.gets(Flow(DELIVER, Match(target=network.key), Drop(Reason.FORGED_SOURCE)))
+            yield EVERY_NODE.gets(Flow(DELIVER, Match(target=network.key), Drop(FilterReason.FORGED_SOURCE)))
 
     def in_force():
         return sorted(

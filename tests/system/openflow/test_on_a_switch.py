@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from controller.apps.switching.flows import tables as switching_tables
 from controller.lab.openvswitch import OpenVSwitch
 from controller.lab.waiting import wait_until
 from controller.pipeline import actions as a
@@ -71,8 +72,8 @@ ACTIONS = [
     (a.PushVlan(), "push_vlan:0x8100"),
     (a.PopVlan(), "pop_vlan"),
     (
-        a.Learn(t.LEARNED_MACS, f.SOURCE, network_key=3, limit=9, seconds=60),
-        f"learn(table={t.LEARNED_MACS.number},hard_timeout=60,priority=1000,delete_learned,"
+        a.Learn(switching_tables.LEARNED_MACS, f.SOURCE, network_key=3, limit=9, seconds=60),
+        f"learn(table={switching_tables.LEARNED_MACS.number},hard_timeout=60,priority=1000,delete_learned,"
         "cookie=0xbb00000000000003,limit=9,OXM_OF_PKT_REG0[0..31],OXM_OF_PKT_REG2[0..47]=NXM_OF_ETH_SRC[],"
         "load:OXM_OF_PKT_REG0[32..63]->OXM_OF_PKT_REG1[0..31])",
     ),

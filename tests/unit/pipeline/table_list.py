@@ -4,8 +4,9 @@ from pathlib import Path
 
 from controller.installed import installed
 from controller.pipeline import tables
-from controller.pipeline.drops import Reason
+from controller.pipeline.drops import DropReason
 from controller.pipeline.table import TABLES, Bridge
+from controller.plugin import load_plugins
 
 PAGE = Path(tables.__file__).parents[2] / "docs/pipeline.md"
 BEGIN = "<!-- tables: written by `./run generate` -->"
@@ -23,7 +24,7 @@ def _names(names):
 
 
 def _miss(table):
-    if isinstance(table.miss, Reason):
+    if isinstance(table.miss, DropReason):
         return f"Dropped: {table.miss.value}"
     if table.miss:
         return f"On to `{table.miss}`"
@@ -31,6 +32,7 @@ def _miss(table):
 
 
 def table_list():
+    load_plugins()
     lines = []
     for bridge, title in TITLES.items():
         lines += [f"### {title}", "", _row(*COLUMNS), _row(*["---"] * len(COLUMNS))]

@@ -6,6 +6,7 @@ from collections import Counter
 
 import pytest
 
+from controller.apps.switching.flows import tables as switching_tables
 from controller.pipeline import tables as t
 from controller.pipeline.actions import Ct, Resubmit, assign
 from controller.pipeline.fields import FIELDS, Field
@@ -27,7 +28,7 @@ REGISTER_BITS = {"reg": 32, "xreg": 64, "xxreg": 128}
         (Flow(t.FDB, Match(), assign(target=1 << 32)), "overflows target"),
         (Flow(t.FDB, Match(), Resubmit(t.CLASSIFY)), "leads to classify"),
         (Flow(t.FDB, Match(), Ct(1, t.CLASSIFY)), "leads to classify"),
-        (Flow(t.PROVIDER, Match()), "is on the bridge <provider>"),
+        (Flow(switching_tables.PROVIDER, Match()), "is on the bridge <provider>"),
     ],
 )
 def test_a_breach_is_noticed(flow, breach):

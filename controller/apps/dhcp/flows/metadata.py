@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from controller.apps.dhcp.flows import tables as own
+from controller.apps.dhcp.flows.tables import MetadataReason
 from controller.model.derived import LivePort
 from controller.model.network import Network
 from controller.model.port import Port
@@ -9,7 +11,6 @@ from controller.model.shim import NamespaceState, ShimSettings
 from controller.pipeline import tables as t
 from controller.pipeline.actions import Drop, Resubmit, assign
 from controller.pipeline.audience import EVERY_NODE, Parcel, hosts_of, node
-from controller.pipeline.drops import Reason
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import View, app
 from controller.pipeline.shims import GUEST_SERVERS, SERVED, has_live_shim, shim_settings
@@ -21,7 +22,7 @@ from controller.pipeline.values import IPV4
 def refuse_requests(view: View, settings: ShimSettings) -> Iterator[Parcel]:
     """On every network, or a router could carry a forged request to a server on another."""
     match = Match(eth_type=IPV4, ipv4_dst=settings.metadata_address, from_uplink=False)
-    yield EVERY_NODE.gets(Flow(t.METADATA, match, Drop(Reason.NO_METADATA)))
+    yield EVERY_NODE.gets(Flow(t.METADATA, match, Drop(MetadataReason.NO_METADATA)))
 
 
 @app(LivePort)
@@ -31,7 +32,7 @@ def pass_own_requests(view: View, live: LivePort) -> Iterator[Parcel]:
     server = shim_settings(view).metadata_address
     for address in view.need(Port, live.id).ipv4_addresses:
         match = Match(source=live.key, eth_type=IPV4, ipv4_src=address, ipv4_dst=server)
-        flow = Flow(t.METADATA, match, Resubmit(t.METADATA_SERVER), priority=Priority.EXCEPTION)
+        flow = Flow(t.METADATA, match, Resubmit(own.METADATA_SERVER), priority=Priority.EXCEPTION)
         yield node(live.node_id).gets(flow)
 
 
@@ -48,8 +49,8 @@ def choose_server(view: View, network: Network) -> Iterator[Parcel]:
     hosts, onward = hosts_of(network.id), Resubmit(t.SWITCH)
     for server in working:
         match = Match(network=network.key, eth_dst=server.mac)
-        yield hosts.gets(Flow(t.METADATA_SERVER, match, onward, priority=Priority.EXCEPTION))
+        yield hosts.gets(Flow(own.METADATA_SERVER, match, onward, priority=Priority.EXCEPTION))
     # What a dead shim started may well still run.
     for server in (working or servers)[:1]:
         match = Match(network=network.key)
-        yield hosts.gets(Flow(t.METADATA_SERVER, match, assign(eth_dst=server.mac), onward))
+        yield hosts.gets(Flow(own.METADATA_SERVER, match, assign(eth_dst=server.mac), onward))

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 
 from controller.apps.routing.families import FAMILIES
+from controller.apps.routing.flows import tables as own
+from controller.apps.routing.flows.tables import RouterReason
 from controller.model.derived import Cloud
 from controller.model.placement import Attachment
 from controller.model.reports import Switch
@@ -12,7 +14,6 @@ from controller.pipeline import tables as t
 from controller.pipeline import values as v
 from controller.pipeline.actions import Copy, Drop, Resubmit, Set, assign
 from controller.pipeline.audience import EVERY_NODE, Parcel, node, nodes_routing
-from controller.pipeline.drops import Reason
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.packet_ins import Discovery, Reject, packet_in
 from controller.pipeline.program import View, app
@@ -37,7 +38,7 @@ def _solicitations(port: RouterPort, **origin: bool) -> Iterator[Flow]:
         else:
             match = _icmpv6(v.NEIGHBOUR_SOLICITATION, icmpv6_code=0, nd_target=address.ip_address, **heard)
         answer = assign(mac=port.mac_address, address=address.ip_address)
-        reply = Resubmit(t.ARP_REPLY if address.version == 4 else t.ND_REPLY)
+        reply = Resubmit(t.ARP_REPLY if address.version == 4 else own.ND_REPLY)
         yield Flow(t.ARP_RESPONDER, match, answer, reply, priority=_ABOVE_GUESTS)
     if port.role is Role.INTERFACE and port.link_local:
         match, report = _icmpv6(v.ROUTER_SOLICITATION, **heard), packet_in(Discovery.ROUTER_SOLICITED)
@@ -57,24 +58,24 @@ def answer_solicitations(view: View, port: RouterPort) -> Iterator[Parcel]:
 def advertise_neighbour(view: View, switch: Switch) -> Iterator[Parcel]:
     """Only some datapaths can turn a solicitation into an advertisement. The controller does the rest."""
     here, to_controller = node(switch.id), packet_in(Discovery.NEIGHBOUR_SOLICITED)
-    yield here.gets(Flow(t.ND_REPLY, Match(), to_controller, priority=Priority.FALLBACK))
+    yield here.gets(Flow(own.ND_REPLY, Match(), to_controller, priority=Priority.FALLBACK))
     if "nd_ext" not in switch.capabilities:
         return
     without_option = _icmpv6(v.NEIGHBOUR_SOLICITATION, icmpv6_code=0, nd_sll=0)
     yield here.gets(
-        Flow(t.ND_REPLY, without_option, to_controller, priority=Priority.EXCEPTION),
+        Flow(own.ND_REPLY, without_option, to_controller, priority=Priority.EXCEPTION),
         Flow(
-            t.ND_REPLY,
+            own.ND_REPLY,
             _icmpv6(v.NEIGHBOUR_SOLICITATION, icmpv6_code=0),
             (Copy(f.ETH_SRC, f.ETH_DST), Copy(f.MAC, f.ETH_SRC)),
             (Copy(f.IPV6_SRC, f.IPV6_DST), Copy(f.ADDRESS, f.IPV6_SRC)),
             assign(nd_option=_TARGET_MAC_OPTION, nd_flags=ROUTER_SOLICITED_OVERRIDE),
             assign(icmpv6_type=v.NEIGHBOUR_ADVERTISEMENT),
-            Resubmit(t.ND_REPLY),
+            Resubmit(own.ND_REPLY),
         ),
         # A switch lets only a flow that matches an advertisement write its target's MAC.
         Flow(
-            t.ND_REPLY,
+            own.ND_REPLY,
             _icmpv6(v.NEIGHBOUR_ADVERTISEMENT, icmpv6_code=0),
             Copy(f.MAC, f.ND_TLL),
             Resubmit(t.ANSWER),
@@ -98,13 +99,13 @@ def answer_ping(view: View, cloud: Cloud) -> Iterator[Parcel]:
         )
         request = Match(**icmp, **{family.icmp_type.name: family.echo_request})
         yield EVERY_NODE.gets(
-            Flow(t.ROUTER_SELF, request, Set(family.icmp_type, family.echo_reply), turn_round),
+            Flow(own.ROUTER_SELF, request, Set(family.icmp_type, family.echo_reply), turn_round),
             Flow(
-                t.ROUTER_SELF,
+                own.ROUTER_SELF,
                 Match(**icmp, fragment=v.LATER_FRAGMENT),
                 turn_round,
                 priority=Priority.EXCEPTION,
             ),
         )
-    refuse = *packet_in(Reject.NO_LISTENER), Drop(Reason.NO_LISTENER)
-    yield EVERY_NODE.gets(Flow(t.ROUTER_SELF, Match(), refuse, priority=Priority.MISS))
+    refuse = *packet_in(Reject.NO_LISTENER), Drop(RouterReason.NO_LISTENER)
+    yield EVERY_NODE.gets(Flow(own.ROUTER_SELF, Match(), refuse, priority=Priority.MISS))

@@ -3,7 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from controller.apps.routing.flows import tables as own
 from controller.apps.routing.flows.placement import follows_gateway
+from controller.apps.routing.flows.tables import RouterReason
 from controller.model.derived import Cloud
 from controller.model.gateway import BfdReport, Mesh
 from controller.model.network import PROVIDER_TYPES, Network
@@ -14,7 +16,6 @@ from controller.model.router_port import RouterPort
 from controller.pipeline import tables as t
 from controller.pipeline.actions import Drop, FindLive, Resubmit, assign
 from controller.pipeline.audience import EVERY_NODE, Parcel, node
-from controller.pipeline.drops import Reason
 from controller.pipeline.fields import MAC
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.health import is_dead, is_down
@@ -96,7 +97,9 @@ def fence(view: View, port: RouterPort) -> Iterator[Parcel]:
         leaving = Match(network=port.network_key, eth_src=port.mac_address, borrowed_mac=False, cleared=False)
         find_peer = FindLive((PASS_PORT, *BFD_PORTS), MAC)
         yield node(view.need(Attachment, port.id).node_id).gets(
-            Flow(t.UPLINK, leaving, find_peer, Resubmit(t.GATEWAY_FENCE), priority=Priority.DETAIL),
-            Flow(t.GATEWAY_FENCE, Match(mac=NO_PORT), Drop(Reason.FENCED), priority=Priority.EXCEPTION),
-            Flow(t.GATEWAY_FENCE, Match(), assign(cleared=True), Resubmit(t.UPLINK)),
+            Flow(t.UPLINK, leaving, find_peer, Resubmit(own.GATEWAY_FENCE), priority=Priority.DETAIL),
+            Flow(
+                own.GATEWAY_FENCE, Match(mac=NO_PORT), Drop(RouterReason.FENCED), priority=Priority.EXCEPTION
+            ),
+            Flow(own.GATEWAY_FENCE, Match(), assign(cleared=True), Resubmit(t.UPLINK)),
         )

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from zlib import crc32
 
+from controller.apps.routing.flows import tables as own
 from controller.apps.routing.flows.gateways import TRANSLATE, Way, gateway_zone, nat_in, nat_out
 from controller.model.derived import Cloud, Zone
 from controller.model.floatingip import FloatingIp
@@ -64,8 +65,8 @@ def translate_floating(view: View, floating: FloatingIp) -> Iterator[Parcel]:
     zone, leaving = _zone(view, floating), Match(exit=port.key, eth_type=IPV4)
     from_fixed = Match(exit=gateway.key, eth_type=IPV4, ipv4_src=fixed)
     yield node(zone.node_id).gets(
-        nat_in(_arriving(port, floating), zone, t.AFTER_NAT_IN),
-        Flow(t.CHOOSE_PATH, from_fixed, assign(exit=port.key), Resubmit(t.NEXT_HOP), priority=Way.FLOATING),
+        nat_in(_arriving(port, floating), zone, own.AFTER_NAT_IN),
+        Flow(own.CHOOSE_PATH, from_fixed, assign(exit=port.key), Resubmit(t.NEXT_HOP), priority=Way.FLOATING),
         *nat_out(view, port.router_id, leaving, zone, Nat(source=floating.floating_ip_address)),
     )
 
@@ -78,15 +79,15 @@ def _open(
     One that is refused goes on as well, to be dropped and counted at its port. Fragments are left to
     conntrack: the userspace datapath would take part of a later one's data for a checksum, and correct it.
     """
-    onward = *rewrite, CtClear(), *assign(translated=True), Resubmit(t.ROUTE)
+    onward = *rewrite, CtClear(), *assign(translated=True), Resubmit(own.ROUTE)
     commit = Ct(zone.number, commit=True, nat=nat, mark=mark, on_copy=True)
     return [
-        Flow(t.OPEN_NAT, Match(**service_match), onward),
-        Flow(t.OPEN_NAT, Match(**service_match, outlet=ACCEPTED), commit, onward, priority=Priority.DETAIL),
+        Flow(own.OPEN_NAT, Match(**service_match), onward),
+        Flow(own.OPEN_NAT, Match(**service_match, outlet=ACCEPTED), commit, onward, priority=Priority.DETAIL),
         Flow(
-            t.OPEN_NAT,
+            own.OPEN_NAT,
             Match(**service_match, outlet=ACCEPTED, fragment=ANY_FRAGMENT),
-            track(zone.number, t.AFTER_NAT_IN, commit=True, nat=nat, mark=mark),
+            track(zone.number, own.AFTER_NAT_IN, commit=True, nat=nat, mark=mark),
             priority=Priority.EXCEPTION,
         ),
     ]
@@ -101,7 +102,7 @@ def open_floating(view: View, floating: FloatingIp) -> Iterator[Parcel]:
     service_match: dict[str, Value] = {"target": port.key, "eth_type": IPV4}
     opening = Match(**service_match, ipv4_dst=floating.floating_ip_address, ct_state=_NEW)
     yield node(zone.node_id).gets(
-        Flow(t.AFTER_NAT_IN, opening, check_rules, Resubmit(t.OPEN_NAT), priority=Priority.DETAIL),
+        Flow(own.AFTER_NAT_IN, opening, check_rules, Resubmit(own.OPEN_NAT), priority=Priority.DETAIL),
         *_open(service_match, zone, Nat(destination=fixed), None, *assign(ipv4_dst=fixed)),
     )
 
@@ -114,7 +115,7 @@ def hairpin(view: View, floating: FloatingIp) -> Iterator[Parcel]:
     if address and (address.scope or not view.need(Router, gateway.router_id).enable_snat):
         match = Match(exit=gateway.key, eth_type=IPV4, ipv4_dst=floating.floating_ip_address)
         yield node(view.need(Attachment, gateway.id).node_id).gets(
-            Flow(t.CHOOSE_PATH, match, TRANSLATE, priority=Way.HAIRPIN)
+            Flow(own.CHOOSE_PATH, match, TRANSLATE, priority=Way.HAIRPIN)
         )
 
 
@@ -123,8 +124,8 @@ def sort_forwarded(view: View, cloud: Cloud) -> Iterator[Parcel]:
     related = Match(ct_state=ct_state(tracked=True, related=True))
     unforwarded = Match(ct_mark=_UNMARKED)
     yield EVERY_NODE.gets(
-        Flow(t.FORWARD_PORT, related, Resubmit(t.AFTER_NAT_IN), priority=Priority.EXCEPTION),
-        Flow(t.FORWARD_PORT, unforwarded, CtClear(), Resubmit(t.ROUTER_SELF), priority=Priority.FALLBACK),
+        Flow(own.FORWARD_PORT, related, Resubmit(own.AFTER_NAT_IN), priority=Priority.EXCEPTION),
+        Flow(own.FORWARD_PORT, unforwarded, CtClear(), Resubmit(own.ROUTER_SELF), priority=Priority.FALLBACK),
     )
 
 
@@ -134,7 +135,7 @@ def track_forwarded(view: View, floating: FloatingIp) -> Iterator[Parcel]:
     if view.find(FORWARDINGS, floating.id):
         port = view.need(RouterPort, floating.floating_port_id)
         zone = gateway_zone(view, _gateway(view, floating))
-        yield node(zone.node_id).gets(nat_in(_arriving(port, floating), zone, t.FORWARD_PORT))
+        yield node(zone.node_id).gets(nat_in(_arriving(port, floating), zone, own.FORWARD_PORT))
 
 
 @app(PortForwarding, about=lambda forwarding: forwarding.floatingip_id)
@@ -159,9 +160,11 @@ def forward_port(view: View, forwarding: PortForwarding) -> Iterator[Parcel]:
     check_rules = preview(view, forwarding.internal_port_id, inside, service)
     rewrite = assign(ipv4_dst=inside, **{f"{forwarding.protocol}_dst": service})
     yield node(zone.node_id).gets(
-        Flow(t.FORWARD_PORT, Match(**service_match, ct_mark=_UNMARKED), check_rules, Resubmit(t.OPEN_NAT)),
+        Flow(
+            own.FORWARD_PORT, Match(**service_match, ct_mark=_UNMARKED), check_rules, Resubmit(own.OPEN_NAT)
+        ),
         *_open(service_match, zone, Nat(destination=inside, port=service), mark, *rewrite),
-        Flow(t.FORWARD_PORT, Match(target=port.key, ct_mark=mark), Resubmit(t.AFTER_NAT_IN)),
+        Flow(own.FORWARD_PORT, Match(target=port.key, ct_mark=mark), Resubmit(own.AFTER_NAT_IN)),
     )
 
 
@@ -179,6 +182,6 @@ def return_forwarded(view: View, forwarding: PortForwarding) -> Iterator[Parcel]
         # Replies are translated back even where the guest's other traffic leaves as it is.
         *nat_out(view, gateway.router_id, replying, zone, Nat(), Priority.FALLBACK),
         # Conntrack has not seen the start of a connection that came to the guest's own address.
-        Flow(t.AFTER_NAT_OUT, untranslated, CtClear(), Resubmit(t.ROUTER_OUT), priority=Priority.OVERRIDE),
-        Flow(t.CHOOSE_PATH, replying, Resubmit(t.NEXT_HOP), priority=Way.FORWARDED_REPLY),
+        Flow(own.AFTER_NAT_OUT, untranslated, CtClear(), Resubmit(t.ROUTER_OUT), priority=Priority.OVERRIDE),
+        Flow(own.CHOOSE_PATH, replying, Resubmit(t.NEXT_HOP), priority=Way.FORWARDED_REPLY),
     )

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from enum import IntEnum, auto
 
+from controller.apps.routing.flows import tables as own
+from controller.apps.routing.flows.tables import RouterReason
 from controller.model.derived import Cloud, Zone
 from controller.model.placement import Attachment
 from controller.model.router import Router
@@ -10,7 +12,7 @@ from controller.model.router_port import Role, RouterPort
 from controller.pipeline import tables as t
 from controller.pipeline.actions import Ct, CtClear, Drop, Nat, Resubmit, assign
 from controller.pipeline.audience import EVERY_NODE, Claim, Parcel, Pool, lease_id, node, nodes_routing
-from controller.pipeline.conntrack import NatShortcut, track
+from controller.pipeline.conntrack import NatShortcut, screen, track
 from controller.pipeline.drops import Reason
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import Absent, View, app
@@ -54,10 +56,10 @@ def nat_out(
     """A `nat` that names no address only translates replies back."""
     commit = nat != Nat()
     yield Flow(
-        t.NAT_OUT, match, track(zone.number, t.AFTER_NAT_OUT, commit=commit, nat=nat), priority=priority
+        t.NAT_OUT, match, track(zone.number, own.AFTER_NAT_OUT, commit=commit, nat=nat), priority=priority
     )
     if shortcut := view.get(NatShortcut, router_id):
-        actions = Ct(zone.number, None, commit, nat), Ct(shortcut.zone_between), Resubmit(t.AFTER_NAT_OUT)
+        actions = Ct(zone.number, None, commit, nat), Ct(shortcut.zone_between), Resubmit(own.AFTER_NAT_OUT)
         yield Flow(shortcut.table, match, actions, priority=priority)
 
 
@@ -67,13 +69,18 @@ def leave_by_gateway(view: View, cloud: Cloud) -> Iterator[Parcel]:
     invalid = Match(ct_state=ct_state(tracked=True, invalid=True))
     transit = Match(from_outside=True, to_outside=True)
     yield EVERY_NODE.gets(
-        Flow(t.CHOOSE_PATH, transit, Drop(Reason.NOT_ROUTABLE), priority=Priority.OVERRIDE),
-        Flow(t.CHOOSE_PATH, Match(to_outside=True), Resubmit(t.TO_GATEWAY), priority=Priority.FALLBACK),
-        Flow(t.TO_GATEWAY, Match(from_uplink=False), Resubmit(t.UPLINK)),
-        Flow(t.AFTER_NAT_IN, invalid, Drop(Reason.NOT_TRANSLATABLE), priority=Priority.EXCEPTION),
-        Flow(t.AFTER_NAT_IN, Match(), CtClear(), assign(translated=True), Resubmit(t.ROUTE)),
-        Flow(t.AFTER_NAT_OUT, invalid, Drop(Reason.NOT_TRANSLATABLE), priority=Priority.EXCEPTION),
-        Flow(t.AFTER_NAT_OUT, Match(), CtClear(), Resubmit(t.ROUTER_OUT)),
+        Flow(own.CHOOSE_PATH, transit, Drop(Reason.NOT_ROUTABLE), priority=Priority.OVERRIDE),
+        Flow(own.CHOOSE_PATH, Match(to_outside=True), Resubmit(own.TO_GATEWAY), priority=Priority.FALLBACK),
+        Flow(own.TO_GATEWAY, Match(from_uplink=False), Resubmit(t.UPLINK)),
+        *(
+            flow
+            for table in (own.FORWARD_PORT, own.AFTER_NAT_IN, own.AFTER_NAT_OUT)
+            for flow in screen(table)
+        ),
+        Flow(own.AFTER_NAT_IN, invalid, Drop(RouterReason.NOT_TRANSLATABLE), priority=Priority.EXCEPTION),
+        Flow(own.AFTER_NAT_IN, Match(), CtClear(), assign(translated=True), Resubmit(own.ROUTE)),
+        Flow(own.AFTER_NAT_OUT, invalid, Drop(RouterReason.NOT_TRANSLATABLE), priority=Priority.EXCEPTION),
+        Flow(own.AFTER_NAT_OUT, Match(), CtClear(), Resubmit(t.ROUTER_OUT)),
     )
 
 
@@ -83,25 +90,25 @@ def be_gateway(view: View, port: RouterPort) -> Iterator[Parcel]:
         return
     leaving = Match(exit=port.key)
     if (attachment := view.get(Attachment, port.id)) is None:
-        yield nodes_routing(port.router_id).gets(Flow(t.CHOOSE_PATH, leaving, Drop(Reason.NO_GATEWAY)))
+        yield nodes_routing(port.router_id).gets(Flow(own.CHOOSE_PATH, leaving, Drop(Reason.NO_GATEWAY)))
         return
     here = node(attachment.node_id)
-    yield here.gets(Flow(t.CHOOSE_PATH, leaving, Resubmit(t.CHECK_SCOPE)))
+    yield here.gets(Flow(own.CHOOSE_PATH, leaving, Resubmit(own.CHECK_SCOPE)))
     if not (address := port.address(4)):
         return
     yield here.gets(Claim(Pool.ZONE, _zone_owner(port)))
     if not view.need(Router, port.router_id).enable_snat:
         return
     yield here.gets(
-        Flow(t.CHOOSE_PATH, Match(exit=port.key, eth_type=IPV4), TRANSLATE, priority=Way.SOURCE_NAT)
+        Flow(own.CHOOSE_PATH, Match(exit=port.key, eth_type=IPV4), TRANSLATE, priority=Way.SOURCE_NAT)
     )
     if address.scope == NO_SCOPE:
         # Guests would answer from the gateway's address, so the outside may not call them by their own.
         entering = Match(target=port.key, eth_type=IPV4)
-        yield here.gets(Flow(t.ROUTER_IN, entering, assign(scope=BEHIND_NAT), Resubmit(t.ROUTE)))
+        yield here.gets(Flow(t.ROUTER_IN, entering, assign(scope=BEHIND_NAT), Resubmit(own.ROUTE)))
     else:
         same_scope = Match(exit=port.key, eth_type=IPV4, scope=address.scope)
-        yield here.gets(Flow(t.CHOOSE_PATH, same_scope, Resubmit(t.NEXT_HOP), priority=Way.SAME_SCOPE))
+        yield here.gets(Flow(own.CHOOSE_PATH, same_scope, Resubmit(t.NEXT_HOP), priority=Way.SAME_SCOPE))
 
 
 @app(RouterPort)
@@ -113,5 +120,5 @@ def translate_source(view: View, port: RouterPort) -> Iterator[Parcel]:
     arriving = Match(target=port.key, eth_type=IPV4, ipv4_dst=address.ip_address)
     yield node(zone.node_id).gets(
         *nat_out(view, port.router_id, leaving, zone, Nat(source=address.ip_address)),
-        nat_in(arriving, zone, t.AFTER_NAT_IN),
+        nat_in(arriving, zone, own.AFTER_NAT_IN),
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from controller.apps.routing.flows import tables as own
 from controller.model.derived import Cloud
 from controller.model.network import Network
 from controller.model.placement import Neighbour
@@ -27,7 +28,7 @@ def keep_while_routed(view: View, neighbour_id: str) -> Neighbour | None:
 @app(Cloud)
 def find_neighbours(view: View, cloud: Cloud) -> Iterator[Parcel]:
     advertisement = Match(eth_type=IPV6, ip_proto=ICMPV6, icmpv6_type=NEIGHBOUR_ADVERTISEMENT, icmpv6_code=0)
-    carry_on = (Resubmit(t.WATCH_NEIGHBOUR), Copy(ETH_SRC, MAC), Resubmit(t.FDB), Resubmit(t.LEARN_SOURCE))
+    carry_on = (Resubmit(own.WATCH_NEIGHBOUR), Copy(ETH_SRC, MAC), Resubmit(t.FDB), Resubmit(t.LEARN_SOURCE))
     heard, first = packet_in(Discovery.NEIGHBOUR_HEARD), Priority.OVERRIDE
     unknown = (*packet_in(Discovery.UNKNOWN_NEIGHBOUR), Drop(Reason.UNKNOWN_NEIGHBOUR))
     yield EVERY_NODE.gets(
@@ -48,6 +49,6 @@ def list_neighbour(view: View, neighbour: Neighbour) -> Iterator[Parcel]:
     unchanged = Match(network=network.key, address=neighbour.ip_address, mac=neighbour.mac_address)
     yield nodes_on(network.id).gets(
         Flow(t.LEARNED_NEIGHBOUR, claimed, assign(mac=neighbour.mac_address)),
-        Flow(t.WATCH_NEIGHBOUR, claimed, packet_in(Discovery.NEIGHBOUR_HEARD)),
-        Flow(t.WATCH_NEIGHBOUR, unchanged, priority=Priority.EXCEPTION),
+        Flow(own.WATCH_NEIGHBOUR, claimed, packet_in(Discovery.NEIGHBOUR_HEARD)),
+        Flow(own.WATCH_NEIGHBOUR, unchanged, priority=Priority.EXCEPTION),
     )

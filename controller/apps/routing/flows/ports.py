@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from controller.apps.routing.flows import tables as own
 from controller.model.derived import Cloud, LocalVlan
 from controller.model.network import PROVIDER_TYPES, TUNNEL_TYPES, Network
 from controller.model.placement import Attachment
@@ -128,7 +129,7 @@ def route_onto_wire(view: View, local: LocalVlan) -> Iterator[Parcel]:
     interfaces = view.all(PORTS_BY_NETWORK, (network.id, Role.INTERFACE))
     if not provider_patch(view, local.node_id, network):
         yield here.gets(
-            *(Flow(t.CHOOSE_PATH, Match(exit=port.key), Resubmit(t.TO_GATEWAY)) for port in interfaces)
+            *(Flow(own.CHOOSE_PATH, Match(exit=port.key), Resubmit(own.TO_GATEWAY)) for port in interfaces)
         )
     elif interfaces:
         borrowed = Match(network=network.key, borrowed_mac=True)

@@ -6,6 +6,8 @@ from functools import partial
 from ipaddress import ip_address, ip_network
 
 from controller.apps.routing.families import FAMILIES, V4, family_of
+from controller.apps.routing.flows import tables as own
+from controller.apps.routing.flows.tables import RouterReason
 from controller.model.derived import Cloud
 from controller.model.router import Router
 from controller.model.router_port import Role, RouterPort
@@ -38,11 +40,11 @@ def _priority(prefix: str, kind: Kind) -> int:
 def _route(port: RouterPort, prefix: str, kind: Kind, via: str | None = None) -> Flow:
     family = family_of(prefix)
     return Flow(
-        t.ROUTE,
+        own.ROUTE,
         family.to(prefix, router=port.router_key),
         assign(exit=port.key, to_outside=port.role is Role.GATEWAY),
         assign(address=via) if via else load_address(family.destination),
-        Resubmit(t.CHECK_TTL),
+        Resubmit(own.CHECK_TTL),
         priority=_priority(prefix, kind),
     )
 
@@ -57,26 +59,38 @@ def _own_address(port: RouterPort, address: str) -> Iterator[Flow]:
     if port.role is Role.GATEWAY and family_of(address) is V4:
         ping = {"ip_proto": V4.icmp, "icmpv4_type": V4.echo_request}
         matches.append(to_it(from_outside=False, fragment=NO_FRAGMENT, **ping))
-    return (Flow(t.ROUTE, match, Resubmit(t.ROUTER_SELF), priority=Priority.EXCEPTION) for match in matches)
+    return (
+        Flow(own.ROUTE, match, Resubmit(own.ROUTER_SELF), priority=Priority.EXCEPTION) for match in matches
+    )
 
 
 @app(Cloud)
 def check_packets(view: View, cloud: Cloud) -> Iterator[Parcel]:
     unroutable = Drop(Reason.NOT_ROUTABLE)
     yield EVERY_NODE.gets(
-        Flow(t.ROUTE, Match(), packet_in(Reject.NO_ROUTE), Drop(Reason.NO_ROUTE), priority=Priority.MISS),
-        Flow(t.CHECK_TTL, Match(eth_type=IPV6, ipv6_src=LINK_LOCAL), unroutable, priority=Priority.EXCEPTION),
-        Flow(t.TOO_BIG, Match(too_big=True), packet_in(Reject.TOO_BIG), Drop(Reason.TOO_BIG)),
+        Flow(
+            own.ROUTE,
+            Match(),
+            packet_in(Reject.NO_ROUTE),
+            Drop(RouterReason.NO_ROUTE),
+            priority=Priority.MISS,
+        ),
+        Flow(
+            own.CHECK_TTL, Match(eth_type=IPV6, ipv6_src=LINK_LOCAL), unroutable, priority=Priority.EXCEPTION
+        ),
+        Flow(own.TOO_BIG, Match(too_big=True), packet_in(Reject.TOO_BIG), Drop(Reason.TOO_BIG)),
     )
-    expired = *packet_in(Reject.EXPIRED), Drop(Reason.EXPIRED)
+    expired = *packet_in(Reject.EXPIRED), Drop(RouterReason.EXPIRED)
     for family in FAMILIES.values():
         yield EVERY_NODE.gets(
-            Flow(t.ROUTER_IN, Match(eth_type=family.eth_type), Resubmit(t.ROUTE), priority=Priority.FALLBACK),
+            Flow(
+                t.ROUTER_IN, Match(eth_type=family.eth_type), Resubmit(own.ROUTE), priority=Priority.FALLBACK
+            ),
             *(
-                Flow(t.ROUTE, family.to(prefix), unroutable, priority=_priority(prefix, Kind.UNROUTABLE))
+                Flow(own.ROUTE, family.to(prefix), unroutable, priority=_priority(prefix, Kind.UNROUTABLE))
                 for prefix in family.unroutable
             ),
-            *(Flow(t.CHECK_TTL, Match(eth_type=family.eth_type, ttl=ttl), expired) for ttl in (0, 1)),
+            *(Flow(own.CHECK_TTL, Match(eth_type=family.eth_type, ttl=ttl), expired) for ttl in (0, 1)),
         )
 
 
@@ -125,5 +139,5 @@ def check_size(view: View, port: RouterPort) -> Iterator[Parcel]:
     if port.role is not Role.FLOATING and port.mtu < max(map(int, view.find(MTUS_BY_ROUTER, port.router_id))):
         check = CheckSize(port.mtu + ETHERNET_HEADER_BYTES, TOO_BIG)
         yield nodes_routing(port.router_id).gets(
-            Flow(t.CHECK_SIZE, Match(exit=port.key), check, Resubmit(t.TOO_BIG))
+            Flow(own.CHECK_SIZE, Match(exit=port.key), check, Resubmit(own.TOO_BIG))
         )

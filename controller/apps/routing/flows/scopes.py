@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 
 from controller.apps.routing.families import FAMILIES
+from controller.apps.routing.flows import tables as own
+from controller.apps.routing.flows.tables import RouterReason
 from controller.model.derived import Cloud
 from controller.model.router_port import Role, RouterPort
 from controller.pipeline import tables as t
 from controller.pipeline.actions import Drop, Resubmit, assign
 from controller.pipeline.audience import EVERY_NODE, Parcel, nodes_routing
-from controller.pipeline.drops import Reason
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import View, app
 from controller.pipeline.table import Priority
@@ -18,8 +19,8 @@ from controller.pipeline.values import NO_SCOPE
 @app(Cloud)
 def pass_unscoped(view: View, cloud: Cloud) -> Iterator[Parcel]:
     yield EVERY_NODE.gets(
-        Flow(t.CHECK_SCOPE, Match(translated=True), Resubmit(t.NEXT_HOP), priority=Priority.OVERRIDE),
-        Flow(t.CHECK_SCOPE, Match(scope=NO_SCOPE), Resubmit(t.NEXT_HOP), priority=Priority.FALLBACK),
+        Flow(own.CHECK_SCOPE, Match(translated=True), Resubmit(t.NEXT_HOP), priority=Priority.OVERRIDE),
+        Flow(own.CHECK_SCOPE, Match(scope=NO_SCOPE), Resubmit(t.NEXT_HOP), priority=Priority.FALLBACK),
     )
 
 
@@ -31,7 +32,7 @@ def keep_scope(view: View, port: RouterPort) -> Iterator[Parcel]:
             entering = Match(target=port.key, eth_type=ip)
             same_scope = Match(exit=port.key, eth_type=ip, scope=address.scope)
             yield nodes_routing(port.router_id).gets(
-                Flow(t.ROUTER_IN, entering, assign(scope=address.scope), Resubmit(t.ROUTE)),
-                Flow(t.CHECK_SCOPE, same_scope, Resubmit(t.NEXT_HOP), priority=Priority.EXCEPTION),
-                Flow(t.CHECK_SCOPE, Match(exit=port.key, eth_type=ip), Drop(Reason.OTHER_SCOPE)),
+                Flow(t.ROUTER_IN, entering, assign(scope=address.scope), Resubmit(own.ROUTE)),
+                Flow(own.CHECK_SCOPE, same_scope, Resubmit(t.NEXT_HOP), priority=Priority.EXCEPTION),
+                Flow(own.CHECK_SCOPE, Match(exit=port.key, eth_type=ip), Drop(RouterReason.OTHER_SCOPE)),
             )

@@ -43,7 +43,7 @@ def send_error(window: WorkerWindow, packet: PacketIn) -> None:
         about = about.posing_as_whole() if about.version == 4 else about
         registers = {name: packet[name] for name in ("router", "source", "target", "translated")}
         frame = frames.icmp_error(macs, about.destination, about, kind, code, mtu)
-        window.send(packet.node_id, frame, t.ROUTE, registers)
+        window.send(packet.node_id, frame, ROUTE, registers)
     else:
         source = about.destination if reason is Reject.NO_LISTENER else own.ip_address
         send_from(window, entry, frames.icmp_error(macs, source, about, kind, code, mtu), packet.node_id)

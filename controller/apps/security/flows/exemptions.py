@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from controller.apps.security.flows import tables as own
 from controller.model.network import Network
 from controller.model.port import DHCP_OWNER, Port
 from controller.model.subnet import Subnet
@@ -27,7 +28,7 @@ def exempt_unicast(view: View, subnet: Subnet) -> Iterator[Parcel]:
 
     def out(kind: Kind, **to: str) -> Flow:
         match = Match(network=network.key, **kind, **to)
-        return Flow(t.EGRESS, match, Resubmit(t.FIND_SOURCE), priority=Priority.OVERRIDE)
+        return Flow(own.EGRESS, match, Resubmit(t.FIND_SOURCE), priority=Priority.OVERRIDE)
 
     def offer(source: str) -> Match:
         return Match(network=network.key, ipv4_src=source, **DHCP_REPLY)

@@ -8,6 +8,7 @@ must be dropped, go through conntrack again, or go to a table that screens it.
 
 from collections.abc import Iterator
 
+from controller.apps.security.flows import tables as own
 from controller.model.derived import Cloud, Zone
 from controller.pipeline import tables as t
 from controller.pipeline.actions import assign
@@ -19,7 +20,7 @@ from controller.pipeline.program import View, app
 
 @app(Cloud)
 def screen_fragments(view: View, cloud: Cloud) -> Iterator[Parcel]:
-    for table in (t.ACL_VERDICT, t.COMMITTED, t.FORWARD_PORT, t.AFTER_NAT_IN, t.AFTER_NAT_OUT):
+    for table in (own.ACL_VERDICT, own.COMMITTED):
         yield EVERY_NODE.gets(*screen(table))
 
 

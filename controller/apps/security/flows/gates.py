@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from controller.apps.security.flows import tables as own
+from controller.apps.security.flows.tables import FilterReason
 from controller.model.derived import Cloud, LivePort
 from controller.model.port import Port
 from controller.pipeline import tables as t
@@ -20,29 +22,29 @@ from controller.pipeline.traffic import ALWAYS_IN, ALWAYS_OUT, ETH_TYPES
 
 def _enter() -> Iterator[Flow]:
     for kind in ALWAYS_OUT:
-        yield Flow(t.EGRESS, Match(**kind), Resubmit(t.FIND_SOURCE), priority=Priority.OVERRIDE)
+        yield Flow(own.EGRESS, Match(**kind), Resubmit(t.FIND_SOURCE), priority=Priority.OVERRIDE)
     for kind in ALWAYS_IN:
         yield Flow(t.INGRESS, Match(**kind), OutputTo(OUTLET), priority=Priority.OVERRIDE)
     for eth_type in ETH_TYPES.values():
-        for table, start in ((t.EGRESS, ()), (t.INGRESS, begin(arriving=True))):
-            yield Flow(table, Match(eth_type=eth_type), start, track(ZONE, t.ACL_VERDICT))
+        for table, start in ((own.EGRESS, ()), (t.INGRESS, begin(arriving=True))):
+            yield Flow(table, Match(eth_type=eth_type), start, track(ZONE, own.ACL_VERDICT))
             stateless = Match(eth_type=eth_type, zone=STATELESS)
-            yield Flow(table, stateless, start, Resubmit(t.ACL_VERDICT), priority=Priority.EXCEPTION)
+            yield Flow(table, stateless, start, Resubmit(own.ACL_VERDICT), priority=Priority.EXCEPTION)
         multicast = Match(eth_type=eth_type, eth_dst=v.MULTICAST)
-        yield Flow(t.EGRESS, multicast, Resubmit(t.ACL_VERDICT), priority=Priority.DETAIL)
+        yield Flow(own.EGRESS, multicast, Resubmit(own.ACL_VERDICT), priority=Priority.DETAIL)
 
 
 def _evaluate() -> Iterator[Flow]:
     """Conntrack calls ICMP invalid unless it asks or answers something. A rule may still allow it."""
     invalid = v.ct_state(invalid=True)
     to_rules = *READ_ACL_FIELDS, Resubmit(t.RULES)
-    yield Flow(t.ACL_VERDICT, Match(), to_rules)
+    yield Flow(own.ACL_VERDICT, Match(), to_rules)
     yield Flow(
-        t.ACL_VERDICT, Match(ct_state=invalid), Drop(Reason.INVALID_CONNECTION), priority=Priority.EXCEPTION
+        own.ACL_VERDICT, Match(ct_state=invalid), Drop(Reason.INVALID_CONNECTION), priority=Priority.EXCEPTION
     )
     for eth_type, icmp in ((v.IPV4, v.ICMPV4), (v.IPV6, v.ICMPV6)):
         match = Match(eth_type=eth_type, ip_proto=icmp, fragment=v.NO_FRAGMENT, ct_state=invalid)
-        yield Flow(t.ACL_VERDICT, match, CtClear(), to_rules, priority=Priority.OVERRIDE)
+        yield Flow(own.ACL_VERDICT, match, CtClear(), to_rules, priority=Priority.OVERRIDE)
 
 
 def _leave() -> Iterator[Flow]:
@@ -55,15 +57,15 @@ def _leave() -> Iterator[Flow]:
     valid = v.ct_state(tracked=True, invalid=False)
     for eth_type in ETH_TYPES.values():
         match = Match(arriving=True, eth_type=eth_type, fragment=v.ANY_FRAGMENT, ct_state=valid)
-        yield Flow(t.ALLOWED, match, track(ZONE, t.COMMITTED, commit=True), priority=Priority.OVERRIDE)
-    yield Flow(t.COMMITTED, Match(ct_state=valid), CtClear(), OutputTo(OUTLET))
+        yield Flow(t.ALLOWED, match, track(ZONE, own.COMMITTED, commit=True), priority=Priority.OVERRIDE)
+    yield Flow(own.COMMITTED, Match(ct_state=valid), CtClear(), OutputTo(OUTLET))
     # A flood that passes a port by has lost nothing.
-    yield Flow(t.DENIED, Match(flooded=True), assign(outlet=0), priority=Priority.EXCEPTION)
+    yield Flow(own.DENIED, Match(flooded=True), assign(outlet=0), priority=Priority.EXCEPTION)
 
 
 @app(Cloud)
 def filter_packets(view: View, cloud: Cloud) -> Iterator[Parcel]:
-    forged = Flow(t.EGRESS, Match(forged=True), Resubmit(t.DENIED), priority=Priority.VETO)
+    forged = Flow(own.EGRESS, Match(forged=True), Resubmit(own.DENIED), priority=Priority.VETO)
     yield EVERY_NODE.gets(forged, *_enter(), *_evaluate(), *_leave())
 
 
@@ -72,7 +74,15 @@ def count_refusals(view: View, live: LivePort) -> Iterator[Parcel]:
     """The table's miss would drop these too, but could not say whose they were."""
     if view.need(Port, live.id).filtered:
         yield node(live.node_id).gets(
-            Flow(t.DENIED, Match(guest=live.key, forged=True), Drop(Reason.FORGED_SOURCE)),
-            Flow(t.DENIED, Match(guest=live.key, forged=False, ingress=False), Drop(Reason.NO_EGRESS_RULE)),
-            Flow(t.DENIED, Match(guest=live.key, forged=False, ingress=True), Drop(Reason.NO_INGRESS_RULE)),
+            Flow(own.DENIED, Match(guest=live.key, forged=True), Drop(FilterReason.FORGED_SOURCE)),
+            Flow(
+                own.DENIED,
+                Match(guest=live.key, forged=False, ingress=False),
+                Drop(FilterReason.NO_EGRESS_RULE),
+            ),
+            Flow(
+                own.DENIED,
+                Match(guest=live.key, forged=False, ingress=True),
+                Drop(FilterReason.NO_INGRESS_RULE),
+            ),
         )

@@ -5,10 +5,10 @@ Conntrack then drops all of the guest's TCP, while its DHCP and pings work. The 
 
 from collections.abc import Iterator
 
+from controller.apps.security.flows import tables as own
 from controller.model.derived import LivePort
 from controller.model.port import COMPUTE_OWNER_PREFIX, Port
 from controller.model.reports import Switch
-from controller.pipeline import tables as t
 from controller.pipeline.actions import Drop
 from controller.pipeline.audience import Parcel, node
 from controller.pipeline.drops import Reason
@@ -37,4 +37,4 @@ def show_invalid_tcp(view: View, live: LivePort) -> Iterator[Parcel]:
             source=live.key, guest=live.key, eth_type=eth_type, ip_proto=TCP, ct_state=ct_state(invalid=True)
         )
         actions = *packet_in(Offload.INVALID_TCP), Drop(Reason.INVALID_CONNECTION)
-        yield node(live.node_id).gets(Flow(t.ACL_VERDICT, match, actions, priority=Priority.OVERRIDE))
+        yield node(live.node_id).gets(Flow(own.ACL_VERDICT, match, actions, priority=Priority.OVERRIDE))

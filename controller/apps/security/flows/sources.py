@@ -6,6 +6,8 @@ One that is not there marks the frame as forged.
 
 from collections.abc import Iterator
 
+from controller.apps.security.flows import tables as own
+from controller.apps.security.flows.tables import FilterReason
 from controller.model.derived import Cloud, LivePort
 from controller.model.port import Port
 from controller.pipeline import fields as f
@@ -14,7 +16,6 @@ from controller.pipeline import values as v
 from controller.pipeline.actions import Action, Copy, Drop, Resubmit, assign, load_address
 from controller.pipeline.addresses import link_local
 from controller.pipeline.audience import EVERY_NODE, Parcel, node
-from controller.pipeline.drops import Reason
 from controller.pipeline.fields import Field
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import View, app
@@ -27,13 +28,13 @@ NO_ADDRESS = 0
 
 def _claim(mac: Field, address: Field | None = None) -> tuple[Action, ...]:
     if address is None:
-        return (Copy(mac, f.MAC), *assign(family=NO_ADDRESS), Resubmit(t.ALLOWED_SOURCE))
+        return (Copy(mac, f.MAC), *assign(family=NO_ADDRESS), Resubmit(own.ALLOWED_SOURCE))
     family = 6 if address.bits == f.IPV6_BITS else 4
-    return (Copy(mac, f.MAC), *assign(family=family), *load_address(address), Resubmit(t.ALLOWED_SOURCE))
+    return (Copy(mac, f.MAC), *assign(family=family), *load_address(address), Resubmit(own.ALLOWED_SOURCE))
 
 
 def _check(kind: Kind, *claims: tuple[Action, ...], priority: int = Priority.NORMAL) -> Flow:
-    return Flow(t.PORT_SECURITY, Match(**kind), *claims, Resubmit(t.EGRESS), priority=priority)
+    return Flow(t.PORT_SECURITY, Match(**kind), *claims, Resubmit(own.EGRESS), priority=priority)
 
 
 def _check_ipv4() -> Iterator[Flow]:
@@ -68,10 +69,10 @@ def check_sources(view: View, cloud: Cloud) -> Iterator[Parcel]:
         *_check_ipv4(),
         *_check_ipv6(),
         *(
-            Flow(t.PORT_SECURITY, Match(**kind), Drop(Reason.ROGUE_SERVER), priority=Priority.OVERRIDE)
+            Flow(t.PORT_SECURITY, Match(**kind), Drop(FilterReason.ROGUE_SERVER), priority=Priority.OVERRIDE)
             for kind in SERVERS_ONLY
         ),
-        Flow(t.ALLOWED_SOURCE, Match(), assign(forged=True), priority=Priority.MISS),
+        Flow(own.ALLOWED_SOURCE, Match(), assign(forged=True), priority=Priority.MISS),
     )
 
 
@@ -86,4 +87,6 @@ def list_sources(view: View, live: LivePort) -> Iterator[Parcel]:
     pairs |= {(mac, link_local(mac)) for mac in macs}
     claims = [Match(guest=port.key, mac=mac, family=NO_ADDRESS) for mac in macs]
     claims += [Match(guest=port.key, mac=mac, family=6 if ":" in ip else 4, address=ip) for mac, ip in pairs]
-    yield node(live.node_id).gets(*(Flow(t.ALLOWED_SOURCE, claim, assign(mac=v.UNKNOWN)) for claim in claims))
+    yield node(live.node_id).gets(
+        *(Flow(own.ALLOWED_SOURCE, claim, assign(mac=v.UNKNOWN)) for claim in claims)
+    )

@@ -7,6 +7,7 @@ without conntrack, and unicast to the MAC of an allowed address pair.
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from controller.apps.switching.flows import tables as own
 from controller.model.derived import Cloud, LivePort, LocalVlan
 from controller.model.network import Network
 from controller.model.port import Port
@@ -35,21 +36,21 @@ def _start(table: Table) -> _Copy:
 
 @app(Cloud)
 def flood(view: View, cloud: Cloud) -> Iterator[Parcel]:
-    to_ports = _start(t.FLOOD_PORTS)
+    to_ports = _start(own.FLOOD_PORTS)
     yield EVERY_NODE.gets(
-        Flow(t.FLOOD, Match(from_uplink=True), to_ports),
-        Flow(t.FLOOD, Match(from_uplink=False), to_ports, assign(target=UNKNOWN), Resubmit(t.UPLINK)),
-        Flow(t.FLOOD_PORTS, Match(from_uplink=True), Drop(Reason.NOT_HERE), priority=Priority.FALLBACK),
+        Flow(own.FLOOD, Match(from_uplink=True), to_ports),
+        Flow(own.FLOOD, Match(from_uplink=False), to_ports, assign(target=UNKNOWN), Resubmit(t.UPLINK)),
+        Flow(own.FLOOD_PORTS, Match(from_uplink=True), Drop(Reason.NOT_HERE), priority=Priority.FALLBACK),
     )
     for kind in ALWAYS_IN:
         match = Match(eth_dst=MULTICAST, **kind)
         yield EVERY_NODE.gets(
-            Flow(t.FLOOD_SECURED, match, _start(t.FLOOD_ALWAYS), priority=Priority.EXCEPTION)
+            Flow(own.FLOOD_SECURED, match, _start(own.FLOOD_ALWAYS), priority=Priority.EXCEPTION)
         )
     for eth_type in ETH_TYPES.values():
         prepare = *begin(arriving=True, flooded=True), *READ_ACL_FIELDS
         match = Match(eth_dst=MULTICAST, eth_type=eth_type)
-        yield EVERY_NODE.gets(Flow(t.FLOOD_SECURED, match, prepare, _start(t.FLOOD_BY_RULES)))
+        yield EVERY_NODE.gets(Flow(own.FLOOD_SECURED, match, prepare, _start(own.FLOOD_BY_RULES)))
 
 
 @app(LocalVlan, about=lambda local: local.network_id)
@@ -60,9 +61,9 @@ def flood_ports(view: View, local: LocalVlan) -> Iterator[Parcel]:
     plain: list[_Copy] = [[Output(port.ofport)] for port in ports if not view.need(Port, port.id).filtered]
     by_rules = [(*assign(guest=port.key, outlet=port.ofport), Resubmit(t.RULES)) for port in secured]
     yield node(local.node_id).gets(
-        *_lists(t.FLOOD_PORTS, network, [*plain, [Resubmit(t.FLOOD_SECURED)]] if secured else plain),
-        *_lists(t.FLOOD_ALWAYS, network, [[Output(port.ofport)] for port in secured]),
-        *_lists(t.FLOOD_BY_RULES, network, by_rules),
+        *_lists(own.FLOOD_PORTS, network, [*plain, [Resubmit(own.FLOOD_SECURED)]] if secured else plain),
+        *_lists(own.FLOOD_ALWAYS, network, [[Output(port.ofport)] for port in secured]),
+        *_lists(own.FLOOD_BY_RULES, network, by_rules),
         *_to_pairs(view, network, secured),
     )
 
@@ -82,4 +83,4 @@ def _to_pairs(view: View, network: Network, secured: list[LivePort]) -> Iterator
         for mac in view.need(Port, live.id).paired_macs:
             holders[mac].append((*assign(target=live.key), Resubmit(t.DELIVER)))
     for mac, copies in holders.items():
-        yield Flow(t.FLOOD_SECURED, Match(network=network.key, eth_dst=mac), *copies)
+        yield Flow(own.FLOOD_SECURED, Match(network=network.key, eth_dst=mac), *copies)

@@ -7,11 +7,11 @@ provider's tag itself.
 
 from collections.abc import Iterator
 
+from controller.apps.switching.flows import tables as own
 from controller.apps.switching.flows.uplinks import cross_patch
 from controller.model.derived import LocalVlan
 from controller.model.network import PROVIDER_TYPES, Network
 from controller.model.reports import Switch
-from controller.pipeline import tables as t
 from controller.pipeline.actions import NORMAL, Drop, Output, PopVlan, assign
 from controller.pipeline.audience import Parcel, node
 from controller.pipeline.drops import Reason
@@ -30,7 +30,7 @@ def guard_wire(view: View, switch: Switch) -> Iterator[Parcel]:
     drop, priority = Drop(Reason.UNKNOWN_VLAN), ABOVE_OPERATOR + Priority.FALLBACK
     for _, patch in switch.provider_patches:
         match = Match(in_port=patch.far_ofport)
-        yield node(switch.id).gets(Flow(t.PROVIDER, match, drop, priority=priority, bridge=patch.bridge))
+        yield node(switch.id).gets(Flow(own.PROVIDER, match, drop, priority=priority, bridge=patch.bridge))
 
 
 @app(LocalVlan, about=lambda local: local.network_id)
@@ -43,7 +43,7 @@ def translate_vlan(view: View, local: LocalVlan) -> Iterator[Parcel]:
         yield node(local.node_id).gets(
             *cross_patch(network, local, patch, arrives_as=on_wire),
             Flow(
-                t.PROVIDER,
+                own.PROVIDER,
                 Match(in_port=patch.far_ofport, vlan=tagged(local.vlan)),
                 PopVlan() if on_wire == UNTAGGED else assign(vlan=on_wire),
                 Output(NORMAL),

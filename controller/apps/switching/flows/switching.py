@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from controller.apps.switching.flows import tables as own
 from controller.model.derived import Cloud, LivePort, LocalVlan, Verdict
 from controller.model.network import Network
 from controller.model.placement import Attachment
@@ -27,17 +28,17 @@ def switch_frames(view: View, cloud: Cloud) -> Iterator[Parcel]:
     """What the database knows of a MAC overrides what the switch has learned."""
     yield EVERY_NODE.gets(
         Flow(t.FIND_SOURCE, Match(), Copy(ETH_SRC, MAC), Resubmit(t.FDB), Resubmit(t.LEARN_SOURCE)),
-        Flow(t.SWITCH, Match(eth_dst=MULTICAST), Resubmit(t.FLOOD), priority=Priority.EXCEPTION),
+        Flow(t.SWITCH, Match(eth_dst=MULTICAST), Resubmit(own.FLOOD), priority=Priority.EXCEPTION),
         Flow(
             t.SWITCH,
             Match(),
             assign(target=UNKNOWN),
             Copy(ETH_DST, MAC),
-            Resubmit(t.LEARNED_MACS),
+            Resubmit(own.LEARNED_MACS),
             Resubmit(t.FDB),
             Resubmit(t.DELIVER),
         ),
-        Flow(t.DELIVER, Match(target=UNKNOWN), Resubmit(t.FLOOD)),
+        Flow(t.DELIVER, Match(target=UNKNOWN), Resubmit(own.FLOOD)),
         Flow(t.UPLINK, Match(from_uplink=True), Drop(Reason.NOT_HERE), priority=Priority.OVERRIDE),
     )
 
@@ -88,7 +89,7 @@ def refuse_the_rest(view: View, interface: Interface) -> Iterator[Parcel]:
 @app(Network)
 def learn_strangers(view: View, network: Network) -> Iterator[Parcel]:
     stranger = Match(network=network.key, target=UNKNOWN)
-    learn = Learn(t.LEARNED_MACS, SOURCE, network.key)
+    learn = Learn(own.LEARNED_MACS, SOURCE, network.key)
     yield nodes_on(network.id).gets(Flow(t.LEARN_SOURCE, stranger, learn, Resubmit(t.METADATA)))
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 
+from controller.apps.switching.flows import tables as own
 from controller.apps.switching.flows.flooding import FIRST_LIST, LIST_LENGTH
 from controller.apps.switching.flows.uplinks import cross_patch
 from controller.model.derived import Cloud, LocalVlan
@@ -54,44 +55,44 @@ def _tunnel_network(view: View, network_id: str) -> Network:
 
 @app(Cloud)
 def find_endpoint(view: View, cloud: Cloud) -> Iterator[Parcel]:
-    flood = Resubmit(t.FLOOD_ENDPOINTS)
+    flood = Resubmit(own.FLOOD_ENDPOINTS)
     yield EVERY_NODE.gets(
-        Flow(t.FIND_ENDPOINT, Match(eth_dst=MULTICAST), flood, priority=Priority.EXCEPTION),
+        Flow(own.FIND_ENDPOINT, Match(eth_dst=MULTICAST), flood, priority=Priority.EXCEPTION),
         Flow(
-            t.FIND_ENDPOINT,
+            own.FIND_ENDPOINT,
             Match(),
             Copy(f.ETH_DST, f.MAC),
-            Resubmit(t.LEARNED_ENDPOINTS),
+            Resubmit(own.LEARNED_ENDPOINTS),
             Resubmit(t.TUNNEL_FDB),
             Resubmit(t.TO_ENDPOINT),
         ),
         Flow(t.TO_ENDPOINT, Match(target=UNKNOWN), flood, priority=Priority.EXCEPTION),
         Flow(t.TO_ENDPOINT, Match(), Copy(f.TARGET, f.TUNNEL_DST), OutputTo(f.SOURCE)),
         # A broadcast that has no other node to reach is no drop.
-        Flow(t.FLOOD_ENDPOINTS, Match(eth_dst=MULTICAST), priority=Priority.FALLBACK),
+        Flow(own.FLOOD_ENDPOINTS, Match(eth_dst=MULTICAST), priority=Priority.FALLBACK),
     )
 
 
 @app(Node)
 def accept_peer(view: View, peer: Node) -> Iterator[Parcel]:
-    yield EVERY_NODE.gets(Flow(t.CHECK_PEER, Match(tunnel_src=peer.tunnel_ip), Resubmit(t.TUNNEL_KEY)))
+    yield EVERY_NODE.gets(Flow(own.CHECK_PEER, Match(tunnel_src=peer.tunnel_ip), Resubmit(own.TUNNEL_KEY)))
 
 
 @app(Switch)
 def connect_tunnels(view: View, switch: Switch) -> Iterator[Parcel]:
     yield node(switch.id).gets(
-        Flow(t.TO_INTEGRATION, Match(), Output(switch.tunnel_patch.far_ofport)),
+        Flow(own.TO_INTEGRATION, Match(), Output(switch.tunnel_patch.far_ofport)),
         *(
-            Flow(t.TUNNEL_CLASSIFY, Match(in_port=tunnel.ofport), Resubmit(t.CHECK_PEER))
+            Flow(own.TUNNEL_CLASSIFY, Match(in_port=tunnel.ofport), Resubmit(own.CHECK_PEER))
             for tunnel in switch.tunnel_ports
         ),
     )
     by_type = {tunnel.network_type: tunnel.ofport for tunnel in switch.tunnel_ports}
     for marking in switch.marking_ports:
         if usual := by_type.get(marking.network_type):
-            instead = *assign(marked=False, source=marking.ofport), Resubmit(t.FIND_ENDPOINT)
+            instead = *assign(marked=False, source=marking.ofport), Resubmit(own.FIND_ENDPOINT)
             yield node(switch.id).gets(
-                Flow(t.FIND_ENDPOINT, Match(marked=True, source=usual), instead, priority=Priority.OVERRIDE)
+                Flow(own.FIND_ENDPOINT, Match(marked=True, source=usual), instead, priority=Priority.OVERRIDE)
             )
 
 
@@ -104,21 +105,21 @@ def translate_key(view: View, local: LocalVlan) -> Iterator[Parcel]:
             yield node(local.node_id).gets(
                 *cross_patch(network, local, patch, Copy(f.MARKED, f.VLAN_PRIORITY), arrives_as=vlan),
                 Flow(
-                    t.TUNNEL_CLASSIFY,
+                    own.TUNNEL_CLASSIFY,
                     Match(in_port=patch.far_ofport, vlan=vlan),
                     Copy(f.VLAN_PRIORITY, f.MARKED),
                     PopVlan(),
                     assign(network=network.key, source=tunnel.ofport, tunnel_key=key),
-                    Resubmit(t.FIND_ENDPOINT),
+                    Resubmit(own.FIND_ENDPOINT),
                 ),
                 Flow(
-                    t.TUNNEL_KEY,
+                    own.TUNNEL_KEY,
                     Match(in_port=tunnel.ofport, vlan=UNTAGGED, tunnel_key=key),
                     PushVlan(),
                     assign(vlan=vlan, network=network.key),
                     Copy(f.ETH_SRC, f.MAC),
                     Resubmit(t.TUNNEL_FDB),
-                    Resubmit(t.LEARN_ENDPOINT),
+                    Resubmit(own.LEARN_ENDPOINT),
                 ),
             )
 
@@ -143,9 +144,9 @@ def flood_endpoints(view: View, local: LocalVlan) -> Iterator[Parcel]:
     for number, start in enumerate(range(0, len(sends), LIST_LENGTH), FIRST_LIST):
         end = start + LIST_LENGTH
         # The next list comes first: a switch looks in no more tables once a packet has 64 kB of actions.
-        rest = (*assign(flood_list=number + 1), Resubmit(t.FLOOD_ENDPOINTS)) if end < len(sends) else ()
+        rest = (*assign(flood_list=number + 1), Resubmit(own.FLOOD_ENDPOINTS)) if end < len(sends) else ()
         match = Match(network=network.key, flood_list=number)
-        yield node(local.node_id).gets(Flow(t.FLOOD_ENDPOINTS, match, rest, *sends[start:end]))
+        yield node(local.node_id).gets(Flow(own.FLOOD_ENDPOINTS, match, rest, *sends[start:end]))
 
 
 @app(Attachment)
@@ -166,8 +167,10 @@ def admit_frames(view: View, network: Network) -> Iterator[Parcel]:
     if network.network_type not in TUNNEL_TYPES:
         return
     nodes, stranger = nodes_on(network.id), Match(network=network.key, target=UNKNOWN)
-    learn = Learn(t.LEARNED_ENDPOINTS, f.TUNNEL_SRC, network.key)
-    yield nodes.gets(Flow(t.LEARN_ENDPOINT, stranger, learn, Resubmit(t.TO_INTEGRATION)))
+    learn = Learn(own.LEARNED_ENDPOINTS, f.TUNNEL_SRC, network.key)
+    yield nodes.gets(Flow(own.LEARN_ENDPOINT, stranger, learn, Resubmit(own.TO_INTEGRATION)))
     for stale in stale_nodes(view, network):
         match = Match(network=network.key, tunnel_src=view.need(Node, stale).tunnel_ip)
-        yield nodes.gets(Flow(t.LEARN_ENDPOINT, match, Drop(Reason.STALE_PEER), priority=Priority.EXCEPTION))
+        yield nodes.gets(
+            Flow(own.LEARN_ENDPOINT, match, Drop(Reason.STALE_PEER), priority=Priority.EXCEPTION)
+        )
