@@ -1,6 +1,7 @@
 """Tells a sender why its packet went no further."""
 
 from controller.apps.routing.flows.ports import node_mac
+from controller.apps.routing.flows.tables import ROUTE
 from controller.apps.routing.workers import frames
 from controller.apps.routing.workers.packet_out import send_from
 from controller.datagrams import Datagram, destination_mac, is_unicast, source_mac
