@@ -1,4 +1,4 @@
-"""Work in the background, which only the leader does, and all that it sees of the engine."""
+"""Work in the background, which as a rule only the leader does, and all that it sees of the engine."""
 
 import asyncio
 from abc import ABC, abstractmethod
@@ -101,6 +101,8 @@ class Worker(ABC):
 
     # The packet-ins that go to `answer`.
     answers: ClassVar[Collection[PacketInReason]] = ()
+    # One that writes nothing may run on a standby too, to be ready. It then outlives a change of leader.
+    on_standby: ClassVar[bool] = False
 
     def __init__(self, window: WorkerWindow) -> None:
         self.window, self.view = window, window.view

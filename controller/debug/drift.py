@@ -72,7 +72,7 @@ async def find_drift(window: Window, nodes: list[Node], repair: bool) -> Compari
 
 
 async def _on_bridge(window: Window, node: Node, role: str, link: BridgeLink) -> list[Drift]:
-    names, found = Names(window.view), []
+    names, found = Names(window.view, window.plugins.registry), []
     for flow in await _flows(window, node, role, link):
         line = describe(names, flow, link.name)
         what = f"{line.table} priority={line.priority} {line.match}"

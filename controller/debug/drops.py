@@ -64,7 +64,7 @@ async def _read_node(window: Window, recogniser: Recogniser, node: Node) -> list
 
 
 async def count_drops(window: Window, port_name: str | None) -> Drops:
-    names = Names(window.view)
+    names = Names(window.view, window.plugins.registry)
     chosen = names.find(port_name, Port).id if port_name else None
     readings, unreachable = await read_drops(window)
     totals = Counter[tuple[DropReason, str, str | None, str | None]]()

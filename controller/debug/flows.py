@@ -41,7 +41,11 @@ def _texts(value: object) -> Iterator[object]:
 
 
 async def list_flows(window: Window, node: Node, selection: Selection) -> list[FlowLine]:
-    names, recogniser, links = Names(window.view), Recogniser(window), window.links(node)
+    names, recogniser, links = (
+        Names(window.view, window.plugins.registry),
+        Recogniser(window),
+        window.links(node),
+    )
     owner = names.find(selection.resource, *every_kind()).id if selection.resource else None
 
     def is_for_owner(flow: InstalledFlow) -> bool:

@@ -20,7 +20,8 @@ from controller.model.subnet import Subnet
 from controller.pipeline.indexes import GRANTEES
 from controller.pipeline.program import Index, View
 from controller.services.caller import Caller
-from controller.services.policy import OPERATE, TRACE
+from controller.services.policy import OPERATE
+from controller.services.service import Registry
 
 T = TypeVar("T", bound=Resource)
 
@@ -62,9 +63,9 @@ def add_node_command(host: str) -> str:
 
 
 class Names:
-    def __init__(self, view: View, reader: Caller = _OPERATOR) -> None:
-        """To a tenant, it names no node and nothing that another project keeps from it."""
-        self.view, self._reader = view, reader
+    def __init__(self, view: View, registry: Registry, reader: Caller = _OPERATOR) -> None:
+        """To a tenant, it names no node and nothing that the API would not show it."""
+        self.view, self._services, self._reader = view, registry.services, reader
         self.for_admin = reader.may(OPERATE)
         self.noted: list[Resource] | None = None
 
@@ -75,13 +76,19 @@ class Names:
         return names
 
     def sees(self, resource: Resource) -> bool:
-        if self.for_admin or isinstance(resource, Node):
+        service = self._services.get(type(resource))
+        if self.for_admin or service is None:
             return self.for_admin
-        if self._reader.may(TRACE, resource.project_id) or getattr(resource, "shared", False):
-            return True
+        return self._reader.may(service.permission("get"), *self._open_to(resource))
+
+    def _open_to(self, resource: Resource) -> set[str]:
+        """Its project, and those that it is shared with."""
+        projects = {resource.project_id, *self.view.find(GRANTEES, resource.id)}
         if isinstance(resource, Subnet):
-            return self.sees(self.view.need(Network, resource.network_id))
-        return not {self._reader.project_id, EVERY_PROJECT}.isdisjoint(self.view.find(GRANTEES, resource.id))
+            projects |= self._open_to(self.view.need(Network, resource.network_id))
+        if EVERY_PROJECT in projects or getattr(resource, "shared", False):
+            projects.add(self._reader.project_id)
+        return projects
 
     def by_id(self, resource_id: str) -> Resource | None:
         return next((found for model in every_kind() if (found := self.view.get(model, resource_id))), None)

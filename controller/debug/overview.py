@@ -51,7 +51,7 @@ class Overview(EngineStatus):
 
 def overview(window: Window) -> Overview:
     """Nodes report what is wrong with their bridges themselves."""
-    names, status = Names(window.view), window.status()
+    names, status = Names(window.view, window.plugins.registry), window.status()
     errors = [
         f"{names.of(resource)} ({id_}): {reason}" if (resource := names.by_id(id_)) else f"{id_}: {reason}"
         for id_, reason in errors_in(window.view).items()

@@ -61,10 +61,9 @@ class Engine:
         )
         # The ids of the nodes whose flows the last published pass changed.
         self.touched: list[str] = []
-        self._bfd_monitor = BfdMonitor(settings, self.plan_loop, self.nodes)
         self.shims = Shims(settings, self.plan_loop, self.nodes)
         self.window = Window(self, settings, store)
-        kinds: list[type[Worker]] = [StatusWriter, *workers]
+        kinds: list[type[Worker]] = [BfdMonitor, StatusWriter, *workers]
         self.workers = [WorkerSupervisor(each, self.window, self._workers_term) for each in kinds]
         self._packets = PacketInDispatcher(self.window.view, self.workers)
         self._full_loads = asyncio.Semaphore(FULL_LOADS_AT_ONCE)
@@ -99,7 +98,6 @@ class Engine:
                     self.transition.run(),
                     self._journal.run(),
                     self.plan_loop.run(),
-                    self._bfd_monitor.run(),
                     *(worker.run() for worker in self.workers),
                 ):
                     self.plan_loop.spawn(work)
@@ -221,7 +219,6 @@ class Engine:
             for worker in self.workers:
                 worker.review(part)
             yield
-        self._bfd_monitor.review({(model, each) for model in BfdMonitor.MODELS for each in ids[model]})
         self.shims.publish({(model, each) for model in Shims.MODELS for each in ids[model]})
 
     def _note_lease(self, lease: Lease, is_new: bool) -> None:

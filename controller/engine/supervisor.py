@@ -26,7 +26,8 @@ _RECOVERY_SECONDS = 60.0
 class WorkerSupervisor:
     def __init__(self, kind: type[Worker], window: WorkerWindow, term: Callable[[], int]) -> None:
         """`term` gives the generation in which workers may run, or 0."""
-        self.kind, self._window, self._term = kind, window, term
+        self.kind, self._window = kind, window
+        self._term: Callable[[], int] = (lambda: 1) if kind.on_standby else term
         feature = next(part for part in kind.__module__.split(".") if part not in _CONTAINERS)
         self._name = f"{feature}.{kind.__name__}"
         self.worker: Worker | None = None

@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING, TypeVar
 
 from controller.engine.nodes.bridges import Links
+from controller.engine.nodes.managed_node import ManagedNode
 from controller.engine.reports import EngineStatus
 from controller.model.errors import Unavailable
 from controller.model.node import Node
@@ -53,6 +54,8 @@ class Window:
         self.plugins = engine.plugins
         self.view: Snapshot = engine.plan_loop.planner.snapshot
         self.shims: ShimReports = engine.shims
+        # For the engine's own workers.
+        self.managed_nodes: Mapping[str, ManagedNode] = engine.nodes
 
     def every(self, model: type[R]) -> list[R]:
         return list(self.view.records[model].values())

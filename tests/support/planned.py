@@ -93,7 +93,17 @@ class PlannedRig(Rig):
 
     def trace(self, source, target, traffic="icmp", planner=None, reader=(), verbose=False):
         flows = PlannedFlows(planner or self.planner, PLUGINS, self.settings)
-        return asyncio.run(trace(flows, Names(flows.view, *reader), source, target, traffic, 68, verbose))
+        return asyncio.run(
+            trace(
+                flows,
+                Names(flows.view, flows.plugins.registry, *reader),
+                source,
+                target,
+                traffic,
+                68,
+                verbose,
+            )
+        )
 
     def converge(self, all_nodes=True):
         """Planning waits until `planner` is asked for."""

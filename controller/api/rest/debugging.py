@@ -22,7 +22,7 @@ from controller.debug.trace.tracer import Trace, trace
 from controller.engine.supervisor import WorkerSupervisor
 from controller.engine.window import Window
 from controller.model.node import Node
-from controller.services.policy import OPERATE
+from controller.services.policy import OPERATE, TRACE
 
 _LONGEST_NAME = 255
 Name = Annotated[str | None, Query(min_length=1, max_length=_LONGEST_NAME)]
@@ -34,7 +34,7 @@ class Recomputation:
 
 
 def serve_debugging(app: FastAPI, window: Window, supervisors: Sequence[WorkerSupervisor]) -> None:
-    gauges, names = Gauges(window), Names(window.view)
+    gauges, names = Gauges(window), Names(window.view, window.plugins.registry)
     admission: Admission = app.state.admission
 
     def chosen(node: str | None) -> list[Node]:
@@ -98,10 +98,11 @@ def serve_debugging(app: FastAPI, window: Window, supervisors: Sequence[WorkerSu
     ) -> Trace:
         """The one route here that a tenant may use."""
         caller = request.state.caller
+        caller.authorize(TRACE, caller.project_id)
         if verbose:
             caller.authorize(OPERATE, why="Only an admin may see flows. Leave out `verbose`.")
         async with admission.turn(caller), flows_to_trace(window, planned) as flows:
-            seen, began = Names(flows.view, caller), time.thread_time()
+            seen, began = Names(flows.view, flows.plugins.registry, caller), time.thread_time()
             try:
                 return await trace(flows, seen, source, target, traffic, size, verbose)
             finally:

@@ -3,20 +3,19 @@
 import asyncio
 import logging
 import time
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from controller.engine.nodes.managed_node import ManagedNode
-from controller.engine.plan_loop import PlanLoop
+from controller.engine.window import Window
 from controller.model.derived import Cloud
 from controller.model.gateway import BfdReport, Mesh
 from controller.model.node import Node
 from controller.model.placement import GatewayHealth
 from controller.model.record import RecordKey
 from controller.pipeline.table import Bridge
-from controller.settings import Settings
 from controller.southbound.ovsdb.bfd import BfdConfig
 from controller.turns import wait_at_most
+from controller.workers import Worker
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +23,7 @@ log = logging.getLogger(__name__)
 _PROBE_SECONDS = 0.25
 # A session that is down sends once a second, and needs three packets to come up.
 _COMING_UP_SECONDS = 4.0
+_MODELS = (Mesh, GatewayHealth, Node)
 
 
 @dataclass(slots=True)
@@ -35,12 +35,12 @@ class _ContactPeriod:
     alone: bool = False
 
 
-class BfdMonitor:
-    MODELS = (Mesh, GatewayHealth, Node)
+class BfdMonitor(Worker):
+    on_standby = True
 
-    def __init__(self, settings: Settings, plan_loop: PlanLoop, nodes: Mapping[str, ManagedNode]) -> None:
-        self._settings, self._plan_loop, self._nodes = settings, plan_loop, nodes
-        self._view = plan_loop.planner.snapshot
+    def __init__(self, window: Window) -> None:
+        super().__init__(window)
+        self._nodes = window.managed_nodes
         # By node, the id of the peer at each tunnel address.
         self._peers: dict[str, dict[str, str]] = {}
         self._periods: dict[str, _ContactPeriod] = {}
@@ -51,25 +51,25 @@ class BfdMonitor:
         self._wake = asyncio.Event()
 
     def review(self, changed: set[RecordKey]) -> None:
-        if not changed:
+        if not any(model in _MODELS for model, _ in changed):
             return
-        mesh, before = self._view.get(Mesh, Cloud().id), self._peers
+        mesh, before = self.view.get(Mesh, Cloud().id), self._peers
         self._peers = {
-            node_id: {self._view.need(Node, peer).tunnel_ip: peer for peer in peers}
+            node_id: {self.view.need(Node, peer).tunnel_ip: peer for peer in peers}
             for node_id, peers in (mesh.peers if mesh else {}).items()
         }
         for node_id in before.keys() - self._peers.keys():
             self._periods.pop(node_id, None)
-            self._plan_loop.tell({(BfdReport, node_id): None})
+            self.window.tell({(BfdReport, node_id): None})
         for node_id in self._peers:
-            if (GatewayHealth, node_id) in changed and (health := self._view.get(GatewayHealth, node_id)):
+            if (GatewayHealth, node_id) in changed and (health := self.view.get(GatewayHealth, node_id)):
                 self._note(health)
         self._give_sessions()
         self._wake.set()
 
     def _note(self, health: GatewayHealth) -> None:
         if health.down:
-            self._unaware[health.id] = self._plan_loop.progress.started
+            self._unaware[health.id] = self.window.pass_number
         news = "its peers have lost it" if health.down else "it has lost its peers, and carries on"
         log.warning(
             "Gateway %s: %s.", self._nodes[health.id].node.name, news, extra={"resources": [health.id]}
@@ -90,18 +90,19 @@ class BfdMonitor:
             peers = tuple(
                 ip for ip, peer in self._peers.get(node_id, {}).items() if peer not in self._shut_out
             )
-            health = self._view.get(GatewayHealth, node_id)
+            health = self.view.get(GatewayHealth, node_id)
             node.database.watch(BfdConfig(peers, survivor=bool(health and health.survivor)), self._wake.set)
 
     async def run(self) -> None:
+        self.review_all(*_MODELS)
         while True:
             self._wake.clear()
             if self._unaware:
                 self._give_sessions()
             for node_id in self._peers.keys() & self._nodes.keys():
                 bfd_report = self._listen_to(self._nodes[node_id])
-                if bfd_report != self._plan_loop.latest(BfdReport, node_id):
-                    self._plan_loop.tell({(BfdReport, node_id): bfd_report})
+                if bfd_report != self.window.latest(BfdReport, node_id):
+                    self.window.tell({(BfdReport, node_id): bfd_report})
             await (wait_at_most(self._wake, _PROBE_SECONDS) if self._peers else self._wake.wait())
 
     def _listen_to(self, node: ManagedNode) -> BfdReport | None:
@@ -119,7 +120,7 @@ class BfdMonitor:
         period.seen |= up
         period.alone = not up
         # A session that was down already gets time to come up, and a lone node's peers time to connect.
-        patience = _COMING_UP_SECONDS if up else self._settings.node_timeout
+        patience = _COMING_UP_SECONDS if up else self.settings.node_timeout
         down = frozenset(sessions) - up
         if time.monotonic() - period.began < patience:
             down &= period.seen

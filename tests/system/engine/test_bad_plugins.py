@@ -166,7 +166,7 @@ def test_a_worker_that_raises_is_replaced_and_the_engine_goes_on(start_rig, monk
     rig.network()
     rig.converge()
     assert "Fragile has failed with ValueError('a bug')" in str(rig.engine.window.problems)
-    statuses, *_, fragile = rig.between_passes(rig.engine.status).workers
+    _, statuses, *_, fragile = rig.between_passes(rig.engine.status).workers
     assert statuses.healthy and (fragile.running, fragile.healthy, fragile.failures) == (True, False, 1)
     metrics = rig.run(Gauges(rig.engine.window).exposition()).decode()
     assert f'baryon_worker_healthy{{worker="{fragile.name}"}} 0' in metrics

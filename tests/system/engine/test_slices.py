@@ -52,7 +52,15 @@ def test_a_large_address_group_is_planned_and_traced_in_slices_and_charged(start
     rig.api.create("security_group_rule", security_group_id=db["security_groups"][0], **rule)
     rig.converge()
     assert rig.run(
-        trace(LiveFlows(window), Names(window.view), web["id"], db["id"], "tcp/22", 68, False)
+        trace(
+            LiveFlows(window),
+            Names(window.view, window.plugins.registry),
+            web["id"],
+            db["id"],
+            "tcp/22",
+            68,
+            False,
+        )
     ).delivered
 
     for name in ("encode", "add", "matches"):
