@@ -3,6 +3,7 @@
 import os
 from dataclasses import asdict
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -18,10 +19,11 @@ from benchmarks.ovn.deployment import Installation
 from benchmarks.ovn.measures import measure_ovn
 from benchmarks.qos import measure_limits
 from benchmarks.report import print_results, ratios, write_json
+from benchmarks.revisions import install
 from benchmarks.shapes import SHAPES, ShapeName
 from benchmarks.shim import measure_shim
 from benchmarks.sizes import measure_baryon
-from benchmarks.workload import SIZES, Size
+from benchmarks.tenants import SIZES, Size
 from controller.cli.output import Exit, say, warn
 from controller.lab.errors import LabError
 from controller.lab.openvswitch import Datapath
@@ -62,8 +64,10 @@ def sizes(
     nodes: Annotated[int, typer.Option(min=1, help="Sandbox nodes, with --ports.")] = 10,
     ports: Annotated[list[int] | None, typer.Option(min=1, help="Another size. Repeatable.")] = None,
     peer: Annotated[Peer | None, typer.Option(case_sensitive=False, help="Measure it too.")] = None,
+    baseline: Annotated[str | None, typer.Option(help="A revision of Baryon to measure too.")] = None,
     monitor_all: Annotated[bool, typer.Option(help="OVN's ovn-monitor-all.")] = True,
     samples: Annotated[int, typer.Option(min=1, help="How often a port, and a rule, is added.")] = 50,
+    runs: Annotated[int, typer.Option(min=1, help="How often each start is made.")] = 3,
     idle: Annotated[float, typer.Option(min=0.1, help="Seconds over which idle CPU is measured.")] = 40,
     output: Output = Path("bench.json"),
 ) -> None:
@@ -73,19 +77,28 @@ def sizes(
     chosen = [*(SIZES[name] for name in size or ()), *(Size(nodes, count) for count in ports or ())]
     ovn = Installation.find(monitor_all) if peer else None
     about_peer = ovn.describe() if ovn else None
-    runs: list[dict[str, object]] = []
+    clone = install(baseline) if baseline else None
+    measured: list[dict[str, object]] = []
+    save = partial(
+        write_json, output, samples=samples, idle_seconds=idle, starts=runs, peer=about_peer, runs=measured
+    )
     for each in chosen or [SIZES["S"]]:
         warn(f"Measuring Baryon with {each}...")
-        ours = measure_baryon(each, samples, idle)
+        ours = measure_baryon(each, samples, idle, runs)
         columns = {"Baryon": ours}
-        runs.append({**asdict(each), "figures": ours})
-        write_json(output, samples=samples, idle_seconds=idle, peer=about_peer, runs=runs)
+        measured.append({**asdict(each), "figures": ours})
+        save()
+        if baseline:
+            warn(f"Measuring {baseline} with {each}...")
+            columns[baseline] = earlier = measure_baryon(each, samples, idle, runs, clone)
+            measured[-1]["baseline"] = {"revision": baseline, "figures": earlier}
+            save()
         if ovn and about_peer:
             warn(f"Measuring OVN with {each}...")
-            theirs = measure_ovn(ovn, each, samples, idle)
+            theirs = measure_ovn(ovn, each, samples, idle, runs)
             columns |= {f"OVN {about_peer['version']}": theirs, "OVN / Baryon": ratios(theirs, ours)}
-            runs[-1] |= {"peer": theirs, "ratios": ratios(theirs, ours)}
-            write_json(output, samples=samples, idle_seconds=idle, peer=about_peer, runs=runs)
+            measured[-1] |= {"peer": theirs, "ratios": ratios(theirs, ours)}
+            save()
         print_results(columns, str(each))
         say("")
 

@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import sys
 import time
 from statistics import median
 
@@ -31,11 +30,12 @@ def commands(cloud: Cloud, samples: int) -> Figures:
 
 def _time(cloud: Cloud, samples: int, *words: str) -> float:
     variables = os.environ | {"BARYON_URL": cloud.api.url, "no_proxy": "*"}
+    variables |= {name: value for name, value in cloud.lab.plan.environment.items() if "PYTHON" in name}
     runs = []
     for _ in range(min(samples, _MOST_RUNS)):
         start = time.perf_counter()
         subprocess.run(
-            [sys.executable, "-m", "controller.cli.main", *words],
+            [cloud.lab.plan.python, "-m", "controller.cli.main", *words],
             env=variables,
             check=True,
             stdout=subprocess.DEVNULL,

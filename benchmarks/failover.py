@@ -7,7 +7,8 @@ from functools import partial
 from itertools import cycle, islice
 
 from benchmarks.measures import Figures, spread
-from benchmarks.workload import Cloud, Size, cloud_of, tcp_rule
+from benchmarks.tenants import Size
+from benchmarks.workload import Cloud, cloud_of, tcp_rule
 from controller.cli.output import warn
 from controller.lab.api import Api, ApiError, Resource
 from controller.lab.pair import Pair

@@ -7,7 +7,8 @@ from functools import partial
 
 from benchmarks.measures import Figures, spread
 from benchmarks.packets import OUTSIDE, add_outside_subnet, add_subnet, packet_lab
-from benchmarks.workload import Size, cloud_of
+from benchmarks.tenants import Size
+from benchmarks.workload import cloud_of
 from controller.lab.errors import LabError
 from controller.lab.guest import Guest
 from controller.lab.lab import Lab

@@ -7,7 +7,7 @@ from itertools import cycle, islice
 from statistics import median, quantiles
 
 from benchmarks.hypervisor import Hypervisor
-from benchmarks.usage import megabytes, percent_of_a_core
+from benchmarks.usage import await_quiet, megabytes, percent_of_a_core
 from benchmarks.workload import Cloud, port_fields, tcp_rule
 from controller.lab.api import Resource
 from controller.lab.waiting import wait_until
@@ -27,6 +27,8 @@ IDLE_CPU = "idle CPU (% of a core)"
 ONE_MORE_PORT = "one more port, median (ms)"
 ONE_MORE_RULE = "one more security rule, median (ms)"
 FIRST_RULE_PORT = 1000
+# After a figure's name, these name the ends of its spread.
+LOW, HIGH = ": low", ": high"
 
 
 def milliseconds(step: Callable[[], object]) -> float:
@@ -35,12 +37,33 @@ def milliseconds(step: Callable[[], object]) -> float:
     return (time.perf_counter() - start) * 1000
 
 
+def after_quiet(pids: Sequence[int], step: Callable[[], object]) -> float:
+    """The step's milliseconds, once the control plane has finished what the last one left it to do."""
+    await_quiet(pids)
+    return milliseconds(step)
+
+
 def percentile(values: Sequence[float], rank: int) -> float:
     return quantiles(values, n=100, method="inclusive")[rank - 1] if len(values) > 1 else values[0]
 
 
 def spread(name: str, times: Sequence[float]) -> Figures:
     return {f"{name}, median (ms)": median(times), f"{name}, worst (ms)": max(times)}
+
+
+def over_runs(runs: Sequence[Figures]) -> Figures:
+    """Each figure's median, and its least and most if there are several."""
+    figures = {}
+    for name in runs[0]:
+        values = [run[name] for run in runs]
+        figures[name] = median(values)
+        if len(runs) > 1:
+            figures |= {name + LOW: min(values), name + HIGH: max(values)}
+    return figures
+
+
+def over_samples(name: str, times: Sequence[float]) -> Figures:
+    return {name: median(times), name + LOW: percentile(times, 10), name + HIGH: percentile(times, 90)}
 
 
 def switch_pids(hypervisors: Iterable[Hypervisor]) -> list[int]:
@@ -66,9 +89,7 @@ def one_more_port(cloud: Cloud, samples: int) -> Figures:
 def port_figures(runs: list[PortSteps]) -> Figures:
     totals = [sum(run) for run in runs]
     create, plug, live = (median(step) for step in zip(*runs, strict=True))
-    return {
-        ONE_MORE_PORT: median(totals),
-        "one more port, 90th percentile (ms)": percentile(totals, 90),
+    return over_samples(ONE_MORE_PORT, totals) | {
         "create it, median (ms)": create,
         "plug it, median (ms)": plug,
         "until it is live, median (ms)": live,
@@ -81,7 +102,7 @@ def one_more_rule(cloud: Cloud, samples: int) -> Figures:
         cloud.converge()
 
     rules = islice(enumerate(cycle(cloud.groups.values()), FIRST_RULE_PORT), samples)
-    return {ONE_MORE_RULE: median(milliseconds(partial(add, *rule)) for rule in rules)}
+    return over_samples(ONE_MORE_RULE, [after_quiet(cloud.pids, partial(add, *rule)) for rule in rules])
 
 
 def confirmation_alone(confirm: Callable[[], None], samples: int) -> Figures:
@@ -95,8 +116,9 @@ def _add_port(cloud: Cloud, network: Resource, hypervisor: Hypervisor) -> PortSt
         # The switch may have told us of the interface before it told the controller.
         return bool(cloud.api.get("port", port["id"])["status"] == "ACTIVE")
 
+    await_quiet(cloud.pids)
     start = time.perf_counter()
-    port = cloud.api.create("port", **port_fields(cloud, network, hypervisor))
+    port = cloud.api.create("port", **port_fields(cloud, network, hypervisor.name))
     created = (time.perf_counter() - start) * 1000
     plugged = milliseconds(lambda: hypervisor.plug([port]))
     return created, plugged, milliseconds(lambda: wait_until(is_live, f"port {port['id']} to be ACTIVE"))

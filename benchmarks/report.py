@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TypeVar
 
-from benchmarks.measures import Figures
+from benchmarks.measures import HIGH, LOW, Figures
 from controller.cli.output import print_table
 from controller.lab.processes import run
 
@@ -15,15 +15,15 @@ Heading = TypeVar("Heading")
 
 
 def print_results(columns: Mapping[Heading, Figures], title: str = "") -> None:
-    names = dict.fromkeys(name for figures in columns.values() for name in figures)
+    names = dict.fromkeys(name for figures in columns.values() for name in _plain(figures))
     print_table(
         [title, *map(str, columns)],
-        [[name, *(_shown(figures.get(name)) for figures in columns.values())] for name in names],
+        [[name, *(_cell(figures, name) for figures in columns.values())] for name in names],
     )
 
 
 def ratios(dividends: Figures, divisors: Figures) -> Figures:
-    shared = (name for name, value in dividends.items() if value >= 0 and divisors.get(name, 0) > 0)
+    shared = (name for name in _plain(dividends) if dividends[name] >= 0 and divisors.get(name, 0) > 0)
     return {name: dividends[name] / divisors[name] for name in shared}
 
 
@@ -38,7 +38,17 @@ def write_json(path: Path, **content: object) -> None:
     path.write_text(json.dumps({"machine": machine, **content}, indent=2) + "\n")
 
 
-def _shown(figure: float | None) -> str:
-    if figure is None:
+def _plain(figures: Figures) -> list[str]:
+    return [name for name in figures if not name.endswith((LOW, HIGH))]
+
+
+def _cell(figures: Figures, name: str) -> str:
+    if name not in figures:
         return ""
+    if figures.get(name + LOW) == figures.get(name + HIGH):
+        return _shown(figures[name])
+    return f"{_shown(figures[name])} ({_shown(figures[name + LOW])} to {_shown(figures[name + HIGH])})"
+
+
+def _shown(figure: float) -> str:
     return f"{figure:,.0f}" if figure >= 100 else f"{figure:.3g}"

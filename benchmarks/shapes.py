@@ -7,11 +7,11 @@ from enum import StrEnum
 
 from benchmarks.hypervisor import plug_where_bound
 from benchmarks.measures import COLD, COLD_CPU, MEMORY, ONE_MORE_PORT, Figures, milliseconds, one_more_port
-from benchmarks.starts import cold_start, require_flows, start_controller
+from benchmarks.starts import cold_starts, require_flows, start_controller
+from benchmarks.tenants import subnet
 from benchmarks.usage import cpu_seconds, heap_megabytes, megabytes
 from benchmarks.workload import (
     Cloud,
-    Size,
     add_group,
     add_network,
     add_ports,
@@ -24,6 +24,7 @@ from benchmarks.workload import (
 _PROJECT = "tenant"
 _SAMPLES = 10
 _PORTS_A_NODE = 100
+_PORTS_A_NETWORK = 25
 _FLOWS_SENT = "flows sent, all nodes"
 _MORE_MEMORY = "heap beyond an empty cloud's (MB)"
 
@@ -51,28 +52,22 @@ def _one_network(cloud: Cloud, ports: int) -> None:
 
 def _one_group(cloud: Cloud, members: int) -> None:
     add_group(cloud, _PROJECT)
-    for number, (_, _, ports) in enumerate(Size(len(cloud.hypervisors), members).networks()):
-        add_ports(cloud, add_network(cloud, _PROJECT, _subnet(number)), ports)
+    for number, done in enumerate(range(0, members, _PORTS_A_NETWORK)):
+        add_ports(cloud, add_network(cloud, _PROJECT, subnet(number)), min(_PORTS_A_NETWORK, members - done))
 
 
 def _one_router(cloud: Cloud, subnets: int) -> None:
     add_group(cloud, _PROJECT, admits_itself=False)
     router = add_router(cloud, _PROJECT, add_public_network(cloud))
     for number in range(subnets):
-        add_ports(cloud, add_network(cloud, _PROJECT, _subnet(number), router), 1)
+        add_ports(cloud, add_network(cloud, _PROJECT, subnet(number), router), 1)
 
 
 def _one_external_network(cloud: Cloud, routers: int) -> None:
     add_group(cloud, _PROJECT, admits_itself=False)
     public = add_public_network(cloud)
     for number in range(routers):
-        add_ports(
-            cloud, add_network(cloud, _PROJECT, _subnet(number), add_router(cloud, _PROJECT, public)), 1
-        )
-
-
-def _subnet(number: int) -> str:
-    return "10.{}.{}.0/24".format(*divmod(number, 256))
+        add_ports(cloud, add_network(cloud, _PROJECT, subnet(number), add_router(cloud, _PROJECT, public)), 1)
 
 
 def _from_cold(store: Callable[[Cloud, int], None]) -> Callable[[int, int], Figures]:
@@ -84,7 +79,7 @@ def _from_cold(store: Callable[[Cloud, int], None]) -> Callable[[int, int], Figu
             cloud.converge()
             empty_cpu, empty_memory = cpu_seconds(server.pids()), heap_megabytes(server.pids())
             storing = milliseconds(lambda: store(cloud, size)) / 1000
-            cold, memory = cold_start(cloud), megabytes(server.pids())
+            cold, memory = cold_starts(cloud, 1), megabytes(server.pids())
             return {
                 "store it through the API (s)": storing,
                 COLD: cold[COLD],

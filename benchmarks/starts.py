@@ -6,7 +6,16 @@ from itertools import cycle
 from threading import Event
 
 from benchmarks.hypervisor import plug_where_bound
-from benchmarks.measures import CENTRAL_CPU, COLD, COLD_CPU, SWITCH_CPU, Figures, percentile, switch_pids
+from benchmarks.measures import (
+    CENTRAL_CPU,
+    COLD,
+    COLD_CPU,
+    SWITCH_CPU,
+    Figures,
+    over_runs,
+    percentile,
+    switch_pids,
+)
 from benchmarks.usage import cpu_seconds
 from benchmarks.workload import Cloud
 from controller.lab.errors import LabError
@@ -16,11 +25,23 @@ from controller.lab.waiting import wait_until
 _SECONDS_BETWEEN_READS = 0.1
 
 
-def cold_start(cloud: Cloud) -> Figures:
-    """The ports are stored but not yet plugged, so the controller has decided nothing about them."""
+def cold_starts(cloud: Cloud, runs: int) -> Figures:
+    """The ports are stored but not yet plugged, so each run's controller has decided nothing about them."""
     cloud.converge()
     cloud.controller.server.kill()
     plug_where_bound(cloud.ports, cloud.hypervisors)
+    database, results = cloud.controller.database, []
+    stored = {file: file.read_bytes() for file in database.parent.glob(f"{database.name}*")}
+    for _ in range(runs):
+        cloud.controller.server.kill()
+        for file, content in stored.items():
+            file.write_bytes(content)
+        results.append(cold_start(cloud))
+    return over_runs(results)
+
+
+def cold_start(cloud: Cloud) -> Figures:
+    """No controller is running."""
     for hypervisor in cloud.hypervisors:
         hypervisor.delete_flows()
     switches = switch_pids(cloud.hypervisors)

@@ -1,16 +1,27 @@
 """What processes cost, as the kernel counts it."""
 
-import os
 import re
 import time
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
+from controller.lab.waiting import wait_until
+
+_QUIET_SECONDS, _QUIET_PERCENT = 0.05, 15
+
 
 def cpu_seconds(pids: Iterable[int]) -> float:
     """User and system time of all their threads, since they started."""
-    stats = (Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in pids)
-    return sum(int(fields[11]) + int(fields[12]) for fields in stats) / os.sysconf("SC_CLK_TCK")
+    return sum(time.clock_gettime(_cpu_clock(pid)) for pid in pids)
+
+
+def _cpu_clock(pid: int) -> int:
+    """As `clock_getcpuclockid` gives it. /proc counts only in hundredths of a second."""
+    return ~pid << 3 | 2
+
+
+def await_quiet(pids: Collection[int]) -> None:
+    wait_until(lambda: percent_of_a_core(pids, _QUIET_SECONDS) < _QUIET_PERCENT, "the control plane to rest")
 
 
 def megabytes(pids: Iterable[int]) -> float:

@@ -1,41 +1,23 @@
 """The cloud that is measured, built through the public API."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from benchmarks.hypervisor import Hypervisor, plug_where_bound
 from benchmarks.ovsdb import LONGEST_WAIT_SECONDS
+from benchmarks.stand_in_shim import stand_in_shims
+from benchmarks.tenants import PORTS_A_FLOATING_IP, PUBLIC_CIDR, Size
 from controller.lab.api import Api, Resource
 from controller.lab.control_plane import Controller
 from controller.lab.errors import LabError
 from controller.lab.lab import Lab
 from controller.lab.openvswitch import Datapath
+from controller.lab.waiting import wait_until
 
-PORTS_A_NETWORK = 25
-NETWORKS_A_TENANT = 2
-PUBLIC_CIDR = "100.64.0.0/16"
-_PORTS_A_REQUEST = 250
-
-
-@dataclass(frozen=True)
-class Size:
-    nodes: int
-    ports: int
-
-    def __str__(self) -> str:
-        return f"{self.nodes} nodes, {self.ports} ports"
-
-    def networks(self) -> Iterator[tuple[int, str, int]]:
-        """For each network: its tenant's number, its subnet, and how many ports it has."""
-        for number, done in enumerate(range(0, self.ports, PORTS_A_NETWORK)):
-            tenant, index = divmod(number, NETWORKS_A_TENANT)
-            yield tenant, f"10.{index}.0.0/16", min(PORTS_A_NETWORK, self.ports - done)
-
-
-SIZES = {"S": Size(10, 500), "M": Size(25, 2500), "L": Size(200, 20000)}
+_A_REQUEST = 250
 
 
 @dataclass(frozen=True)
@@ -46,12 +28,18 @@ class Cloud:
     networks: list[Resource] = field(default_factory=list)
     # Each tenant's security group, by project.
     groups: dict[str, Resource] = field(default_factory=dict)
-    # Those that `add_ports` made.
+    # The instances' ports.
     ports: list[Resource] = field(default_factory=list)
+    # What ends with the cloud.
+    cleanup: ExitStack = field(default_factory=ExitStack)
 
     @property
     def controller(self) -> Controller:
         return self.lab.controllers["controller1"]
+
+    @property
+    def pids(self) -> list[int]:
+        return [pid for each in self.lab.controllers.values() if (pid := each.server.server_pid())]
 
     def converge(self) -> None:
         """As `Api.converge`, with the patience that a large cloud needs."""
@@ -66,13 +54,13 @@ class Cloud:
             raise LabError(f"The switches have confirmed, but {len(missing)} ports are not ACTIVE.")
 
 
-def port_fields(cloud: Cloud, network: Resource, hypervisor: Hypervisor) -> Resource:
+def port_fields(cloud: Cloud, network: Resource, host: str) -> Resource:
     return {
         "network_id": network["id"],
         "project_id": network["project_id"],
         "security_groups": [cloud.groups[network["project_id"]]["id"]],
         "device_owner": "compute:nova",
-        "binding:host_id": hypervisor.name,
+        "binding:host_id": host,
     }
 
 
@@ -85,13 +73,14 @@ def _ingress(group: Resource) -> Resource:
 
 
 @contextmanager
-def empty_cloud(nodes: int, controllers: int = 1) -> Iterator[Cloud]:
+def empty_cloud(nodes: int, controllers: int = 1, clone: Path | None = None) -> Iterator[Cloud]:
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="baryon-"))
         lab = stack.enter_context(
-            Lab.up(Path(folder) / "lab", nodes, Datapath.DUMMY, controllers=controllers)
+            Lab.up(Path(folder) / "lab", nodes, Datapath.DUMMY, controllers=controllers, clone=clone)
         )
-        yield Cloud(lab, lab.api, [stack.enter_context(closing(Hypervisor(n))) for n in lab.nodes.values()])
+        hypervisors = [stack.enter_context(closing(Hypervisor(node))) for node in lab.nodes.values()]
+        yield Cloud(lab, lab.api, hypervisors, cleanup=stack)
 
 
 @contextmanager
@@ -106,13 +95,48 @@ def cloud_of(size: Size, controllers: int = 1) -> Iterator[Cloud]:
 
 
 def add_tenants(cloud: Cloud, ports: int) -> None:
-    public = add_public_network(cloud)
-    for tenant, cidr, count in Size(len(cloud.hypervisors), ports).networks():
-        project = f"tenant{tenant}"
-        if project not in cloud.groups:
-            add_group(cloud, project)
-            router = add_router(cloud, project, public)
-        add_ports(cloud, add_network(cloud, project, cidr, router), count)
+    """Their ports are bound, and not plugged."""
+    store_tenants(cloud, [each.name for each in cloud.hypervisors], ports)
+    serve_dhcp(cloud, [node.name for node in cloud.lab.nodes.values() if node.gateway])
+
+
+def store_tenants(cloud: Cloud, hosts: Sequence[str], ports: int) -> None:
+    public, tenants = add_public_network(cloud), list(Size(len(hosts), ports).tenants())
+    for tenant in tenants:
+        add_group(cloud, tenant.name)
+    routers = {tenant.name: add_router(cloud, tenant.name, public) for tenant in tenants}
+    layout = [(tenant.name, *each) for tenant in tenants for each in tenant.networks.items()]
+    cloud.networks.extend(networks := create_all(cloud, "network", [{"project_id": e[0]} for e in layout]))
+    subnets, wanted = [], []
+    for network, (project, cidr, places) in zip(networks, layout, strict=True):
+        subnets.append({"project_id": project, "network_id": network["id"], "ip_version": 4, "cidr": cidr})
+        wanted += [port_fields(cloud, network, hosts[place]) for place in places]
+    for each in create_all(cloud, "subnet", subnets):
+        cloud.api.act(
+            "router", routers[each["project_id"]]["id"], "add_router_interface", subnet_id=each["id"]
+        )
+    cloud.ports.extend(made := create_all(cloud, "port", wanted))
+    floating = [
+        {"project_id": port["project_id"], "floating_network_id": public["id"], "port_id": port["id"]}
+        for port in made[::PORTS_A_FLOATING_IP]
+    ]
+    create_all(cloud, "floatingip", floating)
+
+
+def serve_dhcp(cloud: Cloud, hosts: Sequence[str]) -> None:
+    """Give these nodes shims, and wait until every network has its servers."""
+    controllers = [each.endpoints["grpc"] for each in cloud.lab.controllers.values()]
+    cloud.cleanup.enter_context(stand_in_shims(hosts, controllers))
+    wait_until(lambda: len(cloud.api.list("agent", binary="baryon-shim")) == len(hosts), "the shims")
+    cloud.converge()
+    servers = cloud.api.list("port", device_owner="network:dhcp", status="ACTIVE", fields="network_id")
+    if unserved := {each["id"] for each in cloud.networks} - {each["network_id"] for each in servers}:
+        raise LabError(f"The switches have confirmed, but {len(unserved)} networks have no DHCP server.")
+
+
+def create_all(cloud: Cloud, kind: str, wanted: list[Resource]) -> list[Resource]:
+    parts = (wanted[first : first + _A_REQUEST] for first in range(0, len(wanted), _A_REQUEST))
+    return [each for part in parts for each in cloud.api.create_many(kind, part)]
 
 
 def add_public_network(cloud: Cloud) -> Resource:
@@ -134,7 +158,6 @@ def add_router(cloud: Cloud, project: str, public: Resource) -> Resource:
 
 def add_network(cloud: Cloud, project: str, cidr: str, router: Resource | None = None) -> Resource:
     network = cloud.api.create("network", project_id=project)
-    # A sandbox has no shims, so nothing would serve DHCP.
     subnet = cloud.api.create(
         "subnet", project_id=project, network_id=network["id"], ip_version=4, cidr=cidr, enable_dhcp=False
     )
@@ -147,6 +170,5 @@ def add_network(cloud: Cloud, project: str, cidr: str, router: Resource | None =
 def add_ports(cloud: Cloud, network: Resource, count: int) -> None:
     """Each is bound to the next node, and not plugged."""
     turns, nodes = range(len(cloud.ports), len(cloud.ports) + count), cloud.hypervisors
-    wanted = [port_fields(cloud, network, nodes[turn % len(nodes)]) for turn in turns]
-    for first in range(0, count, _PORTS_A_REQUEST):
-        cloud.ports.extend(cloud.api.create_many("port", wanted[first : first + _PORTS_A_REQUEST]))
+    wanted = [port_fields(cloud, network, nodes[turn % len(nodes)].name) for turn in turns]
+    cloud.ports.extend(create_all(cloud, "port", wanted))

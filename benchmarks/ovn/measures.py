@@ -4,7 +4,6 @@ import time
 from contextlib import ExitStack, closing
 from functools import partial
 from itertools import cycle, islice
-from statistics import median
 
 from benchmarks.hypervisor import Hypervisor, plug_where_bound
 from benchmarks.measures import (
@@ -16,25 +15,28 @@ from benchmarks.measures import (
     SWITCH_CPU,
     Figures,
     PortSteps,
+    after_quiet,
     at_rest,
     confirmation_alone,
     milliseconds,
+    over_runs,
+    over_samples,
     port_figures,
     switch_pids,
 )
 from benchmarks.ovn.deployment import Deployment, Installation, deployed
 from benchmarks.ovn.northbound import Network, Northbound
 from benchmarks.ovsdb import EMPTY, Operation, Ovsdb, rows, wait, wait_for_none
-from benchmarks.usage import cpu_seconds
-from benchmarks.workload import Size
+from benchmarks.tenants import PORTS_A_FLOATING_IP, Size
+from benchmarks.usage import await_quiet, cpu_seconds
 from controller.lab.api import Resource
 from controller.lab.waiting import wait_until
 
 
-def measure_ovn(installation: Installation, size: Size, samples: int, idle: float) -> Figures:
+def measure_ovn(installation: Installation, size: Size, samples: int, idle: float, runs: int) -> Figures:
     with deployed(installation, size.nodes) as deployment, ExitStack() as connections:
         cloud = _Cloud(deployment, connections)
-        figures = cloud.cold_start(cloud.store(size))
+        figures = cloud.cold_starts(cloud.store(size), runs)
         figures |= at_rest(cloud.hypervisors, deployment.central.pids(), deployment.agent_pids(), idle)
         figures |= cloud.one_more_port(samples) | cloud.one_more_rule(samples)
         return figures | confirmation_alone(cloud.confirm, samples)
@@ -52,25 +54,43 @@ class _Cloud:
 
     def store(self, size: Size) -> list[Resource]:
         """Returns the ports, which are not plugged."""
-        ports, turns = [], cycle(self.hypervisors)
+        ports: list[Resource] = []
         self._north.transact(*self._rows.foundation())
-        for tenant, cidr, count in size.networks():
-            if tenant == len(self._rows.groups):
-                self._north.transact(*self._rows.tenant(tenant))
-            operations = self._rows.network(tenant, cidr)
-            for hypervisor in islice(turns, count):
-                port, more = self._rows.port(self._rows.networks[-1], hypervisor.name)
-                ports.append(port)
-                operations += more
-            self._north.transact(*operations)
+        for number, tenant in enumerate(size.tenants()):
+            self._north.transact(*self._rows.tenant(number))
+            for cidr, places in tenant.networks.items():
+                options, *_ = self._north.transact(*self._rows.network(number, cidr))
+                network, operations = self._rows.networks[-1], []
+                network.dhcp_options = options["uuid"]
+                for place in places:
+                    port, more = self._rows.port(network, self.hypervisors[place].name)
+                    operations += more
+                    if len(ports) % PORTS_A_FLOATING_IP == 0:
+                        operations += self._rows.floating_ip(network, port)
+                    ports.append(port)
+                self._north.transact(*operations)
         self.confirm()
         self._south.transact(wait_for_none(rows("Port_Binding", type="chassisredirect", chassis=EMPTY)))
         self.confirm()
         return ports
 
-    def cold_start(self, ports: list[Resource]) -> Figures:
+    def cold_starts(self, ports: list[Resource], runs: int) -> Figures:
         self._deployment.kill()
         plug_where_bound(ports, self.hypervisors)
+        stored = {file: file.read_bytes() for file in self._deployment.central.path.glob("*.db")}
+        results = []
+        for _ in range(runs):
+            self._deployment.kill()
+            for file, content in stored.items():
+                file.write_bytes(content)
+            results.append(self._cold_start())
+        return over_runs(results)
+
+    @property
+    def _pids(self) -> list[int]:
+        return self._deployment.central.pids() + self._deployment.agent_pids()
+
+    def _cold_start(self) -> Figures:
         for hypervisor in self.hypervisors:
             hypervisor.delete_flows()
         switches = switch_pids(self.hypervisors)
@@ -99,7 +119,10 @@ class _Cloud:
         self.confirm()
         places = islice(enumerate(cycle(self._rows.groups), FIRST_RULE_PORT), samples)
         rules = (self._rows.tcp_rule(group, port) for port, group in places)
-        return {ONE_MORE_RULE: median(milliseconds(partial(self.confirm, *rule)) for rule in rules)}
+        pids = self._pids
+        return over_samples(
+            ONE_MORE_RULE, [after_quiet(pids, partial(self.confirm, *each)) for each in rules]
+        )
 
     def confirm(self, *change: Operation) -> None:
         """What `ovn-nbctl --wait=hv` does."""
@@ -117,7 +140,7 @@ class _Cloud:
             self.confirm()
             self._north.transact(wait(rows("Logical_Switch_Port", name=port["id"]), "==", up=True))
 
-        self.confirm()  # the last port's coming up made more flows, which are not this one's cost
+        await_quiet(self._pids)
         created = milliseconds(lambda: self._north.transact(*operations))
         return created, milliseconds(lambda: hypervisor.plug([port])), milliseconds(await_life)
 

@@ -6,9 +6,9 @@ from itertools import count
 from uuid import uuid4
 
 from benchmarks.ovsdb import Operation, add_to, insert, inserted, mapping, rows
-from benchmarks.workload import PUBLIC_CIDR
+from benchmarks.tenants import PUBLIC_CIDR
 from controller.lab.api import Resource
-from controller.lab.plan import PUBLIC
+from controller.lab.plan import METADATA_ADDRESS, PUBLIC
 
 _DROP_GROUP = "neutron_pg_drop"
 _DROP_PRIORITY, _ALLOW_PRIORITY = 1000, 1002
@@ -23,8 +23,11 @@ class Network:
     name: str
     subnet: IPv4Network
     group: str
-    # The router has the first.
-    addresses_used: int = 1
+    router: str
+    # The row of its DHCP options, once that is stored.
+    dhcp_options: object = None
+    # The router has the first, and the metadata port the second.
+    addresses_used: int = 2
 
 
 class Northbound:
@@ -33,6 +36,7 @@ class Northbound:
     def __init__(self, gateways: list[str]) -> None:
         self._gateways = gateways
         self._macs = (f"fa:16:3e:{number.to_bytes(3).hex(':')}" for number in count(1))
+        self._public_addresses = (_PUBLIC_SUBNET[number] for number in count(2))
         self.networks: list[Network] = []
         self.groups: list[str] = []
 
@@ -51,7 +55,7 @@ class Northbound:
 
     def tenant(self, number: int) -> list[Operation]:
         self.groups.append(group := f"pg_{number}")
-        router, address = f"router{number}", _PUBLIC_SUBNET[2 + number]
+        router, address = f"router{number}", next(self._public_addresses)
         # Neutron adds standbys. OVN would then wait for BFD, and its tunnels name a source address,
         # from which a sandbox cannot send.
         gateway = self._gateways[number % len(self._gateways)]
@@ -86,12 +90,34 @@ class Northbound:
         ]
 
     def network(self, tenant: int, cidr: str) -> list[Operation]:
-        network = Network(f"network{len(self.networks)}", IPv4Network(cidr), self.groups[tenant])
-        self.networks.append(network)
-        gateway = f"{network.subnet[1]}/{network.subnet.prefixlen}"
+        """The first operation inserts its DHCP options."""
+        name, router = f"network{len(self.networks)}", f"router{tenant}"
+        self.networks.append(network := Network(name, IPv4Network(cidr), self.groups[tenant], router))
+        gateway, metadata = network.subnet[1], network.subnet[2]
+        options = {
+            "server_id": str(gateway),
+            "server_mac": next(self._macs),
+            "router": str(gateway),
+            "lease_time": "43200",
+            "mtu": _GENEVE_MTU,
+            "classless_static_route": f"{{{METADATA_ADDRESS}/32,{metadata}, 0.0.0.0/0,{gateway}}}",
+        }
+        local = {"type": "localport", "addresses": f"{next(self._macs)} {metadata}"}
+        settings = mapping(_SWITCH_SETTINGS)
         return [
-            insert("Logical_Switch", "switch", name=network.name, other_config=mapping(_SWITCH_SETTINGS)),
-            *self._attach(f"router{tenant}", network.name, gateway, {}),
+            insert("DHCP_Options", "dhcp", cidr=cidr, options=mapping(options)),
+            insert("Logical_Switch_Port", "metadata", name=f"{name}-metadata", **local),
+            insert("Logical_Switch", "switch", name=name, ports=inserted("metadata"), other_config=settings),
+            *self._attach(router, name, f"{gateway}/{network.subnet.prefixlen}", {}),
+        ]
+
+    def floating_ip(self, network: Network, port: Resource) -> list[Operation]:
+        """For the network's newest port. As in Baryon's cloud, only the gateways reach the outside."""
+        label, inside = f"nat{network.addresses_used}", network.subnet[network.addresses_used]
+        addresses = {"logical_ip": str(inside), "external_ip": str(next(self._public_addresses))}
+        return [
+            insert("NAT", label, type="dnat_and_snat", logical_port=port["id"], **addresses),
+            add_to(rows("Logical_Router", name=network.router), "nat", label),
         ]
 
     def port(self, network: Network, host: str) -> tuple[Resource, list[Operation]]:
@@ -102,6 +128,7 @@ class Northbound:
         row = {
             "addresses": address,
             "port_security": address,
+            "dhcpv4_options": network.dhcp_options,
             "options": mapping({"requested-chassis": host}),
         }
         label = f"port{network.addresses_used}"

@@ -94,8 +94,12 @@ class Lab:
         datapath: Datapath = Datapath.NETDEV,
         settings: Mapping[str, object] | None = None,
         controllers: int = 1,
+        clone: Path | None = None,
     ) -> Self:
-        """Start a lab, or leave nothing. `settings` are the controller's, named as in its config file."""
+        """Start a lab, or leave nothing. `settings` are the controller's, named as in its config file.
+
+        The controllers run this very code, or that of another `clone` in which `./run` has been used.
+        """
         if not 1 <= nodes <= MAX_NODES:
             raise LabError(f"A lab has 1 to {MAX_NODES} nodes, not {nodes}.")
         sandbox = datapath is Datapath.DUMMY
@@ -112,8 +116,9 @@ class Lab:
             nodes=nodes,
             datapath=datapath,
             ports={service: spare_port() for service in services} if sandbox else {},
-            environment=controller_environment(settings or {}),
-            python=sys.executable,
+            environment=controller_environment(settings or {})
+            | ({"PYTHONPATH": str(clone)} if clone else {}),
+            python=str(clone / ".venv/bin/python") if clone else sys.executable,
             controllers=controllers,
         )
         site = Site(folder.resolve())
