@@ -81,7 +81,7 @@ class Settings(BaseSettings):
     tls: Annotated[Path, AfterValidator(_tls_folder)] | None = None
     """A folder from `baryon pki node`."""
     upstream_resolvers: Annotated[tuple[IPvAnyAddress, ...], NoDecode, _LIST] = ()
-    """Asked, through the network's router, for names that are not the guests'."""
+    """Asked, through the network's router, for names that are not the instances'."""
     nova_metadata_url: Annotated[HttpUrl, AfterValidator(_base_url)] | None = None
     """Such as `http://192.0.2.5:8775` or `https://nova.example.org/metadata`. Without it no metadata is
     served."""

@@ -1,4 +1,4 @@
-"""Builds a stack, inside the namespaces that `seal` made. Baryon's part follows docs/deploying.md.
+"""Builds a stack, inside the namespaces that `seal` made. Baryon's part follows docs/operate/.
 
 Run as: python -m stack.boot IMAGE [SOCKET], where Horizon is to serve that inherited socket too.
 """

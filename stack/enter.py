@@ -14,7 +14,7 @@ This shell is inside the cloud. `openstack` is a member, or with --os-cloud admi
     baryon status
 
 Horizon is at {{horizon}} on this machine. Sign in as member or admin, with the password {{password}}
-The logs are in {STATE}/baryon-lab/hosts. docs/openstack.md says more.
+The logs are in {STATE}/baryon-lab/hosts. docs/start/openstack.md says more.
 """
 
 

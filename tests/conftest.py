@@ -1,4 +1,4 @@
-"""Fixtures for every test that needs switches, a database or the API. docs/lab.md shows how to use them."""
+"""Fixtures for every test that needs switches, a database or the API. See docs/develop/testing.md."""
 
 import gc
 import os

@@ -55,7 +55,7 @@ def up(
             help="netdev: real packets in userspace. system: in the kernel. dummy: a sandbox, no root.",
         ),
     ] = Datapath.NETDEV,
-    controllers: Annotated[int, typer.Option(min=1, max=2, help="Two are a pair, on PostgreSQL.")] = 1,
+    controllers: Annotated[int, typer.Option(min=1, max=2, help="Two are an HA pair, on PostgreSQL.")] = 1,
 ) -> None:
     """Start a lab, and return when every node has converged."""
     from controller.lab.lab import Lab
@@ -77,26 +77,26 @@ def down() -> None:
 @app.command()
 def plug(
     port_id: Annotated[str, typer.Argument(metavar="PORT", help="The port's id or name.")],
-    node: Annotated[str, typer.Option(help="The node to start the guest on.")],
-    name: Annotated[str, typer.Option(help="The guest's name.")],
+    node: Annotated[str, typer.Option("--node", metavar="NODE", help="The node to start the instance on.")],
+    name: Annotated[str, typer.Option("--name", metavar="NAME", help="The instance's name.")],
     dhcp: Annotated[bool, typer.Option("--dhcp", help="Have a real DHCP client configure it.")] = False,
 ) -> None:
-    """Start a guest on a port, and return when the port is ACTIVE."""
+    """Start an instance on a port, and return when the port is ACTIVE."""
     with _running_lab() as lab:
         lab.turn_to_living_controller()
         lab.plug(port_id.strip(), node, name, dhcp)
 
 
 @app.command()
-def unplug(guest: Annotated[str, typer.Argument(metavar="GUEST")]) -> None:
-    """Remove a guest. Its port stays."""
+def unplug(guest: Annotated[str, typer.Argument(metavar="INSTANCE")]) -> None:
+    """Remove an instance. Its port stays."""
     with _running_lab() as lab:
         lab.unplug(guest)
 
 
 @app.command("exec", context_settings={"allow_interspersed_args": False})
 def execute(
-    host: Annotated[str, typer.Argument(metavar="HOST", help="mgmt, outside, a node or a guest.")],
+    host: Annotated[str, typer.Argument(metavar="HOST", help="mgmt, outside, a node or an instance.")],
     command: Annotated[list[str] | None, typer.Argument(metavar="[-- COMMAND...]")] = None,
 ) -> None:
     """Run a command on a host, or with no command, a shell."""

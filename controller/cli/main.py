@@ -2,6 +2,8 @@
 
 import atexit
 import gc
+from importlib.metadata import version
+from typing import Annotated
 
 import typer
 
@@ -12,7 +14,7 @@ from controller.cli.drops import drops
 from controller.cli.flows import flows
 from controller.cli.handover import handover
 from controller.cli.importing import import_cloud
-from controller.cli.output import warn
+from controller.cli.output import say, warn
 from controller.cli.recompute import recompute
 from controller.cli.serve import serve
 from controller.cli.status import status
@@ -28,6 +30,24 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        say(f"baryon {version('baryon')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit."),
+    ] = False,
+) -> None:
+    pass
+
+
 app.command()(serve)
 app.command()(wait)
 for command in (status, trace, flows, diff, recompute, drops, topology):

@@ -13,9 +13,13 @@ DOCS = Path(__file__).parents[2] / "docs"
 RELEASED = Path(__file__).with_name("released")
 
 
-def editions(page, extract):
+def editions(page, extract, was=None):
     """What `extract` finds in each edition of the page, as parameters: one, while both are the same."""
-    today, released = (extract((folder / page).read_text()) for folder in (DOCS, RELEASED))
+    pages = DOCS / page, RELEASED / (was or Path(page).name)
+    return both(*(extract(each.read_text()) for each in pages))
+
+
+def both(today, released):
     if today == released:
         return [pytest.param(today, id="unchanged")]
     return [pytest.param(today, id="today"), pytest.param(released, id="released", marks=pytest.mark.repeat)]

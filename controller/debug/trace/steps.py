@@ -125,5 +125,7 @@ def _output(names: Names, output: Egress) -> str:
         kind = switch.tunnel_type(output.ofport)
         return f"{kind} tunnel {packet[f.TUNNEL_KEY]} carries it to {peer}" if kind else ""
     physnet, patch = next(each for each in switch.provider_patches if each[1].bridge == output.role)
-    wire = f"the wire {physnet}" + (f", VLAN {packet[f.VLAN] & ~tagged(0)}" if packet[f.VLAN] else "")
-    return f"{output.role} {'puts it on' if packet[f.IN_PORT] == patch.far_ofport else 'takes it off'} {wire}"
+    wire = f"physical network {physnet}" + (f", VLAN {packet[f.VLAN] & ~tagged(0)}" if packet[f.VLAN] else "")
+    return (
+        f"{output.role} {'puts it on' if packet[f.IN_PORT] == patch.far_ofport else 'takes it from'} {wire}"
+    )

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 class Suite:
     package: str
     fewest_passes: int
-    # The tests that are not run: a regex, and why. docs/compatibility.md has the same list.
+    # The tests that are not run: a regex, and why. docs/reference/differences.md counts them.
     left_out: dict[str, str] = field(default_factory=dict)
 
 

@@ -17,6 +17,7 @@ from node_shim import settings as shim_settings
 from tests.support.server import free_address
 
 DEPLOY = Path(__file__).parents[3] / "deploy"
+MANUAL = "".join(page.read_text() for page in DEPLOY.parent.glob("docs/operate/*.md"))
 UNITS = sorted(path.name for path in DEPLOY.glob("*.service"))
 FOR_OPENSTACK = ("keystone.env", "keystone.sh", "nova.conf", "ovsdb.sh", "userspace-sysctl.conf")
 
@@ -74,17 +75,17 @@ def test_the_sample_settings_load_and_fit_each_other(tmp_path):
 
 
 def test_the_samples_verify_whom_they_send_passwords_to():
-    text = "".join(path.read_text() for path in [*DEPLOY.iterdir(), DEPLOY.parent / "docs/deploying.md"])
+    text = MANUAL + "".join(path.read_text() for path in DEPLOY.iterdir())
 
     assert set(re.findall(r"sslmode=([\w-]+)", text)) == {"verify-full"}
     assert set(re.findall(r"(?i)auth_url ?= ?(\w+):", text)) == {"https"}
 
 
 @pytest.mark.parametrize("name", FOR_OPENSTACK)
-def test_the_manual_shows_the_very_file_that_the_openstack_cloud_is_built_from(name):
+def test_the_manual_names_the_very_file_that_the_openstack_cloud_is_built_from(name):
     stack = "".join(path.read_text() for path in DEPLOY.with_name("stack").glob("*.py"))
 
-    assert f"\n{(DEPLOY / name).read_text()}```\n" in (DEPLOY.parent / "docs/deploying.md").read_text()
+    assert f"(../../deploy/{name})" in MANUAL
     assert f'sample("{name}"' in stack
 
 

@@ -1,4 +1,4 @@
-"""The steps of docs/migrating.md, on nodes whose guests are running. With -rP it prints the outage."""
+"""The steps of docs/operate/migrating.md, under running instances. With -rP it prints the outage."""
 
 import re
 from contextlib import ExitStack
@@ -13,7 +13,7 @@ from controller.lab.waiting import wait_until
 from tests.system.importing.ml2 import Ml2Node
 from tests.system.importing.neutron import named, recorded, serving
 
-MANUAL = (Path(__file__).parents[3] / "docs/migrating.md").read_text()
+MANUAL = (Path(__file__).parents[3] / "docs/operate/migrating.md").read_text()
 
 
 def address(port):

@@ -1,4 +1,4 @@
-"""The programs of docs/lab.md, as a user would copy them."""
+"""The programs of the manual that need a lab, as a user would copy them."""
 
 import subprocess
 import sys
@@ -10,7 +10,9 @@ from tests.support.asking import trace
 from tests.support.manual import block, editions
 
 
-@pytest.mark.parametrize("script", editions("lab.md", block("sh", "The example cloud")))
+@pytest.mark.parametrize(
+    "script", editions("start/first-cloud.md", block("sh", "The example cloud"), was="lab.md")
+)
 def test_the_example_cloud(cloud, script):
     with cloud.lab.mgmt.spawn("sh", "-ec", script) as shell:
         printed, errors = shell.communicate(timeout=600)
@@ -20,7 +22,7 @@ def test_the_example_cloud(cloud, script):
     assert not trace(cloud, "web", "db", "tcp/22")["delivered"]
 
 
-@pytest.mark.parametrize("program", editions("lab.md", block("python", "From Python")))
+@pytest.mark.parametrize("program", editions("reference/lab.md", block("python", "From Python")))
 def test_a_lab_from_python(root, program, tmp_path):
     try:
         printed = subprocess.check_output(
@@ -31,7 +33,7 @@ def test_a_lab_from_python(root, program, tmp_path):
         remove(tmp_path / "my-lab")
 
 
-@pytest.mark.parametrize("program", editions("lab.md", block("python", "In tests")))
+@pytest.mark.parametrize("program", editions("develop/testing.md", block("python", "In tests"), was="lab.md"))
 def test_the_example_test(cloud, program):
     exec(program, defined := {})
     [test] = (value for name, value in defined.items() if name.startswith("test_"))

@@ -153,7 +153,7 @@ def own_topology(tmp_path):
     return write
 
 
-@pytest.mark.parametrize("example", editions("mininet.md", block("python")))
+@pytest.mark.parametrize("example", editions("start/mininet.md", block("python")))
 def test_two_topologies_pass_their_tests_side_by_side(start, example, tmp_path):
     (tmp_path / "example.py").write_text(example)
     tenants, tiers = start(tmp_path / "example.py", "--test"), start(TOPOLOGIES / "three_tier.py", "--test")
@@ -269,6 +269,6 @@ def test_run_refuses_before_it_installs_anything(words, complaint):
 
 
 def test_the_manuals_example_is_a_shipped_topology():
-    example = block("python")((DOCS / "mininet.md").read_text())
+    example = block("python")((DOCS / "start/mininet.md").read_text())
 
     assert (TOPOLOGIES / "two_tenants.py").read_text().endswith(f'"""\n\n{example}')

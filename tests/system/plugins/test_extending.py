@@ -1,4 +1,4 @@
-"""The plugin of docs/extending.md, built and installed as that page says."""
+"""examples/blocklist, built and installed as docs/develop/plugins.md says."""
 
 import os
 import re
@@ -23,7 +23,7 @@ from tests.support.client import Client, refused
 from tests.support.cloud import Cloud
 from tests.support.forking import run_baryon
 from tests.support.guarded import guarded_server
-from tests.support.manual import RELEASED, editions
+from tests.support.manual import DOCS, RELEASED, both
 from tests.support.server import Server
 
 ROOT = Path(__file__).parents[3]
@@ -43,9 +43,20 @@ def python(*words, **variables):
     return done
 
 
-def files_and_commands(page):
-    files = dict(re.findall(r"```\w+\n# (\S+\.\w+)\n(.*?)```", page, re.DOTALL))
-    return files, re.findall(r"^python (-m .*)", page, re.MULTILINE)
+def commands_of(page):
+    return re.findall(r"^python (-m .*)", page.read_text(), re.MULTILINE)
+
+
+def example():
+    folder = ROOT / "examples/blocklist"
+    paths = folder / "pyproject.toml", *folder.glob("blocklist/*.py")
+    files = {str(path.relative_to(folder)): path.read_text() for path in paths}
+    return files, commands_of(DOCS / "develop/plugins.md")
+
+
+def released_example():
+    page = RELEASED / "extending.md"
+    return dict(re.findall(r"```\w+\n# (\S+\.\w+)\n(.*?)```", page.read_text(), re.DOTALL)), commands_of(page)
 
 
 def install(files, folders):
@@ -59,7 +70,7 @@ def install(files, folders):
     return site
 
 
-@pytest.fixture(scope="module", params=editions("extending.md", files_and_commands))
+@pytest.fixture(scope="module", params=both(example(), released_example()))
 def site(request, tmp_path_factory):
     files, commands = request.param
     site = install(files, tmp_path_factory)
@@ -193,7 +204,7 @@ def test_it_gets_rest_grpc_permissions_quotas_and_backups(site, tmp_path, postgr
 
 
 def test_it_serves_as_it_was_shipped_for_the_first_release(tmp_path_factory, tmp_path):
-    files, _ = files_and_commands((RELEASED / "extending.md").read_text())
+    files, _ = released_example()
     site = install(files, tmp_path_factory)
     shutil.copytree(RELEASED / "blocklist", site / "blocklist", dirs_exist_ok=True)
 

@@ -185,6 +185,6 @@ def test_baryon_is_the_provider_of_routers(api):
 
 
 def test_the_manual_lists_the_extensions_that_are_served(api):
-    manual = (Path(__file__).parents[3] / "docs/api.md").read_text()
-    table = manual.partition("| for | aliases |")[2].partition("\n\n")[0]
+    manual = (Path(__file__).parents[3] / "docs/reference/rest.md").read_text()
+    table = manual.partition("| For | Aliases |")[2].partition("\n\n")[0]
     assert sorted(re.findall("`(.+?)`", table)) == [each["alias"] for each in api.list("extension")]

@@ -1,9 +1,10 @@
-"""Writes docs/settings.md and docs/cli.md from the code."""
+"""Writes the settings and the commands in docs/reference/ from the code."""
 
 import ast
 import inspect
 import json
 import os
+import re
 from itertools import pairwise
 from pathlib import Path
 from typing import Literal, get_args, get_origin
@@ -17,16 +18,15 @@ from controller.installed import installed
 from node_shim import main as shim
 from node_shim.settings import Settings as ShimSettings
 
-DOCS = Path(__file__).parents[3] / "docs"
+REFERENCE = Path(__file__).parents[3] / "docs/reference"
 NOTICE = "<!-- Written by `./run generate`. -->"
 BOUNDS = {"ge": "at least", "gt": "over", "le": "at most", "lt": "under"}
-WIDTH = 110
 
 SETTINGS = """\
 # Settings
 
 A setting is a key in a TOML file, named by `--config`, or an environment variable. A few also have a
-[flag](cli.md). A flag beats a variable, which beats the file. A list may also be one text with commas.
+[flag](commands.md). A flag beats a variable, which beats the file. A list may also be one text with commas.
 
 Blanks around a value are dropped, and an empty variable is unset. These stop the start: a key or a
 `BARYON_*` variable that is no setting, a controller's key below a `[table]`, an empty file, a file that is
@@ -35,22 +35,27 @@ not UTF-8, and a file with a password or secret that every user can read.
 COMMANDS = """\
 # Commands
 
-Tenants' resources are managed with the stock `openstack` client. `baryon` runs the controller, and looks
-after nodes and switches. Its commands find the controller through these variables:
+`baryon` runs the controller, and looks after nodes. Every command has `--help`, and most have `--json`.
+`baryon --version` gives the version, and `--install-completion` has your shell complete names.
 
-| variable | is |
-| --- | --- |
-| `BARYON_URL` | the controller's API, by default `http://127.0.0.1:9696` |
-| `BARYON_TOKEN` | an admin's token, unless the controller has `auth = "none"` |
-| `BARYON_CA` | the certificate of the authority that signed the controller's |
+| Variable | Is |
+|---|---|
+| `BARYON_URL` | The controller's API, by default `http://127.0.0.1:9696` |
+| `BARYON_TOKEN` | An admin's token, unless the controller has `auth = "none"` |
+| `BARYON_CA` | The certificate of the CA that signed the controller's |
 
-| exit code | meaning |
-| --- | --- |
-| 0 | done |
-| 1 | it failed, or the answer is no: a packet is dropped, flows differ, nodes lag |
-| 2 | a wrong call |
-| 3 | the controller, or the source of an import, cannot be reached |
-| 4 | an import has finished, but not everything came whole |
+`db` and `token` open the database that `--database`, `--config` or `/etc/baryon/baryon.toml` names.
+
+| Exit code | Means |
+|---|---|
+| 0 | Done |
+| 1 | It failed, or the answer is no: a packet is dropped, flows differ, nodes lag |
+| 2 | A wrong call |
+| 3 | The controller, or the source of an import, cannot be reached |
+| 4 | An import has finished, but not everything came whole |
+
+| Command | Does | Options |
+|---|---|---|
 """
 
 
@@ -83,13 +88,13 @@ def _docstrings(model):
     """pydantic can read them too, but would do so at every start."""
     for field, below in pairwise(ast.parse(inspect.getsource(model)).body[0].body):
         if isinstance(field, ast.AnnAssign) and isinstance(below, ast.Expr):
-            yield field.target.id, below.value.value
+            yield field.target.id, re.sub(r"\[([^]]+)\]\([\w-]+\.md.*?\)", r"\1", below.value.value)
 
 
 def _section(title, model, remark=""):
     prefix = model.model_config["env_prefix"]
     yield from ("", f"## {title}", "", f"Variables are `{prefix}` and the name in capitals.{remark}", "")
-    yield from ("| setting | default | allowed | meaning |", "| --- | --- | --- | --- |")
+    yield from ("| Setting | Default | Allowed | Meaning |", "|---|---|---|---|")
     meanings = dict(_docstrings(model))
     for name, field in model.model_fields.items():
         assert name in meanings, f"the setting {name} needs a docstring below it"
@@ -108,25 +113,36 @@ def settings_page():
     return "\n".join([NOTICE, SETTINGS.rstrip(), *lines, ""])
 
 
-def _helps(command, name, parent=None):
-    context = typer.Context(command, parent, name, terminal_width=WIDTH, max_content_width=WIDTH)
-    children = getattr(command, "commands", {})
-    if not (children and parent):
-        yield from ("", f"## `{context.command_path}`", "", "```", context.get_help(), "```")
-    for child_name, child in children.items():
-        yield from _helps(child, child_name, context)
+def commands(command=None, name="baryon"):
+    """Each command that can be run, by its whole name."""
+    command = command or typer.main.get_command(app)
+    children = getattr(command, "commands", None)
+    if children is None:
+        yield name, command
+    for child_name, child in (children or {}).items():
+        yield from commands(child, f"{name} {child_name}")
+
+
+def _command_row(name, command):
+    words, options = [name], []
+    for each in command.params:
+        if each.param_type_name == "argument":
+            words.append(each.metavar.replace("|", r"\|"))
+        elif each.required:
+            words += [each.opts[0], each.metavar]
+        elif "--json" not in each.opts:
+            options += (f"`{flag}`" for flag in (*each.opts, *each.secondary_opts) if flag.startswith("--"))
+    summary = " ".join(command.help.split()).partition(". ")[0].rstrip(".")
+    return f"| `{' '.join(words)}` | {summary} | {', '.join(options)} |"
 
 
 def commands_page():
-    lines = [
-        *_helps(typer.main.get_command(app), "baryon"),
-        *_helps(typer.main.get_command(shim.app), "baryon-shim"),
-    ]
-    return "\n".join([NOTICE, COMMANDS.rstrip(), *lines, ""])
+    every = [*commands(), ("baryon-shim", typer.main.get_command(shim.app))]
+    return "\n".join([NOTICE, COMMANDS.rstrip(), *(_command_row(*each) for each in every), ""])
 
 
-PAGES = {"settings.md": settings_page, "cli.md": commands_page}
+PAGES = {"settings.md": settings_page, "commands.md": commands_page}
 
 if __name__ == "__main__":
     for name, page in PAGES.items():
-        (DOCS / name).write_text(page())
+        (REFERENCE / name).write_text(page())

@@ -4,14 +4,15 @@ import re
 
 import pytest
 
-from tests.unit.docs.references import DOCS, PAGES
+from tests.support.manual import DOCS
+from tests.unit.docs.references import PAGES, REFERENCE
 
 README = DOCS.parent / "README.md"
-MANUAL = [README, *sorted(DOCS.glob("*.md"))]
+MANUAL = sorted([*DOCS.parent.glob("*.md"), *DOCS.rglob("*.md")])
 
 
 def prose(page):
-    return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.DOTALL | re.MULTILINE)
+    return re.sub(r"^ *```.*?^ *```", "", page.read_text(), flags=re.DOTALL | re.MULTILINE)
 
 
 def links(page):
@@ -31,7 +32,7 @@ def leads_somewhere(page, link):
 
 @pytest.mark.parametrize("name", PAGES)
 def test_the_references_are_current(name):
-    assert (DOCS / name).read_text() == PAGES[name](), "Run: ./run generate"
+    assert (REFERENCE / name).read_text() == PAGES[name](), "Run: ./run generate"
 
 
 def test_every_link_leads_somewhere():
@@ -44,4 +45,4 @@ def test_every_link_leads_somewhere():
 def test_the_readme_lists_every_page():
     listed = {link.partition("#")[0] for link in links(README)}
 
-    assert {f"docs/{page.name}" for page in DOCS.glob("*.md")} - listed == set()
+    assert {str(page.relative_to(DOCS.parent)) for page in MANUAL} - listed == {"README.md"}

@@ -175,7 +175,7 @@ def test_reflection_and_health_need_no_token(guarded):
 
 
 @pytest.mark.parametrize(
-    "example", editions("grpc.md", lambda page: (block("python")(page), block("text")(page)))
+    "example", editions("reference/grpc.md", lambda page: (block("python")(page), block("text")(page)))
 )
 def test_the_example_in_the_docs(guarded, project, example):
     program, printed = example

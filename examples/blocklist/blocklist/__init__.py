@@ -1,0 +1,1 @@
+"""Keeps ports from sending to listed prefixes."""

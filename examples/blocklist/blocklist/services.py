@@ -1,0 +1,41 @@
+from dataclasses import replace
+
+from blocklist.model import BlockedPort, Blocklist
+from controller.model.errors import Conflict, InvalidInput
+from controller.services.service import Addon, Service
+from controller.settings import PluginSettings
+
+
+class BlocklistSettings(PluginSettings):
+    section = "blocklist"
+    most_prefixes: int = 100
+
+
+class BlocklistService(Service[Blocklist]):
+    model = Blocklist
+    paths = ("/v2.0/blocklists",)
+    extensions = (("blocklist", "Blocklists"),)
+
+    def build(self, values):
+        return self._checked(Blocklist(**values))
+
+    def revise(self, old, values):
+        return self._checked(replace(old, **values))
+
+    def release(self, resource):
+        for port in self.tx.find(BlockedPort, blocklist_id=resource.id):
+            raise Conflict("BlocklistInUse", f"Port {port.id} uses blocklist {resource.id}.")
+
+    def _checked(self, blocklist):
+        if len(blocklist.prefixes) > (most := self.settings.of(BlocklistSettings).most_prefixes):
+            raise InvalidInput("prefixes", f"a blocklist has at most {most}")
+        return blocklist
+
+
+class PortBlocklist(Addon[BlockedPort]):
+    model = BlockedPort
+
+    def revise(self, resource, old, values):
+        if values.get("blocklist_id"):
+            self.context.service(Blocklist).get(values["blocklist_id"])  # only one that the caller sees
+        return super().revise(resource, old, values)
