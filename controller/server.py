@@ -1,4 +1,4 @@
-"""The controller's process: the REST API, gRPC and the engine, on one event loop."""
+"""The controller's process: the REST API, gRPC and, unless it is API-only, the engine, on one event loop."""
 
 import asyncio
 import gc
@@ -9,8 +9,9 @@ import resource
 import signal
 import socket
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from functools import partial
 
 import grpc
@@ -20,12 +21,14 @@ from fastapi import FastAPI
 
 from baryon.v1.shim_pb2_grpc import add_ShimServicer_to_server
 from controller.api.grpc.northbound import serve_northbound
+from controller.api.leader import LeaderLookup, PlanningCosts
+from controller.api.rest.api_only import serve_without_engine
 from controller.api.rest.app import create_app
 from controller.api.rest.call import MAX_BODY_BYTES
 from controller.api.rest.debugging import serve_debugging
 from controller.api.rest.importing import serve_import
 from controller.api.rest.operator import serve_operators
-from controller.api.rest.relay import relay_to_leader
+from controller.api.rest.relay import Relay, one_of, relay_to_leader
 from controller.engine.engine import Engine
 from controller.logs import configure_logging
 from controller.plugin import Plugins, load_plugins
@@ -46,6 +49,19 @@ _GRACE_SECONDS = 3
 
 class ServerError(Exception):
     """The server cannot start, or cannot go on. The message says why."""
+
+
+@dataclass(frozen=True)
+class _Role:
+    """What differs between a controller and a process that only serves the API."""
+
+    app: FastAPI
+    rpc: grpc.aio.Server
+    # They run once the database has its schema.
+    tasks: list[Callable[[], Coroutine[None, None, None]]]
+    # For the log.
+    serves: str
+    leave: Callable[[], None] = lambda: None
 
 
 class _Api(uvicorn.Server):
@@ -81,22 +97,15 @@ def _open_store(settings: Settings) -> Store:
 
 
 async def _run(settings: Settings, store: Store, plugins: Plugins, rest: socket.socket) -> None:
-    engine = Engine(settings, store, plugins)
-    try:
-        await engine.listen()
-    except OSError as error:
-        raise _cannot_listen("openflow", settings.openflow, error) from None
-    rpc = _listen_for_grpc(settings)
-    add_ShimServicer_to_server(engine.shims, rpc)
     migration = Backoff("Waiting for the database")
-    app = _full_app(settings, store, engine, migration)
+    role = await (_api_only if settings.api_only else _with_engine)(settings, store, plugins, migration)
+    app, rpc = role.app, role.rpc
     serve_northbound(rpc, settings, store, plugins.registry, app.state.authenticator, app.state.admission)
-    engine.plan_loop.charge = app.state.admission.shares.charge_for_planning
     api = _http_server(settings, app)
 
     def leave(signal_number: int) -> None:
         """The standby leads at once, while requests in progress finish here."""
-        engine.leadership.abstain(math.inf)
+        role.leave()
         api.handle_exit(signal_number, None)
 
     for stop in (signal.SIGTERM, signal.SIGINT):
@@ -108,14 +117,11 @@ async def _run(settings: Settings, store: Store, plugins: Plugins, rest: socket.
         if settings.database.startswith("sqlite"):
             raise  # a file will not get better by waiting
         migration.failed(error)
-    working = asyncio.create_task(_work(store, engine, migration))
+    working = asyncio.create_task(_work(store, role, migration))
     working.add_done_callback(lambda _: setattr(api, "should_exit", True))
+    scheme = "https" if settings.tls else "http"
     log.info(
-        "Serving the API at %s://%s, gRPC at %s and OpenFlow at %s",
-        "https" if settings.tls else "http",
-        settings.rest,
-        settings.grpc,
-        settings.openflow,
+        "Serving the API at %s://%s, gRPC at %s and %s", scheme, settings.rest, settings.grpc, role.serves
     )
     await rpc.start()
     await api.serve([rest])
@@ -128,6 +134,29 @@ async def _run(settings: Settings, store: Store, plugins: Plugins, rest: socket.
     log.info("Stopped. The switches keep their flows")
 
 
+async def _with_engine(settings: Settings, store: Store, plugins: Plugins, migration: Backoff) -> _Role:
+    engine = Engine(settings, store, plugins)
+    try:
+        await engine.listen()
+    except OSError as error:
+        raise _cannot_listen("openflow", settings.openflow, error) from None
+    rpc = _listen_for_grpc(settings)
+    add_ShimServicer_to_server(engine.shims, rpc)
+    app = _full_app(settings, store, engine, migration)
+    costs = PlanningCosts(store, engine.leadership, app.state.admission.shares)
+    engine.plan_loop.charge = costs.charge
+    leave = partial(engine.leadership.abstain, math.inf)
+    return _Role(app, rpc, [engine.run, costs.run], f"OpenFlow at {settings.openflow}", leave)
+
+
+async def _api_only(settings: Settings, store: Store, plugins: Plugins, migration: Backoff) -> _Role:
+    app = create_app(settings, store, plugins)
+    serve_import(app, settings, store, plugins)
+    lookup = LeaderLookup(store, settings.peer_url, app.state.admission.shares)
+    serve_without_engine(app, settings, store, lookup, migration)
+    return _Role(app, _listen_for_grpc(settings), [lookup.run], "nothing else")
+
+
 def _full_app(settings: Settings, store: Store, engine: Engine, migration: Backoff) -> FastAPI:
     """Any controller serves what is stored. The routes that ask the engine are the leader's."""
     app = create_app(settings, store, engine.plugins)
@@ -135,7 +164,11 @@ def _full_app(settings: Settings, store: Store, engine: Engine, migration: Backo
     stored_routes = len(app.routes)
     serve_operators(app, settings, store, engine, migration)
     serve_debugging(app, engine.window, engine.workers)
-    relay_to_leader(app, settings, engine, app.routes[stored_routes:])
+    relay_to_leader(
+        app,
+        Relay(settings, engine.leadership, engine.plan_loop.progress.until),
+        one_of(app.routes[stored_routes:]),
+    )
     return app
 
 
@@ -152,10 +185,10 @@ def _http_server(settings: Settings, app: FastAPI) -> _Api:
     return _Api(config)
 
 
-async def _work(store: Store, engine: Engine, migration: Backoff) -> None:
+async def _work(store: Store, role: _Role, migration: Backoff) -> None:
     if migration.cause:
         await migration.retry(partial(asyncio.to_thread, store.migrate), StoreUnavailable)
-    await engine.run()
+    await asyncio.gather(*(task() for task in role.tasks))
 
 
 def _listen(setting: str, endpoint: Endpoint) -> socket.socket:
@@ -175,12 +208,13 @@ def _listen_for_grpc(settings: Settings) -> grpc.aio.Server:
     if not settings.tls:
         server.add_insecure_port(str(settings.grpc))
         return server
-    _listen("shims", settings.shims).close()
     key, certificate, nodes = ((settings.tls / name).read_bytes() for name in (KEY, CERTIFICATE, CA))
     server.add_secure_port(str(settings.grpc), grpc.ssl_server_credentials([(key, certificate)]))
-    server.add_secure_port(
-        str(settings.shims), grpc.ssl_server_credentials([(key, certificate)], nodes, True)
-    )
+    if not settings.api_only:
+        _listen("shims", settings.shims).close()
+        server.add_secure_port(
+            str(settings.shims), grpc.ssl_server_credentials([(key, certificate)], nodes, True)
+        )
     return server
 
 

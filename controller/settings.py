@@ -3,6 +3,7 @@
 import ipaddress
 import os
 import re
+import socket
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
@@ -143,6 +144,8 @@ class Settings(_Given):
     )
     """`sqlite:///PATH` or `postgresql://USER:PASSWORD@HOST/NAME`. The state folder defaults to
     `~/.local/state`."""
+    api_only: bool = False
+    """Serves only REST and gRPC, beside a controller on the same PostgreSQL."""
     rest: Annotated[_Address, NoDecode] = Endpoint("127.0.0.1", 9696)
     """Where the API listens."""
     grpc: Annotated[_Address, NoDecode] = Endpoint("127.0.0.1", 9697)
@@ -255,8 +258,9 @@ class Settings(_Given):
     @property
     def peer_url(self) -> str:
         """Where the other controller of a pair reaches this one's API."""
-        listens_everywhere = ipaddress.ip_address(self.rest.host).is_unspecified
-        host = (self.advertised_openflow or self.openflow).host if listens_everywhere else self.rest.host
+        host = self.rest.host
+        if ipaddress.ip_address(host).is_unspecified:
+            host = socket.gethostname() if self.api_only else (self.advertised_openflow or self.openflow).host
         return f"{'https' if self.tls else 'http'}://{Endpoint(host, self.rest.port)}"
 
     def segment_ranges(self, network_type: str) -> tuple[SegmentRange, ...]:
@@ -338,18 +342,25 @@ class Settings(_Given):
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
+        if self.api_only and self.database.startswith("sqlite"):
+            raise ValueError(
+                "api_only: it needs PostgreSQL, since a SQLite file has only one process. "
+                "Name the controller's database with --database postgresql://..."
+            )
         for name, endpoint in (("rest", self.rest), ("grpc", self.grpc)):
             if self.auth == "none" and not (endpoint.is_loopback or self.allow_remote_without_auth):
                 raise ValueError(
                     f"{name}: with auth 'none', anyone who reaches {endpoint} is an admin. Listen on "
                     "loopback, or set allow_remote_without_auth (BARYON_ALLOW_REMOTE_WITHOUT_AUTH=true)"
                 )
-        if ipaddress.ip_address((self.advertised_openflow or self.openflow).host).is_unspecified:
+        dialled = self.advertised_openflow or self.openflow
+        if not self.api_only and ipaddress.ip_address(dialled.host).is_unspecified:
             raise ValueError(
                 f"advertised_openflow: switches cannot dial {self.openflow_target}. "
                 "Set it to the HOST:PORT by which nodes reach this controller"
             )
-        for name, endpoint in (("rest", self.rest), ("grpc", self.grpc), ("openflow", self.openflow)):
+        for name in ("rest", "grpc") if self.api_only else ("rest", "grpc", "openflow"):
+            endpoint = getattr(self, name)
             if not (endpoint.is_loopback or self.tls or self.allow_remote_without_tls):
                 raise ValueError(
                     f"{name}: without TLS, others can read and forge what goes to {endpoint}. Set tls "

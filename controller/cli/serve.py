@@ -36,6 +36,10 @@ def serve(
     tls: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Use TLS, with what `baryon pki controller` made.")
     ] = None,
+    api_only: Annotated[
+        bool,
+        typer.Option("--api-only", help="Serve only REST and gRPC, beside a controller. Needs PostgreSQL."),
+    ] = False,
 ) -> None:
     """Run the controller. Every setting also has a TOML key and a BARYON_* variable."""
     from controller.settings import SettingsError, load_settings
@@ -50,6 +54,7 @@ def serve(
             shims=shims,
             auth=auth,
             tls=tls,
+            api_only=api_only or None,
         )
     except SettingsError as error:
         fail(str(error), Exit.WRONG_CALL)

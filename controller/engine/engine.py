@@ -17,7 +17,7 @@ from controller.engine.nodes.bridges import close_bridge
 from controller.engine.nodes.managed_node import RESPONSIVE_SECONDS, ManagedNode, NodeUnreachable
 from controller.engine.packet_ins import PacketInDispatcher
 from controller.engine.plan_loop import PlanLoop, Records
-from controller.engine.reports import ControllerStatus, Convergence, EngineStatus, NodeStatus
+from controller.engine.reports import Convergence, EngineStatus, NodeStatus, controller_statuses
 from controller.engine.shims import Shims
 from controller.engine.statuses import StatusWriter, errors_in
 from controller.engine.supervisor import WorkerSupervisor
@@ -140,11 +140,7 @@ class Engine:
         errors = [
             f"{self._kind_of(id_)} {id_}: {reason}" for id_, reason in errors_in(self.window.view).items()
         ]
-        tally = self.leadership.tally
-        controllers = [
-            ControllerStatus(each.rest, "leader" if each.openflow == tally.leader else "standby", each.alive)
-            for each in tally.members
-        ]
+        controllers = controller_statuses(self.leadership.tally)
         workers = [each.status() for each in self.workers]
         return EngineStatus(self.leadership.role, self._journal.revision, nodes, errors, controllers, workers)
 

@@ -3,6 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from controller.store.election import Tally
+
+API_ROLE = "api"
+
 
 @dataclass(frozen=True, slots=True)
 class Convergence:
@@ -27,6 +31,13 @@ class ControllerStatus:
     rest: str
     role: str
     alive: bool
+
+
+def controller_statuses(tally: Tally) -> list[ControllerStatus]:
+    return [
+        ControllerStatus(each.rest, "leader" if each.openflow == tally.leader else "standby", each.alive)
+        for each in tally.members
+    ] + [ControllerStatus(each.rest, API_ROLE, each.alive) for each in tally.apis]
 
 
 @dataclass(frozen=True, slots=True)

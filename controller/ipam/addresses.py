@@ -20,7 +20,10 @@ _CLAIMS_ONE_BY_ONE, _MOST_READ = 4, 1000
 
 
 class AddressAllocator:
-    """Hands out addresses for ports that are then stored together. Call `finish` afterwards."""
+    """Hands out addresses for ports that are then stored together. Call `finish` afterwards.
+
+    A subnet's addresses and its cursor are its network's alone, so no scope needs to check these statements.
+    """
 
     def __init__(self, tx: Transaction) -> None:
         self._tx = tx
@@ -46,9 +49,9 @@ class AddressAllocator:
             cursor = cursor_of(subnet)
             if cursor not in self._free:
                 spans = map(span_of, subnet.allocation_pools)
-                self._free[cursor] = free_numbers(
-                    spans, self._tx.cursor(cursor), partial(self._taken, subnet)
-                )
+                with self._tx.unchecked():
+                    last = self._tx.cursor(cursor)
+                self._free[cursor] = free_numbers(spans, last, partial(self._taken, subnet))
             for number in self._free[cursor]:
                 fixed = FixedIp(subnet.id, str(IPAddress(number, subnet.ip_version)))
                 if fixed not in self._given:
@@ -62,16 +65,18 @@ class AddressAllocator:
         )
 
     def finish(self) -> None:
-        for cursor, number in self._cursors.items():
-            self._tx.move_cursor(cursor, number)
+        with self._tx.unchecked():
+            for cursor, number in self._cursors.items():
+                self._tx.move_cursor(cursor, number)
 
     def _is_stored(self, subnet: Subnet, address: str) -> bool:
         self._claims[subnet.id] += 1
         if self._claims[subnet.id] == _CLAIMS_ONE_BY_ONE:
             rows = rows_of(Port, "fixed_ips").c
-            found = self._tx.scalars(
-                sa.select(rows.ip_address).where(rows.subnet_id == subnet.id).limit(_MOST_READ)
-            )
+            with self._tx.unchecked():
+                found = self._tx.scalars(
+                    sa.select(rows.ip_address).where(rows.subnet_id == subnet.id).limit(_MOST_READ)
+                )
             self._held[subnet.id] = set(map(number_of, found)) if len(found) < _MOST_READ else None
         if (held := self._held.get(subnet.id)) is None:
             return bool(self._stored(subnet, address, address))
@@ -82,7 +87,8 @@ class AddressAllocator:
         return [number_of(address) for address in self._stored(subnet, *ends)]
 
     def _stored(self, subnet: Subnet, first: str, last: str) -> Sequence[str]:
-        return self._tx.scalars(_addresses_between(), subnet=subnet.id, first=first, last=last)
+        with self._tx.unchecked():
+            return self._tx.scalars(_addresses_between(), subnet=subnet.id, first=first, last=last)
 
 
 def has_room(tx: Transaction, subnet: Subnet) -> bool:

@@ -16,7 +16,10 @@ def allocate_macs(tx: Transaction, count: int, avoid: Collection[str]) -> list[s
     macs: set[str] = set()
     for _ in range(_ATTEMPTS):
         drawn = {f"{_PREFIX}:{random.randbytes(3).hex(':')}" for _ in range(count - len(macs))}
-        macs |= drawn.difference(avoid, (port.mac_address for port in tx.among(Port, "mac_address", drawn)))
+        tx.lock([f"macs/{mac}" for mac in drawn])
+        with tx.unchecked():
+            holders = tx.among(Port, "mac_address", drawn)
+        macs |= drawn.difference(avoid, (port.mac_address for port in holders))
         if len(macs) == count:
             return list(macs)
     raise Exhausted("MacAddressGenerationFailure", f"Unable to find a free MAC address under {_PREFIX}.")

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 import sqlalchemy as sa
@@ -14,18 +15,20 @@ from controller.services.service import Context, Service
 from controller.settings import Settings
 from controller.store.tables import table_of
 
+# By project and quota.
+Demand = Mapping[tuple[str, str], int]
 
-def require_room(context: Context, demand: Mapping[tuple[str, str], int]) -> None:
-    """Refuse so many more, by project and quota, if they do not fit. Without a limit, nothing is counted."""
-    for (project_id, name), more in demand.items():
-        own = context.tx.get(Quota, project_id)
-        limit = limits_of(context.settings, own.limits if own else {})[name]
-        if limit != UNLIMITED and usage(context, project_id, name) + more > limit:
-            raise Conflict(
-                "OverQuota",
-                f"Quota exceeded for resources: ['{name}']. Project {project_id} may have {limit}. "
-                "Delete some, or ask an admin to raise the quota.",
-            )
+
+def require_room(context: Context, demand: Demand) -> None:
+    """Refuse so many more if they do not fit. Without a limit, nothing is counted."""
+    limits = _limits(context, demand)
+    context.tx.lock({f"quotas/{project_id}" for project_id in limits})
+    _check(context, demand, limits)
+
+
+def refuse_early(context: Context, demand: Demand) -> None:
+    """The same before the work. It holds up no other writer, and so reserves nothing."""
+    _check(context, demand, _limits(context, demand))
 
 
 def check_growth(service: Service[Any]) -> None:
@@ -54,12 +57,47 @@ def limits_of(settings: Settings, own: Mapping[str, int]) -> dict[str, int]:
 
 
 def usage(context: Context, project_id: str, name: str) -> int:
+    return _usages(context, project_id, (name,))[0]
+
+
+def _limits(context: Context, demand: Demand) -> dict[str, dict[str, int]]:
+    """By project and quota, those that there are."""
+    limits: dict[str, dict[str, int]] = {}
+    for project_id, name in demand:
+        own = context.tx.get(Quota, project_id)
+        if (limit := limits_of(context.settings, own.limits if own else {})[name]) != UNLIMITED:
+            limits.setdefault(project_id, {})[name] = limit
+    return limits
+
+
+def _check(context: Context, demand: Demand, limits: Mapping[str, Mapping[str, int]]) -> None:
+    for project_id, own in limits.items():
+        for (name, limit), used in zip(own.items(), _usages(context, project_id, tuple(own)), strict=True):
+            if used + demand[project_id, name] > limit:
+                raise Conflict(
+                    "OverQuota",
+                    f"Quota exceeded for resources: ['{name}']. Project {project_id} may have {limit}. "
+                    "Delete some, or ask an admin to raise the quota.",
+                )
+
+
+def _usages(context: Context, project_id: str, names: tuple[str, ...]) -> list[int]:
+    with context.tx.unchecked():
+        return list(map(int, context.tx.execute(_counting(names), {"project": project_id}).one()))
+
+
+@cache
+def _counting(names: tuple[str, ...]) -> sa.Executable:
+    return sa.select(*map(_total, names))
+
+
+def _total(name: str) -> sa.ColumnElement[int]:
     if name == ROUTES:  # it bounds each router, so Neutron counts none for the project
-        return 0
+        return sa.literal(0)
     total: sa.ColumnElement[int] = sa.func.count()
     if listed := LIST_QUOTAS.get(name):
         table = table_of(listed.model)
         total = sa.func.coalesce(sa.func.sum(sa.func.json_array_length(table.c[listed.field])), 0)
     else:
-        table = next(table_of(each) for each in context.registry.services if KINDS[each].singular == name)
-    return int(context.tx.scalars(sa.select(total).where(table.c.project_id == project_id))[0])
+        table = next(table_of(model) for model, kind in KINDS.items() if kind.singular == name)
+    return sa.select(total).where(table.c.project_id == sa.bindparam("project")).scalar_subquery()

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from controller.model.declaration import ADMIN, KINDS
@@ -16,10 +16,11 @@ from controller.model.values import Tags
 from controller.services.caller import Caller
 from controller.services.listing import Query, list_resources
 from controller.services.policy import ACROSS_PROJECTS, MEMBERS, Permission
-from controller.services.quota import check_growth, require_room
+from controller.services.quota import check_growth, refuse_early
 from controller.services.service import Context, Registry, ResourceAction, Service
 from controller.services.validation import (
     MAX_BULK,
+    Values,
     accept_create,
     accept_update,
     check_size,
@@ -28,7 +29,8 @@ from controller.services.validation import (
 )
 from controller.services.views import ApiView, render
 from controller.settings import Settings
-from controller.store.errors import ConstraintViolated
+from controller.store.errors import ConstraintViolated, OutOfScope
+from controller.store.scope import NETWORK_FIELDS
 from controller.store.store import Store, giving_way
 
 log = logging.getLogger(__name__)
@@ -36,11 +38,21 @@ log = logging.getLogger(__name__)
 P = ParamSpec("P")
 T = TypeVar("T")
 
+# A larger request runs alone. Beside others it takes a lock for each MAC, and uses up keys even if refused.
+_MOST_CREATED_IN_SCOPE = 20
 
-def _giving_way(method: Callable[Concatenate["Requests", P], T]) -> Callable[Concatenate["Requests", P], T]:
+
+def _repeatable(method: Callable[Concatenate["Requests", P], T]) -> Callable[Concatenate["Requests", P], T]:
     @wraps(method)
     def repeated(self: "Requests", /, *args: P.args, **options: P.kwargs) -> T:
-        return giving_way(lambda may: method(dataclasses.replace(self, gives_way=may), *args, **options))
+        def attempt(alone: bool, gives_way: bool) -> T:
+            return method(dataclasses.replace(self, alone=alone, gives_way=gives_way), *args, **options)
+
+        try:
+            return giving_way(partial(attempt, not self.store.has_scopes))
+        except OutOfScope as cause:
+            log.debug("The request starts again, alone: %s", cause)
+        return giving_way(partial(attempt, True))
 
     return repeated
 
@@ -58,6 +70,7 @@ class Requests:
     parents: Mapping[str, str] = field(default_factory=dict)
     # The revision numbers that a resource may have for a change to go ahead. None allows any.
     if_match: frozenset[int] | None = None
+    alone: bool = True
     gives_way: bool = False
 
     def __post_init__(self) -> None:
@@ -68,7 +81,7 @@ class Requests:
     def service(self) -> type[Service[Any]]:
         return self.registry.services[self.model]
 
-    @_giving_way
+    @_repeatable
     def create(self, bodies: Sequence[object]) -> list[ApiView]:
         """Create all, or none."""
         kind, creating = KINDS[self.model], self.service.permission("create")
@@ -82,13 +95,13 @@ class Requests:
         self._check_size(*bodies)
         requests = [accept_create(kind, body, self.caller, creating, implied=self.parents) for body in bodies]
         self.caller.authorize(creating, self.caller.project_id)
-        with self._transaction(writes=True) as service:
+        with self._transaction(writes=True, networks=self._scope_of_new(requests)) as service:
             parents = self._parent_ids(service, creating)
             requests = [values | parents for values in requests]
-            require_room(service.context, +service.demand(requests))
-            created = service.add_all(requests)
+            refuse_early(service.context, +service.demand(requests))
+            views = _render_latest(service, service.add_all(requests))
             check_growth(service)
-            return _render_latest(service, created)
+            return views
 
     def show(self, id_: str, fields: Collection[str] = ()) -> ApiView:
         with self._transaction(writes=self.service.show_writes) as service:
@@ -109,24 +122,24 @@ class Requests:
             service.context.elevated().service(self.model).add_all(service.owed(query.filters))
             return self._list(service, query)
 
-    @_giving_way
+    @_repeatable
     def update(self, id_: str, body: object) -> ApiView:
         # As in Neutron, a bad body is named before a missing resource, and that before a field's permission.
         kind, updating = KINDS[self.model], self.service.permission("update")
         self._check_size(body)
         values = accept_update(kind, body)
-        with self._transaction(writes=True) as service:
+        with self._transaction(writes=True, networks=self._scope("update", id_)) as service:
             old = self._target(service, id_, updating)
             for sent in (kind.attributes[name] for name in values):
                 if sent.update is ADMIN:
                     self.caller.authorize(updating.for_field(sent))
-            new = service.update(old, values)
+            [view] = _render_latest(service, [service.update(old, values)])
             check_growth(service)
-            return _render_latest(service, [new])[0]
+            return view
 
-    @_giving_way
+    @_repeatable
     def delete(self, id_: str, *, cascade: bool = False, force: bool = False) -> None:
-        with self._transaction(writes=True) as service:
+        with self._transaction(writes=True, networks=self._scope("delete", id_)) as service:
             target = self._target(service, id_, service.permission("delete"))
             if not force:
                 service.check_unused(target)
@@ -134,21 +147,22 @@ class Requests:
                 service.clear(target)
             service.remove(target)
 
+    @_repeatable
     def retag(self, id_: str, edit: Callable[[tuple[str, ...]], object]) -> tuple[str, ...]:
         """Replace a resource's tags by `edit(tags)`."""
-        with self._transaction(writes=True) as service:
+        with self._transaction(writes=True, networks=self._scope("update", id_)) as service:
             old = self._target(service, id_, service.permission("update"))
             self._check_size(edited := edit(old.tags))
             tags: tuple[str, ...] = parse(Tags, edited, "tags")
             service.save(old, dataclasses.replace(old, tags=tags))
             return tags
 
-    @_giving_way
+    @_repeatable
     def act(self, id_: str, action: ResourceAction, body: object) -> object:
         self._check_size(body)
         check_storable(body, "the body")
         writes = action.verb != "GET"
-        with self._transaction(writes=writes) as service:
+        with self._transaction(writes, self._scope("update", id_) if writes else None) as service:
             target = self._target(service, id_, service.permission_to(action) if writes else None)
             if action.permission and not writes:
                 self.caller.authorize(action.permission, *service.owners(target))
@@ -162,11 +176,23 @@ class Requests:
         if not self.caller.may(ACROSS_PROJECTS):
             check_size(bodies)
 
+    def _scope(self, operation: str, id_: str) -> frozenset[str] | None:
+        """The networks that a change to one resource needs to itself. With None it runs alone."""
+        if self.alone or operation not in self.service.by_network:
+            return None
+        check_storable(id_, "id")
+        return self.store.networks_of(self.model, id_.lower())
+
+    def _scope_of_new(self, requests: Sequence[Values]) -> frozenset[str] | None:
+        if self.alone or "create" not in self.service.by_network or len(requests) > _MOST_CREATED_IN_SCOPE:
+            return None
+        return frozenset(values[NETWORK_FIELDS[self.model]] for values in requests)
+
     @contextmanager
-    def _transaction(self, *, writes: bool) -> Iterator[Service[Any]]:
+    def _transaction(self, writes: bool, networks: frozenset[str] | None = None) -> Iterator[Service[Any]]:
         try:
             store, project_id = self.store, self.caller.project_id
-            with store.writing_for(project_id, self.gives_way) if writes else store.reading() as tx:
+            with store.writing_for(project_id, self.gives_way, networks) if writes else store.reading() as tx:
                 yield Context(self.caller, tx, self.settings, self.registry).service(self.model)
         except ConstraintViolated as error:
             message = f"The change would duplicate a value, or remove what is in use: {error}."
@@ -205,7 +231,9 @@ class Requests:
 
 def _render_latest(service: Service[Any], resources: Sequence[Resource]) -> list[ApiView]:
     # Another service's handler may have changed them since.
-    return render(service, [service.tx.changes.get((service.model, each.id), each) for each in resources])
+    latest = [service.tx.changes.get((service.model, each.id), each) for each in resources]
+    with service.tx.unchecked():  # nothing that is written depends on a reply
+        return render(service, latest)
 
 
 def _log_changes(changes: Mapping[RecordKey, Record | None]) -> None:

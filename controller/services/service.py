@@ -229,6 +229,8 @@ class Service(Generic[R]):
     blank_update: ClassVar[Mapping[str, object]] = {}
     # The other kinds that its requests can create, and whose quotas hold for those too.
     brings: ClassVar[tuple[type[Resource], ...]] = ()
+    # Of `create`, `update` and `delete`, those that are first tried beside writes to other networks.
+    by_network: ClassVar[frozenset[str]] = frozenset()
 
     def __init__(self, context: Context) -> None:
         self.context = context
@@ -359,8 +361,11 @@ class Service(Generic[R]):
         id_ = id_.lower()
         resource = None if self.kind.view else self.tx.get(self.model, id_)
         owners = [resource.project_id] if resource else []
-        if self.kind.view or not self.caller.may(self.permission("get"), *owners):
+        if self.kind.view:
             resource = next(iter(self.find(self.table.c.id == id_)), None)
+        elif resource and not self.caller.may(self.permission("get"), *owners):
+            with self.tx.unchecked():  # `tx.get` has checked it
+                resource = next(iter(self.find(self.table.c.id == id_)), None)
         if resource is None:
             raise self.not_found(id_)
         return resource

@@ -1,38 +1,26 @@
 """Connections and transactions, and all that differs between SQLite and PostgreSQL.
 
-Writers take turns on both. That numbers the journal in commit order, and lets a service check a rule
-and then write without another request getting in between. Readers never wait.
+Writers that conflict take turns on both, so a service can check a rule and then write without another request
+getting in between. On SQLite all conflict. The journal is numbered in commit order. Readers never wait.
 """
 
 import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import orjson
 import sqlalchemy as sa
 
+from controller.store import locks
 from controller.store.errors import ConstraintViolated, StoreUnavailable
 from controller.store.writer_queue import Rank, Writer, WriterQueue
 
-WRITERS_LOCK = 9696
-# Urgent writers hold it while they wait, so that a request at the other controller can tell.
-_URGENCY_LOCK = 9697
-_BEGIN_URGENT = {
-    "postgresql": "BEGIN ISOLATION LEVEL READ COMMITTED; "
-    f"SELECT pg_advisory_xact_lock_shared({_URGENCY_LOCK}); SELECT pg_advisory_xact_lock({WRITERS_LOCK})"
-}
-_IS_URGENT = sa.text(
-    "SELECT count(*) FROM pg_locks JOIN pg_database ON database = oid WHERE datname = current_database() "
-    f"AND locktype = 'advisory' AND (classid, objid) = (0, {_URGENCY_LOCK})"
-)
 _BEGIN_READ = {"sqlite": "BEGIN", "postgresql": "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"}
-_BEGIN_WRITE = {
-    "sqlite": "BEGIN IMMEDIATE",
-    "postgresql": f"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({WRITERS_LOCK})",
-}
+_BEGIN_SQLITE_WRITE = "BEGIN IMMEDIATE"
 _CHANGES = sa.text("SELECT total_changes()")
 _OPTIONS = {
     "isolation_level": "AUTOCOMMIT",  # transactions begin with our own statements
@@ -51,10 +39,12 @@ class Database:
         self.name = name_of(url)
         self._timeout = timeout
         self._held = ExitStack()
-        # Threads queue here rather than in the database, where SQLite would make them poll.
-        self._queue = WriterQueue()
         options = _OPTIONS | {"pool_size": 16, "pool_timeout": timeout}
         self.is_shared = address.get_backend_name() != "sqlite"
+        # Threads queue here first: SQLite would make them poll, and PostgreSQL knows no projects. There a
+        # request may wait for other processes during its turn here, so each rank has a queue of its own.
+        only = WriterQueue()
+        self._queues = {rank: WriterQueue() if self.is_shared else only for rank in Rank}
         if not self.is_shared:
             self._engine = _open_sqlite(address, timeout, options)
         else:
@@ -113,24 +103,25 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
-        with self._transaction(_BEGIN_READ) as connection:
+        with self._transaction(_BEGIN_READ[self._engine.dialect.name]) as connection:
             yield connection
 
     @contextmanager
     def writing(self, writer: Writer = _ENGINE) -> Iterator[sa.Connection]:
-        if self.is_shared and writer.rank is Rank.URGENT:
-            with self._transaction(_BEGIN_URGENT) as connection:
-                yield connection
-            return
-        with self._queue.turn(writer, self._timeout) as came:
+        writer = writer if self.is_shared else replace(writer, scope=None)
+        with self._queues[writer.rank].turn(writer, self._timeout) as came:
             if not came:
                 raise self.unavailable(f"earlier writes have taken more than {self._timeout:g} s")
-            with self._transaction(_BEGIN_WRITE) as connection:
+            with self._transaction(
+                locks.begin(writer) if self.is_shared else _BEGIN_SQLITE_WRITE
+            ) as connection:
                 yield connection
 
     def is_urgently_wanted(self, connection: sa.Connection) -> bool:
-        """For the writer whose turn it is."""
-        return bool(connection.scalar(_IS_URGENT)) if self.is_shared else self._queue.is_urgently_wanted
+        """For a writer whose turn it is."""
+        if self.is_shared:
+            return bool(connection.scalar(locks.IS_URGENTLY_WANTED))
+        return self._queues[Rank.URGENT].is_urgently_wanted
 
     @contextmanager
     def migrating(self) -> Iterator[sa.Connection]:
@@ -141,7 +132,7 @@ class Database:
             return
         with self.failures(), self.session() as connection, connection.begin():
             connection.exec_driver_sql("PRAGMA foreign_keys=OFF")
-            connection.exec_driver_sql(_BEGIN_WRITE["sqlite"])
+            connection.exec_driver_sql(_BEGIN_SQLITE_WRITE)
             unchanged = connection.scalar(_CHANGES)
             yield connection
             changed = connection.scalar(_CHANGES) != unchanged
@@ -152,9 +143,9 @@ class Database:
         return StoreUnavailable(f"the database {self.name} is unavailable: {cause}")
 
     @contextmanager
-    def _transaction(self, begin: dict[str, str]) -> Iterator[sa.Connection]:
+    def _transaction(self, begin: str) -> Iterator[sa.Connection]:
         with self.connect() as connection, connection.begin():
-            connection.exec_driver_sql(begin[connection.dialect.name])
+            connection.exec_driver_sql(begin)
             yield connection
 
 

@@ -7,19 +7,22 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from controller.store.database import LONGEST_PAUSE_SECONDS, WRITERS_LOCK, Database
+from controller.store.database import LONGEST_PAUSE_SECONDS, Database
 from controller.store.home import Identity, require_home
+from controller.store.journal import CHANNEL
+from controller.store.locks import WRITERS_LOCK, holding
 from controller.store.tables import controllers, leadership
 
 LEASE_SECONDS = 3.0
 # A controller that has been silent for this long is no longer one that switches should dial.
 MEMBERSHIP_SECONDS = 24 * 3600.0
-CHANNEL = "baryon"
-_HEARTBEAT_SECONDS = 1.0
+HEARTBEAT_SECONDS = 1.0
+# A process that only serves the API has a row among the controllers, with this and its URL as `openflow`.
+API_PREFIX = "api "
 
 _NOW = "extract(epoch FROM clock_timestamp())::float8"
 _OPEN = sa.text("INSERT INTO leadership VALUES (1, 0, '', 0) ON CONFLICT DO NOTHING")
-_HEARTBEAT = sa.text(
+HEARTBEAT = sa.text(
     f"INSERT INTO controllers (openflow, rest, seen) VALUES (:openflow, :rest, {_NOW}) "
     "ON CONFLICT (openflow) DO UPDATE SET rest = excluded.rest, seen = excluded.seen"
 )
@@ -29,13 +32,17 @@ _MEMBERS = sa.text(
 RUNNING = sa.text(f"SELECT count(*) FROM controllers WHERE seen > {_NOW} - {LEASE_SECONDS}")
 # A leader's session holds a lock named by its generation. A killed one loses it at once, and a frozen one
 # keeps it until its lease has run out.
-_LOOK = sa.text(
+LOOK = sa.text(
     f"SELECT generation, holder, expires > {_NOW} AND NOT pg_try_advisory_xact_lock_shared(generation), "
     f"{_NOW} FROM leadership"
 )
 # A replica that has been promoted has the leader's row, but not its lock.
 IN_FORCE = sa.text("SELECT generation FROM leadership WHERE NOT pg_try_advisory_xact_lock_shared(generation)")
 FORGET_SILENT = sa.text(f"DELETE FROM controllers WHERE seen <= {_NOW} - {LEASE_SECONDS}")
+FORGET_SILENT_APIS = sa.text(
+    f"DELETE FROM controllers WHERE openflow IN (SELECT openflow FROM controllers WHERE seen <= {_NOW} - 60 "
+    f"AND starts_with(openflow, '{API_PREFIX}') FOR UPDATE SKIP LOCKED)"
+)
 _LOCK, _UNLOCK = sa.text("SELECT pg_advisory_lock(:generation)"), sa.text("SELECT pg_advisory_unlock_all()")
 _TAKE = sa.text(
     f"UPDATE leadership SET generation = :new, holder = :holder, expires = {_NOW} + :span "
@@ -45,10 +52,9 @@ _RENEW = sa.text(f"UPDATE leadership SET expires = {_NOW} + :span WHERE generati
 # The server's own timeout runs only from a reply that ends a statement to the client's next message. A writer
 # that froze or was cut off within a batch, or just after one, would keep its turn for ever.
 _EVICT = sa.text(
-    "SELECT pg_terminate_backend(pid) FROM pg_stat_activity JOIN pg_locks USING (pid) "
-    "WHERE datname = current_database() AND wait_event_type = 'Client' "
+    "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE wait_event_type = 'Client' "
     f"AND state_change < clock_timestamp() - interval '{LONGEST_PAUSE_SECONDS} s' "
-    f"AND locktype = 'advisory' AND (classid, objid) = (0, {WRITERS_LOCK}) AND granted"
+    f"AND pid IN ({holding(WRITERS_LOCK)})"
 )
 
 
@@ -73,6 +79,15 @@ class Tally:
     members: tuple[ControllerInfo, ...]
     # For how long from the start of the round this controller may lead. Zero if it does not.
     lease_seconds: float
+    # The running processes that only serve the API.
+    apis: tuple[ControllerInfo, ...] = ()
+
+
+def read_members(connection: sa.Connection) -> tuple[tuple[ControllerInfo, ...], tuple[ControllerInfo, ...]]:
+    """A tally's `members` and `apis`."""
+    found = [ControllerInfo(*row) for row in connection.execute(_MEMBERS, {"span": MEMBERSHIP_SECONDS})]
+    apis = [each for each in found if each.openflow.startswith(API_PREFIX)]
+    return tuple(each for each in found if each not in apis), tuple(each for each in apis if each.alive)
 
 
 def _next_generation(previous: int, now: float) -> int:
@@ -123,6 +138,7 @@ class SharedElection:
         self._connection: sa.Connection | None = None
         self._held = 0
         self._members: tuple[ControllerInfo, ...] = ()
+        self._apis: tuple[ControllerInfo, ...] = ()
         self._next_heartbeat = 0.0
         self.identity: Identity | None = None
 
@@ -135,14 +151,14 @@ class SharedElection:
                 self._run(_OPEN)
             self._beat()
             if self._held and stand and self._run(_RENEW, generation=self._held, span=LEASE_SECONDS).rowcount:
-                return Tally(self._held, self._me.openflow, self._members, LEASE_SECONDS)
+                return Tally(self._held, self._me.openflow, self._members, LEASE_SECONDS, self._apis)
             if self._held:
                 self._held = 0
                 self._run(_UNLOCK)
-            generation, holder, taken, now = self._run(_LOOK).one()
+            generation, holder, taken, now = self._run(LOOK).one()
             if stand and not taken and self._take(generation, _next_generation(generation, now)):
-                return Tally(self._held, self._me.openflow, self._members, LEASE_SECONDS)
-            return Tally(generation, holder if taken else "", self._members, 0)
+                return Tally(self._held, self._me.openflow, self._members, LEASE_SECONDS, self._apis)
+            return Tally(generation, holder if taken else "", self._members, 0, self._apis)
 
     def wait_for_commit(self, seconds: float) -> bool:
         """Whether any controller committed a change meanwhile."""
@@ -168,12 +184,10 @@ class SharedElection:
     def _beat(self) -> None:
         if self._connection and time.monotonic() >= self._next_heartbeat:
             self.identity = require_home(self._connection, self._database.name)
-            self._next_heartbeat = time.monotonic() + _HEARTBEAT_SECONDS
-            self._run(_HEARTBEAT, openflow=self._me.openflow, rest=self._me.rest)
+            self._next_heartbeat = time.monotonic() + HEARTBEAT_SECONDS
+            self._run(HEARTBEAT, openflow=self._me.openflow, rest=self._me.rest)
             self._run(_EVICT)
-            self._members = tuple(
-                ControllerInfo(*row) for row in self._run(_MEMBERS, span=MEMBERSHIP_SECONDS)
-            )
+            self._members, self._apis = read_members(self._connection)
 
     def _run(self, statement: sa.TextClause, **parameters: object) -> Any:
         assert self._connection is not None

@@ -17,5 +17,9 @@ class GaveWay(StoreUnavailable):
     """A long transaction was undone, because an urgent one waits. It may start again at once."""
 
 
+class OutOfScope(Exception):
+    """A transaction that runs beside others needs more than its networks. It may start again, alone."""
+
+
 class WriteConflict(Exception):
     """What a staged transaction read has changed. Nothing was written."""

@@ -6,8 +6,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from controller.store.locks import JOURNAL_LOCK
 from controller.store.tables import journal
 
+# Where PostgreSQL tells other processes of a commit.
+CHANNEL = "baryon"
 _LAST = sa.func.max(journal.c.revision)
 _HEAD = sa.select(sa.func.coalesce(_LAST, 0))
 _NOW = sa.bindparam("now", type_=sa.BigInteger)
@@ -45,11 +48,23 @@ def append(connection: sa.Connection, changes: bytes) -> None:
     connection.execute(_APPEND, {"changes": changes, "now": time.time_ns() // 1000})
 
 
+def append_and_commit(connection: sa.Connection, changes: bytes) -> None:
+    """On PostgreSQL, where writers run at once. In one message, so that the lock never waits for a client."""
+    connection.exec_driver_sql(
+        f"SELECT pg_advisory_xact_lock({JOURNAL_LOCK}); INSERT INTO journal (revision, changes) "
+        f"SELECT greatest(max(revision) + 1, {time.time_ns() // 1000}), decode('{changes.hex()}', 'hex') "
+        f"FROM journal; NOTIFY {CHANNEL}; COMMIT"
+    )
+
+
 def trim(connection: sa.Connection, length: int, size: int) -> None:
     """Keep what a reader needs who is at most this many entries, and this many bytes, behind."""
     newest = sa.select(journal.c.revision, _SIZE).order_by(journal.c.revision.desc()).limit(length + 1)
-    oldest = _last_needed(connection.execute(newest).all(), size)
-    connection.execute(sa.delete(journal).where(journal.c.revision < oldest))
+    if sizes := connection.execute(newest).all():
+        # Another writer may be trimming too, and is not waited for.
+        old = sa.select(journal.c.revision).where(journal.c.revision < _last_needed(sizes, size))
+        free = old.with_for_update(skip_locked=True)
+        connection.execute(sa.delete(journal).where(journal.c.revision.in_(free)))
 
 
 def _last_needed(sizes: Sequence[Any], size: int) -> int:

@@ -12,13 +12,15 @@ import sqlalchemy as sa
 from controller.model.declaration import stored_models
 from controller.model.derived import Verdict
 from controller.model.record import Record, RecordKey
-from controller.store import journal, migrations
+from controller.store import journal, locks, migrations
 from controller.store.codec import Touched, decode_changes, decode_touched, encode_changes
 from controller.store.database import Database
-from controller.store.election import CHANNEL, IN_FORCE, ControllerInfo, SharedElection, SoleElection
+from controller.store.election import IN_FORCE, ControllerInfo, SharedElection, SoleElection
 from controller.store.errors import GaveWay, StoreUnavailable
 from controller.store.home import Identity, identify
-from controller.store.tables import cloud, define_tables
+from controller.store.observer import Observer, tell_costs
+from controller.store.scope import NETWORK_FIELDS, ScopedTransaction
+from controller.store.tables import cloud, define_tables, table_of
 from controller.store.transaction import Transaction
 from controller.store.writer_queue import Rank, Writer
 
@@ -30,6 +32,8 @@ JOURNAL_BYTES = 16 * 2**20
 # A request that has written for this long looks whether an urgent writer waits, and so on as it goes.
 _GLANCE_SECONDS = 0.05
 _MOST_WAYS_GIVEN = 3
+# No request that has a scope writes the engine's records, so the two do not wait for each other.
+_RECORDS = Writer(Rank.URGENT, scope=frozenset({"engine"}), as_leader=True)
 
 
 def giving_way(attempt: Callable[[bool], T]) -> T:
@@ -94,24 +98,37 @@ class Store:
     def election(self, me: ControllerInfo) -> SharedElection | SoleElection:
         return (SharedElection if self._database.is_shared else SoleElection)(self._database, me)
 
+    def observer(self, rest: str) -> Observer:
+        return Observer(self._database, rest)
+
+    def tell_costs(self, costs: Mapping[str, float]) -> None:
+        """To every observer."""
+        with self._database.connect() as connection:
+            tell_costs(connection, costs)
+
     def fence(self, generation: int) -> None:
         """Write as this leader from now on. Returns once no write of an earlier one can commit."""
         self._generation = generation
-        with self.writing_as_leader(urgent=True):
+        if self._database.is_shared:
+            with self._database.connect() as connection:
+                connection.execute(
+                    locks.END_LEADERS_WRITES
+                )  # or each would hold up this one, if it is frozen
+        with self._leading(_RECORDS):
             pass
 
-    @contextmanager
-    def writing_as_leader(self, urgent: bool = False) -> Iterator[Transaction]:
+    def writing_as_leader(self) -> AbstractContextManager[Transaction]:
         """For what only the leader may decide. A deposed one finds the store unavailable."""
-        with self._writing(Writer(Rank.URGENT if urgent else Rank.ENGINE)) as transaction:
-            fenced = self._generation and self._database.is_shared
-            if fenced and transaction.execute(IN_FORCE).scalar() != self._generation:
-                raise self._database.unavailable("another controller has taken the lead")
-            yield transaction
+        return self._leading(Writer(Rank.ENGINE, as_leader=True))
 
     def on_commit(self, callback: Callable[[], object]) -> None:
         """Have `callback` called after each change by this process, from the thread that made it."""
         self._callbacks.append(callback)
+
+    def note_commit(self) -> None:
+        """Call them, also for a change by another process."""
+        for callback in self._callbacks:
+            callback()
 
     @contextmanager
     def reading(self, patiently: bool = False) -> Iterator[Transaction]:
@@ -125,9 +142,27 @@ class Store:
         """A transaction that runs alone. It is durable when the block ends, or undone if that raises."""
         return self._writing(Writer(Rank.ENGINE))
 
-    def writing_for(self, project_id: str, gives_way: bool) -> AbstractContextManager[Transaction]:
-        """The same for a request, which goes after the engine and in turn with other projects'."""
-        return self._writing(Writer(Rank.REQUEST, project_id), gives_way)
+    def writing_for(
+        self, project_id: str, gives_way: bool, networks: frozenset[str] | None = None
+    ) -> AbstractContextManager[Transaction]:
+        """The same for a request, which goes after the engine and in turn with other projects'.
+
+        With `networks` it runs beside those that have other networks, and may raise OutOfScope.
+        """
+        return self._writing(Writer(Rank.REQUEST, project_id, networks), gives_way)
+
+    @property
+    def has_scopes(self) -> bool:
+        """Whether writers can run side by side."""
+        return self._database.is_shared
+
+    def networks_of(self, model: type[Record], id_: str) -> frozenset[str]:
+        """The scope of a change to a record: its network, or none if it is gone."""
+        columns = table_of(model).c
+        with self._database.connect() as connection:
+            return frozenset(
+                connection.scalars(sa.select(columns[NETWORK_FIELDS[model]]).where(columns.id == id_))
+            )
 
     def snapshot(self) -> Changes:
         with self.reading(patiently=True) as transaction:
@@ -163,7 +198,7 @@ class Store:
 
     def record(self, records: Mapping[RecordKey, Record | None]) -> None:
         """Write or delete the engine's records."""
-        with self.writing_as_leader(urgent=True) as transaction:
+        with self._leading(_RECORDS) as transaction:
             transaction.replace(records)
 
     def set_statuses(self, verdicts: Collection[Verdict]) -> None:
@@ -175,15 +210,28 @@ class Store:
                 transaction.update([new for old in found if (new := wanted[old.id].applied_to(old)) != old])
 
     @contextmanager
+    def _leading(self, writer: Writer) -> Iterator[Transaction]:
+        with self._writing(writer) as transaction:
+            fenced = self._generation and self._database.is_shared
+            if fenced and transaction.execute(IN_FORCE).scalar() != self._generation:
+                raise self._database.unavailable("another controller has taken the lead")
+            yield transaction
+
+    @contextmanager
     def _writing(self, writer: Writer, gives_way: bool = False) -> Iterator[Transaction]:
         with self._database.writing(writer) as connection:
-            transaction = Transaction(connection, self._way_giver(connection) if gives_way else None)
+            give_way = self._way_giver(connection) if gives_way else None
+            if writer.rank is Rank.REQUEST and writer.scope is not None:
+                transaction: Transaction = ScopedTransaction(
+                    self._database, connection, give_way, writer.scope
+                )
+            else:
+                transaction = Transaction(connection, give_way)
             yield transaction
             if transaction.changes:
                 self._append(connection, transaction)
         if transaction.changes:
-            for callback in self._callbacks:
-                callback()
+            self.note_commit()
 
     def _way_giver(self, connection: sa.Connection) -> Callable[[], None]:
         glance_at = time.monotonic() + _GLANCE_SECONDS
@@ -198,10 +246,9 @@ class Store:
         return give_way
 
     def _append(self, connection: sa.Connection, transaction: Transaction) -> None:
-        journal.append(connection, entry := encode_changes(transaction.changes, transaction.before))
-        if self._database.is_shared:
-            connection.exec_driver_sql(f"NOTIFY {CHANNEL}")
+        entry = encode_changes(transaction.changes, transaction.before)
         self._room = self._room[0] - 1, self._room[1] - len(entry)
         if min(self._room) <= 0:
             self._room = self._journal_length, JOURNAL_BYTES
             journal.trim(connection, *self._room)
+        (journal.append_and_commit if self._database.is_shared else journal.append)(connection, entry)

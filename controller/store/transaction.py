@@ -3,7 +3,7 @@
 import dataclasses
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, TypeVar, cast
 
 import sqlalchemy as sa
@@ -20,7 +20,7 @@ from controller.store.tables import cursors, rows_of, table_of
 R = TypeVar("R", bound=Record)
 AnyResource = TypeVar("AnyResource", bound=Resource)
 Condition = sa.ColumnElement[bool]
-_Parameters = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
+Parameters = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
 # Of a list with rows of its own, each with its owner's id.
 _Items = list[tuple[str, Any]]
 
@@ -42,7 +42,7 @@ class Transaction:
     ) -> None:
         """`give_way` is called before each statement, and may raise. With a script, it can be repeated."""
         self.connection, self._give_way = connection, give_way
-        self._script: list[tuple[sa.Executable, _Parameters]] | None = [] if keeps_script else None
+        self._script: list[tuple[sa.Executable, Parameters]] | None = [] if keeps_script else None
         self._known: dict[RecordKey, Record | None] = {}
         self.changes: dict[RecordKey, Record | None] = {}
         # What each resource among the changes was at first.
@@ -62,6 +62,20 @@ class Transaction:
         if self._script is not None:
             self._script += part._script or ()
 
+    def unchecked(self) -> AbstractContextManager[None]:
+        """Around statements that a transaction with a scope cannot judge, and that would make it run alone.
+
+        The caller answers for it that no writer on another network can change what they find, or that
+        nothing depends on it.
+        """
+        return nullcontext()
+
+    def lock(self, names: Collection[str]) -> None:
+        """Wait for the other writers that have locked one of these names, and keep them out until the end.
+
+        For a rule that spans networks. A transaction that runs alone has nobody to wait for.
+        """
+
     def repeat(self, staged: "Transaction") -> None:
         """Write what that has written to another database."""
         for statement, parameters in staged._script or ():
@@ -69,7 +83,7 @@ class Transaction:
         self._known.clear()
         self._take_over(staged)
 
-    def execute(self, statement: sa.Executable, rows: _Parameters = None) -> sa.Result[Any]:
+    def execute(self, statement: sa.Executable, rows: Parameters = None) -> sa.Result[Any]:
         """Nothing is journalled, so others write with it only to tables that hold no records."""
         if self._give_way:
             self._give_way()
@@ -89,6 +103,8 @@ class Transaction:
     def among(self, model: type[R], field: str, values: Collection[object]) -> list[R]:
         """The records whose field has one of these values."""
         values, found = list(values), []
+        if field == "id" and len(values) == 1 and not KINDS[model].view:
+            return [record] if (record := Transaction.get(self, model, cast(str, values[0]))) else []
         for start in range(0, len(values), _VALUES_A_STATEMENT):
             chunk = {"values": values[start : start + _VALUES_A_STATEMENT]}
             found += self._decode(model, self.execute(_select_among(model, field), chunk))
@@ -116,9 +132,7 @@ class Transaction:
         if not resources:
             return []
         model, now = type(resources[0]), timestamp()
-        sequence = key_sequence(model)
-        first = (self.cursor(sequence) or 0) + 1
-        self.move_cursor(sequence, first + len(resources) - 1)
+        first = self._take_keys(key_sequence(model), len(resources))
         stamped = [
             dataclasses.replace(resource, key=key, created_at=resource.created_at or now, updated_at=now)
             for key, resource in enumerate(resources, first)
@@ -171,6 +185,12 @@ class Transaction:
 
     def drop_cursor(self, name: str) -> None:
         self._delete_where(cursors.c.name, [name])
+
+    def _take_keys(self, sequence: str, count: int) -> int:
+        """Returns the first."""
+        last = self.cursor(sequence) or 0
+        self.move_cursor(sequence, last + count)
+        return last + 1
 
     def _decode(self, model: type[R], result: sa.Result[Any]) -> list[R]:
         """A record is decoded once, however often it is found. A view changes without a write of its own."""

@@ -19,7 +19,7 @@ def free_address():
 
 
 class Server:
-    def __init__(self, folder, program=None, variables=(), ca=None, **flags):
+    def __init__(self, folder, program=None, variables=(), ca=None, api_only=False, **flags):
         """With a `program`, such as BARYON, it starts in a new interpreter."""
         self.flags = {name: free_address() for name in ("rest", "grpc", "openflow", "shims")}
         self.flags |= {"database": f"sqlite:///{folder}/baryon.db", **flags}
@@ -32,6 +32,7 @@ class Server:
         }
         environment |= {"BARYON_DEFAULT_QUOTA": "-1"} | dict(variables)
         words = ["serve", *(f"--{name}={value}" for name, value in self.flags.items())]
+        words += ["--api-only"] if api_only else []
         if program is None:
             self.process = Forked(words, environment, os.devnull, self._log)
             return

@@ -23,7 +23,7 @@ from controller.settings import Settings
 from controller.store.store import Store
 
 WATCHES_A_PROJECT = 64
-# For writes by another controller. This one's own wake the watchers at once.
+# For a controller, to see other processes' writes. Its own wake the watchers at once.
 _POLL_SECONDS = 1.0
 # A burst of writes is folded into one reply.
 _PAUSE_SECONDS = 0.02

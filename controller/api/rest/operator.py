@@ -1,4 +1,4 @@
-"""The routes that ask the engine rather than the database: convergence, status, health and cleaning."""
+"""The routes that ask the engine rather than the database: convergence, status and cleaning."""
 
 from dataclasses import asdict, dataclass
 from typing import Annotated
@@ -6,6 +6,7 @@ from typing import Annotated
 from fastapi import FastAPI, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
+from controller.api.rest.health import require_schema, serve_health
 from controller.api.rest.replies import error_reply, json_reply
 from controller.engine.engine import Engine
 from controller.engine.nodes.managed_node import NodeUnreachable
@@ -16,7 +17,7 @@ from controller.services.rebalancing import Move, rebalance
 from controller.services.requests import Requests
 from controller.services.service import Context
 from controller.settings import Settings
-from controller.store.store import Store, StoreUnavailable
+from controller.store.store import Store
 
 _LONGEST_WAIT_SECONDS = 3600
 _MOVING_SECONDS = 30
@@ -38,29 +39,7 @@ def serve_operators(
 ) -> None:
     registry = engine.plugins.registry
 
-    def require_schema() -> None:
-        if migration.cause:
-            raise StoreUnavailable(migration.cause)
-
-    @app.get("/healthz")
-    @app.head("/healthz")
-    async def healthz() -> Response:
-        return json_reply({"alive": True})
-
-    @app.get("/readyz")
-    @app.head("/readyz")
-    async def readyz(request: Request) -> Response:
-        try:
-            require_schema()
-            await run_in_threadpool(store.ping)
-        except StoreUnavailable as error:
-            request.state.failure = str(error)  # it names the database, and anyone may ask here
-            return json_reply(
-                {"ready": False, "reason": "the database is unavailable; the log says why"}, 503
-            )
-        if not engine.loaded:
-            return json_reply({"ready": False, "reason": "the engine is still loading the database"}, 503)
-        return json_reply({"ready": True})
+    serve_health(app, store, migration, is_loading=lambda: not engine.loaded)
 
     @app.get("/baryon/v1/status")
     async def status() -> EngineStatus:
@@ -71,7 +50,7 @@ def serve_operators(
         timeout: Annotated[float, Query(ge=0, le=_LONGEST_WAIT_SECONDS, allow_inf_nan=False)] = 30,
         all_nodes: Annotated[bool, Query(alias="all")] = False,
     ) -> Response:
-        require_schema()
+        require_schema(migration)
         outcome = await engine.converged(timeout, all_nodes)
         if outcome.converged:
             return json_reply(outcome)
@@ -91,7 +70,7 @@ def serve_operators(
             with store.writing() as tx:
                 return rebalance(Context(request.state.caller, tx, settings, registry))
 
-        require_schema()
+        require_schema(migration)
         await engine.catch_up()  # so that moves that were asked for earlier are counted
         moves = await run_in_threadpool(move)
         outcome = await engine.converged(_MOVING_SECONDS, all_nodes=False)

@@ -10,7 +10,7 @@ import pytest
 
 from controller.lab.api import ApiError
 from controller.lab.waiting import wait_until
-from controller.store.database import WRITERS_LOCK
+from controller.store.locks import WRITERS_LOCK
 from tests.support.asking import ask, trace
 
 

@@ -62,7 +62,8 @@ class AddressScopeService(SharingService[AddressScope]):
         for network_id in network_ids:
             subnets = table_of(Subnet).c
             here = subnets.network_id == network_id, subnets.ip_version == version
-            pool_ids = set(self.tx.scalars(sa.select(subnets.subnetpool_id).where(*here)))
+            with self.tx.unchecked():
+                pool_ids = set(self.tx.scalars(sa.select(subnets.subnetpool_id).where(*here)))
             if len(pool_ids) > 1:
                 scopes = {pool.address_scope_id for pool in self.tx.among(SubnetPool, "id", pool_ids)}
                 if None in pool_ids or None in scopes or len(scopes) > 1:

@@ -22,6 +22,7 @@ class NetworkService(SharingService[Network]):
     model = Network
     paths = ("/v2.0/networks",)
     readers = OWNERS_AND_SERVICES
+    by_network = frozenset({"update"})
     extensions = (
         ("external-net", "Neutron external network"),
         ("net-mtu", "Network MTU"),

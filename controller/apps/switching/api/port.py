@@ -50,6 +50,7 @@ class PortService(BindingService):
     model = Port
     paths = ("/v2.0/ports",)
     belongs_to = "network_id"
+    by_network = frozenset({"create", "update", "delete"})
     readers, elevates = OWNERS_AND_SERVICES, SERVICE_API
     extensions = (
         ("binding", "Port Binding"),
@@ -175,7 +176,7 @@ class PortService(BindingService):
     @on(Event.UPDATED, Subnet)
     def hold_gateway(self, old: Subnet, new: Subnet) -> None:
         if old.gateway_ip and new.gateway_ip != old.gateway_ip:
-            for port in self.find(self._has_address(old, old.gateway_ip)):
+            for port in self._holders(old, old.gateway_ip):
                 if role_of(port.device_owner):
                     message = f"The gateway {old.gateway_ip} cannot change while port {port.id} has it."
                     raise Conflict("GatewayIpInUse", message)
@@ -183,7 +184,7 @@ class PortService(BindingService):
     @on(Event.DELETING, Subnet)
     def hold_subnet(self, subnet: Subnet) -> None:
         changes = []
-        for port in self.find(self._has_address(subnet)):
+        for port in self._holders(subnet):
             if not (port.device_owner == DHCP_OWNER or (subnet.autoconfigured and port.autoconfigures)):
                 message = (
                     f"Unable to delete subnet {subnet.id}: ports such as {port.id} have addresses on it."
@@ -224,10 +225,12 @@ class PortService(BindingService):
             *(pairs.regexp_match(f'"{key}": ?"({"|".join(each)})"') for key, each in wanted.items())
         )
 
-    def _has_address(self, subnet: Subnet, address: str | None = None) -> Condition:
+    def _holders(self, subnet: Subnet, address: str | None = None) -> list[Port]:
         rows = rows_of(Port, "fixed_ips").c
         holders = sa.select(rows.owner_id).where(rows.subnet_id == subnet.id)
-        return self.table.c.id.in_(holders.where(rows.ip_address == address) if address else holders)
+        holders = holders.where(rows.ip_address == address) if address else holders
+        with self.tx.unchecked():  # all are on the subnet's network
+            return self.find(self.table.c.id.in_(holders))
 
     def _network_to_join(self, id_: str) -> Network:
         networks = self.context.service(Network)
@@ -254,7 +257,8 @@ class PortService(BindingService):
             self.caller.authorize(_TRUSTED_OWNER[operation], why=why)
 
     def _check_macs_are_free(self, chosen: Sequence[tuple[str, str]]) -> None:
-        holders = self.tx.among(Port, "mac_address", {mac for _, mac in chosen})
+        with self.tx.unchecked():  # those on other networks do not count
+            holders = self.tx.among(Port, "mac_address", {mac for _, mac in chosen})
         taken = {(port.network_id, port.mac_address) for port in holders}
         for network_id, mac in chosen:
             if (network_id, mac) in taken:

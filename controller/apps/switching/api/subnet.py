@@ -28,6 +28,7 @@ class SubnetService(Service[Subnet]):
     model = Subnet
     paths = ("/v2.0/subnets",)
     belongs_to = "network_id"
+    by_network = frozenset({"create", "update", "delete"})
     readers = OWNERS_AND_SERVICES
     extensions = (
         ("subnet-external-network", "Subnet belongs to an external network"),
@@ -74,8 +75,11 @@ class SubnetService(Service[Subnet]):
         _check_subnet(subnet)
         _check_name_servers(subnet.dns_nameservers)
         _check_mtu(network, subnet)
-        siblings = sa.select(self.table.c.cidr).where(self.table.c.network_id == network.id)
-        for cidr in self.tx.scalars(siblings):
+        with self.tx.unchecked():
+            siblings = self.tx.scalars(
+                sa.select(self.table.c.cidr).where(self.table.c.network_id == network.id)
+            )
+        for cidr in siblings:
             if overlap(subnet.cidr, cidr):
                 cause = f"{subnet.cidr} overlaps with another subnet of the network, {cidr}"
                 raise InvalidInput("cidr", cause)
@@ -91,7 +95,8 @@ class SubnetService(Service[Subnet]):
         return subnet
 
     def release(self, resource: Subnet) -> None:
-        self.tx.drop_cursor(cursor_of(resource))
+        with self.tx.unchecked():
+            self.tx.drop_cursor(cursor_of(resource))
         self.tx.update(self.tx.find(Network, id=resource.network_id))
 
     @on(Event.UPDATED, Network)
