@@ -136,7 +136,7 @@ class Keeper:
         return (
             not self._problems.get(wanted.id)
             and Namespace(self._folder / wanted.id).is_whole(wanted)
-            and all(service.daemon.pid for service in self._services(wanted))
+            and all(service.is_current() for service in self._services(wanted))
         )
 
     def _keep(self, id_: str) -> None:

@@ -31,6 +31,10 @@ class Service(ABC):
         """If not, it is stopped although its module is asked for."""
         return True
 
+    def is_current(self) -> bool:
+        """Asked once a second. If not, it is applied again."""
+        return bool(self.daemon.pid)
+
     def statuses(self) -> Iterable[ShimReport.Status]:
         """Asked once a second."""
         return ()

@@ -14,6 +14,7 @@ from node_shim.daemon import Daemon, Refusal, read, run, text_of, write
 from node_shim.namespace import Namespace
 from node_shim.service import Service
 from node_shim.settings import Settings
+from node_shim.solicits import SolicitListener
 
 _COMMON = ("user=nobody", "no-hosts", "no-resolv")
 _MOST_LEASES = 1_000_000
@@ -22,6 +23,22 @@ _MOST_IPV6_LEASES = 20
 _LINK_PREFIX = 64
 _BYTES = re.compile("[0-9a-f]{2}(:[0-9a-f]{2})+")
 _HOST, _OPTION = "dhcp-host=", "dhcp-option="
+# dnsmasq serves 20 connections at a time, and waits long on an idle one. A further SYN is sent again.
+_SHARE_CONNECTIONS = """\
+flush ruleset
+table inet dns {
+  set askers { type ether_addr; flags dynamic; size 65535; }
+  chain untrack_in { type filter hook prerouting priority raw; tcp dport 53 return; notrack; }
+  chain untrack_out { type filter hook output priority raw; tcp sport 53 return; notrack; }
+  chain share {
+    type filter hook input priority filter
+    tcp dport 53 ct state new add @askers { ether saddr ct count over 4 } drop
+  }
+}
+"""
+# By the folder of a namespace with DHCPv6: its listener, and the addresses whose lease is to be forgotten.
+_LISTENERS: dict[Path, SolicitListener] = {}
+_SUPERSEDED: dict[Path, set[str]] = {}
 
 
 class _Dnsmasq(Service):
@@ -63,6 +80,8 @@ class Dns(_Dnsmasq):
             for each in guest.addresses
         )
         self._keep([*lines, f"local=/{domain}/", "domain-needed", "local-service"], {names: text_of(hosts)})
+        if read(rules := self._namespace.folder / "dns.nft") != _SHARE_CONNECTIONS:
+            write(rules, _SHARE_CONNECTIONS, lambda draft: self._namespace.run("nft", "--file", draft))
 
 
 class Dhcp(_Dnsmasq):
@@ -76,6 +95,7 @@ class Dhcp(_Dnsmasq):
         return bool(wanted.dhcp.subnets)
 
     def apply(self, wanted: ShimNamespace, guests: Sequence[ShimGuest]) -> dict[str, str]:
+        self._listen(wanted)
         owners = dict(_tenant_lines(wanted, guests))
         refused = self._vet(list(owners))
         sound = [line for line in owners if line not in refused]
@@ -86,10 +106,30 @@ class Dhcp(_Dnsmasq):
         before, self._owners, self._mac = _owners(read(self._hosts)), _owners(hosts), wanted.mac
         # dnsmasq keeps an address for its last holder, and forgets that only while it is stopped.
         self._reassigned = {address for address, mac in self._owners.items() if before.get(address) != mac}
+        self._reassigned |= _SUPERSEDED.pop(self._namespace.folder, set())
         restart = not self._reassigned.isdisjoint([*before, *read(self._leases).split()])
         config = [*self._config(wanted), *(line for line in sound if not line.startswith((_HOST, _OPTION)))]
         self._keep(config, {self._hosts: hosts, self._options: options}, restart)
         return {owners[line]: f"dnsmasq refuses `{line:.120}`: {why}" for line, why in refused.items()}
+
+    def is_current(self) -> bool:
+        """dnsmasq keeps an IPv6 address for the DUID that leased it, and a rebuilt instance has a new one."""
+        folder = self._namespace.folder
+        if folder in _LISTENERS and (clients := _LISTENERS[folder].heard()):
+            owners = _owners(read(self._hosts))
+            leases = (fields for line in read(self._leases).splitlines() if len(fields := line.split()) == 5)
+            for _, iaid, address, _, duid in leases:
+                client = clients.get(owners.get(address, "")) if ":" in address else None
+                if client and not (client.duid == duid and iaid in client.iaids):
+                    _SUPERSEDED.setdefault(folder, set()).add(address)
+        return super().is_current() and folder not in _SUPERSEDED
+
+    def _listen(self, wanted: ShimNamespace) -> None:
+        for folder in [folder for folder, listener in list(_LISTENERS.items()) if not listener.is_attached]:
+            _LISTENERS.pop(folder, None)
+        stateful = any(":" in subnet.cidr and not subnet.stateless for subnet in wanted.dhcp.subnets)
+        if stateful and self._namespace.folder not in _LISTENERS:
+            _LISTENERS[self._namespace.folder] = SolicitListener(wanted.interface)
 
     def _vet(self, lines: list[str]) -> dict[str, str]:
         """The lines that dnsmasq refuses, each with the cause. It is asked about each only once.
