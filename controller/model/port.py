@@ -177,6 +177,11 @@ class Port(Resource):
         return self.port_security_enabled and (not in_shim or bool(self.security_groups))
 
     @property
+    def may_change_mac(self) -> bool:
+        """Whether an instance is behind it, and free to use any MAC."""
+        return not (self.port_security_enabled or self.trusted or self.device_owner in TENANT_SERVICE_OWNERS)
+
+    @property
     def paired_macs(self) -> set[str]:
         """Those that it may use besides its own."""
         return {pair.mac_address for pair in self.allowed_address_pairs} - {self.mac_address}

@@ -47,6 +47,8 @@ class ShimService(Record):
     daemons: Mapping[str, Any]
     # Whether they are told of the network's guests.
     serves_guests: bool = False
+    # Addresses besides the port's at which they answer the network's guests.
+    answers_at: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -61,6 +63,7 @@ class Namespace(Record):
     routes: tuple[SubnetRoute, ...]
     daemons: Mapping[str, Any]
     serves_guests: bool = False
+    answers_at: tuple[str, ...] = ()
 
     @property
     def interface(self) -> str:

@@ -61,6 +61,7 @@ MTUS_BY_ROUTER = Index(RouterPort, lambda port: [port.router_id], lambda port: s
 NODE_AT = Index(Node, lambda node: [node.tunnel_ip])
 INTERFACE_AT = Index(Interface, lambda interface: [(interface.node_id, interface.ofport)])
 NEIGHBOUR_AT = Index(Neighbour, lambda neighbour: [(neighbour.network_id, neighbour.ip_address)])
+NEIGHBOURS_WITH_MAC = Index(Neighbour, lambda neighbour: [neighbour.mac_address])
 NETWORKS_BY_SEGMENT_ID = Index(
     Network, lambda network: [network.segmentation_id] if network.network_type in TUNNEL_TYPES else []
 )

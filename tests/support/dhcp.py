@@ -44,6 +44,29 @@ def ask_ipv6(host, mac, codes, stateless=False):
     return {str(ip_address(value[:16])) for code, value in _options6(got.get(3, b"")[12:]) if code == 5}, got
 
 
+def lease_ipv6(host, duid):
+    """Solicit until a server offers an address, and take it. It is never released."""
+
+    def exchange(kind, options, is_answer=lambda options: True):
+        xid = os.urandom(3)
+        body = b"".join(struct.pack("!HH", code, len(value)) + value for code, value in options.items())
+        reply = _exchange(
+            client,
+            bytes([kind]) + xid + body,
+            ("ff02::1:2", 547, 0, socket.if_nametoindex("eth0")),
+            lambda got: got[1:4] == xid and is_answer(dict(_options6(got[4:]))),
+        )
+        return dict(_options6(reply[4:]))
+
+    def address_in(options):
+        return dict(_options6(options.get(3, b"")[12:])).get(5, b"")[:16]
+
+    with host.entered(), socket.socket(socket.AF_INET6, socket.SOCK_DGRAM) as client:
+        client.bind(("::", 546))
+        offer = exchange(1, {1: duid, 3: b"\xfe\0\0\1" + bytes(8)}, address_in)
+        return str(ip_address(address_in(exchange(3, {1: duid, 2: offer[2], 3: offer[3]}))))
+
+
 def _exchange(client, request, servers, is_answer):
     client.settimeout(0.5)
     for _ in range(_TRIES):

@@ -6,7 +6,7 @@ from controller.model.network import Network
 from controller.model.port import Port
 from controller.model.shim import Applied, Namespace, NamespaceState, ShimService, SubnetRoute, applied_id
 from controller.model.subnet import Subnet
-from controller.pipeline.indexes import NODE_BY_NAME
+from controller.pipeline.indexes import NODE_BY_NAME, SUBNETS_BY_NETWORK
 from controller.pipeline.program import Index, View, rule
 from controller.pipeline.shims import routes_of, shim_settings
 
@@ -19,6 +19,13 @@ def make_namespace(view: View, port_id: str) -> Namespace | None:
     if not (services and (hosts := view.find(NODE_BY_NAME, port.host_id.lower()))):
         return None
     held = [(fixed.ip_address, view.need(Subnet, fixed.subnet_id)) for fixed in port.fixed_ips]
+    answers_at = tuple(address for service in services for address in service.answers_at)
+    # Whoever calls such an address may be on a subnet where the port has none.
+    unheld = [
+        SubnetRoute(subnet.cidr, "", subnet.id)
+        for subnet in (view.all(SUBNETS_BY_NETWORK, port.network_id) if answers_at else ())
+        if subnet.ip_version == 4 and all(subnet.id != fixed.subnet_id for fixed in port.fixed_ips)
+    ]
     return Namespace(
         id=port_id,
         node_id=hosts[0],
@@ -26,9 +33,10 @@ def make_namespace(view: View, port_id: str) -> Namespace | None:
         mac=port.mac_address,
         mtu=view.need(Network, port.network_id).mtu,
         addresses=tuple(f"{address}/{subnet.cidr.partition('/')[2]}" for address, subnet in held),
-        routes=_own_routes(held, shim_settings(view).metadata_address),
+        routes=(*_own_routes(held, shim_settings(view).metadata_address), *unheld),
         daemons={name: config for service in services for name, config in service.daemons.items()},
         serves_guests=any(service.serves_guests for service in services),
+        answers_at=answers_at,
     )
 
 

@@ -8,7 +8,7 @@ from ipaddress import IPv4Address
 
 from controller.debug.trace.bridge import Egress, SimulatedBridge, Trail
 from controller.debug.trace.conntrack import Conntrack
-from controller.debug.trace.hosts import Host
+from controller.debug.trace.hosts import Host, ports_with_mac
 from controller.debug.trace.packet import Packet
 from controller.debug.trace.sources import FlowSource
 from controller.debug.trace.tables import Tables
@@ -21,7 +21,7 @@ from controller.model.port import Port
 from controller.model.reports import Patch, Switch
 from controller.pipeline import fields as f
 from controller.pipeline.actions import NORMAL
-from controller.pipeline.indexes import INTERFACE_AT, NETWORK_ON_WIRE, NODE_AT, PORTS_WITH_MAC
+from controller.pipeline.indexes import INTERFACE_AT, NETWORK_ON_WIRE, NODE_AT
 from controller.pipeline.ports import newest_interface
 from controller.pipeline.table import Bridge
 from controller.pipeline.values import UNTAGGED, tagged
@@ -189,7 +189,7 @@ class Fabric:
         if packet.is_multicast:
             ports = [wanted.port] if wanted and wanted.port else []
         else:
-            ports = self._view.all(PORTS_WITH_MAC, packet.mac(f.ETH_DST))
+            ports = ports_with_mac(self._view, packet.mac(f.ETH_DST))
         return list({node.id: node for port in ports if (node := self.node_of(port))}.values())
 
     async def _uplink(self, node: Node, role: str) -> int:

@@ -1,7 +1,7 @@
 """Whoever sends and receives: a port, or a stranger on a provider's wire. Each routes as its subnet says."""
 
 from dataclasses import dataclass
-from ipaddress import ip_address, ip_network
+from ipaddress import ip_address, ip_interface, ip_network
 
 from controller.model.derived import LivePort
 from controller.model.network import PROVIDER_TYPES, Network
@@ -12,14 +12,15 @@ from controller.model.subnet import Subnet
 from controller.pipeline.indexes import (
     INTERFACE_NETWORKS,
     NEIGHBOUR_AT,
+    NEIGHBOURS_WITH_MAC,
     PORTS_BY_NETWORK,
     PORTS_WITH_ADDRESS,
+    PORTS_WITH_MAC,
     SUBNETS_BY_NETWORK,
     addresses_of,
 )
 from controller.pipeline.program import View
-from controller.pipeline.shims import GUEST_SERVERS
-from controller.pipeline.values import EVERYWHERE
+from controller.pipeline.shims import GUEST_SERVERS, ON_LINK, SERVED, leased_routes, routes_of
 
 # For a stranger whose MAC no router has learned. It is set aside for documentation.
 _STRANGERS_MAC = "00:00:5e:00:53:01"
@@ -43,9 +44,32 @@ def on_port(view: View, port: Port, address: str) -> Host:
         if ip_address(address) in ip_network(each.ip_address, False)
     )
     mac = port.mac_address if fixed else next((pair.mac_address for pair in pairs), port.mac_address)
+    for heard in view.all(NEIGHBOUR_AT, (port.network_id, address)) if port.may_change_mac else ():
+        mac = mac if view.find(PORTS_WITH_MAC, heard.mac_address) else heard.mac_address
     namespace = view.get(Namespace, port.id)
-    owns = address in addresses_of(port) or (namespace and namespace.daemons.get("metadata") == address)
+    owns = address in addresses_of(port) or (namespace and address in namespace.answers_at)
     return Host(view.need(Network, port.network_id), address, mac, port, forwards=not owns)
+
+
+def ports_with_mac(view: View, mac: str) -> list[Port]:
+    """Those that have it, or else those whose guest a router has heard to take it."""
+    return view.all(PORTS_WITH_MAC, mac) or [
+        port
+        for heard in view.all(NEIGHBOURS_WITH_MAC, mac)
+        for port in view.all(PORTS_WITH_ADDRESS, heard.ip_address)
+        if port.network_id == heard.network_id and port.may_change_mac
+    ]
+
+
+def is_deprecated(view: View, port: Port | None, address: str) -> bool:
+    """Whether it is on a subnet that routers advertise, and that has none."""
+    subnet = port and subnet_with(view, port.network_id, address)
+    return bool(subnet and subnet.ipv6_ra_mode and not _has_router(view, subnet))
+
+
+def _has_router(view: View, subnet: Subnet) -> bool:
+    interfaces = view.all(PORTS_BY_NETWORK, (subnet.network_id, Role.INTERFACE))
+    return any(address.subnet_id == subnet.id for port in interfaces for address in port.addresses)
 
 
 def stranger(view: View, network: Network, address: str) -> Host:
@@ -59,6 +83,8 @@ def holder(view: View, network: Network, address: str) -> Host | None:
     if not ports:
         return stranger(view, network, address) if network.network_type in PROVIDER_TYPES else None
     heard = stranger(view, network, address).mac
+    if any(port.may_change_mac for port in ports):
+        ports += [port for port in view.all(PORTS_WITH_MAC, heard) if port.network_id == network.id]
     best = max(ports, key=lambda port: (view.get(LivePort, port.id) is not None, port.mac_address == heard))
     return on_port(view, best, address)
 
@@ -74,18 +100,33 @@ def next_hop(view: View, host: Host, destination: str) -> str | None:
     wanted = ip_address(destination)
     if wanted.version == 6 and wanted.is_link_local:
         return destination
-    subnets = [view.need(Subnet, each.subnet_id) for each in host.port.fixed_ips]
-    routes = [(subnet.cidr, destination) for subnet in subnets]
-    routes += [(route.destination, route.nexthop) for subnet in subnets for route in subnet.host_routes]
-    routes += [(EVERYWHERE[each.ip_version], each.gateway_ip) for each in subnets if each.gateway_ip]
-    routes += [
-        (server.daemons["metadata"], address.partition("/")[0])
-        for server in view.all(GUEST_SERVERS, host.network.id)
-        for address in server.addresses
-        if "metadata" in server.daemons and "." in address
+    fitting = [
+        (ip_network(prefix).prefixlen, via)
+        for prefix, via in _routes(view, host.port)
+        if wanted in ip_network(prefix)
     ]
-    fitting = [(ip_network(prefix).prefixlen, via) for prefix, via in routes if wanted in ip_network(prefix)]
-    return max(fitting, key=lambda route: route[0])[1] if fitting else None
+    via = max(fitting, key=lambda route: route[0])[1] if fitting else None
+    return destination if via in ("", ON_LINK) else via
+
+
+def _routes(view: View, port: Port) -> list[tuple[str, str]]:
+    """Each prefix with its next hop, if it has one. Of two that are equally long, the first counts."""
+    subnets = [view.need(Subnet, each.subnet_id) for each in port.fixed_ips]
+    routes = [(subnet.cidr, "") for subnet in subnets]
+    if namespace := view.get(Namespace, port.id):
+        return routes + [(route.destination, route.nexthop) for route in namespace.routes]
+    for subnet in sorted(subnets, key=lambda each: bool(each.ipv6_ra_mode) and not _has_router(view, each)):
+        leased = subnet.ip_version == 4 and subnet.enable_dhcp and view.find(SERVED, port.network_id)
+        told = leased_routes(view, subnet) if leased else routes_of(subnet)
+        routes += [(route.destination, route.nexthop) for route in told]
+        routes += [
+            (answered, str(address.ip))
+            for server in (view.all(GUEST_SERVERS, port.network_id) if leased else ())
+            for address in map(ip_interface, server.addresses)
+            for answered in server.answers_at
+            if str(address.network) == subnet.cidr
+        ]
+    return routes
 
 
 def _way_in(view: View, network: Network, destination: str) -> str | None:

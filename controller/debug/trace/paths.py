@@ -23,7 +23,7 @@ from controller.pipeline.actions import assign
 from controller.pipeline.addresses import address_text
 from controller.pipeline.drops import Reason
 from controller.pipeline.flow import Flow, Match
-from controller.pipeline.indexes import PORTS_WITH_MAC, addresses_of
+from controller.pipeline.indexes import addresses_of
 from controller.pipeline.tables import LEARNED_NEIGHBOUR
 from controller.southbound.openflow.decoder import Foreign
 
@@ -134,7 +134,7 @@ class PathTracer:
     def _receiver(self, end: PathEnd) -> Host | None:
         """A host takes only what is for its MAC."""
         address, mac = end.packet.address(DESTINATION), end.packet.mac(f.ETH_DST)
-        owners = self._view.all(PORTS_WITH_MAC, mac)
+        owners = hosts.ports_with_mac(self._view, mac)
         if end.port in owners and end.port:
             return hosts.on_port(self._view, end.port, address)
         if end.network and not any(port.network_id == end.network.id for port in owners):

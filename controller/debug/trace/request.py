@@ -48,6 +48,7 @@ def read_request(names: Names, source: str, target: str, traffic: str, size: int
     tos = [target_address] if target_address else addresses_of(target_port) if target_port else []
     if target_port and not source_port and not _is_on_link(names, target_port, source_address):
         tos = [each.floating_ip_address for each in names.view.all(FLOATING_IPS_OF, target_port.id)] + tos
+    froms.sort(key=lambda address: hosts.is_deprecated(names.view, source_port, address))
     pairs = [(one, other) for one in froms for other in tos if (":" in one) == (":" in other)]
     if not pairs:
         raise BadRequest("BadRequest", f"{source!r} and {target!r} have no addresses of the same IP version.")

@@ -106,6 +106,9 @@ def _delivery(names: Names, request: TraceRequest, paths: list[TracedPath]) -> s
     port, address = there.receiver.port, there.receiver.address
     if there.receiver.forwards:
         return f"Delivered to {names.of(port)}{at}, the next hop for {address}; the rest is up to that guest."
+    if (back := paths[-1].receiver) and back.forwards:
+        hop = f"{names.of(back.port)}, the next hop for {back.address}"
+        return f"Delivered to {names.of(port)}{at}. The reply goes to {hop}; the rest is up to that guest."
     if port:
         return f"Delivered to {names.of(port)}{at}, and the reply comes back."
     presumed = f", provided that {there.presumed[-1]} answers there" if there.presumed else ""

@@ -6,9 +6,11 @@ from ipaddress import ip_network
 import pytest
 from os_ken.lib.packet.packet_utils import checksum
 
+from controller.apps.routing.workers.frames import announcement
 from controller.apps.routing.workers.resolver import SEARCHES_A_PROJECT
 from controller.lab.frames import datagram
 from controller.lab.waiting import wait_until
+from tests.support.asking import trace
 from tests.support.frames import arp_request
 from tests.support.routing import EXPIRED, error_for, nodes_knowing, translator
 
@@ -122,3 +124,22 @@ def test_a_project_that_scans_under_many_macs_leaves_the_others_their_searches(c
     wait_until(lambda: len(sought()) >= SEARCHES_A_PROJECT, "the project's share to be used up")
     assert web.udp(stranger) == quiet.ip
     assert len(sought()) == SEARCHES_A_PROJECT
+
+
+def test_a_guest_without_port_security_is_followed_to_another_mac_and_back(cloud):
+    front, back = cloud.network("10.0.1.0/24", "fd00:1::/64"), cloud.network("10.0.2.0/24", "fd00:2::/64")
+    cloud.router(front, back)
+    web = cloud.guest(front, "10.0.1.5", "fd00:1::5", on="hv1", port_security_enabled=False)
+    beside, routed = cloud.guest(front, "10.0.1.6", "fd00:1::6", on="hv2"), cloud.guest(back, on="hv3")
+    assert routed.tcp(web)
+
+    for mac in ("02:aa:bb:cc:dd:07", web.mac):
+        web.host.netns.ip(f"link set dev eth0 address {mac}")
+        web.send(*(announcement(mac, address) for address in ("10.0.1.5", "fd00:1::5", beside.ip)))
+        beside.forget_neighbours()
+        for caller in (beside, routed):
+            for address in ("10.0.1.5", "fd00:1::5"):
+                wait_until(lambda: caller.pings(address), f"{caller} to reach {address} at {mac}")  # noqa: B023
+            assert trace(cloud, caller.port.id, web.port.id)["verdict"].endswith("the reply comes back.")
+        # An address with port security stays its owner's.
+        assert routed.tcp(beside)

@@ -1,7 +1,7 @@
 """A network's DHCP servers. Each is a port, bound to the node whose shim runs it.
 
 Guests know these ports' addresses as their DHCP, DNS and metadata servers, so a port lasts as long as the
-network has DHCP.
+network has DHCP. Without DHCP, a routed network with instances has servers with no address, for metadata.
 """
 
 from collections.abc import Iterable
@@ -10,12 +10,20 @@ from functools import partial
 
 import sqlalchemy as sa
 
+from controller.apps.dhcp.model import MetadataOnly
 from controller.ipam.addresses import has_room
 from controller.model.agent import DHCP_AGENT
 from controller.model.errors import Conflict
 from controller.model.network import Network
 from controller.model.node import Node, reaches
-from controller.model.port import DHCP_OWNER, FixedIpRequest, Port, dhcp_device
+from controller.model.port import (
+    DHCP_OWNER,
+    ROUTER_INTERFACE_PREFIX,
+    TRUSTED_OWNER_PREFIX,
+    FixedIpRequest,
+    Port,
+    dhcp_device,
+)
 from controller.model.scheduling import Needs
 from controller.model.shim import Shim
 from controller.model.subnet import Subnet
@@ -34,12 +42,16 @@ class _Servers:
         self._service = self._context.service(Port)
         ports = context.tx.find(Port, device_id=dhcp_device(network.id))
         self.ports = [port for port in ports if port.serves_dhcp]
-        self._subnets = [each for each in context.tx.find(Subnet, network_id=network.id) if each.enable_dhcp]
+        subnets = context.tx.find(Subnet, network_id=network.id)
+        self._subnets = [each for each in subnets if each.enable_dhcp]
+        self._needed = bool(self._subnets) or (
+            any(each.ip_version == 4 for each in subnets) and self._has_routed_instances()
+        )
         self.full: dict[str, str] = {}  # by id, the prefixes of the subnets that had no address for a server
 
     def place(self) -> None:
         """Give the network its servers, each on a working shim and with an address on each subnet it can."""
-        if not self._subnets:
+        if not self._needed:
             for port in (*self.ports, *self._reserved()):
                 self._service.remove(port)
             self.ports.clear()
@@ -64,7 +76,7 @@ class _Servers:
         if node.lower_name not in self._usable:
             cause = "is dead, disabled or drained" if reaches(node, network) else "does not reach the network"
             raise Conflict("InvalidDHCPAgent", f"The DHCP agent on {name} {cause}. Choose another.")
-        if not self._subnets:
+        if not self._needed:
             self._promise((*network.dhcp_promised, name))
             return
         if not self._add(node):
@@ -91,6 +103,13 @@ class _Servers:
     def _wanted(self) -> int:
         chosen = self._network.dhcp_servers
         return self._context.settings.dhcp_agents_per_network if chosen is None else chosen
+
+    def _has_routed_instances(self) -> bool:
+        ports = table_of(Port).c
+        devices = sa.select(ports.id).where(ports.network_id == self._network.id, ports.device_id != "")
+        owner_is = ports.device_owner.startswith
+        kinds = owner_is(ROUTER_INTERFACE_PREFIX), ~owner_is(TRUSTED_OWNER_PREFIX)
+        return all(list(self._context.tx.scalars(devices.where(kind).limit(1))) for kind in kinds)
 
     def _want(self, count: int) -> None:
         """Or the scheduler would undo what an admin did."""
@@ -140,7 +159,7 @@ class _Servers:
 
     def _add(self, node: Node) -> bool:
         network, service, reserved = self._network, self._service, next(iter(self._reserved()), None)
-        if not (addresses := self._addresses(reserved)):
+        if not (addresses := self._addresses(reserved)) and self._subnets:
             return False
         server = {"device_id": dhcp_device(network.id), "host_id": node.name, "fixed_ips": addresses}
         if reserved:
@@ -157,10 +176,12 @@ def _no_room(cidrs: Iterable[str]) -> str:
 
 class DhcpPlacement(ShimPlacement, AgentPlacement):
     kind, plural, owner, agent_type = "dhcp", "DHCP servers", DHCP_OWNER, DHCP_AGENT
-    watches = (Subnet, Port)
+    watches = (Subnet, Port, MetadataOnly)
 
     @staticmethod
-    def keys(record: Subnet | Port) -> list[str]:
+    def keys(record: Subnet | Port | MetadataOnly) -> list[str]:
+        if isinstance(record, MetadataOnly):
+            return [record.id]
         concerns = record.enable_dhcp if isinstance(record, Subnet) else record.serves_dhcp
         return [record.network_id] if concerns else []
 

@@ -4,18 +4,35 @@ from collections.abc import Iterator
 
 from controller.apps.dhcp.flows import tables as own
 from controller.apps.dhcp.flows.tables import MetadataReason
+from controller.apps.dhcp.model import MetadataOnly
 from controller.model.derived import LivePort
 from controller.model.network import Network
-from controller.model.port import Port
+from controller.model.port import Port, is_interface
 from controller.model.shim import NamespaceState, ShimSettings
 from controller.pipeline import tables as t
 from controller.pipeline.actions import Drop, Resubmit, assign
 from controller.pipeline.audience import EVERY_NODE, Parcel, hosts_of, node
 from controller.pipeline.flow import Flow, Match
-from controller.pipeline.program import View, app
+from controller.pipeline.indexes import SUBNETS_BY_NETWORK
+from controller.pipeline.program import Index, View, app, rule
 from controller.pipeline.shims import GUEST_SERVERS, SERVED, has_live_shim, shim_settings
 from controller.pipeline.table import Priority
 from controller.pipeline.values import IPV4
+
+_DEVICES = Index(
+    Port,
+    lambda port: [port.network_id] if port.device_id and (is_interface(port) or not port.trusted) else [],
+    lambda port: "router" if port.trusted else "instance",
+)
+
+
+@rule(MetadataOnly, Network)
+def need_metadata(view: View, network_id: str) -> MetadataOnly | None:
+    """The servers' placement watches this, and so need not look at every instance's port."""
+    subnets = view.all(SUBNETS_BY_NETWORK, network_id)
+    if any(each.enable_dhcp for each in subnets) or all(each.ip_version == 6 for each in subnets):
+        return None
+    return MetadataOnly(id=network_id) if view.find(_DEVICES, network_id) == ["instance", "router"] else None
 
 
 @app(ShimSettings)

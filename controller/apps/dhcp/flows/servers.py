@@ -9,8 +9,9 @@ from controller.model.network import Network
 from controller.model.port import Port
 from controller.model.shim import Guest, GuestAddress, GuestOption, ShimService
 from controller.model.subnet import Subnet
+from controller.pipeline.indexes import SUBNETS_BY_NETWORK
 from controller.pipeline.program import Index, View, rule
-from controller.pipeline.shims import SERVED, routes_of, shim_settings
+from controller.pipeline.shims import SERVED, leased_routes, shim_settings
 from controller.pipeline.values import EVERYWHERE
 
 _ZEROS = ("0.0.0.0", "::")
@@ -47,9 +48,11 @@ def ask_for_servers(view: View, port_id: str) -> ShimService | None:
         for each in (view.need(Subnet, id_) for id_ in held)
         if each.speaks_dhcp
     )
-    metadata = {"metadata": settings.metadata_address} if port.ipv4_addresses else {}
-    daemons = {"dhcp": Dhcp(subnets, domain, settings.lease_seconds), **metadata}
-    return ShimService(id=port_id, port_id=port_id, daemons=daemons, serves_guests=True)
+    daemons: dict[str, object] = {"dhcp": Dhcp(subnets, domain, settings.lease_seconds)} if held else {}
+    metadata: tuple[str, ...] = ()
+    if any(each.ip_version == 4 for each in view.all(SUBNETS_BY_NETWORK, port.network_id)):
+        daemons["metadata"], metadata = settings.metadata_address, (settings.metadata_address,)
+    return ShimService(id=port_id, port_id=port_id, daemons=daemons, serves_guests=True, answers_at=metadata)
 
 
 @rule(Guest, Port)
@@ -109,7 +112,7 @@ def _options(view: View, subnet: Subnet, own_address: str, domain: str) -> Itera
     yield DhcpOption(4, dhcp.DNS_SERVER, resolvers)
     # A client that gets routes ignores the router option, so the default route is among them.
     routes = {f"{shim_settings(view).metadata_address}/32": own_address}
-    for route in routes_of(subnet):
+    for route in leased_routes(view, subnet):
         routes.setdefault(route.destination, route.nexthop)
     gateway = routes.get(EVERYWHERE[4])
     # In this option dnsmasq would put its own address for zeros, and it forwards nothing.

@@ -7,7 +7,9 @@ from controller.pipeline.table import Bridge, declare
 
 
 class MetadataReason(DropReason):
-    NO_METADATA = "it asks for metadata from an address that is not its port's, or on a network without DHCP"
+    NO_METADATA = (
+        "it asks for metadata from an address that is not its port's, or on a network with no server"
+    )
 
 
 _int = partial(declare, Bridge.INTEGRATION)

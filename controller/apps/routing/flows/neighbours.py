@@ -6,8 +6,10 @@ from controller.apps.routing.flows import tables as own
 from controller.model.derived import Cloud
 from controller.model.network import Network
 from controller.model.placement import Neighbour
+from controller.model.port import Port
 from controller.pipeline import tables as t
 from controller.pipeline.actions import Copy, Drop, Resubmit, assign, load_address
+from controller.pipeline.addresses import link_local
 from controller.pipeline.audience import EVERY_NODE, Parcel, nodes_on
 from controller.pipeline.drops import Reason
 from controller.pipeline.fields import ARP_SHA, ARP_SPA, ETH_SRC, MAC, ND_TARGET
@@ -52,3 +54,14 @@ def list_neighbour(view: View, neighbour: Neighbour) -> Iterator[Parcel]:
         Flow(own.WATCH_NEIGHBOUR, claimed, packet_in(Discovery.NEIGHBOUR_HEARD)),
         Flow(own.WATCH_NEIGHBOUR, unchanged, priority=Priority.EXCEPTION),
     )
+
+
+def watch_claims(port: Port) -> Iterator[Flow]:
+    """The controller hears what a guest without port security claims, unless its port has just that."""
+    if not port.may_change_mac:
+        return
+    heard = packet_in(Discovery.NEIGHBOUR_HEARD)
+    yield Flow(own.WATCH_NEIGHBOUR, Match(source=port.key), heard, priority=Priority.FALLBACK)
+    for address in (link_local(port.mac_address), *(fixed.ip_address for fixed in port.fixed_ips)):
+        usual = Match(source=port.key, address=address, mac=port.mac_address)
+        yield Flow(own.WATCH_NEIGHBOUR, usual, priority=Priority.FALLBACK + 1)

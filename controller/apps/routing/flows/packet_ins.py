@@ -2,7 +2,10 @@
 
 from collections.abc import Iterator
 
+from controller.apps.routing.flows.indexes import FORWARDERS
+from controller.apps.routing.flows.neighbours import watch_claims
 from controller.model.derived import LivePort, LocalVlan
+from controller.model.port import Port
 from controller.pipeline.audience import Parcel, node
 from controller.pipeline.indexes import ROLES_BY_NETWORK
 from controller.pipeline.packet_ins import PORT_RATE, metered
@@ -18,6 +21,8 @@ UPLINK_RATE = 200
 def meter_port(view: View, port: LivePort) -> Iterator[Parcel]:
     if view.find(ROLES_BY_NETWORK, port.network_id):
         yield node(port.node_id).gets(*metered(port.key, port.zone, PORT_RATE))
+        if view.find(FORWARDERS, port.network_id):
+            yield node(port.node_id).gets(*watch_claims(view.need(Port, port.id)))
 
 
 @app(LocalVlan, about=lambda local: local.network_id)

@@ -78,5 +78,5 @@ ND_REPLY = _int(
     leads_to="nd_reply answer to_controller")
 WATCH_NEIGHBOUR = _int(
     204, "watch_neighbour", "Tell the controller when another MAC claims such an address",
-    matches="network address mac", sets="packet_in", leads_to="to_controller")
+    matches="network source address mac", sets="packet_in", leads_to="to_controller")
 # fmt: on

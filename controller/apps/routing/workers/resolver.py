@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from ipaddress import ip_address, ip_network
 
+from controller.apps.routing.flows.indexes import PORTS_AT
 from controller.apps.routing.workers import frames
 from controller.apps.routing.workers.icmp_errors import port_by_key, send_error
 from controller.apps.routing.workers.packet_out import node_for, send_from
@@ -147,10 +148,12 @@ class Resolver:
         return next((port for port in ports if port.address(version) and node_for(self._window, port)), None)
 
     def _learn(self, network_id: str, address: str, mac: str) -> None:
-        """Only what was asked for, or is known already, so that nobody can fill the tables unasked."""
+        """Only what was asked for, is known already or is a port's, so that nobody can fill the tables."""
         name = _id(network_id, address)
         known = self._window.latest(Neighbour, name)
-        if not (known or name in self._searches or name in self._upstreams):
+        owners = self._view.all(PORTS_AT, (network_id, address))
+        moved = any(port.may_change_mac and port.mac_address != mac for port in owners)
+        if not (known or moved or name in self._searches or name in self._upstreams):
             return
         self._unanswered.pop(name, None)
         if not known:

@@ -52,14 +52,17 @@ def answer(view: View, cloud: Cloud) -> Iterator[Parcel]:
 
 @app(Attachment)
 def list_addresses(view: View, attachment: Attachment) -> Iterator[Parcel]:
+    """A guest that may take another MAC answers for itself. Routers use the port's until they hear of one."""
     port, network = view.need(Port, attachment.id), view.need(Network, attachment.network_id)
     if role_of(port.device_owner) or not port.admin_state_up:
         return
+    table = t.LEARNED_NEIGHBOUR if port.may_change_mac else t.NEIGHBOUR
+    priority = Priority.FALLBACK if port.may_change_mac else Priority.NORMAL
     for fixed in port.fixed_ips:
         if not port.trusted and is_movable(view, network.id, fixed.ip_address):
             continue
         match = Match(network=network.key, address=fixed.ip_address)
-        yield nodes_on(network.id).gets(Flow(t.NEIGHBOUR, match, assign(mac=port.mac_address)))
+        yield nodes_on(network.id).gets(Flow(table, match, assign(mac=port.mac_address), priority=priority))
 
 
 @app(LivePort)
