@@ -112,8 +112,11 @@ class _Cloud:
         }
 
     def one_more_port(self, samples: int) -> Figures:
-        places = islice(zip(cycle(self._rows.networks), cycle(self.hypervisors)), samples)
-        return port_figures([self._add_port(network, hypervisor) for network, hypervisor in places])
+        """Every node works out the drop group's flows anew when it gains a port, so that is also left out."""
+        places = list(islice(zip(cycle(self._rows.networks), cycle(self.hypervisors)), samples))
+        figures = port_figures([self._add_port(*place, drops=True) for place in places])
+        times = [sum(self._add_port(*place, drops=False)) for place in places]
+        return figures | over_samples("one more port outside the drop group, median (ms)", times)
 
     def one_more_rule(self, samples: int) -> Figures:
         self.confirm()
@@ -130,8 +133,8 @@ class _Cloud:
         self._north.transact(*change, {"op": "update", "row": {"nb_cfg": self._sequence}} | rows("NB_Global"))
         self._north.transact(wait(rows("NB_Global"), "==", hv_cfg=self._sequence))
 
-    def _add_port(self, network: Network, hypervisor: Hypervisor) -> PortSteps:
-        port, operations = self._rows.port(network, hypervisor.name)
+    def _add_port(self, network: Network, hypervisor: Hypervisor, drops: bool) -> PortSteps:
+        port, operations = self._rows.port(network, hypervisor.name, drops)
 
         def await_life() -> None:
             # Asked before the port is claimed, other nodes would confirm without a flow that leads to it.

@@ -1,4 +1,4 @@
-"""The workload as the rows that Neutron's ML2/OVN driver writes with its default settings."""
+"""The workload as the rows that Neutron's ML2/OVN driver writes with its fastest settings."""
 
 from dataclasses import dataclass
 from ipaddress import IPv4Network
@@ -43,7 +43,7 @@ class Northbound:
     def foundation(self) -> list[Operation]:
         localnet = {"type": "localnet", "addresses": "unknown", "options": mapping({"network_name": PUBLIC})}
         settings = mapping(_SWITCH_SETTINGS | {"broadcast-arps-to-all-routers": "true"})
-        options = [["options", "insert", mapping({"ignore_lsp_down": "false"})]]
+        options = [["options", "insert", mapping({"ignore_lsp_down": "true"})]]
         return [
             {"op": "mutate", "mutations": options} | rows("NB_Global"),
             _acl("drop_in", "to-lport", f"outport == @{_DROP_GROUP} && ip", "drop"),
@@ -120,8 +120,8 @@ class Northbound:
             add_to(rows("Logical_Router", name=network.router), "nat", label),
         ]
 
-    def port(self, network: Network, host: str) -> tuple[Resource, list[Operation]]:
-        """Also returns what a hypervisor needs to plug it."""
+    def port(self, network: Network, host: str, drops: bool = True) -> tuple[Resource, list[Operation]]:
+        """Also returns what a hypervisor needs to plug it. Neutron puts every port in the drop group."""
         network.addresses_used += 1
         port = {"id": str(uuid4()), "mac_address": next(self._macs), "binding:host_id": host}
         address = f"{port['mac_address']} {network.subnet[network.addresses_used]}"
@@ -132,10 +132,11 @@ class Northbound:
             "options": mapping({"requested-chassis": host}),
         }
         label = f"port{network.addresses_used}"
+        groups = (_DROP_GROUP, network.group) if drops else (network.group,)
         return port, [
             insert("Logical_Switch_Port", label, name=port["id"], enabled=True, **row),
             add_to(rows("Logical_Switch", name=network.name), "ports", label),
-            *(add_to(rows("Port_Group", name=name), "ports", label) for name in (_DROP_GROUP, network.group)),
+            *(add_to(rows("Port_Group", name=name), "ports", label) for name in groups),
         ]
 
     def tcp_rule(self, group: str, port: int) -> list[Operation]:
