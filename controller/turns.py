@@ -63,6 +63,12 @@ async def wait_at_most(event: asyncio.Event, seconds: float) -> None:
             await event.wait()
 
 
+async def read_sockets() -> None:
+    """Return once the loop has handed their protocols what had reached its sockets."""
+    for _ in range(2):  # the first may resume before the loop next polls
+        await asyncio.sleep(0)
+
+
 def on_the_beat(seconds: float) -> float:
     """A slightly longer delay that ends when others do, since waking costs more than a probe."""
     return seconds + -(time.monotonic() + seconds) % _BEAT_SECONDS

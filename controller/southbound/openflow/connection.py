@@ -14,14 +14,16 @@ from os_ken.ofproto import ofproto_v1_5_parser as parser
 
 from controller.southbound.openflow import messages
 from controller.southbound.openflow.extensions import PROTOCOL
-from controller.turns import on_the_beat
+from controller.southbound.watchdog import Watchdog
 
 log = logging.getLogger(__name__)
 
 ECHO_INTERVAL = 3.0
 _HEADER = struct.Struct(ofp.OFP_HEADER_PACK_STR)
+_ECHO_REQUEST = _HEADER.pack(ofp.OFP_VERSION, ofp.OFPT_ECHO_REQUEST, _HEADER.size, 0)
 # Packets that the controller sends are dropped, not queued, beyond this many unsent bytes.
 _SEND_BACKLOG = 1 << 20
+_READ_BYTES = 1 << 20
 
 
 class Refused(ConnectionError):
@@ -45,18 +47,21 @@ class Connection:
         # For the log. Its bridge says which it is only once it is asked.
         self.peer_name = "a switch"
         self.closed = asyncio.Event()
-        self._reader, self._writer, self._patience = reader, writer, patience
+        # Whether it sends echoes by itself. One of a node's connections does so for all.
+        self.probes = True
+        self.has_timed_out = False
+        self._reader, self._writer = reader, writer
         self._requests: dict[int, _Request] = {}
         self._collectors: dict[range, dict[int, str]] = {}
         self._xid = 0
-        self._owed_since: float | None = None
-        self._tasks = [asyncio.create_task(self._read()), asyncio.create_task(self._keep_alive())]
+        self._watchdog = Watchdog(ECHO_INTERVAL, patience, self._keep_alive, self._time_out)
+        self._reading = asyncio.create_task(self._read())
         self.send(parser.OFPHello(PROTOCOL))
 
     @property
     def silence(self) -> float:
         """For how many seconds the switch has owed an answer and given no sign of life."""
-        return 0.0 if self._owed_since is None else time.monotonic() - self._owed_since
+        return self._watchdog.silence
 
     def take_xids(self, count: int) -> range:
         first = self._xid + 1 if self._xid + count < 1 << 32 else 1
@@ -109,15 +114,15 @@ class Connection:
 
     def probe(self) -> None:
         """Ask for a sign of life, unless one is owed already."""
-        if self._owed_since is None:
-            self._owed_since = time.monotonic()
-            self.send(parser.OFPEchoRequest(PROTOCOL))
+        if self._watchdog.owed_since is None:
+            self._watchdog.owed_since = time.monotonic()
+            self.offer(_ECHO_REQUEST)
 
     def close(self) -> None:
         self.closed.set()
         self._writer.transport.abort()
-        for task in self._tasks:
-            task.cancel()
+        self._watchdog.stop()
+        self._reading.cancel()
         for request in self._requests.values():
             if not request.done.done():
                 request.done.set_exception(ConnectionError("the switch hung up"))
@@ -126,28 +131,35 @@ class Connection:
     def _expect_life(self) -> None:
         if self._writer.is_closing():
             raise ConnectionError("the switch hung up")
-        if self._owed_since is None:
-            self._owed_since = time.monotonic()
+        if self._watchdog.owed_since is None:
+            self._watchdog.owed_since = time.monotonic()
 
     def _saw_life(self) -> None:
-        self._owed_since = time.monotonic() if self._requests else None
+        self._watchdog.owed_since = time.monotonic() if self._requests else None
 
-    async def _keep_alive(self) -> None:
-        while self.silence < self._patience:
-            await asyncio.sleep(on_the_beat(ECHO_INTERVAL))
+    def _keep_alive(self) -> None:
+        if self.probes:
             self.probe()
+
+    def _time_out(self) -> None:
+        self.has_timed_out = True
         self.close()
 
     async def _read(self) -> None:
+        data = b""
         try:
-            while True:
-                header = await self._reader.readexactly(_HEADER.size)
-                _, kind, length, xid = _HEADER.unpack(header)
-                if length < _HEADER.size:
-                    break
-                self._receive(kind, xid, header + await self._reader.readexactly(length - _HEADER.size))
+            while more := await self._reader.read(_READ_BYTES):
+                data, at = data + more, 0
+                while at + _HEADER.size <= len(data) and not self.closed.is_set():
+                    _, kind, length, xid = _HEADER.unpack_from(data, at)
+                    if length < _HEADER.size:
+                        return
+                    if at + length > len(data):
+                        break
+                    self._receive(kind, xid, data[at : (at := at + length)])
+                data = data[at:]
                 self._saw_life()
-        except (OSError, asyncio.IncompleteReadError):
+        except OSError:
             pass
         finally:
             self.close()

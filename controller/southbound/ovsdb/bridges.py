@@ -5,7 +5,8 @@ from collections.abc import Collection, Mapping, Set
 
 from controller.southbound.ovsdb.editor import MARK, Editor, changed, made
 from controller.southbound.ovsdb.layout import Layout, WantedPort, datapath_of
-from controller.southbound.ovsdb.replica import Replica, Row
+from controller.southbound.ovsdb.replica import Replica
+from controller.southbound.ovsdb.schema import Row
 
 _DESCRIPTION = "other_config:dp-desc"
 _DESCRIPTION_PREFIX = "baryon:"
@@ -67,7 +68,7 @@ def set_up(
         _connect(editor, layout, name, bridge, targets, "primary")
     for port in bridges[layout.tunnel].ports:
         if _ML2_TUNNEL.fullmatch(port.name):
-            _remove_port(replica, port)
+            _remove_port(editor, replica, port)
     for name in {*layout.providers.values(), *unmapped}:
         bridges[name] = replica.bridges[name]
         # A primary controller would empty the operator's flow table, and take it over when unreachable.
@@ -82,15 +83,15 @@ def set_up(
     _remove_others(editor, replica, bridges, {port.name for port in ports})
     if layout.datapath_type not in layout.root.datapaths:
         # The switch writes a datapath's capabilities only into a row that someone has made for them.
-        datapath = editor.make(editor.db_create("Datapath"))
-        editor.run(editor.db_add("Open_vSwitch", ".", "datapaths", {layout.datapath_type: datapath}))
+        datapath = editor.make(editor.api.db_create("Datapath"))
+        editor.run(editor.api.db_add("Open_vSwitch", ".", "datapaths", {layout.datapath_type: datapath}))
 
 
 def tear_down(editor: Editor, replica: Replica, root: Row) -> None:
     _remove_others(editor, replica, bridges=(), ports=())
     for datapath_type, datapath in root.datapaths.items():
         if made(datapath):
-            root.delkey("datapaths", datapath_type)
+            editor.edit(root).delkey("datapaths", datapath_type)
         elif replica.has_zone_limits:
             limit_zones(editor, datapath, {})
 
@@ -102,10 +103,12 @@ def limit_zones(editor: Editor, datapath: Row, limits: Mapping[int, int]) -> Non
         if made(zone) and number in limits:
             editor.set(zone, {"limit": [limits[number]]})
     kept = {number: zone for number, zone in zones.items() if number in limits or not made(zone)}
-    added = {n: editor.make(editor.db_create("CT_Zone", limit=[limits[n]])) for n in limits.keys() - zones}
+    added = {
+        n: editor.make(editor.api.db_create("CT_Zone", limit=[limits[n]])) for n in limits.keys() - zones
+    }
     if added or len(kept) < len(zones):
-        datapath.verify("ct_zones")
-        datapath.ct_zones = kept | added
+        editor.edit(datapath).verify("ct_zones")
+        editor.edit(datapath).ct_zones = {number: editor.edit(zone) for number, zone in kept.items()} | added
 
 
 def _is_provider(bridge: Row) -> bool:
@@ -116,7 +119,9 @@ def _own_bridge(editor: Editor, layout: Layout, name: str) -> Row:
     bridge = layout.replica.bridges.get(name)
     if bridge is None:
         protocols = [f"OpenFlow1{minor}" for minor in range(6)]
-        bridge = editor.make(editor.add_br(name, False), controller=[], protocols=protocols, datapath_type="")
+        bridge = editor.make(
+            editor.api.add_br(name, False), controller=[], protocols=protocols, datapath_type=""
+        )
     if datapath_of(bridge) != layout.datapath_type:
         editor.set(bridge, {"datapath_type": layout.datapath_type})
     editor.set(bridge, {"fail_mode": ["secure"]})
@@ -136,9 +141,10 @@ def _connect(
         if target not in rows and spares:
             rows[target] = spares.pop()
         elif target not in rows:
-            rows[target] = editor.make(editor.db_create("Controller"))
-            bridge.verify("controller")
-            bridge.controller = [*bridge.controller, rows[target]]
+            rows[target] = editor.make(editor.api.db_create("Controller"))
+            edited = editor.edit(bridge)
+            edited.verify("controller")
+            edited.controller = [*edited.controller, rows[target]]
         editor.set(
             rows[target],
             {
@@ -150,26 +156,28 @@ def _connect(
             },
         )
     for spare in spares:
-        bridge.delvalue("controller", spare)
+        editor.edit(bridge).delvalue("controller", editor.edit(spare))
 
 
 def _keep_port(editor: Editor, replica: Replica, wanted: WantedPort) -> None:
     port, interface = replica.ports.get(wanted.name), replica.interfaces.get(wanted.name)
     if interface is None or not replica.is_on(wanted.bridge, wanted.name):
         if port is not None:
-            _remove_port(replica, port)
+            _remove_port(editor, replica, port)
         columns = {"type": wanted.type, "options": wanted.options, "external_ids": MARK}
-        [interface] = editor.make(editor.add_port(wanted.bridge, wanted.name, False, **columns)).interfaces
+        [interface] = editor.make(
+            editor.api.add_port(wanted.bridge, wanted.name, False, **columns)
+        ).interfaces
     editor.set(
         interface, {"type": wanted.type, "options": wanted.options, "external_ids:iface-id": wanted.port_id}
     )
     editor.set(interface, wanted.columns)
 
 
-def _remove_port(replica: Replica, port: Row) -> None:
+def _remove_port(editor: Editor, replica: Replica, port: Row) -> None:
     for bridge in replica.bridges.values():
         if replica.holds(bridge, port):
-            bridge.delvalue("ports", port)
+            editor.edit(bridge).delvalue("ports", editor.edit(port))
 
 
 def _remove_others(
@@ -178,7 +186,7 @@ def _remove_others(
     """Take Baryon's work off every bridge and port but these."""
     unwanted = [replica.ports[name] for name in replica.made_ports if name not in ports]
     for port in unwanted:
-        _remove_port(replica, port)
+        _remove_port(editor, replica, port)
     for name, bridge in replica.bridges.items():
         if name not in bridges:
             ours = sum(replica.holds(bridge, port) for port in unwanted)
@@ -187,12 +195,12 @@ def _remove_others(
 
 def _release(editor: Editor, replica: Replica, bridge: Row, in_use: bool) -> None:
     if made(bridge) and not in_use:
-        bridge.verify("ports")  # a guest may be plugged in at this very moment
-        editor.run(editor.db_remove("Open_vSwitch", ".", "bridges", bridge))
+        editor.edit(bridge).verify("ports")  # a guest may be plugged in at this very moment
+        editor.run(editor.api.db_remove("Open_vSwitch", ".", "bridges", editor.edit(bridge)))
         return
     for controller in bridge.controller:
         if made(controller):
-            bridge.delvalue("controller", controller)
+            editor.edit(bridge).delvalue("controller", editor.edit(controller))
         else:
             editor.restore(controller)
     # A bridge with guests stays, and stays secure: as a plain switch it would join their networks.

@@ -1,22 +1,29 @@
-"""Reaches a node's ovsdb-server, and gives a plain socket even where the wire has TLS."""
+"""Reaches a node's ovsdb-server."""
 
 import asyncio
 import ipaddress
 import socket
 import ssl
-from contextlib import suppress
 from pathlib import Path
 
 from controller import tls
 from controller.model.node import Node
 from controller.settings import Settings
+from controller.southbound.ovsdb.rpc import Rpc
 
 _CONNECT_SECONDS = 2.0
-_relays: set[asyncio.Task[None]] = set()
 
 
-async def dial(node: Node, settings: Settings) -> socket.socket:
-    """A connected socket that does not block, or OSError."""
+async def dial(node: Node, settings: Settings, rpc: Rpc) -> None:
+    """Connect `rpc` to it, or raise OSError."""
+    peer = await _reach(node, settings)
+    if node.ovsdb.startswith("ssl:") and settings.tls:
+        await _secure(peer, node, settings.tls, rpc)
+    else:
+        await asyncio.get_running_loop().create_connection(lambda: rpc, sock=peer)
+
+
+async def _reach(node: Node, settings: Settings) -> socket.socket:
     scheme, _, rest = node.ovsdb.partition(":")
     if scheme == "unix":
         return await _connect(socket.AF_UNIX, rest)
@@ -28,7 +35,7 @@ async def dial(node: Node, settings: Settings) -> socket.socket:
         raise ConnectionError("this controller uses TLS, so the address must be ssl:IP:PORT")
     peer = await _connect(socket.AF_INET6 if ":" in host else socket.AF_INET, (str(address), int(port)))
     peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return await _decrypted(peer, node, settings.tls) if scheme == "ssl" and settings.tls else peer
+    return peer
 
 
 async def _connect(family: socket.AddressFamily, target: str | tuple[str, int]) -> socket.socket:
@@ -43,10 +50,10 @@ async def _connect(family: socket.AddressFamily, target: str | tuple[str, int]) 
     return peer
 
 
-async def _decrypted(peer: socket.socket, node: Node, folder: Path) -> socket.socket:
-    """The library's own TLS checks no name, and hides how much has arrived. So ours is relayed to it."""
+async def _secure(peer: socket.socket, node: Node, folder: Path, rpc: Rpc) -> None:
     try:
-        reader, writer = await asyncio.open_connection(
+        transport, _ = await asyncio.get_running_loop().create_connection(
+            lambda: rpc,
             sock=peer,
             ssl=tls.dialling_nodes(folder),
             server_hostname="",
@@ -56,26 +63,7 @@ async def _decrypted(peer: socket.socket, node: Node, folder: Path) -> socket.so
         cause = getattr(error, "verify_message", error.reason)
         raise ConnectionError(f"TLS failed ({cause}); give it the files of `baryon pki node`") from None
     try:
-        tls.require_node(writer.get_extra_info("peercert"), node.name)
+        tls.require_node(transport.get_extra_info("peercert"), node.name)
     except tls.WrongNode:
-        writer.transport.abort()
+        rpc.close()
         raise
-    ours, relayed = socket.socketpair()
-    ours.setblocking(False)
-    relay = asyncio.create_task(_relay(reader, writer, relayed))
-    _relays.add(relay)
-    relay.add_done_callback(_relays.discard)
-    return ours
-
-
-async def _relay(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, plain: socket.socket) -> None:
-    plain_reader, plain_writer = await asyncio.open_unix_connection(sock=plain)
-    await asyncio.gather(_copy(reader, plain_writer), _copy(plain_reader, writer))
-
-
-async def _copy(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> None:
-    with suppress(OSError):
-        while (data := await source.read(1 << 16)) and not sink.is_closing():
-            sink.write(data)
-            await sink.drain()
-    sink.transport.abort()  # which ends the other direction too

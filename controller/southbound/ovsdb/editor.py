@@ -5,15 +5,12 @@ A row that Baryon made is marked. In anyone else's row, the value that Baryon re
 """
 
 import json
-from contextlib import nullcontext
-from types import SimpleNamespace
 from typing import Any
 from uuid import UUID
 
-from ovs.db import idl
-from ovsdbapp.schema.open_vswitch import impl_idl
-
-from controller.southbound.ovsdb.replica import MADE, Replica, Row
+from controller.southbound.ovsdb.draft import Draft
+from controller.southbound.ovsdb.replica import MADE, Replica
+from controller.southbound.ovsdb.schema import PlainRow, Row
 
 MARK = {MADE: "true"}
 _ORIGINAL = "baryon-was:"
@@ -27,36 +24,48 @@ def changed(row: Row) -> bool:
     return any(key.startswith(_ORIGINAL) for key in row.external_ids)
 
 
-class Editor(impl_idl.OvsdbIdl):  # type: ignore[misc]
-    """One transaction of ovsdbapp's commands. Its own `commit` would block, so the caller sends `txn`.
+class Editor:
+    """One transaction. It costs next to nothing until something differs.
 
     A setting is a column, or `column:key` for one key of a map (None: absent).
     """
 
-    ovsdb_connection = None  # in place of the library's property, which allows a process only one
-
     def __init__(self, replica: Replica) -> None:
-        threadless = SimpleNamespace(idl=replica, lock=nullcontext(), timeout=None)
-        super().__init__(threadless, start=False, auto_index=False)
-        self.txn = idl.Transaction(replica)
-        self.create_transaction().pre_commit(self.txn)  # counts up next_cfg, if anything else changes
+        self._replica = replica
+        self._draft: Draft | None = None
+
+    @property
+    def api(self) -> Draft:
+        """For ovsdbapp's commands."""
+        self._draft = self._draft or Draft(self._replica)
+        return self._draft
+
+    def edit(self, row: Row) -> Row:
+        """The row in a form that can be written."""
+        return self.api.copy_of(row) if isinstance(row, PlainRow) else row
+
+    def finish(self) -> list[Any] | None:
+        return self._draft.finish() if self._draft else None
 
     def run(self, command: Any) -> None:
-        command.run_idl(self.txn)
+        command.run_idl(self.api.txn)
 
     def make(self, command: Any, **columns: Any) -> Row:
         """Run a command that adds a row, and mark that."""
         self.run(command)
         row = command.result
-        row = self.lookup(command.table_name, row) if isinstance(row, UUID) else row
+        row = self.api.lookup(command.table_name, row) if isinstance(row, UUID) else row
         command.set_columns(row, external_ids=MARK, **columns)
         return row
 
     def set(self, row: Row, settings: dict[str, Any]) -> None:
+        if self._draft and isinstance(row, PlainRow) and self._draft.has_copy(row):
+            row = self.edit(row)
         for setting, value in settings.items():
             current = _read(row, setting)
             if current == value:
                 continue
+            row = self.edit(row)
             if not made(row) and _ORIGINAL + setting not in row.external_ids:
                 _write(row, f"external_ids:{_ORIGINAL}{setting}", json.dumps(current))
             _write(row, setting, value)
@@ -65,8 +74,8 @@ class Editor(impl_idl.OvsdbIdl):  # type: ignore[misc]
         """Undo every `set` on a row that Baryon did not make, `but` for one setting."""
         for key, original in row.external_ids.items():
             if key.startswith(_ORIGINAL) and key != _ORIGINAL + but:
-                _write(row, key.removeprefix(_ORIGINAL), json.loads(original))
-                _write(row, f"external_ids:{key}", None)
+                _write(self.edit(row), key.removeprefix(_ORIGINAL), json.loads(original))
+                _write(self.edit(row), f"external_ids:{key}", None)
 
 
 def _read(row: Row, setting: str) -> Any:

@@ -1,10 +1,9 @@
 """Decides, for the life of one connection, when to write to the switch and when it has caught up."""
 
+import json
 import math
 import time
 from collections.abc import Callable, Mapping
-
-from ovs.db.idl import Transaction
 
 from controller.model.node import Node
 from controller.model.reports import Switch
@@ -18,12 +17,14 @@ from controller.southbound.ovsdb.bridges import (
     tear_down,
     unmapped_bridges,
 )
+from controller.southbound.ovsdb.connection import Connection
 from controller.southbound.ovsdb.editor import Editor
 from controller.southbound.ovsdb.layout import Layout
 from controller.southbound.ovsdb.ownership import CLOUD, Claimant, mark, objection, rivals, unmark
-from controller.southbound.ovsdb.replica import Replica
 
 _RETRY_SECONDS = 1.0
+# The error of a transaction that rested on a value which has changed since.
+_OUTDATED = "timed out"
 # The external id by which an operator says that the datapath has a default limit, which OVSDB does not show.
 DEFAULT_ZONE_LIMIT = "baryon-default-zone-limit"
 
@@ -33,12 +34,13 @@ class Keeper:
 
     def __init__(
         self,
-        replica: Replica,
+        connection: Connection,
         settings: Settings,
         me: Callable[[], Claimant],
         rival: Callable[[str], str | None],
     ) -> None:
-        self._replica = replica
+        self._connection = connection
+        self._replica = replica = connection.replica
         self._settings = settings
         self._me = me
         # Whether it is another database's.
@@ -51,7 +53,7 @@ class Keeper:
         self.unmapped: set[str] = set()
         self.emptied: set[str] = set()
         self._problems: list[str] = []
-        self._transaction: Transaction | None = None
+        self._writing = False
         self._refusal: str | None = None
         self._retry_at = math.inf
         self._has_owned = False
@@ -64,7 +66,7 @@ class Keeper:
     def settled(self) -> bool:
         """Whether the switch has carried out all that was asked of it."""
         root = self._replica.root
-        return self._transaction is None and (root is None or root.cur_cfg >= self._awaited_cfg)
+        return not self._writing and (root is None or root.cur_cfg >= self._awaited_cfg)
 
     @property
     def has_rivals(self) -> bool:
@@ -97,7 +99,7 @@ class Keeper:
         """Without `controllers`, only look."""
         self._collect()
         due = self._replica.layout_changed or time.monotonic() >= self._retry_at
-        if self._transaction is not None or not due:
+        if self._writing or not due:
             return
         self._replica.layout_changed = self._cleaning = False
         self._retry_at = math.inf
@@ -124,13 +126,13 @@ class Keeper:
                     limit_zones(editor, datapath, zone_limits)
                 set_up(editor, layout, plugs, controllers, self.unmapped)
                 mark(editor, root, self._me())
-                self._commit(editor.txn)
+                self._commit(editor)
 
     def clean(self, node: Node) -> bool:
         """Return whether all is gone. Raise ConnectionError if the database refuses."""
         self._collect()
         root = self._replica.root
-        if self._transaction is not None:
+        if self._writing:
             return False
         if root is None or self._other_owner(node):
             return True
@@ -140,9 +142,9 @@ class Keeper:
         self._cleaning = True
         editor = Editor(self._replica)
         tear_down(editor, self._replica, root)
-        unmark(root)
-        self._commit(editor.txn)
-        return self.settled or (self._transaction is None and self._overdue())
+        unmark(editor, root)
+        self._commit(editor)
+        return self.settled or (not self._writing and self._overdue())
 
     def _other_owner(self, node: Node) -> str | None:
         root, bridge = self._replica.root, self._replica.bridges.get(self._settings.integration_bridge)
@@ -177,24 +179,26 @@ class Keeper:
     def _overdue(self) -> bool:
         return not self.settled and time.monotonic() - self._awaited_since > self._settings.node_timeout / 2
 
-    def _commit(self, transaction: Transaction) -> None:
-        if transaction.commit() == Transaction.UNCHANGED:
+    def _commit(self, editor: Editor) -> None:
+        if (transaction := editor.finish()) is None:
             self._refusal = None
             return
         if self.settled:
             self._awaited_since = time.monotonic()
-        self._transaction = transaction
+        self._connection.transact(transaction)
+        self._writing = True
 
     def _collect(self) -> None:
         """Take in the outcome of the transaction under way, if it has come."""
-        transaction = self._transaction
-        if transaction is None or (status := transaction.commit()) == Transaction.INCOMPLETE:
+        if not self._writing or (reply := self._connection.reply) is None:
             return
-        self._transaction = self._refusal = None
-        if status == Transaction.SUCCESS:
-            self._awaited_cfg = transaction.get_increment_new_value()
-        elif status == Transaction.ERROR:
-            self._refusal = f"its Open vSwitch database refuses Baryon's changes: {transaction.get_error()}"
+        self._writing, self._refusal = False, None
+        results = reply.get("result") or [{"error": reply.get("error")}]
+        failure = next((each for each in results if each and "error" in each), None)
+        if failure is None:
+            self._awaited_cfg = results[-1]["rows"][0]["next_cfg"]
+        elif failure["error"] != _OUTDATED:
+            self._refusal = f"its Open vSwitch database refuses Baryon's changes: {json.dumps(failure)}"
             self._retry_later()
             return
         self._replica.layout_changed = True

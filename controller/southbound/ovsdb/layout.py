@@ -8,7 +8,8 @@ from controller.model.reports import Interface, Patch, Switch, TunnelPort
 from controller.pipeline.values import PASS_PORT
 from controller.settings import Settings
 from controller.southbound.ovsdb import bfd
-from controller.southbound.ovsdb.replica import Replica, Row
+from controller.southbound.ovsdb.replica import Replica
+from controller.southbound.ovsdb.schema import Row
 
 _TUNNEL_NAME, _MARKING_NAME = "baryon-{}", "baryon-q-{}"
 

@@ -3,11 +3,11 @@
 import asyncio
 import errno
 import logging
+import math
 import os
 import time
 from collections.abc import Callable, Mapping
 from typing import Protocol
-from uuid import UUID
 
 from controller.model.node import Node
 from controller.model.reports import Interface, Switch
@@ -18,7 +18,7 @@ from controller.southbound.ovsdb.connection import Connection
 from controller.southbound.ovsdb.keeper import Keeper
 from controller.southbound.ovsdb.ownership import Claimant
 from controller.southbound.ovsdb.replica import Replica
-from controller.turns import take_turn, wait_at_most
+from controller.turns import read_sockets, take_turn, wait_at_most
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +33,9 @@ class Listener(Protocol):
     @property
     def controllers(self) -> tuple[str, ...] | None:
         """What the bridges should dial. None while this controller may only read."""
+
+    def stirred(self) -> None:
+        """The database may no longer be `connected` and `in_sync`."""
 
     def reported(
         self, switch: Switch | None, interfaces: Mapping[str, Interface | None], problems: tuple[str, ...]
@@ -71,7 +74,7 @@ class NodeDatabase:
         self.unmapped: frozenset[str] = frozenset()
         # Whether the switch was another database's when it was last seen.
         self.is_foreign = False
-        self._database_id: UUID | None = None
+        self._database_id: str | None = None
 
     def start(self) -> None:
         _started[self._node.id] = self
@@ -164,6 +167,7 @@ class NodeDatabase:
 
     async def sync(self) -> None:
         """Return once the listener has been given all that had reached our socket."""
+        await read_sockets()
         if self._has_news:
             self._syncs.append(done := asyncio.get_running_loop().create_future())
             self._wake.set()
@@ -175,7 +179,7 @@ class NodeDatabase:
         backoff = Backoff()
         while True:
             try:
-                await self._serve(await Connection.open(self._node, self._settings))
+                await self._serve(await Connection.open(self._node, self._settings, self._note_input))
                 return
             except OSError as error:
                 cause = _cause(error)
@@ -194,11 +198,12 @@ class NodeDatabase:
         """Return once the node is clean; raise when the connection is lost."""
         replica = connection.replica
         replica.changed_interfaces.update(self._interfaces)  # some may have gone in the meantime
-        keeper = Keeper(replica, self._settings, lambda: self._listener.claimant, self._rival)
+        keeper = Keeper(connection, self._settings, lambda: self._listener.claimant, self._rival)
         self._connection, self._keeper = connection, keeper
         self._database_id = replica.root and replica.root.uuid
         try:
             while True:
+                self._wake.clear()
                 waiting = len(self._syncs)
                 self._receiving = True
                 await connection.receive()
@@ -210,14 +215,22 @@ class NodeDatabase:
                 elif self._clean(keeper, self._cleaning):
                     return
                 self._finish_syncs(waiting)
-                await connection.wait(self._wake, keeper.next_look())
+                if (seconds := keeper.next_look()) == math.inf:
+                    await self._wake.wait()
+                else:
+                    await wait_at_most(self._wake, seconds)
         finally:
             self._connection = self._keeper = None
             self.unmapped = frozenset()
             connection.close()
+            self._listener.stirred()
             self._finish_syncs(len(self._syncs))
             if self._cleaning is not None and not self._cleaning.done():
                 self._fail_cleaning(self._cleaning, "its Open vSwitch database stopped answering")
+
+    def _note_input(self) -> None:
+        self._wake.set()
+        self._listener.stirred()
 
     def _keep(self, keeper: Keeper, replica: Replica) -> None:
         keeper.keep(self._node, self.plugs, self.zone_limits, self._watch, self._listener.controllers)
@@ -280,6 +293,7 @@ class NodeDatabase:
     def _unsettle(self) -> None:
         if self._settled.is_set():
             self._settled.clear()
+            self._listener.stirred()
             self._settle_by = time.monotonic() + _SETTLE_SECONDS
 
     def _finish_syncs(self, count: int) -> None:

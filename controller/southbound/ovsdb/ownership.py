@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from controller.southbound.ovsdb.editor import Editor, made
-from controller.southbound.ovsdb.replica import Row
+from controller.southbound.ovsdb.schema import Row
 
 CLOUD = "baryon-cloud"
 _DATABASE = "baryon-database"
@@ -55,9 +55,9 @@ def objection(root: Row, bridge: Row | None, me: Claimant) -> str | None:
 
 def mark(editor: Editor, root: Row, me: Claimant) -> None:
     if not me.marks.items() <= root.external_ids.items():
-        editor.run(editor.db_set("Open_vSwitch", ".", external_ids=me.marks))
+        editor.run(editor.api.db_set("Open_vSwitch", ".", external_ids=me.marks))
 
 
-def unmark(root: Row) -> None:
+def unmark(editor: Editor, root: Row) -> None:
     for key in root.external_ids.keys() & {CLOUD, _DATABASE}:
-        root.delkey("external_ids", key)
+        editor.edit(root).delkey("external_ids", key)

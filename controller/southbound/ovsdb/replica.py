@@ -1,55 +1,23 @@
-"""A live copy of the few columns that Baryon reads, which knows what changed in it.
+"""A live copy of the few columns that Baryon reads, which knows what changed in it."""
 
-Only this module uses private names of `ovs`. A row's public columns cost a conversion of each of their items.
-"""
-
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
-from uuid import UUID
 
-from ovs import jsonrpc
-from ovs.db import data, idl, types
+from controller.southbound.ovsdb.schema import DATABASE, Row, Schema, listed
 
-Row = Any  # ovs.db.idl.Row, whose attributes are its table's columns
-
-DATABASE = "Open_vSwitch"
 # The key in `external_ids` of every row that Baryon made.
 MADE = "baryon-made"
 
-_COLUMNS = {
-    "Open_vSwitch": ("bridges", "datapaths", "datapath_types", "external_ids", "next_cfg", "cur_cfg"),
-    "Bridge": (
-        *("name", "ports", "controller", "datapath_type"),
-        *("fail_mode", "protocols", "other_config", "external_ids"),
-    ),
-    "Port": ("name", "interfaces", "external_ids"),
-    "Interface": (
-        *("name", "type", "options", "ofport", "error", "external_ids"),
-        # Empty but on Baryon's BFD ports, and there the status changes only when a session does.
-        *("ofport_request", "bfd", "bfd_status"),
-    ),
-    "Controller": (
-        *("target", "type", "connection_mode", "max_backoff", "inactivity_probe"),
-        *("is_connected", "external_ids"),
-    ),
-    "Datapath": ("capabilities", "external_ids"),
-}
-# Open vSwitch has had a zone's `limit` since 3.3.
-_WITH_ZONE_LIMITS = _COLUMNS | {
-    "Datapath": (*_COLUMNS["Datapath"], "ct_zones"),
-    "CT_Zone": ("limit", "external_ids"),
-}
 _COUNTERS = {"next_cfg", "cur_cfg"}
 
 
-class Replica(idl.Idl):  # type: ignore[misc]
+class Replica:
     """The indexes here make a change cost the same however many ports the switch has."""
 
-    def __init__(self, session: jsonrpc.Session, schema: dict[str, Any]) -> None:
-        helper = idl.SchemaHelper(schema_json=_monitored_part(schema))
-        helper.register_all()
-        super().__init__(session.get_name(), helper)
-        # The library's own session would dial and redial by itself, and not say why it failed.
-        self._session = session
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+        # Each one's rows, by id.
+        self.tables: dict[str, dict[str, Row]] = {name: {} for name in schema.columns}
         self.bridges: dict[str, Row] = {}
         self.ports: dict[str, Row] = {}
         self.interfaces: dict[str, Row] = {}
@@ -60,31 +28,46 @@ class Replica(idl.Idl):  # type: ignore[misc]
         self.layout_changed = True
 
     @property
-    def loaded(self) -> bool:
-        return bool(self.state == self.IDL_S_MONITORING)
-
-    @property
     def has_zone_limits(self) -> bool:
         return "CT_Zone" in self.tables
 
     @property
     def root(self) -> Row | None:
-        return next(iter(self.tables["Open_vSwitch"].rows.values()), None)
+        return next(iter(self.tables[DATABASE].values()), None)
 
     def holds(self, bridge: Row, port: Row) -> bool:
-        return data.Atom(types.UuidType, port.uuid) in bridge._data["ports"]
+        return port.uuid in vars(bridge).get("ports", ())
 
     def port_count(self, bridge: Row) -> int:
-        return len(bridge._data["ports"].values)
+        return len(vars(bridge).get("ports", ()))
 
     def is_on(self, bridge_name: str, interface_name: str) -> bool:
         bridge, port = self.bridges.get(bridge_name), self._port_of_interface.get(interface_name)
         return bridge is not None and port is not None and self.holds(bridge, port)
 
-    def notify(self, event: str, row: Row, updates: Row | None = None) -> None:
-        gone = event == idl.ROW_DELETE
-        before = {} if updates is None else updates._data
-        match row._table.name:
+    def apply(self, updates: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> Iterator[None]:
+        """One transaction, as `monitor_cond` reports it. It pauses between rows."""
+        notices: list[tuple[Row, Mapping[str, Any] | None, bool]] = []
+        for table, changes in updates.items():
+            rows, columns = self.tables[table], self.schema.columns[table]
+            for uuid, change in changes.items():
+                [(event, values)] = change.items()
+                if event in ("initial", "insert"):
+                    rows[uuid] = self.schema.row_classes[table](uuid, self.tables)
+                row: Row = rows.pop(uuid) if event == "delete" else rows[uuid]
+                stored = row.__dict__
+                for name, difference in (values or {}).items():
+                    column = columns[name]
+                    stored[name] = column.changed(stored.get(name, column.default), difference)
+                notices.append((row, values if event == "modify" else None, event == "delete"))
+                yield
+        for notice in notices:
+            self._notice(*notice)
+            yield
+
+    def _notice(self, row: Row, changed: Mapping[str, Any] | None, gone: bool) -> None:
+        """`changed` is None for a row that has come or gone."""
+        match row.table:
             case "Interface":
                 _index(self.interfaces, row.name, row, gone)
                 self.changed_interfaces.add(row.name)
@@ -96,17 +79,17 @@ class Replica(idl.Idl):  # type: ignore[misc]
                 self._port_changed(row, gone)
             case "Bridge":
                 _index(self.bridges, row.name, row, gone)
-                self.layout_changed |= before.keys() != {"ports"}
-                old_ports = set(before["ports"].values) if "ports" in before else None
-                if updates is None or old_ports is not None:
-                    self._ports_moved(set(row._data["ports"].values) ^ (old_ports or set()))
+                self.layout_changed |= changed is None or changed.keys() != {"ports"}
+                if changed is None:
+                    self._ports_moved(vars(row).get("ports", ()))
+                elif "ports" in changed:
+                    self._ports_moved(uuid for _, uuid in listed(changed["ports"]))
             case _:
-                self.layout_changed |= updates is None or not before.keys() <= _COUNTERS
+                self.layout_changed |= changed is None or not changed.keys() <= _COUNTERS
 
-    def _ports_moved(self, ports: set[data.Atom]) -> None:
-        rows: dict[UUID, Row] = self.tables["Port"].rows
-        for atom in ports:
-            if (port := rows.get(atom.value)) is not None:
+    def _ports_moved(self, ids: Iterable[str]) -> None:
+        for uuid in ids:
+            if (port := self.tables["Port"].get(uuid)) is not None:
                 self._port_changed(port, gone=False)
 
     def _port_changed(self, port: Row, gone: bool) -> None:
@@ -127,17 +110,3 @@ def _index(rows: dict[str, Row], name: str, row: Row, gone: bool) -> None:
         rows[name] = row
     elif rows.get(name) is row:  # one transaction can delete a row and give its name to another
         del rows[name]
-
-
-def _monitored_part(schema: dict[str, Any]) -> dict[str, Any]:
-    """Cut the schema down before the library parses it, which is most of a connection's cost."""
-    try:
-        has_limits = "limit" in schema["tables"]["CT_Zone"]["columns"]
-        tables = {
-            name: {**table, "columns": {column: table["columns"][column] for column in columns}}
-            for name, columns in (_WITH_ZONE_LIMITS if has_limits else _COLUMNS).items()
-            for table in [schema["tables"][name]]
-        }
-    except KeyError as missing:
-        raise ConnectionError(f"its schema lacks {missing}, so its Open vSwitch is too old") from None
-    return {**schema, "tables": tables}

@@ -1,54 +1,81 @@
-"""JSON-RPC as the `ovs` library speaks it, without its parser, which takes a character at a time."""
+"""JSON-RPC on the event loop. It answers echoes, and sends its own, without waking any task."""
 
+import asyncio
 import codecs
-import errno
 import json
+import time
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
+from typing import Any, cast
 
-from ovs import jsonrpc, stream
+import orjson
 
-_READ_BYTES = 1 << 16
+from controller.southbound.watchdog import Watchdog
+
+Message = dict[str, Any]
+
 # Far above the first report of a switch with 60,000 ports.
 LONGEST_MESSAGE = 64 << 20
+# A longer text is parsed only when it may be whole, or each part of it would cost as much as all before.
+_PARSED_EAGERLY = 1 << 16
+_ECHO = "echo"
+_ECHO_REQUEST = orjson.dumps({"method": _ECHO, "params": [], "id": _ECHO})
+_NOT_OVSDB = "what answers there does not speak OVSDB"
 _decode = json.JSONDecoder().raw_decode
 
 
-class Rpc(jsonrpc.Connection):  # type: ignore[misc]
-    def __init__(self, peer: stream.Stream) -> None:
-        super().__init__(peer)
-        # Whole messages that were not yet asked for, and the beginning of the next.
-        self.input: deque[object] = deque()
-        self.unfinished = ""
+class Rpc(asyncio.Protocol):
+    def __init__(self, quiet: float, on_input: Callable[[], None]) -> None:
+        """It sends an echo every `quiet` seconds, and fails if nothing has come by the next."""
+        self.input: deque[Message] = deque()
+        # Why nothing more will come.
+        self.failure = ""
+        self._quiet, self._on_input = quiet, on_input
+        self._unfinished = ""
         self._utf8 = codecs.getincrementaldecoder("utf-8")("replace")
 
-    def recv(self) -> tuple[int, jsonrpc.Message | None]:
-        if not (self.input or self.status):
-            self._read()
-            self._split()
-        if self.status or not self.input:
-            return self.status or errno.EAGAIN, None
-        if isinstance(message := jsonrpc.Message.from_json(self.input.popleft()), jsonrpc.Message):
-            return 0, message
-        self.error(errno.EPROTO)
-        return self.status, None
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+        self._watchdog = Watchdog(self._quiet, 0.9 * self._quiet, self._probe, self.close)
 
-    def _read(self) -> None:
-        while not self.status:
-            error, data = self.stream.recv(_READ_BYTES)
-            if error == errno.EAGAIN:
-                return
-            if not data or len(self.unfinished) > LONGEST_MESSAGE:
-                self.error(errno.EMSGSIZE if data else error or jsonrpc.EOF)
-                return
-            self.received_bytes += len(data)
-            self.unfinished += self._utf8.decode(data)
-            if len(data) < _READ_BYTES:
-                return
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.close()
+
+    def send(self, message: Message) -> None:
+        if not self.failure:
+            self.transport.write(orjson.dumps(message))
+
+    def close(self, failure: str = "it closed the connection or stopped answering") -> None:
+        if not self.failure:
+            self.failure = failure
+            self._watchdog.stop()
+            self.transport.abort()
+            self._on_input()
+
+    def data_received(self, data: bytes) -> None:
+        self._watchdog.owed_since = None
+        self._unfinished += self._utf8.decode(data)
+        if len(self._unfinished) > LONGEST_MESSAGE:
+            self.close(_NOT_OVSDB)
+        elif len(self._unfinished) <= _PARSED_EAGERLY or data.rstrip().endswith(b"}"):
+            with suppress(json.JSONDecodeError):  # the rest has yet to come
+                self._split()
+        if self.input:
+            self._on_input()
 
     def _split(self) -> None:
-        with suppress(json.JSONDecodeError):  # the rest has yet to come
-            while text := self.unfinished.lstrip():
-                message, end = _decode(text)
+        while (text := self._unfinished.lstrip()) and not self.failure:
+            message, end = _decode(text) if text.startswith("{") else ({}, 0)
+            self._unfinished = text[end:]
+            if "id" not in message:
+                self.close(_NOT_OVSDB)
+            elif message.get("method") == _ECHO:
+                self.send({"id": message["id"], "result": message.get("params"), "error": None})
+            elif message["id"] != _ECHO:
                 self.input.append(message)
-                self.unfinished = text[end:]
+
+    def _probe(self) -> None:
+        if self._watchdog.owed_since is None:
+            self._watchdog.owed_since = time.monotonic()
+            self.transport.write(_ECHO_REQUEST)

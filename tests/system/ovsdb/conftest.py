@@ -29,6 +29,9 @@ class Watched:
         self.database = NodeDatabase(node, settings, self)
         loop.call_soon_threadsafe(self.database.start)
 
+    def stirred(self):
+        pass
+
     def reported(self, switch, interfaces, problems):
         self.reports.append((switch, dict(interfaces)))
         self.interfaces = {key: each for key, each in {**self.interfaces, **interfaces}.items() if each}

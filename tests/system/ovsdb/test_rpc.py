@@ -1,37 +1,40 @@
-import errno
-import socket
+import asyncio
+import json
+from types import SimpleNamespace
 
 import pytest
-from ovs import stream
 
 from controller.southbound.ovsdb import rpc
 
-ECHO = '{"method": "echo", "params": ["grüße }"], "id": "echo"}'.encode()
+UPDATE = '{"method": "update2", "params": ["grüße }"], "id": null}'.encode()
 
 
-@pytest.fixture
-def ends():
-    ours, theirs = socket.socketpair()
-    with ours, theirs:
-        ours.setblocking(False)
-        yield rpc.Rpc(stream.Stream(ours, "test", 0)), theirs
+def after(*parts):
+    """The connection once it has been given these, and what it has sent."""
+
+    async def feed():
+        connection.connection_made(SimpleNamespace(write=sent.append, abort=lambda: None))
+        for part in parts:
+            connection.data_received(part)
+
+    connection, sent = rpc.Rpc(60, lambda: None), []
+    asyncio.run(feed())
+    return connection, sent
 
 
-def test_a_message_may_be_cut_anywhere_and_followed_by_more(ends):
-    connection, server = ends
-    for cut in range(1, len(ECHO)):
-        server.sendall(ECHO[:cut])
-        assert connection.recv() == (errno.EAGAIN, None)
-        server.sendall(ECHO[cut:] + b"\n" + ECHO)
-        assert [connection.recv()[1].params for _ in range(2)] == [["grüße }"]] * 2
+def test_a_message_may_be_cut_anywhere_and_followed_by_more():
+    for cut in range(1, len(UPDATE)):
+        connection, _ = after(UPDATE[:cut], UPDATE[cut:] + b"\n" + UPDATE + UPDATE[:cut])
+        assert [each["params"] for each in connection.input] == [["grüße }"]] * 2
 
 
-@pytest.mark.parametrize(("sent", "error"), [(b'{"no": "rpc"}', errno.EPROTO), (b"x" * 99, errno.EMSGSIZE)])
-def test_what_is_no_message_ends_the_connection(ends, monkeypatch, sent, error):
-    connection, server = ends
+def test_an_echo_is_answered_and_goes_no_further():
+    connection, sent = after(b'{"method": "echo", "params": [1], "id": "x"}')
+    assert not connection.input
+    assert json.loads(sent[0]) == {"id": "x", "result": [1], "error": None}
+
+
+@pytest.mark.parametrize("sent", [b'{"no": "rpc"}', b"SSH-2.0", b'{"id": "' + b"x" * 99])
+def test_what_is_no_message_ends_the_connection(monkeypatch, sent):
     monkeypatch.setattr(rpc, "LONGEST_MESSAGE", 50)
-    for _ in range(2):
-        if not connection.get_status():
-            server.sendall(sent)
-            connection.recv()
-    assert connection.get_status() == error
+    assert "does not speak OVSDB" in after(sent)[0].failure
