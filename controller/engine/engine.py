@@ -15,6 +15,7 @@ from controller.engine.journal import JournalFollower
 from controller.engine.nodes.bfd_monitor import BfdMonitor
 from controller.engine.nodes.bridges import close_bridge
 from controller.engine.nodes.managed_node import RESPONSIVE_SECONDS, ManagedNode, NodeUnreachable
+from controller.engine.nodes.roster import Roster
 from controller.engine.packet_ins import PacketInDispatcher
 from controller.engine.plan_loop import PlanLoop, Records
 from controller.engine.reports import Convergence, EngineStatus, NodeStatus, controller_statuses
@@ -42,8 +43,7 @@ log = logging.getLogger(__name__)
 
 # More at once, and switches miss their probes.
 FULL_LOADS_AT_ONCE = 8
-# Nodes' health is reviewed in this many shares, each at its own moment.
-_HEALTH_SHARES = 4
+_TICKS_A_REVIEW = 4
 _RECORDS_A_PART = 1000
 
 
@@ -51,7 +51,8 @@ class Engine:
     def __init__(self, settings: Settings, store: Store, plugins: Plugins) -> None:
         self._settings, self.plugins = settings, plugins
         workers = [each for each in plugins.every(lambda p: p.workers) if each.is_wanted(settings)]
-        self.nodes: dict[str, ManagedNode] = {}
+        self._roster = Roster()
+        self.nodes = self._roster.nodes
         self.leadership = Leadership(settings, store, self._note_election)
         self.plan_loop = PlanLoop(Planner(plugins.functions), store, self.leadership, self._publish)
         self._view, self._progress = self.plan_loop.planner.view, self.plan_loop.progress
@@ -77,9 +78,8 @@ class Engine:
 
     def _workers_term(self) -> int:
         """A clone of a whole disk leads its own database, but finds every node following the original."""
-        nodes = self.nodes.values()
         speaks = self.leadership.leads and (
-            any(node.links for node in nodes) or not any(node.database.is_foreign for node in nodes)
+            not self._roster.foreign or any(node.links for node in self.nodes.values())
         )
         return self.leadership.generation if speaks else 0
 
@@ -101,10 +101,10 @@ class Engine:
                     *(worker.run() for worker in self.workers),
                 ):
                     self.plan_loop.spawn(work)
-                for share in cycle(range(_HEALTH_SHARES)):
-                    await asyncio.sleep(RESPONSIVE_SECONDS / _HEALTH_SHARES)
-                    for node in islice(self.nodes.values(), share, None, _HEALTH_SHARES):
-                        node.review_health()
+                for tick in cycle(range(_TICKS_A_REVIEW)):
+                    await asyncio.sleep(RESPONSIVE_SECONDS / _TICKS_A_REVIEW)
+                    if tick == 0:
+                        self._roster.review_health()
                     # Time alone makes a node unresponsive, and nothing else would say so.
                     self._progress.announce()
         finally:
@@ -118,7 +118,7 @@ class Engine:
         await self.plan_loop.settle()
 
     async def converged(self, timeout: float, all_nodes: bool) -> Convergence:
-        wait = ConvergenceWait(self.plan_loop, self.nodes, self.shims, self.workers, all_nodes)
+        wait = ConvergenceWait(self.plan_loop, self._roster, self.shims, self.workers, all_nodes)
         reached = await wait.run(self._journal, self.leadership, timeout)
         if self._retiring:
             await asyncio.wait(self._retiring, timeout=RESPONSIVE_SECONDS)
@@ -158,7 +158,7 @@ class Engine:
         connection = Connection(reader, writer, patience=self._settings.node_timeout)
         try:
             link = await BridgeLink.identify(connection)
-            await self._progress.until(lambda: self.loaded or connection.closed.is_set())
+            await self._progress.until_milestone(lambda: self.loaded or connection.closed.is_set())
             if link and link.node_id in self.nodes:
                 if self._settings.tls:
                     tls.require_node(writer.get_extra_info("peercert"), self.nodes[link.node_id].node.name)
@@ -181,7 +181,7 @@ class Engine:
         """The bridges may have another controller to dial, or a change that waited for the lease."""
         for node in self.nodes.values():
             node.database.update(node.node)
-        self._progress.announce()
+        self._progress.announce_milestone()
 
     def _change_role(self) -> None:
         for node in self.nodes.values():
@@ -237,6 +237,7 @@ class Engine:
             managed.update(node)
         elif managed:
             del self.nodes[node_id]
+            self._roster.foreign.discard(node_id)
             # A node can also vanish in a restore, and then its guests must go on as they are.
             task = self.plan_loop.spawn(
                 managed.retire() if self._view.get(RemovedNode, node_id) else managed.stop()
@@ -244,7 +245,9 @@ class Engine:
             self._retiring.add(task)
             task.add_done_callback(self._retiring.discard)
         elif node:
-            self.nodes[node_id] = ManagedNode(node, self._settings, self.plan_loop, self._full_loads)
+            self.nodes[node_id] = ManagedNode(
+                node, self._settings, self.plan_loop, self._full_loads, self._roster
+            )
             self.nodes[node_id].start()
 
 

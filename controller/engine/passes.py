@@ -13,11 +13,17 @@ class PassCounter:
         self.started = 0
         # The pass that the snapshot shows. The workers hear of it before it counts among `passes`.
         self.published = 0
-        self._moved = asyncio.Event()
+        self._moved, self._milestone = asyncio.Event(), asyncio.Event()
 
     def announce(self) -> None:
         self._moved.set()
         self._moved = asyncio.Event()
+
+    def announce_milestone(self) -> None:
+        """A pass has ended, or something about the lead has changed."""
+        self._milestone.set()
+        self._milestone = asyncio.Event()
+        self.announce()
 
     @property
     def next_move(self) -> asyncio.Event:
@@ -27,6 +33,11 @@ class PassCounter:
         while not condition():
             await self._moved.wait()
 
+    async def until_milestone(self, condition: Callable[[], object]) -> None:
+        """For what every node may wait for. Each confirmation would otherwise wake them all."""
+        while not condition():
+            await self._milestone.wait()
+
     async def between_passes(self) -> None:
         """For those that take flows from the planner's tables, which a pass changes in place."""
-        await self.until(lambda: 0 < self.passes == self.started)
+        await self.until_milestone(lambda: 0 < self.passes == self.started)

@@ -82,7 +82,7 @@ class PlanLoop:
         """Wait for the pass that takes in all that is known now, and return its number."""
         self.tell(news or {})
         due = self.due
-        await self.progress.until(lambda: self.progress.passes >= due)
+        await self.progress.until_milestone(lambda: self.progress.passes >= due)
         return due
 
     async def recompute(self) -> list[str]:
@@ -110,7 +110,7 @@ class PlanLoop:
                 await self._save(decided)
             await in_slices(self._publish(changed, decided))
             self.progress.passes = self.progress.started
-            self.progress.announce()
+            self.progress.announce_milestone()
             # Let the nodes' tasks take their changes before the next pass shuts them out.
             for _ in range(3):
                 await asyncio.sleep(0)

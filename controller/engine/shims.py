@@ -39,7 +39,7 @@ _GUESTS = Index(Guest, lambda guest: [guest.network_id])
 
 
 class Shims(ShimServicer):
-    MODELS = (Node, NamespaceState, Namespace, Guest)
+    MODELS = (Node, NamespaceState, Namespace, Guest, Interface)
 
     def __init__(self, settings: Settings, plan_loop: PlanLoop, nodes: Mapping[str, ManagedNode]) -> None:
         self._plan_loop, self._nodes, self._view = plan_loop, nodes, plan_loop.planner.snapshot
@@ -50,6 +50,8 @@ class Shims(ShimServicer):
         # By node, how many streams in a row have ended before their first update was confirmed.
         self._failed_streams: Counter[str] = Counter()
         self.streams: dict[str, ShimStream] = {}
+        # The nodes whose switches were last found to have all of their shims' interfaces.
+        self._plugged: set[str] = set()
         self._heard_at: dict[str, float] = {}
         # As they were last published: one that has changed or gone concerns the node that it had, too.
         self._published: dict[RecordKey, Namespace | Guest] = {}
@@ -111,6 +113,8 @@ class Shims(ShimServicer):
                     self.streams[record_id].close()
             if model is NamespaceState and (state := self._view.records[model].get(record_id)):
                 replug.add(state.node_id)
+            if model is Interface:
+                self._plugged.discard(record_id.partition("/")[0])
             if model is not Namespace and model is not Guest:
                 continue
             old, new = self._published.pop(key, None), self._view.records[model].get(record_id)
@@ -128,6 +132,7 @@ class Shims(ShimServicer):
         for network_id, keys in guests.items():
             for node_id in self._view.find(_SERVING_NODES, network_id) if keys else ():
                 stale[node_id] |= keys
+        self._plugged -= replug
         for node_id in replug & self._nodes.keys():
             states = self._view.records[NamespaceState]
             plugs = {
@@ -208,6 +213,8 @@ class Shims(ShimServicer):
             except (TimeoutError, StopAsyncIteration):
                 return
             news = stream.take(report)
+            if report.namespaces:
+                self._plugged.discard(stream.node_id)
             if report.serial:
                 self._forget_failures(stream.node_id)
                 news, outdated = dict.fromkeys(outdated) | news, set()
@@ -233,13 +240,15 @@ class Shims(ShimServicer):
     def _is_plugged(self, stream: ShimStream) -> bool:
         """The switch takes a moment to find an interface that the shim has just made."""
         node = self._nodes.get(stream.node_id)
-        if not (node and node.links and node.database.connected):
+        if stream.node_id in self._plugged or not (node and node.links and node.database.connected):
             return True
-        return all(
+        if all(
             self._view.get(Interface, f"{stream.node_id}/{space.interface}")
             for space in self._view.all(_SPACES, stream.node_id)
             if space.id in stream.reports and not stream.reports[space.id].problem
-        )
+        ):
+            self._plugged.add(stream.node_id)
+        return stream.node_id in self._plugged
 
 
 def _certificate_fault(call: ShimCall, name: str, folder: Path) -> str:

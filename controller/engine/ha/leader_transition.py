@@ -60,7 +60,7 @@ class LeaderTransition:
             leadership.phase = Phase.LEADING
             log.info("This controller leads, in generation %d", generation)
             self._change_role()
-            self._progress.announce()
+            self._progress.announce_milestone()
 
     async def _lay_down(self) -> None:
         log.info("This controller is the standby")

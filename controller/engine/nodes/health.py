@@ -21,6 +21,13 @@ class NodeHealthTracker:
         # What its database connection reports.
         self.reported: tuple[str, ...] = ()
         self.last_seen = time.monotonic()
+        self._was_seen = False
+
+    def see(self, is_seen: bool, silence: float) -> None:
+        """A node that is well is seldom looked at, so its absence counts from when it is first missed."""
+        if is_seen or self._was_seen:
+            self.last_seen = time.monotonic() - silence
+        self._was_seen = is_seen
 
     def problems(self, node: Node, online: bool) -> tuple[str, ...]:
         faults = self._plan_loop.planner.view.all(FAULTS_BY_NODE, node.id)[:_MOST_FAULTS_SHOWN]

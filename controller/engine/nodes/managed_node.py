@@ -4,6 +4,7 @@ import asyncio
 import logging
 import math
 import random
+import sys
 import time
 from collections.abc import Coroutine, Iterator, Mapping
 from contextlib import suppress
@@ -16,6 +17,7 @@ from controller.engine.nodes.bridges import Links, close_bridge, port_names
 from controller.engine.nodes.health import NodeHealthTracker
 from controller.engine.nodes.reconciler import Outdated, Reconciler
 from controller.engine.nodes.rejections import another_try, faults_for
+from controller.engine.nodes.roster import Roster
 from controller.engine.plan_loop import PlanLoop
 from controller.model.node import Node
 from controller.model.reports import Interface, Switch
@@ -45,8 +47,14 @@ class NodeUnreachable(Exception):
 
 class ManagedNode:
     def __init__(
-        self, node: Node, settings: Settings, plan_loop: PlanLoop, full_loads: asyncio.Semaphore
+        self,
+        node: Node,
+        settings: Settings,
+        plan_loop: PlanLoop,
+        full_loads: asyncio.Semaphore,
+        roster: Roster,
     ) -> None:
+        self._roster = roster
         self.node, self._settings, self._plan_loop = node, settings, plan_loop
         self._view, self.wants = plan_loop.planner.view, plan_loop.planner.wants[node.id]
         self.reconciler = Reconciler(
@@ -71,6 +79,7 @@ class ManagedNode:
         self._task: asyncio.Task[None] | None = None
 
     def start(self) -> None:
+        self.stirred()
         self.database.start()
         self._task = self._plan_loop.spawn(self._run())
 
@@ -109,6 +118,7 @@ class ManagedNode:
         except ConnectionError as error:
             self._halt()  # another call may have failed first
             self.reconciler.forget()
+            self.stirred()
             self._task = self._plan_loop.spawn(self._run())
             raise NodeUnreachable(
                 f"{self.node.name} cannot be cleaned: {error}. Bring it back, or remove it without cleaning."
@@ -124,6 +134,7 @@ class ManagedNode:
         if not self.links:
             self._health.last_seen = time.monotonic()  # while nobody led, it had nobody to connect to
         self.database.update(self._applied)
+        self.stirred()
         self._task = self._plan_loop.spawn(self._run())
 
     @property
@@ -140,12 +151,24 @@ class ManagedNode:
 
     def update(self, node: Node) -> None:
         self.node = node
+        self._rouse()
+
+    def stirred(self) -> None:
+        self._roster.stirred.add(self)
+
+    def _rouse(self) -> None:
         self._wake.set()
+        self.stirred()
+
+    @property
+    def is_settled(self) -> bool:
+        heard = self.database.connected and self.database.in_sync and not self.is_updating
+        return heard and self.has_confirmed(sys.maxsize)
 
     def note_change(self, pass_number: int) -> None:
         if self._leadership.phase is Phase.LEADING:
             self._backlog.add(pass_number)
-        self._wake.set()
+        self._rouse()
 
     @property
     def lag(self) -> float:
@@ -160,7 +183,7 @@ class ManagedNode:
     async def audit(self) -> None:
         """Have the bridges read and mended now, and wait for that."""
         asked_at = self._audit_at = time.monotonic()
-        self._wake.set()
+        self._rouse()
         await self._plan_loop.progress.until(lambda: self._audited_at >= asked_at)
 
     def reported(
@@ -169,11 +192,12 @@ class ManagedNode:
         """While the database is away, its last report stands."""
         if self.database.is_foreign:
             self._hang_up()
+        (self._roster.foreign.add if self.database.is_foreign else self._roster.foreign.discard)(self.node.id)
         self._plan_loop.tell({(Interface, name): interface for name, interface in interfaces.items()})
         if switch:
             self._plan_loop.tell({(Switch, switch.id): switch})
         if self.database.unmapped:
-            self._wake.set()
+            self._rouse()
         if problems != self._health.reported:
             self._health.reported = problems
             self.review_health()
@@ -188,13 +212,23 @@ class ManagedNode:
             old.connection.close()
         self._connected[link.name], self._linked_switch = link, None
         self._plan_loop.tell(another_try(self._view, self.node))
-        self._wake.set()
+        self._probe_one_link()
+        self._rouse()
         await link.connection.closed.wait()
         if self._connected.get(link.name) is link:
             del self._connected[link.name]
             self._linked_switch = None
-        self._wake.set()
+            self._health.see(bool(self.links), link.connection.silence)
+            self._probe_one_link()
+            if link.connection.has_timed_out:
+                self._hang_up()
+        self._rouse()
         self._plan_loop.progress.announce()
+
+    def _probe_one_link(self) -> None:
+        """One process serves all its bridges, so one's silence is that of all."""
+        for number, link in enumerate(self._connected.values()):
+            link.connection.probes = number == 0
 
     async def _take_role(self, link: BridgeLink) -> None:
         with suppress(Refused):
@@ -258,8 +292,7 @@ class ManagedNode:
         unread = (
             self.connected and self.node.id not in self._view.records[Switch] and not self._health.reported
         )
-        if online or unread:
-            self._health.last_seen = time.monotonic() - self._silence
+        self._health.see(online or unread, self._silence)
         if self.may_write:
             self._health.record(self.node, online)
 
@@ -295,7 +328,7 @@ class ManagedNode:
     async def _lead(self) -> None:
         while True:
             # A lease can lapse and be renewed with nobody else having led.
-            await self._plan_loop.progress.until(lambda: self.may_write)
+            await self._plan_loop.progress.until_milestone(lambda: self.may_write)
             self._wake.clear()
             if self.is_updating:
                 await self._apply_update(self.node)
@@ -318,7 +351,7 @@ class ManagedNode:
             await self._empty_unmapped(links)
         except Outdated:
             await Backoff(first=0.1).pause()
-            self._wake.set()
+            self._rouse()
             return
         except ConnectionError as error:
             level = logging.ERROR if isinstance(error, Refused) else logging.INFO
@@ -330,7 +363,7 @@ class ManagedNode:
             return
         if outcome.rejected:
             await self._plan_loop.settle(faults_for(self.node, outcome.rejected))
-            self._wake.set()
+            self._rouse()
             return
         if audit:
             self._audited_at = began
