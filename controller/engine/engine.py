@@ -198,15 +198,15 @@ class Engine:
         for node_id in ids[Node]:
             self._manage(node_id)
             yield
-        for node_id in self.nodes.keys() & ids[Switch]:
-            self.nodes[node_id].wants.changed = True
+        distribution = self.plan_loop.planner.distribution
+        distribution.touched.update(ids[Switch])
         for lease_id in ids[Lease]:
             if lease := self._view.get(Lease, lease_id):
                 self._note_lease(lease, is_new=(Lease, lease_id) in decided)
                 yield
-        touched = [node for node in self.nodes.values() if node.wants.changed]
+        touched = [self.nodes[each] for each in distribution.touched if each in self.nodes]
+        distribution.touched = set()
         for node in touched:
-            node.wants.changed = False
             node.note_change(self._progress.started)
         # Only now, or a reader could take a node that has not heard of this pass for one that confirmed it.
         self.plan_loop.planner.publish()
@@ -224,7 +224,7 @@ class Engine:
         # A lease that was stored before this start is in use, and its zone must not be flushed.
         if self.leadership.phase >= Phase.DECIDING and (is_new or not lease.active):
             node.reconciler.note_lease(lease)
-            node.wants.changed = True
+            self.plan_loop.planner.distribution.touched.add(lease.node_id)
 
     def _zone_limit(self, lease: Lease) -> int:
         if self._view.get(Port, lease.owner) or self._view.get(FloatingIp, resource_of(lease.owner)):

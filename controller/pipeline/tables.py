@@ -114,6 +114,8 @@ READ_SERVICE = _int(
 CHECK_ZONE = _int(
     213, "check_zone", "Look-up: whether a fragment was tracked in the zone that it has just left",
     matches="zone ct_zone", sets="fragment_check")
+DIGEST = _int(
+    219, "digest", "No packet comes here. The cookie of its one flow sums up the bridge's other flows")
 
 TO_ENDPOINT = _tun(
     21, "to_endpoint", "Send the frame to that node",
@@ -121,4 +123,6 @@ TO_ENDPOINT = _tun(
 TUNNEL_FDB = _tun(
     200, "tunnel_fdb", "Look-up: a MAC's node",
     matches="network mac", sets="target")
+_tun(
+    DIGEST.number, "tunnel_digest", DIGEST.purpose)
 # fmt: on

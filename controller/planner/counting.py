@@ -1,6 +1,7 @@
-"""Reference counts in a plain dictionary."""
+"""Reference counts in a plain dictionary, and pairs in a flat tuple."""
 
-from typing import TypeVar
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
@@ -11,3 +12,9 @@ def count(counts: dict[T, int], item: T, step: int) -> bool:
     if before + step:
         counts[item] = before + step
     return not (before and before + step)
+
+
+def pairs(flat: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
+    """Millions are kept, and a tuple for each would take four times the memory."""
+    parts = iter(flat)
+    return zip(parts, parts, strict=True)

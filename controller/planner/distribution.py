@@ -1,25 +1,30 @@
-"""Who needs what: hands each audience's items to the nodes that are in it."""
+"""Who needs what: which nodes are in each audience, and what each audience gets."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator, MutableMapping
+from collections import Counter
+from collections.abc import Generator, Iterable, Iterator, MutableMapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from controller.pipeline.audience import EVERY_NODE, Audience, node
-from controller.planner.counting import count
+from controller.pipeline.audience import EVERY_NODE, Audience, Claim, Meter
+from controller.planner.bridge_flows import Change
+from controller.planner.counting import count, pairs
+from controller.planner.entries import Entry
 from controller.planner.overlay import Overlay
 from controller.planner.view import Unit
-from controller.planner.wanted import NodeWants, Suspects, Wanted
+from controller.planner.wanted import Common, NodeWants
 
-AppOutput = set[tuple[Audience, Wanted | Audience]]
+Wanted = Entry | Claim | Meter | Audience
+# An audience, what it gets, the next audience, and so on.
+AppOutput = tuple[Any, ...]
 # Work on more flows than this pauses, so that no one resource holds the event loop.
 ITEMS_A_STEP = 100
 
 
 @dataclass(slots=True)
 class _Group:
-    """The counts say how many units gave each item or link."""
+    """An audience, but for its flows. The counts say how many units gave each item or link."""
 
-    items: dict[Wanted, int] = field(default_factory=dict)
+    items: dict[Claim | Meter, int] = field(default_factory=dict)
     links: dict[Audience, int] = field(default_factory=dict)
     members: set[str] = field(default_factory=set)
 
@@ -30,95 +35,133 @@ class _Group:
 class Distribution:
     def __init__(self) -> None:
         self.wants: MutableMapping[str, NodeWants] = {}
-        self.suspects: Suspects = set()
-        self.claimants: set[str] = set()
+        self.common = Common()
+        # For the caller to take: the ids of the nodes whose wants have changed.
+        self.touched: set[str] = set()
         self._groups: MutableMapping[Audience, _Group] = {}
-        self._outputs: MutableMapping[Unit, tuple[tuple[Audience, Wanted | Audience], ...]] = {}
+        self._outputs: MutableMapping[Unit, AppOutput] = {}
         self._to_regroup: set[str] = set()
         # Each keeps what it shows before that changes here.
-        self.forks: list[Any] = []
+        self._forks: list[Any] = []
 
     def fork(self) -> "Distribution":
         fork = Distribution()
-        wants = fork.wants = Overlay(self.wants, lambda each: each.copy(fork.suspects, fork.claimants))
+        wants = fork.wants = Overlay(self.wants, lambda each: each.copy(fork.common))
         fork._groups, fork._outputs = Overlay(self._groups, _Group.copy), Overlay(self._outputs)
-        fork.claimants |= self.claimants
+        fork.common.bridges.update((role, flows.fork()) for role, flows in self.common.bridges.items())
+        fork.common.claimants |= self.common.claimants
         # A conflict that lasts is looked at in each pass.
-        tables = {table for table, _ in self.suspects}
+        tables = {table for table, _ in self.common.suspects}
         for node_id in self.wants if tables else ():
             if not tables.isdisjoint(self.wants[node_id].tables.values()):
                 wants.keep(node_id)
-        self.forks.append(fork)
+        self._forks.append(fork)
         return fork
+
+    def drop(self, fork: "Distribution") -> None:
+        self._forks.remove(fork)
+        for role, flows in self.common.bridges.items():
+            flows.forks = [each for each in flows.forks if each is not fork.common.bridges.get(role)]
 
     def edit(self, node_id: str) -> NodeWants | None:
         """A node's wants, for one who is about to change them."""
-        for fork in self.forks:
+        for fork in self._forks:
             fork.wants.keep(node_id)
         return self.wants.get(node_id)
 
+    def touch(self, node_id: str) -> NodeWants:
+        """The same, when the node's switch must hear of it."""
+        self.touched.add(node_id)
+        for fork in self._forks:
+            fork.wants.keep(node_id)
+        return self.wants[node_id]
+
     def add_node(self, node_id: str) -> None:
         if not self.edit(node_id):
-            self.wants[node_id] = NodeWants(node_id, self.suspects, self.claimants)
+            self.wants[node_id] = NodeWants.of_new_node(node_id, self.common)
             self._to_regroup.add(node_id)
 
     def remove_node(self, node_id: str) -> None:
         if wants := self.edit(node_id):
             del self.wants[node_id]
-            self.suspects -= {each for each in self.suspects if each[0] in wants.tables.values()}
-            self._to_regroup.discard(node_id)
-            self.claimants.discard(node_id)
-            for audience in wants.audiences:
+            self.common.suspects -= {
+                each for each in self.common.suspects if each[0] in wants.tables.values()
+            }
+            for ids in (self._to_regroup, self.common.claimants, self.touched):
+                ids.discard(node_id)
+            for audience in wants.member.audiences:
                 self._group(audience).members.remove(node_id)
                 self._prune(audience)
 
-    def output_of(self, unit: Unit) -> AppOutput:
-        return set(self._outputs.get(unit, ()))
+    def output_of(self, unit: Unit) -> set[tuple[Audience, Wanted]]:
+        return set(pairs(self._outputs.get(unit, ())))
 
     def members(self, audience: Audience) -> set[str]:
         return self._groups[audience].members if audience in self._groups else set()
 
+    def has(self, unit: Unit, output: AppOutput) -> bool:
+        return self._outputs.get(unit, ()) == output
+
     def replace(self, unit: Unit, output: AppOutput) -> Generator[None, None, int]:
         """Returns how many items have come or gone."""
-        kept: AppOutput = set()
-        steps = 0
-        for fork in self.forks:
+        for fork in self._forks:
             fork._outputs.keep(unit)
+        gone: Iterable[tuple[Audience, Wanted]] = ()
+        new: Iterable[tuple[Audience, Wanted]] = pairs(output)
         if earlier := self._outputs.pop(unit, ()):
-            # The old tuples are kept where they are equal: the nodes' tables hold their entries.
-            kept = set(earlier)
-            gone, output = kept - output, output - kept
-            kept -= gone
-            for audience, item in gone:
-                self._count(audience, item, -1)
+            before, after = Counter(pairs(earlier)), Counter(new)
+            gone, new = (before - after).elements(), (after - before).elements()
+            # The old entries are kept where they are equal, since the audiences hold those.
+            held = {pair: pair for pair in before}
+            output = tuple(part for pair in pairs(output) for part in held.get(pair, pair))
+        if output:
+            self._outputs[unit] = output
+        steps = 0
+        for step, moved in ((-1, gone), (+1, new)):
+            for audience, item in moved:
+                self._count(audience, item, step)
                 if (steps := steps + 1) % ITEMS_A_STEP == 0:
                     yield
-        if kept or output:
-            self._outputs[unit] = (*kept, *output)
-        for audience, item in output:
-            self._count(audience, item, +1)
-            if (steps := steps + 1) % ITEMS_A_STEP == 0:
-                yield
         return steps
 
-    def regroup(self) -> Iterator[None]:
-        """Follow the links from each node whose links changed. Links may form cycles, so they are walked."""
+    def hand_out(self) -> Iterator[None]:
+        """Tell the nodes of their audiences' changes, and then of the audiences that they join or leave."""
+        for role, flows in list(self.common.bridges.items()):
+            while news := flows.take_change():
+                for node_id in self.members(news[0]):
+                    self.touch(node_id).tables[role].note(*news)
+                yield
+        changes: dict[tuple[Audience, str, int], Change] = {}
         while self._to_regroup:
-            self.edit(node_id := self._to_regroup.pop())
-            wants, after = self.wants[node_id], self._reach(node_id)
-            before, wants.audiences = wants.audiences, after
-            for audience in before - after:
-                group = self._group(audience)
-                group.members.remove(node_id)
-                yield from _in_steps(wants.remove, group.items)
-                self._prune(audience)
-            for audience in after - before:
-                group = self._group(audience)
-                group.members.add(node_id)
-                yield from _in_steps(wants.add, group.items)
+            wants = self.touch(node_id := self._to_regroup.pop())
+            before, after = wants.member.audiences, self._reach(wants.member.own)
+            wants.member.audiences = after
+            for step, audiences in ((-1, before - after), (+1, after - before)):
+                for audience in audiences:
+                    self._move(node_id, audience, step, changes)
+                    yield
 
-    def _reach(self, node_id: str) -> set[Audience]:
-        frontier = [EVERY_NODE, node(node_id)]
+    def _move(
+        self, node_id: str, audience: Audience, step: int, changes: dict[tuple[Audience, str, int], Change]
+    ) -> None:
+        """A node joins or leaves. Those that do the same share what is in `changes`."""
+        group, wants = self._group(audience), self.wants[node_id]
+        (group.members.add if step > 0 else group.members.remove)(node_id)
+        for item in group.items:
+            wants.count(item, step)
+        for role, flows in self.common.bridges.items():
+            if entries := flows.entries.get(audience):
+                if not (change := changes.get((audience, role, step))):
+                    change = entries.joining() if step > 0 else entries.leaving()
+                    if audience != wants.member.own:
+                        changes[audience, role, step] = change
+                wants.tables[role].note(audience, change)
+        if step < 0:
+            self._prune(audience)
+
+    def _reach(self, own: Audience) -> set[Audience]:
+        """Links may form cycles, so they are walked."""
+        frontier = [EVERY_NODE, own]
         reached = set(frontier)
         while frontier:
             if (group := self._groups.get(frontier.pop())) and group.links:
@@ -127,22 +170,21 @@ class Distribution:
                 frontier += further
         return reached
 
-    def _count(self, audience: Audience, item: Wanted | Audience, step: int) -> None:
+    def _count(self, audience: Audience, item: Wanted, step: int) -> None:
+        if isinstance(item, Entry):
+            flows = self.common.bridges[item.bridge]
+            return flows.add(audience, item) if step > 0 else flows.remove(audience, item)
         group = self._group(audience)
         if isinstance(item, Audience):
             if count(group.links, item, step):
                 self._to_regroup |= group.members
         elif count(group.items, item, step):
-            change = NodeWants.add if step > 0 else NodeWants.remove
             for node_id in group.members:
-                if self.forks:
-                    self.edit(node_id)
-                change(self.wants[node_id], (item,))
-        if step < 0:
-            self._prune(audience)
+                self.touch(node_id).count(item, step)
+        return self._prune(audience) if step < 0 else None
 
     def _group(self, audience: Audience) -> _Group:
-        for fork in self.forks:
+        for fork in self._forks:
             fork._groups.keep(audience)
         return self._groups.get(audience) or self._groups.setdefault(audience, _Group())
 
@@ -150,10 +192,3 @@ class Distribution:
         group = self._groups[audience]
         if not (group.items or group.links or group.members):
             del self._groups[audience]
-
-
-def _in_steps(change: Callable[[Iterable[Wanted]], None], items: Iterable[Wanted]) -> Iterator[None]:
-    listed = list(items)
-    for start in range(0, len(listed), ITEMS_A_STEP):
-        change(listed[start : start + ITEMS_A_STEP])
-        yield

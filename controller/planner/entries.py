@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from controller.pipeline.actions import Drop
 from controller.pipeline.flow import Flow
 from controller.pipeline.program import App
-from controller.southbound.openflow import cookies
+from controller.southbound.openflow import cookies, messages
 from controller.southbound.openflow.encoder import encode_actions, encode_key, join_conjunctions, overflow_key
 
 
@@ -23,16 +23,17 @@ class Entry(NamedTuple):
     actions: bytes
     cookie: int
     origin: Origin
+    # The message that adds it, if many nodes may need that.
+    message: bytes = b""
 
 
-def _entry(bridge: str, key: bytes, actions: bytes, origin: Origin, mark: int = 0) -> Entry:
+def encode(flow: Flow, origin: Origin, shared: bool) -> Entry:
+    key, actions = encode_key(flow), encode_actions(flow.actions)
     cookie = cookies.for_flow(origin.resource_id, origin.app.name, key, actions)
-    return Entry(bridge, key, actions, cookie | mark, origin)
-
-
-def encode(flow: Flow, origin: Origin) -> Entry:
-    mark = cookies.DROPS if flow.actions and isinstance(flow.actions[-1], Drop) else 0
-    return _entry(flow.bridge, encode_key(flow), encode_actions(flow.actions), origin, mark)
+    if flow.actions and isinstance(flow.actions[-1], Drop):
+        cookie |= cookies.DROPS
+    message = messages.adding(key, cookie, actions) if shared and messages.fits(key, actions) else b""
+    return Entry(flow.bridge, key, actions, cookie, origin, message)
 
 
 def winner(rivals: Iterable[Entry]) -> Entry:
@@ -49,7 +50,9 @@ def combine(rivals: frozenset[Entry]) -> tuple[Entry, ...]:
     joined = join_conjunctions([entry.actions for entry in rivals])
     if joined is None:
         return (first,)
-    return tuple(
-        _entry(first.bridge, overflow_key(first.key, number) if number else first.key, actions, first.origin)
-        for number, actions in enumerate(joined)
-    )
+    flows, origin = [], first.origin
+    for number, actions in enumerate(joined):
+        key = overflow_key(first.key, number) if number else first.key
+        cookie = cookies.for_flow(origin.resource_id, origin.app.name, key, actions)
+        flows.append(Entry(first.bridge, key, actions, cookie, origin))
+    return tuple(flows)

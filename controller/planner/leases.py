@@ -30,8 +30,8 @@ class LocalIdAllocator:
 
     def decide(self) -> Iterator[tuple[RecordKey, Record | None]]:
         """The caller puts each decision into the view before it asks for the next."""
-        while self._distribution.claimants:
-            if wants := self._distribution.edit(node_id := self._distribution.claimants.pop()):
+        while claimants := self._distribution.common.claimants:
+            if wants := self._distribution.edit(node_id := claimants.pop()):
                 changed, wants.changed_claims = wants.changed_claims, set()
                 for pool, owner in sorted(changed):
                     yield from self._decide(node_id, wants, pool, owner)

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import compress
@@ -15,14 +15,15 @@ from controller.model.placement import Attachment, GatewayHealth, Lease, Neighbo
 from controller.model.record import Record, RecordKey
 from controller.model.reports import Interface, Switch
 from controller.model.resource import ERROR, Resource
+from controller.pipeline.audience import Audience
 from controller.pipeline.flow import Flow
 from controller.pipeline.indexes import APP_ERRORS, NODE_ERRORS
 from controller.pipeline.program import Absent, App, Index, Rule
 from controller.planner.distribution import ITEMS_A_STEP, AppOutput, Distribution
 from controller.planner.entries import Origin, encode
+from controller.planner.flow_table import conflicts_of
 from controller.planner.leases import LocalIdAllocator
 from controller.planner.view import ForkView, Function, OverlayView, TrackedView, Unit
-from controller.planner.wanted import conflicts_among
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +31,7 @@ log = logging.getLogger(__name__)
 PLACEMENTS = (Attachment, GatewayHealth, Lease, Neighbour, NodeHealth)
 
 _OWN_PACKAGES = ("controller.", "baryon_plugins.")
+_UNITS_A_STEP = 8
 # A unit that gives more results than this in one pass is going round in a circle.
 _MOST_RESULTS = 32
 
@@ -40,11 +42,11 @@ _LEASES_BY_NODE = Index(Lease, lambda lease: [lease.node_id])
 
 class Planner:
     def __init__(self, functions: Sequence[Function], base: "Planner | None" = None) -> None:
-        # Placements, verdicts and apps come last, so that they see what is finally decided. A placement that
+        # Placements, apps and verdicts come last, so that they see what is finally decided. A placement that
         # was dropped on half the facts would not come back to the same node.
         ordered = sorted(
             functions,
-            key=lambda each: (isinstance(each, App), each.model is Verdict, each.model in PLACEMENTS),
+            key=lambda each: (_judges(each), isinstance(each, App), each.model in PLACEMENTS),
         )
         self._stale: dict[Function, set[str]] = {function: set() for function in ordered}
         self._triggered: dict[type[Record], list[Function]] = defaultdict(list)
@@ -91,7 +93,7 @@ class Planner:
             yield fork
         finally:
             cast(ForkView, fork.view).close()
-            self.distribution.forks.remove(fork.distribution)
+            self.distribution.drop(fork.distribution)
 
     def follow(self) -> None:
         self._leading = False
@@ -134,19 +136,19 @@ class Planner:
     def settle(self) -> Iterator[None]:
         """Work until nothing is stale. It yields often, so that the caller can let others run."""
         while True:
-            while function := next(compress(self._stale, self._stale.values()), None):
-                stale, self._stale[function], stopped = self._stale[function], set(), len(self._stopped)
-                yield from self._run_each(function, stale)
-                if len(self._stopped) > stopped:
-                    self._results.clear()  # those that only followed the circle are not to blame
-            yield from self.distribution.regroup()
+            # Verdicts wait for the leases, or each would run once more.
+            while (function := self._next_stale()) and not _judges(function):
+                yield from self._run_stale(function)
+            yield from self.distribution.hand_out()
             for (model, record_id), record in self._local_ids.decide() if self._leading else ():
                 self._decide(model, record_id, record)
                 yield
             self._note_filing_errors()
-            self._note_conflicts()
-            if not any(self._stale.values()):
+            yield from self._note_conflicts()
+            if not self._next_stale():
                 break
+            while (function := self._next_stale()) and _judges(function):
+                yield from self._run_stale(function)
         self._results.clear()
         self._stopped.clear()
         # A decision that the same pass took back is none: a lease would seem new, and its zone be flushed.
@@ -169,7 +171,7 @@ class Planner:
                 stale.discard(record_id)
                 unit = function, record_id
                 before, had_failed = self._result_of(unit), _failure_id(unit) in self._failures
-                yield from self._run_each(function, [record_id])
+                yield from self._run_timed(function, [record_id])
                 if self._result_of(unit) != before and not had_failed:
                     differing.append(f"{function.name} for {record_id}")
         yield from self.settle()
@@ -184,70 +186,100 @@ class Planner:
     def _note_stale(self, unit: Unit) -> None:
         self._stale[unit[0]].add(unit[1])
 
-    def _run_each(self, function: Function, ids: Collection[str]) -> Iterator[None]:
+    def _next_stale(self) -> Function | None:
+        return next(compress(self._stale, self._stale.values()), None)
+
+    def _run_stale(self, function: Function) -> Iterator[None]:
+        stale, self._stale[function], stopped = self._stale[function], set(), len(self._stopped)
+        yield from self._run_timed(function, sorted(stale))
+        if len(self._stopped) > stopped:
+            self._results.clear()  # those that only followed the circle are not to blame
+
+    def _run_timed(self, function: Function, ids: Sequence[str]) -> Iterator[None]:
         """The time that others take during its pauses is not the function's."""
-        seconds = 0.0
-        for record_id in sorted(ids):
-            began = perf_counter()
-            for _ in () if (unit := (function, record_id)) in self._stopped else self._run(unit):
-                seconds += perf_counter() - began
-                yield
-                began = perf_counter()
-            seconds += perf_counter() - began
+        began = perf_counter()
+        for _ in (
+            self._run_rule(function, ids) if isinstance(function, Rule) else self._run_app(function, ids)
+        ):
+            self.seconds[function.name] += perf_counter() - began
             yield
+            began = perf_counter()
+        self.seconds[function.name] += perf_counter() - began
         self.calls[function.name] += len(ids)
-        self.seconds[function.name] += seconds
+        yield
 
-    def _run(self, unit: Unit) -> Iterator[None]:
-        function, record_id = unit
-        decision: Record | None = None
-        output: AppOutput = set()
-        resource_id, failure, record = record_id, None, None
-        self.view.begin_reading()
-        try:
-            if isinstance(function, Rule):
-                decision = function.function(self.view, record_id)
-            elif (record := self.view.records[function.model].get(record_id)) is not None:
-                resource_id = function.about(record)
-                output = yield from self._run_app(Origin(function, record_id, resource_id), record)
-        except Absent:
-            pass
-        except Exception as error:
-            # One resource's bug costs that resource, and no other.
-            log.exception("%s failed for %s", function.name, record_id, extra={"resources": [resource_id]})
-            message = f"{function.name} failed with {error!r}. The controller's log has the traceback."
-            failure = AppError(id=_failure_id(unit), resource_id=resource_id, message=message)
-        exists = self.view.end_reading(unit)
-        is_same = isinstance(function, Rule) and self.view.get(function.model, record_id) == decision
-        if is_same and not (failure or self._failures or self._overruled):
-            return
-        if not is_same and self._is_circling(unit):
-            message = f"{function.name} never settles: what it reads depends on what it gives."
-            log.error("%s (%s)", message, record_id, extra={"resources": [resource_id]})
-            decision, output = None, set()
-            failure = AppError(id=_failure_id(unit), resource_id=resource_id, message=message)
-        if failure or self._failures:
-            self._note_failure(_failure_id(unit), failure if exists else None)
-            decision = self._minding_failures(unit, decision)
-        if isinstance(function, Rule):
-            self._decide(function.model, record_id, decision)
-            if not self._leading and self.view.get(function.model, record_id) != decision:
+    def _run_rule(self, rule: Rule[Any], ids: Sequence[str]) -> Iterator[None]:
+        view, decided = self.view, self.view.records[rule.model]
+        for number, record_id in enumerate(ids, 1):
+            if number % _UNITS_A_STEP == 0:
+                yield
+            if (unit := (rule, record_id)) in self._stopped:
+                continue
+            decision = failure = None
+            view.begin_reading()
+            try:
+                decision = rule.function(view, record_id)
+            except Absent:
+                pass
+            except Exception as error:
+                failure = _failure_from(unit, record_id, error)
+            exists = view.end_reading(unit)
+            is_same = decided.get(record_id) == decision
+            if is_same and not (failure or self._failures or self._overruled):
+                continue
+            if not is_same and self._is_circling(unit):
+                decision, failure = None, _failure_to_settle(unit, record_id)
+            if failure or self._failures:
+                self._note_failure(_failure_id(unit), failure if exists else None)
+                decision = self._minding_failures(unit, decision)
+            self._decide(rule.model, record_id, decision)
+            if not self._leading and decided.get(record_id) != decision:
                 self._overruled.add(unit)
-            else:
+            elif self._overruled:
                 self._overruled.discard(unit)
-        else:
-            moved = yield from self.distribution.replace(unit, output)
-            self.effort[getattr(record, "project_id", "")] += 1 + len(output) + moved
 
-    def _run_app(self, origin: Origin, record: Record) -> Generator[None, None, AppOutput]:
-        output: AppOutput = set()
-        made = 0
-        for audience, items in origin.app.function(self.view, record):
+    def _run_app(self, app: App[Any], ids: Sequence[str]) -> Iterator[None]:
+        view, records = self.view, self.view.records[app.model]
+        for number, record_id in enumerate(ids, 1):
+            if number % _UNITS_A_STEP == 0:
+                yield
+            if (unit := (app, record_id)) in self._stopped:
+                continue
+            output: AppOutput = ()
+            resource_id, failure, moved = record_id, None, 0
+            view.begin_reading()
+            try:
+                if (record := records.get(record_id)) is not None:
+                    resource_id = app.about(record)
+                    output = yield from self._output_for(app, record, resource_id)
+            except Absent:
+                pass
+            except Exception as error:
+                failure = _failure_from(unit, resource_id, error)
+            exists = view.end_reading(unit)
+            is_same = self.distribution.has(unit, output)
+            if not is_same and self._is_circling(unit):
+                output, failure = (), _failure_to_settle(unit, resource_id)
+            if failure or self._failures:
+                self._note_failure(_failure_id(unit), failure if exists else None)
+            if not is_same:
+                moved = yield from self.distribution.replace(unit, output)
+            self.effort[getattr(record, "project_id", "")] += 1 + len(output) // 2 + moved
+
+    def _output_for(
+        self, app: App[Any], record: Record, resource_id: str
+    ) -> Generator[None, None, AppOutput]:
+        output: list[object] = []
+        origin = None
+        for audience, items in app.function(self.view, record):
+            shared, origin = audience.kind != "node", origin or Origin(app, record.id, resource_id)
             for item in items:
-                output.add((audience, encode(item, origin) if isinstance(item, Flow) else item))
-                if (made := made + 1) % ITEMS_A_STEP == 0:
+                if isinstance(item, Audience) and item.kind == "node":
+                    raise ValueError("nodes cannot join one node's own audience")
+                output += audience, encode(item, origin, shared) if isinstance(item, Flow) else item
+                if len(output) % (2 * ITEMS_A_STEP) == 0:
                     yield from self.view.pause_reading()
-        return output
+        return tuple(output)
 
     def _is_circling(self, unit: Unit) -> bool:
         if not self._leading and isinstance(unit[0], Rule) and unit[0].model in PLACEMENTS:
@@ -257,9 +289,14 @@ class Planner:
             self._stopped.add(unit)
         return results > _MOST_RESULTS
 
-    def _note_conflicts(self) -> None:
-        before = self._conflicts
-        self._conflicts = {each.id: each for each in conflicts_among(self.distribution.suspects)}
+    def _note_conflicts(self) -> Iterator[None]:
+        before, self._conflicts, suspects = self._conflicts, {}, self.distribution.common.suspects
+        for suspect in list(suspects):
+            if conflicts := conflicts_of(*suspect):
+                self._conflicts.update((each.id, each) for each in conflicts)
+            else:
+                suspects.remove(suspect)  # most have one only for a part of one pass
+            yield
         for id_ in before.keys() | self._conflicts.keys():
             self._note_failure(id_, self._conflicts.get(id_))
 
@@ -280,15 +317,15 @@ class Planner:
         self._put(AppError, failure_id, failure)
         for resource_id in {each.resource_id for each in (old, failure) if each}:
             for function, stale in self._stale.items():
-                judges = isinstance(function, Rule) and function.model is Verdict
-                if judges and any(resource_id in self.view.records[each] for each in function.triggers):
+                if _judges(function) and any(
+                    resource_id in self.view.records[each] for each in function.triggers
+                ):
                     stale.add(resource_id)
 
     def _minding_failures(self, unit: Unit, decision: Record | None) -> Record | None:
         """A failure overrules a verdict, and stands in for one that is missing."""
         function, record_id = unit
-        judges = isinstance(function, Rule) and function.model is Verdict
-        if not judges or not (failures := self.view.all(APP_ERRORS, record_id)):
+        if not _judges(function) or not (failures := self.view.all(APP_ERRORS, record_id)):
             return decision
         if isinstance(decision, Verdict):
             return replace(decision, status=ERROR, reason=failures[0].message)
@@ -329,8 +366,7 @@ class Planner:
         elif model is Node:
             self._forget_node(record_id)
         elif isinstance(news := record or old, NodeError) and news.rejected and news.node_id in self.wants:
-            self.distribution.edit(news.node_id)
-            self.wants[news.node_id].withhold(news.resource_id, record is not None)
+            self.distribution.touch(news.node_id).withhold(news.resource_id, record is not None)
         return True
 
     def _forget_node(self, node_id: str) -> None:
@@ -343,6 +379,24 @@ class Planner:
             self._decide(model, node_id, None)
 
 
+def _judges(function: Function) -> bool:
+    return isinstance(function, Rule) and function.model is Verdict
+
+
 def _failure_id(unit: Unit) -> str:
     function, record_id = unit
     return f"{function.function.__module__}.{function.function.__name__}/{record_id}"
+
+
+def _failure_from(unit: Unit, resource_id: str, error: Exception) -> AppError:
+    """One resource's bug costs that resource, and no other."""
+    name = unit[0].name
+    log.error("%s failed for %s", name, unit[1], exc_info=error, extra={"resources": [resource_id]})
+    message = f"{name} failed with {error!r}. The controller's log has the traceback."
+    return AppError(id=_failure_id(unit), resource_id=resource_id, message=message)
+
+
+def _failure_to_settle(unit: Unit, resource_id: str) -> AppError:
+    message = f"{unit[0].name} never settles: what it reads depends on what it gives."
+    log.error("%s (%s)", message, unit[1], extra={"resources": [resource_id]})
+    return AppError(id=_failure_id(unit), resource_id=resource_id, message=message)

@@ -3,14 +3,16 @@
 import dataclasses
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, MutableMapping
+from copy import copy
 from functools import cache
+from itertools import chain
 from operator import attrgetter
 from typing import Any, cast
 
 from controller.model.record import Record
 from controller.model.resource import BOOKKEEPING, Resource
-from controller.pipeline.program import App, Index, R, Rule, View
-from controller.planner.counting import count
+from controller.pipeline.program import Absent, App, Index, R, Rule, View
+from controller.planner.counting import count, pairs
 from controller.planner.overlay import Overlay
 
 Function = App[Any] | Rule[Any]
@@ -18,6 +20,8 @@ Function = App[Any] | Rule[Any]
 Unit = tuple[Function, str]
 # A record (model, id) or an index's entry (index, key).
 Dependency = tuple[Any, Hashable]
+# Up to this many readers are kept in a list, which takes a tenth of a set's memory.
+_FEW_READERS = 32
 
 
 @cache
@@ -39,10 +43,12 @@ class TrackedView(View):
         self.filing_errors: dict[tuple[Index[Any], str], Exception | None] = {}
         self.records: dict[type[Record], MutableMapping[str, Any]] = defaultdict(dict)
         self._on_stale = on_stale
-        self._entries: dict[Index[Any], MutableMapping[Hashable, dict[str, int]]] = {}
+        # By key, how many records have each value. Most keys have one record, and then just its value.
+        self._entries: dict[Index[Any], MutableMapping[Hashable, str | dict[str, int]]] = {}
         self._indexes: dict[type[Record], list[Index[Any]]] = defaultdict(list)
-        self._readers: MutableMapping[Dependency, set[Unit]] = defaultdict(set)
-        self._reads_of: MutableMapping[Unit, tuple[Dependency, ...]] = {}
+        self._readers: MutableMapping[Dependency, list[Unit] | set[Unit]] = {}
+        # The parts of its dependencies, in one flat tuple.
+        self._reads_of: MutableMapping[Unit, tuple[Any, ...]] = {}
         self._reads: set[Dependency] | None = None
         # The views that lie over this one. Each keeps what it shows before that changes here.
         self._overlays: list[Any] = []
@@ -53,12 +59,21 @@ class TrackedView(View):
             self._reads.add((model, record_id))
         return self.records[model].get(record_id)
 
+    def need(self, model: type[R], record_id: str) -> R:
+        if self._reads is not None:
+            self._reads.add((model, record_id))
+        record: R | None = self.records[model].get(record_id)
+        if record is None:
+            raise Absent
+        return record
+
     def find(self, index: Index[R], key: Hashable) -> list[str]:
         if self._reads is not None:
             self._reads.add((index, key))
         if index not in self._entries:
             self._build(index)
-        return sorted(self._entries[index].get(key, ()))
+        values = self._entries[index].get(key, ())
+        return [values] if isinstance(values, str) else sorted(values)
 
     def put(self, model: type[Record], record_id: str, record: Record | None) -> bool:
         """Returns whether anything changed that a function could care about."""
@@ -102,16 +117,31 @@ class TrackedView(View):
             exists = exists or record_id in self.records[model]
         if not exists:
             reads.clear()
+        if not reads and unit not in self._reads_of:
+            return exists
+        before = set(pairs(self._reads_of[unit])) if unit in self._reads_of else None
+        if before == reads:
+            return exists
         for fork in self._forks:
             fork._reads_of.keep(unit)
-            for dependency in reads.symmetric_difference(self._reads_of.get(unit, ())):
+            for dependency in reads.symmetric_difference(before or ()):
                 fork._readers.keep(dependency)
-        if before := self._reads_of.pop(unit, ()):
-            self._forget(unit, set(before) - reads)
         if reads:
-            self._reads_of[unit] = tuple(reads)
-            for dependency in reads.difference(before) if before else reads:
-                self._readers[dependency].add(unit)
+            self._reads_of[unit] = tuple(chain.from_iterable(reads))
+        else:
+            del self._reads_of[unit]
+        if before:
+            self._forget(unit, before - reads)
+            reads -= before
+        for dependency in reads:
+            if (readers := self._readers.get(dependency)) is None:
+                self._readers[dependency] = [unit]
+            elif isinstance(readers, set):
+                readers.add(unit)
+            elif len(readers) < _FEW_READERS:
+                readers.append(unit)
+            else:
+                self._readers[dependency] = {*readers, unit}
         return exists
 
     def refile(self) -> Iterator[None]:
@@ -128,8 +158,8 @@ class TrackedView(View):
 
     def _forget(self, unit: Unit, dependencies: Iterable[Dependency]) -> None:
         for dependency in dependencies:
-            self._readers[dependency].remove(unit)
-            if not self._readers[dependency]:
+            (readers := self._readers[dependency]).remove(unit)
+            if not readers:
                 del self._readers[dependency]
 
     def _invalidate(self, dependency: Dependency) -> None:
@@ -153,7 +183,13 @@ class TrackedView(View):
             for view in self._overlays:
                 if index in view._entries:
                     view._entries[index].keep(key)
-            counts = entries.setdefault(key, {})
+            counts = entries.get(key)
+            if counts is None:
+                entries[key] = value
+                self._invalidate((index, key))
+                continue
+            if isinstance(counts, str):
+                counts = entries[key] = {counts: 1}
             if count(counts, value, step):
                 self._invalidate((index, key))
             if not counts:
@@ -181,14 +217,13 @@ class OverlayView(TrackedView):
         """Show what the base shows now."""
         for table in self._tables.values():
             table.own.clear()
-        self._entries.clear()
-        self._indexes.clear()
+        self._entries = {index: Overlay(self._base._entries[index], copy) for index in self._entries}
 
     def _build(self, index: Index[Any]) -> None:
         base, errors, self.filing_errors = self._base, self.filing_errors, {}
         if index not in base._entries:
             base._build(index)
-        self._entries[index] = Overlay(base._entries[index], dict.copy)
+        self._entries[index] = Overlay(base._entries[index], copy)
         self._indexes[index.model].append(index)
         for record_id, record in self._tables[index.model].own.items():
             self._file(index, record, +1)
@@ -201,7 +236,7 @@ class ForkView(OverlayView):
 
     def __init__(self, base: TrackedView, on_stale: Callable[[Unit], None]) -> None:
         super().__init__(base, on_stale)
-        self._readers, self._reads_of = Overlay(base._readers, set.copy), Overlay(base._reads_of)
+        self._readers, self._reads_of = Overlay(base._readers, copy), Overlay(base._reads_of)
         self.records.update((model, Overlay(table)) for model, table in base.records.items())
         base._forks.append(self)
         for index in base._entries:

@@ -120,6 +120,14 @@ def contents(planner):
     """Its bookkeeping too: anything more than a fresh planner has is a leak."""
     view, distribution = planner.view, planner.distribution
     contents = {f"what {node_id} wants": _wanted(wants) for node_id, wants in planner.wants.items()}
+    for role, flows in distribution.common.bridges.items():
+        if flows.entries or flows.holders or flows.contested:
+            each = {name: (len(held.first), len(held.others)) for name, held in flows.entries.items()}
+            contents[f"the flows of {role}"] = (
+                each,
+                set(flows.holders),
+                set(flows.contested),
+            )
     contents |= {
         model.__name__: set(records) if issubclass(model, Resource) else dict(records)
         for model, records in view.records.items()
@@ -127,6 +135,6 @@ def contents(planner):
     }
     return contents | {
         "who read what": {read: set(units) for read, units in view._readers.items()},
-        "what each unit gave": {unit: set(output) for unit, output in distribution._outputs.items()},
+        "what each unit gave": {unit: distribution.output_of(unit) for unit in distribution._outputs},
         "who is in each audience": {name: set(group.members) for name, group in distribution._groups.items()},
     }

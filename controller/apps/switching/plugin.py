@@ -4,14 +4,23 @@ from controller.apps.switching import explain, importing
 from controller.apps.switching.api.network import NetworkService
 from controller.apps.switching.api.port import PortService
 from controller.apps.switching.api.subnet import SubnetService
-from controller.apps.switching.flows import arp, crowding, flooding, misses, providers, switching, tunnels
+from controller.apps.switching.flows import (
+    arp,
+    crowding,
+    flooding,
+    misses,
+    providers,
+    switching,
+    tunnel_floods,
+    tunnels,
+)
 from controller.apps.switching.flows.binding import InterfaceBinder
 from controller.plugin import Plugin
 
 PLUGIN = Plugin(
     order=10,
     services=[NetworkService, SubnetService, PortService],
-    apps=[crowding, misses, switching, flooding, arp, tunnels, providers],
+    apps=[crowding, misses, switching, flooding, arp, tunnels, tunnel_floods, providers],
     binders=[InterfaceBinder()],
     explainers=explain.EXPLAINERS,
     import_translations=[importing.translate],

@@ -1,66 +1,48 @@
-"""A standby's knowledge of one node's bridges, so that taking over needs no dump.
-
-It reads a bridge whole once. After that it reads only the flows that it wants changed, until it has seen
-the leader change them.
-"""
+"""Whether one node's bridges hold what a standby wants. It keeps the digests ready for a takeover."""
 
 import asyncio
 
 from controller.engine.nodes.bridges import OWN_BRIDGES, Links
 from controller.engine.nodes.reconciler import Difference, compare
 from controller.engine.passes import PassCounter
-from controller.planner.wanted import FlowTable, NodeWants
+from controller.planner.wanted import NodeWants
 from controller.southbound.openflow.bridge import BridgeLink
-from controller.turns import in_slices
-
-# Beyond this many, one dump is cheaper than asking for each.
-_MOST_ASKED_SINGLY = 300
-# Stands for the cookie of a flow that is missing or wrong.
-_WRONG = 0
+from controller.turns import in_slices, take_turn
 
 
 class StandbyCache:
     def __init__(self, wants: NodeWants, progress: PassCounter, full_loads: asyncio.Semaphore) -> None:
         self._wants, self._progress, self._full_loads = wants, progress, full_loads
-        self._read: set[BridgeLink] = set()
+        # The links whose bridge was seen to hold what was last taken from `wants`.
+        self._equal: set[BridgeLink] = set()
 
     def forget(self) -> None:
-        self._read.clear()
+        self._equal.clear()
 
     def sees_no_difference(self, links: Links) -> bool:
-        return self._read.issuperset(links.values()) and not any(
-            self._wants.tables[role].unsent for role in links
-        )
+        return all(self._is_equal(role, link) for role, link in links.items())
 
     async def look(self, links: Links) -> None:
-        self._read &= set(links.values())
+        self._equal &= set(links.values())
         for role, link in links.items():
-            if not await self._read_changes(link, self._wants.tables[role]):
-                await self._read_whole(link, role)
+            if not self._is_equal(role, link):
+                self._equal.discard(link)
+                if await (self._has_digest if role in OWN_BRIDGES else self._has_flows)(role, link):
+                    self._equal.add(link)
 
-    async def hand_over(self, links: Links) -> set[BridgeLink]:
-        """The links whose tables' pending changes now are just what the switch lacks."""
-        pairs = [(link, self._wants.tables[role]) for role, link in links.items()]
-        exact = await asyncio.gather(*(self._read_changes(link, table) for link, table in pairs))
-        self.forget()
-        return {link for (link, _), is_exact in zip(pairs, exact, strict=True) if is_exact}
+    def _is_equal(self, role: str, link: BridgeLink) -> bool:
+        return link in self._equal and not self._wants.tables[role].has_changed
 
-    async def _read_changes(self, link: BridgeLink, table: FlowTable) -> bool:
-        keys = list(table.unsent)
-        if link not in self._read or len(keys) > _MOST_ASKED_SINGLY:
-            return False
-        for key, cookie in zip(keys, await asyncio.gather(*map(link.cookie_of, keys)), strict=True):
-            table.note_held(key, cookie)
-        return True
-
-    async def _read_whole(self, link: BridgeLink, role: str) -> None:
-        self._read.discard(link)
-        table, difference = self._wants.tables[role], Difference()
-        await link.connection.barrier()  # a frozen switch must not hold a place in the queue
+    async def _has_digest(self, role: str, link: BridgeLink) -> bool:
+        digest, table = await link.digest(), self._wants.tables[role]
         async with self._full_loads:
+            await take_turn()
             await self._progress.between_passes()
-            wanted = table.take_all()
-            await in_slices(compare(wanted, await link.dump(only_ours=role not in OWN_BRIDGES), difference))
-        for key in (*difference.deletes, *(flow.key for flow in difference.adds)):
-            table.note_held(key, _WRONG)
-        self._read.add(link)
+            table.catch_up()
+        return digest == table.digest
+
+    async def _has_flows(self, role: str, link: BridgeLink) -> bool:
+        dump, difference = await link.dump(only_ours=True), Difference()
+        await self._progress.between_passes()
+        await in_slices(compare(self._wants.tables[role].take_all(), dump, difference))
+        return not difference.keys

@@ -37,8 +37,6 @@ log = logging.getLogger(__name__)
 RESPONSIVE_SECONDS = 1.0
 _STANDBY_LOOK_SECONDS = 0.5
 _FLOWS_AUDITED_A_SECOND = 3000
-# What a standby saw is checked by an audit soon after it takes over.
-_FIRST_AUDIT_SECONDS = 5.0
 
 
 class NodeUnreachable(Exception):
@@ -383,9 +381,6 @@ class ManagedNode:
             await asyncio.gather(*map(self._take_role, slaves))
             if not all(link.is_master for link in slaves):
                 raise ConnectionError("this controller no longer leads")
-            await self.reconciler.inherit(links, await self._standby_cache.hand_over(links))
-            soon = _FIRST_AUDIT_SECONDS + random.uniform(0, self._audit_interval / 12)
-            self._audit_at = min(self._audit_at, time.monotonic() + soon)
 
     async def _empty_unmapped(self, links: Links) -> None:
         """Only once its patch port is gone: an unguarded bridge would flood local VLANs."""

@@ -17,11 +17,13 @@ from controller.planner.entries import Entry
 from controller.planner.wanted import NodeWants
 from controller.southbound.openflow import cookies, messages
 from controller.southbound.openflow.bridge import BridgeLink, short_name
-from controller.southbound.openflow.encoder import in_our_order
-from controller.turns import in_slices
+from controller.southbound.openflow.encoder import DIGEST_KEY, in_our_order
+from controller.turns import in_slices, take_turn
 
 # The records whose flows many ports depend on.
 _SHARED = frozenset((Cloud, Node, Switch, Network, LocalVlan))
+# A change of more flows than this waits its turn among the full loads.
+_LARGE_CHANGE = 1000
 
 
 class Outdated(Exception):
@@ -32,6 +34,10 @@ class Outdated(Exception):
 class Difference:
     deletes: list[bytes] = field(default_factory=list)
     adds: list[Entry] = field(default_factory=list)
+
+    @property
+    def keys(self) -> set[bytes]:
+        return {*self.deletes, *(flow.key for flow in self.adds)}
 
 
 @dataclass(slots=True)
@@ -72,6 +78,7 @@ class Reconciler:
         self._reported_ports, self._current_links = reported_ports, current_links
         # The links whose bridge holds exactly what was last taken from `wants`.
         self._known: set[BridgeLink] = set()
+        self._believes_digests = True
         self._meters: dict[int, Meter] = {}
         self._leases: dict[str, Lease] = {}
 
@@ -84,14 +91,6 @@ class Reconciler:
         for table in self._wants.tables.values():
             table.stop_tracking()
 
-    async def inherit(self, links: Links, known: set[BridgeLink]) -> None:
-        """Go on from what a standby knew of these bridges."""
-        self._meters = await links[Bridge.INTEGRATION].meters()
-        self._wants.meters_changed = True
-        self._known = known
-        if any(meter.number not in self._meters for meter in self._wants.meters):
-            self._known.discard(links[Bridge.INTEGRATION])  # a standby has not looked at meters
-
     def forget_leases(self) -> None:
         """Another leader may give their numbers to others."""
         self._leases.clear()
@@ -103,28 +102,59 @@ class Reconciler:
     async def reconcile(self, links: Links, audit: bool) -> Outcome:
         unknown = {role: link for role, link in links.items() if audit or link not in self._known}
         if not unknown:
-            return await self._send(links, {}, {}, 0)
+            await self._progress.between_passes()
+            if sum(self._wants.tables[role].backlog for role in links) < _LARGE_CHANGE:
+                return await self._send(links, {}, {}, 0)
+            await links[Bridge.INTEGRATION].connection.barrier()
         # Asked first, so that a frozen switch never holds a place in the queue.
         ports = {role: await link.port_numbers() for role, link in unknown.items()}
         await self._check_report(links, ports)
+        drift = await self._look_beside_flows(unknown)
+        unread = {
+            role: link for role, link in unknown.items() if audit or not await self._is_intact(role, link)
+        }
         async with self._full_loads:
+            await take_turn()
             dumps = {
-                role: await link.dump(only_ours=role not in OWN_BRIDGES) for role, link in unknown.items()
+                role: await link.dump(only_ours=role not in OWN_BRIDGES) for role, link in unread.items()
             }
-            drift, meters = 0, self._meters
-            for role in OWN_BRIDGES.intersection(unknown):
-                if links[role] in self._known:
-                    drift += len(await links[role].groups())
-                links[role].delete_groups()
-            if Bridge.INTEGRATION in unknown:
-                integration = links[Bridge.INTEGRATION]
-                integration.show_first_fragments()
-                self._meters = await integration.meters()
-                if await integration.delete_unmetered(dumps[Bridge.INTEGRATION], self._meters.keys()):
-                    dumps[Bridge.INTEGRATION] = await integration.dump(only_ours=False)
-                if integration in self._known:
-                    drift += len({number for number, _ in meters.items() ^ self._meters.items()})
+            integration = unread.get(Bridge.INTEGRATION)
+            if integration and await integration.delete_unmetered(
+                dumps[Bridge.INTEGRATION], self._meters.keys()
+            ):
+                dumps[Bridge.INTEGRATION] = await integration.dump(only_ours=False)
             return await self._send(links, dumps, ports, drift)
+
+    async def _look_beside_flows(self, links: Links) -> int:
+        """Delete groups and read meters. Returns how many of them were not as they had been left."""
+        drift = 0
+        for role in OWN_BRIDGES.intersection(links):
+            if links[role] in self._known:
+                drift += len(await links[role].groups())
+            links[role].delete_groups()
+        if integration := links.get(Bridge.INTEGRATION):
+            integration.show_first_fragments()
+            left, self._meters = self._meters, await integration.meters()
+            self._wants.meters_changed = True
+            if integration in self._known:
+                drift += len({number for number, _ in left.items() ^ self._meters.items()})
+        return drift
+
+    async def _is_intact(self, role: str, link: BridgeLink) -> bool:
+        """Whether the bridge holds what is wanted, by its digest and its number of flows.
+
+        If so, only later changes are left to send. A flow that was modified by hand waits for the audit.
+        """
+        if role not in OWN_BRIDGES or not self._believes_digests or not (digest := await link.digest()):
+            return False
+        count, table = await link.count_flows(), self._wants.tables[role]
+        async with self._full_loads:
+            await take_turn()
+            await self._progress.between_passes()
+            table.catch_up()
+        # A reload of Open vSwitch restores flows without their meters.
+        has_meters = all(meter.number in self._meters for meter in self._wants.meters)
+        return (digest, count) == (table.digest, len(table)) and (has_meters or role != Bridge.INTEGRATION)
 
     async def _send(
         self, links: Links, dumps: dict[str, list[bytes]], ports: dict[str, dict[int, bytes]], drift: int
@@ -133,9 +163,13 @@ class Reconciler:
 
         # Everything is taken at one instant, so the bridges agree with each other.
         taken_at, leases = self._progress.passes, list(self._leases.values())
-        meters = list(self._wants.meters) if dumps or self._wants.meters_changed else None
+        meters = list(self._wants.meters) if self._wants.meters_changed else None
         self._wants.meters_changed = False
-        audited = {role: self._wants.tables[role].unsent for role in dumps if links[role] in self._known}
+        audited = {
+            role: Difference(*self._wants.tables[role].take_changes()).keys
+            for role in dumps
+            if links[role] in self._known
+        }
         whole = {role: self._wants.tables[role].take_all() for role in dumps}
         differences = {
             role: Difference() if role in dumps else Difference(*self._wants.tables[role].take_changes())
@@ -144,8 +178,7 @@ class Reconciler:
         for role, dump in dumps.items():
             await in_slices(compare(whole.pop(role), dump, differences[role]))
         for role, unsent in audited.items():
-            differing = {*differences[role].deletes, *(flow.key for flow in differences[role].adds)}
-            drift += len(differing - unsent)
+            drift += len(differences[role].keys - unsent - {DIGEST_KEY})
 
         integration = links[Bridge.INTEGRATION]
         zones = [lease for lease in leases if lease.pool == Pool.ZONE]
@@ -157,6 +190,7 @@ class Reconciler:
             rejected += await _commit([(links[role], differences[role]) for role in roles])
             if rejected:
                 self.forget()
+                self._believes_digests = False
                 return Outcome(taken_at, [], rejected, 0)
 
         # Only now: deleting a meter deletes the flows that use it, and flows refill a zone.
@@ -165,7 +199,7 @@ class Reconciler:
         integration.flush_zones(lease.number for lease in zones if not lease.active)
         if unwanted_meters or any(not lease.active for lease in zones):
             await integration.connection.barrier()
-        self._known = set(links.values())
+        self._known, self._believes_digests = set(links.values()), True
         for lease in leases:
             if self._leases.get(lease.id) is lease:
                 del self._leases[lease.id]

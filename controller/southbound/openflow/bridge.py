@@ -1,7 +1,7 @@
 """What the controller can ask of a connected bridge."""
 
 from collections.abc import Container, Iterable, Iterator, Sequence, Set
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, Protocol
 
 from os_ken.ofproto import ofproto_v1_5 as ofp
@@ -11,7 +11,7 @@ from controller.pipeline.actions import Action
 from controller.pipeline.audience import Meter
 from controller.southbound.openflow import cookies, extensions, messages
 from controller.southbound.openflow.connection import Connection, Refused
-from controller.southbound.openflow.encoder import MATCH_OFFSET, encode_actions, in_our_order
+from controller.southbound.openflow.encoder import DIGEST_KEY, encode_actions
 from controller.southbound.openflow.extensions import PROTOCOL
 from controller.southbound.openflow.packets import packet_out
 from controller.turns import take_turn
@@ -29,6 +29,9 @@ class EncodedFlow(Protocol):
     def actions(self) -> bytes: ...
     @property
     def cookie(self) -> int: ...
+    @property
+    def message(self) -> bytes:
+        """What `messages.adding` gives, or nothing."""
 
 
 def short_name(port_name: str) -> bytes:
@@ -64,24 +67,25 @@ class BridgeLink:
         reply, *_ = await self.connection.request(ask)
         return int(messages.parse(reply).generation_id)
 
-    async def cookie_of(self, key: bytes) -> int | None:
-        """Of the flow that has this key, if there is one."""
-        replies = await self._dump(table_id=key[0], match=messages.Encoded(key[MATCH_OFFSET:]))
-        flows = messages.dumped_flows(replies)
-        return next((flow.cookie for flow in flows if in_our_order(flow.key) == key), None)
+    async def digest(self) -> int | None:
+        """The cookie of the flow that sums up the others, if there is one."""
+        flows = messages.dumped_flows(await self.dump_table(DIGEST_KEY[0]))
+        return next((flow.cookie for flow in flows if flow.key == DIGEST_KEY), None)
+
+    async def count_flows(self) -> int:
+        """Without those that the switch has learned."""
+        anywhere = ofp.OFPTT_ALL, ofp.OFPP_ANY, ofp.OFPG_ANY
+        mask, match = cookies.OURS ^ cookies.LEARNED, parser.OFPMatch()
+        ask = parser.OFPAggregateStatsRequest(PROTOCOL, 0, *anywhere, cookies.OURS & mask, mask, match)
+        return messages.flow_count((await self.connection.request(ask))[0])
 
     def show_first_fragments(self) -> None:
         self.connection.send(parser.OFPSetConfig(PROTOCOL, _FRAGMENTS_NX_MATCH, ofp.OFPCML_NO_BUFFER))
 
-    async def _describe(self, request: Any) -> list[Any]:
-        replies = await self.connection.request(request)
-        await take_turn()  # os-ken parses slowly, and after a start every bridge answers at once
-        return [item for reply in replies for item in messages.parse(reply).body]
-
     async def port_numbers(self) -> dict[int, bytes]:
         """Each name is as `short_name` gives it."""
-        ports = await self._describe(parser.OFPPortDescStatsRequest(PROTOCOL, 0, ofp.OFPP_ANY))
-        return {port.port_no: port.name for port in ports}
+        replies = await self.connection.request(parser.OFPPortDescStatsRequest(PROTOCOL, 0, ofp.OFPP_ANY))
+        return dict(chain.from_iterable(map(messages.cut_into_ports, replies)))
 
     async def _dump(self, **filters: Any) -> list[bytes]:
         return await self.connection.request(parser.OFPFlowDescStatsRequest(PROTOCOL, **filters))
@@ -99,18 +103,12 @@ class BridgeLink:
         return await self._dump(cookie=cookie, cookie_mask=mask)
 
     async def groups(self) -> list[int]:
-        found = await self._describe(parser.OFPGroupStatsRequest(PROTOCOL, 0, ofp.OFPG_ALL))
-        return [group.group_id for group in found]
+        replies = await self.connection.request(parser.OFPGroupStatsRequest(PROTOCOL, 0, ofp.OFPG_ALL))
+        return [group.group_id for reply in replies for group in messages.parse(reply).body]
 
     async def meters(self) -> dict[int, Meter]:
-        found = await self._describe(parser.OFPMeterDescStatsRequest(PROTOCOL, 0, ofp.OFPM_ALL))
-        return {
-            meter.meter_id: Meter(
-                meter.meter_id, band.rate, band.burst_size, bool(meter.flags & ofp.OFPMF_KBPS)
-            )
-            for meter in found
-            for band in meter.bands
-        }
+        replies = await self.connection.request(parser.OFPMeterDescStatsRequest(PROTOCOL, 0, ofp.OFPM_ALL))
+        return {meter.number: meter for reply in replies for meter in messages.cut_into_meters(reply)}
 
     def delete_groups(self) -> None:
         self.connection.send(parser.OFPGroupMod(PROTOCOL, ofp.OFPGC_DELETE, group_id=ofp.OFPG_ALL))
@@ -151,23 +149,41 @@ class BridgeLink:
 
     async def commit(self, deletes: Sequence[bytes], adds: Sequence[EncodedFlow]) -> dict[int, str]:
         """Do all of it at once, or nothing. Returns why the switch rejected adds, by their index."""
-        room = messages.ROOM_FOR_A_FLOW
-        too_long = {i: "it is too long" for i, f in enumerate(adds) if len(f.key) + len(f.actions) > room}
-        if too_long or not (deletes or adds):
-            return too_long
+        long = [i for i, f in enumerate(adds) if not (f.message or messages.fits(f.key, f.actions))]
+        if long or not (deletes or adds):
+            return dict.fromkeys(long, "it is too long")
+        # A switch would commit the rest of a bundle after rejecting a part of it. One flow has no rest, but
+        # for a digest, which is not believed after a rejection.
+        is_single = len(deletes) + len(adds) - (bool(adds) and adds[-1].key == DIGEST_KEY) <= 1
+        mods = chain(
+            (
+                messages.bundled_flow_mod(messages.ANY_XID, ofp.OFPFC_DELETE_STRICT, key, 0, b"")
+                for key in deletes
+            ),
+            (flow.message or messages.adding(flow.key, flow.cookie, flow.actions) for flow in adds),
+        )
+        if not await self._bundle(mods, range(messages.ANY_XID, messages.ANY_XID + 1), is_single):
+            return {}
+        # Again, with an xid for each, to learn which were rejected.
+        xids = self.connection.take_xids(len(deletes) + len(adds))
+        add_xids = xids[len(deletes) :]
+        numbered = _flow_mods(zip(xids, deletes, strict=False), zip(add_xids, adds, strict=True))
+        errors = await self._bundle(numbered, xids, is_single=False)
+        rejected = {xid - add_xids.start: error for xid, error in errors.items() if xid in add_xids}
+        if errors and not rejected:
+            raise Refused(next(iter(errors.values())))
+        return rejected
+
+    async def _bundle(self, mods: Iterator[bytes], xids: range, is_single: bool) -> dict[int, str]:
+        """Returns the errors, by xid."""
         connection = self.connection
-        whole = connection.take_xids(1 + len(deletes) + len(adds))
-        add_xids = whole[1 + len(deletes) :]
-        mods = _flow_mods(zip(whole[1:], deletes, strict=False), zip(add_xids, adds, strict=True))
-        with connection.collecting_errors(whole) as errors:
-            unsent = messages.serialize(messages.bundle_control(ofp.OFPBCT_OPEN_REQUEST), whole[0])
-            unsent += b"".join(islice(mods, _FLOWS_A_WRITE))
+        with connection.collecting_errors(xids) as errors:
+            unsent = messages.OPEN_BUNDLE + b"".join(islice(mods, _FLOWS_A_WRITE))
             while more := b"".join(islice(mods, _FLOWS_A_WRITE)):
                 await connection.write(unsent)
                 await take_turn()
                 unsent = more
-            # A switch would commit the rest of a bundle after rejecting a part of it. One flow has no rest.
-            if len(deletes) + len(adds) > 1:
+            if not is_single:
                 await connection.barrier(after=unsent)
                 unsent = b""
             verdict = ofp.OFPBCT_DISCARD_REQUEST if errors else ofp.OFPBCT_COMMIT_REQUEST
@@ -176,10 +192,7 @@ class BridgeLink:
             except Refused:
                 if not errors:
                     raise
-        rejected = {xid - add_xids.start: error for xid, error in errors.items() if xid in add_xids}
-        if errors and not rejected:
-            raise Refused(next(iter(errors.values())))
-        return rejected
+        return errors
 
 
 def _flow_mods(

@@ -18,6 +18,7 @@ from controller.pipeline import actions as a
 from controller.pipeline.fields import CT_MARK, ETH_SRC, FIELDS, MAC, NETWORK, OVERFLOW, TARGET, Field
 from controller.pipeline.flow import Flow
 from controller.pipeline.table import Priority
+from controller.pipeline.tables import DIGEST
 from controller.southbound.openflow import cookies, extensions
 from controller.southbound.openflow.extensions import NAT_DESTINATION, NAT_SOURCE, NO_TABLE
 
@@ -73,6 +74,9 @@ def _tlv(oxm: _Oxm, value: int, mask: int) -> bytes:
 
 def _key(table: int, priority: int, tlvs: bytes) -> bytes:
     return _KEY.pack(table, priority, ofp.OFPMT_OXM, 4 + len(tlvs)) + tlvs + bytes(-(4 + len(tlvs)) % 8)
+
+
+DIGEST_KEY = _key(DIGEST.number, Priority.MISS, b"")
 
 
 def encode_key(flow: Flow) -> bytes:

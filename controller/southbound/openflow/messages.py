@@ -14,6 +14,9 @@ from controller.southbound.openflow.extensions import PROTOCOL
 BUNDLE_ID = 1
 BUNDLE_FLAGS = ofp.OFPBF_ATOMIC | ofp.OFPBF_ORDERED
 
+# No request has it. Flow-mods share it, so that one serves every switch.
+ANY_XID = 0
+
 _HEADER = struct.Struct(ofp.OFP_HEADER_PACK_STR)
 _BUNDLED_FLOW_MOD = struct.Struct("!2sHI 10sHI Q8x BB4x2s 12s4x")
 _BUNDLE_ADD = bytes((ofp.OFP_VERSION, ofp.OFPT_BUNDLE_ADD_MESSAGE))
@@ -23,6 +26,9 @@ _OUR_BUNDLE_THEN_FLOW_MOD = struct.pack(
 _NO_BUFFER_ANY_OUTPUT = struct.pack("!III", ofp.OFP_NO_BUFFER, ofp.OFPP_ANY, ofp.OFPG_ANY)
 _INSTRUCTION = struct.Struct("!HH4x")
 _FLOW_DESC = struct.Struct("!H2x1sx2s8xQ2xH")
+_PORT_DESC = struct.Struct("!IH10x16s")
+_METER_DESC = struct.Struct("!HHI")
+_METER_BAND = struct.Struct("!4xII")
 _BUNDLE_HEADER_SIZE = 16
 # For its key and actions together.
 ROOM_FOR_A_FLOW = 0xFFFF - _BUNDLED_FLOW_MOD.size - _INSTRUCTION.size
@@ -38,7 +44,7 @@ class DumpedFlow(NamedTuple):
 
 
 class Encoded:
-    """A match or actions that are bytes already, as os-ken expects them."""
+    """Actions that are bytes already, as os-ken expects them."""
 
     def __init__(self, encoded: bytes) -> None:
         self.len, self._encoded = len(encoded), encoded
@@ -68,8 +74,19 @@ def bundled_flow_mod(xid: int, command: int, key: bytes, cookie: int, actions: b
     return head + tail
 
 
+def fits(key: bytes, actions: bytes) -> bool:
+    return len(key) + len(actions) <= ROOM_FOR_A_FLOW
+
+
+def adding(key: bytes, cookie: int, actions: bytes) -> bytes:
+    return bundled_flow_mod(ANY_XID, ofp.OFPFC_ADD, key, cookie, actions)
+
+
 def bundle_control(kind: int) -> Any:
     return parser.OFPBundleCtrlMsg(PROTOCOL, BUNDLE_ID, kind, BUNDLE_FLAGS, [])
+
+
+OPEN_BUNDLE = serialize(bundle_control(ofp.OFPBCT_OPEN_REQUEST), ANY_XID)
 
 
 def meter_mod(command: int, meter: Meter) -> Any:
@@ -92,6 +109,30 @@ def cut_into_flows(reply: bytes) -> Iterator[tuple[bytes, int, bytes, bytes]]:
 
 def dumped_flows(replies: Iterable[bytes]) -> Iterator[DumpedFlow]:
     return (DumpedFlow(*fields) for reply in replies for fields in cut_into_flows(reply))
+
+
+def cut_into_ports(reply: bytes) -> Iterator[tuple[int, bytes]]:
+    """Each one's number and name."""
+    at = _MULTIPART_HEADER_SIZE
+    while at < len(reply):
+        number, length, name = _PORT_DESC.unpack_from(reply, at)
+        yield number, name.rstrip(b"\0")
+        at += max(length, _PORT_DESC.size)
+
+
+def cut_into_meters(reply: bytes) -> Iterator[Meter]:
+    """Each by its first band."""
+    at = _MULTIPART_HEADER_SIZE
+    while at < len(reply):
+        length, flags, number = _METER_DESC.unpack_from(reply, at)
+        if length > _METER_DESC.size:
+            rate, burst = _METER_BAND.unpack_from(reply, at + _METER_DESC.size)
+            yield Meter(number, rate, burst, bool(flags & ofp.OFPMF_KBPS))
+        at += max(length, _METER_DESC.size)
+
+
+def flow_count(aggregate: bytes) -> int:
+    return int(dict(parser.OFPStats.parser(aggregate, _MULTIPART_HEADER_SIZE).fields)["flow_count"])
 
 
 def parse(message: bytes) -> Any:

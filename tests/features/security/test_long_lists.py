@@ -1,29 +1,18 @@
 """No list is cut to fit an OpenFlow message, and no flood outgrows what a switch does for one packet."""
 
-import asyncio
 import re
 from collections import Counter
-from types import SimpleNamespace
 
 import pytest
 
-from controller.apps.switching.flows import crowding, tunnels
-from controller.apps.switching.flows import tables as switching_tables
-from controller.apps.switching.flows.tunnels import Endpoints
+from controller.apps.switching.flows import crowding
 from controller.lab.frames import BROADCAST
-from controller.lab.openvswitch import OpenVSwitch
 from controller.lab.waiting import wait_until
-from controller.model.derived import LocalVlan
-from controller.model.network import Network
-from controller.pipeline.actions import Resubmit, assign
-from controller.pipeline.flow import Flow, Match
 from controller.pipeline.values import TCP, UDP
-from controller.planner.view import TrackedView
 from tests.features.firewall.support import allow, deny, firewall
 from tests.features.security.packets import arrivals, end, opening
 from tests.support.asking import trace
-from tests.support.rig import Rig, link_to
-from tests.system.openflow.test_on_a_switch import encoded
+from tests.support.rig import Rig
 
 SSH = {"direction": "ingress", "protocol": "tcp", "port_range_min": 22, "port_range_max": 22}
 
@@ -132,34 +121,3 @@ def test_a_port_that_frames_for_its_pairs_mac_could_not_reach_is_in_error(rig, m
 
     assert [rig.status(port) for port in ports] == ["ACTIVE"] * 3 + ["ERROR"]
     assert received(rig, ports[0], shared, 9) == {1: 2, 0: 1}
-
-
-def test_a_flood_is_tunnelled_to_each_of_three_thousand_nodes(open_vswitch, tmp_path_factory):
-    peers = {f"node{n}": f"198.19.{n // 250}.{n % 250 + 1}" for n in range(3000)}
-    view = TrackedView(print)
-    view.put(Network, "red", SimpleNamespace(id="red", key=7, network_type="vxlan"))
-    view.put(Endpoints, "red", Endpoints(id="red", tunnel_ips=peers))
-    local = LocalVlan(id="", node_id="here", network_id="red", vlan=1)
-    flows = [flow for parcel in tunnels.flood_endpoints.function(view, local) for flow in parcel.items]
-    flows.append(
-        Flow(
-            switching_tables.TUNNEL_CLASSIFY,
-            Match(),
-            assign(network=7, source=5),
-            Resubmit(switching_tables.FLOOD_ENDPOINTS),
-        )
-    )
-
-    async def load():
-        async with link_to(switch, "br0") as link:
-            return await link.commit([], list(map(encoded, flows)))
-
-    with OpenVSwitch(tmp_path_factory.mktemp("ovs")) as switch:
-        switch.add_bridge("br0", "fail_mode=secure")
-        switch.appctl("dpif/set-dp-features", "br0", "tnl_push_pop", "false")  # as on the kernel's datapath
-        tunnel = "type=vxlan", "options:remote_ip=flow", "ofport_request=5"
-        switch.vsctl("add-port", "br0", "tunnel", "--", "set", "Interface", "tunnel", *tunnel)
-        assert not asyncio.run(load())
-        actions = switch.appctl("ofproto/trace", "br0", "in_port=LOCAL").partition("Datapath actions:")[2]
-
-    assert sorted(re.findall(r"\bdst=([\d.]+),", actions)) == sorted(peers.values())

@@ -110,9 +110,8 @@ def test_of_two_apps_that_disagree_the_drop_wins_and_the_other_is_named():
             yield EVERY_NODE.gets(Flow(DELIVER, Match(target=network.key), Drop(FilterReason.FORGED_SOURCE)))
 
     def in_force():
-        return sorted(
-            flow.origin.resource_id for flow in planner.wants["hv"].tables[DELIVER.bridge].flows().values()
-        )
+        flows = planner.wants["hv"].tables[DELIVER.bridge].flows().values()
+        return sorted(flow.origin.resource_id for flow in flows if flow.key[0] == DELIVER.number)
 
     planner = Planner([deliver, guard, verdict])
     node = Node(id="hv", name="hv", project_id="", ovsdb="", tunnel_ip="")

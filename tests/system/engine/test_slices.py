@@ -10,7 +10,7 @@ from controller.debug.trace.packet import Packet
 from controller.debug.trace.sources import LiveFlows
 from controller.debug.trace.tracer import trace
 from controller.planner import planner
-from controller.planner.wanted import FlowTable
+from controller.planner.bridge_flows import BridgeFlows
 
 ADDRESSES = 3000
 
@@ -45,7 +45,7 @@ def test_a_large_address_group_is_planned_and_traced_in_slices_and_charged(start
     )
     rig.converge()
     rig.engine.plan_loop.charge = lambda _, seconds: charged.update(seconds)
-    counted(planner, "encode"), counted(FlowTable, "add")
+    counted(planner, "encode"), counted(BridgeFlows, "add")
     calls, window = counted(Packet, "matches"), rig.engine.window
 
     rule = {"direction": "ingress", "remote_address_group_id": many["id"]}

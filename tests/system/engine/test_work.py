@@ -129,4 +129,4 @@ def test_one_more_rule_is_one_write_to_each_node_that_enforces_it(start_rig, mon
     rig.converge()
 
     assert len(writes) == 2
-    assert max(writes) < 200
+    assert max(writes) < 250

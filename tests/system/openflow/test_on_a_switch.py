@@ -124,7 +124,9 @@ class Bridge:
 
 
 def encoded(flow):
-    return SimpleNamespace(key=encode_key(flow), actions=encode_actions(flow.actions), cookie=cookies.OURS)
+    return SimpleNamespace(
+        key=encode_key(flow), actions=encode_actions(flow.actions), cookie=cookies.OURS, message=b""
+    )
 
 
 @pytest.fixture(scope="module")

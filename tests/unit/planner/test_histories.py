@@ -61,6 +61,8 @@ class History:
         self.planner, self.placements = Planner(PLUGINS.functions), {}
         self.standby = Planner(PLUGINS.functions)
         self.standby.follow()
+        # What each bridge would hold, if it were sent the changes at some passes.
+        self.bridges, self.delays = {}, Random(0)
         self.run_pass(*states[0])
 
     def run_pass(self, *news):
@@ -81,6 +83,21 @@ class History:
         }
         self.planner.unsaved.clear()
         self.planner.publish()
+        for table in (table for wants in self.planner.wants.values() for table in wants.tables.values()):
+            if table not in self.bridges:
+                self.bridges[table] = {key: flow.cookie for key, flow in table.take_all().items()}
+            elif table.has_changed and self.delays.random() < 0.1:
+                self.send_changes(table, self.bridges[table])
+
+    def send_changes(self, table, held):
+        deletes, adds = table.take_changes()
+        for key in deletes:
+            del held[key]
+        for flow in adds:
+            assert held.get(flow.key) != flow.cookie, "a flow is sent again"
+            held[flow.key] = flow.cookie
+        assert held == {key: flow.cookie for key, flow in table.flows().items()}
+        assert len(table) == len(held)
 
     def every(self, model):
         return sorted(self.planner.view.records[model].values(), key=lambda each: each.id)
@@ -164,6 +181,7 @@ class History:
 def test_a_fresh_planner_a_fork_and_a_standby_agree_after_any_history(
     recording, tmp_path, monkeypatch, caplog
 ):
+    monkeypatch.setattr("controller.planner.flow_table._REMOVALS_A_FOLD", 20)
     ids = Random(recording)  # the planner works in the order of ids
     monkeypatch.setattr(uuid, "uuid4", lambda: uuid.UUID(int=ids.getrandbits(128), version=4))
     with PlannedRig(tmp_path, nodes=len(NODES)) as rig:

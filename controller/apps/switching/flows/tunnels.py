@@ -1,24 +1,20 @@
 """VXLAN, GRE and Geneve networks on br-tun. There, `source` holds the tunnel port of the frame's network."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cache
+from ipaddress import IPv4Network, collapse_addresses
 
 from controller.apps.switching.flows import tables as own
-from controller.apps.switching.flows.flooding import FIRST_LIST, LIST_LENGTH
 from controller.apps.switching.flows.uplinks import cross_patch
 from controller.model.derived import Cloud, LocalVlan
 from controller.model.network import TUNNEL_TYPES, Network
 from controller.model.node import Node
 from controller.model.placement import Attachment
 from controller.model.port import Port
-from controller.model.record import Record
 from controller.model.reports import Switch
 from controller.model.router_port import Role, role_of
 from controller.pipeline import fields as f
 from controller.pipeline import tables as t
 from controller.pipeline.actions import (
-    Action,
     Copy,
     Drop,
     Learn,
@@ -32,21 +28,15 @@ from controller.pipeline.actions import (
 from controller.pipeline.audience import EVERY_NODE, Parcel, node, nodes_on
 from controller.pipeline.drops import Reason
 from controller.pipeline.flow import Flow, Match
-from controller.pipeline.indexes import NODES_WITH_PORTS
-from controller.pipeline.program import Absent, View, app, rule
+from controller.pipeline.program import Absent, Index, View, app
 from controller.pipeline.segments import stale_nodes
 from controller.pipeline.table import Priority
 from controller.pipeline.values import MULTICAST, UNKNOWN, UNTAGGED, tagged
 
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Endpoints(Record):
-    """The nodes with a port on the tunnelled network of this id."""
-
-    tunnel_ips: dict[str, str]
+_TUNNEL_IPS = Index(Node, lambda each: [None], lambda each: each.tunnel_ip)
 
 
-def _tunnel_network(view: View, network_id: str) -> Network:
+def tunnel_network(view: View, network_id: str) -> Network:
     network = view.need(Network, network_id)
     if network.network_type not in TUNNEL_TYPES:
         raise Absent
@@ -73,9 +63,11 @@ def find_endpoint(view: View, cloud: Cloud) -> Iterator[Parcel]:
     )
 
 
-@app(Node)
-def accept_peer(view: View, peer: Node) -> Iterator[Parcel]:
-    yield EVERY_NODE.gets(Flow(own.CHECK_PEER, Match(tunnel_src=peer.tunnel_ip), Resubmit(own.TUNNEL_KEY)))
+@app(Cloud)
+def accept_peers(view: View, cloud: Cloud) -> Iterator[Parcel]:
+    """The fewest prefixes that hold all the nodes' addresses, and no other."""
+    for prefix in collapse_addresses(map(IPv4Network, view.find(_TUNNEL_IPS, None))):
+        yield EVERY_NODE.gets(Flow(own.CHECK_PEER, Match(tunnel_src=str(prefix)), Resubmit(own.TUNNEL_KEY)))
 
 
 @app(Switch)
@@ -98,7 +90,7 @@ def connect_tunnels(view: View, switch: Switch) -> Iterator[Parcel]:
 
 @app(LocalVlan, about=lambda local: local.network_id)
 def translate_key(view: View, local: LocalVlan) -> Iterator[Parcel]:
-    network, switch = _tunnel_network(view, local.network_id), view.need(Switch, local.node_id)
+    network, switch = tunnel_network(view, local.network_id), view.need(Switch, local.node_id)
     key, vlan, patch = network.segmentation_id or 0, tagged(local.vlan), switch.tunnel_patch
     for tunnel in switch.tunnel_ports:
         if tunnel.network_type == network.network_type:
@@ -124,37 +116,12 @@ def translate_key(view: View, local: LocalVlan) -> Iterator[Parcel]:
             )
 
 
-@rule(Endpoints, Network)
-def gather_endpoints(view: View, network_id: str) -> Endpoints:
-    """Once for the network, so that each of its nodes does not read all the others."""
-    peers = view.find(NODES_WITH_PORTS, _tunnel_network(view, network_id).id)
-    return Endpoints(id=network_id, tunnel_ips={peer: view.need(Node, peer).tunnel_ip for peer in peers})
-
-
-@cache
-def _send_to(tunnel_ip: str) -> tuple[Action, ...]:
-    return *assign(tunnel_dst=tunnel_ip), OutputTo(f.SOURCE)
-
-
-@app(LocalVlan, about=lambda local: local.network_id)
-def flood_endpoints(view: View, local: LocalVlan) -> Iterator[Parcel]:
-    network = _tunnel_network(view, local.network_id)
-    peers = view.need(Endpoints, network.id).tunnel_ips
-    sends = [_send_to(tunnel_ip) for peer, tunnel_ip in peers.items() if peer != local.node_id]
-    for number, start in enumerate(range(0, len(sends), LIST_LENGTH), FIRST_LIST):
-        end = start + LIST_LENGTH
-        # The next list comes first: a switch looks in no more tables once a packet has 64 kB of actions.
-        rest = (*assign(flood_list=number + 1), Resubmit(own.FLOOD_ENDPOINTS)) if end < len(sends) else ()
-        match = Match(network=network.key, flood_list=number)
-        yield node(local.node_id).gets(Flow(own.FLOOD_ENDPOINTS, match, rest, *sends[start:end]))
-
-
 @app(Attachment)
 def list_endpoint(view: View, attachment: Attachment) -> Iterator[Parcel]:
     """Routers that share an external network stay strangers to each other, and are learned like any."""
     if role_of(attachment.device_owner) in (Role.GATEWAY, Role.FLOATING):
         return
-    network, port = _tunnel_network(view, attachment.network_id), view.need(Port, attachment.id)
+    network, port = tunnel_network(view, attachment.network_id), view.need(Port, attachment.id)
     endpoint = view.need(Node, attachment.node_id).tunnel_ip
     yield nodes_on(network.id).gets(
         Flow(t.TUNNEL_FDB, Match(network=network.key, mac=port.mac_address), assign(target=endpoint))
