@@ -48,15 +48,15 @@ def service_session() -> Session:
     return _account("auth")[1]
 
 
-def compute_api() -> Adapter:
-    """Nova, as the catalog has it for the account's region and interface."""
-    cloud, session = _account("notify_nova")
+def catalog_api(service_type: str, setting: str) -> Adapter:
+    """As the catalog has it for the account's region and interface. An error starts with `setting`."""
+    cloud, session = _account(setting)
     return Adapter(
         session,
-        service_type="compute",
-        region_name=cloud.get_region_name("compute") or None,
-        interface=cloud.get_interface("compute"),
-        endpoint_override=cloud.get_endpoint("compute"),
+        service_type=service_type,
+        region_name=cloud.get_region_name(service_type) or None,
+        interface=cloud.get_interface(service_type),
+        endpoint_override=cloud.get_endpoint(service_type),
     )
 
 

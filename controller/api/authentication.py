@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from typing import TypeVar
 
 from controller.api import tokens
@@ -52,7 +53,7 @@ class Authenticator:
             if not (known and known.vouches):
                 raise Unauthenticated("X-Service-Token must be a valid token with the role service.")
         grant = keystone.remembered(token) or await self._check(keystone.look_up, token, vouched)
-        return grant.caller(request, vouched=vouched)
+        return replace(grant.caller(request, vouched=vouched), token=token)
 
     async def _check(self, ask: Callable[..., T], *arguments: object) -> T:
         try:

@@ -61,7 +61,7 @@ def collections(plugins: Plugins) -> list[Collection]:
             Collection(kind.singular, path, key, step.service_type, step.made_when_listed, parent, field)
         )
     return found + [
-        Collection(each.kind, _ROOT + each.path, each.key, each.service_type, each.made_when_listed)
+        Collection(each.kind, _ROOT + each.path, each.key, Step.service_type, each.made_when_listed)
         for each in unserved(plugins.registry)
     ]
 

@@ -19,7 +19,6 @@ class Unserved(NamedTuple):
     key: str
     reason: str = "Baryon does not offer this."
     # As in a Step.
-    service_type: str = "network"
     made_when_listed: bool = False
     guards: tuple[str, ...] = ()
 
@@ -42,7 +41,6 @@ _COLLECTIONS = (
     Unserved("ndp_proxy", "ndp_proxies", "ndp_proxies"),
     Unserved("network_segment_range", "network_segment_ranges", "network_segment_ranges"),
     Unserved("flavor", "flavors", "flavors"),
-    Unserved("l7policy", "lbaas/l7policies", "l7policies", service_type="load-balancer"),
     Unserved("qos_policy", "qos/policies", "policies", _OFF),
     Unserved(
         "firewall_group",

@@ -15,7 +15,7 @@ _ROOTS = {"node": "/baryon/v1"} | dict.fromkeys(
     ("loadbalancer", "listener", "pool", "healthmonitor"), "/v2/lbaas"
 )
 # By kind, the path and the plural of a collection for which neither follows from its name.
-COLLECTIONS: dict[str, tuple[str, str]] = {}
+COLLECTIONS: dict[str, tuple[str, str]] = {"l7policy": ("/v2/lbaas/l7policies", "l7policies")}
 
 
 class ApiError(LabError):

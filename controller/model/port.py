@@ -34,6 +34,8 @@ GATEWAY_OWNER = "network:router_gateway"
 FLOATING_OWNER = "network:floatingip"
 # Behind a port of one of these, a shim runs a project's own service. The device_id is that service's id.
 TENANT_SERVICE_OWNERS: set[str] = set()
+# A disabled port of one of these only reserves an address, which other ports answer for.
+RESERVING_OWNERS: set[str] = set()
 # The device_id of such a port is its instance's id in Nova.
 COMPUTE_OWNER_PREFIX = "compute:"
 MULTICAST = IPSet(["224.0.0.0/4", "ff00::/8"])
@@ -188,8 +190,7 @@ class Port(Resource):
 
     @property
     def refuses_nat(self) -> bool:
-        """Octavia keeps the port of a working VIP disabled: it only reserves the address."""
-        return not self.admin_state_up and self.device_owner != "Octavia"
+        return not self.admin_state_up and self.device_owner not in RESERVING_OWNERS
 
     @property
     def autoconfigures(self) -> bool:

@@ -1,6 +1,6 @@
 """Who is asking. Nothing else looks at a role."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from controller.model.errors import Forbidden
 from controller.services.policy import Permission
@@ -10,6 +10,8 @@ from controller.services.policy import Permission
 class Caller:
     project_id: str
     roles: frozenset[str]
+    # Keystone's, with which another service can be asked with the caller's own rights.
+    token: str = field(default="", repr=False, compare=False)
 
     @classmethod
     def admin(cls, project_id: str) -> "Caller":

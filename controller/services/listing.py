@@ -43,7 +43,7 @@ def list_resources(service: Service[R], query: Query, *conditions: Condition) ->
         raise Malformed(f"A list takes at most {MAX_FILTER_VALUES} filter values.")
     where = [service.visible(), *conditions, *(_filter(service, *each) for each in query.filters.items())]
     keys = {_sort_key(service, name): ascending for name, ascending in query.order}
-    keys.setdefault("id", True)
+    keys |= {name: True for name in service.default_order if name not in keys}
     order = [(name, ascending != query.backwards) for name, ascending in keys.items()]
     if query.marker:
         check_storable(query.marker, "marker")

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any, ClassVar, NamedTuple
 
@@ -139,10 +139,16 @@ class ShimPlacement(Placement):
         held = Counter(host.lower() for host in hosts)
         return Counter({each.node.id: held[each.node.lower_name] for each in self.candidates})
 
-    def host_for(self, network: Network, avoid: Iterable[str], *, moving: bool) -> Node | None:
+    def zone_hints(self, port: Port, network: Network) -> Sequence[str]:
+        return network.availability_zone_hints
+
+    def host_for(
+        self, network: Network, avoid: Iterable[str], *, moving: bool, port: Port | None = None
+    ) -> Node | None:
         """`avoid` has names of nodes."""
+        hints = self.zone_hints(port, network) if port else network.availability_zone_hints
         avoided = self.tx.among(Node, "lower_name", {name.lower() for name in avoid})
-        return self.choose(Needs(network, network.availability_zone_hints, apart_from=avoided), moving=moving)
+        return self.choose(Needs(network, hints, apart_from=avoided), moving=moving)
 
     def workloads(self) -> Iterator[Workload]:
         nodes = {node.lower_name: node for node in self.tx.find(Node)}
@@ -157,7 +163,7 @@ class ShimPlacement(Placement):
         for served, port, home in placed:
             network = self.context.service(Network).get(port.network_id)
             others = [each for each in homes[served] if each is not home]
-            needs = Needs(network, network.availability_zone_hints, apart_from=others)
+            needs = Needs(network, self.zone_hints(port, network), apart_from=others)
             yield Workload(served, home, needs, partial(self._bind, port))
 
     def keep_served(self, port: Port) -> None:
@@ -168,7 +174,7 @@ class ShimPlacement(Placement):
 
     def move_away(self, port: Port) -> bool:
         network = self.context.service(Network).get(port.network_id)
-        if node := self.host_for(network, [port.host_id], moving=bool(port.host_id)):
+        if node := self.host_for(network, [port.host_id], moving=bool(port.host_id), port=port):
             self._bind(port, node)
         return node is not None
 

@@ -42,11 +42,23 @@ T = TypeVar("T")
 _MOST_CREATED_IN_SCOPE = 20
 
 
+class _Unchecked(Exception):
+    """Undoes a change that another service must agree to, so that it is asked with no lock held."""
+
+    def __init__(self, check: Callable[[], None]) -> None:
+        self.check = check
+
+
 def _repeatable(method: Callable[Concatenate["Requests", P], T]) -> Callable[Concatenate["Requests", P], T]:
     @wraps(method)
     def repeated(self: "Requests", /, *args: P.args, **options: P.kwargs) -> T:
         def attempt(alone: bool, gives_way: bool) -> T:
-            return method(dataclasses.replace(self, alone=alone, gives_way=gives_way), *args, **options)
+            requests = dataclasses.replace(self, alone=alone, gives_way=gives_way)
+            try:
+                return method(requests, *args, **options)
+            except _Unchecked as unchecked:
+                unchecked.check()
+            return method(dataclasses.replace(requests, checked_remotely=True), *args, **options)
 
         try:
             return giving_way(partial(attempt, not self.store.has_scopes))
@@ -72,6 +84,7 @@ class Requests:
     if_match: frozenset[int] | None = None
     alone: bool = True
     gives_way: bool = False
+    checked_remotely: bool = False
 
     def __post_init__(self) -> None:
         if self.service.elevates and self.caller.may(self.service.elevates):
@@ -193,7 +206,9 @@ class Requests:
         try:
             store, project_id = self.store, self.caller.project_id
             with store.writing_for(project_id, self.gives_way, networks) if writes else store.reading() as tx:
-                yield Context(self.caller, tx, self.settings, self.registry).service(self.model)
+                yield (service := Context(self.caller, tx, self.settings, self.registry).service(self.model))
+                if writes and not self.checked_remotely and (check := service.remote_check()):
+                    raise _Unchecked(check)
         except ConstraintViolated as error:
             message = f"The change would duplicate a value, or remove what is in use: {error}."
             raise Conflict("Conflict", message) from error

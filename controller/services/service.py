@@ -225,6 +225,8 @@ class Service(Generic[R]):
     unlisted: ClassVar[frozenset[str]] = frozenset()
     # Other names by which a list may filter or sort on a field.
     aliases: ClassVar[Mapping[str, str]] = {"tenant_id": "project_id"}
+    # What orders a list after the keys that it asks for. Together these tell any two apart.
+    default_order: ClassVar[tuple[str, ...]] = ("id",)
     # What REST takes an update with no fields to mean.
     blank_update: ClassVar[Mapping[str, object]] = {}
     # The other kinds that its requests can create, and whose quotas hold for those too.
@@ -321,6 +323,10 @@ class Service(Generic[R]):
     def update(self, old: R, values: Values) -> R:
         """A client's request to update. An import, or another service, calls `change` and skips this."""
         return self.change(old, **values)
+
+    def remote_check(self) -> Callable[[], None] | None:
+        """Asked when a request has made its changes: what another service must confirm before they count."""
+        return None
 
     def release(self, resource: R) -> None:
         """Refuse a deletion, or remove what goes with the resource."""

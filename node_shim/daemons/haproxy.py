@@ -1,6 +1,7 @@
 """An haproxy that takes a new config without dropping a connection."""
 
 import csv
+import re
 import socket
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -8,7 +9,7 @@ from enum import IntEnum
 from pathlib import Path
 
 from baryon.v1.shim_pb2 import ShimGuest, ShimNamespace, ShimReport
-from node_shim.daemon import Daemon, Runner, run
+from node_shim.daemon import Daemon, Refusal, Runner, run, write
 from node_shim.namespace import Namespace
 from node_shim.service import Service
 from node_shim.settings import Settings
@@ -17,6 +18,9 @@ _ANSWER_SECONDS = 2
 _COMMANDS_A_LINE = 50
 # After a reload the old process finishes its connections, which a client could hold open for ever.
 _OLD_LIFETIME, _MOST_OLD = "1h", 4
+# A line may end with the id of the resource that it is for, and what stands in its place if that is refused.
+_OWNED = re.compile(r"^.* #owner (\S+) (.*)$", re.MULTILINE)
+_PLACE = re.compile(r"(?:parsing |at )?\[[^][]*/haproxy\.next[.\w]*:(\d+)\](?: :)?")
 _COUNTERS = {
     "active_connections": "scur",
     "total_connections": "stot",
@@ -45,12 +49,15 @@ class Haproxy:
         self._confinement = f"  uid {user}\n  gid {user}\n  chroot {jail(state)}\n"
         self._socket, self._runner, self._connections = stem.with_suffix(".sock"), runner, connections
 
-    def run(self, sections: str, reload: bool = False) -> None:
-        config = (
+    def config(self, sections: str) -> str:
+        return (
             f"global\n{self._confinement}  nbthread 1\n  maxconn {self._connections}\n"
             f"  hard-stop-after {_OLD_LIFETIME}\n"
             f"  stats socket {self._socket} mode 600 level admin expose-fd listeners\n{sections}"
         )
+
+    def run(self, sections: str, reload: bool = False) -> None:
+        config = self.config(sections)
         if reload or not self.daemon.runs(config):
             # Only root may read it: one of them holds Nova's secret.
             self.daemon.configure(config, lambda path: run("haproxy", "-c", "-f", path), self._start, 0o600)
@@ -91,9 +98,51 @@ class Haproxy:
 class Balancer(Haproxy, Service):
     def __init__(self, namespace: Namespace, settings: Settings) -> None:
         super().__init__(namespace.folder / "haproxy", namespace.run, User.BALANCER, settings.state)
+        self._files = namespace.folder / "haproxy.files"
 
-    def apply(self, wanted: ShimNamespace, guests: Sequence[ShimGuest]) -> None:
-        self.run(wanted.haproxy)
+    def apply(self, wanted: ShimNamespace, guests: Sequence[ShimGuest]) -> dict[str, str]:
+        if wanted.haproxy_waits:
+            return {}
+        self._files.mkdir(0o700, exist_ok=True)
+        for name, text in wanted.haproxy_files.items():
+            if text:
+                write(self._files / Path(name).name, text, mode=0o600)
+        places = ("default-path origin", "crt-base", "ca-base") if wanted.haproxy_files else ()
+        try:
+            return self._run_what_it_takes(
+                "".join(f"  {each} {self._files}\n" for each in places) + wanted.haproxy
+            )
+        finally:
+            for path in self._files.iterdir():
+                if path.name not in wanted.haproxy_files:
+                    path.unlink()
+
+    def _run_what_it_takes(self, sections: str) -> dict[str, str]:
+        """Returns why it refused each owner's lines."""
+        refused: dict[str, str] = {}
+
+        def without_refused(line: re.Match[str]) -> str:
+            return line[2] if line[1] in refused else line[0]
+
+        while True:
+            try:
+                self.run(sections)
+                return refused
+            except Refusal as refusal:
+                if not (blamed := self._blame(sections, refusal.output)):
+                    raise
+                refused |= blamed
+                sections = _OWNED.sub(without_refused, sections)
+
+    def _blame(self, sections: str, output: str) -> dict[str, str]:
+        lines, blamed = self.config(sections).splitlines(), dict[str, str]()
+        for alert in (each for each in output.splitlines() if each.startswith("[ALERT]")):
+            if (place := _PLACE.search(alert)) and (line := _OWNED.match(lines[int(place[1]) - 1])):
+                why = _PLACE.sub("", alert.partition(" : ")[2].removeprefix("config : ")).replace(
+                    f"{self._files}/", ""
+                )
+                blamed.setdefault(line[1], f"haproxy refuses it: {' '.join(why.split())[:500]}")
+        return blamed
 
     def statuses(self) -> Iterator[ShimReport.Status]:
         """Only what a controller reads, so it grows with faults and not with servers or their traffic."""

@@ -143,16 +143,18 @@ class Balancer:
 class Browser:
     """One connection, which is never opened again."""
 
-    def __init__(self, client, address, port=80, tls=None):
+    def __init__(self, client, address, port=80, tls=None, name=None):
         self._connection = HTTPConnection(address, port)
         self._connection.auto_open = False
         connection = client.socket(socket.SOCK_STREAM)
         connection.settimeout(10)
         connection.connect((address, port))
-        self._connection.sock = tls.wrap_socket(connection) if tls else connection
+        self._connection.sock = self.socket = (
+            tls.wrap_socket(connection, server_hostname=name) if tls else connection
+        )
 
     def get(self, path="/", **headers):
         self._connection.request("GET", path, headers=headers)
-        reply = self._connection.getresponse()
+        self.reply = reply = self._connection.getresponse()
         self.cookie = reply.getheader("Set-Cookie", "").partition(";")[0]
         return reply.read().decode()

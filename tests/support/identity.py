@@ -10,6 +10,8 @@ from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl
 
+from controller.lab.waiting import wait_until
+
 DOMAIN = {"id": "default", "name": "Default", "enabled": True}
 _IMPLIED_ROLES = {"admin": ("member", "reader"), "member": ("reader",)}
 
@@ -90,6 +92,25 @@ class Identity:
             }
         return token
 
+    def holder(self, token):
+        return self._tokens[token]
+
+    def take_over(self, lab):
+        """Restart a lab's controller with Keystone. The lab's own client then is an admin."""
+        lab.kill("controller1")
+        self.catalog["network"] = url = lab.controllers["controller1"].url
+        self.catalog["load-balancer"] = f"{url}/load-balancer"
+        lab.plan.environment.update(
+            self.environment(self.account("service", "service")), BARYON_AUTH="keystone"
+        )
+        lab.start("controller1")
+        lab.api.http.headers["X-Auth-Token"] = self.issue(self.account("cloud", "admin"), seconds=86_400)
+        lab.api.converge()
+        wait_until(
+            lambda: len(lab.api.list("agent", agent_type="DHCP agent", alive=True)) == len(lab.nodes),
+            "the shims",
+        )
+
     def revoke(self, token):
         del self._tokens[token]
 
@@ -101,7 +122,7 @@ class Identity:
                 links = [{"rel": "self", "href": self.url}]
                 return 200, {"version": {"id": "v3.14", "status": "stable", "links": links}}, None
             case "POST", ["v3", "auth", "tokens"]:
-                return self._sign_in(body["auth"]["identity"]["password"]["user"])
+                return self._sign_in(body["auth"]["identity"])
             case _ if not self._valid(headers["X-Auth-Token"]):
                 return _error(401)
             case "GET", ["v3", "auth", "tokens"] if (subject := headers["X-Subject-Token"]) in self._tokens:
@@ -121,9 +142,16 @@ class Identity:
     def _valid(self, token):
         return token in self._tokens and self._tokens[token]["expires_at"] > _moment(datetime.now(UTC))
 
-    def _sign_in(self, user):
+    def _account_of(self, proof):
+        if "token" in proof:
+            token = proof["token"]["id"]
+            return self._accounts[self.holder(token)["user"]["id"]] if self._valid(token) else None
+        user = proof["password"]["user"]
         account = self._accounts.get(user.get("name") or user.get("id"))
-        if account is None or account.password != user["password"]:
+        return account if account and account.password == user["password"] else None
+
+    def _sign_in(self, proof):
+        if (account := self._account_of(proof)) is None:
             return _error(401)
         catalog = [
             {

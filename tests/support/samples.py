@@ -137,6 +137,19 @@ class Samples:
                 return {"vip_subnet_id": self.make(MODELS["subnet"])["id"]}
             case "pool":
                 return {"loadbalancer_id": self.make(MODELS["loadbalancer"])["id"]}
+            case "l7policy":
+                balancer = {"loadbalancer_id": self.make(MODELS["loadbalancer"])["id"], "protocol": "HTTP"}
+                return {
+                    "listener_id": self._create("listener", protocol_port=80, **balancer),
+                    "redirect_pool_id": self._create("pool", lb_algorithm="ROUND_ROBIN", **balancer),
+                    "action": "REDIRECT_TO_POOL",
+                }
+            case "loadbalancer_flavor" | "loadbalancer_zone":
+                return {"name": f"offer{number}"}
+            case "loadbalancer_flavor_profile":
+                return {"flavor_data": "{}"}
+            case "loadbalancer_zone_profile":
+                return {"availability_zone_data": "{}"}
             case "floatingip":
                 return {"floating_network_id": self._public()}
             case "port_forwarding":

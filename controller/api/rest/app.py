@@ -23,6 +23,7 @@ def create_app(settings: Settings, store: Store, plugins: Plugins) -> FastAPI:
     app.state.authenticator = Authenticator(settings, store)
     app.state.routes = added = plugins.every(lambda plugin: plugin.routes)
     app.state.open_paths = {*OPEN_PATHS, *(path for routes in added for path in routes.open_paths)}
+    app.state.store, app.state.registry = store, registry
     app.state.admission = Admission(settings)
     app.add_middleware(AuthMiddleware, app.state.authenticator, app.state.admission)
     if settings.cors_origins:

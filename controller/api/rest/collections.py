@@ -25,7 +25,7 @@ _Handler = Callable[[Requests, Call], Response]
 
 
 def _list(requests: Requests, call: Call) -> Response:
-    plural, query = call.plural, requests.paged(call.query())
+    plural, query = call.plural, requests.paged(routes_at(call.request).review_query(call.query()))
     views = requests.search(query)
     links = call.page_links(query, views)
     if hidden := requests.service.unlisted:

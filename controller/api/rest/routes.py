@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from fastapi import FastAPI, Request
 
 from controller.api.rest.call import Call
+from controller.services.listing import Query
 from controller.settings import Settings
 
 
@@ -19,6 +20,8 @@ class Routes:
     # Its type in Keystone's catalog, and the path of its endpoint there.
     service_type: str = "network"
     root: str = ""
+    # Sees what a list asks for, and may read more from its filters.
+    review_query: Callable[[Query], Query] = lambda query: query
     # Sees the body of a request to create or to act, and may amend or refuse it.
     review_body: Callable[[Call, object], None] = lambda call, body: None
     # From an error's status and message, the fields that its clients look for.

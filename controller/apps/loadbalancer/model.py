@@ -1,24 +1,29 @@
-"""Octavia's resources: a load balancer, its listeners and pools, and a pool's members and health monitor."""
+"""Octavia's resources: a load balancer and its parts, and the flavors and zones that admins offer."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any
+from itertools import chain
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from controller.apps.loadbalancer import values as b
-from controller.apps.loadbalancer.values import only
+from controller.apps.loadbalancer import values_l7 as l7
+from controller.apps.loadbalancer import values_tls as tls
+from controller.apps.loadbalancer.values_tls import SecretName
 from controller.model.declaration import NOBODY, USER, Holds, attribute, declare
-from controller.model.port import tenant_service_owner
+from controller.model.port import RESERVING_OWNERS, tenant_service_owner
 from controller.model.port_forwarding import TransportPort
 from controller.model.quota import ListQuota, give_list_quota, give_quota
 from controller.model.record import Record
-from controller.model.resource import Resource
+from controller.model.resource import Bare, Resource
 from controller.model.values import (
-    AS_SET,
+    BLANK_IS_NULL,
     NULL_IS_BLANK,
     NULL_IS_EMPTY,
     Cidr,
     Id,
+    Integer,
     IpAddress,
     Tags,
     Text,
@@ -26,19 +31,25 @@ from controller.model.values import (
 )
 
 VIP_OWNER = tenant_service_owner("network:loadbalancer")
+# Where Octavia itself runs beside Baryon, it keeps the port of a working VIP disabled.
+RESERVING_OWNERS.add("Octavia")
 PENDING_CREATE, PENDING_UPDATE = "PENDING_CREATE", "PENDING_UPDATE"
 ONLINE, OFFLINE, DEGRADED, DRAINING, NO_MONITOR = "ONLINE", "OFFLINE", "DEGRADED", "DRAINING", "NO_MONITOR"
 MAX_LISTENERS, MAX_POOLS, MAX_MEMBERS = 50, 50, 500
+MAX_POLICIES, MAX_RULES = 200, 50
+# Of a load balancer. With the bound on each, this bounds what one request can cost.
+MAX_REGEXES = 200
 # Each costs haproxy a copy of the pool, with its own health checks.
 MAX_USES_OF_A_POOL = 4
 
 # In a request, whole resources to create along with their parent. In a reply, `{"id": ...}` of each.
 Nested = Annotated[tuple[dict[str, Any], ...], NULL_IS_EMPTY]
+Flag = Annotated[bool, null_is(False)]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Balancing(Resource):
-    """What all five have."""
+    """What a load balancer and all its parts have."""
 
     name: Annotated[Text, NULL_IS_BLANK] = attribute("", create=USER, update=USER, indexed=True)
     tags: Annotated[Tags, NULL_IS_EMPTY] = attribute((), create=USER, update=USER)
@@ -51,6 +62,43 @@ class Balancing(Resource):
     generation: int = attribute(0, read=NOBODY)
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Offer(Bare):
+    """Admins make it for the whole cloud."""
+
+    project_id: str = attribute("", read=NOBODY)
+    name: Annotated[Text, Field(min_length=1)] = attribute(create=USER, update=USER, required=True)
+
+
+@declare("loadbalancer_flavor_profile", spoken="flavor profile")
+class FlavorProfile(Offer):
+    provider_name: b.Provider = attribute(create=USER, update=USER, required=True)
+    flavor_data: b.Json = attribute(create=USER, update=USER, required=True)
+
+
+@declare("loadbalancer_flavor", unique=(("name",),), spoken="flavor")
+class Flavor(Offer):
+    description: Annotated[Text, NULL_IS_BLANK] = attribute("", create=USER, update=USER)
+    enabled: Annotated[bool, null_is(True)] = attribute(True, create=USER, update=USER)
+    flavor_profile_id: Id = attribute(create=USER, required=True, references="loadbalancer_flavor_profiles")
+
+
+@declare("loadbalancer_zone_profile", spoken="availability zone profile")
+class ZoneProfile(Offer):
+    provider_name: b.Provider = attribute(create=USER, update=USER, required=True)
+    availability_zone_data: b.Json = attribute(create=USER, update=USER, required=True)
+
+
+@declare("loadbalancer_zone", unique=(("name",),), spoken="availability zone")
+class Zone(Offer):
+    name: Annotated[Text, Field(pattern="^[^/]+$")] = attribute(create=USER, required=True)
+    description: Annotated[Text, NULL_IS_BLANK] = attribute("", create=USER, update=USER)
+    enabled: Annotated[bool, null_is(True)] = attribute(True, create=USER, update=USER)
+    availability_zone_profile_id: Id = attribute(
+        create=USER, required=True, references="loadbalancer_zone_profiles"
+    )
+
+
 @declare("loadbalancer", unique=(("vip_port_id",),), spoken="load balancer")
 class LoadBalancer(Balancing):
     vip_port_id: Id = attribute(create=USER, accepts=Id | None, references="ports")
@@ -61,16 +109,21 @@ class LoadBalancer(Balancing):
         (), create=USER
     )
     provider: b.Provider = attribute("baryon", create=USER)
+    flavor_id: Annotated[Id | None, BLANK_IS_NULL] = attribute(
+        None, create=USER, references="loadbalancer_flavors"
+    )
+    # A zone's name.
+    availability_zone: Annotated[Text | None, BLANK_IS_NULL] = attribute(None, create=USER)
     # A port that the tenant brought is given back in the end, not deleted.
     borrows_port: bool = attribute(False, read=NOBODY)
 
     class Unstored:
         listeners: Annotated[Nested, Holds("listener")] = attribute(create=USER)
         pools: Annotated[Nested, Holds("pool")] = attribute(create=USER)
-        flavor_id: Annotated[str | None, only(None, "flavors")] = attribute(create=USER)
-        availability_zone: Annotated[str | None, only(None, "zones for load balancers")] = attribute(
-            create=USER
-        )
+        # These two are the port's own.
+        vip_sg_ids: Annotated[tuple[Id, ...], NULL_IS_EMPTY] = attribute(create=USER, update=USER)
+        vip_qos_policy_id: Annotated[Id | None, BLANK_IS_NULL] = attribute(create=USER, update=USER)
+        vip_vnic_type: str = attribute()
 
     @property
     def addresses(self) -> list[str]:
@@ -86,15 +139,33 @@ class Part(Balancing):
     loadbalancer_id: Id = attribute(references="loadbalancers")
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TlsEnd(Part):
+    """A listener or a pool. Each of these is null while it speaks no TLS, unless a client has set it."""
+
+    tls_ciphers: Annotated[tls.Ciphers | None, BLANK_IS_NULL] = attribute(None, create=USER, update=USER)
+    tls_versions: tls.Versions | None = attribute(None, create=USER, update=USER)
+    alpn_protocols: tls.Alpn | None = attribute(None, create=USER, update=USER)
+
+    @property
+    def secrets(self) -> list[SecretName]:
+        raise NotImplementedError
+
+
+def _secrets(**by_role: Sequence[str | None]) -> list[SecretName]:
+    names = (SecretName.of(role, each) for role, references in by_role.items() for each in references if each)
+    return list(dict.fromkeys(names))
+
+
 @declare("listener", unique=(("loadbalancer_id", "protocol_port", "protocol"),))
-class Listener(Part):
+class Listener(TlsEnd):
     part_of = ("loadbalancer_id",)
     loadbalancer_id: Id = attribute(create=USER, required=True, references="loadbalancers")
     protocol: b.ListenerProtocol = attribute(create=USER, required=True)
     protocol_port: TransportPort = attribute(create=USER, required=True)
     default_pool_id: Id | None = attribute(None, create=USER, update=USER, references="pools")
     connection_limit: b.ConnectionLimit = attribute(-1, create=USER, update=USER)
-    allowed_cidrs: Annotated[tuple[Cidr, ...], Field(max_length=500), AS_SET, NULL_IS_EMPTY] = attribute(
+    allowed_cidrs: Annotated[tuple[Cidr, ...], Field(max_length=500), b.IN_ORDER, NULL_IS_EMPTY] = attribute(
         (), create=USER, update=USER
     )
     insert_headers: b.Headers = attribute({}, create=USER, update=USER)
@@ -107,19 +178,36 @@ class Listener(Part):
     timeout_member_data: Annotated[b.Milliseconds, null_is(50_000)] = attribute(
         50_000, create=USER, update=USER
     )
+    timeout_tcp_inspect: Annotated[b.Milliseconds, null_is(0)] = attribute(0, create=USER, update=USER)
+    default_tls_container_ref: tls.Reference = attribute(None, create=USER, update=USER)
+    sni_container_refs: tls.References = attribute((), create=USER, update=USER)
+    client_authentication: tls.Authentication = attribute("NONE", create=USER, update=USER)
+    client_ca_tls_container_ref: tls.Reference = attribute(None, create=USER, update=USER)
+    client_crl_container_ref: tls.Reference = attribute(None, create=USER, update=USER)
+    hsts_max_age: Integer | None = attribute(None, create=USER, update=USER)
+    hsts_include_subdomains: Flag = attribute(False, create=USER, update=USER)
+    hsts_preload: Flag = attribute(False, create=USER, update=USER)
 
     class Unstored:
         loadbalancers: Annotated[Nested, Holds("loadbalancer")] = attribute()
         default_pool: Annotated[dict[str, Any] | None, Holds("pool")] = attribute(create=USER, read=NOBODY)
-        l7policies: Annotated[Nested, only((), "L7 policies")] = attribute(create=USER)
-        timeout_tcp_inspect: Annotated[int, only(0, "content inspection"), null_is(0)] = attribute(
-            create=USER, update=USER
-        )
-        default_tls_container_ref: Annotated[str | None, only(None, "TLS termination")] = attribute(
-            create=USER, update=USER
-        )
-        sni_container_refs: Annotated[tuple[str, ...], only((), "TLS termination"), NULL_IS_EMPTY] = (
-            attribute(create=USER, update=USER)
+        l7policies: Annotated[Nested, Holds("l7policy")] = attribute(create=USER)
+
+    @property
+    def reads_http(self) -> bool:
+        return self.protocol in ("HTTP", "TERMINATED_HTTPS")
+
+    @property
+    def terminates_tls(self) -> bool:
+        return bool(self.default_tls_container_ref or self.sni_container_refs)
+
+    @property
+    def secrets(self) -> list[SecretName]:
+        """The default certificate is first."""
+        return _secrets(
+            identity=(self.default_tls_container_ref, *self.sni_container_refs),
+            ca=[self.client_ca_tls_container_ref],
+            crl=[self.client_crl_container_ref],
         )
 
     @property
@@ -129,16 +217,20 @@ class Listener(Part):
     @property
     def use_of_pool(self) -> tuple[bool, int, int]:
         """Listeners with the same one share their pool's servers."""
-        return self.protocol == "HTTP", self.timeout_member_connect, self.timeout_member_data
+        return self.reads_http, self.timeout_member_connect, self.timeout_member_data
 
 
 @declare("pool")
-class Pool(Part):
+class Pool(TlsEnd):
     part_of = ("loadbalancer_id",)
     loadbalancer_id: Id = attribute(create=USER, accepts=Id | None, references="loadbalancers")
     protocol: b.PoolProtocol = attribute(create=USER, required=True)
     lb_algorithm: b.Algorithm = attribute(create=USER, update=USER, required=True)
     session_persistence: b.Persistence | None = attribute(None, create=USER, update=USER)
+    tls_enabled: Flag = attribute(False, create=USER, update=USER)
+    tls_container_ref: tls.Reference = attribute(None, create=USER, update=USER)
+    ca_tls_container_ref: tls.Reference = attribute(None, create=USER, update=USER)
+    crl_container_ref: tls.Reference = attribute(None, create=USER, update=USER)
 
     class Unstored:
         listener_id: Id | None = attribute(create=USER, read=NOBODY)
@@ -149,8 +241,11 @@ class Pool(Part):
             create=USER, read=NOBODY
         )
         healthmonitor_id: str | None = attribute()
-        tls_enabled: Annotated[bool, only(False, "TLS to members"), null_is(False)] = attribute(
-            create=USER, update=USER
+
+    @property
+    def secrets(self) -> list[SecretName]:
+        return _secrets(
+            identity=[self.tls_container_ref], ca=[self.ca_tls_container_ref], crl=[self.crl_container_ref]
         )
 
     @property
@@ -162,13 +257,20 @@ class Pool(Part):
 class Member(Part):
     part_of = ("loadbalancer_id",)
     pool_id: Id = attribute(references="pools")
-    address: b.MemberAddress = attribute(create=USER, required=True)
+    address: IpAddress = attribute(create=USER, required=True, accepts=b.MemberAddress)
     protocol_port: TransportPort = attribute(create=USER, required=True)
     subnet_id: Id | None = attribute(None, create=USER)
     weight: b.Weight = attribute(1, create=USER, update=USER)
-    backup: Annotated[bool, null_is(False)] = attribute(False, create=USER, update=USER)
-    monitor_address: b.MemberAddress | None = attribute(None, create=USER, update=USER)
+    backup: Flag = attribute(False, create=USER, update=USER)
+    monitor_address: IpAddress | None = attribute(
+        None, create=USER, update=USER, accepts=b.MemberAddress | None
+    )
     monitor_port: TransportPort | None = attribute(None, create=USER, update=USER)
+    # By field, an address as it was typed, if that differs. Terraform compares the text.
+    spellings: dict[str, Any] = attribute({}, read=NOBODY)
+
+    class Unstored:
+        request_sriov: Annotated[Literal[False], null_is(False)] = attribute(create=USER, read=NOBODY)
 
 
 @declare("healthmonitor", unique=(("pool_id",),))
@@ -190,7 +292,38 @@ class HealthMonitor(Part):
         pools: Annotated[Nested, Holds("pool")] = attribute()
 
 
-PARTS: tuple[type[Part], ...] = (Listener, Pool, Member, HealthMonitor)
+@declare("l7policy", "l7policies", spoken="L7 policy")
+class L7Policy(Part):
+    part_of = ("loadbalancer_id",)
+    listener_id: Id = attribute(create=USER, required=True, references="listeners")
+    action: l7.Action = attribute(create=USER, update=USER, required=True)
+    # A listener's are numbered from 1, with no gap.
+    position: l7.Position = attribute(l7.LAST, create=USER, update=USER)
+    redirect_pool_id: Annotated[Id | None, BLANK_IS_NULL] = attribute(
+        None, create=USER, update=USER, references="pools"
+    )
+    redirect_url: l7.Url = attribute(None, create=USER, update=USER)
+    redirect_prefix: l7.Url = attribute(None, create=USER, update=USER)
+    redirect_http_code: l7.RedirectCode | None = attribute(None, create=USER, update=USER)
+
+    class Unstored:
+        rules: Annotated[Nested, Holds("l7rule")] = attribute(create=USER)
+        redirect_pool: Annotated[dict[str, Any] | None, Holds("pool")] = attribute(create=USER, read=NOBODY)
+
+
+@declare("l7rule", spoken="L7 rule")
+class L7Rule(Part):
+    part_of = ("loadbalancer_id",)
+    l7policy_id: Id = attribute(references="l7policies")
+    type: l7.RuleType = attribute(create=USER, update=USER, required=True)
+    compare_type: l7.Comparison = attribute(create=USER, update=USER, required=True)
+    # Which header, cookie or field.
+    subject: l7.Key = attribute(None, api_name="key", create=USER, update=USER)
+    value: l7.Value = attribute(create=USER, update=USER, required=True)
+    invert: Flag = attribute(False, create=USER, update=USER)
+
+
+PARTS: tuple[type[Part], ...] = (Listener, Pool, Member, HealthMonitor, L7Policy, L7Rule)
 
 # Octavia leaves these unbounded.
 give_quota(LoadBalancer, 20)
@@ -198,6 +331,9 @@ give_quota(Listener, 200)
 give_quota(Pool, 200)
 give_quota(Member, 2000)
 give_quota(HealthMonitor, 200)
+give_quota(L7Policy, 500)
+give_quota(L7Rule, 1000)
+give_list_quota("sni_certificate", ListQuota(Listener, "sni_container_refs", "listener"), 500)
 give_list_quota("allowed_cidr", ListQuota(Listener, "allowed_cidrs", "listener"), 4000)
 
 
@@ -225,9 +361,13 @@ class Tree:
     pools: dict[str, Pool]
     members: dict[str, list[Member]]
     monitors: dict[str, HealthMonitor]
+    # By listener, in order; and by policy.
+    policies: dict[str, list[L7Policy]]
+    rules: dict[str, list[L7Rule]]
 
     def has(self, part_id: str) -> bool:
-        return part_id in self.pools or any(part_id == each.id for each in self.listeners)
+        parts = chain(self.listeners, self.pools.values(), *self.rules.values())
+        return any(part_id == each.id for each in parts)
 
     def open_listeners(self) -> list[Listener]:
         return [each for each in self.listeners if each.admin_state_up and self.balancer.admin_state_up]
@@ -238,7 +378,22 @@ class Tree:
 
     def pools_behind(self, listener: Listener) -> list[Pool]:
         """Every enabled pool that it can send to."""
-        return [pool] if (pool := self.pool_behind(listener)) else []
+        redirects = (policy.redirect_pool_id for policy, _ in self.working_policies(listener))
+        pools = (self.pools[id_] for id_ in dict.fromkeys((listener.default_pool_id, *redirects)) if id_)
+        return [pool for pool in pools if pool.admin_state_up]
+
+    def working_policies(self, listener: Listener) -> Iterator[tuple[L7Policy, list[L7Rule]]]:
+        """Each with its enabled rules. As in Octavia, one with none or with a disabled pool does nothing."""
+        for policy in self.policies.get(listener.id, ()):
+            rules = [rule for rule in self.rules.get(policy.id, ()) if rule.admin_state_up]
+            pool = self.pools.get(policy.redirect_pool_id or "")
+            if policy.admin_state_up and rules and (pool is None or pool.admin_state_up):
+                yield policy, rules
+
+    def enabled_settings(self) -> list[Part]:
+        """The enabled monitors, policies and rules, which have no health of their own."""
+        parts = chain[Part](self.monitors.values(), *self.policies.values(), *self.rules.values())
+        return [each for each in parts if each.admin_state_up and self.balancer.admin_state_up]
 
     def working_monitor(self, pool: Pool) -> HealthMonitor | None:
         monitor = self.monitors.get(pool.id)

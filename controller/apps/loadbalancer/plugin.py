@@ -2,22 +2,34 @@
 
 from controller.apps.loadbalancer import explain, importing
 from controller.apps.loadbalancer.api.health_monitor import HealthMonitorService
+from controller.apps.loadbalancer.api.l7 import L7PolicyService, L7RuleService
 from controller.apps.loadbalancer.api.listener import ListenerService
 from controller.apps.loadbalancer.api.load_balancer import BalancerPlacement, LoadBalancerService
 from controller.apps.loadbalancer.api.member import MemberService
 from controller.apps.loadbalancer.api.octavia import ROUTES
+from controller.apps.loadbalancer.api.offers import (
+    FlavorProfileService,
+    FlavorService,
+    ZoneProfileService,
+    ZoneService,
+)
 from controller.apps.loadbalancer.api.pool import PoolService
 from controller.apps.loadbalancer.flows import balancers, listeners
+from controller.apps.loadbalancer.secret_fetcher import SecretFetcher
 from controller.apps.loadbalancer.workers import TrafficRecorder
 from controller.plugin import Plugin
 
 PLUGIN = Plugin(
     order=40,
-    services=[HealthMonitorService, ListenerService, LoadBalancerService, MemberService, PoolService],
+    services=[
+        *(LoadBalancerService, ListenerService, PoolService, MemberService, HealthMonitorService),
+        *(L7PolicyService, L7RuleService),
+        *(FlavorProfileService, FlavorService, ZoneProfileService, ZoneService),
+    ],
     routes=[ROUTES],
     placements=[BalancerPlacement],
     apps=[balancers, listeners],
-    workers=[TrafficRecorder],
+    workers=[SecretFetcher, TrafficRecorder],
     explainers={
         listeners.Unserved.CLIENT_NOT_ALLOWED: explain.client_not_allowed,
         listeners.Unserved.BALANCER_DISABLED: explain.balancer_disabled,

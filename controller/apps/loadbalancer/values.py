@@ -8,23 +8,19 @@ from typing import Annotated, Any, Literal, Self, get_args
 import netaddr
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from controller.model.values import ANY_CASE, Id, Integer, IpAddress, Text, closed, null_is
+from controller.model.values import ANY_CASE, Id, Integer, IpAddress, Text, canonical_address, closed, null_is
 
-HEADERS = ("X-Forwarded-For", "X-Forwarded-Port", "X-Forwarded-Proto")
-
-
-def only(blank: object, feature: str) -> AfterValidator:
-    """For a field that clients send even when they do not use it."""
-
-    def check(value: object) -> object:
-        if value and value != blank:
-            raise ValueError(f"Baryon does not offer {feature}. Leave this out")
-        return blank
-
-    return AfterValidator(check)
+TLS_HEADERS = tuple(
+    f"X-SSL-{each}"
+    for each in (
+        *("Client-Verify", "Client-Has-Cert", "Client-DN", "Client-CN", "Issuer"),
+        *("Client-SHA1", "Client-Not-Before", "Client-Not-After"),
+    )
+)
+HEADERS = ("X-Forwarded-For", "X-Forwarded-Port", "X-Forwarded-Proto", *TLS_HEADERS)
 
 
-def _among(choices: Any) -> BeforeValidator:
+def among(choices: Any) -> BeforeValidator:
     """Takes any letter case, and names what it refuses."""
 
     def check(value: object) -> str:
@@ -35,7 +31,7 @@ def _among(choices: Any) -> BeforeValidator:
     return BeforeValidator(check)
 
 
-def _shaped(pattern: str, form: str) -> AfterValidator:
+def shaped(pattern: str, form: str) -> AfterValidator:
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text.strip()):
             raise ValueError(f"{text!r} must be {form}")
@@ -53,7 +49,7 @@ def _ascending_codes(text: str) -> str:
 
 def _another_host(text: str) -> str:
     """These would lead to haproxy's own namespace, or to the metadata service."""
-    address = ip_address(text)
+    address = ip_address(canonical_address(text))
     mapped = isinstance(address, IPv6Address) and address.ipv4_mapped
     if mapped or address.is_loopback or address.is_link_local or address.is_multicast or not int(address):
         raise ValueError(f"{text} is a loopback, link-local, multicast, mapped or zero address")
@@ -83,22 +79,22 @@ def _headers(asked: dict[str, Any]) -> dict[str, Any]:
     return headers
 
 
-_ListenerProtocol = Literal["TCP", "HTTP", "HTTPS", "UDP"]
+_ListenerProtocol = Literal["TCP", "HTTP", "HTTPS", "UDP", "TERMINATED_HTTPS", "PROMETHEUS"]
 _PoolProtocol = Literal["TCP", "HTTP", "HTTPS", "PROXY", "PROXYV2", "UDP"]
 _Algorithm = Literal["ROUND_ROBIN", "LEAST_CONNECTIONS", "SOURCE_IP", "SOURCE_IP_PORT"]
 _PersistenceType = Literal["SOURCE_IP", "HTTP_COOKIE", "APP_COOKIE"]
 _MonitorType = Literal["TCP", "HTTP", "HTTPS", "TLS-HELLO", "UDP-CONNECT"]
 _HttpMethod = Literal["GET", "HEAD", "POST", "PUT", "DELETE", "OPTIONS", "PATCH", "TRACE", "CONNECT"]
-# All are haproxy. Clients that are set up for Octavia ask for the others.
+# All are alike. Clients that are set up for Octavia ask for the others.
 _Provider = Literal["baryon", "amphora", "octavia", "ovn"]
 PROVIDERS: tuple[str, ...] = get_args(_Provider)
 OWN_PROVIDER = PROVIDERS[0]
 
-ListenerProtocol = Annotated[_ListenerProtocol, _among(_ListenerProtocol)]
-PoolProtocol = Annotated[_PoolProtocol, _among(_PoolProtocol)]
-Algorithm = Annotated[_Algorithm, _among(_Algorithm)]
-MonitorType = Annotated[_MonitorType, _among(_MonitorType)]
-HttpMethod = Annotated[_HttpMethod, _among(_HttpMethod)]
+ListenerProtocol = Annotated[_ListenerProtocol, among(_ListenerProtocol)]
+PoolProtocol = Annotated[_PoolProtocol, among(_PoolProtocol)]
+Algorithm = Annotated[_Algorithm, among(_Algorithm)]
+MonitorType = Annotated[_MonitorType, among(_MonitorType)]
+HttpMethod = Annotated[_HttpMethod, among(_HttpMethod)]
 Provider = Annotated[_Provider, ANY_CASE, null_is(OWN_PROVIDER)]
 
 ConnectionLimit = Annotated[int, Field(ge=-1, le=1_000_000), BeforeValidator(_connection_limit)]
@@ -107,19 +103,23 @@ Milliseconds = Annotated[Integer, Field(le=2**31 - 1)]
 Seconds = Annotated[Integer, Field(ge=1, le=86_400)]
 Retries = Annotated[Integer, Field(ge=1, le=10)]
 Weight = Annotated[Integer, Field(le=256), null_is(1)]
-MemberAddress = Annotated[IpAddress, AfterValidator(_another_host)]
+# As it was typed.
+MemberAddress = Annotated[str, AfterValidator(_another_host), Field(examples=["10.0.0.5", "2001:db8::5"])]
+# Without repeats, and in the order in which it was sent: Terraform compares some lists by position.
+IN_ORDER = AfterValidator(lambda items: tuple(dict.fromkeys(items)))
 Netmask = Annotated[IpAddress, AfterValidator(_netmask)]
+Json = Annotated[str, Field(max_length=4096, examples=["{}"])]
 HttpVersion = Annotated[float, Field(ge=1.0, le=1.1, multiple_of=0.1)]
 UrlPath = Annotated[
-    Text, _shaped(r"/[A-Za-z0-9._~!$&()*+,;=:@/?%-]*", "a path that starts with '/', with the rest %-encoded")
+    Text, shaped(r"/[A-Za-z0-9._~!$&()*+,;=:@/?%-]*", "a path that starts with '/', with the rest %-encoded")
 ]
 StatusCodes = Annotated[
     Text,
-    _shaped(r"[1-5][0-9]{2}(-[1-5][0-9]{2}|( *, *[1-5][0-9]{2})*)", "like 200, 200,202 or 200-204"),
+    shaped(r"[1-5][0-9]{2}(-[1-5][0-9]{2}|( *, *[1-5][0-9]{2})*)", "like 200, 200,202 or 200-204"),
     AfterValidator(_ascending_codes),
 ]
-DomainName = Annotated[Text, _shaped(r"[A-Za-z0-9][A-Za-z0-9.-]*", "a host name")]
-CookieName = Annotated[Text, _shaped(r"[A-Za-z0-9._-]+", "made of letters, digits, '.', '_' and '-'")]
+DomainName = Annotated[Text, shaped(r"[A-Za-z0-9][A-Za-z0-9.-]*", "a host name")]
+CookieName = Annotated[Text, shaped(r"[A-Za-z0-9._-]+", "made of letters, digits, '.', '_' and '-'")]
 
 
 @closed
@@ -132,7 +132,7 @@ class Vip:
 @closed
 @dataclass(frozen=True, slots=True)
 class Persistence:
-    type: Annotated[_PersistenceType, _among(_PersistenceType)]
+    type: Annotated[_PersistenceType, among(_PersistenceType)]
     cookie_name: CookieName | None = None
     # For UDP: the seconds for which a client is remembered, and the mask of the clients that count as one.
     persistence_timeout: Seconds | None = None

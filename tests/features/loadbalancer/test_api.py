@@ -97,17 +97,28 @@ def test_what_cannot_work_is_refused_by_name(api, balancer, pool):
             {"vip_subnet_id": island["id"], "provider": "ovn"},
             "register http://.*/load-balancer as",
         ),
-        ("loadbalancer", {"vip_subnet_id": island["id"], "flavor_id": "big"}, "flavors"),
+        ("loadbalancer", {"vip_subnet_id": island["id"], "flavor_id": island["id"]}, "no enabled flavor"),
         ("listener", listener | {"protocol": "SCTP"}, "'SCTP' is not supported"),
-        ("listener", listener | {"protocol": "TERMINATED_HTTPS"}, "'TERMINATED_HTTPS' is not supported"),
-        ("listener", listener | {"l7policies": [{"action": "REJECT"}]}, "L7 policies"),
+        ("listener", listener | {"protocol": "TERMINATED_HTTPS"}, "default_tls_container_ref"),
+        ("listener", listener | {"default_tls_container_ref": pool["id"]}, "takes no certificate"),
+        ("listener", listener | {"sni_container_refs": ["front.pem"]}, "a secret in Barbican"),
+        ("listener", listener | {"client_authentication": "mandatory"}, "client_ca_tls_container_ref"),
+        ("listener", listener | {"tls_versions": ["TLSv1.1", "TLSv1.3"]}, "missing"),
+        ("listener", listener | {"tls_ciphers": "ROT13"}, "knows none"),
+        ("listener", listener | {"tls_ciphers": "HIGH\n  verify none"}, "tls_ciphers"),
+        ("listener", listener | {"hsts_max_age": 60}, "TERMINATED_HTTPS"),
+        (
+            "listener",
+            listener | {"protocol": "TCP", "l7policies": [{"action": "REJECT"}]},
+            "not read requests",
+        ),
         ("listener", listener | {"allowed_cidrs": ["2001:db8::/64"]}, "family"),
         ("listener", listener | {"insert_headers": {"X-SSL-Issuer": "true"}}, "X-SSL-Issuer"),
         ("listener", listener | {"protocol": "HTTPS", "default_pool_id": pool["id"]}, "not HTTP"),
         ("listener", listener | {"loadbalancer_id": other["id"], "default_pool_id": pool["id"]}, "another"),
         ("pool", POOL, "listener_id or a loadbalancer_id"),
         ("pool", mine | POOL | {"lb_algorithm": "RANDOM"}, "RANDOM"),
-        ("pool", mine | POOL | {"tls_enabled": True}, "TLS to members"),
+        ("pool", mine | POOL | {"crl_container_ref": pool["id"]}, "ca_tls_container_ref"),
         ("pool", mine | POOL | {"session_persistence": {"type": "APP_COOKIE"}}, "cookie_name"),
         (
             "pool",
@@ -129,7 +140,7 @@ def test_what_cannot_work_is_refused_by_name(api, balancer, pool):
     ]:
         with refused(f"400 .*{error}"):
             members(api, pool, "POST", {"member": member | {"protocol_port": 80}})
-    assert "L7 policies" in api.get("/v2/lbaas/l7policies").json()["faultstring"]
+    assert "no amphorae" in api.get("/load-balancer/v2/octavia/amphorae").json()["faultstring"]
 
 
 def test_no_text_can_add_a_line_or_a_word_to_haproxys_file(api, pool):
@@ -166,6 +177,73 @@ def test_members_are_replaced_as_a_set_and_those_that_stay_keep_their_ids(api, p
         members(api, pool, "PUT", {"members": [member(5)] * (MAX_MEMBERS + 1)})
 
 
+def test_a_batch_resets_what_it_leaves_out_but_for_name_and_tags(api, pool):
+    node = {"address": "10.0.0.5", "protocol_port": 80}
+    usual = {
+        "weight": 1,
+        "backup": False,
+        "admin_state_up": True,
+        "monitor_port": None,
+        "monitor_address": None,
+    }
+    local = {"weight": 5, "backup": True, "admin_state_up": False, "monitor_port": 32001}
+    members(api, pool, "PUT", {"members": [node | local | {"monitor_address": "10.0.0.6", "name": "node"}]})
+    members(api, pool, "PUT", {"members": [node]})
+
+    [member] = members(api, pool)["members"]
+    assert (usual | {"name": "node"}).items() <= member.items()
+
+
+def test_a_members_address_is_shown_as_it_was_typed_and_compared_as_an_address(api):
+    balancer = api.create("loadbalancer", vip_subnet_id=api.subnet("2001:db8::/64")["id"])
+    pool = api.create("pool", loadbalancer_id=balancer["id"], **POOL)
+    members(api, pool, "POST", {"member": {"address": "2001:DB8:0::0A", "protocol_port": 80}})
+
+    [member] = members(api, pool, query="?address=2001:db8::0:a")["members"]
+    assert member["address"] == "2001:DB8:0::0A"
+    with refused("409 DuplicateMember"):
+        members(api, pool, "POST", {"member": {"address": "2001:db8::a", "protocol_port": 80}})
+
+
+def test_lists_are_ordered_and_filtered_as_octavias(api, balancer):
+    def names(query=""):
+        return "".join(each["name"] for each in api.call("GET", f"/v2/lbaas/pools?{query}")["pools"])
+
+    pools = [api.create("pool", loadbalancer_id=balancer["id"], name=name, **POOL) for name in "caebd"]
+    monitor = api.create("healthmonitor", pool_id=pools[3]["id"], **MONITOR)
+    listener = api.create(
+        "listener",
+        loadbalancer_id=balancer["id"],
+        protocol="HTTP",
+        protocol_port=80,
+        default_pool_id=pools[1]["id"],
+        l7policies=[{"action": "REDIRECT_TO_POOL", "redirect_pool": {"name": "d"}}],
+    )
+
+    assert (names(), names(f"marker={pools[1]['id']}&limit=2")) == ("caebd", "eb")
+    assert (names("sort=name"), names("sort=protocol:asc,name:desc")) == ("abcde", "edcba")
+    assert (names(f"listener_id={listener['id']}"), names(f"healthmonitor_id={monitor['id']}")) == ("ad", "b")
+    tree = api.call("GET", f"{path('loadbalancer', balancer)}/statuses")["statuses"]["loadbalancer"]
+    assert [each["name"] for each in tree["listeners"][0]["pools"]] == ["a", "d"]
+    with refused("409 PoolInUseByL7Policy"):
+        api.remove("pool", pools[4])
+    api.call("DELETE", f"{path('loadbalancer', balancer)}?cascade=True")
+
+
+def test_the_vips_groups_are_its_ports(api, subnet):
+    first, second = (api.create("security_group", name=name)["id"] for name in "ab")
+    balancer = api.create("loadbalancer", vip_subnet_id=subnet["id"], vip_sg_ids=[first])
+    port = {"id": balancer["vip_port_id"]}
+
+    assert balancer["vip_sg_ids"] == api.show("port", port)["security_groups"] == [first]
+    api.update("port", port, security_groups=[second])
+    assert api.show("loadbalancer", balancer)["vip_sg_ids"] == [second]
+    api.update("loadbalancer", balancer, vip_sg_ids=None)
+    assert api.show("port", port)["security_groups"] == []
+    with refused("404 .*SecurityGroup"):
+        api.update("loadbalancer", balancer, vip_sg_ids=[subnet["id"]])
+
+
 def test_a_verdict_on_an_earlier_change_does_not_make_a_later_one_active(api, store, balancer):
     def status():
         return api.show("loadbalancer", balancer)["provisioning_status"]
@@ -200,7 +278,7 @@ def test_the_sdk_finds_the_api(api, listener, balancer, pool):
 def test_octavias_endpoint_lists_versions_that_have_source_ranges(api, login):
     versions = api.call("GET", "/load-balancer/")["versions"]  # with no token
 
-    assert [each["id"] for each in versions] == [f"v2.{minor}" for minor in range(14)]
+    assert [each["id"] for each in versions] == [f"v2.{minor}" for minor in range(30)]
     assert [each["status"] for each in versions[-2:]] == ["SUPPORTED", "CURRENT"]
     providers = f"{versions[-1]['links'][0]['href']}/lbaas/providers"
     assert api.get(providers).status_code == 401
@@ -239,7 +317,7 @@ def test_openstacksdk_finds_the_version_and_restricts_a_listener(api, subnet):
         load_balancer_endpoint_override=f"{url}/load-balancer", **options
     ).load_balancer
 
-    assert octavia.get_endpoint_data().api_version == (2, 13)
+    assert octavia.get_endpoint_data().api_version == (2, 29)
     balancer = octavia.create_load_balancer(vip_subnet_id=subnet["id"], provider="amphora", tags=["kube"])
     octavia.create_listener(
         load_balancer_id=balancer.id, protocol="TCP", protocol_port=6443, allowed_cidrs=["192.0.2.0/24"]

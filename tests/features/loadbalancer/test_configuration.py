@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from controller.apps.loadbalancer.flows.haproxy import configuration
+from controller.apps.loadbalancer.flows.text import Files
 from controller.apps.loadbalancer.model import HealthMonitor, Listener, LoadBalancer, Member, Pool, Tree
 from controller.apps.loadbalancer.values import HEADERS, Persistence, Vip
 from controller.lab.processes import environment
@@ -84,13 +85,13 @@ def trees(draw):
     vip = dict.fromkeys(("vip_port_id", "vip_network_id", "vip_subnet_id"), "")
     first, second = draw(st.permutations(["10.0.0.9", "2001:db8::9"]))
     balancer = LoadBalancer(id="lb", vip_address=first, additional_vips=(Vip("", second),), **vip, **COMMON)
-    return Tree(balancer, listeners, {"pool": pool}, {"pool": members}, pick({"pool": monitor}, {}))
+    return Tree(balancer, listeners, {"pool": pool}, {"pool": members}, pick({"pool": monitor}, {}), {}, {})
 
 
 @settings(derandomize=True, max_examples=50, deadline=None, database=None)
 @given(trees())
 def test_haproxy_takes_every_configuration(tree):
-    text = configuration(tree)
+    text = configuration(tree, Files())
     command = ["haproxy", "-c", "-f", "/dev/stdin"]
     check = subprocess.run(command, input=text, capture_output=True, text=True, env=environment({}))
 

@@ -65,6 +65,8 @@ def test_a_member_that_dies_is_taken_out_and_shown_so(site):
     assert balancer.becomes(balancer="DEGRADED", listener="DEGRADED", pool="DEGRADED", a="ERROR", b="ONLINE")
     assert balancer.answers(client) == ["b"] * 6
     assert "/health?deep=$HOME" in a.requests
+    reasons = [each.get("status_reason") for each in balancer.tree()["listeners"][0]["pools"][0]["members"]]
+    assert set(reasons) == {"its health check fails: Layer7 wrong status 500", None}
 
     balancer.update("listener", listener["id"], connection_limit=100)
     assert (balancer.health()["a"], balancer.answers(client)) == ("ERROR", ["b"] * 6)

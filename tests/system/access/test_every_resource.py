@@ -31,6 +31,7 @@ POLICIES = {
     "subnet": ("reader member service", "member"),
     "port": ("reader member service", "member service"),
     "loadbalancer.Failover": ("", ""),
+    **dict.fromkeys(["loadbalancer_flavor_profile", "loadbalancer_zone_profile"], ("", "")),
     "quota": ("reader member", ""),
     "network_ip_availability": ("service", ""),
     **dict.fromkeys(["agent", "node", "network.ListDhcpAgents", "router.ListL3Agents"], ("", "")),
@@ -42,13 +43,18 @@ POLICIES = {
         )
     },
     **dict.fromkeys(
-        ["availability_zone", "default_security_group_rule", "floatingip_pool", "service_provider"],
+        [
+            *("availability_zone", "default_security_group_rule", "floatingip_pool", "service_provider"),
+            *("loadbalancer_flavor", "loadbalancer_zone"),
+        ],
         ("stranger reader member service", ""),
     ),
     **{kind: who for policies in from_plugins("POLICIES") for kind, who in policies.items()},
 }
 # Their ids are those of projects, so there is nothing to hide behind a 404.
 BY_PROJECT = {"quota", "auto_allocated_topology"}
+# Octavia does not hide that another project's exists.
+OCTAVIAS = {"loadbalancer", "listener", "pool", "member", "healthmonitor", "l7policy", "l7rule"}
 
 
 def entitled(model, reads, method=""):
@@ -110,7 +116,7 @@ def test_only_those_with_the_right_project_and_role_get_in(model, enter, red):
             if name == "stranger" and method.endswith("Create"):
                 expected = {400, *DENIED}
             elif name == "stranger" and method != "List" and "member" in allowed:
-                expected = {403} if KINDS[model].singular in BY_PROJECT else {404}
+                expected = {403} if KINDS[model].singular in BY_PROJECT | OCTAVIAS else {404}
             assert refusal.status in expected and not shows(refusal, where), (method, name, refusal)
 
         # A write can be made only once, so it goes to the least entitled.
@@ -161,6 +167,8 @@ def ways_to_refer(model):
 def test_another_projects_resource_is_refused_like_one_that_does_not_exist(model, enter, red, blue):
     absent = "00000000-0000-4000-8000-000000000404"
     for method, target, naming in ways_to_refer(model) if "member" in entitled(model, reads=False) else ():
+        if KINDS[target].singular == "loadbalancer_flavor":  # it is everyone's
+            continue
         theirs = red.make(target)["id"]
         where, body = blue.request(model) if method == "Create" else (blue.make(model), {})
         # It goes beside the sample's optional references, and also in their place.
@@ -171,7 +179,8 @@ def test_another_projects_resource_is_refused_like_one_that_does_not_exist(model
                 enter("blue").call(model, method, where, rest | naming(id_)) for id_ in (theirs, absent)
             )
             assert refusal.status in {400, *DENIED}, (method, naming(theirs), refusal)
-            assert (refusal.status, refusal.value.replace(theirs, absent)) == (miss.status, miss.value)
+            if KINDS[target].singular not in OCTAVIAS:
+                assert (refusal.status, refusal.value.replace(theirs, absent)) == (miss.status, miss.value)
             statuses.add(refusal.status)
         assert statuses & DENIED, (method, naming(theirs), refusal)
 

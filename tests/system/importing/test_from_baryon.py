@@ -21,7 +21,14 @@ from tests.system.importing.neutron import entry, recorded, serving
 HOSTILE = "web\x1b[2J\nImported."
 SERVED = {kind.singular for model, kind in KINDS.items() if model in REGISTRY.services}
 # What each cloud works out for itself.
-VOLATILE = {"updated_at", "revision_number", "status", "provisioning_status", "operating_status"}
+VOLATILE = {
+    "updated_at",
+    "revision_number",
+    "status",
+    "provisioning_status",
+    "operating_status",
+    "status_reason",
+}
 
 
 def client(server):
@@ -104,7 +111,36 @@ def furnish(api):
         "allowed_cidrs": ["10.0.0.0/8"],
         "default_pool": behind,
     }
-    balancer = api.create("loadbalancer", vip_subnet_id=web["id"], listeners=[listener])
+    listener["l7policies"] = [
+        {
+            "action": "REJECT",
+            "position": 1,
+            "rules": [{"type": "PATH", "compare_type": "REGEX", "value": value}],
+        }
+        for value in "abc"
+    ]
+
+    def offer(path, key, **fields):
+        return api.call("POST", f"/v2/lbaas/{path}", {key: {"name": "usual", **fields}})[key]["id"]
+
+    own = {"provider_name": "baryon"}
+    profile = offer("flavorprofiles", "flavorprofile", flavor_data="{}", **own)
+    offers = {
+        "flavor_id": offer("flavors", "flavor", flavor_profile_id=profile),
+        "availability_zone": "usual",
+    }
+    profile = offer(
+        "availabilityzoneprofiles", "availability_zone_profile", availability_zone_data="{}", **own
+    )
+    offer("availabilityzones", "availability_zone", availability_zone_profile_id=profile)
+    balancer = api.create(
+        "loadbalancer", vip_subnet_id=web["id"], listeners=[listener], vip_qos_policy_id=gold["id"], **offers
+    )
+    assert (
+        api.show("port", {"id": balancer["vip_port_id"]})["qos_policy_id"]
+        == balancer["vip_qos_policy_id"]
+        == gold["id"]
+    )
     api.create("floatingip", floating_network_id=public["network_id"], port_id=balancer["vip_port_id"])
     rule = api.create("firewall_rule", action="reject", protocol="tcp", destination_port="23")
     policy = api.create("firewall_policy", firewall_rules=[rule["id"]], audited=True)

@@ -154,7 +154,7 @@ def test_octavias_load_balancers_take_over_their_ports(store):
         id_, address = str(uuid.uuid4()), f"10.2.0.{number}"
         own = add("security_group", f"lb-{id_}")
         port = {"device_owner": "Octavia", "device_id": f"lb-{id_}", "admin_state_up": False}
-        port |= {"network_id": template["network_id"], "security_groups": [own, *groups]}
+        port |= {"network_id": template["network_id"], "security_groups": list(groups) or [own]}
         port_id = add(
             "port", f"octavia-lb-{id_}", fixed_ips=[{"subnet_id": subnet_id, "ip_address": address}], **port
         )
@@ -182,25 +182,29 @@ def test_octavias_load_balancers_take_over_their_ports(store):
         l7policies=[{"id": str(uuid.uuid4())}],
         **plain,
     )
-    add("listener", "udp", protocol="UDP", protocol_port=53, **parent)
+    add("listener", "sctp", protocol="SCTP", protocol_port=53, **parent)
+    exposed = add("listener", "exposed", protocol="HTTP", protocol_port=82, **plain)
+    policy = add("l7policy", "", listener_id=exposed, action="REJECT", position=1)
+    add("l7rule", "twice", l7policy_id=policy, type="PATH", compare_type="REGEX", value=r"(a)\1")
 
     report = bring(store, neutron)
-    assert {("loadbalancer", "guarded"), ("listener", "ruled"), ("listener", "udp")} < said(
-        report, "left out"
-    ).keys()
-    assert "flavors" in said(report, "partly")["loadbalancer", "shop"]
-    [shop], [listener] = stored(store, LoadBalancer), stored(store, Listener)
+    left_out = {("listener", "ruled"), ("listener", "sctp"), ("l7rule", "twice")}
+    assert left_out < said(report, "left out").keys()
+    assert "flavor_id" in said(report, "partly")["loadbalancer", "shop"]
+    [shop], [guarded] = (stored(store, LoadBalancer, name=name) for name in ("shop", "guarded"))
     assert (shop.vip_address, shop.borrows_port, shop.created_at) == (
         f"10.2.0.{first}",
         False,
         "2026-01-02T03:04:05Z",
     )
-    assert [member.pool_id for member in stored(store, Member)] == [listener.default_pool_id]
-    [vip], [untouched] = (
-        stored(store, Port, device_owner=VIP_OWNER),
-        stored(store, Port, device_owner="Octavia"),
-    )
-    assert (vip.id, vip.admin_state_up, untouched.admin_state_up) == (shop.vip_port_id, True, False)
+    listeners = {each.name: (each.default_pool_id, each.admin_state_up) for each in stored(store, Listener)}
+    assert listeners == {"http": (pool, True), "exposed": (pool, False)}
+    assert [member.pool_id for member in stored(store, Member)] == [pool]
+    ports = stored(store, Port, device_owner=VIP_OWNER, admin_state_up=True)
+    assert {each.id: list(each.security_groups) for each in ports} == {
+        shop.vip_port_id: [],
+        guarded.vip_port_id: template["security_groups"],
+    }
     assert stored(store, SecurityGroup, name=f"lb-{shop.id}")
 
 

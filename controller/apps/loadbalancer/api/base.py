@@ -1,12 +1,14 @@
 """What the services of a load balancer and of its parts share."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from operator import attrgetter
 from typing import Any, ClassVar, TypeVar
 
 import sqlalchemy as sa
 
+from controller.apps.loadbalancer.api import certificates
 from controller.apps.loadbalancer.model import (
     PARTS,
     PENDING_CREATE,
@@ -14,18 +16,27 @@ from controller.apps.loadbalancer.model import (
     Balancing,
     LoadBalancer,
     Part,
+    Pool,
     Traffic,
 )
 from controller.model.declaration import KINDS
 from controller.model.errors import Conflict
 from controller.model.resource import Resource
-from controller.services.policy import ACROSS_PROJECTS
+from controller.services.policy import ACROSS_PROJECTS, OWNERS, Permission
 from controller.services.service import Service
 from controller.services.validation import Values, accept_create
-from controller.store.transaction import Transaction
+from controller.store.tables import table_of
+from controller.store.transaction import Condition, Transaction
 
 OCTAVIA_ROOT = "/load-balancer"
 _RULES = {"get": "get_one", "create": "post", "update": "put"}
+_LISTS = {
+    "listeners": "listener",
+    "pools": "pool",
+    "members": "member",
+    "l7policies": "l7policy",
+    "rules": "l7rule",
+}
 
 B = TypeVar("B", bound=Balancing)
 P = TypeVar("P", bound=Part)
@@ -46,9 +57,9 @@ def statistics(tx: Transaction, listener_ids: Collection[str]) -> Values:
     return {"stats": Statistics(*sums)}
 
 
-def octavia_paths(tail: str) -> tuple[str, ...]:
+def octavia_paths(tail: str, api: str = "lbaas") -> tuple[str, ...]:
     return tuple(
-        f"{root}/{version}/lbaas/{tail}" for root in ("", OCTAVIA_ROOT) for version in ("v2", "v2.0")
+        f"{root}/{version}/{api}/{tail}" for root in ("", OCTAVIA_ROOT) for version in ("v2", "v2.0")
     )
 
 
@@ -70,23 +81,51 @@ def mark_pending(tx: Transaction, balancer_id: str) -> None:
 
 
 def _count_nested(body: object, counts: Counter[str]) -> None:
-    """A `default_pool` may only name another, so it is not counted, but its parts are."""
+    """A `default_pool` or `redirect_pool` may only name another, so only its parts are counted."""
     if not isinstance(body, dict):
         return
     counts["healthmonitor"] += bool(body.get("healthmonitor"))
     _count_nested(body.get("default_pool"), counts)
-    for singular in ("listener", "pool", "member"):
-        for part in parts if isinstance(parts := body.get(f"{singular}s"), list | tuple) else ():
+    _count_nested(body.get("redirect_pool"), counts)
+    for field, singular in _LISTS.items():
+        for part in parts if isinstance(parts := body.get(field), list | tuple) else ():
             counts[singular] += 1
             _count_nested(part, counts)
 
 
+def octavia_rule(noun: str, operation: str) -> str:
+    return f"os_load-balancer_api:{noun}:{_RULES.get(operation, operation)}"
+
+
 class BalancingService(Service[B]):
     brings: ClassVar[tuple[type[Resource], ...]] = PARTS
+    # `key` orders those of one second.
+    default_order = ("created_at", "key")
 
     @classmethod
     def rule_for(cls, operation: str) -> str:
-        return f"os_load-balancer_api:{KINDS[cls.model].singular}:{_RULES.get(operation, operation)}"
+        return octavia_rule(KINDS[cls.model].singular, operation)
+
+    def get(self, id_: str) -> B:
+        """Unlike Neutron, Octavia refuses another project's by name."""
+        if (resource := self.tx.get(self.model, id_.lower())) is None:
+            raise self.not_found(id_)
+        self.caller.authorize(self.permission("get"), resource.project_id)
+        return resource
+
+    def narrow(self, name: str, texts: Sequence[str]) -> Condition | None:
+        for project_id in texts if self.aliases.get(name, name) == "project_id" else ():
+            self.caller.authorize(Permission(self.rule_for("get_all"), OWNERS), project_id)
+        return None
+
+    def linked(self, model: type[P], field: str, wanted: str, texts: Sequence[str]) -> Condition:
+        """A filter for those that a part names in its `field`, if the part's `wanted` is among the texts."""
+        columns = table_of(model).c
+        matching = columns[wanted].in_([text.lower() for text in texts])
+        return self.table.c.id.in_(sa.select(columns[field]).where(matching))
+
+    def remote_check(self) -> Callable[[], None] | None:
+        return certificates.check_of(self.context)
 
     def demand(self, requests: Sequence[Values]) -> Counter[tuple[str, str]]:
         if self.caller.may(ACROSS_PROJECTS) and self.model is not LoadBalancer:
@@ -109,7 +148,7 @@ class BalancingService(Service[B]):
         return created
 
     def build(self, values: Values) -> B:
-        return self.model(**self._stored(values))
+        return self.checked(self.model(**self._stored(values)))
 
     def revise(self, old: B, values: Values) -> B:
         new = super().revise(old, self._stored(values))
@@ -123,6 +162,12 @@ class BalancingService(Service[B]):
         service = self.parts(model)
         return service.add_all([service.accept(body, **parent) for body in bodies])
 
+    def pool_named(self, body: Values, balancer_id: str) -> Pool:
+        """A pool that was sent inside another part. With only a name, it is one of the load balancer's."""
+        pools = self.tx.find(Pool, loadbalancer_id=balancer_id)
+        pool = next((pool for pool in pools if body == {"name": pool.name}), None)
+        return pool or self.add_part(Pool, body, loadbalancer_id=balancer_id)
+
     def parts(self, model: type[P]) -> "PartService[P]":
         service = self.context.service(model)
         assert isinstance(service, PartService)
@@ -134,7 +179,7 @@ class BalancingService(Service[B]):
     def referring(self, model: type[P], field: str, resources: Iterable[B]) -> dict[str, list[str]]:
         """For each resource, the ids of the parts whose `field` names it."""
         found: dict[str, list[str]] = {resource.id: [] for resource in resources}
-        for part in self.tx.among(model, field, found):
+        for part in sorted(self.tx.among(model, field, found), key=attrgetter("key")):
             found[getattr(part, field)].append(part.id)
         return found
 

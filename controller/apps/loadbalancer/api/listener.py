@@ -1,7 +1,8 @@
-"""Listeners, and which pools may stand behind them."""
+"""Listeners."""
 
 from collections.abc import Sequence
 
+from controller.apps.loadbalancer.api import certificates
 from controller.apps.loadbalancer.api.base import (
     PartService,
     Statistics,
@@ -9,30 +10,12 @@ from controller.apps.loadbalancer.api.base import (
     references,
     statistics,
 )
-from controller.apps.loadbalancer.model import (
-    MAX_LISTENERS,
-    MAX_USES_OF_A_POOL,
-    Listener,
-    LoadBalancer,
-    Pool,
-    Traffic,
-)
+from controller.apps.loadbalancer.api.fitting import check_fit, check_use, users_of
+from controller.apps.loadbalancer.model import MAX_LISTENERS, L7Policy, Listener, LoadBalancer, Pool, Traffic
+from controller.apps.loadbalancer.values import TLS_HEADERS
 from controller.model.errors import Conflict, InvalidInput
 from controller.services.service import Event, action, on
 from controller.services.validation import Values
-
-_POOL_PROTOCOLS = {
-    "HTTP": ("HTTP", "PROXY", "PROXYV2"),
-    "HTTPS": ("HTTPS", "TCP", "PROXY", "PROXYV2"),
-    "TCP": ("TCP", "HTTP", "HTTPS", "PROXY", "PROXYV2"),
-    "UDP": ("UDP",),
-}
-_UNOFFERED = {
-    "l7policies": (),
-    "timeout_tcp_inspect": 0,
-    "default_tls_container_ref": None,
-    "sni_container_refs": (),
-}
 
 
 class ListenerService(PartService[Listener]):
@@ -46,31 +29,50 @@ class ListenerService(PartService[Listener]):
             if other.transport == new.transport:
                 port = f"{new.transport} port {new.protocol_port}"
                 raise Conflict("DuplicateListener", f"Listener {other.id} already has {port} of this VIP.")
-        self._check_use(new)
-        return self._checked(new)
+        if new.default_pool_id:
+            check_use(self.tx, new, new.default_pool_id)
+        return new
 
     def populate(self, resource: Listener, values: Values) -> None:
-        """A `default_pool` that has only a name is one of the load balancer's pools."""
-        if not (body := values.get("default_pool")):
-            return
-        pools = self.tx.find(Pool, loadbalancer_id=resource.loadbalancer_id)
-        if resource.default_pool_id:
-            raise InvalidInput("default_pool", "the listener has a default_pool_id too")
-        pool = next((pool for pool in pools if body == {"name": pool.name}), None)
-        pool = pool or self.add_part(Pool, body, loadbalancer_id=resource.loadbalancer_id)
-        self.change(self.get(resource.id), default_pool_id=pool.id)
+        if body := values.get("default_pool"):
+            if resource.default_pool_id:
+                raise InvalidInput("default_pool", "the listener has a default_pool_id too")
+            pool = self.pool_named(body, resource.loadbalancer_id)
+            self.change(self.get(resource.id), default_pool_id=pool.id)
+        self.add_parts(L7Policy, values.get("l7policies", ()), listener_id=resource.id)
 
     def revise(self, old: Listener, values: Values) -> Listener:
         new = super().revise(old, values)
         if (new.default_pool_id, new.use_of_pool) != (old.default_pool_id, old.use_of_pool):
-            self._check_use(new)
-        return self._checked(new)
+            redirected = (each.redirect_pool_id for each in self.tx.find(L7Policy, listener_id=new.id))
+            for pool_id in filter(None, {new.default_pool_id, *redirected}):
+                check_use(self.tx, new, pool_id)
+        return new
+
+    def checked(self, listener: Listener) -> Listener:
+        for name in (name for name, wanted in listener.insert_headers.items() if wanted == "true"):
+            if not listener.reads_http:
+                raise InvalidInput("insert_headers", f"a {listener.protocol} listener does not read requests")
+            if name in TLS_HEADERS and listener.protocol != "TERMINATED_HTTPS":
+                raise InvalidInput("insert_headers", f"{name} is for TERMINATED_HTTPS listeners")
+        balancer = self.context.service(LoadBalancer).get(listener.loadbalancer_id)
+        for cidr in listener.allowed_cidrs:
+            if (6 if ":" in cidr else 4) not in balancer.ip_versions:
+                raise InvalidInput("allowed_cidrs", f"the load balancer has no VIP of the family of {cidr}")
+        if listener.default_pool_id:
+            check_fit(listener, self.context.service(Pool).get(listener.default_pool_id), "default_pool_id")
+        return certificates.checked_listener(listener)
 
     def release(self, resource: Listener) -> None:
+        self.remove_parts(L7Policy, listener_id=resource.id)
         self.tx.delete(Traffic, [resource.id])
 
     def derive(self, resources: Sequence[Listener]) -> Sequence[Values]:
-        return [_UNOFFERED | {"loadbalancers": references(each.loadbalancer_id)} for each in resources]
+        policies = self.referring(L7Policy, "listener_id", resources)
+        return [
+            {"loadbalancers": references(each.loadbalancer_id), "l7policies": references(*policies[each.id])}
+            for each in resources
+        ]
 
     @action("GET", gives={"stats": Statistics})
     def stats(self, listener: Listener, body: object) -> Values:
@@ -78,43 +80,10 @@ class ListenerService(PartService[Listener]):
 
     @on(Event.UPDATED, Pool)
     def follow_pool(self, old: Pool, new: Pool) -> None:
-        for listener in self.tx.find(Listener, default_pool_id=new.id):
-            self._checked(listener)
+        for listener in users_of(self.tx, new.id):
+            check_fit(listener, new, "the pool")
 
     @on(Event.DELETING, Pool)
     def lose_pool(self, pool: Pool) -> None:
         for listener in self.tx.find(Listener, default_pool_id=pool.id):
             self.change(listener, default_pool_id=None)
-
-    def _check_use(self, listener: Listener) -> None:
-        sharing = self.tx.find(Listener, default_pool_id=listener.default_pool_id or "")
-        uses = {each.use_of_pool for each in sharing if each.id != listener.id}
-        if listener.use_of_pool not in uses and len(uses) >= MAX_USES_OF_A_POOL:
-            message = (
-                f"The listeners of pool {listener.default_pool_id} may have {MAX_USES_OF_A_POOL} different "
-                "sets of protocol, timeout_member_connect and timeout_member_data. Give this one another's."
-            )
-            raise Conflict("LimitExceeded", message)
-
-    def _checked(self, listener: Listener) -> Listener:
-        if listener.protocol != "HTTP" and "true" in listener.insert_headers.values():
-            raise InvalidInput("insert_headers", f"a {listener.protocol} listener does not read requests")
-        balancer = self.context.service(LoadBalancer).get(listener.loadbalancer_id)
-        for cidr in listener.allowed_cidrs:
-            if (6 if ":" in cidr else 4) not in balancer.ip_versions:
-                raise InvalidInput("allowed_cidrs", f"the load balancer has no VIP of the family of {cidr}")
-        if listener.default_pool_id:
-            _check_pool(listener, self.context.service(Pool).get(listener.default_pool_id))
-        return listener
-
-
-def _check_pool(listener: Listener, pool: Pool) -> None:
-    if pool.loadbalancer_id != listener.loadbalancer_id:
-        raise InvalidInput("default_pool_id", f"pool {pool.id} belongs to another load balancer")
-    if pool.protocol not in (fitting := _POOL_PROTOCOLS[listener.protocol]):
-        cause = (
-            f"the pool of a {listener.protocol} listener is one of {', '.join(fitting)}, not {pool.protocol}"
-        )
-        raise InvalidInput("protocol", cause)
-    if pool.uses_cookies and "HTTP" not in (listener.protocol, pool.protocol):
-        raise InvalidInput("session_persistence", f"the {listener.protocol} listener cannot see cookies")

@@ -1,6 +1,9 @@
 """Load balancers: their port, their status tree and statistics, and where they run."""
 
 from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
 
 from controller.apps.loadbalancer.api import vip
 from controller.apps.loadbalancer.api.base import (
@@ -8,34 +11,36 @@ from controller.apps.loadbalancer.api.base import (
     Statistics,
     mark_pending,
     octavia_paths,
+    pending,
     references,
     statistics,
 )
+from controller.apps.loadbalancer.api.offers import apply_offers, zone_data
 from controller.apps.loadbalancer.model import (
     PARTS,
     VIP_OWNER,
     Balancing,
     HealthMonitor,
+    L7Policy,
     Listener,
     LoadBalancer,
     Member,
     Pool,
 )
-from controller.model.errors import BadRequest, Conflict
+from controller.model.declaration import KINDS
+from controller.model.errors import BadRequest, Conflict, InvalidInput
+from controller.model.network import Network
 from controller.model.port import Port
 from controller.services.placement import ShimPlacement
 from controller.services.policy import ADMINS, Permission
-from controller.services.service import Event, action, on
-from controller.services.validation import Values
+from controller.services.service import Addon, Event, action, on
+from controller.services.validation import Values, accept_update
+from controller.store.tables import table_of
+from controller.store.transaction import Condition
 
-_UNOFFERED = {
-    "l7policies": "L7 policies",
-    "flavors": "flavors",
-    "quotas": "quotas at this path. They are among those of /v2.0/quotas",
-    "flavorprofiles": "flavors",
-    "availabilityzones": "zones for load balancers",
-    "availabilityzoneprofiles": "zones for load balancers",
-}
+_QOS = "qos_policy_id"
+# Fields that are the VIP port's own, and its names for them.
+_OF_THE_PORT = {"vip_sg_ids": "security_groups", "vip_qos_policy_id": _QOS}
 
 
 class BalancerPlacement(ShimPlacement):
@@ -46,21 +51,52 @@ class BalancerPlacement(ShimPlacement):
         if balancer := self.tx.get(LoadBalancer, key):
             self.keep_served(self.context.service(Port).get(balancer.vip_port_id))
 
+    def zone_hints(self, port: Port, network: Network) -> Sequence[str]:
+        balancer = self.tx.get(LoadBalancer, port.device_id)
+        zone = zone_data(self.tx, balancer.availability_zone).compute_zone if balancer else None
+        return [zone] if zone else super().zone_hints(port, network)
+
 
 class LoadBalancerService(BalancingService[LoadBalancer]):
     model = LoadBalancer
     paths = octavia_paths("loadbalancers")
     brings = (Port, *PARTS)
-    unserved = tuple(
-        (path, f"Baryon does not offer {feature}.")
-        for collection, feature in _UNOFFERED.items()
-        for path in octavia_paths(collection)
-    )
+    unserved = tuple((path, "Baryon has no amphorae.") for path in octavia_paths("amphorae", "octavia"))
 
     def build(self, values: Values) -> LoadBalancer:
-        return super().build(values | vip.take_port(self.context, values))
+        return super().build(apply_offers(self.context, values | vip.take_port(self.context, values)))
+
+    def revise(self, old: LoadBalancer, values: Values) -> LoadBalancer:
+        new = super().revise(old, values)
+        return pending(new) if self._set_on_port(old, values) else new
+
+    def _set_on_port(self, balancer: LoadBalancer, values: Values) -> bool:
+        """With the caller's rights. Returns whether the port has changed."""
+        ports = self.context.service(Port)
+        asked = {theirs: values[ours] for ours, theirs in _OF_THE_PORT.items() if ours in values}
+        if not self._qos() and asked.pop(_QOS, None):
+            raise InvalidInput("vip_qos_policy_id", "the plugin qos is not switched on")
+        if not asked:
+            return False
+        port = ports.get_to_change(balancer.vip_port_id)
+        checked = accept_update(ports.kind, asked)
+        return ports.change(port, **checked) is not port
+
+    def _qos(self) -> Addon[Any] | None:
+        addons = self.context.service(Port).addons
+        return next((each for each in addons if _QOS in KINDS[each.model].attributes), None)
+
+    def narrow(self, name: str, texts: Sequence[str]) -> Condition | None:
+        if name != "vip_qos_policy_id":
+            return super().narrow(name, texts)
+        if not (qos := self._qos()):
+            return sa.false()
+        bound = table_of(qos.model).c
+        return self.table.c.vip_port_id.in_(sa.select(bound.id).where(bound[_QOS].in_(texts)))
 
     def populate(self, resource: LoadBalancer, values: Values) -> None:
+        # A client sends these empty when it has none, and a borrowed port then keeps its own.
+        self._set_on_port(resource, {name: value for name, value in values.items() if value})
         BalancerPlacement(self.context.elevated()).place(resource.id)
         for body in values.get("pools", ()):
             self.add_part(Pool, body, loadbalancer_id=resource.id)
@@ -81,12 +117,18 @@ class LoadBalancerService(BalancingService[LoadBalancer]):
     def derive(self, resources: Sequence[LoadBalancer]) -> Sequence[Values]:
         listeners = self.referring(Listener, "loadbalancer_id", resources)
         pools = self.referring(Pool, "loadbalancer_id", resources)
+        ports = self.tx.among(Port, "id", [each.vip_port_id for each in resources])
+        added = qos.read(ports) if (qos := self._qos()) else [{}] * len(ports)
+        of_port = {
+            port.id: {"vip_sg_ids": port.security_groups, "vip_qos_policy_id": more.get(_QOS)}
+            for port, more in zip(ports, added, strict=True)
+        }
         return [
-            {
+            of_port[each.vip_port_id]
+            | {
                 "listeners": references(*listeners[each.id]),
                 "pools": references(*pools[each.id]),
-                "flavor_id": None,
-                "availability_zone": None,
+                "vip_vnic_type": "normal",
             }
             for each in resources
         ]
@@ -98,10 +140,14 @@ class LoadBalancerService(BalancingService[LoadBalancer]):
     @action("GET", gives={"statuses": Values})
     def status(self, balancer: LoadBalancer, body: object) -> Values:
         listeners = [
-            _statuses(each, pools=[self._pool_statuses(each.default_pool_id)] if each.default_pool_id else [])
-            for each in self.tx.find(Listener, loadbalancer_id=balancer.id)
+            self._listener_statuses(each) for each in self.tx.find(Listener, loadbalancer_id=balancer.id)
         ]
         return {"statuses": {"loadbalancer": _statuses(balancer, listeners=listeners)}}
+
+    @action("GET", gives={"statuses": Values})
+    def statuses(self, balancer: LoadBalancer, body: object) -> Values:
+        """Octavia has both paths."""
+        return self.status(balancer, body)
 
     @action(status=202, needs=Permission("os_load-balancer_api:loadbalancer:put_failover", ADMINS))
     def failover(self, balancer: LoadBalancer, body: object) -> None:
@@ -126,6 +172,11 @@ class LoadBalancerService(BalancingService[LoadBalancer]):
     def _holder(self, port: Port) -> LoadBalancer | None:
         return self.tx.get(LoadBalancer, port.device_id) if port.device_owner == VIP_OWNER else None
 
+    def _listener_statuses(self, listener: Listener) -> Values:
+        policies = self.tx.find(L7Policy, listener_id=listener.id)
+        pool_ids = dict.fromkeys([listener.default_pool_id, *(each.redirect_pool_id for each in policies)])
+        return _statuses(listener, pools=[self._pool_statuses(each) for each in pool_ids if each])
+
     def _pool_statuses(self, pool_id: str) -> Values:
         members = [
             _statuses(each, address=each.address, protocol_port=each.protocol_port)
@@ -138,6 +189,8 @@ class LoadBalancerService(BalancingService[LoadBalancer]):
 
 
 def _statuses(resource: Balancing, **more: object) -> Values:
+    if resource.status_reason:
+        more["status_reason"] = resource.status_reason
     return {
         "id": resource.id,
         "name": resource.name,

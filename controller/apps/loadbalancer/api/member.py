@@ -1,14 +1,33 @@
 """A pool's members, which haproxy reaches from the VIP."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import groupby
+
+import netaddr
 
 from controller.apps.loadbalancer.api.base import PartService, octavia_paths
 from controller.apps.loadbalancer.model import MAX_MEMBERS, LoadBalancer, Member, Pool
 from controller.model.errors import Conflict, InvalidInput
 from controller.model.port import GATEWAY_OWNER, ROUTER_INTERFACE_PREFIX, Port
 from controller.model.subnet import Subnet
+from controller.model.values import canonical_address
 from controller.services.validation import Values
+from controller.store.transaction import Condition
+
+_ADDRESSES = ("address", "monitor_address")
+
+
+def _is_address(text: str) -> bool:
+    return bool(text) and (netaddr.valid_ipv4(text) or netaddr.valid_ipv6(text))
+
+
+def _canonical(values: Values, spellings: Values) -> Values:
+    typed = {name: values[name] for name in _ADDRESSES if name in values}
+    canonical = {name: text and canonical_address(text) for name, text in typed.items()}
+    kept = {name: text for name, text in spellings.items() if name not in typed}
+    unusual = {name: text for name, text in typed.items() if text != canonical[name]}
+    return values | canonical | {"spellings": kept | unusual}
 
 
 class MemberService(PartService[Member]):
@@ -23,7 +42,7 @@ class MemberService(PartService[Member]):
     def _store_in(self, pool_id: str, requests: Sequence[Values]) -> list[Member]:
         pool = self.context.service(Pool).get(pool_id)
         self.check_room("pool_id", pool.id, MAX_MEMBERS, len(requests))
-        members = [self.checked(self.part_of(pool.loadbalancer_id, values)) for values in requests]
+        members = [self.part_of(pool.loadbalancer_id, _canonical(values, {})) for values in requests]
         held = {(each.address, each.protocol_port): each for each in self.tx.find(Member, pool_id=pool.id)}
         for new in members:
             if (other := held.setdefault((new.address, new.protocol_port), new)) is not new:
@@ -35,6 +54,17 @@ class MemberService(PartService[Member]):
             if subnet_id:
                 self._check_routed(member, self.context.service(Subnet).get(subnet_id))
         return self.tx.insert(members)
+
+    def revise(self, old: Member, values: Values) -> Member:
+        return super().revise(old, _canonical(values, old.spellings))
+
+    def as_seen(self, resources: Sequence[Member]) -> Sequence[Member]:
+        return [replace(each, **each.spellings) if each.spellings else each for each in resources]
+
+    def narrow(self, name: str, texts: Sequence[str]) -> Condition | None:
+        if name in _ADDRESSES:
+            return self.table.c[name].in_(map(canonical_address, filter(_is_address, texts)))
+        return super().narrow(name, texts)
 
     def _balancer(self, member: Member) -> LoadBalancer:
         return self.context.service(LoadBalancer).get(member.loadbalancer_id)

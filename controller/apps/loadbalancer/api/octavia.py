@@ -1,23 +1,47 @@
-"""Where Octavia's REST differs from Neutron's: its versions, its providers and its errors."""
+"""Where Octavia's REST differs from Neutron's: its versions, providers, sorting and errors."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
 from fastapi import FastAPI, Request, Response
 
 from controller.api.rest.call import Call, base_url
 from controller.api.rest.replies import json_reply
 from controller.api.rest.routes import Routes
-from controller.apps.loadbalancer.api.base import OCTAVIA_ROOT, octavia_paths
+from controller.apps.loadbalancer.api.base import OCTAVIA_ROOT, octavia_paths, octavia_rule
+from controller.apps.loadbalancer.api.offers import FlavorData, ZoneData, capabilities
+from controller.apps.loadbalancer.api.quotas import serve_quotas
 from controller.apps.loadbalancer.values import OWN_PROVIDER, PROVIDERS
-from controller.model.errors import InvalidInput
+from controller.model.errors import InvalidInput, NotFound
+from controller.services.listing import Query
+from controller.services.policy import ADMINS, MEMBERS, Permission
 from controller.settings import Settings
 
-# Clients leave out, in silence, what the last version lacks: source ranges came with 2.12. Of 2.0 to 2.13,
-# what docs/load-balancers.md does not offer is refused by name. 2.14 to 2.21 add nothing that Baryon has.
-_NEWEST_MINOR = 13
+# Clients leave out, in silence, what the last version lacks. Of these, amphorae and SCTP are refused by name.
+# 2.30 adds only members behind SR-IOV.
+_NEWEST_MINOR = 29
+DESCRIPTION = "Flows and haproxy"
+_CAPABILITIES = {"flavor": FlavorData, "availability_zone": ZoneData}
 # openstacksdk also asks the address that the list links to.
 _VERSION_PATHS = (OCTAVIA_ROOT, f"{OCTAVIA_ROOT}/v2", f"{OCTAVIA_ROOT}/v2.0")
 
 
+def _review_query(query: Query) -> Query:
+    """Octavia's own way to sort is `sort=KEY:DIRECTION,KEY`."""
+    filters, order = dict(query.filters), list(query.order)
+    for term in filter(None, ",".join(filters.pop("sort", ())).split(",")):
+        key, _, direction = (each.strip() for each in term.partition(":"))
+        if direction.lower() not in ("", "asc", "desc"):
+            raise InvalidInput("sort", f"the direction of {key!r} must be asc or desc")
+        order.append((key, direction.lower() != "desc"))
+    return replace(query, filters=filters, order=order)
+
+
 def _review_body(call: Call, body: object) -> None:
+    if call.request.method == "POST" and isinstance(body, dict) and body.get("project_id"):
+        creating = Permission(octavia_rule(call.singular, "create"), MEMBERS)
+        call.request.state.caller.authorize(creating, body["project_id"])
     if call.request.method == "POST" and call.singular == "loadbalancer":
         _check_provider(call, body)
     elif call.request.method == "PUT" and isinstance(body, dict) and call.flag("additive_only"):
@@ -59,14 +83,34 @@ def _serve(app: FastAPI, settings: Settings) -> None:
     for path in _VERSION_PATHS:
         app.add_api_route(path, octavia_versions)
     for path in octavia_paths("providers"):
-        app.add_api_route(path, _list_providers)
+        app.add_route(path, partial(_list_providers, settings), ["GET"])
+        for kind in _CAPABILITIES:
+            listing = partial(_list_capabilities, settings, kind)
+            app.add_route(f"{path}/{{provider}}/{kind}_capabilities", listing, ["GET"])
+    serve_quotas(app, settings)
 
 
-async def _list_providers(request: Request) -> Response:
-    names = PROVIDERS if _is_at_own_endpoint(request) else [OWN_PROVIDER]
-    return json_reply(
-        {"providers": [{"name": name, "description": "haproxy on a node with a shim"} for name in names]}
-    )
+def _providers(request: Request) -> Sequence[str]:
+    return PROVIDERS if _is_at_own_endpoint(request) else [OWN_PROVIDER]
+
+
+async def _list_providers(settings: Settings, request: Request) -> Response:
+    described = [{"name": name, "description": DESCRIPTION} for name in _providers(request)]
+    return json_reply({"providers": Call(settings, request, b"").chosen_fields(described)})
+
+
+async def _list_capabilities(settings: Settings, kind: str, request: Request) -> Response:
+    rule = octavia_rule(f"provider-{kind.replace('_', '-')}", "get_all")
+    request.state.caller.authorize(Permission(rule, ADMINS))
+    if (provider := request.path_params["provider"]) not in _providers(request):
+        raise NotFound("ProviderNotFound", f"Provider {provider!r} could not be found.")
+    asked = request.query_params
+    found = [
+        each
+        for each in capabilities(_CAPABILITIES[kind])
+        if all(asked.get(name, value) == value for name, value in each.items())
+    ]
+    return json_reply({f"{kind}_capabilities": Call(settings, request, b"").chosen_fields(found)})
 
 
 def _is_at_own_endpoint(request: Request) -> bool:
@@ -79,6 +123,7 @@ ROUTES = Routes(
     prefixes=(OCTAVIA_ROOT, *octavia_paths("")),
     service_type="load-balancer",
     root=OCTAVIA_ROOT,
+    review_query=_review_query,
     review_body=_review_body,
     error_fields=_fault,
 )

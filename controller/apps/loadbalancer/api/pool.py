@@ -6,11 +6,13 @@ from typing import Annotated
 
 from pydantic import Field
 
+from controller.apps.loadbalancer.api import certificates
 from controller.apps.loadbalancer.api.base import PartService, octavia_paths, references
 from controller.apps.loadbalancer.model import (
     MAX_MEMBERS,
     MAX_POOLS,
     HealthMonitor,
+    L7Policy,
     Listener,
     Member,
     Nested,
@@ -18,9 +20,14 @@ from controller.apps.loadbalancer.model import (
 )
 from controller.model.declaration import KINDS, NOBODY, Holds
 from controller.model.errors import Conflict, InvalidInput
+from controller.model.values import canonical_address
 from controller.services.policy import MEMBERS, Permission
 from controller.services.service import action
 from controller.services.validation import Values
+from controller.store.transaction import Condition
+
+# A batch that leaves one of these out resets it. As in Octavia, a name and tags stay.
+_RESET = ("admin_state_up", "weight", "backup", "monitor_address", "monitor_port")
 
 
 @dataclass(frozen=True)
@@ -45,7 +52,7 @@ class PoolService(PartService[Pool]):
             raise InvalidInput("the pool", "it needs a listener_id or a loadbalancer_id")
         pool = self.part_of(balancer_id, values)
         self.check_room("loadbalancer_id", balancer_id, MAX_POOLS)
-        return self.checked(pool)
+        return pool
 
     def populate(self, resource: Pool, values: Values) -> None:
         if listener_id := values.get("listener_id"):
@@ -63,9 +70,20 @@ class PoolService(PartService[Pool]):
         if kept and (kept.persistence_timeout or kept.persistence_granularity) and pool.protocol != "UDP":
             cause = "persistence_timeout and persistence_granularity are for UDP pools"
             raise InvalidInput("session_persistence", cause)
-        return pool
+        return certificates.checked_pool(pool)
+
+    def narrow(self, name: str, texts: Sequence[str]) -> Condition | None:
+        if name == "listener_id":
+            by_default = self.linked(Listener, "default_pool_id", "id", texts)
+            return by_default | self.linked(L7Policy, "redirect_pool_id", "listener_id", texts)
+        if name in ("healthmonitor_id", "health_monitor_id"):
+            return self.linked(HealthMonitor, "pool_id", "id", texts)
+        return super().narrow(name, texts)
 
     def release(self, resource: Pool) -> None:
+        for policy in self.tx.find(L7Policy, redirect_pool_id=resource.id):
+            message = f"L7 policy {policy.id} redirects to pool {resource.id}. Change or delete that first."
+            raise Conflict("PoolInUseByL7Policy", message)
         self.remove_parts(Member, pool_id=resource.id)
         self.remove_parts(HealthMonitor, pool_id=resource.id)
 
@@ -73,13 +91,14 @@ class PoolService(PartService[Pool]):
         listeners = self.referring(Listener, "default_pool_id", resources)
         members = self.referring(Member, "pool_id", resources)
         monitors = self.referring(HealthMonitor, "pool_id", resources)
+        for policy in self.tx.among(L7Policy, "redirect_pool_id", listeners):
+            listeners[policy.redirect_pool_id or ""].append(policy.listener_id)
         return [
             {
                 "loadbalancers": references(pool.loadbalancer_id),
-                "listeners": references(*listeners[pool.id]),
+                "listeners": references(*dict.fromkeys(listeners[pool.id])),
                 "members": references(*members[pool.id]),
                 "healthmonitor_id": next(iter(monitors[pool.id]), None),
-                "tls_enabled": False,
             }
             for pool in resources
         ]
@@ -89,13 +108,13 @@ class PoolService(PartService[Pool]):
         """A member is known by its address and port, and one that stays keeps its id."""
         kind, service = KINDS[Member], self.parts(Member)
         requests = [service.accept(each) for each in body.members]
-        wanted = {(values["address"], values["protocol_port"]): values for values in requests}
+        wanted = {(canonical_address(each["address"]), each["protocol_port"]): each for each in requests}
         if len(wanted) < len(requests):
             raise InvalidInput("members", "an address and port are listed twice")
         changed, gone = [], []
         for member in self.tx.find(Member, pool_id=pool.id):
             if values := wanted.pop((member.address, member.protocol_port), None):
-                changes = {
+                changes = {name: kind.attributes[name].default for name in _RESET} | {
                     name: values[name] for name in values if kind.attributes[name].update is not NOBODY
                 }
                 if (new := service.revise(member, changes)) != member:

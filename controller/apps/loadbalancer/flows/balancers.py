@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from controller.apps.loadbalancer import model as lb
-from controller.apps.loadbalancer.flows.haproxy import DAEMON, backend_name, configuration, stamp_of
+from controller.apps.loadbalancer.flows import haproxy
+from controller.apps.loadbalancer.flows.haproxy import DAEMON, backend_name, stamp_of
 from controller.apps.loadbalancer.flows.tree import tree_of
 from controller.apps.loadbalancer.model import LoadBalancer, Member, Tree
 from controller.model.derived import LivePort, Verdict
@@ -52,7 +53,7 @@ class BalancingVerdict(Verdict):
 def configure(view: View, balancer_id: str) -> ShimService:
     tree = tree_of(view, balancer_id)
     return ShimService(
-        id=balancer_id, port_id=tree.balancer.vip_port_id, daemons={DAEMON: configuration(tree)}
+        id=balancer_id, port_id=tree.balancer.vip_port_id, daemons=haproxy.instructions(view, tree)
     )
 
 
@@ -74,8 +75,13 @@ def assess_health(view: View, balancer_id: str) -> BalancerHealth | None:
     if not has_live_shim(view, node_id):
         reason = f"the shim of {port.host_id} does not answer"
         return BalancerHealth(id=balancer_id, status=ERROR, reason=reason, operating=operating)
+    if view.need(ShimService, balancer_id).daemons.get(haproxy.WAITS):
+        return None
     refused = dict(state.refused) if state and state.current else {}
     parts = {id_: refused.pop(id_) for id_ in list(refused) if tree.has(id_)}
+    parts |= {id_: why for id_, why in haproxy.unread_secrets(view, tree).items() if id_ in parts}
+    if parts and operating.get(balancer_id) == lb.ONLINE:
+        operating[balancer_id] = lb.DEGRADED
     if state and state.current and (reason := state.problem or "; ".join(refused.values())):
         return BalancerHealth(id=balancer_id, status=ERROR, reason=reason, operating=operating)
     runs = (stamp_of(view.need(ShimService, balancer_id).daemons[DAEMON]), "BACKEND") in rows
@@ -93,14 +99,13 @@ def assess_health(view: View, balancer_id: str) -> BalancerHealth | None:
 
 
 def _operating(tree: Tree, rows: Mapping[tuple[str, str], str]) -> dict[str, str]:
-    statuses, listeners = {}, tree.open_listeners()
+    statuses, listeners = {each.id: lb.ONLINE for each in tree.enabled_settings()}, tree.open_listeners()
     backends: dict[str, str] = {}
     for listener in listeners:
         pools = tree.pools_behind(listener)
         for pool in pools:
             if (backend := backend_name(listener, pool)) not in backends:
-                if monitor := tree.working_monitor(pool):
-                    statuses[monitor.id] = lb.ONLINE
+                monitor = tree.working_monitor(pool)
                 members = {
                     member.id: _member_status(member, rows.get((backend, member.id), ""), bool(monitor))
                     for member in tree.members[pool.id]

@@ -1,15 +1,21 @@
 """A load balancer as haproxy's configuration.
 
-Sections and servers are named by id. No name or description is ever written, and the few texts that are
-have the narrow forms of values.py.
+Sections and servers are named by id. No name or description is ever written. Other texts are escaped, or have
+the narrow forms of values.py.
 """
 
 import hashlib
 from collections.abc import Iterator
 
-from controller.apps.loadbalancer.model import HealthMonitor, Listener, Member, Pool, Tree
+from controller.apps.loadbalancer.flows import l7, tls
+from controller.apps.loadbalancer.flows.text import Files, owned
+from controller.apps.loadbalancer.flows.tls import Secret
+from controller.apps.loadbalancer.model import HealthMonitor, Listener, Member, Pool, TlsEnd, Tree
+from controller.pipeline.program import View
 
 DAEMON = "haproxy"
+# Further fields of the shim's message.
+_FILES, WAITS = "haproxy_files", "haproxy_waits"
 # An empty backend is named by this and a digest of the rest, so haproxy's statistics say which file it runs.
 STAMP = "config:"
 
@@ -34,19 +40,40 @@ _BALANCE = {
 _HEADER_RULES = {
     "X-Forwarded-For": "option forwardfor",
     "X-Forwarded-Port": "http-request set-header X-Forwarded-Port %[dst_port]",
-    "X-Forwarded-Proto": "http-request set-header X-Forwarded-Proto http",
-}
+    "X-Forwarded-Proto": "http-request set-header X-Forwarded-Proto %[ssl_fc,iif(https,http)]",
+} | {name: f"http-request set-header {name} {sample}" for name, sample in tls.HEADER_SAMPLES.items()}
 _PROXY_OPTIONS = {"PROXY": "send-proxy", "PROXYV2": "send-proxy-v2"}
 _HIGHEST_NUMBER = 2**31 - 1
 _TABLE_KEYS = {"SOURCE_IP": "ipv6", "APP_COOKIE": "binary len 20"}
 
 
-def configuration(tree: Tree) -> str:
+def instructions(view: View, tree: Tree) -> dict[str, object]:
+    """What the shim is told. Until Barbican has answered, it leaves a running haproxy as it is."""
+    names = (name.file for end in _tls_ends(tree) for name in end.secrets)
+    secrets = {name: view.get(Secret, name) for name in names}
+    files = Files({name: secret.pem if secret else "" for name, secret in secrets.items()})
+    return {DAEMON: configuration(tree, files), _FILES: files, WAITS: not all(secrets.values())}
+
+
+def unread_secrets(view: View, tree: Tree) -> dict[str, str]:
+    """By listener or pool, why one of its secrets could not be read."""
+    secrets = ((end, view.get(Secret, name.file)) for end in _tls_ends(tree) for name in end.secrets)
+    return {end.id: secret.problem for end, secret in secrets if secret and secret.problem}
+
+
+def _tls_ends(tree: Tree) -> Iterator[TlsEnd]:
+    for listener in tree.open_listeners():
+        yield listener
+        yield from (pool for pool in tree.pools_behind(listener) if pool.tls_enabled)
+
+
+def configuration(tree: Tree, files: Files) -> str:
+    """It adds what it refers to to `files`, but for secrets."""
     sections = [_stick_table(pool) for pool in tree.pools.values()]
     backends = {}
     for listener in tree.open_listeners():
-        sections.append(_frontend(tree, listener))
-        if pool := tree.pool_behind(listener):
+        sections.append(_frontend(tree, listener, files))
+        for pool in tree.pools_behind(listener):
             backends[backend_name(listener, pool)] = _backend(tree, listener, pool)
     sections += backends.values()
     text = _PREAMBLE + "".join("\n  ".join(lines) + "\n" for lines in map(list, sections) if lines)
@@ -64,7 +91,7 @@ def backend_name(listener: Listener, pool: Pool) -> str:
 
 
 def _speaks_http(listener: Listener, pool: Pool | None) -> bool:
-    return listener.protocol == "HTTP" or (pool is not None and pool.protocol == "HTTP")
+    return listener.reads_http or listener.protocol == "PROMETHEUS" or bool(pool and pool.protocol == "HTTP")
 
 
 def _stick_table(pool: Pool) -> Iterator[str]:
@@ -74,10 +101,13 @@ def _stick_table(pool: Pool) -> Iterator[str]:
         yield f"stick-table type {key} size 10k peers handover"
 
 
-def _frontend(tree: Tree, listener: Listener) -> Iterator[str]:
+def _frontend(tree: Tree, listener: Listener, files: Files) -> Iterator[str]:
     pool = tree.pool_behind(listener)
     yield f"frontend {listener.id}"
-    yield from (f"bind {_endpoint(vip, listener.protocol_port)}" for vip in tree.balancer.addresses)
+    bind = f"bind {','.join(_endpoint(vip, listener.protocol_port) for vip in tree.balancer.addresses)}"
+    if listener.terminates_tls:
+        bind = owned(" ".join((bind, *tls.bind_options(listener, files))), listener.id, "disabled")
+    yield bind
     if _speaks_http(listener, pool):
         yield "mode http"
         yield "option idle-close-on-response"  # or a reload would close idle keep-alive connections
@@ -87,11 +117,26 @@ def _frontend(tree: Tree, listener: Listener) -> Iterator[str]:
     if listener.allowed_cidrs:
         yield from (f"acl allowed src {cidr}" for cidr in listener.allowed_cidrs)
         yield "tcp-request connection reject unless allowed"
+    if listener.timeout_tcp_inspect:
+        yield f"tcp-request inspect-delay {listener.timeout_tcp_inspect}"
+    if any(each.lb_algorithm == "SOURCE_IP_PORT" for each in tree.pools_behind(listener)):
+        yield "tcp-request session set-var(sess.port) src_port"
+    if listener.protocol == "PROMETHEUS":
+        yield "http-request use-service prometheus-exporter if { path /metrics }"
+    yield from tls.strict_transport(listener)
     yield from (rule for name, rule in _HEADER_RULES.items() if listener.insert_headers.get(name) == "true")
+    yield from _policies(tree, listener, files)
     if pool:
-        if pool.lb_algorithm == "SOURCE_IP_PORT":
-            yield "tcp-request session set-var(sess.port) src_port"
         yield f"default_backend {backend_name(listener, pool)}"
+
+
+def _policies(tree: Tree, listener: Listener, files: Files) -> Iterator[str]:
+    policies = sorted(tree.working_policies(listener), key=lambda each: l7.PRECEDENCE[each[0].action])
+    for policy, rules in policies:
+        yield from l7.tests(policy, rules, files)
+    for policy, rules in policies:
+        pool = tree.pools.get(policy.redirect_pool_id or "")
+        yield l7.action(policy, rules, backend_name(listener, pool) if pool else "")
 
 
 def _backend(tree: Tree, listener: Listener, pool: Pool) -> Iterator[str]:
@@ -109,9 +154,11 @@ def _backend(tree: Tree, listener: Listener, pool: Pool) -> Iterator[str]:
         if monitor.url_path:
             yield from _http_check(monitor, tree.balancer.vip_address)
     numbers = _server_numbers(tree.members[pool.id])
+    encryption = list(tls.server_options(pool)) if pool.tls_enabled else []
     for member in tree.members[pool.id]:
         if member.admin_state_up:
-            yield " ".join(_server(member, numbers[member.key], pool, monitor))
+            line = " ".join((*_server(member, numbers[member.key], pool, monitor), *encryption))
+            yield owned(line, pool.id) if encryption else line
 
 
 def _server_numbers(members: list[Member]) -> dict[int, int]:
@@ -157,7 +204,7 @@ def _server(member: Member, number: int, pool: Pool, monitor: HealthMonitor | No
     if monitor:
         yield f"check inter {monitor.delay}s rise {monitor.max_retries} fall {monitor.max_retries_down}"
         if monitor.type in ("HTTPS", "TLS-HELLO"):
-            yield "check-ssl verify none"
+            yield "check-ssl" if pool.tls_enabled else "check-ssl verify none"
             if monitor.domain_name:
                 yield f"check-sni {monitor.domain_name}"
         if member.monitor_address:

@@ -205,9 +205,9 @@ class NovaNotifier(Worker):
 
 
 def _compute_api() -> "Adapter":
-    from controller.credentials import compute_api  # openstacksdk is slow to load
+    from controller.credentials import catalog_api  # openstacksdk is slow to load
 
-    return compute_api()
+    return catalog_api("compute", "notify_nova")
 
 
 def _server_id(port: Port) -> str | None:
