@@ -8,12 +8,12 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import ExitStack
 from pathlib import Path
 
 from controller.lab.lab import Lab
-from controller.lab.waiting import wait_until
+from tests.support.barbican import barbican
 from tests.support.cloud import Cloud
 from tests.support.identity import DOMAIN
 from tests.system.conformance.accounts import IdentityWithSignUp
@@ -50,18 +50,22 @@ def run(python, suite, only):
         controller = lab.controllers["controller1"]
         with controller.entered():
             identity = stack.enter_context(IdentityWithSignUp())
-        identity.catalog["network"] = controller.url
         _turn_keystone_on(lab, identity)
-        _configure(folder, identity, public.id, extensions)
+        if suite.needs_barbican:
+            stack.enter_context(barbican(controller, identity, folder, python))
 
-        runner = str(Path(__file__).with_name("runner.py"))
-        command = (python, runner, suite.package, only, json.dumps(suite.left_out), "outcomes.json")
+        runner, outcomes = str(Path(__file__).with_name("runner.py")), defaultdict(list)
         environment = controller.environment() | {"TEMPEST_CONFIG_DIR": str(folder), "no_proxy": "*"}
-        subprocess.run(controller.command(*command), cwd=folder, env=environment, check=True)
+        for part, settings in suite.parts.items():
+            _configure(folder, identity, public.id, extensions, suite.settings, settings)
+            command = (python, runner, suite.package, part, only, json.dumps(suite.left_out), "outcomes.json")
+            subprocess.run(controller.command(*command), cwd=folder, env=environment, check=True)
+            for outcome, tests in json.loads((folder / "outcomes.json").read_text()).items():
+                outcomes[outcome] += tests
         faults = re.findall(
             r"^\S+ \S+ (?:ERROR|CRITICAL) .*(?:\n\D.*)*", controller.server.log.read_text(), re.M
         )
-        return json.loads((folder / "outcomes.json").read_text()), faults
+        return outcomes, faults
 
 
 def _add_default_pools(lab):
@@ -80,19 +84,12 @@ def _add_default_pools(lab):
 
 def _turn_keystone_on(lab, identity):
     """The lab is built without authentication, and with no quotas. Tempest tests both."""
-    lab.kill("controller1")
     del lab.plan.environment["BARYON_DEFAULT_QUOTA"]
     lab.plan.environment["BARYON_DEFAULT_QUOTAS"] = '{"router": 100}'  # one class of tests keeps eleven
-    lab.plan.environment.update(
-        identity.environment(identity.account("service", "service")), BARYON_AUTH="keystone"
-    )
-    lab.start("controller1")
-    lab.api.http.headers["X-Auth-Token"] = identity.issue(identity.account("cloud", "admin"))
-    lab.api.converge()
-    wait_until(lambda: len(lab.api.list("agent", agent_type="DHCP agent", alive=True)) == 2, "the shims")
+    identity.take_over(lab)
 
 
-def _configure(folder, identity, public_id, extensions):
+def _configure(folder, identity, public_id, extensions, *further):
     admin = identity.account("cloud", "admin")
     settings = configparser.ConfigParser()
     settings.read_dict(
@@ -121,6 +118,8 @@ def _configure(folder, identity, public_id, extensions):
             },
         }
     )
+    for each in further:
+        settings.read_dict(each)
     with (folder / "tempest.conf").open("w") as file:
         settings.write(file)
 

@@ -27,15 +27,22 @@ class IdentityWithSignUp(Identity):
             case "DELETE", ["users", name]:
                 del self._accounts[name]
                 return 204, None, None
+            case "GET", ["users"]:
+                return 200, {"users": [{"id": body["name"], "name": body["name"]}]}, None
             case "GET", ["roles"]:
-                return 200, {"roles": [{"id": role, "name": role} for role in _ROLES]}, None
+                roles = [role for role in _ROLES if body.get("name", role) == role]
+                return 200, {"roles": [{"id": role, "name": role} for role in roles]}, None
+            case "POST", ["roles"]:
+                return 201, {"role": body["role"] | {"id": body["role"]["name"]}}, None
+            case "DELETE", ["roles", _]:
+                return 204, None, None
             case "PUT", ["projects", id_, "users", name, "roles", role]:
                 user = self._accounts[name]
                 self._accounts[name] = replace(
                     user,
                     project_id=id_,
                     project_name=self._names[id_],
-                    roles=(*{*user.roles, *_ROLES[role]},),
+                    roles=(*{*user.roles, *_ROLES.get(role, [role])},),
                 )
                 return 204, None, None
         return super().answer(verb, path, headers, body)

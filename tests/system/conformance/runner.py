@@ -1,6 +1,6 @@
 """Runs in Tempest's own environment, and writes down each test's outcome.
 
-Usage: runner.py PACKAGE REGEX LEFT_OUT_AS_JSON OUTCOMES_FILE
+Usage: runner.py PACKAGE REGEX REGEX LEFT_OUT_AS_JSON OUTCOMES_FILE
 """
 
 import json
@@ -25,8 +25,9 @@ def flatten(suite):
         yield from flatten(each) if isinstance(each, unittest.TestSuite) else [each]
 
 
-package, regex, left_out, file = sys.argv[1:]
-tests = [test for test in flatten(unittest.TestLoader().discover(package)) if re.search(regex, test.id())]
+package, *regexes, left_out, file = sys.argv[1:]
+found = flatten(unittest.TestLoader().discover(package))
+tests = [test for test in found if all(re.search(each, test.id()) for each in regexes)]
 skipped = []
 for unwanted, reason in json.loads(left_out).items():
     skipped += [reason for test in tests if re.search(unwanted, test.id())]
