@@ -14,7 +14,7 @@ _IPV4_HEADER_BYTES, _IPV6_HEADER_BYTES, _ARP_BYTES = 20, 40, 28
 _FRAGMENT_OFFSET = 0x1FFF
 _ICMPV4_ERRORS = {3, 4, 5, 11, 12}
 _FIRST_ICMPV6_QUERY, _ICMPV6_REDIRECT = 128, 137
-_MORE_FRAGMENTS = 0x20
+_MORE_FRAGMENTS, _DONT_FRAGMENT = 0x20, 0x40
 _IPV6_FRAGMENT = 44
 _IPV6_OPTIONS = {0, 43, 60}
 
@@ -67,6 +67,11 @@ class Datagram:
         header[10:12] = bytes(2)
         header[10:12] = packet_utils.checksum(bytes(header)).to_bytes(2)
         return replace(self, data=bytes(header) + self.payload)
+
+    @property
+    def may_fragment(self) -> bool:
+        """Whether a router may cut it up."""
+        return self.version == 4 and not self.data[6] & _DONT_FRAGMENT
 
     @property
     def deserves_error(self) -> bool:

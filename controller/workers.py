@@ -11,6 +11,7 @@ from baryon.v1.shim_pb2 import ShimReport
 from controller.model.record import Record, RecordKey
 from controller.model.shim import Namespace
 from controller.pipeline.audience import Audience
+from controller.pipeline.conntrack import Connection
 from controller.pipeline.flow import Flow
 from controller.pipeline.packet_ins import PacketIn, PacketInReason
 from controller.pipeline.program import R, Snapshot
@@ -82,6 +83,9 @@ class WorkerWindow(Protocol):
 
     def tell(self, news: Mapping[RecordKey, Record | None]) -> None:
         """Give the next pass records that were learned from the nodes. None takes one away."""
+
+    def forget_connection(self, node_id: str, zone: int, connection: Connection) -> None:
+        """Delete its conntrack entry, if the node is connected."""
 
     def latest(self, model: type[R], record_id: str) -> R | None:
         """A record that was told, as it will be after the next pass."""

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 
 from controller import metrics
-from controller.datagrams import source_mac
+from controller.datagrams import Datagram, source_mac
 from controller.engine.nodes.managed_node import ManagedNode
 from controller.engine.supervisor import WorkerSupervisor
 from controller.model.network import Network
@@ -39,7 +39,10 @@ class PacketInDispatcher:
         try:
             packet = read_packet_in(node.node.id, message)
             if self._budget.admits(project_id := project_of(self._view, packet)):
-                node.oversized += packet.reason is Reject.TOO_BIG
+                if packet.reason is Reject.TOO_BIG:
+                    node.oversized += not (
+                        (datagram := Datagram.read(packet.frame)) and datagram.may_fragment
+                    )
                 if worker := self._supervisors[packet.reason].worker:
                     worker.answer(packet, project_id)
         except Exception:

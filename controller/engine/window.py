@@ -14,6 +14,7 @@ from controller.model.node import Node
 from controller.model.record import Record, RecordKey
 from controller.pipeline.actions import Resubmit, assign
 from controller.pipeline.audience import Audience
+from controller.pipeline.conntrack import Connection
 from controller.pipeline.flow import Flow
 from controller.pipeline.program import R, Snapshot
 from controller.pipeline.table import Bridge, Table
@@ -23,6 +24,7 @@ from controller.planner.wanted import NodeWants
 from controller.settings import Settings
 from controller.southbound.openflow import decoder, messages
 from controller.southbound.openflow.encoder import encode_key, in_our_order
+from controller.southbound.openflow.extensions import flush_connection
 from controller.store.store import Store
 from controller.turns import paced
 from controller.workers import FlowCounters, ShimReports
@@ -89,6 +91,11 @@ class Window:
 
     def tell(self, news: Mapping[RecordKey, Record | None]) -> None:
         self._plan_loop.tell(news)
+
+    def forget_connection(self, node_id: str, zone: int, connection: Connection) -> None:
+        node = self._engine.nodes.get(node_id)
+        if node and node.may_write and (link := node.links.get(Bridge.INTEGRATION)):
+            link.connection.send(flush_connection(zone, connection))
 
     def latest(self, model: type[R], record_id: str) -> R | None:
         return self._plan_loop.latest(model, record_id)

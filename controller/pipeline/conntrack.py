@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import NamedTuple
 
 from controller.model.record import Record
 from controller.pipeline import tables as t
@@ -13,6 +14,16 @@ from controller.pipeline.flow import Flow, Match
 from controller.pipeline.table import Priority, Table
 from controller.pipeline.traffic import ETH_TYPES, Kind
 from controller.pipeline.values import ANY_FRAGMENT, ct_state
+
+
+class Connection(NamedTuple):
+    """As its first packet was, before any NAT."""
+
+    protocol: int
+    source: str
+    destination: str
+    source_port: int
+    destination_port: int
 
 
 class FragmentCheck(IntEnum):

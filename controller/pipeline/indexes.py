@@ -53,9 +53,8 @@ PORTS_BY_ROUTER = Index(RouterPort, lambda port: [] if port.role is Role.FLOATIN
 PORTS_BY_NETWORK = Index(RouterPort, lambda port: [(port.network_id, port.role)])
 PORTS_BY_KEY = Index(RouterPort, lambda port: [port.key])
 PORTS_BY_ADDRESS = Index(RouterPort, lambda port: [(port.network_id, a.ip_address) for a in port.addresses])
-# These two have few distinct values, so one more router or interface seldom changes them.
+# It has few distinct values, so one more router or interface seldom changes it.
 ROLES_BY_NETWORK = Index(RouterPort, lambda port: [port.network_id], lambda port: port.role.name)
-MTUS_BY_ROUTER = Index(RouterPort, lambda port: [port.router_id], lambda port: str(port.mtu))
 
 # From a number or an address back to its record.
 NODE_AT = Index(Node, lambda node: [node.tunnel_ip])

@@ -13,9 +13,14 @@ from controller.pipeline.program import View
 from controller.pipeline.values import NO_SCOPE
 
 
+def scope_of(view: View, subnet: Subnet) -> int:
+    """The key of its address scope."""
+    scope_id = subnet.subnetpool_id and view.need(SubnetPool, subnet.subnetpool_id).address_scope_id
+    return view.need(AddressScope, scope_id).key if scope_id else NO_SCOPE
+
+
 def _address(view: View, fixed: FixedIp, role: Role) -> RouterAddress:
     subnet = view.need(Subnet, fixed.subnet_id)
-    scope_id = subnet.subnetpool_id and view.need(SubnetPool, subnet.subnetpool_id).address_scope_id
     has_upstream = role is Role.GATEWAY and subnet.gateway_ip != fixed.ip_address
     return RouterAddress(
         ip_address=fixed.ip_address,
@@ -23,7 +28,7 @@ def _address(view: View, fixed: FixedIp, role: Role) -> RouterAddress:
         cidr=subnet.cidr,
         subnet_id=subnet.id,
         upstream=subnet.gateway_ip if has_upstream else None,
-        scope=view.need(AddressScope, scope_id).key if scope_id else NO_SCOPE,
+        scope=scope_of(view, subnet),
     )
 
 

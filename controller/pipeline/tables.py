@@ -42,7 +42,9 @@ ARP_REPLY = _int(
     leads_to="switch answer")
 SWITCH = _int(
     50, "switch", "Find the port that owns the destination MAC",
-    matches="eth_dst", sets="mac target", leads_to="learned_macs fdb deliver flood")
+    matches="eth_dst eth_src eth_type ipv4_src network from_uplink",
+    sets="mac target eth_dst from_uplink arrival_port stages",
+    leads_to="learned_macs fdb deliver flood switch")
 DELIVER = _int(
     51, "deliver", "Hand the frame to its port if that is here",
     matches="target from_uplink eth_type ip_proto tcp_src tcp_dst ipv4_src ipv6_src",
@@ -70,8 +72,8 @@ ALLOWED = _int(
 ROUTER_IN = _int(
     100, "router_in", "Take ARP and ND replies, note the address scope, and undo NAT",
     matches="target eth_type arp_op ip_proto icmpv6_type icmpv6_code ipv4_dst",
-    sets="scope packet_in zone fragment_check",
-    leads_to="route after_nat_in forward_port to_controller", miss=Reason.NOT_ROUTABLE)
+    sets="scope packet_in zone fragment_check eth_src eth_dst from_uplink arrival_port stages",
+    leads_to="route after_nat_in forward_port to_controller switch", miss=Reason.NOT_ROUTABLE)
 NEXT_HOP = _int(
     130, "next_hop", "Move to the exit's network, and look the next hop up there",
     matches="exit", sets="network mac", leads_to="learned_neighbour neighbour nat_out",

@@ -141,7 +141,10 @@ class Cloud:
         return floating_ip
 
     def forward(self, floating_ip, protocol, external_port, guest, internal_port):
-        fields = {"protocol": protocol, "external_port": external_port, "internal_port": internal_port}
+        """A port is a number, or a range like "80:89"."""
+        fields = {"protocol": protocol}
+        for name, port in (("external_port", external_port), ("internal_port", internal_port)):
+            fields[name if isinstance(port, int) else f"{name}_range"] = port
         fields |= {"internal_port_id": guest.port.id, "internal_ip_address": guest.ip}
         path = f"/v2.0/floatingips/{floating_ip.id}/port_forwardings"
         forwarding = self.api.call("POST", path, {"port_forwarding": fields})["port_forwarding"]

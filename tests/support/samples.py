@@ -153,7 +153,11 @@ class Samples:
             case "floatingip":
                 return {"floating_network_id": self._public()}
             case "port_forwarding":
-                return {"internal_port_id": self._routed_port("10.0.0.9")}
+                return {
+                    "internal_port_id": self._routed_port("10.0.0.9"),
+                    "external_port": 80,
+                    "internal_port": 80,
+                }
         return {
             name: value
             for hints in from_plugins("hints")

@@ -81,9 +81,9 @@ def _unknown_neighbour(scene: Scene) -> Why:
 def _too_big(scene: Scene) -> Why:
     network = scene.network_of(f.EXIT)
     mtu = f" of {network.mtu}" if network else ""
-    return Why(
-        f"its {scene.packet.size} bytes are more than the MTU{mtu} of " + scene.say("{exit}, behind {router}")
-    )
+    because = f"its {scene.packet.size} bytes are more than the MTU{mtu} of "
+    unless = " (without the DF bit, it would go on in fragments)" if scene.packet.version == 4 else ""
+    return Why(because + scene.say("{exit}, behind {router}") + unless)
 
 
 def _no_listener(scene: Scene) -> Why:
@@ -94,7 +94,7 @@ def _no_listener(scene: Scene) -> Why:
     protocol, number = scene.request.traffic.partition("/")[0], scene.packet[DESTINATION_PORT]
     for each in names.view.all(FORWARDINGS, floating.id):
         behind = names.view.need(Port, each.internal_port_id)
-        if (each.protocol, each.external_port) == (protocol, number) and (why := why_down(names, behind)):
+        if each.protocol == protocol and number in each.external_ports and (why := why_down(names, behind)):
             return why
     return Why(
         f"{names.of(floating)} has no port forwarding for {scene.request.traffic}",

@@ -34,13 +34,6 @@ def translate(inventory: Inventory) -> None:
         if port.get("device_owner", "").startswith(_INTERFACE_OWNERS):
             adopt_port(port, device_owner=ROUTER_INTERFACE_PREFIX)
     _split_routers(inventory)
-    for forwarding in inventory.of("port_forwarding"):
-        for side in ("external_port", "internal_port"):
-            first, _, last = str(forwarding.pop(f"{side}_range", None) or "").partition(":")
-            if last not in ("", first):
-                forwarding[OBSTACLE] = "Baryon forwards single ports, not ranges."
-            elif first:
-                forwarding[side] = first
 
 
 def _drop_plumbing(inventory: Inventory) -> None:

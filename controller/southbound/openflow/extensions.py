@@ -10,12 +10,16 @@ from os_ken.ofproto import ofproto_v1_5 as ofp
 from os_ken.ofproto import ofproto_v1_5_parser as parser
 from os_ken.ofproto.ofproto_protocol import ProtocolDesc
 
+from controller.pipeline.conntrack import Connection
+from controller.pipeline.fields import ADDRESS
+
 PROTOCOL = ProtocolDesc(ofp.OFP_VERSION)
 
 # In the actions `ct` and `nat`.
 NO_TABLE = 0xFF
 NAT_SOURCE, NAT_DESTINATION = 1, 2
-_NXT_CT_FLUSH_ZONE = 29
+_NXT_CT_FLUSH_ZONE, _NXT_CT_FLUSH = 29, 32
+_NXT_CT_ORIG_TUPLE, _NXT_CT_ZONE_ID = 0, 2
 _NXAST_CONTROLLER2, _NXAST_CLONE, _NXAST_LEARN2, _NXAST_CHECK_PKT_LARGER = 37, 42, 45, 49
 _NXAST_BUNDLE_LOAD, _NXM_OF_IN_PORT = 13, 2
 _NXAC2PT_METER_ID = 5
@@ -82,3 +86,17 @@ def controller_meters(encoded: bytes) -> set[int]:
 def flush_zone(zone: int) -> Any:
     data = struct.pack("!6xH", zone)
     return parser.OFPExperimenter(PROTOCOL, ofproto_common.NX_EXPERIMENTER_ID, _NXT_CT_FLUSH_ZONE, data)
+
+
+def flush_connection(zone: int, connection: Connection) -> Any:
+    """Open vSwitch 3.1 and later take it. With all five values they find the entry without a search."""
+    protocol, source, destination, *ports = connection
+    addresses = [ADDRESS.parse(each).value.to_bytes(16) for each in (source, destination)]
+    ends = b"".join(map(_property, range(4), [*addresses, *(each.to_bytes(2) for each in ports)]))
+    properties = _property(_NXT_CT_ORIG_TUPLE, bytes(4) + ends) + _property(_NXT_CT_ZONE_ID, zone.to_bytes(2))
+    data = struct.pack("!B7x", protocol) + properties
+    return parser.OFPExperimenter(PROTOCOL, ofproto_common.NX_EXPERIMENTER_ID, _NXT_CT_FLUSH, data)
+
+
+def _property(kind: int, value: bytes) -> bytes:
+    return struct.pack("!HH", kind, 4 + len(value)) + value + bytes(-(4 + len(value)) % 8)

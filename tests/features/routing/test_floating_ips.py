@@ -185,3 +185,50 @@ def test_a_forwarding_follows_a_new_port_and_revises_its_floating_ip(api, site):
     assert api.call("GET", forwardings(floating_ip))["port_forwardings"] == [moved]
     assert api.show("floatingip", floating_ip)["revision_number"] > revision
     assert target(api.update("floatingip", floating_ip)) == (site.router["id"], None, None)
+
+
+@on_both_databases
+def test_port_ranges_are_one_to_one_or_many_to_one_and_never_overlap(api, site):
+    floating_ip = site.floating_ip()
+
+    def forward(port, external, internal, **fields):
+        ranges = {"external_port_range": external, "internal_port_range": internal}
+        return site.forward(floating_ip, port, **{"external": None, "internal": None} | ranges | fields)
+
+    def ports(forwarding):
+        return [
+            forwarding[f"{side}_port{part}"] for side in ("external", "internal") for part in ("", "_range")
+        ]
+
+    def update(forwarding, **fields):
+        where = f"{forwardings(floating_ip)}/{forwarding['id']}"
+        return ports(api.call("PUT", where, {"port_forwarding": fields})["port_forwarding"])
+
+    shifted, single = (
+        forward(site.web, " 100 : 110 ", "200:210"),
+        site.forward(floating_ip, site.web, 111, 22),
+    )
+    assert (ports(shifted), ports(single)) == (
+        [None, "100:110", None, "200:210"],
+        [111, "111:111", 22, "22:22"],
+    )
+    assert ports(forward(site.db, "120:129", 80)) == [None, "120:129", 80, "80:80"]
+    forward(site.db, "1:65535", "1:65535", protocol="udp")
+    for arguments, error in [
+        ((site.db, "90:100", "90:100"), "duplicate.*external_port_range 100:110"),
+        ((site.db, "111:112", "300:301"), "duplicate.*111:111"),
+        ((site.web, "300", "205"), "duplicate.*internal_port_range 200:210"),
+        ((site.db, "300:302", "300:301"), "one port, or as many"),
+        ((site.db, "300", "300:301"), "one port, or as many"),
+        ((site.db, "301:300", "300"), "no range of ports"),
+        ((site.db, "0:5", "300"), "no range of ports"),
+        ((site.db, "300", None), "internal_port.*give it"),
+        ((site.db, "10000:14090", "20000:24090"), "at most 4096 ports"),
+    ]:
+        with refused(f"400 .*{error}"):
+            forward(*arguments)
+    with refused("400 .*disagrees"):
+        forward(site.db, "300:301", "300", external_port=400)
+
+    assert update(single, external_port=111, external_port_range="111:115") == [None, "111:115", 22, "22:22"]
+    assert update(shifted, external_port=99, internal_port=98) == [99, "99:99", 98, "98:98"]

@@ -7,6 +7,7 @@ import pytest
 from os_ken.lib.packet import icmpv6
 
 from controller.lab.waiting import wait_until
+from tests.support.asking import trace
 from tests.support.routing import FAR6, TOO_BIG, UPSTREAM6, add_address, add_route, error_for, traceroute
 
 MANAGED, OTHER = 0x80, 0x40
@@ -97,3 +98,28 @@ def test_advertisements_repeat_and_carry_each_modes_flags(cloud):
         assert int.from_bytes(frame[60:62]) >= 9000, "the router's lifetime"
         assert options[DNS_SERVERS][8:] == ip_address("fd00::53").packed
     assert not silent.matching(is_advertisement)
+
+
+def test_a_removed_prefix_is_deprecated_and_a_removed_router_is_withdrawn(cloud):
+    red, slaac = cloud.network(), {"enable_dhcp": True, "ipv6_ra_mode": "slaac", "ipv6_address_mode": "slaac"}
+    old, new = (cloud.subnet(red, f"fd00:{number}::/64", **slaac) for number in (1, 2))
+    blue = cloud.network("fd00:3::/64")
+    web, db = cloud.guest(red, on="hv3"), cloud.guest(blue, on="hv3")
+    router = cloud.router(red, blue)
+    start_afresh(web)
+
+    def preferred():
+        shown = web.run("ip", "-6", "address", "show", "scope", "global", "-deprecated", "-tentative")
+        return [prefix for prefix in ("fd00:1:", "fd00:2:") if prefix in shown]
+
+    wait_until(lambda: len(preferred()) == 2, "both addresses")
+    cloud.act(router, "remove_router_interface", subnet_id=old.id)
+    wait_until(lambda: preferred() == ["fd00:2:"], "the removed prefix to be deprecated")
+    assert web.tcp(db).startswith("fd00:2:")
+    assert len(global_addresses(web)) == 2
+    traced = trace(cloud, web.port.id, db.port.id)
+    assert traced["delivered"] and "(fd00:2:" in traced["question"]
+
+    assert "default" in web.run("ip", "-6", "route")
+    cloud.act(router, "remove_router_interface", subnet_id=new.id)
+    wait_until(lambda: not preferred() and "default" not in web.run("ip", "-6", "route"), "the router to go")

@@ -61,7 +61,7 @@ def test_each_resource_is_carried_over_or_named_and_an_interrupted_run_leaves_no
     assert shown - kept == shown & absent
     assert {name or kind for kind, name in said(report, "left out")} == {
         *("trunk1", "vpn", "lip", "md5", "multi", "10.5.0.0/24", "on-multi", "sriov"),
-        *("minimum_bandwidth_rule", "security_group_rule", "port_forwarding"),
+        *("minimum_bandwidth_rule", "security_group_rule"),
     }
     assert {name for _, name in said(report, "partly")} == {"parent", "child", "dvr", "speaker", ""}
     assert "hybrid plug" in said(report, "partly")["host", ""]

@@ -22,8 +22,10 @@ _FORWARDING_DETAILS = (
     "id",
     "protocol",
     "external_port",
+    "external_port_range",
     "internal_ip_address",
     "internal_port",
+    "internal_port_range",
     "internal_port_id",
 )
 

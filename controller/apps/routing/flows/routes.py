@@ -12,16 +12,15 @@ from controller.model.derived import Cloud
 from controller.model.router import Router
 from controller.model.router_port import Role, RouterPort
 from controller.pipeline import tables as t
-from controller.pipeline.actions import CheckSize, Drop, Resubmit, assign, load_address
+from controller.pipeline.actions import Drop, Resubmit, assign, load_address
 from controller.pipeline.audience import EVERY_NODE, Parcel, nodes_routing
 from controller.pipeline.drops import Reason
-from controller.pipeline.fields import TOO_BIG
 from controller.pipeline.flow import Flow, Match
-from controller.pipeline.indexes import MTUS_BY_ROUTER, PORTS_BY_ADDRESS, PORTS_BY_ROUTER, SUBNETS_BY_NETWORK
+from controller.pipeline.indexes import PORTS_BY_ADDRESS, PORTS_BY_ROUTER, SUBNETS_BY_NETWORK
 from controller.pipeline.packet_ins import Reject, packet_in
 from controller.pipeline.program import View, app
 from controller.pipeline.table import Priority
-from controller.pipeline.values import ETHERNET_HEADER_BYTES, EVERYWHERE, IPV6, LINK_LOCAL, NO_FRAGMENT
+from controller.pipeline.values import EVERYWHERE, IPV6, LINK_LOCAL, NO_FRAGMENT
 
 
 class Kind(IntEnum):
@@ -131,13 +130,3 @@ def extra_routes(view: View, router: Router) -> Iterator[Parcel]:
         for neighbour in view.all(PORTS_BY_ADDRESS, (port.network_id, route.nexthop)):
             if port.role is neighbour.role is Role.INTERFACE:
                 yield routing.gets(nodes_routing(neighbour.router_id))
-
-
-@app(RouterPort)
-def check_size(view: View, port: RouterPort) -> Iterator[Parcel]:
-    """Only where another of the router's networks carries larger packets."""
-    if port.role is not Role.FLOATING and port.mtu < max(map(int, view.find(MTUS_BY_ROUTER, port.router_id))):
-        check = CheckSize(port.mtu + ETHERNET_HEADER_BYTES, TOO_BIG)
-        yield nodes_routing(port.router_id).gets(
-            Flow(own.CHECK_SIZE, Match(exit=port.key), check, Resubmit(own.TOO_BIG))
-        )

@@ -25,17 +25,18 @@ GATEWAY_FENCE = _int(
 FORWARD_PORT = _int(
     101, "forward_port", "Lead a new connection to its forwarding's guest, and keep old ones to theirs",
     matches="target eth_type ip_proto ct_state ct_mark ct_proto ct_tp_dst fragment fragment_check",
-    sets="guest arriving flooded outlet service fragment_check",
-    leads_to="check_zone forward_port read_peer read_service rules open_nat after_nat_in router_self",
+    sets="guest arriving flooded outlet service fragment_check packet_in",
+    leads_to="check_zone forward_port read_peer read_service rules open_nat after_nat_in router_self "
+             "to_controller",
     miss=RouterReason.FORWARDING_CHANGED)
 AFTER_NAT_IN = _int(
     102, "after_nat_in", "Lead a floating IP's new connection to its guest, and drop what is invalid",
-    matches="target ct_state eth_type ipv4_dst fragment fragment_check",
+    matches="target ct_state eth_type ipv4_dst translated fragment fragment_check",
     sets="guest arriving flooded outlet translated fragment_check",
     leads_to="check_zone after_nat_in read_peer read_service rules open_nat route")
 OPEN_NAT = _int(
     103, "open_nat", "Translate a new connection, and commit it if its guest's security groups will allow it",
-    matches="target outlet eth_type ip_proto fragment ct_state ct_proto ct_tp_dst",
+    matches="target outlet eth_type ipv4_dst ip_proto fragment ct_state ct_proto ct_tp_dst",
     sets="ipv4_dst tcp_dst udp_dst translated zone fragment_check", leads_to="route after_nat_in",
     miss=RouterReason.NOT_TRANSLATABLE)
 ROUTE = _int(
@@ -52,21 +53,26 @@ CHECK_TTL = _int(
     112, "check_ttl", "Stop a packet that may go no further",
     matches="eth_type ttl ipv6_src", sets="packet_in", leads_to="to_controller", miss="check_size")
 CHECK_SIZE = _int(
-    113, "check_size", "Measure the packet against the exit's MTU",
-    matches="exit", sets="too_big", leads_to="too_big", miss="choose_path")
+    113, "check_size", "Measure a packet from a larger external network, or note the MTU of its own",
+    matches="exit target from_outside", sets="too_big service", leads_to="too_big compare_mtu",
+    miss="choose_path")
 TOO_BIG = _int(
-    114, "too_big", "Stop a packet that is too large",
+    114, "too_big", "Hand the controller a packet that is too large, to refuse or fragment",
     matches="too_big", sets="packet_in", leads_to="to_controller", miss="choose_path")
 CHOOSE_PATH = _int(
     115, "choose_path", "Choose the way out: from here, or by a floating IP, source NAT or the gateway node",
-    matches="exit from_outside to_outside eth_type scope ipv4_src ipv4_dst", sets="exit to_translate",
-    leads_to="check_scope next_hop to_gateway", miss="check_scope")
+    matches="exit from_outside to_outside eth_type scope ipv4_src ipv4_dst",
+    sets="exit to_translate network eth_src eth_dst from_uplink arrival_port stages",
+    leads_to="check_scope next_hop to_gateway switch", miss="check_scope")
 TO_GATEWAY = _int(
     116, "to_gateway", "Pass the frame, unrouted, to the gateway node",
     matches="from_uplink", leads_to="uplink", miss=Reason.NO_GATEWAY)
 CHECK_SCOPE = _int(
     117, "check_scope", "Keep the packet in its address scope",
     matches="exit eth_type scope translated", leads_to="next_hop", miss=RouterReason.OTHER_SCOPE)
+COMPARE_MTU = _int(
+    118, "compare_mtu", "Measure the packet if the exit's MTU is below the one that was noted",
+    matches="exit service", sets="too_big", leads_to="too_big", miss="choose_path")
 AFTER_NAT_OUT = _int(
     132, "after_nat_out", "Drop what NAT could not translate",
     matches="ct_state exit to_translate eth_type ipv4_src fragment fragment_check", sets="fragment_check",

@@ -3,9 +3,11 @@
 import asyncio
 import time
 
+from controller.apps.routing.flows.forwarding import Stale
 from controller.apps.routing.workers import frames
 from controller.apps.routing.workers.announcer import Announcer
-from controller.apps.routing.workers.icmp_errors import reject_at_port, send_error
+from controller.apps.routing.workers.fragmenter import Fragmenter
+from controller.apps.routing.workers.icmp_errors import port_by_key, reject_at_port, send_error
 from controller.apps.routing.workers.packet_out import send_from
 from controller.apps.routing.workers.resolver import Resolver
 from controller.datagrams import Datagram, source_mac
@@ -13,6 +15,7 @@ from controller.model.placement import Attachment
 from controller.model.record import RecordKey
 from controller.model.router_port import Role, RouterPort
 from controller.model.subnet import Subnet
+from controller.pipeline.conntrack import Connection
 from controller.pipeline.indexes import NETWORKS_BY_KEY, PORTS_BY_ADDRESS, PORTS_BY_NETWORK
 from controller.pipeline.packet_ins import Discovery, PacketIn, Reject
 from controller.workers import Worker, WorkerWindow
@@ -22,11 +25,11 @@ _SWEEP_SECONDS = 0.2
 
 
 class RouterAgent(Worker):
-    answers = (*Discovery, *Reject)
+    answers = (*Discovery, *Reject, *Stale)
 
     def __init__(self, window: WorkerWindow) -> None:
         super().__init__(window)
-        self._resolver = Resolver(window)
+        self._resolver, self._fragmenter = Resolver(window), Fragmenter(window)
         self._announcer = Announcer(window, self._resolver.expect_upstreams)
         # The last leader may have moved any of them, and gone before it said so.
         for port in window.every(RouterPort):
@@ -37,6 +40,8 @@ class RouterAgent(Worker):
         for model, record_id in changed:
             if model in (RouterPort, Attachment) and (port := self.view.get(RouterPort, record_id)):
                 self._announcer.note(port, unchanged=model is Attachment)
+            elif model is RouterPort:
+                self._announcer.note_gone(record_id)
             elif model is Subnet and (subnet := self.view.get(Subnet, record_id)) and subnet.ipv6_ra_mode:
                 for port in self.view.all(PORTS_BY_NETWORK, (subnet.network_id, Role.INTERFACE)):
                     self._announcer.note(port, unchanged=False)
@@ -68,11 +73,25 @@ class RouterAgent(Worker):
             case Discovery.ROUTER_SOLICITED:
                 for network_id in self.view.find(NETWORKS_BY_KEY, packet["network"]):
                     for port in self.view.all(PORTS_BY_NETWORK, (network_id, Role.INTERFACE)):
-                        self._announcer.advertise(port, packet.node_id, to=source_mac(packet.frame))
+                        self._announcer.advertise(port.id, packet.node_id, to=source_mac(packet.frame))
             case Reject.REJECTED_AT_PORT:
                 reject_at_port(self.window, packet)
+            case Reject.TOO_BIG:
+                self._fragmenter.take(packet)
+            case Stale.FORWARDED_CONNECTION:
+                self._forget_connection(packet)
             case _:
                 send_error(self.window, packet)
+
+    def _forget_connection(self, packet: PacketIn) -> None:
+        """A stream keeps its entry alive. Without that, its next packet takes the way that holds now."""
+        datagram, port = Datagram.read(packet.frame), port_by_key(self.view, packet["target"])
+        if datagram and port and (called := port.address(4)) and not datagram.later_fragment:
+            ports = int.from_bytes(datagram.payload[:2]), packet["service"]
+            # Without a port the switch would search its whole table.
+            if all(ports):
+                connection = Connection(datagram.protocol, datagram.source, called.ip_address, *ports)
+                self.window.forget_connection(packet.node_id, packet["zone"], connection)
 
     def _answer_solicitation(self, packet: PacketIn) -> None:
         if (solicitation := Datagram.read(packet.frame)) is None:

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from controller.apps.routing.workers import frames
+from controller.apps.routing.workers.advertisements import Advertisements
 from controller.apps.routing.workers.packet_out import node_for, places, send_from
 from controller.model.network import TUNNEL_TYPES, Network
 from controller.model.router_port import Role, RouterPort
-from controller.model.subnet import Subnet
 from controller.workers import WorkerWindow
 
 # Seconds before each repeat. One frame is too easily lost.
@@ -27,6 +27,7 @@ class Announcer:
     def __init__(self, window: WorkerWindow, on_gateway: Callable[[RouterPort], None]) -> None:
         self._window, self._view = window, window.view
         self._interval, self._on_gateway = window.settings.advertisement_interval, on_gateway
+        self._advertisements = Advertisements(self._view)
         self._news: dict[str, _News] = {}
         self._next_advertisement: dict[str, float] = {}
 
@@ -39,12 +40,17 @@ class Announcer:
         if port.role is Role.INTERFACE and port.link_local:
             self._next_advertisement[port.id] = time.monotonic() + self._interval
 
+    def note_gone(self, port_id: str) -> None:
+        """Guests that took it for their IPv6 router must hear that it is none."""
+        if self._advertisements.sender(port_id):
+            self._news[port_id] = _News(self._window.pass_number)
+
     def tick(self) -> None:
         now = time.monotonic()
         for port_id, news in list(self._news.items()):
-            port = self._view.get(RouterPort, port_id)
+            port = self._view.get(RouterPort, port_id) or self._advertisements.sender(port_id)
             if port is None or not places(self._window, port):
-                del self._news[port_id]
+                self._end(port_id)
             elif (
                 now >= news.due
                 and (node_id := node_for(self._window, port))
@@ -56,25 +62,27 @@ class Announcer:
         now = time.monotonic()
         for port_id in [port_id for port_id, due in self._next_advertisement.items() if now >= due]:
             del self._next_advertisement[port_id]
-            if port := self._view.get(RouterPort, port_id):
+            if self._view.get(RouterPort, port_id):
                 self._next_advertisement[port_id] = now + self._interval
-                self.advertise(port)
+                self.advertise(port_id)
 
-    def advertise(self, port: RouterPort, node_id: str | None = None, to: str = frames.ALL_NODES_MAC) -> None:
-        """Only for subnets with an `ipv6_ra_mode`. Without one, advertising is another router's job."""
-        found = (self._view.get(Subnet, address.subnet_id) for address in port.addresses)
-        subnets = [subnet for subnet in found if subnet and subnet.ipv6_ra_mode]
-        if subnets and port.role is Role.INTERFACE and port.link_local:
-            frame = frames.router_advertisement((port.mac_address, to), port.link_local, port.mtu, subnets)
+    def advertise(self, port_id: str, node_id: str | None = None, to: str = frames.ALL_NODES_MAC) -> None:
+        frame = self._advertisements.frame(port_id, to)
+        if frame and (port := self._advertisements.sender(port_id)):
             send_from(self._window, port, frame, node_id)
 
     def _announce(self, port: RouterPort, node_id: str, news: _News, now: float) -> None:
-        for address in port.addresses:
+        for address in port.addresses if self._view.get(RouterPort, port.id) else ():
             send_from(self._window, port, frames.announcement(port.mac_address, address.ip_address), node_id)
-        self.advertise(port, node_id)
+        self.advertise(port.id, node_id)
         if port.role is Role.GATEWAY and not news.said:
             self._on_gateway(port)
         if news.said < len(REPEATS):
             news.due, news.said = now + REPEATS[news.said], news.said + 1
         else:
-            del self._news[port.id]
+            self._end(port.id)
+
+    def _end(self, port_id: str) -> None:
+        del self._news[port_id]
+        if not self._view.get(RouterPort, port_id):
+            self._advertisements.forget(port_id)

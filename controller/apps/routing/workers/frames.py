@@ -1,15 +1,14 @@
 """The frames that a router sends."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 from ipaddress import ip_address, ip_network
-from typing import Any
+from typing import Any, NamedTuple
 
 from os_ken.lib.packet import arp, ethernet, icmpv6, ipv4, ipv6, packet, packet_utils
 
 from controller.datagrams import Datagram
-from controller.model.subnet import Subnet
 from controller.pipeline import values as v
 
 ALL_NODES, ALL_NODES_MAC = "ff02::1", "33:33:00:00:00:01"
@@ -20,7 +19,7 @@ _QUOTE = {4: 576 - 28, 6: 1280 - 48}
 # The longest that RFC 8319 allows, so that guests keep their router while no controller runs.
 ROUTER_LIFETIME = 65535
 _REACHABLE_MILLISECONDS = 3_600_000
-_PREFIX_VALID, _PREFIX_PREFERRED = 30 * 86400, 7 * 86400
+PREFIX_VALID, PREFIX_PREFERRED = 30 * 86400, 7 * 86400
 _ON_LINK, _AUTONOMOUS = 4, 2
 _MANAGED, _OTHER_CONFIGURATION = 2, 1
 _MTU_OPTION, _DNS_OPTION = 5, 25
@@ -72,28 +71,42 @@ def announcement(mac: str, address: str) -> bytes:
     return solicitation(mac, address, address)
 
 
+class Prefix(NamedTuple):
+    cidr: str
+    autonomous: bool
+    # In seconds.
+    valid: int
+    preferred: int
+
+
 def router_advertisement(
-    macs: tuple[str, str], link_local: str, mtu: int, subnets: Sequence[Subnet]
+    macs: tuple[str, str],
+    link_local: str,
+    mtu: int,
+    modes: Collection[str | None],
+    prefixes: Sequence[Prefix],
+    servers: Sequence[str],
+    former_servers: Sequence[str],
 ) -> bytes:
-    modes = {subnet.ipv6_ra_mode for subnet in subnets}
+    """With no subnet's mode in `modes`, it says that this is a router no more."""
     flags = _MANAGED | _OTHER_CONFIGURATION if "dhcpv6-stateful" in modes else 0
     flags |= _OTHER_CONFIGURATION if "dhcpv6-stateless" in modes else 0
     options = [icmpv6.nd_option_sla(hw_src=macs[0]), struct.pack("!BB2xI", _MTU_OPTION, 1, mtu)]
-    for subnet in subnets:
-        prefix = ip_network(subnet.cidr)
+    for prefix in prefixes:
+        block = ip_network(prefix.cidr)
         options.append(
             icmpv6.nd_option_pi(
-                pl=prefix.prefixlen,
-                res1=_ON_LINK | (0 if subnet.ipv6_ra_mode == "dhcpv6-stateful" else _AUTONOMOUS),
-                val_l=_PREFIX_VALID,
-                pre_l=_PREFIX_PREFERRED,
-                prefix=str(prefix.network_address),
+                pl=block.prefixlen,
+                res1=_ON_LINK | (_AUTONOMOUS if prefix.autonomous else 0),
+                val_l=prefix.valid,
+                pre_l=prefix.preferred,
+                prefix=str(block.network_address),
             )
         )
-    if servers := dict.fromkeys(each for subnet in subnets for each in subnet.dns_nameservers if ":" in each):
-        header = struct.pack("!BB2xI", _DNS_OPTION, 1 + 2 * len(servers), ROUTER_LIFETIME)
-        options.append(header + b"".join(ip_address(each).packed for each in servers))
-    body = icmpv6.nd_router_advert(
-        v.FRESH_TTL, flags, ROUTER_LIFETIME, _REACHABLE_MILLISECONDS, options=options
-    )
+    for addresses, lifetime in ((servers, ROUTER_LIFETIME), (former_servers, 0)):
+        if addresses:
+            header = struct.pack("!BB2xI", _DNS_OPTION, 1 + 2 * len(addresses), lifetime)
+            options.append(header + b"".join(ip_address(each).packed for each in addresses))
+    lifetime = ROUTER_LIFETIME if modes else 0
+    body = icmpv6.nd_router_advert(v.FRESH_TTL, flags, lifetime, _REACHABLE_MILLISECONDS, options=options)
     return _discovery(macs, link_local, ALL_NODES, v.ROUTER_ADVERTISEMENT, body)
