@@ -19,6 +19,7 @@ if TYPE_CHECKING:  # the layers that use the hooks lie above this one
     from controller.api.rest.routes import Routes
     from controller.debug.names import Names
     from controller.debug.trace.causes import Why
+    from controller.debug.trace.hosts import Proxied
     from controller.debug.trace.packet import Packet
     from controller.debug.trace.reasons import Explainers
     from controller.debug.trace.tables import Visit
@@ -52,6 +53,8 @@ class Plugin:
     narrators: Sequence[Callable[[Names, Visit], str]] = ()
     # And why what runs behind a port would not answer a packet that reached it.
     receivers: Sequence[Callable[[Names, Port, Packet], Why | None]] = ()
+    # And where it would pass the connection on.
+    proxies: Sequence[Callable[[Names, Port, Packet], Proxied | None]] = ()
 
 
 class Plugins:

@@ -93,7 +93,9 @@ class Keeper:
                 self._stale |= {id_ for id_, wanted in self._wanted.items() if not self._is_whole(wanted)}
                 looked_at = self._stale | self._wanted.keys()
             stale, self._stale = list(self._stale), set()
-            list(self._pool.map(self._keep, stale))
+            joining = {id_ for id_ in stale if id_ in self._wanted and self._wanted[id_].joins}
+            for ids in ([id_ for id_ in stale if id_ not in joining], joining):
+                list(self._pool.map(self._keep, ids))
             self._report(looked_at)
             rested_from = time.monotonic()
             with suppress(Empty):
@@ -135,12 +137,13 @@ class Keeper:
     def _is_whole(self, wanted: ShimNamespace) -> bool:
         return (
             not self._problems.get(wanted.id)
-            and Namespace(self._folder / wanted.id).is_whole(wanted)
+            and Namespace(self._folder / wanted.id, wanted.joins).is_whole(wanted)
             and all(service.is_current() for service in self._services(wanted))
         )
 
     def _keep(self, id_: str) -> None:
-        namespace, wanted, problem = Namespace(self._folder / id_), self._wanted.get(id_), ""
+        wanted, problem = self._wanted.get(id_), ""
+        namespace = Namespace(self._folder / id_, wanted.joins if wanted else "")
         self._refused.pop(id_, None)
         try:
             if wanted is None or not namespace.is_whole(wanted):

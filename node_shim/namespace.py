@@ -24,9 +24,11 @@ while kill -STOP $$; do :; done
 class Namespace:
     """All that the shim knows of one is in its folder, so it needs no memory to adopt or remove it."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self._holder = Daemon(folder / "namespace")
+    def __init__(self, folder: Path, joins: str = "") -> None:
+        """With `joins`, it is only a further interface in the namespace of that id."""
+        self.folder, self._joins = folder, joins
+        self._holder = Daemon(folder.with_name(joins or folder.name) / "namespace")
+        self._inner_name = f"to{folder.name[:11]}" if joins else INTERFACE
         self._outer_name = folder / "interface"
         self._applied = folder / "link"
         self._refused = folder / "link.refused"
@@ -47,8 +49,8 @@ class Namespace:
         """Returns what `ip` refused, by the id of the subnet that it is of, or else of the port."""
         if not self.folder.exists():
             self._create(wanted.interface)
-        link = ["link set lo up", f"link set {INTERFACE} address {wanted.mac} mtu {wanted.mtu} up"]
-        addresses = dict.fromkeys(wanted.addresses, INTERFACE)
+        link = ["link set lo up", f"link set {self._inner_name} address {wanted.mac} mtu {wanted.mtu} up"]
+        addresses = dict.fromkeys(wanted.addresses, self._inner_name)
         if wanted.metadata:
             addresses[f"{wanted.metadata}/32"] = "lo"
         subnets = {ip_interface(each.cidr).network: each.id for each in wanted.dhcp.subnets}
@@ -57,7 +59,8 @@ class Namespace:
             for address, device in addresses.items()
         }
         for route in wanted.routes:
-            way = f"via {route.nexthop} dev {INTERFACE} onlink" if route.nexthop else f"dev {INTERFACE}"
+            way = f"dev {self._inner_name}"
+            way = f"via {route.nexthop} {way} onlink" if route.nexthop else way
             owners[f"route replace {route.destination} {way} proto static"] = route.subnet_id or wanted.id
         if read(self._applied) != (batch := text_of([*link, *owners])):
             run("ip", "link", "set", wanted.interface, "mtu", str(wanted.mtu), "up")
@@ -73,7 +76,11 @@ class Namespace:
         if not self.folder.exists():
             return
         if (name := read(self._outer_name)) and _exists(name):
-            run("ip", "link", "delete", name)
+            try:
+                run("ip", "link", "delete", name)
+            except Refusal:
+                if _exists(name):  # else it has just gone with the namespace that it had joined
+                    raise
         for pid_file in self.folder.glob("*.pid"):
             Daemon(pid_file).stop()
         shutil.rmtree(self.folder)
@@ -82,14 +89,17 @@ class Namespace:
         if _exists(name):
             raise Failure(f"an interface that the shim did not make is named {name}. Remove or rename it.")
         self.folder.mkdir()
-        run("unshare", "--net", "setsid", "--fork", "sh", "-c", _HOLD, self._holder.pid_file)
+        if not self._joins:
+            run("unshare", "--net", "setsid", "--fork", "sh", "-c", _HOLD, self._holder.pid_file)
+        elif not self._holder.pid:
+            raise Failure("the namespace that it should join is not there")
         write(self._outer_name, name)
-        peer = f"peer name {INTERFACE} netns {self._holder.pid}"
+        peer = f"peer name {self._inner_name} netns {self._holder.pid}"
         # The node's own stack must not talk to the tenant's network.
         batch = f"link add {name} type veth {peer}\nlink set {name} arp off addrgenmode none\n"
         run("ip", "-batch", "-", stdin=batch)
         # The userspace datapath would forward a checksum that the kernel left for a card to fill in.
-        self.run("ethtool", "--offload", INTERFACE, "tx", "off")
+        self.run("ethtool", "--offload", self._inner_name, "tx", "off")
 
     def _try_each(self, commands: list[str]) -> dict[str, str]:
         """Returns those that failed, each with the cause."""
@@ -104,8 +114,11 @@ class Namespace:
     def _removals(self, wanted: set[str]) -> str:
         if not self.was_set_up:
             return ""
-        commands = ["route flush root 0.0.0.0/0 proto static", "route flush root ::/0 proto static"]
+        roots = "0.0.0.0/0", "::/0"
+        commands = [f"route flush root {root} proto static dev {self._inner_name}" for root in roots]
         for link in json.loads(self.run("ip", "-json", "address", "show", "scope", "global")):
+            if link.get("ifname") not in (self._inner_name, "lo"):
+                continue
             held = {f"{each['local']}/{each['prefixlen']}" for each in link.get("addr_info", ()) if each}
             commands += [f"address delete {address} dev {link['ifname']}" for address in held - wanted]
         return text_of(commands)

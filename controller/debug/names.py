@@ -130,6 +130,14 @@ class Names:
             raise NotFound("NotFound", f"No {kind} has the name or id {text!r}.")
         return self.only(text, found)
 
+    def find_port(self, text: str) -> Port:
+        """If no port is called so, a resource may be whose class names its port's field in `traced_as`."""
+        models: list[Any] = [model for model in every_kind() if hasattr(model, "traced_as")]
+        if self._called(Port, text.strip()) or not any(self._called(each, text.strip()) for each in models):
+            return self.find(text, Port)
+        owner = self.find(text, *models)
+        return self.view.need(Port, getattr(owner, owner.traced_as))
+
     def only(self, text: str, found: list[T]) -> T:
         if len(found) == 1:
             return found[0]

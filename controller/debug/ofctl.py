@@ -97,6 +97,9 @@ def syntax(action: a.Action) -> str:
         case a.FindLive(ofports, result):
             members = ",".join(map(str, ofports))
             return f"bundle_load(eth_src,0,active_backup,ofport,{_bits(result)},members:{members})"
+        case a.Hash(count, result, source_only):
+            fields = "nw_src" if source_only else "symmetric_l3l4+udp"
+            return f"multipath({fields},0,modulo_n,{count},0,{_bits(result)})"
         case a.ToController(meter):
             return f"controller(meter_id={meter})"
         case a.Learn():
@@ -115,26 +118,31 @@ def syntax(action: a.Action) -> str:
 
 
 def _learn(action: a.Learn) -> str:
+    matches = ",".join(f"{_bits(each.destination)}={_bits(each.source)}" for each in action.matches)
     return (
         f"learn(table={action.table.number},hard_timeout={action.seconds},priority={Priority.NORMAL:d},"
-        f"delete_learned,cookie={cookies.learned(action.network_key):#x},limit={action.limit},"
-        f"{_bits(f.NETWORK)},{_bits(f.MAC)}={_bits(f.ETH_SRC)},load:{_bits(action.location)}->{_bits(f.TARGET)})"
+        f"delete_learned,cookie={cookies.learned(action.owner_key):#x},limit={action.limit},"
+        f"{matches},load:{_bits(action.value)}->{_bits(action.result)})"
     )
 
 
 def nat_syntax(nat: a.Nat) -> str:
     if not (nat.source or nat.destination):
         return "nat"
-    port = "" if nat.port is None else f":{nat.port}"
-    return f"nat({'src' if nat.source else 'dst'}={nat.source or nat.destination}{port})"
+    address = nat.source or nat.destination
+    if nat.port is not None:
+        address = f"[{address}]:{nat.port}" if ":" in address else f"{address}:{nat.port}"
+    return f"nat({'src' if nat.source else 'dst'}={address})"
 
 
 def _track(action: a.Ct) -> str:
+    saved = [] if action.mark is None else [f"set_field:{action.mark:#x}->ct_mark"]
+    saved += map(syntax, a.SAVE_MACS if action.save_macs else ())
     words = (
         action.commit and "commit",
         action.table and f"table={action.table.number}",
         f"zone={_bits(action.zone) if isinstance(action.zone, Field) else action.zone}",
         action.nat and nat_syntax(action.nat),
-        action.mark is not None and f"exec(set_field:{action.mark:#x}->ct_mark)",
+        saved and f"exec({','.join(saved)})",
     )
     return f"ct({','.join(word for word in words if isinstance(word, str))})"

@@ -129,6 +129,8 @@ class _Wording:
                 return f"learn into {table.name}"
             case a.FindLive(_, result):
                 return f"{result.name}:=a live BFD port"
+            case a.Hash(count, result, source_only):
+                return f"{result.name}:=hash of the {'source' if source_only else 'connection'} mod {count}"
             case a.CheckSize(size, result):
                 return f"{result.name}:=longer than {size}"
             case a.Ct(zone, table, commit, nat, mark):

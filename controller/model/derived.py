@@ -50,6 +50,19 @@ class Centralised(Record):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Policed(Record):
+    """A plugin must see all of a port's packets on the port's own node. The id is the port's."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class FlowMac(Record):
+    """A MAC that is no port's, and whose frames the flows of one node take."""
+
+    node_id: str
+    mac: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class NodeError(Record):
     """A node cannot take what a resource needs there."""
 

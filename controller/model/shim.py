@@ -49,6 +49,8 @@ class ShimService(Record):
     serves_guests: bool = False
     # Addresses besides the port's at which they answer the network's guests.
     answers_at: tuple[str, ...] = ()
+    # Ports on the same node that are further interfaces of that namespace.
+    further_port_ids: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -64,6 +66,8 @@ class Namespace(Record):
     daemons: Mapping[str, Any]
     serves_guests: bool = False
     answers_at: tuple[str, ...] = ()
+    # If it is only a further interface of another namespace, that one's id.
+    joins: str = ""
 
     @property
     def interface(self) -> str:

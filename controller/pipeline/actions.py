@@ -4,7 +4,20 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from controller.pipeline.drops import DropReason
-from controller.pipeline.fields import ADDRESS, FIELDS, IPV4_MAPPED, Field, Value
+from controller.pipeline.fields import (
+    ADDRESS,
+    CT_ETH_DST,
+    CT_ETH_SRC,
+    ETH_DST,
+    ETH_SRC,
+    FIELDS,
+    IPV4_MAPPED,
+    MAC,
+    NETWORK,
+    TARGET,
+    Field,
+    Value,
+)
 from controller.pipeline.table import Table
 
 # OpenFlow's reserved ports.
@@ -61,16 +74,19 @@ class PopVlan(Action):
 
 @dataclass(frozen=True, slots=True)
 class Learn(Action):
-    """Have the switch add to `table`: this network and source MAC give `target` the value of `location`.
+    """Have the switch add a flow to `table`, which gives `result` the value that `value` has now.
 
-    The switch forgets what it learned when the flow that learns is deleted.
+    It matches each destination in `matches` against what the source has now. The switch forgets what it
+    learned for an `owner_key` when the flow that learns is deleted.
     """
 
     table: Table
-    location: Field
-    network_key: int
+    value: Field
+    owner_key: int
     limit: int = 1024
     seconds: int = LEARNED_SECONDS
+    matches: tuple[Copy, ...] = (Copy(NETWORK, NETWORK), Copy(ETH_SRC, MAC))
+    result: Field = TARGET
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,6 +109,11 @@ class Ct(Action):
     mark: int | None = None
     # Conntrack gets a copy, and whatever it hands back is dropped.
     on_copy: bool = False
+    # Into `ct_eth_src` and `ct_eth_dst`.
+    save_macs: bool = False
+
+
+SAVE_MACS = Copy(ETH_SRC, CT_ETH_SRC), Copy(ETH_DST, CT_ETH_DST)
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,6 +156,15 @@ class FindLive(Action):
 
     ofports: tuple[int, ...]
     result: Field
+
+
+@dataclass(frozen=True, slots=True)
+class Hash(Action):
+    """Put into `result` a number below `count`, by the packet's addresses and ports, or its source alone."""
+
+    count: int
+    result: Field
+    source_only: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -149,6 +149,9 @@ ADDRESS = _field("address", 128, "xxreg3")  # the address that is looked up, of 
 CT_STATE = _field("ct_state", 32)
 CT_ZONE = _field("ct_zone", 16)
 CT_MARK = _field("ct_mark", 32)
+# The MACs of the frame that a connection was committed with, if `Ct.save_macs` asked for them.
+CT_ETH_SRC = _field("ct_eth_src", 48, "ct_label")
+CT_ETH_DST = _field("ct_eth_dst", 48, "ct_label", 64)
 CT_IPV4_SRC = _field("ct_ipv4_src", 32, "ct_nw_src")
 CT_IPV4_DST = _field("ct_ipv4_dst", 32, "ct_nw_dst")
 CT_IPV6_SRC = _field("ct_ipv6_src", 128)

@@ -30,9 +30,13 @@ def to_guest(view: View, live: LivePort) -> tuple[Action, ...]:
     return (*assign(guest=live.key, outlet=live.ofport, zone=_zone(view, port, live)), Resubmit(t.INGRESS))
 
 
+def is_tracked(view: View, port: Port) -> bool:
+    """Whether its filter passes packets through conntrack."""
+    return port.filtered and any(view.need(SecurityGroup, each).stateful for each in port.security_groups)
+
+
 def _zone(view: View, port: Port, live: LivePort) -> int:
-    stateful = any(view.need(SecurityGroup, group_id).stateful for group_id in port.security_groups)
-    return live.zone if stateful else STATELESS
+    return live.zone if is_tracked(view, port) else STATELESS
 
 
 def begin(*, arriving: bool, flooded: bool = False) -> tuple[Action, ...]:

@@ -1,6 +1,6 @@
 """The ways to look records up. Each index is built when it is first used."""
 
-from controller.model.derived import AppError, Centralised, LivePort, NodeError
+from controller.model.derived import AppError, Centralised, FlowMac, LivePort, NodeError
 from controller.model.floatingip import FloatingIp
 from controller.model.network import TUNNEL_TYPES, Network
 from controller.model.node import Node
@@ -73,6 +73,7 @@ PORTS_WITH_ADDRESS = Index(Port, lambda port: set(addresses_of(port)))
 PORTS_WITH_MAC = Index(
     Port, lambda port: {port.mac_address, *(pair.mac_address for pair in port.allowed_address_pairs)}
 )
+FLOW_MACS = Index(FlowMac, lambda each: [each.mac], lambda each: each.node_id)
 FLOATING_IPS_OF = Index(FloatingIp, lambda floating: [floating.port_id] if floating.port_id else [])
 ROUTERS_OF_PROJECT = Index(Router, lambda router: [router.project_id])
 GRANTEES = Index(RbacPolicy, lambda policy: [policy.object_id], lambda policy: policy.target_tenant)

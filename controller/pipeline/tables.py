@@ -47,7 +47,7 @@ SWITCH = _int(
     leads_to="learned_macs fdb deliver flood switch")
 DELIVER = _int(
     51, "deliver", "Hand the frame to its port if that is here",
-    matches="target from_uplink eth_type ip_proto tcp_src tcp_dst ipv4_src ipv6_src",
+    matches="target from_uplink eth_type ip_proto tcp_src tcp_dst ipv4_src ipv6_src ipv4_dst ipv6_dst",
     sets="router from_outside guest outlet zone", leads_to="router_in flood ingress", miss="uplink")
 UPLINK = _int(
     60, "uplink", "Tag the frame with its local VLAN and pass it to br-tun or a provider bridge",

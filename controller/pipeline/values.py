@@ -57,6 +57,6 @@ def uplink_key(local_vlan: int) -> int:
 def port_blocks(low: int, high: int) -> Iterator[Masked]:
     """The fewest aligned blocks that cover a range."""
     while low <= high:
-        size = min(low & -low, 1 << (high - low + 1).bit_length() - 1)
+        size = min(low & -low or 0x10000, 1 << (high - low + 1).bit_length() - 1)
         yield Masked(low, 0x10000 - size)
         low += size

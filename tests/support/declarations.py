@@ -64,7 +64,7 @@ def _unnested(things):
     for thing in things:
         if isinstance(thing, a.Action):
             yield thing
-            yield from _unnested(_parts(thing))
+            yield from () if isinstance(thing, a.Learn) else _unnested(_parts(thing))
         elif isinstance(thing, tuple):
             yield from _unnested(thing)
 

@@ -22,7 +22,7 @@ def furnish(rig):
     rig.plug(moving, "hv2")
     _route(rig, public, [tenant, vlan, _scoped_network(rig)], web, db)
     _secure(rig.api, web, db)
-    _balance(rig, tenant)
+    _balance(rig, tenant, web)
     rig.converge()
     learn_neighbour(rig, public, "203.0.113.1", "02:00:00:00:ff:01")
 
@@ -91,17 +91,24 @@ def _secure(api, web, db):
     api.update("port", db, security_groups=[stateless["id"]])
 
 
-def _balance(rig, network):
+def _balance(rig, network, web):
     members = [{"address": "10.0.0.99", "protocol_port": 80, "admin_state_up": False}]
     pool = {"protocol": "TCP", "lb_algorithm": "ROUND_ROBIN", "members": members}
     disabled = {"protocol": "TCP", "protocol_port": 81, "admin_state_up": False, "default_pool": pool}
     listener = {"protocol": "TCP", "protocol_port": 80, "allowed_cidrs": ["10.0.0.0/8", "2001:db8::/32"]}
+    members = [{"address": each["ip_address"], "protocol_port": 53} for each in web["fixed_ips"]]
+    apart = rig.guest(rig.network("10.0.5.0/24"), "hv2", port_security_enabled=False)["fixed_ips"][0]
+    members.append({"address": apart["ip_address"], "subnet_id": apart["subnet_id"], "protocol_port": 53})
+    kept = {"type": "SOURCE_IP", "persistence_granularity": "255.255.255.0"}
+    pool = {"protocol": "UDP", "lb_algorithm": "ROUND_ROBIN", "members": members, "session_persistence": kept}
+    in_flows = listener | {"protocol": "UDP", "default_pool": pool}
     first, second = rig.api.show("network", network)["subnets"]
     balancer = rig.api.create(
         "loadbalancer",
         vip_subnet_id=first,
         additional_vips=[{"subnet_id": second}],
-        listeners=[listener, disabled],
+        listeners=[listener, disabled, in_flows],
     )
     # There is no shim here to bind and plug the VIP.
     rig.plug(rig.api.update("port", {"id": balancer["vip_port_id"]}, **{"binding:host_id": "hv1"}), "hv1")
+    rig.plug(next(each for each in rig.api.list("port") if each["name"].endswith("-backend")), "hv1")

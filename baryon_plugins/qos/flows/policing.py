@@ -15,6 +15,7 @@ from baryon_plugins.qos.model import (
     NetworkBinding,
     PortBinding,
 )
+from controller.model.derived import Policed
 from controller.model.floatingip import FloatingIp
 from controller.model.network import Network
 from controller.model.placement import Attachment, Lease
@@ -65,6 +66,11 @@ def effective_policy(view: View, port_id: str) -> EffectivePolicy | None:
                 mtu=view.need(Network, attachment.network_id).mtu,
             )
     return None
+
+
+@rule(Policed, EffectivePolicy)
+def keep_on_node(view: View, port_id: str) -> Policed:
+    return Policed(id=view.need(EffectivePolicy, port_id).id)
 
 
 @app(EffectivePolicy)

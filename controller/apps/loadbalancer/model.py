@@ -33,6 +33,8 @@ from controller.model.values import (
 VIP_OWNER = tenant_service_owner("network:loadbalancer")
 # Where Octavia itself runs beside Baryon, it keeps the port of a working VIP disabled.
 RESERVING_OWNERS.add("Octavia")
+# A further port, in a subnet of members that no router leads to.
+BACKEND_OWNER = tenant_service_owner("network:loadbalancer_backend")
 PENDING_CREATE, PENDING_UPDATE = "PENDING_CREATE", "PENDING_UPDATE"
 ONLINE, OFFLINE, DEGRADED, DRAINING, NO_MONITOR = "ONLINE", "OFFLINE", "DEGRADED", "DRAINING", "NO_MONITOR"
 MAX_LISTENERS, MAX_POOLS, MAX_MEMBERS = 50, 50, 500
@@ -101,6 +103,7 @@ class Zone(Offer):
 
 @declare("loadbalancer", unique=(("vip_port_id",),), spoken="load balancer")
 class LoadBalancer(Balancing):
+    traced_as = "vip_port_id"
     vip_port_id: Id = attribute(create=USER, accepts=Id | None, references="ports")
     vip_network_id: Id = attribute(create=USER, accepts=Id | None)
     vip_subnet_id: Id = attribute(create=USER, accepts=Id | None)
@@ -375,6 +378,13 @@ class Tree:
     def pool_behind(self, listener: Listener) -> Pool | None:
         pool = self.pools.get(listener.default_pool_id or "")
         return pool if pool and pool.admin_state_up else None
+
+    def in_flows(self, listener: Listener) -> bool:
+        """Whether the switches balance it. They cannot count connections, so a TCP limit needs haproxy."""
+        pool = self.pools.get(listener.default_pool_id or "")
+        if listener.protocol != "TCP" or pool is None or listener.connection_limit > 0:
+            return listener.protocol == "UDP"
+        return (pool.protocol, pool.lb_algorithm) == ("TCP", "SOURCE_IP_PORT") and not pool.tls_enabled
 
     def pools_behind(self, listener: Listener) -> list[Pool]:
         """Every enabled pool that it can send to."""

@@ -14,7 +14,7 @@ from controller.apps.loadbalancer.api.offers import (
     ZoneService,
 )
 from controller.apps.loadbalancer.api.pool import PoolService
-from controller.apps.loadbalancer.flows import balancers, listeners
+from controller.apps.loadbalancer.flows import backends, balancers, listeners, members, pools, vips
 from controller.apps.loadbalancer.secret_fetcher import SecretFetcher
 from controller.apps.loadbalancer.workers import TrafficRecorder
 from controller.plugin import Plugin
@@ -28,13 +28,12 @@ PLUGIN = Plugin(
     ],
     routes=[ROUTES],
     placements=[BalancerPlacement],
-    apps=[balancers, listeners],
+    apps=[backends, balancers, listeners, vips, pools, members],
     workers=[SecretFetcher, TrafficRecorder],
-    explainers={
-        listeners.Unserved.CLIENT_NOT_ALLOWED: explain.client_not_allowed,
-        listeners.Unserved.BALANCER_DISABLED: explain.balancer_disabled,
-    },
+    explainers=explain.EXPLAINERS,
+    narrators=[explain.narrate],
     receivers=[explain.why_unserved],
+    proxies=[explain.proxied_to],
     import_translations=[importing.translate],
     import_steps=importing.STEPS,
 )

@@ -83,7 +83,7 @@ _ListenerProtocol = Literal["TCP", "HTTP", "HTTPS", "UDP", "TERMINATED_HTTPS", "
 _PoolProtocol = Literal["TCP", "HTTP", "HTTPS", "PROXY", "PROXYV2", "UDP"]
 _Algorithm = Literal["ROUND_ROBIN", "LEAST_CONNECTIONS", "SOURCE_IP", "SOURCE_IP_PORT"]
 _PersistenceType = Literal["SOURCE_IP", "HTTP_COOKIE", "APP_COOKIE"]
-_MonitorType = Literal["TCP", "HTTP", "HTTPS", "TLS-HELLO", "UDP-CONNECT"]
+_MonitorType = Literal["TCP", "HTTP", "HTTPS", "TLS-HELLO", "UDP-CONNECT", "PING"]
 _HttpMethod = Literal["GET", "HEAD", "POST", "PUT", "DELETE", "OPTIONS", "PATCH", "TRACE", "CONNECT"]
 # All are alike. Clients that are set up for Octavia ask for the others.
 _Provider = Literal["baryon", "amphora", "octavia", "ovn"]
@@ -135,7 +135,7 @@ class Persistence:
     type: Annotated[_PersistenceType, among(_PersistenceType)]
     cookie_name: CookieName | None = None
     # For UDP: the seconds for which a client is remembered, and the mask of the clients that count as one.
-    persistence_timeout: Seconds | None = None
+    persistence_timeout: Annotated[Integer, Field(ge=1, le=65_535)] | None = None
     persistence_granularity: Netmask | None = None
 
     @model_validator(mode="after")

@@ -11,12 +11,14 @@ from controller.pipeline.program import Index, View, rule
 from controller.pipeline.shims import routes_of, shim_settings
 
 _SERVICES = Index(ShimService, lambda service: [service.port_id])
+_HOMES = Index(ShimService, lambda service: service.further_port_ids, lambda service: service.port_id)
 
 
 @rule(Namespace, Port)
 def make_namespace(view: View, port_id: str) -> Namespace | None:
     port, services = view.need(Port, port_id), view.all(_SERVICES, port_id)
-    if not (services and (hosts := view.find(NODE_BY_NAME, port.host_id.lower()))):
+    home = "" if services or not port.trusted else next(iter(view.find(_HOMES, port_id)), "")
+    if not ((services or home) and (hosts := view.find(NODE_BY_NAME, port.host_id.lower()))):
         return None
     held = [(fixed.ip_address, view.need(Subnet, fixed.subnet_id)) for fixed in port.fixed_ips]
     answers_at = tuple(address for service in services for address in service.answers_at)
@@ -26,6 +28,7 @@ def make_namespace(view: View, port_id: str) -> Namespace | None:
         for subnet in (view.all(SUBNETS_BY_NETWORK, port.network_id) if answers_at else ())
         if subnet.ip_version == 4 and all(subnet.id != fixed.subnet_id for fixed in port.fixed_ips)
     ]
+    routes = _own_routes(held, shim_settings(view).metadata_address)
     return Namespace(
         id=port_id,
         node_id=hosts[0],
@@ -33,10 +36,11 @@ def make_namespace(view: View, port_id: str) -> Namespace | None:
         mac=port.mac_address,
         mtu=view.need(Network, port.network_id).mtu,
         addresses=tuple(f"{address}/{subnet.cidr.partition('/')[2]}" for address, subnet in held),
-        routes=(*_own_routes(held, shim_settings(view).metadata_address), *unheld),
+        routes=(*(each for each in routes if not (home and each.destination.endswith("/0"))), *unheld),
         daemons={name: config for service in services for name, config in service.daemons.items()},
         serves_guests=any(service.serves_guests for service in services),
         answers_at=answers_at,
+        joins=home,
     )
 
 

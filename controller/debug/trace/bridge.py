@@ -118,9 +118,11 @@ class SimulatedBridge:
                 packet.untrack()
             case a.Ct():
                 self._track(branch, action)
-            case a.Learn(table, location):
-                learned = Match(network=packet[f.NETWORK], mac=packet[f.ETH_SRC])
-                self._tables.presume(Flow(table, learned, a.assign(target=packet[location])), self._node.id)
+            case a.Hash(_, result):
+                packet[result] = 0  # a real client's port is unknown, so any outcome is as likely
+            case a.Learn(table, value):
+                learned = Match(**{each.destination.name: packet[each.source] for each in action.matches})
+                self._tables.presume(Flow(table, learned, a.Set(action.result, packet[value])), self._node.id)
             case a.Output(ofport):
                 self._output(branch, ofport)
             case a.OutputTo(register):

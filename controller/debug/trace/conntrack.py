@@ -45,6 +45,7 @@ class _Connection:
     # The ends of that packet after NAT.
     translated: _Ends
     mark: int = 0
+    macs: tuple[int, int] = (0, 0)
 
 
 class Conntrack:
@@ -69,6 +70,9 @@ class Conntrack:
                 zone.append(connection)
         if action.mark is not None:
             connection.mark = action.mark
+        if action.save_macs:
+            connection.macs = packet[f.ETH_SRC], packet[f.ETH_DST]
+        tracked[f.CT_ETH_SRC], tracked[f.CT_ETH_DST] = connection.macs
         first = connection.first
         if action.nat:
             (_Ends.of(first).turned() if answered else connection.translated).put_on(tracked)

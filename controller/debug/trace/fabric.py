@@ -21,7 +21,7 @@ from controller.model.port import Port
 from controller.model.reports import Patch, Switch
 from controller.pipeline import fields as f
 from controller.pipeline.actions import NORMAL
-from controller.pipeline.indexes import INTERFACE_AT, NETWORK_ON_WIRE, NODE_AT
+from controller.pipeline.indexes import FLOW_MACS, INTERFACE_AT, NETWORK_ON_WIRE, NODE_AT
 from controller.pipeline.ports import newest_interface
 from controller.pipeline.table import Bridge
 from controller.pipeline.values import UNTAGGED, tagged
@@ -188,6 +188,8 @@ class Fabric:
         """Where a frame that every node gets is of use."""
         if packet.is_multicast:
             ports = [wanted.port] if wanted and wanted.port else []
+        elif node_ids := self._view.find(FLOW_MACS, packet.mac(f.ETH_DST)):
+            return [self._view.need(Node, each) for each in node_ids]
         else:
             ports = ports_with_mac(self._view, packet.mac(f.ETH_DST))
         return list({node.id: node for port in ports if (node := self.node_of(port))}.values())

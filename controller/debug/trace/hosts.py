@@ -36,6 +36,15 @@ class Host:
     forwards: bool = False
 
 
+@dataclass(frozen=True, slots=True)
+class Proxied:
+    """The TCP connection that a proxy opens for one that it has taken."""
+
+    sender: Host
+    address: str
+    port: int
+
+
 def on_port(view: View, port: Port, address: str) -> Host:
     fixed = any(each.ip_address == address for each in port.fixed_ips)
     pairs = (

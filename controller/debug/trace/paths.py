@@ -15,7 +15,7 @@ from controller.debug.trace.request import TraceRequest
 from controller.debug.trace.sources import FlowSource
 from controller.debug.trace.tables import Visit
 from controller.model.node import Node
-from controller.model.port import Port
+from controller.model.port import TENANT_SERVICE_OWNERS, Port
 from controller.model.router import Router
 from controller.model.router_port import role_of
 from controller.pipeline import fields as f
@@ -23,7 +23,7 @@ from controller.pipeline.actions import assign
 from controller.pipeline.addresses import address_text
 from controller.pipeline.drops import Reason
 from controller.pipeline.flow import Flow, Match
-from controller.pipeline.indexes import addresses_of
+from controller.pipeline.indexes import FLOW_MACS, addresses_of
 from controller.pipeline.tables import LEARNED_NEIGHBOUR
 from controller.southbound.openflow.decoder import Foreign
 
@@ -119,7 +119,7 @@ class PathTracer:
             return
         end, host = max(arrivals, key=lambda arrival: arrival[1].port == target)
         path.trail, path.node, path.packet = end.trail, end.node, end.packet
-        if target is None or host.port == target or role_of(target.device_owner) or host.forwards:
+        if target is None or host.port == target or host.forwards or _passes_on(target, path):
             path.receiver = host
             return
         where = self._names.of(host.port) if host.port else f"the wire of {self._names.of(host.network)}"
@@ -137,7 +137,8 @@ class PathTracer:
         owners = hosts.ports_with_mac(self._view, mac)
         if end.port in owners and end.port:
             return hosts.on_port(self._view, end.port, address)
-        if end.network and not any(port.network_id == end.network.id for port in owners):
+        is_ours = self._view.find(FLOW_MACS, mac)
+        if end.network and not (is_ours or any(port.network_id == end.network.id for port in owners)):
             return Host(end.network, address, mac)
         return None
 
@@ -185,6 +186,12 @@ class PathTracer:
 
 def _visits(trail: Trail) -> list[Visit]:
     return [event for event in trail if isinstance(event, Visit)]
+
+
+def _passes_on(target: Port, path: TracedPath) -> bool:
+    """Whether flows stand for the port, and take its packets further."""
+    was_met = any(visit.packet[f.TARGET] == target.key for visit in path.visits)
+    return bool(role_of(target.device_owner)) or (target.device_owner in TENANT_SERVICE_OWNERS and was_met)
 
 
 def _reach(end: PathEnd) -> tuple[bool, int, bool]:

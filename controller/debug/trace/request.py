@@ -67,7 +67,7 @@ def read_request(names: Names, source: str, target: str, traffic: str, size: int
     if size > sender.network.mtu:
         raise InvalidInput("size", f"{names.of(sender.network)} has an MTU of {sender.network.mtu}")
 
-    packet = _first_packet(origin, destination, protocol, number, size)
+    packet = first_packet(origin, destination, protocol, number, size)
     return TraceRequest(sender, destination, target_port, traffic, packet)
 
 
@@ -83,7 +83,7 @@ def _read_traffic(traffic: str) -> tuple[str, int]:
     return shape[1], int(shape[2])
 
 
-def _first_packet(origin: str, destination: str, protocol: str, number: int, size: int) -> Packet:
+def first_packet(origin: str, destination: str, protocol: str, number: int, size: int) -> Packet:
     family, packet = FAMILIES[ip_address(origin).version], Packet(size)
     packet[ETH_TYPE], packet[TTL] = family.eth_type, FRESH_TTL
     packet[IP_PROTO] = PROTOCOLS.get(protocol, family.icmp)
@@ -128,7 +128,7 @@ def _read_target(names: Names, text: str) -> tuple[Port | None, str]:
     if address := _as_address(text):
         _owners(names, address)
         return None, address
-    return names.find(text, Port), ""
+    return names.find_port(text), ""
 
 
 def _read_source(names: Names, text: str) -> tuple[Port | None, str]:
@@ -136,7 +136,7 @@ def _read_source(names: Names, text: str) -> tuple[Port | None, str]:
     address = _as_address(text)
     if address and not (owners := _owners(names, address)):
         return None, address
-    port = names.only(address, owners) if address else names.find(text, Port)
+    port = names.only(address, owners) if address else names.find_port(text)
     floating = names.view.get(FloatingIp, port.device_id) if port.device_owner == FLOATING_OWNER else None
     if floating and floating.port_id:
         return names.find(floating.port_id, Port), floating.fixed_ip_address or ""

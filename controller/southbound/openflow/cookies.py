@@ -20,5 +20,5 @@ def for_flow(resource_id: str, app_name: str, key: bytes, actions: bytes) -> int
     return for_resource(resource_id) | crc32(app_name.encode() + key + actions) & ~DROPS
 
 
-def learned(network_key: int) -> int:
-    return LEARNED | network_key
+def learned(owner_key: int) -> int:
+    return LEARNED | owner_key

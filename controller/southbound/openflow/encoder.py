@@ -15,7 +15,7 @@ from os_ken.ofproto import ofproto_v1_5 as ofp
 from os_ken.ofproto import ofproto_v1_5_parser as parser
 
 from controller.pipeline import actions as a
-from controller.pipeline.fields import CT_MARK, ETH_SRC, FIELDS, MAC, NETWORK, OVERFLOW, TARGET, Field
+from controller.pipeline.fields import CT_MARK, ETH_SRC, FIELDS, OVERFLOW, Field
 from controller.pipeline.flow import Flow
 from controller.pipeline.table import Priority
 from controller.pipeline.tables import DIGEST
@@ -137,6 +137,8 @@ def _os_ken_action(action: a.Action) -> Any:
             return extensions.check_packet_larger(size, _oxm(result.oxm).exact, result.offset)
         case a.FindLive(ofports, result):
             return extensions.load_first_live(ofports, _oxm(result.oxm).exact, _bit_range(result))
+        case a.Hash(count, result, source_only):
+            return extensions.multipath(count, source_only, _oxm(result.oxm).exact, _bit_range(result))
         case a.ToController(meter):
             return extensions.metered_controller(meter)
         case a.Police(meter):
@@ -164,20 +166,23 @@ def _learn(action: a.Learn) -> Any:
         table_id=action.table.number,
         hard_timeout=action.seconds,
         priority=Priority.NORMAL,
-        cookie=cookies.learned(action.network_key),
+        cookie=cookies.learned(action.owner_key),
         specs=[
-            spec(parser.NXFlowSpecMatch, NETWORK, NETWORK),
-            spec(parser.NXFlowSpecMatch, ETH_SRC, MAC),
-            spec(parser.NXFlowSpecLoad, action.location, TARGET),
+            *(spec(parser.NXFlowSpecMatch, each.source, each.destination) for each in action.matches),
+            spec(parser.NXFlowSpecLoad, action.value, action.result),
         ],
     )
 
 
 def _ct(action: a.Ct) -> Any:
     inside = b"" if action.mark is None else _encode_set(a.Set(CT_MARK, action.mark))
+    if action.save_macs:
+        inside += encode_actions(a.SAVE_MACS)
     if nat := action.nat:
         flags = NAT_SOURCE if nat.source else NAT_DESTINATION if nat.destination else 0
-        translation = parser.NXActionNAT(flags, nat.source or nat.destination, range_proto_min=nat.port)
+        address = nat.source or nat.destination
+        lowest = {f"range_ipv{6 if ':' in address else 4}_min": address}
+        translation = parser.NXActionNAT(flags, **lowest, range_proto_min=nat.port)
         inside = _serialize(translation) + inside
     zone = action.zone
     where = (zone.oxm, _bit_range(zone)) if isinstance(zone, Field) else (None, zone)

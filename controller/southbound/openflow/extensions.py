@@ -22,6 +22,7 @@ _NXT_CT_FLUSH_ZONE, _NXT_CT_FLUSH = 29, 32
 _NXT_CT_ORIG_TUPLE, _NXT_CT_ZONE_ID = 0, 2
 _NXAST_CONTROLLER2, _NXAST_CLONE, _NXAST_LEARN2, _NXAST_CHECK_PKT_LARGER = 37, 42, 45, 49
 _NXAST_BUNDLE_LOAD, _NXM_OF_IN_PORT = 13, 2
+_NXAST_MULTIPATH, _HASH_L3L4_WITH_UDP, _HASH_SOURCE = 10, 3, 4
 _NXAC2PT_METER_ID = 5
 _DELETE_LEARNED = 2
 _METERED_CONTROLLER = struct.pack(
@@ -71,6 +72,13 @@ def load_first_live(ofports: tuple[int, ...], field_header: bytes, bit_range: in
     head = struct.pack("!6xIHH4s4x", _NXM_OF_IN_PORT, len(ofports), bit_range, field_header)
     members = struct.pack(f"!{len(ofports)}H{-2 * len(ofports) % 8}x", *ofports)
     return parser.NXActionUnknown(_NXAST_BUNDLE_LOAD, head + members)
+
+
+def multipath(count: int, source_only: bool, field_header: bytes, bit_range: int) -> Any:
+    """Its algorithm 0 is `modulo_n`."""
+    fields = _HASH_SOURCE if source_only else _HASH_L3L4_WITH_UDP
+    body = struct.pack("!H6xH6xH4s", fields, count - 1, bit_range, field_header)
+    return parser.NXActionUnknown(_NXAST_MULTIPATH, body)
 
 
 def metered_controller(meter: int) -> Any:

@@ -125,7 +125,7 @@ def test_what_cannot_work_is_refused_by_name(api, balancer, pool):
             mine | POOL | {"protocol": "TCP", "session_persistence": {"type": "HTTP_COOKIE"}},
             "cookies",
         ),
-        ("healthmonitor", monitor | {"type": "PING"}, "'PING' is not supported"),
+        ("healthmonitor", monitor | {"type": "SCTP"}, "'SCTP' is not supported"),
         ("healthmonitor", monitor | {"type": "TCP", "url_path": "/"}, "url_path"),
         ("healthmonitor", monitor | {"expected_codes": "299-200"}, "lower code first"),
     ]:
@@ -136,7 +136,7 @@ def test_what_cannot_work_is_refused_by_name(api, balancer, pool):
         ({"address": "10.0.0.5", "monitor_address": "169.254.7.7"}, "link-local"),
         ({"address": balancer["vip_address"]}, "own"),
         ({"address": "2001:db8::5"}, "family"),
-        ({"address": "10.9.0.5", "subnet_id": island["id"]}, "no router"),
+        ({"address": "10.0.0.5", "subnet_id": api.subnet("10.0.0.0/16")["id"]}, "overlaps"),
     ]:
         with refused(f"400 .*{error}"):
             members(api, pool, "POST", {"member": member | {"protocol_port": 80}})

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from os_ken.lib.packet import ethernet, ipv4, tcp
 
 from controller.apps.dhcp.flows.tables import MetadataReason
-from controller.apps.loadbalancer.flows.listeners import Unserved
+from controller.apps.loadbalancer.flows.tables import Unserved
 from controller.apps.routing.flows.tables import RouterReason
 from controller.apps.security.flows.tables import FilterReason
 from controller.lab.frames import build, datagram
@@ -22,6 +22,8 @@ PROVOKED = {Unserved.CLIENT_NOT_ALLOWED}
 PROVOKED.add(RouterReason.FENCED)
 # See tests/features/loadbalancer/test_enforcement.py and tests/features/security/test_fragments.py.
 PROVOKED |= {Unserved.BALANCER_DISABLED, Reason.STRAY_FRAGMENT}
+# See tests/features/loadbalancer/test_flows.py.
+PROVOKED |= {Unserved.NO_MEMBER, Unserved.MEMBER_GONE, Unserved.TOO_BIG_FOR_MEMBER, Unserved.VIP_ELSEWHERE}
 
 
 def provokes(*reasons):
@@ -284,21 +286,25 @@ def test_what_a_node_will_not_carry(cloud, shop, seen):
 def test_whom_a_load_balancer_will_not_serve(cloud):
     network = cloud.network("10.0.0.0/24")
     cloud.guest(network, "10.0.0.5", name="friend")
-    cloud.guest(network, "10.0.0.6", name="other")
+    cloud.guest(network, "10.0.0.6", name="other", on="hv2")
     balancer = Balancer(cloud, network, name="shop")
-    door = balancer.listen(80, name="door", allowed_cidrs=["10.0.0.5/32"])
+    door = balancer.listen(
+        80, {"address": "10.0.0.6", "protocol_port": 8080}, name="door", allowed_cidrs=["10.0.0.5/32"]
+    )
     Witness(cloud).in_trace(
         Unserved.CLIENT_NOT_ALLOWED,
         f"other {balancer.ip} tcp/80",
         "10.0.0.6 is not among the allowed CIDRs of listener door",
         "listener set --allowed-cidr 10.0.0.5/32 --allowed-cidr 10.0.0.6/32 door",
     )
-    for served in ("tcp/80", "icmp"):
-        assert "Delivered to load balancer shop" in trace(cloud, "friend", balancer.ip, served)["verdict"]
+    assert "Delivered to load balancer shop" in trace(cloud, "friend", balancer.ip, "icmp")["verdict"]
+    assert "Delivered to port other on hv2" in trace(cloud, "friend", "shop", "tcp/80")["verdict"]
     for traffic, *said in (
-        ("tcp/81", "load balancer shop has no listener on port 81", "--protocol-port 81 shop"),
-        ("udp/80", "serves only TCP"),
+        ("tcp/81", "load balancer shop has no listener on TCP port 81", "--protocol-port 81 shop"),
+        ("udp/80", "no listener on UDP port 80"),
     ):
         Witness(cloud).in_trace(RouterReason.NO_LISTENER, f"friend {balancer.ip} {traffic}", *said)
+    balancer.set_members(door, {"name": "idle", "address": "10.0.0.6", "protocol_port": 8080, "weight": 0})
+    assert trace(cloud, "friend", "shop", "tcp/80")["verdict"].endswith("member idle has weight 0.")
     balancer.update("listener", door["id"], admin_state_up=False)
     assert trace(cloud, "friend", balancer.ip, "tcp/80")["fix"].endswith("listener set --enable door")

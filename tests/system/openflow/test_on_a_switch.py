@@ -72,7 +72,7 @@ ACTIONS = [
     (a.PushVlan(), "push_vlan:0x8100"),
     (a.PopVlan(), "pop_vlan"),
     (
-        a.Learn(switching_tables.LEARNED_MACS, f.SOURCE, network_key=3, limit=9, seconds=60),
+        a.Learn(switching_tables.LEARNED_MACS, f.SOURCE, owner_key=3, limit=9, seconds=60),
         f"learn(table={switching_tables.LEARNED_MACS.number},hard_timeout=60,priority=1000,delete_learned,"
         "cookie=0xbb00000000000003,limit=9,OXM_OF_PKT_REG0[0..31],OXM_OF_PKT_REG2[0..47]=NXM_OF_ETH_SRC[],"
         "load:OXM_OF_PKT_REG0[32..63]->OXM_OF_PKT_REG1[0..31])",
@@ -83,6 +83,13 @@ ACTIONS = [
         a.Ct(4, commit=True, nat=a.Nat(destination="10.0.0.1", port=80), mark=2),
         "ct(commit,zone=4,nat(dst=10.0.0.1:80),exec(set_field:0x2->ct_mark))",
     ),
+    (
+        a.Ct(4, commit=True, save_macs=True),
+        "ct(commit,zone=4,exec(move:NXM_OF_ETH_SRC[]->NXM_NX_CT_LABEL[0..47],"
+        "move:NXM_OF_ETH_DST[]->NXM_NX_CT_LABEL[64..111]))",
+    ),
+    (a.Hash(5, f.SERVICE), "multipath(symmetric_l3l4+udp,0,modulo_n,5,0,OXM_OF_PKT_REG3[32..47])"),
+    (a.Hash(1, f.SERVICE, source_only=True), "multipath(nw_src,0,modulo_n,1,0,OXM_OF_PKT_REG3[32..47])"),
     (a.CtClear(), "ct_clear"),
     (a.Conjunction(9, 0, 3), "conjunction(9,1/3)"),
     (a.Ct(4, commit=True, on_copy=True), "clone(ct(commit,zone=4))"),

@@ -8,7 +8,7 @@ from controller.model.errors import Conflict, InvalidInput
 from controller.services.validation import Values
 
 _FOR_UDP = ("UDP-CONNECT", "TCP", "HTTP")
-_FOR_TCP = ("TCP", "HTTP", "HTTPS", "TLS-HELLO")
+_FOR_TCP = ("TCP", "HTTP", "HTTPS", "TLS-HELLO", "PING")
 _HTTP_DEFAULTS = {
     "http_method": "GET",
     "http_version": 1.0,

@@ -17,6 +17,7 @@ from controller.apps.loadbalancer.api.base import (
 )
 from controller.apps.loadbalancer.api.offers import apply_offers, zone_data
 from controller.apps.loadbalancer.model import (
+    BACKEND_OWNER,
     PARTS,
     VIP_OWNER,
     Balancing,
@@ -162,15 +163,25 @@ class LoadBalancerService(BalancingService[LoadBalancer]):
             vip.check_port_change(balancer, old, new)
             if new.host_id != old.host_id:
                 mark_pending(self.tx, balancer.id)
+                for port in (
+                    vip.backend_ports(self.context, balancer.id) if old.id == balancer.vip_port_id else ()
+                ):
+                    self.context.elevated().service(Port).change(port, host_id=new.host_id)
 
     @on(Event.DELETING, Port)
     def hold_port(self, port: Port) -> None:
-        if balancer := self._holder(port):
+        if (balancer := self._holder(port)) is None:
+            return
+        if port.id == balancer.vip_port_id:
             message = f"Port {port.id} is the VIP of load balancer {balancer.id}. Delete that instead."
+            raise Conflict("ServicePortInUse", message)
+        if vip.subnets_in_use(self.context, balancer.id) & {each.subnet_id for each in port.fixed_ips}:
+            message = f"Port {port.id} leads to members of load balancer {balancer.id}. Delete those instead."
             raise Conflict("ServicePortInUse", message)
 
     def _holder(self, port: Port) -> LoadBalancer | None:
-        return self.tx.get(LoadBalancer, port.device_id) if port.device_owner == VIP_OWNER else None
+        is_held = port.device_owner in (VIP_OWNER, BACKEND_OWNER)
+        return self.tx.get(LoadBalancer, port.device_id) if is_held else None
 
     def _listener_statuses(self, listener: Listener) -> Values:
         policies = self.tx.find(L7Policy, listener_id=listener.id)

@@ -1,4 +1,4 @@
-"""A pool's members, which haproxy reaches from the VIP."""
+"""A pool's members."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,10 +6,10 @@ from itertools import groupby
 
 import netaddr
 
+from controller.apps.loadbalancer.api import vip
 from controller.apps.loadbalancer.api.base import PartService, octavia_paths
 from controller.apps.loadbalancer.model import MAX_MEMBERS, LoadBalancer, Member, Pool
 from controller.model.errors import Conflict, InvalidInput
-from controller.model.port import GATEWAY_OWNER, ROUTER_INTERFACE_PREFIX, Port
 from controller.model.subnet import Subnet
 from controller.model.values import canonical_address
 from controller.services.validation import Values
@@ -52,7 +52,7 @@ class MemberService(PartService[Member]):
                 raise Conflict("DuplicateMember", message)
         for subnet_id, member in {each.subnet_id: each for each in members}.items():
             if subnet_id:
-                self._check_routed(member, self.context.service(Subnet).get(subnet_id))
+                vip.reach(self.context, self._balancer(member), self.context.service(Subnet).get(subnet_id))
         return self.tx.insert(members)
 
     def revise(self, old: Member, values: Values) -> Member:
@@ -66,6 +66,11 @@ class MemberService(PartService[Member]):
             return self.table.c[name].in_(map(canonical_address, filter(_is_address, texts)))
         return super().narrow(name, texts)
 
+    def remove_all(self, parts: Sequence[Member]) -> None:
+        super().remove_all(parts)
+        for balancer_id in {member.loadbalancer_id for member in parts}:
+            vip.give_up_backend_ports(self.context, balancer_id)
+
     def _balancer(self, member: Member) -> LoadBalancer:
         return self.context.service(LoadBalancer).get(member.loadbalancer_id)
 
@@ -77,21 +82,3 @@ class MemberService(PartService[Member]):
             if address and (6 if ":" in address else 4) not in balancer.ip_versions:
                 raise InvalidInput(field, f"the load balancer has no VIP of the family of {address}")
         return member
-
-    def _check_routed(self, member: Member, subnet: Subnet) -> None:
-        """Octavia would plug an interface into the member's subnet, and a client may count on that."""
-        home = self._balancer(member).vip_network_id
-        if subnet.network_id == home:
-            return
-        if not self._routers(home) & self._routers(subnet.network_id, GATEWAY_OWNER):
-            cause = (
-                f"no router leads from the VIP's network {home} to subnet {subnet.id}. Add both to one "
-                "router, or leave subnet_id out if there is another route"
-            )
-            raise InvalidInput("subnet_id", cause)
-
-    def _routers(self, network_id: str, *other_owners: str) -> set[str]:
-        ports = self.context.elevated().service(Port)
-        columns = ports.table.c
-        owned = columns.device_owner.in_([ROUTER_INTERFACE_PREFIX, *other_owners])
-        return {port.device_id for port in ports.find(columns.network_id == network_id, owned)}

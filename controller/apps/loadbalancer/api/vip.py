@@ -1,17 +1,24 @@
-"""The port that holds a load balancer's addresses.
+"""The port that holds a load balancer's addresses, and those by which it reaches members.
 
-It needs no security group, since haproxy is all that listens behind it. Those that it has apply.
+None needs a security group, since haproxy is all that listens behind them. Those that one has apply.
 """
 
-from controller.apps.loadbalancer.model import VIP_OWNER, LoadBalancer
+from ipaddress import ip_network
+
+import sqlalchemy as sa
+
+from controller.apps.loadbalancer.model import BACKEND_OWNER, VIP_OWNER, LoadBalancer, Member
 from controller.apps.loadbalancer.values import Vip
 from controller.ipam.layout import contains
 from controller.model.errors import Conflict, InvalidInput
 from controller.model.network import Network
-from controller.model.port import FixedIp, FixedIpRequest, Port
+from controller.model.port import GATEWAY_OWNER, ROUTER_INTERFACE_PREFIX, FixedIp, FixedIpRequest, Port
 from controller.model.subnet import Subnet
 from controller.services.service import Context
 from controller.services.validation import Values
+from controller.store.tables import table_of
+
+_MOST_BACKEND_PORTS = 10
 
 
 def take_port(context: Context, values: Values) -> Values:
@@ -43,18 +50,77 @@ def give_up_port(context: Context, balancer: LoadBalancer) -> None:
         ports.remove(port)
 
 
+def backend_ports(context: Context, balancer_id: str) -> list[Port]:
+    return context.tx.find(Port, device_id=balancer_id, device_owner=BACKEND_OWNER)
+
+
+def reach(context: Context, balancer: LoadBalancer, subnet: Subnet) -> None:
+    """Plug a port into a subnet of members, as Octavia does, unless the VIP's network leads there."""
+    home, held = balancer.vip_network_id, backend_ports(context, balancer.id)
+    if subnet.network_id == home or any(
+        subnet.id == each.subnet_id for port in held for each in port.fixed_ips
+    ):
+        return
+    if _routers(context, home) & _routers(context, subnet.network_id, GATEWAY_OWNER):
+        return
+    if len(held) == _MOST_BACKEND_PORTS:
+        message = (
+            f"Load balancer {balancer.id} may have members in {_MOST_BACKEND_PORTS} unrouted subnets at most."
+        )
+        raise Conflict("LimitExceeded", message)
+    vip = context.elevated().service(Port).get(balancer.vip_port_id)
+    for other in context.tx.among(
+        Subnet, "id", {each.subnet_id for port in (vip, *held) for each in port.fixed_ips}
+    ):
+        if ip_network(other.cidr).overlaps(ip_network(subnet.cidr)):
+            cause = f"it overlaps subnet {other.id} ({other.cidr}), which the load balancer is in already"
+            raise InvalidInput("subnet_id", cause)
+    port = context.service(Port).add(
+        name=f"lb-{balancer.id}-backend",
+        project_id=balancer.project_id,
+        network_id=subnet.network_id,
+        fixed_ips=(FixedIpRequest(subnet.id),),
+        security_groups=(),
+    )
+    owner = {"device_owner": BACKEND_OWNER, "device_id": balancer.id, "host_id": vip.host_id}
+    context.elevated().service(Port).change(port, **owner)
+
+
+def subnets_in_use(context: Context, balancer_id: str) -> set[str]:
+    members = table_of(Member).c
+    named = sa.select(members.subnet_id).where(members.loadbalancer_id == balancer_id).distinct()
+    return set(context.tx.scalars(named))
+
+
+def give_up_backend_ports(context: Context, balancer_id: str) -> None:
+    """Those in a subnet that no member names any more."""
+    if ports := backend_ports(context, balancer_id):
+        used = subnets_in_use(context, balancer_id)
+        for port in ports:
+            if used.isdisjoint(each.subnet_id for each in port.fixed_ips):
+                context.elevated().service(Port).remove(port)
+
+
+def _routers(context: Context, network_id: str, *other_owners: str) -> set[str]:
+    ports = context.elevated().service(Port)
+    columns = ports.table.c
+    owned = columns.device_owner.in_([ROUTER_INTERFACE_PREFIX, *other_owners])
+    return {port.device_id for port in ports.find(columns.network_id == network_id, owned)}
+
+
 def check_port_change(balancer: LoadBalancer, old: Port, new: Port) -> None:
     fixed = ("device_owner", "device_id", "port_security_enabled", "allowed_address_pairs")
     changed = [name for name in fixed if getattr(old, name) != getattr(new, name)]
-    if not {each.ip_address for each in new.fixed_ips}.issuperset(balancer.addresses):
+    is_vip = old.id == balancer.vip_port_id
+    needed = balancer.addresses if is_vip else [each.ip_address for each in old.fixed_ips]
+    if not {each.ip_address for each in new.fixed_ips}.issuperset(needed):
         changed.append("fixed_ips")
     if old.admin_state_up and not new.admin_state_up:
         changed.append("admin_state_up")
     if changed:
-        raise Conflict(
-            "PortInUse",
-            f"Port {old.id} is the VIP of load balancer {balancer.id}, so its {changed[0]} cannot change.",
-        )
+        role = "is the VIP of" if is_vip else "leads to members of"
+        message = f"Port {old.id} {role} load balancer {balancer.id}, so its {changed[0]} cannot change."
+        raise Conflict("PortInUse", message)
 
 
 def _unused_port(context: Context, values: Values) -> Port:

@@ -1,24 +1,28 @@
-"""What each load balancer's haproxy should run, and the true statuses of all its parts."""
+"""What the shim should run for each load balancer, and the true statuses of all its parts."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from controller.apps.loadbalancer import model as lb
-from controller.apps.loadbalancer.flows import haproxy
+from controller.apps.loadbalancer.flows import haproxy, probes
+from controller.apps.loadbalancer.flows.backends import UNREACHED
 from controller.apps.loadbalancer.flows.haproxy import DAEMON, backend_name, stamp_of
-from controller.apps.loadbalancer.flows.tree import tree_of
+from controller.apps.loadbalancer.flows.tree import BACKEND_PORTS, tree_of
 from controller.apps.loadbalancer.model import LoadBalancer, Member, Tree
 from controller.model.derived import LivePort, Verdict
 from controller.model.port import Port
 from controller.model.record import Record
 from controller.model.resource import ACTIVE, ERROR
 from controller.model.shim import NamespaceState, ShimService
-from controller.pipeline.health import is_dead
+from controller.pipeline.health import is_dead, why_in_error
 from controller.pipeline.indexes import NODE_BY_NAME
 from controller.pipeline.ports import why_closed
 from controller.pipeline.program import View, rule
 from controller.pipeline.shims import has_live_shim
+
+# Stands beside the sections of which the daemons report.
+_UNREACHED = "unreached"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -52,8 +56,12 @@ class BalancingVerdict(Verdict):
 @rule(ShimService, LoadBalancer)
 def configure(view: View, balancer_id: str) -> ShimService:
     tree = tree_of(view, balancer_id)
+    daemons = haproxy.instructions(view, tree) if haproxy.is_needed(tree) else {}
+    if checks := probes.checks(tree):
+        daemons[probes.DAEMON] = probes.Probes(checks)
+    further = tuple(view.find(BACKEND_PORTS, balancer_id))
     return ShimService(
-        id=balancer_id, port_id=tree.balancer.vip_port_id, daemons=haproxy.instructions(view, tree)
+        id=balancer_id, port_id=tree.balancer.vip_port_id, daemons=daemons, further_port_ids=further
     )
 
 
@@ -66,12 +74,17 @@ def assess_health(view: View, balancer_id: str) -> BalancerHealth | None:
     if node_id is None or is_dead(view, node_id):
         reason = f"{port.host_id} does not answer" if node_id else "no shim can run it"
         return BalancerHealth(id=balancer_id, status=ERROR, reason=reason, operating=failed)
-    if closed := why_closed(view, port, node_id):
+    further = view.all(BACKEND_PORTS, balancer_id)
+    unplugged = (_why_unplugged(view, each, node_id) for each in further)
+    if closed := why_closed(view, port, node_id) or next(filter(None, unplugged), ""):
         return BalancerHealth(id=balancer_id, status=ERROR, reason=closed, operating=failed)
     state = view.get(NamespaceState, port.id)
     rows = {(proxy, server): status for proxy, server, status in state.statuses} if state else {}
+    config = view.need(ShimService, balancer_id).daemons.get(DAEMON)
     # An haproxy outlives its shim, and a file that it refuses.
-    operating = _operating(tree, rows) if rows else failed
+    is_checked = bool(rows) or config is None
+    rows |= {(_UNREACHED, each.id): f"DOWN: {each.reason}" for each in view.all(UNREACHED, balancer_id)}
+    operating = _operating(tree, rows) if is_checked else failed
     if not has_live_shim(view, node_id):
         reason = f"the shim of {port.host_id} does not answer"
         return BalancerHealth(id=balancer_id, status=ERROR, reason=reason, operating=operating)
@@ -84,8 +97,8 @@ def assess_health(view: View, balancer_id: str) -> BalancerHealth | None:
         operating[balancer_id] = lb.DEGRADED
     if state and state.current and (reason := state.problem or "; ".join(refused.values())):
         return BalancerHealth(id=balancer_id, status=ERROR, reason=reason, operating=operating)
-    runs = (stamp_of(view.need(ShimService, balancer_id).daemons[DAEMON]), "BACKEND") in rows
-    if runs and view.need(LivePort, port.id).node_id == node_id:
+    runs = (stamp_of(config), "BACKEND") in rows if config else state and state.current
+    if runs and all(view.need(LivePort, each.id).node_id == node_id for each in (port, *further)):
         failing = {item: why for (_, item), status in rows.items() if (why := status.partition(": ")[2])}
         return BalancerHealth(
             id=balancer_id,
@@ -98,6 +111,12 @@ def assess_health(view: View, balancer_id: str) -> BalancerHealth | None:
     return None
 
 
+def _why_unplugged(view: View, port: Port, node_id: str) -> str:
+    state = view.get(NamespaceState, port.id)
+    why = why_closed(view, port, node_id) or (state.problem if state and state.current else "")
+    return why and f"port {port.id}, which leads to members: {why}"
+
+
 def _operating(tree: Tree, rows: Mapping[tuple[str, str], str]) -> dict[str, str]:
     statuses, listeners = {each.id: lb.ONLINE for each in tree.enabled_settings()}, tree.open_listeners()
     backends: dict[str, str] = {}
@@ -107,7 +126,7 @@ def _operating(tree: Tree, rows: Mapping[tuple[str, str], str]) -> dict[str, str
             if (backend := backend_name(listener, pool)) not in backends:
                 monitor = tree.working_monitor(pool)
                 members = {
-                    member.id: _member_status(member, rows.get((backend, member.id), ""), bool(monitor))
+                    member.id: _member_status(member, _reported(rows, backend, member), bool(monitor))
                     for member in tree.members[pool.id]
                     if member.admin_state_up
                 }
@@ -118,6 +137,11 @@ def _operating(tree: Tree, rows: Mapping[tuple[str, str], str]) -> dict[str, str
     if tree.balancer.admin_state_up:
         statuses[tree.balancer.id] = _summary(statuses[listener.id] for listener in listeners)
     return statuses
+
+
+def _reported(rows: Mapping[tuple[str, str], str], backend: str, member: Member) -> str:
+    found = (rows.get((section, member.id)) for section in (_UNREACHED, probes.DAEMON, backend))
+    return next(filter(None, found), "")
 
 
 def _member_status(member: Member, reported: str, monitored: bool) -> str:
@@ -137,7 +161,7 @@ def _summary(statuses: Iterable[str]) -> str:
 
 def _verdict(view: View, resource: lb.Balancing, balancer_id: str) -> Verdict:
     health = view.need(BalancerHealth, balancer_id)
-    refusal = health.refused.get(resource.id)
+    refusal = health.refused.get(resource.id) or why_in_error(view, resource.id)
     return BalancingVerdict(
         id=resource.id,
         model=type(resource),

@@ -7,7 +7,7 @@ the narrow forms of values.py.
 import hashlib
 from collections.abc import Iterator
 
-from controller.apps.loadbalancer.flows import l7, tls
+from controller.apps.loadbalancer.flows import l7, probes, tls
 from controller.apps.loadbalancer.flows.text import Files, owned
 from controller.apps.loadbalancer.flows.tls import Secret
 from controller.apps.loadbalancer.model import HealthMonitor, Listener, Member, Pool, TlsEnd, Tree
@@ -72,12 +72,23 @@ def configuration(tree: Tree, files: Files) -> str:
     sections = [_stick_table(pool) for pool in tree.pools.values()]
     backends = {}
     for listener in tree.open_listeners():
-        sections.append(_frontend(tree, listener, files))
-        for pool in tree.pools_behind(listener):
+        if not tree.in_flows(listener):
+            sections.append(_frontend(tree, listener, files))
+        for pool in tree.pools_behind(listener) if _has_work(tree, listener) else ():
             backends[backend_name(listener, pool)] = _backend(tree, listener, pool)
     sections += backends.values()
     text = _PREAMBLE + "".join("\n  ".join(lines) + "\n" for lines in map(list, sections) if lines)
     return f"{text}backend {STAMP}{hashlib.sha256(text.encode()).hexdigest()[:16]}\n"
+
+
+def is_needed(tree: Tree) -> bool:
+    return not tree.listeners or any(_has_work(tree, listener) for listener in tree.listeners)
+
+
+def _has_work(tree: Tree, listener: Listener) -> bool:
+    """For a listener in flows, it may still check the members."""
+    monitor = (pool := tree.pool_behind(listener)) and tree.working_monitor(pool)
+    return not tree.in_flows(listener) or bool(monitor and monitor.type not in probes.TYPES)
 
 
 def stamp_of(config: str) -> str:
@@ -201,7 +212,10 @@ def _server(member: Member, number: int, pool: Pool, monitor: HealthMonitor | No
         yield f"cookie {member.id}"
     if pool.protocol in _PROXY_OPTIONS:
         yield _PROXY_OPTIONS[pool.protocol]
-    if monitor:
+    if monitor and monitor.type in probes.TYPES:
+        yield f"agent-check agent-addr 127.0.0.1 agent-port {probes.AGENT_PORT} agent-send {member.id}"
+        yield f"agent-inter {min(monitor.delay, 5)}s"
+    elif monitor:
         yield f"check inter {monitor.delay}s rise {monitor.max_retries} fall {monitor.max_retries_down}"
         if monitor.type in ("HTTPS", "TLS-HELLO"):
             yield "check-ssl" if pool.tls_enabled else "check-ssl verify none"

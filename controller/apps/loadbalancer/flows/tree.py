@@ -1,6 +1,7 @@
 """A load balancer with all of its parts, as rules read it."""
 
 from controller.apps.loadbalancer.model import (
+    BACKEND_OWNER,
     HealthMonitor,
     L7Policy,
     L7Rule,
@@ -10,11 +11,13 @@ from controller.apps.loadbalancer.model import (
     Pool,
     Tree,
 )
+from controller.model.port import Port
 from controller.pipeline.program import Index, View
 
 LISTENERS = Index(Listener, lambda listener: [listener.loadbalancer_id])
 POOLS = Index(Pool, lambda pool: [pool.loadbalancer_id])
 MEMBERS = Index(Member, lambda member: [member.pool_id])
+BACKEND_PORTS = Index(Port, lambda port: [port.device_id] if port.device_owner == BACKEND_OWNER else [])
 MONITORS = Index(HealthMonitor, lambda monitor: [monitor.loadbalancer_id])
 _POLICIES = Index(L7Policy, lambda policy: [policy.loadbalancer_id])
 _RULES = Index(L7Rule, lambda rule: [rule.loadbalancer_id])
