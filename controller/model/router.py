@@ -11,6 +11,8 @@ from controller.model.resource import ACTIVE, Resource
 from controller.model.values import DISTINCT, NULL_IS_EMPTY, Id, Route, Text, ZoneHints, closed
 
 MAX_ROUTES = 1000
+# Among a router's routes with several next hops: each set takes flows, and each hop may need probing.
+MAX_HOP_SETS, MAX_SHARING_HOPS = 32, 64
 Routes = Annotated[tuple[Route, ...], Field(max_length=MAX_ROUTES), NULL_IS_EMPTY]
 
 
@@ -59,3 +61,16 @@ class Router(Resource):
                 GatewayRequest | None, BeforeValidator(lambda value: None if value == {} else value)
             ],
         )
+
+    @property
+    def next_hops(self) -> dict[str, tuple[str, ...]]:
+        """By destination, in order."""
+        hops: dict[str, list[str]] = {}
+        for route in self.routes:
+            hops.setdefault(route.destination, []).append(route.nexthop)
+        return {destination: tuple(sorted(each)) for destination, each in hops.items()}
+
+    @property
+    def hop_sets(self) -> list[tuple[str, ...]]:
+        """The distinct sets of several next hops."""
+        return sorted({hops for hops in self.next_hops.values() if len(hops) > 1})

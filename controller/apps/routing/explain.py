@@ -2,7 +2,7 @@
 
 from ipaddress import ip_network
 
-from controller.apps.routing.flows.tables import RouterReason
+from controller.apps.routing.flows.tables import CHOOSE_HOP, RouterReason
 from controller.debug.names import Names
 from controller.debug.trace import hosts
 from controller.debug.trace.causes import OPERATORS_MATTER, Why, join_command, why_down, why_nobody
@@ -14,7 +14,7 @@ from controller.model.network import Network
 from controller.model.port import Port
 from controller.model.router import Router
 from controller.pipeline import fields as f
-from controller.pipeline.actions import DecrementTtl
+from controller.pipeline.actions import DecrementTtl, Set
 from controller.pipeline.addresses import address_text
 from controller.pipeline.drops import Reason
 from controller.pipeline.indexes import FORWARDINGS, PORTS_BY_DEVICE, PORTS_WITH_ADDRESS, WIRED_NETWORKS
@@ -105,6 +105,11 @@ def _no_listener(scene: Scene) -> Why:
 
 
 def narrate(names: Names, visit: Visit) -> str:
+    if visit.flow and visit.table is CHOOSE_HOP:
+        sets = (each for each in visit.flow.actions if isinstance(each, Set))
+        hop = next((address_text(each.value) for each in sets if each.field is f.ADDRESS), "none")
+        spreads = "spreads connections over its working next hops, and this one is taken to go by"
+        return f"{names.of(names.by_key(Router, visit.packet[f.ROUTER]))} {spreads} {hop}"
     if not (visit.flow and DecrementTtl() in visit.flow.actions):
         return ""
     router = names.by_key(Router, visit.packet[f.ROUTER])

@@ -11,7 +11,7 @@ from controller.lab.waiting import wait_until
 from tests.features.routing.test_nat import Site, ports_tracked
 from tests.support.asking import ask, trace
 from tests.support.frames import marker
-from tests.support.routing import FAR, TOO_BIG, UPSTREAM, add_route, error_for
+from tests.support.routing import FAR, TOO_BIG, UPSTREAM, add_route, error_for, nodes_knowing
 
 _IP_MTU_DISCOVER, _NEVER_SET_DF = 10, 0
 
@@ -167,3 +167,45 @@ def test_a_packet_without_df_enters_a_smaller_network_in_fragments(cloud):
     peer.host.netns.ip("route flush cache")
     assert error_for(peer, web.ip, size=1301) == (TOO_BIG, "10.0.2.1", 1300)
     assert "without the DF bit" in trace(cloud, peer.port.id, web.port.id, size=1301)["verdict"]
+
+
+@pytest.mark.parametrize("address", ["10.0.{}.{}".format, "fd00:{}::{}".format], ids=["ipv4", "ipv6"])
+def test_next_hops_share_connections_and_one_that_goes_moves_only_its_own(cloud, address):
+    length = 64 if ":" in address(0, 0) else 24
+    front = cloud.network(f"{address(1, 0)}/{length}")
+    back = cloud.network(f"{address(2, 0)}/{length}", type="flat", physnet="physnet1")
+    router, web = cloud.router(front, back), cloud.guest(front, on="hv3")
+    hops = [cloud.guest(back, address(2, 5 + n), on=f"hv{n + 1}") for n in range(2)]
+    hops.append(cloud.stranger("physnet1", f"{address(2, 200)}/{length}"))
+    seen = {hop.ip: hop.capture() for hop in hops}
+    # Nobody has the last of these.
+    routes = [
+        {"destination": f"{address(9, 0)}/{length}", "nexthop": via} for via in (*seen, address(2, 201))
+    ]
+    cloud.update(router, routes=routes)
+    clients = [web.socket(socket.SOCK_DGRAM, web.ip, 20000 + n) for n in range(40)]
+
+    def paths():
+        marks = [marker() for _ in clients]
+        for client, mark in zip(clients, marks, strict=True):
+            client.sendto(mark, (address(9, 1), 9))
+
+        def taken():
+            ways = [[via for via, capture in seen.items() if capture.matching(mark)] for mark in marks]
+            return all(ways) and [via for [via] in ways]
+
+        return wait_until(taken, "each datagram to reach a next hop")
+
+    wait_until(lambda: "hv3" in nodes_knowing(cloud, hops[2].mac), "the hop without a port to be probed")
+    cloud.converge()
+    before = paths()
+    assert set(before) == set(seen) and paths() == before
+    assert "spreads connections" in str(trace(cloud, web.port.id, address(9, 1))["request"])
+
+    del seen[gone := hops[0].ip]
+    cloud.unplug(hops[0])
+    after = paths()
+    assert all(old in (new, gone) for old, new in zip(before, after, strict=True))
+    cloud.delete(hops[0].port)
+    cloud.update(router, routes=routes[1:])
+    assert paths() == after

@@ -220,3 +220,16 @@ def test_a_router_leaves_an_outside_routers_address_and_subnet_alone(api):
     advertised = api.subnet("2001:db8::/64", ipv6_address_mode="slaac")
     with refused("400 .*outside router"):
         api.attach(router, port_id=api.port(advertised)["id"])
+
+
+def test_the_next_hops_that_share_routes_are_bounded(api):
+    router = api.router(api.subnet("10.0.0.0/24"))
+
+    def routes(sets):
+        pairs = [(f"10.9.{n}.0/24", f"10.0.0.{10 + hop}") for n, hops in enumerate(sets) for hop in hops]
+        return [{"destination": to, "nexthop": via} for to, via in pairs]
+
+    api.update("router", router, routes=routes([range(64)] + [(0, 1)] * 100))
+    for sets in ([range(65)], [(0, n) for n in range(1, 34)]):
+        with refused("400 RoutesExhausted.*several next hops"):
+            api.update("router", router, routes=routes(sets))

@@ -14,7 +14,15 @@ from controller.model.floatingip import FloatingIp
 from controller.model.network import Network
 from controller.model.port import GATEWAY_OWNER, FixedIpRequest, Port, is_interface
 from controller.model.quota import ROUTES
-from controller.model.router import MAX_ROUTES, GatewayInfo, GatewayRequest, Router, Routes
+from controller.model.router import (
+    MAX_HOP_SETS,
+    MAX_ROUTES,
+    MAX_SHARING_HOPS,
+    GatewayInfo,
+    GatewayRequest,
+    Router,
+    Routes,
+)
 from controller.model.subnet import Subnet
 from controller.model.values import closed
 from controller.services.policy import ADMINS, Permission, to_set
@@ -52,6 +60,7 @@ class RouterService(Service[Router]):
         ("ext-gw-mode", "Neutron L3 Configurable external gateway mode"),
         ("extraroute", "Neutron Extra Route"),
         ("extraroute-atomic", "Atomically add/remove extra routes"),
+        ("ecmp_routes", "Equal Cost Multipath Routing"),
         ("dvr", "Distributed Virtual Router"),
         ("l3-ha", "HA Router extension"),
         (
@@ -73,6 +82,8 @@ class RouterService(Service[Router]):
             if up and getattr(old, mode) != getattr(new, mode):
                 message = f"{mode!r} cannot change on an active router. Set admin_state_up to false first."
                 raise BadRequest("BadRequest", message)
+        if not set(new.routes) <= set(old.routes):
+            _check_hop_sets(new)
         if len(new.routes) > len(old.routes):
             require_room(self.context, {(new.project_id, ROUTES): len(new.routes)})
         return new
@@ -257,6 +268,16 @@ class RouterService(Service[Router]):
             self.caller.authorize(_CHOOSE_ADDRESSES[operation])
         if request.enable_snat is False and router.enable_snat:
             self.caller.authorize(_DISABLE_SNAT[operation])
+
+
+def _check_hop_sets(router: Router) -> None:
+    sets = router.hop_sets
+    if len(sets) > MAX_HOP_SETS or len({hop for hops in sets for hop in hops}) > MAX_SHARING_HOPS:
+        raise BadRequest(
+            "RoutesExhausted",
+            f"The routes of router {router.id} with several next hops can use at most {MAX_SHARING_HOPS} "
+            f"next hops, in {MAX_HOP_SETS} different sets.",
+        )
 
 
 def _without_null_modes(values: Values) -> Values:

@@ -1,22 +1,24 @@
 """Each router's routing table, and the checks that a packet passes before it is forwarded."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import IntEnum
 from functools import partial
-from ipaddress import ip_address, ip_network
+from ipaddress import ip_network
 
 from controller.apps.routing.families import FAMILIES, V4, family_of
 from controller.apps.routing.flows import tables as own
+from controller.apps.routing.flows.next_hops import BUCKETS, connected_hops, share_buckets
 from controller.apps.routing.flows.tables import RouterReason
 from controller.model.derived import Cloud
 from controller.model.router import Router
 from controller.model.router_port import Role, RouterPort
 from controller.pipeline import tables as t
-from controller.pipeline.actions import Drop, Resubmit, assign, load_address
+from controller.pipeline.actions import Action, Drop, Hash, Resubmit, assign, load_address
 from controller.pipeline.audience import EVERY_NODE, Parcel, nodes_routing
 from controller.pipeline.drops import Reason
+from controller.pipeline.fields import SERVICE
 from controller.pipeline.flow import Flow, Match
-from controller.pipeline.indexes import PORTS_BY_ADDRESS, PORTS_BY_ROUTER, SUBNETS_BY_NETWORK
+from controller.pipeline.indexes import PORTS_BY_ADDRESS, SUBNETS_BY_NETWORK
 from controller.pipeline.packet_ins import Reject, packet_in
 from controller.pipeline.program import View, app
 from controller.pipeline.table import Priority
@@ -36,14 +38,17 @@ def _priority(prefix: str, kind: Kind) -> int:
     return Priority.NORMAL + ip_network(prefix).prefixlen * len(Kind) + kind
 
 
+def _leave(port: RouterPort, set_next_hop: Iterable[Action]) -> tuple[Action, ...]:
+    way_out = assign(exit=port.key, to_outside=port.role is Role.GATEWAY)
+    return *way_out, *set_next_hop, Resubmit(own.CHECK_TTL)
+
+
 def _route(port: RouterPort, prefix: str, kind: Kind, via: str | None = None) -> Flow:
     family = family_of(prefix)
     return Flow(
         own.ROUTE,
         family.to(prefix, router=port.router_key),
-        assign(exit=port.key, to_outside=port.role is Role.GATEWAY),
-        assign(address=via) if via else load_address(family.destination),
-        Resubmit(own.CHECK_TTL),
+        _leave(port, assign(address=via) if via else load_address(family.destination)),
         priority=_priority(prefix, kind),
     )
 
@@ -113,20 +118,26 @@ def connected_routes(view: View, port: RouterPort) -> Iterator[Parcel]:
 
 @app(Router)
 def extra_routes(view: View, router: Router) -> Iterator[Parcel]:
-    """Of several next hops for one destination, the first is used. One that is a router routes here too."""
+    """A next hop that is a router routes here too."""
     if not router.routes:
         return
-    routing = nodes_routing(router.id)
-    ports = view.all(PORTS_BY_ROUTER, router.id)
-    links = [(ip_network(each.cidr), port) for port in ports for each in port.addresses if each.subnet_id]
-    routed = set()
-    for route in router.routes:
-        via = ip_address(route.nexthop)
-        port = next((port for prefix, port in links if via in prefix), None)
-        if port is None or route.destination in routed:
+    routing, hops = nodes_routing(router.id), connected_hops(view, router)
+    numbers = {addresses: number for number, addresses in enumerate(router.hop_sets, 1)}
+    for addresses, number in numbers.items():
+        usable = [hops[each] for each in addresses if each in hops]
+        for bucket, hop in share_buckets(view, usable) if usable else ():
+            match = Match(router=router.key, mac=number, service=bucket)
+            yield routing.gets(Flow(own.CHOOSE_HOP, match, _leave(hop.exit, assign(address=hop.address))))
+    for destination, addresses in router.next_hops.items():
+        if not (usable := [hops[each] for each in addresses if each in hops]):
             continue
-        routed.add(route.destination)
-        yield routing.gets(_route(port, route.destination, Kind.EXTRA, route.nexthop))
-        for neighbour in view.all(PORTS_BY_ADDRESS, (port.network_id, route.nexthop)):
+        if addresses in numbers:
+            match = family_of(destination).to(destination, router=router.key)
+            spread = *assign(mac=numbers[addresses]), Hash(BUCKETS, SERVICE), Resubmit(own.CHOOSE_HOP)
+            yield routing.gets(Flow(own.ROUTE, match, spread, priority=_priority(destination, Kind.EXTRA)))
+        else:
+            yield routing.gets(_route(usable[0].exit, destination, Kind.EXTRA, usable[0].address))
+    for port, address in hops.values():
+        for neighbour in view.all(PORTS_BY_ADDRESS, (port.network_id, address)):
             if port.role is neighbour.role is Role.INTERFACE:
                 yield routing.gets(nodes_routing(neighbour.router_id))

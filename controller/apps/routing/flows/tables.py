@@ -42,7 +42,8 @@ OPEN_NAT = _int(
 ROUTE = _int(
     110, "route", "Choose the exit and the next hop, by the longest prefix",
     matches="router from_outside eth_type ipv4_dst ipv6_dst fragment ip_proto icmpv4_type",
-    sets="exit to_outside address packet_in", leads_to="check_ttl router_self to_controller")
+    sets="exit to_outside address packet_in mac service",
+    leads_to="check_ttl choose_hop router_self to_controller")
 ROUTER_SELF = _int(
     111, "router_self", "Answer a ping for the router's own address",
     matches="eth_type ip_proto icmpv4_type icmpv6_type fragment",
@@ -73,6 +74,9 @@ CHECK_SCOPE = _int(
 COMPARE_MTU = _int(
     118, "compare_mtu", "Measure the packet if the exit's MTU is below the one that was noted",
     matches="exit service", sets="too_big", leads_to="too_big", miss="choose_path")
+CHOOSE_HOP = _int(
+    119, "choose_hop", "Of a route's several next hops, take the one that has the connection's bucket",
+    matches="router mac service", sets="exit to_outside address", leads_to="check_ttl")
 AFTER_NAT_OUT = _int(
     132, "after_nat_out", "Drop what NAT could not translate",
     matches="ct_state exit to_translate eth_type ipv4_src fragment fragment_check", sets="fragment_check",

@@ -59,6 +59,7 @@ class RouterAgent(Worker):
                 sweep_at = time.monotonic() + _SWEEP_SECONDS
                 self._announcer.advertise_due()
                 self._resolver.age()
+                self._resolver.probe_next_hops()
             await asyncio.sleep(_REST_SECONDS)
             await moved.wait()
 

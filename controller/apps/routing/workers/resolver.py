@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 from ipaddress import ip_address, ip_network
 
 from controller.apps.routing.flows.indexes import PORTS_AT
+from controller.apps.routing.flows.next_hops import connected_hops
 from controller.apps.routing.workers import frames
 from controller.apps.routing.workers.icmp_errors import port_by_key, send_error
 from controller.apps.routing.workers.packet_out import node_for, send_from
 from controller.datagrams import claimed_address, is_unicast, source_mac
 from controller.model.placement import Attachment, Neighbour
+from controller.model.router import Router
 from controller.model.router_port import Role, RouterPort
 from controller.pipeline import tables as t
 from controller.pipeline.indexes import NETWORKS_BY_KEY, PORTS_BY_ADDRESS, PORTS_BY_NETWORK
@@ -25,8 +27,10 @@ SEARCHES_A_PROJECT = 64
 PACKETS_HELD = 3
 TRIES, TRY_SECONDS = 3, 1.0
 SILENT_REFRESHES = 3
+PROBE_SECONDS = 3.0
 
 _BY_NETWORK = Index(Neighbour, lambda neighbour: [neighbour.network_id])
+_SPREADING = Index(Router, lambda router: [None] if router.routes and router.hop_sets else [])
 _UPSTREAM_IDS = Index(
     RouterPort, lambda port: [_id(port.network_id, a.upstream) for a in port.addresses if a.upstream]
 )
@@ -56,6 +60,8 @@ class Resolver:
         self._load: Counter[object] = Counter()
         # Upstream routers that are asked for until they answer, with the time of the next try.
         self._upstreams: dict[str, float] = {}
+        self._probed: set[str] = set()
+        self._next_probe = 0.0
         self._next_refresh: dict[str, float] = {}
         self._unanswered: dict[str, int] = defaultdict(int)
         self._waiting_for_flows: list[tuple[int, PacketIn]] = []
@@ -153,7 +159,7 @@ class Resolver:
         known = self._window.latest(Neighbour, name)
         owners = self._view.all(PORTS_AT, (network_id, address))
         moved = any(port.may_change_mac and port.mac_address != mac for port in owners)
-        if not (known or moved or name in self._searches or name in self._upstreams):
+        if not (known or moved or name in self._searches or name in self._upstreams or name in self._probed):
             return
         self._unanswered.pop(name, None)
         if not known:
@@ -170,6 +176,22 @@ class Resolver:
             here = set(names) - self._upstreams.keys()
             oldest = next(each for each in ages if each in here and self._window.latest(Neighbour, each))
             self._window.tell({(Neighbour, oldest): None})
+
+    def probe_next_hops(self) -> None:
+        """One of a route's several gets no packet, and so no search, until it is known."""
+        if (now := time.monotonic()) < self._next_probe:
+            return
+        self._next_probe, self._probed = now + PROBE_SECONDS, set()
+        for router in self._view.all(_SPREADING, None):
+            sharing = {address for hops in router.hop_sets for address in hops}
+            for port, address in connected_hops(self._view, router).values():
+                name = _id(port.network_id, address)
+                known = self._view.get(Neighbour, name) or self._view.find(
+                    PORTS_AT, (port.network_id, address)
+                )
+                if address in sharing and not known and name not in self._probed:
+                    self._probed.add(name)
+                    self._ask(port.network_id, address, port)
 
     def age(self) -> None:
         now = time.monotonic()
