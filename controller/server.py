@@ -78,7 +78,8 @@ def serve(settings: Settings) -> None:
     for plugin in plugins.all:
         if plugin.settings:
             settings.of(plugin.settings)  # refused now, rather than when they are first read
-    sys.setswitchinterval(_SWITCH_SECONDS)
+    if not settings.api_only:
+        sys.setswitchinterval(_SWITCH_SECONDS)
     gc.set_threshold(*_COLLECTION_THRESHOLDS)
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # a node takes four or more

@@ -39,7 +39,7 @@ class Database:
         self.name = name_of(url)
         self._timeout = timeout
         self._held = ExitStack()
-        options = _OPTIONS | {"pool_size": 16, "pool_timeout": timeout}
+        options = _OPTIONS | {"pool_size": 20, "max_overflow": 6, "pool_timeout": timeout}
         self.is_shared = address.get_backend_name() != "sqlite"
         # Threads queue here first: SQLite would make them poll, and PostgreSQL knows no projects. There a
         # request may wait for other processes during its turn here, so each rank has a queue of its own.
@@ -145,7 +145,7 @@ class Database:
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[sa.Connection]:
         with self.connect() as connection, connection.begin():
-            connection.exec_driver_sql(begin)
+            locks.run(connection, begin)
             yield connection
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from controller.store.locks import JOURNAL_LOCK
+from controller.store.locks import JOURNAL_LOCK, run
 from controller.store.tables import journal
 
 # Where PostgreSQL tells other processes of a commit.
@@ -50,10 +50,11 @@ def append(connection: sa.Connection, changes: bytes) -> None:
 
 def append_and_commit(connection: sa.Connection, changes: bytes) -> None:
     """On PostgreSQL, where writers run at once. In one message, so that the lock never waits for a client."""
-    connection.exec_driver_sql(
+    run(
+        connection,
         f"SELECT pg_advisory_xact_lock({JOURNAL_LOCK}); INSERT INTO journal (revision, changes) "
         f"SELECT greatest(max(revision) + 1, {time.time_ns() // 1000}), decode('{changes.hex()}', 'hex') "
-        f"FROM journal; NOTIFY {CHANNEL}; COMMIT"
+        f"FROM journal; NOTIFY {CHANNEL}; COMMIT",
     )
 
 

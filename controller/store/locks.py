@@ -38,6 +38,11 @@ IS_URGENTLY_WANTED = sa.text(
 END_LEADERS_WRITES = sa.text(f"SELECT pg_terminate_backend(pid) FROM ({holding(_LEADER_LOCK)}) AS writers")
 
 
+def run(connection: sa.Connection, statements: str) -> None:
+    """As one message. They differ each time, so the driver is kept from parsing and caching them."""
+    connection.exec_driver_sql(statements, execution_options={"no_parameters": True})
+
+
 def begin(writer: Writer) -> str:
     """The statements that start a writer's transaction, and return when its turn has come."""
     shared, calls = writer.scope is not None, []

@@ -1,6 +1,7 @@
 """Connections to PostgreSQL that give up on a server that has stopped answering."""
 
 import math
+import time
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
@@ -13,6 +14,8 @@ import sqlalchemy as sa
 _AMONG_SEVERAL = {"connect_timeout": 2}
 # A replica would show revoked tokens, and a history that a failover may lose.
 _ALWAYS = {"autocommit": True, "target_session_attrs": "read-write"}
+# No server restarts this quickly, so a connection that has just answered is not pinged before its next use.
+_FRESH_SECONDS = 0.05
 _TIMELINE = "SELECT left(pg_walfile_name(pg_current_wal_lsn()), 8)"
 
 
@@ -20,6 +23,7 @@ class _ImpatientConnection(psycopg.Connection[Any]):
     """A frozen server keeps its socket open and enforces no timeout, so the client must."""
 
     patience: float | None = None
+    returned_at = 0.0
 
     def ask(self, query: str) -> Any:
         return next(self.execute(query, prepare=False))[0]
@@ -39,7 +43,7 @@ class _ImpatientConnection(psycopg.Connection[Any]):
 def open_postgresql(
     address: sa.URL, timeout: float, longest_pause: float, options: dict[str, Any]
 ) -> sa.Engine:
-    engine = sa.create_engine(address.set(drivername="postgresql+psycopg"), pool_pre_ping=True, **options)
+    engine = sa.create_engine(address.set(drivername="postgresql+psycopg"), pool_use_lifo=True, **options)
 
     @sa.event.listens_for(engine, "do_connect")
     def connect(_: object, record: Any, arguments: Any, parameters: Any) -> _ImpatientConnection:
@@ -57,6 +61,19 @@ def open_postgresql(
             connection.close()
             raise
         return connection
+
+    @sa.event.listens_for(engine, "checkin")
+    def note_return(connection: _ImpatientConnection | None, _: object) -> None:
+        if connection:
+            connection.returned_at = time.monotonic()
+
+    @sa.event.listens_for(engine, "checkout")
+    def ping(connection: _ImpatientConnection, *_: object) -> None:
+        try:
+            if 0 < connection.returned_at < time.monotonic() - _FRESH_SECONDS:
+                connection.execute(";", prepare=False)
+        except psycopg.Error as error:
+            raise sa.exc.InvalidatePoolError from error
 
     return engine
 

@@ -58,7 +58,7 @@ class ScopedTransaction(Transaction):
     def lock(self, names: Collection[str]) -> None:
         try:
             if names:
-                self.connection.exec_driver_sql(locks.take_late(names))
+                locks.run(self.connection, locks.take_late(names))
         except sa.exc.OperationalError as error:
             if getattr(error.orig, "sqlstate", None) == _LOCK_NOT_AVAILABLE:
                 raise OutOfScope(f"another writer keeps {min(names)}") from error

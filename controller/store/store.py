@@ -66,6 +66,8 @@ class Store:
         self._journal_length = journal_length
         # The entries and the bytes that may be appended before the next trim.
         self._room = 0, 0
+        # Requests that run at once share their glances.
+        self._glance_at, self._is_urgently_wanted = 0.0, False
         self._callbacks: list[Callable[[], object]] = []
         # Known once the store is migrated.
         self.identity = Identity()
@@ -110,10 +112,9 @@ class Store:
         """Write as this leader from now on. Returns once no write of an earlier one can commit."""
         self._generation = generation
         if self._database.is_shared:
+            # If the last leader is frozen, each of its writes would hold up this one in turn.
             with self._database.connect() as connection:
-                connection.execute(
-                    locks.END_LEADERS_WRITES
-                )  # or each would hold up this one, if it is frozen
+                connection.execute(locks.END_LEADERS_WRITES)
         with self._leading(_RECORDS):
             pass
 
@@ -234,14 +235,16 @@ class Store:
             self.note_commit()
 
     def _way_giver(self, connection: sa.Connection) -> Callable[[], None]:
-        glance_at = time.monotonic() + _GLANCE_SECONDS
+        first_glance_at = time.monotonic() + _GLANCE_SECONDS
 
         def give_way() -> None:
-            nonlocal glance_at
-            if time.monotonic() >= glance_at:
-                if self._database.is_urgently_wanted(connection):
-                    raise GaveWay("an urgent write waits")
-                glance_at = time.monotonic() + _GLANCE_SECONDS
+            if (now := time.monotonic()) < first_glance_at:
+                return
+            if now >= self._glance_at:
+                self._glance_at = now + _GLANCE_SECONDS
+                self._is_urgently_wanted = self._database.is_urgently_wanted(connection)
+            if self._is_urgently_wanted and self._database.is_urgently_wanted(connection):
+                raise GaveWay("an urgent write waits")
 
         return give_way
 

@@ -137,8 +137,10 @@ class Transaction:
             dataclasses.replace(resource, key=key, created_at=resource.created_at or now, updated_at=now)
             for key, resource in enumerate(resources, first)
         ]
+        extensions = [other for other, kind in KINDS.items() if kind.extends is model]
         for each in stamped:
             self.before.setdefault((model, each.id), None)
+            self._known.update({(other, each.id): None for other in extensions})
         self._insert(model, stamped)
         return stamped
 

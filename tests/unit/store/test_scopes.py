@@ -1,13 +1,17 @@
 """Writers that have only their networks to themselves, on a real PostgreSQL."""
 
+import asyncio
 import logging
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import sqlalchemy as sa
 
 from baryon_plugins.qos.model import PortBinding
+from controller.api.leader import LeaderLookup, PlanningCosts
 from controller.model.network import Network
 from controller.model.placement import GatewayHealth
 from controller.model.port import Port
@@ -16,6 +20,7 @@ from controller.model.subnet import Subnet
 from controller.services.caller import Caller
 from controller.services.requests import Requests
 from controller.settings import Settings
+from controller.shares import Shares
 from controller.store.errors import OutOfScope, StoreUnavailable
 from controller.store.tables import rows_of, table_of
 from tests.support.databases import on_postgresql
@@ -145,3 +150,24 @@ def test_a_new_leader_ends_the_writes_of_the_last(store, open_store):
         heir.fence(0)
         fenced = True
     assert fenced and not heir.snapshot().records
+
+
+def test_a_project_pays_for_its_planning_in_the_process_where_it_wrote(store, open_store):
+    shares = Shares(0.25)
+
+    async def plan():
+        lookup = LeaderLookup(open_store(), "http://192.0.2.13:9696", shares)
+        leader = SimpleNamespace(leads=True, tally=None)
+        costs = PlanningCosts(store, leader, Shares(0.25))
+        tasks = asyncio.gather(lookup.run(), costs.run())
+        async with asyncio.timeout(60):
+            await lookup.until(lambda: lookup.tally.apis)
+            leader.tally = lookup.tally
+            for project_id in ("red", "blue"):
+                shares.charge(project_id, 0, wrote=True)
+            costs.charge(time.monotonic(), {"red": 9.0, "blue": 0.1})
+            await lookup.until(lambda: shares.rest_of("red"))
+        tasks.cancel()
+
+    asyncio.run(plan())
+    assert not shares.rest_of("blue")
