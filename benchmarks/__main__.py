@@ -24,6 +24,7 @@ from benchmarks.shapes import SHAPES, ShapeName
 from benchmarks.shim import measure_shim
 from benchmarks.sizes import measure_baryon
 from benchmarks.tenants import SIZES, Size
+from benchmarks.writers import Load, measure_writers
 from controller.cli.output import Exit, say, warn
 from controller.lab.errors import LabError
 from controller.lab.openvswitch import Datapath
@@ -111,6 +112,23 @@ def api(
 ) -> None:
     """Measure how fast ports are created and listed."""
     _report(measure_api(stored, samples), samples, output)
+
+
+@app.command()
+def writers(
+    baseline: Annotated[str | None, typer.Option(help="A revision of Baryon to measure too.")] = None,
+    api_only: Annotated[int, typer.Option(min=1, max=4, help="Such processes, for the last column.")] = 2,
+    delay: Annotated[float, typer.Option(min=0, max=50, help="Milliseconds added to the database.")] = 2,
+    seconds: Annotated[float, typer.Option(min=0.1, max=600, help="Of each figure.")] = 10,
+    output: Output = Path("bench-writers.json"),
+) -> None:
+    """Measure the writes of 12 clients on their own networks, on a PostgreSQL that is some way off."""
+    load = Load(delay, seconds)
+    results = {baseline: measure_writers(load, clone=install(baseline))} if baseline else {}
+    results["one controller"] = measure_writers(load)
+    results[f"{api_only} API-only"] = measure_writers(load, api_only)
+    print_results(results)
+    write_json(output, **asdict(load), results=results)
 
 
 @app.command()
