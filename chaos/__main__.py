@@ -19,7 +19,7 @@ from controller.cli.output import Exit, fail, say
 from controller.lab.errors import LabError
 from controller.lab.lab import Lab
 
-_USUAL_FAULTS = 32
+_USUAL_FAULTS = 38
 # So that a node need not be away for long to be given up.
 _SETTINGS = {"node_timeout": 3}
 # A backup gives the interpreter up at each SQL call, and would then wait 5 ms for the other threads.
@@ -40,7 +40,7 @@ def chaos(
     seed = random.randrange(1_000_000) if seed is None else seed
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the lab is taken down
     sys.setswitchinterval(_SWITCH_SECONDS)
-    say(f"Seed {seed}. Starting a lab with two controllers...")
+    say(f"Seed {seed}. Starting a lab with two controllers and an API-only process...")
     try:
         with ExitStack() as cleanup:
             folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="baryon-")))

@@ -2,10 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from controller.lab.api import Resource
-from controller.lab.lab import Lab
+from controller.lab.control_plane import Controller
 from controller.lab.pair import Pair
 
 # An audit that had to mend a switch has hidden a difference from `diff`.
@@ -32,8 +32,8 @@ def differences(pair: Pair) -> list[str]:
 
 
 class Logs:
-    def __init__(self, lab: Lab) -> None:
-        self._paths = {name: controller.server.log for name, controller in lab.controllers.items()}
+    def __init__(self, controllers: Iterable[Controller]) -> None:
+        self._paths = {each.name: each.server.log for each in controllers}
         self._read = dict.fromkeys(self._paths, 0)
 
     def complaints(self) -> list[str]:

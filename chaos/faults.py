@@ -1,5 +1,6 @@
 """What goes wrong. Each fault strikes, lasts for a random while, and is mended."""
 
+import signal
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -7,6 +8,7 @@ from contextlib import AbstractContextManager
 from functools import partial
 from random import Random
 
+from chaos.api_only import ApiOnly
 from chaos.copies import Copies
 from chaos.services import Services
 from chaos.traffic import Traffic
@@ -23,13 +25,16 @@ _LONGEST_GAP_SECONDS = 1.0
 
 
 class Faults:
-    def __init__(self, seed: int, pair: Pair, traffic: Traffic, services: Services, copies: Copies) -> None:
+    def __init__(
+        self, seed: int, pair: Pair, traffic: Traffic, services: Services, copies: Copies, api_only: ApiOnly
+    ) -> None:
         self._random, self._pair, self._lab, self._traffic = Random(seed), pair, pair.lab, traffic
-        self._services, self._copies = services, copies
+        self._services, self._copies, self._api_only = services, copies, api_only
 
     def __iter__(self) -> Iterator[tuple[str, Callable[[], None]]]:
         """Every kind once in a random order, and so on without end."""
-        pair = self._pair
+        pair, api_only = self._pair, self._api_only
+        killed, frozen = (partial(api_only.signalled, each) for each in (signal.SIGKILL, signal.SIGSTOP))
         while True:
             restarted, reloaded, unmanaged, isolated = self._random.choices(list(self._lab.nodes), k=4)
             first, second = self._random.sample(list(self._lab.shims), k=2)
@@ -39,6 +44,9 @@ class Faults:
                 ("the leader is cut off", partial(self._depose, pair.leader_cut_off)),
                 ("the leader gets SIGTERM", partial(self._depose, pair.leader_terminated)),
                 ("the leader hands over", partial(self._depose, pair.handover)),
+                ("the API-only process is killed", partial(self._outlast, killed)),
+                ("the API-only process freezes", partial(self._outlast, frozen)),
+                ("the API-only process is cut off", partial(self._outlast, api_only.cut_off)),
                 ("PostgreSQL is killed", partial(self._kill, "database")),
                 ("PostgreSQL restarts", self._restart_database),
                 ("PostgreSQL fails over to a replica that lags", self._copies.lose_writes),
@@ -60,6 +68,12 @@ class Faults:
     def _depose(self, fault: Callable[[], AbstractContextManager[None]]) -> None:
         with fault():
             wait_until(lambda: self._lab.role_of(self._pair.standby) == "leader", "the standby to lead")
+            self.linger()
+
+    def _outlast(self, fault: Callable[[], AbstractContextManager[None]]) -> None:
+        """A write that runs alone must get its turn, whichever locks the process held."""
+        with fault():
+            self._leader.delete("address_group", self._leader.create("address_group")["id"])
             self.linger()
 
     def _restart_database(self) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
+from chaos.api_only import ApiOnly
 from chaos.checks import Logs, differences, given_twice
 from chaos.copies import Copies, resting
 from chaos.faults import Faults
@@ -30,15 +31,17 @@ class Trial:
         assert lab.database
         lab.database.skip_fsync()
         self._pair = cleanup.enter_context(closing(Pair(lab)))
-        self._logs = Logs(lab)
+        self._api_only = ApiOnly(lab, cleanup)
+        servers = [*lab.controllers.values(), self._api_only.host]
+        self._logs, urls = Logs(servers), [each.url for each in servers]
         tenant = build_tenant(lab)
         self._services = Services(lab.api, tenant)
         self._pair.settle()
         self._isolation = Isolation(tenant, lab.outside, cleanup)
         self._traffic = Traffic(tenant, cleanup)
-        self._writers = [Writer(number + 1, seed, lab, tenant, cleanup) for number in range(_WRITERS)]
+        self._writers = [Writer(number + 1, seed, lab, tenant, urls, cleanup) for number in range(_WRITERS)]
         self.faults = Faults(
-            seed, self._pair, self._traffic, self._services, Copies(self._pair, self._writers)
+            seed, self._pair, self._traffic, self._services, Copies(self._pair, self._writers), self._api_only
         )
         self._stopping = threading.Event()
         steps = [self._traffic.step, self._isolation.step, *(writer.step for writer in self._writers)]
@@ -76,7 +79,8 @@ class Trial:
     def _check_at_rest(self) -> list[str]:
         with resting(self._writers):
             findings = differences(self._pair)
-            listed = {kind: self._pair.apis[self._pair.standby].list(kind) for kind in MOST}
+            self._api_only.await_leader()
+            listed = {kind: self._api_only.api.list(kind) for kind in MOST}
             for writer in self._writers:
                 findings += writer.ledger.breaches(listed) + writer.server_errors
             return findings + given_twice(listed)

@@ -1,4 +1,4 @@
-"""A client that makes random changes through either controller, and keeps a ledger of them."""
+"""A client that makes random changes through any process, and keeps a ledger of them."""
 
 import itertools
 import threading
@@ -23,11 +23,13 @@ _UNAVAILABLE = 503
 
 
 class Writer:
-    def __init__(self, number: int, seed: int, lab: Lab, tenant: Tenant, cleanup: ExitStack) -> None:
+    def __init__(
+        self, number: int, seed: int, lab: Lab, tenant: Tenant, urls: list[str], cleanup: ExitStack
+    ) -> None:
         self._number, self._lab, self._tenant = number, lab, tenant
         self._random = Random(f"{seed} {number}")
         self._serials = itertools.count()
-        self._apis = [lab.api_of(name) for name in lab.controllers]
+        self._apis = [Api(url, lab.mgmt) for url in urls]
         for api in self._apis:
             cleanup.enter_context(api.http).timeout = _PATIENCE_SECONDS
         self._taps = Taps(lab, f"writer{number}", self._random)
