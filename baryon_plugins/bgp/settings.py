@@ -14,6 +14,8 @@ class BgpSettings(PluginSettings):
     the speaker and the controller."""
     silence_seconds: int = Field(10, ge=3, le=3600)
     """How long a speaker outlives a controller that is frozen."""
+    restart_seconds: int = Field(120, ge=0, le=4095)
+    """How long a peer keeps the routes of a session that has ended. 0 turns graceful restart off."""
 
     @field_validator("router_id")
     @classmethod

@@ -1,15 +1,16 @@
-"""Keeps a process for each speaker that has a peer, and tells it what each pass changes."""
+"""Keeps a session for each peer of each speaker, and tells it what each pass changes."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from prometheus_client import Metric
 from prometheus_client.core import GaugeMetricFamily
 
-from baryon_plugins.bgp.child import Child
+from baryon_plugins.bgp.exabgp import ESTABLISHED, Peering
 from baryon_plugins.bgp.flows.adverts import next_hop
 from baryon_plugins.bgp.model import Advert, BgpPeer, BgpSpeaker
-from baryon_plugins.bgp.orders import ESTABLISHED, PeerOrder
+from baryon_plugins.bgp.session import Session
 from controller.model.record import RecordKey
 from controller.workers import Worker, WorkerWindow
 
@@ -17,61 +18,73 @@ from controller.workers import Worker, WorkerWindow
 class Speakers(Worker):
     def __init__(self, window: WorkerWindow) -> None:
         super().__init__(window)
-        self._children: dict[str, Child] = {}
+        self._sessions: dict[Peering, Session] = {}
+        # Those that have been replaced with another password, and whose peer is to keep its routes.
+        self._replaced: set[Session] = set()
+        # By speaker, the next hop of each destination.
+        self._routes: dict[str, dict[str, str]] = defaultdict(dict)
         # As they last were, since one that has gone no longer says what to withdraw.
         self._adverts: dict[str, Advert] = {}
-        self._children_changed = asyncio.Event()
-        self._follow_speakers()
-        self._follow_adverts(self.view.records[Advert])
+        self._sessions_changed = asyncio.Event()
+        self.review_all(Advert, BgpSpeaker)
 
     @property
     def idle(self) -> bool:
-        return all(child.idle for child in self._children.values())
+        return all(session.idle for session in self._sessions.values())
 
     def review(self, changed: set[RecordKey]) -> None:
-        if not (self.view.records[BgpSpeaker] or self._children or self._adverts):
+        if not (self.view.records[BgpSpeaker] or self._routes or self._adverts):
             return
+        self._follow_adverts(id_ for model, id_ in changed if model is Advert)
         if any(model in (BgpSpeaker, BgpPeer) for model, _ in changed):
             self._follow_speakers()
-        self._follow_adverts(id_ for model, id_ in changed if model is Advert)
 
     async def run(self) -> None:
-        running: dict[Child, asyncio.Task[None]] = {}
+        running: dict[Session, asyncio.Task[None]] = {}
         async with asyncio.TaskGroup() as tasks:
             while True:
-                self._children_changed.clear()
-                wanted = set(self._children.values())
-                for child in running.keys() - wanted:
-                    running.pop(child).cancel()
-                for child in wanted - running.keys():
-                    running[child] = tasks.create_task(child.run())
-                await self._children_changed.wait()
+                self._sessions_changed.clear()
+                wanted = set(self._sessions.values())
+                for session in running.keys() - wanted:
+                    task = running.pop(session)
+                    if session in self._replaced:
+                        task.cancel()
+                    session.end()
+                self._replaced.clear()
+                for session in wanted - running.keys():
+                    running[session] = tasks.create_task(session.run())
+                await self._sessions_changed.wait()
 
     def collect(self) -> Iterator[Metric]:
         routes = GaugeMetricFamily("baryon_bgp_routes", "Routes that a speaker announces", labels=["speaker"])
         sessions = GaugeMetricFamily(
             "baryon_bgp_session_up", "Whether a speaker has a session with a peer", labels=["speaker", "peer"]
         )
-        for speaker_id, child in list(self._children.items()):
-            routes.add_metric([speaker_id], len(child.routes))
-            for address in child.peers:
-                sessions.add_metric([speaker_id, address], child.report.get(address) == ESTABLISHED)
+        for speaker_id in {each.speaker_id for each in self._sessions}:
+            routes.add_metric([speaker_id], len(self._routes[speaker_id]))
+        for peering, session in self._sessions.items():
+            sessions.add_metric([peering.speaker_id, peering.address], session.state == ESTABLISHED)
         yield from (routes, sessions)
 
     def _follow_speakers(self) -> None:
-        speakers = {each.id: each for each in self.window.every(BgpSpeaker) if each.peers}
-        for speaker_id in self._children.keys() - speakers.keys():
-            del self._children[speaker_id]
-        for speaker in speakers.values():
-            if speaker.id not in self._children:
-                self._children[speaker.id] = Child(self.settings, speaker, self.window.announce)
-                routes = (route for each in self._adverts.values() for route in each.next_hops)
-                self._offer(route for route in routes if route[0] == speaker.id)
-            peers = filter(None, (self.view.get(BgpPeer, each) for each in speaker.peers))
-            self._children[speaker.id].set_peers(
-                {each.peer_ip: PeerOrder(remote_as=each.remote_as, password=each.password) for each in peers}
+        wanted = {
+            Peering(
+                speaker.id, speaker.local_as, speaker.ip_version, peer.peer_ip, peer.remote_as, peer.password
             )
-        self._children_changed.set()
+            for speaker in self.window.every(BgpSpeaker)
+            for peer in filter(None, (self.view.get(BgpPeer, each) for each in speaker.peers))
+        }
+        pairs = {(each.speaker_id, each.address) for each in wanted}
+        for peering in self._sessions.keys() - wanted:
+            session = self._sessions.pop(peering)
+            if (peering.speaker_id, peering.address) in pairs:
+                self._replaced.add(session)
+        for peering in wanted - self._sessions.keys():
+            routes = self._routes[peering.speaker_id]
+            self._sessions[peering] = Session(self.settings, peering, routes, self.window.announce)
+        for speaker_id in self._routes.keys() - self.view.records[BgpSpeaker].keys():
+            del self._routes[speaker_id]
+        self._sessions_changed.set()
 
     def _follow_adverts(self, ids: Iterable[str]) -> None:
         for id_ in ids:
@@ -83,5 +96,12 @@ class Speakers(Worker):
 
     def _offer(self, routes: Iterable[tuple[str, str]]) -> None:
         for speaker_id, destination in routes:
-            if child := self._children.get(speaker_id):
-                child.set_route(destination, next_hop(self.view, speaker_id, destination))
+            if not self.view.get(BgpSpeaker, speaker_id):
+                continue
+            known = self._routes[speaker_id]
+            old, new = known.pop(destination, None), next_hop(self.view, speaker_id, destination)
+            if new:
+                known[destination] = new
+            for peering, session in self._sessions.items() if new != old else ():
+                if peering.speaker_id == speaker_id:
+                    session.note_route(destination, old)

@@ -74,6 +74,10 @@ class Bird:
     def has_session(self, name):
         return "Established" in self.ask(f"show protocols {name}")
 
+    def withdrawals(self):
+        """How many routes the host's kernel has lost since BIRD started."""
+        return sum(map(int, re.findall(r"Export withdraws: .* (\d+)$", self.ask("show protocols all"), re.M)))
+
     def updates_from(self, name):
         return int(re.search(r"Import updates: +(\d+)", self.ask(f"show protocols all {name}"))[1])
 
@@ -85,7 +89,7 @@ class Bird:
 def speaker_pids(lab, controller="controller1"):
     def is_speaker(pid):
         try:
-            return b"bgp.speaker" in Path(f"/proc/{pid}/cmdline").read_bytes()
+            return b"\0exabgp\0" in Path(f"/proc/{pid}/cmdline").read_bytes()
         except OSError:
             return False
 

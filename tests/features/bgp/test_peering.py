@@ -7,9 +7,11 @@ import pytest
 
 from controller.lab.openvswitch import Datapath
 from controller.lab.plan import MANAGEMENT
+from controller.lab.sessions import await_sessions
 from controller.lab.waiting import wait_until
 from controller.lab.wires import add_address
 from tests.features.bgp.bird import ADDRESS, ADDRESS6, SECOND_ADDRESS, Bird, session, speaker_pids
+from tests.features.firewall.support import allow, firewall, interfaces
 from tests.support.pair import Pair
 from tests.support.routing import (
     NO_LISTENER,
@@ -26,7 +28,7 @@ from tests.support.shared_lab import SharedLab
 # BIRD takes one session from an address.
 CONTROLLER, SECOND_CONTROLLER, CONTROLLER6 = "198.18.0.11", "198.18.4.11", "2001:db8:179::11"
 CLOUD_AS, LONG_AS, BIRD_AS = 64512, 4200000001, 64600
-PASSWORD, WRONG_PASSWORD = "sésame ouvre-toi", "open barley"
+PASSWORD, WRONG_PASSWORD = "sésame; } # 'ouvre-toi'", 'open "barley";\n}\nprocess x { run /bin/false; }\\'
 # The outside host is on no such link, so only a route leads there.
 FLOATING = "198.51.100.0/24"
 
@@ -145,15 +147,15 @@ def test_a_peer_routes_by_what_it_hears_and_reaches_guests_on_any_node(cloud):
     cloud.delete(speaker6)
     cloud.update(speaker, advertise_floating_ip_host_routes=False)
     bird.wait_for({"10.0.0.0/24": router.ip})
-    [crashed] = speaker_pids(cloud.lab)
-    os.kill(crashed, signal.SIGKILL)
+    wait_until(lambda: len(speaker_pids(cloud.lab)) == 1, "the other sessions' processes to end")
+    os.kill(*speaker_pids(cloud.lab), signal.SIGKILL)
     cloud.update(speaker, advertise_floating_ip_host_routes=True, advertise_tenant_networks=False)
     bird.wait_for({to_near.ip: router.ip, forwarded.ip: router.ip})
 
     cloud.delete(peer)
     bird.wait_for({})
-    assert not speaker_pids(cloud.lab)
-    assert PASSWORD not in log_of(cloud) and WRONG_PASSWORD not in log_of(cloud)
+    wait_until(lambda: not speaker_pids(cloud.lab), "the last session's process to end")
+    assert "sésame" not in log_of(cloud) and "barley" not in log_of(cloud)
 
 
 @pytest.fixture
@@ -165,7 +167,7 @@ def pair(root, tmp_path, monkeypatch):
         pair.restore()
 
 
-def test_routes_follow_the_leader_and_go_with_the_last_controller(pair):
+def test_a_peer_keeps_its_routes_through_every_fault_and_a_firewall_judges_what_they_bring(pair):
     cloud, lab = pair.cloud, pair.lab
     public, network = cloud.public("203.0.113.0/24", FLOATING), cloud.network("10.0.0.0/24")
     router = cloud.router(network)
@@ -173,15 +175,21 @@ def test_routes_follow_the_leader_and_go_with_the_last_controller(pair):
     cloud.update(router, external_gateway_info=gateway)
     web, outside = cloud.guest(network, on="hv3"), cloud.outside
     to_web = floating(cloud, public, 10, web)
+    firewall(cloud, interfaces(cloud, router), ingress=[allow("tcp", "80")], egress=[allow()])
     bird = Bird(
         cloud, *(session(name, each.address.ip, CLOUD_AS, BIRD_AS) for name, each in lab.controllers.items())
     )
     speak(cloud, public, CLOUD_AS, ADDRESS, BIRD_AS)
 
+    def is_served():
+        assert outside.tcp(web, address=to_web.ip) == UPSTREAM
+        assert not outside.tcp(web, address=to_web.ip, port=22)
+
     def alone_speaks(name):
         [other] = lab.controllers.keys() - {name}
-        wait_until(lambda: bird.heard(name) and not bird.has_session(other), f"{name} alone to speak")
+        wait_until(lambda: bird.has_session(name) and not bird.has_session(other), f"{name} alone to speak")
         bird.wait_for({to_web.ip: "203.0.113.20"})
+        wait_until(lambda: bird.heard(name), "its routes")
         assert (len(speaker_pids(lab, name)), speaker_pids(lab, other)) == (1, [])
         assert outside.tcp(web, address=to_web.ip) == UPSTREAM
 
@@ -197,10 +205,22 @@ def test_routes_follow_the_leader_and_go_with_the_last_controller(pair):
     # These signals reach a controller alone, and not what it has started.
     with pair.leader_killed():
         alone_speaks(second)
+        assert bird.heard(first)
         lab.controllers[second].server.signal_server(signal.SIGKILL)
-        bird.wait_for({})
         wait_until(lambda: not speaker_pids(lab, second), "the speaker to die with its controller")
-        assert not outside.tcp(web, address=to_web.ip)
-        add_route(cloud, outside, to_web.ip, "203.0.113.20")  # as a peer that holds it
-        assert outside.tcp(web, address=to_web.ip) == UPSTREAM
-    lab.start(second)
+        wait_until(lambda: not bird.has_session(second), "its session to end")
+        is_served()
+        lab.start(second)
+        alone_speaks(second)
+    pair.settle()
+
+    await_sessions(lab.nodes.values(), peers=2)
+    cloud.kill(translator(cloud, to_web))
+    wait_until(lambda: outside.tcp(web, address=to_web.ip), "the other gateway to take over")
+    is_served()
+    assert bird.withdrawals() == 0
+
+    bird.ask(f"disable {first}")  # or it would hold that controller's route until the restart time is over
+    cloud.api.update("floatingip", to_web.id, port_id=None)
+    bird.wait_for({})
+    assert bird.withdrawals() == 1
