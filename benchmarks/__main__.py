@@ -1,6 +1,7 @@
 """./run bench"""
 
 import os
+from collections.abc import Callable
 from dataclasses import asdict
 from enum import StrEnum
 from functools import partial
@@ -12,7 +13,13 @@ import typer
 from benchmarks.api import measure_api
 from benchmarks.dataplane import measure_dataplane
 from benchmarks.failover import measure_failover
-from benchmarks.gateways import outage_in_a_sandbox, outage_with_packets
+from benchmarks.gateways import (
+    false_failovers,
+    outage_in_a_sandbox,
+    outage_of_the_uplink,
+    outage_with_packets,
+    survival,
+)
 from benchmarks.measures import Figures
 from benchmarks.neighbours import measure_neighbours, misses
 from benchmarks.ovn.deployment import Installation
@@ -36,6 +43,14 @@ class SizeName(StrEnum):
     S = "S"
     M = "M"
     L = "L"
+
+
+class Failover(StrEnum):
+    PAIR = "pair"
+    GATEWAYS = "gateways"
+    UPLINK = "uplink"
+    CONNECTIONS = "connections"
+    IDLE = "idle"
 
 
 class Peer(StrEnum):
@@ -189,12 +204,29 @@ def qos(
 def failover(
     nodes: Annotated[int, typer.Option(min=1, help="Sandbox nodes.")] = 3,
     ports: Annotated[int, typer.Option(min=1, help="Ports in the cloud.")] = 50,
+    part: Annotated[list[Failover] | None, typer.Option(case_sensitive=False, help="Only these.")] = None,
     samples: Faults = 20,
+    routers: Annotated[int, typer.Option(min=1, max=200, help="On the loaded gateway node.")] = 100,
+    entries: Annotated[int, typer.Option(min=0, max=120000, help="In its conntrack table.")] = 100000,
+    connections: Annotated[int, typer.Option(min=4, max=5000, help="That are to survive a move.")] = 1000,
+    minutes: Annotated[float, typer.Option(min=0.1, help="For which `idle` waits.")] = 20,
     output: Output = Path("bench-failover.json"),
 ) -> None:
-    """Measure how long each fault of a controller pair holds up a new change."""
-    size = Size(nodes, ports)
-    _report({str(size): measure_failover(size, samples)}, samples, output)
+    """Measure the faults of an HA pair and, as root, those of gateway nodes. `idle` runs only if named."""
+    parts: dict[Failover, Callable[[], Figures]] = {
+        Failover.PAIR: lambda: measure_failover(Size(nodes, ports), samples),
+        Failover.GATEWAYS: lambda: outage_with_packets(samples, routers, entries),
+        Failover.UPLINK: lambda: outage_of_the_uplink(samples),
+        Failover.CONNECTIONS: lambda: survival(connections),
+        Failover.IDLE: lambda: false_failovers(minutes),
+    }
+    usual = [each for each in parts if each is not Failover.IDLE] if os.geteuid() == 0 else [Failover.PAIR]
+    results = {}
+    for each in part or usual:
+        heading = str(Size(nodes, ports)) if each is Failover.PAIR else str(each)
+        results[heading] = parts[each]()
+        print_results({heading: results[heading]})
+        write_json(output, samples=samples, results=results)
 
 
 @app.command()
@@ -209,7 +241,7 @@ def gateways(
         size = Size(nodes, ports)
         _report({str(size): outage_in_a_sandbox(size, samples)}, samples, output)
     else:
-        _report({"real packets": outage_with_packets(samples)}, samples, output)
+        _report({"real packets": outage_with_packets(samples, routers=100, entries=100000)}, samples, output)
 
 
 @app.command()

@@ -234,7 +234,7 @@ class Settings(_Given):
     node_timeout: _Seconds = 10.0
     """Seconds without a connection before a node is dead. A silent OVSDB connection is closed after half of
     this, or 2 s if that is more."""
-    gateway_timeout: Annotated[float, Field(ge=0.2, le=60)] = 1.2
+    gateway_timeout: Annotated[float, Field(ge=0.2, le=60)] = 0.3
     """Seconds without a BFD packet before a [gateway's](gateways.md) peer calls it down."""
     watch_timeout: _Seconds = 30.0
     """Seconds before a gRPC watcher that reads nothing is cut off."""

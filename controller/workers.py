@@ -10,6 +10,7 @@ from prometheus_client import Metric
 from baryon.v1.shim_pb2 import ShimReport
 from controller.model.record import Record, RecordKey
 from controller.model.shim import Namespace
+from controller.pipeline.actions import Action
 from controller.pipeline.audience import Audience
 from controller.pipeline.conntrack import Connection
 from controller.pipeline.flow import Flow
@@ -80,6 +81,9 @@ class WorkerWindow(Protocol):
 
     def send(self, node_id: str, frame: bytes, table: Table, registers: Mapping[str, int]) -> None:
         """Put a frame into a table of the node's br-int. It is lost if the node is not connected."""
+
+    def inject(self, node_id: str, frame: bytes, actions: Iterable[Action]) -> None:
+        """The same, with actions in place of a table."""
 
     def tell(self, news: Mapping[RecordKey, Record | None]) -> None:
         """Give the next pass records that were learned from the nodes. None takes one away."""

@@ -100,6 +100,8 @@ def syntax(action: a.Action) -> str:
         case a.Hash(count, result, source_only):
             fields = "nw_src" if source_only else "symmetric_l3l4+udp"
             return f"multipath({fields},0,modulo_n,{count},0,{_bits(result)})"
+        case a.Clone(actions):
+            return f"clone({','.join(map(syntax, actions))})"
         case a.ToController(meter):
             return f"controller(meter_id={meter})"
         case a.Learn():
@@ -140,6 +142,7 @@ def _track(action: a.Ct) -> str:
     saved += map(syntax, a.SAVE_MACS if action.save_macs else ())
     words = (
         action.commit and "commit",
+        action.force and "force",
         action.table and f"table={action.table.number}",
         f"zone={_bits(action.zone) if isinstance(action.zone, Field) else action.zone}",
         action.nat and nat_syntax(action.nat),

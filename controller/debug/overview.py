@@ -6,18 +6,18 @@ from dataclasses import asdict, dataclass, fields
 from itertools import combinations
 
 from controller.debug.names import Names, add_node_command
-from controller.debug.underlay import describe_cut, is_cut
+from controller.debug.underlay import describe_cut, describe_silence, is_cut
 from controller.engine.reports import EngineStatus, NodeStatus
 from controller.engine.statuses import errors_in
 from controller.engine.window import Window
-from controller.model.gateway import BfdReport
+from controller.model.gateway import BfdReport, DownLinks, UpstreamSilence
 from controller.model.network import Network
 from controller.model.node import Node, reaches
 from controller.model.placement import Attachment
 from controller.model.port import Port
 from controller.model.reports import Interface
 from controller.model.shim import Namespace, NamespaceState, Shim
-from controller.pipeline.health import is_dead
+from controller.pipeline.health import is_dead, lost_uplink
 from controller.pipeline.indexes import INTERFACES_BY_PORT
 from controller.pipeline.ports import is_bound_to_no_node
 from controller.southbound.ovsdb.keeper import DEFAULT_ZONE_LIMIT
@@ -58,7 +58,12 @@ def overview(window: Window) -> Overview:
     ]
     mistakes = [*window.problems, *(problem for node in status.nodes for problem in node.problems)]
     mistakes += [*_misplugged(window, names), *_without_gateway(window, names), *_unmapped(window, names)]
-    mistakes += [*_stranded(window, names), *_cut_off(window), *_unlimited(window)]
+    mistakes += [
+        *_stranded(window, names),
+        *_cut_off(window),
+        *_lost_uplinks(window, names),
+        *_unlimited(window),
+    ]
     reports = {each.name: asdict(each) for each in status.nodes}
     nodes = [
         NodeOverview(**reports[n.name], enabled=n.admin_state_up, drained=n.drained)
@@ -127,6 +132,27 @@ def _cut_off(window: Window) -> Iterator[str]:
     for one, other in combinations(watching, 2):
         if is_cut(window.view, one, other):
             yield f"{one.name}: {describe_cut(one, other)}. Check the links and firewalls between them."
+
+
+def _lost_uplinks(window: Window, names: Names) -> Iterator[str]:
+    view = window.view
+    for links in window.every(DownLinks):
+        node = view.get(Node, links.id)
+        for mapping in node.bridge_mappings if node and not is_dead(view, node.id) else ():
+            if node and mapping.physical_network in links.physical_networks:
+                yield (
+                    f"{node.name}: every link of {mapping.bridge} is down, so it does not reach the physical "
+                    f"network {mapping.physical_network}. Check its cables."
+                )
+    for silence in window.every(UpstreamSilence):
+        if network := view.get(Network, silence.id):
+            if silence.for_all:
+                yield f"On {names.of(network)}, {describe_silence(silence)}, so no router is moved. Check it."
+            for node in filter(None, (view.get(Node, each) for each in sorted(silence.node_ids))):
+                links_down = view.get(DownLinks, node.id)
+                if not (links_down and network.physical_network in links_down.physical_networks):
+                    cause = lost_uplink(view, node.id, network)
+                    yield f"{node.name} {cause}. Check its switch port for {names.of(network)}."
 
 
 def _unlimited(window: Window) -> Iterator[str]:

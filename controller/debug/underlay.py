@@ -1,6 +1,6 @@
-"""What BFD knows of the underlay. Only gateways and their witnesses have sessions."""
+"""What is known of the physical networks. Only gateways and their witnesses have BFD sessions."""
 
-from controller.model.gateway import BfdReport
+from controller.model.gateway import BfdReport, UpstreamSilence
 from controller.model.node import Node
 from controller.pipeline.program import View
 
@@ -16,3 +16,7 @@ def describe_cut(one: Node, other: Node) -> str:
         f"the underlay carries no BFD between {one.name} ({one.tunnel_ip}) "
         f"and {other.name} ({other.tunnel_ip})"
     )
+
+
+def describe_silence(silence: UpstreamSilence) -> str:
+    return f"the upstream router {', '.join(silence.addresses)} answers no gateway node"

@@ -123,7 +123,7 @@ class _Wording:
                 return f"output [{field.name}]"
             case a.Drop(reason):
                 return f"drop ({reason.name.lower()})"
-            case a.Police(meter) if meter > LEASED_METERS:
+            case a.Police(meter) if LEASED_METERS < meter < 2 * LEASED_METERS:
                 return f"meter {meter}({self._leaseholder(Pool.METER, meter - LEASED_METERS)})"
             case a.Learn(table):
                 return f"learn into {table.name}"
@@ -131,6 +131,8 @@ class _Wording:
                 return f"{result.name}:=a live BFD port"
             case a.Hash(count, result, source_only):
                 return f"{result.name}:=hash of the {'source' if source_only else 'connection'} mod {count}"
+            case a.Clone(actions):
+                return f"on a copy ({', '.join(self._action(each, None) for each in actions)})"
             case a.CheckSize(size, result):
                 return f"{result.name}:=longer than {size}"
             case a.Ct(zone, table, commit, nat, mark):

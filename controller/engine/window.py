@@ -12,7 +12,7 @@ from controller.engine.reports import EngineStatus
 from controller.model.errors import Unavailable
 from controller.model.node import Node
 from controller.model.record import Record, RecordKey
-from controller.pipeline.actions import Resubmit, assign
+from controller.pipeline.actions import Action, Resubmit, assign
 from controller.pipeline.audience import Audience
 from controller.pipeline.conntrack import Connection
 from controller.pipeline.flow import Flow
@@ -85,9 +85,12 @@ class Window:
         return node_id in self._engine.nodes and self._engine.nodes[node_id].responsive
 
     def send(self, node_id: str, frame: bytes, table: Table, registers: Mapping[str, int]) -> None:
+        self.inject(node_id, frame, (*assign(**registers, arrival_port=NO_PORT), Resubmit(table)))
+
+    def inject(self, node_id: str, frame: bytes, actions: Iterable[Action]) -> None:
         node = self._engine.nodes.get(node_id)
         if node and node.may_write and (link := node.links.get(Bridge.INTEGRATION)):
-            link.send_packet(frame, (*assign(**registers, arrival_port=NO_PORT), Resubmit(table)))
+            link.send_packet(frame, actions)
 
     def tell(self, news: Mapping[RecordKey, Record | None]) -> None:
         self._plan_loop.tell(news)

@@ -107,6 +107,8 @@ class Ct(Action):
     commit: bool = False
     nat: Nat | None = None
     mark: int | None = None
+    # Delete the connection if the packet is its reply.
+    force: bool = False
     # Conntrack gets a copy, and whatever it hands back is dropped.
     on_copy: bool = False
     # Into `ct_eth_src` and `ct_eth_dst`.
@@ -114,6 +116,13 @@ class Ct(Action):
 
 
 SAVE_MACS = Copy(ETH_SRC, CT_ETH_SRC), Copy(ETH_DST, CT_ETH_DST)
+
+
+@dataclass(frozen=True, slots=True)
+class Clone(Action):
+    """Do these to a copy of the packet. A trace does not follow it."""
+
+    actions: tuple[Action, ...]
 
 
 @dataclass(frozen=True, slots=True)

@@ -89,6 +89,11 @@ def resource_of(owner: str) -> str:
     return owner.partition("/")[0]
 
 
+def gateways_of(router_id: str) -> Audience:
+    """The router's gateway node and its standbys, if it has any."""
+    return Audience("gateways", router_id)
+
+
 def nodes_routing(router_id: str) -> Audience:
     """The nodes with a guest behind the router, and its gateway node."""
     return Audience("router", router_id)

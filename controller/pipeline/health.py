@@ -1,6 +1,7 @@
 """Whether a node answers, and what is wrong with a resource."""
 
 from controller.model.derived import Verdict
+from controller.model.gateway import DownLinks, UpstreamSilence
 from controller.model.network import Network
 from controller.model.placement import GatewayHealth, NodeHealth
 from controller.model.resource import ACTIVE, DOWN, ERROR
@@ -18,6 +19,17 @@ def is_down(view: View, node_id: str) -> bool:
     """Whether it is a gateway that its BFD peers have lost."""
     health = view.get(GatewayHealth, node_id)
     return health is not None and health.down
+
+
+def lost_uplink(view: View, node_id: str, network: Network) -> str:
+    """Why the node is cut off from a provider network's wire, in words that follow its name. Or nothing."""
+    if (links := view.get(DownLinks, node_id)) and network.physical_network in links.physical_networks:
+        return f"has no link to the physical network {network.physical_network}"
+    if (silence := view.get(UpstreamSilence, network.id)) and node_id in silence.node_ids:
+        return (
+            f"gets no answer from the upstream router {', '.join(silence.addresses)}, unlike other gateways"
+        )
+    return ""
 
 
 def why_in_error(view: View, resource_id: str) -> str | None:

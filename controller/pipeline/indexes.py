@@ -38,6 +38,7 @@ NETWORKS_BY_KEY = Index(Network, lambda network: [network.key])
 
 # For routing.
 NODES = Index(Node, lambda node: [None])
+GATEWAY_NODES = Index(Node, lambda node: [None] if node.gateway else [])
 GATEWAYS_BY_NODE = Index(Attachment, lambda at: [at.node_id] if at.device_owner == GATEWAY_OWNER else [])
 INTERFACE_NETWORKS = Index(
     Port,

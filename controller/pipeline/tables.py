@@ -11,9 +11,10 @@ _tun = partial(declare, Bridge.TUNNEL)
 # fmt: off
 CLASSIFY = _int(
     0, "classify", "Name the network and the port that a frame came from",
-    matches="in_port vlan eth_src eth_type ip_proto ipv4_dst ipv6_dst tcp_src tcp_dst",
+    matches="in_port tunnel_src vlan eth_src eth_dst eth_type ip_proto ipv4_dst ipv6_dst tcp_src "
+            "tcp_dst",
     sets="network source from_uplink guest zone packet_in",
-    leads_to="to_controller port_security find_source",
+    leads_to="to_controller port_security find_source snat_receive",
     miss=Reason.UNKNOWN_PORT)
 PORT_SECURITY = _int(
     10, "port_security", "Look up each source that a guest's frame claims",
@@ -34,7 +35,8 @@ ARP_RESPONDER = _int(
     40, "arp_responder", "Look up the address that a local guest asks for",
     matches="network source from_uplink eth_dst eth_type arp_op arp_tpa ip_proto icmpv6_type icmpv6_code "
             "nd_target",
-    sets="mac address packet_in", leads_to="neighbour arp_reply nd_reply to_controller switch",
+    sets="mac address packet_in",
+    leads_to="neighbour arp_reply nd_reply to_controller upstream_answers switch",
     miss="switch")
 ARP_REPLY = _int(
     41, "arp_reply", "Turn the request into its reply if the address is known",

@@ -31,6 +31,8 @@ UNKNOWN = 0
 NO_PORT = 0xFFFF
 # On br-int, the numbers of a gateway's pass and of a node's BFD sessions.
 PASS_PORT, BFD_PORTS = 65000, range(65001, 65012)
+# On br-int, the port by which a gateway sends its standbys copies of packets.
+SYNC_PORT = 65012
 # Port keys stay below this bit.
 UPLINK_BIT = 1 << 31
 # In br-tun's `target`: a router's MAC that lives on no node.

@@ -4,7 +4,7 @@ from collections import deque
 
 from controller.lab.waiting import wait_until
 from controller.model.derived import Verdict
-from controller.model.gateway import BfdReport
+from controller.model.gateway import BfdReport, DownLinks
 from controller.model.reports import Interface, Switch
 from controller.model.resource import Resource
 from controller.model.shim import ShimSettings
@@ -104,8 +104,9 @@ def _reports(planner):
     reports = {node_id: {} for node_id in planner.wants}
     for switch in planner.view.records[Switch].values():
         reports[switch.id][Switch, switch.id] = switch
-    for bfd_report in planner.view.records[BfdReport].values():
-        reports[bfd_report.id][BfdReport, bfd_report.id] = bfd_report
+    for model in BfdReport, DownLinks:
+        for report in planner.view.records[model].values():
+            reports[report.id][model, report.id] = report
     for interface in planner.view.records[Interface].values():
         reports[interface.node_id][Interface, interface.id] = interface
     return reports

@@ -9,6 +9,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from controller.lab.waiting import SLOWNESS
+from controller.pipeline.tables import NAT_OUT
 from tests.support.frames import marker
 
 UPSTREAM, UPSTREAM6 = "203.0.113.1", "2001:db8:ff::1"
@@ -105,7 +106,9 @@ def translators(cloud):
     """By external address, the nodes that translate to it."""
     found = defaultdict(set)
     for node in cloud.lab.nodes:
-        for address in re.findall(r"nat\(src=([\d.]+)", "".join(cloud.flows(node))):
+        for address in re.findall(
+            rf"table={NAT_OUT.number},.*nat\(src=([\d.]+)", "\n".join(cloud.flows(node))
+        ):
             found[address].add(node)
     return dict(found)
 

@@ -4,6 +4,7 @@ import re
 from contextlib import contextmanager
 
 from controller.lab.lab import Lab
+from controller.lab.waiting import SLOWNESS
 from tests.support.cloud import Cloud
 from tests.support.plugins import from_plugins
 
@@ -17,6 +18,9 @@ DELETION_ORDER = (
     "security_group",
     "address_group",
 )
+
+# Tests freeze and restart switches, and run under emulation. A failover must be the one that they ask for.
+_SETTINGS = {"gateway_timeout": 1.2 * SLOWNESS}
 
 _COMPLAINT = re.compile(r"^\S+ \S+ (ERROR|CRITICAL) |^\s*Traceback \(most recent call last\)")
 
@@ -37,7 +41,9 @@ class SharedLab:
     @contextmanager
     def lend(self):
         if self._lab is None:
-            self._lab = Lab.up(self._folder, datapath=self._datapath, controllers=self._controllers)
+            self._lab = Lab.up(
+                self._folder, datapath=self._datapath, settings=_SETTINGS, controllers=self._controllers
+            )
             self._idle_tables = Cloud(self._lab).tables()
             self._log_checked = dict.fromkeys(self._lab.controllers, 0)
         cloud = Cloud(self._lab)

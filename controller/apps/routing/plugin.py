@@ -15,10 +15,15 @@ from controller.apps.routing.flows import (
     routes,
     scopes,
     sizes,
+    snat_sync,
+    standbys,
+    upstream,
     verdicts,
 )
 from controller.apps.routing.flows.placement import RouterPortBinder
 from controller.apps.routing.workers.agent import RouterAgent
+from controller.apps.routing.workers.snat_sync import SnatSync
+from controller.apps.routing.workers.upstream import UpstreamMonitor
 from controller.plugin import Plugin
 
 PLUGIN = Plugin(
@@ -46,9 +51,12 @@ PLUGIN = Plugin(
         neighbours,
         packet_ins,
         verdicts,
+        standbys,
+        snat_sync,
+        upstream,
     ],
     binders=[RouterPortBinder()],
-    workers=[RouterAgent],
+    workers=[RouterAgent, SnatSync, UpstreamMonitor],
     explainers=explain.EXPLAINERS,
     narrators=[explain.narrate],
     import_translations=[importing.translate],

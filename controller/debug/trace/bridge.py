@@ -129,6 +129,8 @@ class SimulatedBridge:
                 self._output(branch, packet[register])
             case a.ToController():
                 self._result.for_controller.append(packet.copy())
+            case a.Clone():
+                pass  # only other gateways' conntrack gets the copy
             case a.Police():
                 pass  # one packet exceeds no rate
             case a.Drop() | Foreign():

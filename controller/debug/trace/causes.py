@@ -6,9 +6,10 @@ from controller.debug.names import Names, add_node_command
 from controller.debug.trace import hosts
 from controller.debug.trace.hosts import Host
 from controller.debug.trace.request import TraceRequest
-from controller.debug.underlay import describe_cut
+from controller.debug.underlay import describe_cut, describe_silence
 from controller.model.derived import Verdict
 from controller.model.floatingip import FloatingIp
+from controller.model.gateway import UpstreamSilence
 from controller.model.network import Network
 from controller.model.node import Node
 from controller.model.placement import Attachment
@@ -17,7 +18,7 @@ from controller.model.resource import ACTIVE, ERROR
 from controller.model.router import Router
 from controller.model.router_port import role_of
 from controller.model.subnet import Subnet
-from controller.pipeline.health import is_dead
+from controller.pipeline.health import is_dead, lost_uplink
 from controller.pipeline.indexes import FLOATING_IPS_OF, INTERFACES_BY_PORT, ROUTERS_OF_PROJECT
 from controller.pipeline.ports import is_bound_to_no_node
 
@@ -76,6 +77,14 @@ def why_silent(names: Names, node: Node) -> Why:
 
 def why_cut(names: Names, node: Node, peer: Node) -> Why:
     return Why(describe_cut(node, peer), reason="underlay") if names.for_admin else CLOUD_FAULT
+
+
+def why_no_uplink(names: Names, node: Node, network: Network) -> Why:
+    if not names.for_admin:
+        return CLOUD_FAULT
+    if cause := lost_uplink(names.view, node.id, network):
+        return Why(f"{node.name} {cause}", reason="uplink")
+    return Why(describe_silence(names.view.need(UpstreamSilence, network.id)), reason="upstream")
 
 
 def why_nobody(names: Names, network: Network, address: str) -> Why:

@@ -8,12 +8,13 @@ from ipaddress import IPv4Address
 
 from controller.debug.trace.bridge import Egress, SimulatedBridge, Trail
 from controller.debug.trace.conntrack import Conntrack
-from controller.debug.trace.hosts import Host, ports_with_mac
-from controller.debug.trace.packet import Packet
+from controller.debug.trace.hosts import Host, ports_with_mac, stranger, subnet_with
+from controller.debug.trace.packet import DESTINATION, Packet
 from controller.debug.trace.sources import FlowSource
 from controller.debug.trace.tables import Tables
 from controller.debug.underlay import is_cut
 from controller.engine.window import NodeSilent
+from controller.model.gateway import UpstreamSilence
 from controller.model.network import Network
 from controller.model.node import Node
 from controller.model.placement import Attachment
@@ -21,6 +22,7 @@ from controller.model.port import Port
 from controller.model.reports import Patch, Switch
 from controller.pipeline import fields as f
 from controller.pipeline.actions import NORMAL
+from controller.pipeline.health import lost_uplink
 from controller.pipeline.indexes import FLOW_MACS, INTERFACE_AT, NETWORK_ON_WIRE, NODE_AT
 from controller.pipeline.ports import newest_interface
 from controller.pipeline.table import Bridge
@@ -41,6 +43,7 @@ class Disposition(Enum):
     ASTRAY = auto()
     NODE_SILENT = auto()
     UNDERLAY_CUT = auto()
+    UPLINK_LOST = auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -169,10 +172,22 @@ class Fabric:
             return
         networks = self._view.all(NETWORK_ON_WIRE, (physnet, packet[f.VLAN] & ~tagged(0)))
         for network in networks:
+            if lost_uplink(self._view, node.id, network) or self._is_for_silent_upstream(network, packet):
+                yield PathEnd(Disposition.UPLINK_LOST, node, packet, trail, network=network)
+                continue
             yield PathEnd(Disposition.ON_WIRE, node, packet, trail, network=network)
             yield from self._off_wire(network, packet, trail, wanted, node)
         if not networks:
             yield PathEnd(Disposition.ASTRAY, node, packet, trail)
+
+    def _is_for_silent_upstream(self, network: Network, packet: Packet) -> bool:
+        silence = self._view.get(UpstreamSilence, network.id)
+        if not (silence and silence.for_all) or packet.is_multicast or packet[f.ARP_OP]:
+            return False
+        macs = (stranger(self._view, network, each).mac for each in silence.addresses)
+        address = packet.address(DESTINATION)
+        is_beyond = address in silence.addresses or not subnet_with(self._view, network.id, address)
+        return is_beyond and packet.mac(f.ETH_DST) in macs
 
     def _off_wire(
         self, network: Network, packet: Packet, trail: Trail, wanted: Host | None, sender: Node | None
@@ -181,6 +196,8 @@ class Fabric:
         for node in self._nodes_for(packet, wanted):
             if (switch := self._view.get(Switch, node.id)) is None:
                 yield PathEnd(Disposition.NODE_SILENT, node, packet, trail)
+            elif lost_uplink(self._view, node.id, network):
+                yield PathEnd(Disposition.UPLINK_LOST, node, packet, trail, network=network)
             elif node != sender and (patch := dict(switch.provider_patches).get(physnet)):
                 yield _Arrival(node, patch.bridge, packet.arriving_at(0), trail)
 

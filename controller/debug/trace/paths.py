@@ -138,6 +138,8 @@ class PathTracer:
         if end.port in owners and end.port:
             return hosts.on_port(self._view, end.port, address)
         is_ours = self._view.find(FLOW_MACS, mac)
+        if end.disposition is Disposition.UPLINK_LOST:
+            return None
         if end.network and not (is_ours or any(port.network_id == end.network.id for port in owners)):
             return Host(end.network, address, mac)
         return None
@@ -155,6 +157,8 @@ class PathTracer:
             path.why = causes.why_silent(names, end.node)
         elif end.disposition is Disposition.UNDERLAY_CUT and end.peer:
             path.why = causes.why_cut(names, end.node, end.peer)
+        elif end.disposition is Disposition.UPLINK_LOST and end.network:
+            path.why = causes.why_no_uplink(names, end.node, end.network)
         elif drift := await self._drift(path, [end]):
             path.why = drift
         elif end.disposition is Disposition.LOOPED:

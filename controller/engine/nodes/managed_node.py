@@ -19,6 +19,7 @@ from controller.engine.nodes.reconciler import Outdated, Reconciler
 from controller.engine.nodes.rejections import another_try, faults_for
 from controller.engine.nodes.roster import Roster
 from controller.engine.plan_loop import PlanLoop
+from controller.model.gateway import DownLinks
 from controller.model.node import Node
 from controller.model.reports import Interface, Switch
 from controller.pipeline.table import Bridge
@@ -194,6 +195,10 @@ class ManagedNode:
         self._plan_loop.tell({(Interface, name): interface for name, interface in interfaces.items()})
         if switch:
             self._plan_loop.tell({(Switch, switch.id): switch})
+        down = self.database.down_links
+        links = DownLinks(id=self.node.id, physical_networks=down) if down else None
+        if links != self._plan_loop.latest(DownLinks, self.node.id):
+            self._plan_loop.tell({(DownLinks, self.node.id): links})
         if self.database.unmapped:
             self._rouse()
         if problems != self._health.reported:

@@ -139,6 +139,8 @@ def _os_ken_action(action: a.Action) -> Any:
             return extensions.load_first_live(ofports, _oxm(result.oxm).exact, _bit_range(result))
         case a.Hash(count, result, source_only):
             return extensions.multipath(count, source_only, _oxm(result.oxm).exact, _bit_range(result))
+        case a.Clone(actions):
+            return extensions.clone(encode_actions(actions))
         case a.ToController(meter):
             return extensions.metered_controller(meter)
         case a.Police(meter):
@@ -187,7 +189,7 @@ def _ct(action: a.Ct) -> Any:
     zone = action.zone
     where = (zone.oxm, _bit_range(zone)) if isinstance(zone, Field) else (None, zone)
     table = action.table.number if action.table else NO_TABLE
-    tracking = parser.NXActionCT(int(action.commit), *where, table, alg=0, actions=[])
+    tracking = parser.NXActionCT(action.commit | action.force << 1, *where, table, alg=0, actions=[])
     whole = parser.NXActionUnknown(tracking.subtype, tracking.serialize_body() + inside)
     return extensions.clone(_serialize(whole)) if action.on_copy else whole
 

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 from controller.model.network import TUNNEL_TYPES
 from controller.model.node import Node
 from controller.model.reports import Interface, Patch, Switch, TunnelPort
-from controller.pipeline.values import PASS_PORT
+from controller.pipeline.values import PASS_PORT, SYNC_PORT
 from controller.settings import Settings
 from controller.southbound.ovsdb import bfd
 from controller.southbound.ovsdb.replica import Replica
 from controller.southbound.ovsdb.schema import Row
 
 _TUNNEL_NAME, _MARKING_NAME = "baryon-{}", "baryon-q-{}"
+_SYNC_NAME = "snat-sync"
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +52,9 @@ class Layout:
                 )
             else:
                 self.providers[mapping.physical_network] = mapping.bridge
+        self.down_links = frozenset(
+            name for name, bridge in self.providers.items() if self._is_cut_off(bridge)
+        )
         self.sessions = bfd.sessions(replica, watch.peers)
         self.ports = [*self._wanted_ports(), *self._bfd_ports(watch)]
 
@@ -147,6 +151,16 @@ class Layout:
             )
         return None
 
+    def _is_cut_off(self, bridge: str) -> bool:
+        """Whether it has links to a physical network, and each is down."""
+        states = [
+            interface.link_state
+            for port in self.replica.bridges[bridge].ports
+            for interface in port.interfaces
+            if port.name not in self.replica.made_ports and interface.type != "internal"
+        ]
+        return bool(states) and all("down" in each for each in states)
+
     def _wanted_ports(self) -> list[WantedPort]:
         ports = []
         for bridge in dict.fromkeys((self.tunnel, *self.providers.values())):
@@ -190,6 +204,12 @@ class Layout:
             port(bfd.port_name(peer), peer, number, bfd=bfd.timers(self.settings.gateway_timeout))
             for peer, number in bfd.port_numbers(self.replica, watch.peers).items()
         ]
+        if self.node.gateway and watch.peers:
+            # It only sends. Beside the pass, it must differ in what it would receive.
+            options = self._tunnel_options("vxlan", key="0")
+            options.update(in_key=str(2 << 32), out_key=options.pop("key"))
+            columns: dict[str, object] = {"ofport_request": [SYNC_PORT]}
+            ports.append(WantedPort(self.integration, _SYNC_NAME, "vxlan", options, columns=columns))
         if self.node.gateway and (watch.survivor or not self.sessions):
             ports.append(port(bfd.PASS_NAME, "flow", PASS_PORT))
         return ports

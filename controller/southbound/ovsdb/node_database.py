@@ -67,6 +67,7 @@ class NodeDatabase:
         # By tunnel address, whether each BFD peer that has ever been up still is.
         self.sessions: dict[str, bool] = {}
         # What the listener has been told.
+        self.down_links: frozenset[str] = frozenset()
         self._switch: Switch | None = None
         self._interfaces: dict[str, Interface] = {}
         self._problems: tuple[str, ...] = ()
@@ -259,8 +260,9 @@ class NodeDatabase:
         self._report(switch, changes, keeper.problems())
         unmapped = keeper.unmapped - keeper.emptied
         unmapped &= unmapped if keeper.settled else self.unmapped
-        if unmapped != self.unmapped:
-            self.unmapped = frozenset(unmapped)
+        down_links = keeper.layout.down_links if keeper.layout else frozenset()
+        if unmapped != self.unmapped or down_links != self.down_links:
+            self.unmapped, self.down_links = frozenset(unmapped), down_links
             self._listener.reported(switch, {}, self._problems)
 
     def _clean(self, keeper: Keeper, cleaning: asyncio.Future[None]) -> bool:

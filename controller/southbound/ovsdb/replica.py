@@ -72,6 +72,8 @@ class Replica:
                 _index(self.interfaces, row.name, row, gone)
                 self.changed_interfaces.add(row.name)
                 self.layout_changed |= row.name in self.made_ports
+                if changed and "link_state" in changed and "iface-id" not in row.external_ids:
+                    self.layout_changed = True  # it may be an uplink
                 if gone and row.name not in self.interfaces:
                     self._port_of_interface.pop(row.name, None)
             case "Port":

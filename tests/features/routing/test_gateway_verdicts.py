@@ -5,10 +5,12 @@ from collections import deque
 import pytest
 
 from controller.apps.routing.flows.failover import gateway_health, mesh
-from controller.model.gateway import BfdReport, Mesh
+from controller.apps.routing.workers.upstream import MISSED_PROBES, UpstreamJudge
+from controller.model.gateway import BfdReport, Mesh, choose_standbys
+from controller.model.network import Network
 from controller.model.node import Node
-from controller.model.placement import Attachment, GatewayHealth
-from controller.model.port import GATEWAY_OWNER
+from controller.model.placement import GatewayHealth
+from controller.model.scheduling import Needs
 from controller.pipeline.values import BFD_PORTS
 from controller.planner.planner import Planner
 
@@ -23,8 +25,7 @@ class Judge:
             (Node, name): Node(id=name, key=key, name=name, ovsdb="", tunnel_ip="", gateway=key < gateways)
             for key, name in enumerate(names)
         }
-        placed = Attachment(id="port", node_id="a", network_id="public", device_owner=GATEWAY_OWNER)
-        deque(self.planner.load(records | {(Attachment, placed.id): placed}), maxlen=0)
+        deque(self.planner.load(records), maxlen=0)
         self.hears()
 
     def hears(self, **reports):
@@ -81,3 +82,25 @@ def test_a_survivor_is_not_replaced_until_its_pass_can_be_withdrawn():
     assert judge.hears(a="/bc") == {"a": "survivor", "b": "down"}
     assert judge.hears(a=None, b="c/a", c="b/a") == {"a": "survivor"}
     assert judge.hears(a="/bc") == {"a": "down"}
+
+
+def test_standbys_are_two_of_the_bfd_peers_and_spread_a_nodes_routers():
+    view = Judge(20, 0).planner.view
+    nodes, needs = list(view.records[Node].values()), Needs(Network(id="n", network_type="vxlan", mtu=1450))
+    chosen = [choose_standbys(str(n), needs, nodes[0], nodes, lambda node: node.id == "b") for n in range(99)]
+    assert {len(each) for each in chosen} == {2}
+    assert {name for each in chosen for name in each} == set(view.need(Mesh, "cloud").peers["a"]) - {"b"}
+
+
+def test_a_node_is_blamed_only_for_the_probes_that_another_had_answered():
+    judge = UpstreamJudge()
+
+    def after(rounds, **answered):
+        return [judge.take(answered) for _ in range(rounds)][-1]
+
+    assert after(99, a=False, b=False) == (set(), False)  # it may be a router that answers no probe
+    assert after(MISSED_PROBES - 1, a=False, b=True) == (set(), False)
+    assert after(MISSED_PROBES, a=False, b=False) == (set(), True)
+    assert after(1, a=False, b=True) == (set(), False)
+    assert after(MISSED_PROBES, a=False, b=True) == ({"a"}, False)
+    assert after(1, a=True) == (set(), False)

@@ -2,6 +2,7 @@
 
 import json
 import socket
+from functools import partial
 
 import pytest
 
@@ -9,8 +10,10 @@ from controller.lab.errors import LabError
 from controller.lab.plan import MANAGEMENT, UNDERLAY
 from controller.lab.sessions import await_sessions, sessions
 from controller.lab.waiting import wait_until
+from controller.lab.wires import socket_name
 from tests.support.asking import ask, mistakes, trace
 from tests.support.balancing import Balancer
+from tests.support.routing import FAR, UPSTREAM
 
 
 class Site:
@@ -74,7 +77,7 @@ def _heartbeats(cloud, node):
 
 
 def test_a_dead_gateway_hands_over_and_takes_nothing_back(cloud):
-    assert not any(map(sessions, cloud.lab.nodes.values()))
+    await_sessions(cloud.lab.nodes.values(), peers=2)  # before any router, so that the first is watched
     site = Site(cloud)
     [agent] = cloud.api.list("agent", agent_type="L3 agent", host="hv1")
     cloud.api.call("POST", f"/v2.0/agents/{agent['id']}/l3-routers", {"router_id": site.router.id})
@@ -167,6 +170,48 @@ def test_a_trace_shows_the_fence_and_the_cut_underlay(cloud):
     cloud.mend("hv1", UNDERLAY)
     wait_until(lambda: not mistakes(cloud), "the status to be clean")
     wait_until(lambda: guest.pings("203.0.113.1"), "the fence to open")
+
+
+def test_routers_leave_a_node_that_has_lost_its_uplink_but_stay_if_all_have(cloud):
+    site = Site(cloud)
+    site.works()
+    guest, wires = site.guest.port["id"], cloud.lab.wires.netns
+
+    def says(words):
+        wait_until(lambda: words in str(ask(cloud, "overview")["mistakes"]), f"the status to say '{words}'")
+
+    cloud.cut("hv1", "public")
+    site.moves_to("hv2")
+    says("hv1: every link of br-ex is down")
+    assert trace(cloud, guest, FAR)["delivered"]
+
+    cloud.cut("hv2", "public")
+    says("hv2: every link of br-ex is down")
+    assert trace(cloud, guest, FAR)["reason"] == "uplink"
+    assert site.states[0] == ("hv2", "active")
+    cloud.mend("hv2", "public")
+    cloud.mend("hv1", "public")
+    wait_until(lambda: not mistakes(cloud), "the status to be clean")
+    site.works()
+
+    # The link is up, and the switch beyond it forwards nothing.
+    [(active, _), (standby, _)] = site.states
+    plug_in = partial(wires.ip, f"link set dev {socket_name(cloud.node(active), 'public')} master public")
+    cloud.cleanup.callback(plug_in)
+    wires.ip(f"link set dev {socket_name(cloud.node(active), 'public')} nomaster")
+    site.moves_to(standby)
+    says(f"{active} gets no answer from the upstream router {UPSTREAM}")
+    plug_in()
+    wait_until(lambda: not mistakes(cloud), "the status to be clean")
+
+    outside = cloud.lab.outside.netns
+    cloud.cleanup.callback(outside.sysctl, {"ipv4/conf/eth0/arp_ignore": 0})
+    outside.sysctl({"ipv4/conf/eth0/arp_ignore": 8})
+    says(f"{UPSTREAM} answers no gateway node")
+    assert trace(cloud, guest, FAR)["reason"] == "upstream"
+    outside.sysctl({"ipv4/conf/eth0/arp_ignore": 0})
+    wait_until(lambda: not mistakes(cloud), "the status to be clean")
+    assert site.states[0] == (standby, "active")
 
 
 def test_a_drained_node_runs_nothing_and_rebalancing_gives_it_its_share(cloud):

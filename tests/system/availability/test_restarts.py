@@ -81,7 +81,7 @@ def test_a_switch_that_restarts_with_other_port_numbers_gets_everything_back(clo
     cloud.start("hv1-ovs")
 
     kept = [port for port in ports if int(ovs.vsctl("get", "Interface", port, "ofport")) == numbers[port]]
-    assert kept == ["bfd-pass"]  # flows name it by a fixed number, so it is given that back
+    assert all(port.startswith(("bfd-", "snat-")) for port in kept)  # flows name these by fixed numbers
     for web, db in pairs:
         db.capture().wait_for(web.send_to(db))  # the very first frame
         assert db.pings(web.ip)

@@ -92,6 +92,7 @@ ACTIONS = [
     (a.Hash(1, f.SERVICE, source_only=True), "multipath(nw_src,0,modulo_n,1,0,OXM_OF_PKT_REG3[32..47])"),
     (a.CtClear(), "ct_clear"),
     (a.Conjunction(9, 0, 3), "conjunction(9,1/3)"),
+    (a.Clone((a.Ct(4, commit=True, force=True), a.CtClear())), "clone(ct(commit,force,zone=4),ct_clear)"),
     (a.Ct(4, commit=True, on_copy=True), "clone(ct(commit,zone=4))"),
     (a.Ct(f.ZONE, t.SWITCH), f"ct(table={t.SWITCH.number},zone=OXM_OF_PKT_REG5[48..63])"),
     (a.DecrementTtl(), "dec_ttl"),

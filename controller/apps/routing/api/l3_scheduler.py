@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from controller.model.agent import L3_AGENT
 from controller.model.errors import Conflict
-from controller.model.gateway import gateway_needs, trouble
+from controller.model.gateway import choose_standbys, gateway_needs, trouble
 from controller.model.network import Network
 from controller.model.node import Node, reaches
 from controller.model.placement import Attachment, GatewayHealth, NodeHealth
@@ -61,7 +61,11 @@ class GatewayPlacement(AgentPlacement):
 
     def standbys(self, router: Router, active: Node) -> list[Candidate]:
         """The next to take over comes first."""
-        return [each for each in self.ranked(self._needs(router)) if each.node.id != active.id]
+        needs, nodes = self._needs(router), [each.node for each in self.candidates]
+        troubled = {each.node.id for each in self.candidates if each.trouble}
+        ready = choose_standbys(router.id, needs, active, nodes, lambda node: node.id in troubled)
+        others = (each for each in self.ranked(needs) if each.node.id != active.id)
+        return sorted(others, key=lambda each: (bool(each.trouble), each.node.id not in ready))
 
     def hosted(self, node: Node) -> Sequence[str]:
         routers, attachments = table_of(Router).c, table_of(Attachment).c

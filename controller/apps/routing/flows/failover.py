@@ -2,16 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import islice
 
 from controller.apps.routing.flows import tables as own
 from controller.apps.routing.flows.placement import follows_gateway
 from controller.apps.routing.flows.tables import RouterReason
 from controller.model.derived import Cloud
-from controller.model.gateway import BfdReport, Mesh
+from controller.model.gateway import RING_REACH, BfdReport, Mesh, ring_peers
 from controller.model.network import PROVIDER_TYPES, Network
 from controller.model.node import Node
 from controller.model.placement import Attachment, GatewayHealth
-from controller.model.port import GATEWAY_OWNER
 from controller.model.router_port import RouterPort
 from controller.pipeline import tables as t
 from controller.pipeline.actions import Drop, FindLive, Resubmit, assign
@@ -19,38 +19,35 @@ from controller.pipeline.audience import EVERY_NODE, Parcel, node
 from controller.pipeline.fields import MAC
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.health import is_dead, is_down
-from controller.pipeline.indexes import NODES
+from controller.pipeline.indexes import GATEWAY_NODES
 from controller.pipeline.program import Index, View, app, rule
 from controller.pipeline.table import Priority
 from controller.pipeline.values import BFD_PORTS, NO_PORT, PASS_PORT
 
-# The gateways form a ring, and each has a session with this many on either side.
-_RING_REACH = 4
-# Other nodes that watch them all, while there are too few gateways to fill that reach.
+# Other nodes that watch all the gateways, while there are too few to fill their ring's reach.
 _WITNESSES = 3
 
-_SERVED_NETWORKS = Index(
-    Attachment, lambda at: [None] if at.device_owner == GATEWAY_OWNER else [], lambda at: at.network_id
+_OTHER_NODES = Index(
+    Node, lambda each: [] if each.gateway else [None], lambda each: f"{each.key:012} {each.id}"
 )
 
 
 @rule(Mesh, Cloud)
 def mesh(view: View, cloud_id: str) -> Mesh | None:
-    """There is none until a router has a gateway, and somewhere else to go."""
-    if not view.find(_SERVED_NETWORKS, None):
+    """It does not wait for a router, since a session takes seconds to come up."""
+    if len(gateways := view.all(GATEWAY_NODES, None)) < 2:
         return None
-    nodes = sorted(view.all(NODES, None), key=lambda each: each.key)
-    gateways = [each.id for each in nodes if each.gateway]
-    if len(gateways) < 2:
-        return None
-    others = sorted((each.id for each in nodes if not each.gateway), key=lambda id_: is_dead(view, id_))
-    witnesses = others[:_WITNESSES] if len(gateways) <= 2 * _RING_REACH else []
+    witnesses: list[str] = []
+    if len(gateways) <= 2 * RING_REACH:
+        # Read one by one, so that the health of the other thousands is nothing to this rule.
+        oldest_first = [each.partition(" ")[2] for each in view.find(_OTHER_NODES, None)]
+        alive = islice((each for each in oldest_first if not is_dead(view, each)), _WITNESSES)
+        witnesses = list(dict.fromkeys((*alive, *oldest_first[:_WITNESSES])))[:_WITNESSES]
     peers: dict[str, set[str]] = defaultdict(set)
-    for place, gateway in enumerate(gateways):
-        following = (gateways[place + 1 :] + gateways[:place])[:_RING_REACH]
-        for peer in (*following, *witnesses):
-            peers[gateway].add(peer)
-            peers[peer].add(gateway)
+    for gateway in gateways:
+        for peer in (*(each.id for each in ring_peers(gateways, gateway)), *witnesses):
+            peers[gateway.id].add(peer)
+            peers[peer].add(gateway.id)
     return Mesh(id=cloud_id, peers={id_: tuple(sorted(each)) for id_, each in peers.items()})
 
 

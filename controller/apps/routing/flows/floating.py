@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from controller.apps.routing.flows import tables as own
 from controller.apps.routing.flows.gateways import TRANSLATE, Way, nat_in, nat_out
+from controller.apps.routing.flows.placement import follows_gateway
 from controller.model.derived import Zone
 from controller.model.floatingip import FloatingIp
 from controller.model.placement import Attachment
@@ -11,7 +12,7 @@ from controller.model.router import Router
 from controller.model.router_port import RouterPort
 from controller.pipeline import tables as t
 from controller.pipeline.actions import Action, Ct, CtClear, Drop, Nat, Resubmit, assign
-from controller.pipeline.audience import Claim, Parcel, Pool, lease_id, node
+from controller.pipeline.audience import Claim, Parcel, Pool, gateways_of, lease_id, node
 from controller.pipeline.conntrack import track
 from controller.pipeline.drops import Reason
 from controller.pipeline.fields import Value
@@ -48,7 +49,10 @@ def claim_address(view: View, floating: FloatingIp) -> Iterator[Parcel]:
     here = node(view.need(Attachment, port.id).node_id)
     yield here.gets(Flow(t.ROUTER_IN, Match(target=port.key, eth_type=IPV4), Drop(Reason.NOT_ROUTABLE)))
     if floating.port_id:
-        yield here.gets(Claim(Pool.ZONE, _zone_owner(floating)))
+        claim = Claim(Pool.ZONE, _zone_owner(floating))
+        yield here.gets(claim)
+        if follows_gateway(view, port):
+            yield gateways_of(port.router_id).gets(claim)
 
 
 @app(FloatingIp)

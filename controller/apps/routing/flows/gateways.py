@@ -40,8 +40,13 @@ def _zone_owner(gateway: RouterPort) -> str:
     return f"{gateway.id}/{address.ip_address}"
 
 
-def gateway_zone(view: View, gateway: RouterPort) -> Zone:
-    node_id = view.need(Attachment, gateway.id).node_id
+def zone_claim(gateway: RouterPort) -> Claim:
+    return Claim(Pool.ZONE, _zone_owner(gateway))
+
+
+def gateway_zone(view: View, gateway: RouterPort, node_id: str = "") -> Zone:
+    """By default, on the router's active node."""
+    node_id = node_id or view.need(Attachment, gateway.id).node_id
     return view.need(Zone, lease_id(node_id, Pool.ZONE, _zone_owner(gateway)))
 
 
@@ -78,10 +83,19 @@ def leave_by_gateway(view: View, cloud: Cloud) -> Iterator[Parcel]:
             for flow in screen(table)
         ),
         Flow(own.AFTER_NAT_IN, invalid, Drop(RouterReason.NOT_TRANSLATABLE), priority=Priority.EXCEPTION),
-        Flow(own.AFTER_NAT_IN, Match(), CtClear(), assign(translated=True), Resubmit(own.ROUTE)),
         Flow(own.AFTER_NAT_OUT, invalid, Drop(RouterReason.NOT_TRANSLATABLE), priority=Priority.EXCEPTION),
-        Flow(own.AFTER_NAT_OUT, Match(), CtClear(), Resubmit(t.ROUTER_OUT)),
     )
+    for table, onward in (
+        (own.AFTER_NAT_IN, (*assign(translated=True), Resubmit(own.ROUTE))),
+        (own.AFTER_NAT_OUT, (Resubmit(t.ROUTER_OUT),)),
+    ):
+        actions = Resubmit(own.SNAT_SYNC), CtClear(), *onward
+        yield EVERY_NODE.gets(Flow(table, Match(), actions))
+        # A node that has taken over has not seen how far a connection has come. The kernel does not mind,
+        # but the userspace conntrack calls its packets invalid, though it translates them.
+        for rank, flag in enumerate(("source_nat", "destination_nat"), 1):
+            unseen = Match(ct_state=ct_state(tracked=True, invalid=True, **{flag: True}))
+            yield EVERY_NODE.gets(Flow(table, unseen, actions, priority=Priority.EXCEPTION + rank))
 
 
 @app(RouterPort)
@@ -96,7 +110,7 @@ def be_gateway(view: View, port: RouterPort) -> Iterator[Parcel]:
     yield here.gets(Flow(own.CHOOSE_PATH, leaving, Resubmit(own.CHECK_SCOPE)))
     if not (address := port.address(4)):
         return
-    yield here.gets(Claim(Pool.ZONE, _zone_owner(port)))
+    yield here.gets(zone_claim(port))
     if not view.need(Router, port.router_id).enable_snat:
         return
     yield here.gets(

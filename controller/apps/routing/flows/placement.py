@@ -5,7 +5,7 @@ from zlib import crc32
 from controller.apps.routing.flows.verdicts import router_port_verdict
 from controller.model.derived import Verdict
 from controller.model.floatingip import FloatingIp
-from controller.model.gateway import gateway_needs, trouble
+from controller.model.gateway import GatewayGroup, gateway_needs, trouble
 from controller.model.network import PROVIDER_TYPES, Network
 from controller.model.node import Node, reaches
 from controller.model.placement import Attachment, GatewayHealth, NodeHealth
@@ -14,10 +14,11 @@ from controller.model.reports import Switch
 from controller.model.router import Router
 from controller.model.router_port import Role, RouterPort, role_of
 from controller.pipeline.binding import Binder, attached
-from controller.pipeline.health import is_dead, is_down
+from controller.pipeline.health import is_dead, is_down, lost_uplink
 from controller.pipeline.indexes import (
     CENTRALISED,
     FORWARDINGS,
+    GATEWAY_NODES,
     GATEWAYS_BY_NODE,
     INTERFACE_NETWORKS,
     INTERFACES,
@@ -65,6 +66,10 @@ def _is_wired(view: View, node: Node, network: Network, holds: bool) -> bool:
     return bool(provider_patch(view, node.id, network)) if view.get(Switch, node.id) else holds
 
 
+def _has_uplink(view: View, node: Node, network: Network, holds: bool) -> bool:
+    return _is_wired(view, node, network, holds) and not lost_uplink(view, node.id, network)
+
+
 def _gateway_node(view: View, port: Port, external: Network) -> Node | None:
     """A router stays where it is, unless it has a reason to leave and a better place to go."""
     router = view.need(Router, port.device_id)
@@ -74,21 +79,27 @@ def _gateway_node(view: View, port: Port, external: Network) -> Node | None:
         current = None
     if current and not (is_down(view, current.id) or _may_hand_over(view, current, external, asked)):
         return current
-    inside = [view.need(Network, each) for each in view.find(INTERFACE_NETWORKS, port.device_id)]
-    needs = gateway_needs(router, external, inside)
+    group = view.get(GatewayGroup, port.id)
 
-    def order(node: Node) -> tuple[object, ...]:
-        unwell = _is_unwell(view, node) or not _is_wired(view, node, external, node == current)
+    def fitness(node: Node) -> tuple[object, ...]:
+        unwell = _is_unwell(view, node) or not _has_uplink(view, node, external, node == current)
         return (
             unwell,
             bool(trouble(node, view.get(NodeHealth, node.id), view.get(GatewayHealth, node.id))),
             asked and not unwell and (node.id != router.chosen_node_id, node.id == router.shunned_node_id),
             node != current,
-            needs.rank(node, len(view.find(GATEWAYS_BY_NODE, node.id))),
+            bool(group and node.id not in group.node_ids),
         )
 
-    gateways = (node for node in view.all(NODES, None) if node.gateway and needs.allow(node))
-    return min(gateways, key=order, default=None)
+    fit = [(fitness(node), node) for node in view.all(GATEWAY_NODES, None) if reaches(node, external)]
+    fittest = min((each for each, _ in fit), default=None)
+    best = [node for each, node in fit if each == fittest]
+    # The nodes' loads change with every router that moves, so they are read only where they decide.
+    if len(best) > 1:
+        inside = [view.need(Network, each) for each in view.find(INTERFACE_NETWORKS, port.device_id)]
+        needs = gateway_needs(router, external, inside)
+        best.sort(key=lambda node: needs.rank(node, len(view.find(GATEWAYS_BY_NODE, node.id))))
+    return best[0] if best else None
 
 
 def _is_unwell(view: View, node: Node) -> bool:
@@ -97,7 +108,7 @@ def _is_unwell(view: View, node: Node) -> bool:
 
 def _may_hand_over(view: View, node: Node, external: Network, asked: bool) -> bool:
     """A node that cannot be told to let go would go on answering beside its successor."""
-    has_reason = asked or node.drained or not _is_wired(view, node, external, holds=True)
+    has_reason = asked or node.drained or not _has_uplink(view, node, external, holds=True)
     return has_reason and not is_dead(view, node.id)
 
 
@@ -131,12 +142,17 @@ def _centre(view: View, router: Router) -> Node | None:
         return view.get(Node, gateway.node_id)
     networks = [view.need(Network, each) for each in view.find(INTERFACE_NETWORKS, router.id)]
     held = {at.node_id for each in view.find(INTERFACES, router.id) if (at := view.get(Attachment, each))}
+
+    def drawbacks(node: Node) -> tuple[int, ...]:
+        unwired = sum(not _is_wired(view, node, network, node.id in held) for network in networks)
+        return _is_unwell(view, node), unwired, node.drained
+
+    # All nodes are read only for a move, or each one's health would be every such router's business.
+    staying = [node for each in held if (node := view.get(Node, each)) and not any(drawbacks(node))]
     return min(
-        view.all(NODES, None),
+        staying or view.all(NODES, None),
         key=lambda node: (
-            _is_unwell(view, node),
-            sum(not _is_wired(view, node, network, node.id in held) for network in networks),
-            node.drained,
+            drawbacks(node),
             node.id not in held,
             not node.gateway,
             crc32(f"{router.id}{node.id}".encode()),

@@ -7,7 +7,7 @@ from controller.model.derived import Cloud, LocalVlan
 from controller.model.network import PROVIDER_TYPES, TUNNEL_TYPES, Network
 from controller.model.placement import Attachment
 from controller.model.port import Port
-from controller.model.router_port import Role, RouterPort
+from controller.model.router_port import Role, RouterPort, role_of
 from controller.pipeline import tables as t
 from controller.pipeline.actions import Copy, DecrementTtl, Drop, Resubmit, assign
 from controller.pipeline.audience import EVERY_NODE, Parcel, hosts_of, node, nodes_on, nodes_routing
@@ -15,13 +15,17 @@ from controller.pipeline.drops import Reason
 from controller.pipeline.fields import ETH_DST, MAC
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.indexes import CENTRALISED, PORTS_BY_NETWORK
-from controller.pipeline.program import View, app, rule
+from controller.pipeline.program import Index, View, app, rule
 from controller.pipeline.router_ports import router_port
 from controller.pipeline.segments import provider_patch
 from controller.pipeline.table import Priority
 from controller.pipeline.values import IPV4, IPV6, NO_PORT, NO_SCOPE, NOWHERE, UNKNOWN
 
 ROUTER_PORTS = rule(RouterPort, Port)(router_port)
+# A move changes nothing here.
+_ATTACHED_INTERFACES = Index(
+    Attachment, lambda at: [at.id] if role_of(at.device_owner) is Role.INTERFACE else []
+)
 
 
 def _list_mac(port: RouterPort) -> Flow:
@@ -76,7 +80,7 @@ def distribute_port(view: View, port: RouterPort) -> Iterator[Parcel]:
     elif attachment := view.get(Attachment, port.id):
         yield node(attachment.node_id).gets(_enter(port, from_uplink=False))
     yield nodes_on(network.id).gets(_list_mac(port), *_list_addresses(port))
-    if network.network_type in TUNNEL_TYPES and not view.get(Attachment, port.id):
+    if network.network_type in TUNNEL_TYPES and not view.find(_ATTACHED_INTERFACES, port.id):
         # Listed all the same, or br-tun would learn it anew from each node that routes.
         match = Match(network=network.key, mac=port.mac_address)
         yield nodes_on(network.id).gets(Flow(t.TUNNEL_FDB, match, assign(target=NOWHERE)))

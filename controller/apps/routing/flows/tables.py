@@ -33,7 +33,7 @@ AFTER_NAT_IN = _int(
     102, "after_nat_in", "Lead a floating IP's new connection to its guest, and drop what is invalid",
     matches="target ct_state eth_type ipv4_dst translated fragment fragment_check",
     sets="guest arriving flooded outlet translated fragment_check",
-    leads_to="check_zone after_nat_in read_peer read_service rules open_nat route")
+    leads_to="check_zone after_nat_in read_peer read_service rules open_nat snat_sync route")
 OPEN_NAT = _int(
     103, "open_nat", "Translate a new connection, and commit it if its guest's security groups will allow it",
     matches="target outlet eth_type ipv4_dst ip_proto fragment ct_state ct_proto ct_tp_dst",
@@ -80,7 +80,11 @@ CHOOSE_HOP = _int(
 AFTER_NAT_OUT = _int(
     132, "after_nat_out", "Drop what NAT could not translate",
     matches="ct_state exit to_translate eth_type ipv4_src fragment fragment_check", sets="fragment_check",
-    leads_to="check_zone after_nat_out router_out")
+    leads_to="check_zone after_nat_out snat_sync router_out")
+SNAT_SYNC = _int(
+    133, "snat_sync", "Look-up: choose the packets of source NAT that the router's standbys get a copy of",
+    matches="to_translate eth_type fragment ip_proto tcp_flags ct_state ct_mark",
+    sets="address eth_dst ipv4_src udp_src", leads_to="snat_check_port snat_sample snat_send snat_report")
 ND_REPLY = _int(
     150, "nd_reply", "Turn a solicitation for a router's address into its advertisement",
     matches="eth_type ip_proto icmpv6_type icmpv6_code nd_sll",

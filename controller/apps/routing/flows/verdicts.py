@@ -4,13 +4,14 @@ from dataclasses import replace
 
 from controller.model.derived import Verdict
 from controller.model.floatingip import FloatingIp
+from controller.model.network import Network
 from controller.model.node import Node
 from controller.model.placement import Attachment
 from controller.model.port import Port
 from controller.model.resource import ACTIVE, DOWN, ERROR
 from controller.model.router import Router
 from controller.model.router_port import Role, RouterPort
-from controller.pipeline.health import is_dead, is_down, unplaced_verdict, why_in_error
+from controller.pipeline.health import is_dead, is_down, lost_uplink, unplaced_verdict, why_in_error
 from controller.pipeline.indexes import NODE_ERRORS
 from controller.pipeline.program import View, rule
 
@@ -35,6 +36,8 @@ def router_port_verdict(view: View, port_id: str) -> Verdict:
         return verdict(DOWN, f"{view.need(Node, attachment.node_id).name} does not answer")
     if is_down(view, attachment.node_id):
         return verdict(DOWN, f"{view.need(Node, attachment.node_id).name} is cut off from the other nodes")
+    if cause := lost_uplink(view, attachment.node_id, view.need(Network, port.network_id)):
+        return verdict(DOWN, f"{view.need(Node, attachment.node_id).name} {cause}")
     return verdict(ACTIVE, node_id=attachment.node_id)
 
 
