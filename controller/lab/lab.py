@@ -60,6 +60,10 @@ class Unit:
     freeze: Callable[[], None] | None = None
 
 
+# A sandbox may have hundreds of switches, which wait for each other to leave a core.
+_SANDBOX_SETTINGS = {"gateway_timeout": 1.2}
+
+
 class Lab:
     """The lab in `folder`. All of its state is there, so any process may open it."""
 
@@ -116,7 +120,7 @@ class Lab:
             nodes=nodes,
             datapath=datapath,
             ports={service: spare_port() for service in services} if sandbox else {},
-            environment=controller_environment(settings or {})
+            environment=controller_environment({**(_SANDBOX_SETTINGS if sandbox else {}), **(settings or {})})
             | ({"PYTHONPATH": str(clone)} if clone else {}),
             python=str(clone / ".venv/bin/python") if clone else sys.executable,
             controllers=controllers,
