@@ -1,7 +1,6 @@
 """The controller's process: the REST API, gRPC and, unless it is API-only, the engine, on one event loop."""
 
 import asyncio
-import gc
 import logging
 import math
 import os
@@ -20,6 +19,7 @@ import uvloop
 from fastapi import FastAPI
 
 from baryon.v1.shim_pb2_grpc import add_ShimServicer_to_server
+from controller import heap
 from controller.api.grpc.northbound import serve_northbound
 from controller.api.leader import LeaderLookup, PlanningCosts
 from controller.api.rest.api_only import serve_without_engine
@@ -42,8 +42,6 @@ log = logging.getLogger(__name__)
 
 # The default of 5 ms would be paid each time the loop and a request's thread take turns.
 _SWITCH_SECONDS = 0.0005
-# A full collection stops the loop for as long as it takes to visit every flow, and finds next to nothing.
-_COLLECTION_THRESHOLDS = (5000, 10, 500)
 _GRACE_SECONDS = 3
 
 
@@ -80,7 +78,7 @@ def serve(settings: Settings) -> None:
             settings.of(plugin.settings)  # refused now, rather than when they are first read
     if not settings.api_only:
         sys.setswitchinterval(_SWITCH_SECONDS)
-    gc.set_threshold(*_COLLECTION_THRESHOLDS)
+    heap.tune()
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # a node takes four or more
     try:

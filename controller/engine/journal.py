@@ -3,6 +3,7 @@
 import asyncio
 import logging
 
+from controller import heap
 from controller.engine.ha.leadership import Phase
 from controller.engine.plan_loop import PlanLoop
 from controller.model.declaration import stored_models
@@ -53,7 +54,9 @@ class JournalFollower:
                         log.warning("The database has lost what it had committed. Reading it anew")
                         self._leadership.phase = Phase.STANDBY
                 records = self._all_known() if changes is None else {}
-                changes = changes or await asyncio.to_thread(self._store.snapshot)
+                if changes is None:
+                    with heap.growing():
+                        changes = await asyncio.to_thread(self._store.snapshot)
             except BaseException:
                 self._afresh |= afresh
                 raise

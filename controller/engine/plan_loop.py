@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
 from typing import Any
 
+from controller import heap
 from controller.engine.ha.leadership import Leadership, Phase
 from controller.engine.passes import PassCounter
 from controller.model.placement import Lease
@@ -100,7 +101,8 @@ class PlanLoop:
             self.progress.started += 1
             began = time.monotonic()
             recomputes, self._recomputes = self._recomputes, []
-            await self._plan()
+            with heap.growing():
+                await self._plan()
             self._share_out(began)
             if recomputes:
                 await in_slices(self._recompute(recomputes))

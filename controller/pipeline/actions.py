@@ -1,5 +1,6 @@
 """What a flow can do."""
 
+import dataclasses
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -27,8 +28,10 @@ NORMAL = 0xFFFFFFFA
 LEARNED_SECONDS = 300
 
 
+@dataclass(frozen=True, slots=True)
 class Action:
-    __slots__ = ()
+    # The encoder keeps its result here, since many flows share one action.
+    encoded: bytes = dataclasses.field(default=b"", init=False, repr=False, compare=False)
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import lru_cache
 from typing import NamedTuple
 
 from controller.pipeline.flow import Flow
@@ -61,6 +62,7 @@ class Parcel(NamedTuple):
 EVERY_NODE = Audience("everyone", "")
 
 
+@lru_cache(maxsize=1 << 14)  # most items are one node's, and each keeps its audience
 def node(node_id: str) -> Audience:
     return Audience("node", node_id)
 

@@ -1,8 +1,7 @@
 """Every packet field and register that a flow may name."""
 
 from dataclasses import dataclass
-from functools import lru_cache
-from ipaddress import ip_interface
+from ipaddress import IPv6Address
 from typing import NamedTuple
 
 from controller.model.address_scope import AddressScope
@@ -51,15 +50,18 @@ IPV6_BITS = 128
 IPV4_MAPPED = Masked(0xFFFF << 32, (1 << IPV6_BITS) - (1 << 32))
 
 
-@lru_cache(maxsize=1 << 16)
 def _parse_address(text: str, bits: int) -> Masked:
+    """`ip_interface` would take longer than all the rest of a flow's encoding."""
     if bits == MAC_BITS:
         return Masked(int(text.replace(":", ""), 16), (1 << MAC_BITS) - 1)
-    address = ip_interface(text)
-    mask = int(address.netmask)
-    if address.max_prefixlen < bits:
-        return Masked(int(address) & mask | IPV4_MAPPED.value, mask | IPV4_MAPPED.mask)
-    return Masked(int(address) & mask, mask)
+    host, _, prefix = text.partition("/")
+    size = IPV6_BITS if ":" in host else 32
+    packed = IPv6Address(host).packed if ":" in host else bytes(map(int, host.split(".")))
+    if 8 * len(packed) != size:
+        raise ValueError(f"{text!r} is neither an IP address nor a CIDR")
+    mask = (1 << size) - (1 << size - int(prefix or size))
+    value = int.from_bytes(packed) & mask
+    return Masked(value | IPV4_MAPPED.value, mask | IPV4_MAPPED.mask) if size < bits else Masked(value, mask)
 
 
 FIELDS: dict[str, Field] = {}

@@ -4,17 +4,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from controller.pipeline.actions import Action
-from controller.pipeline.fields import FIELDS, Field, Masked, Value
+from controller.pipeline.fields import Value
 from controller.pipeline.table import Priority, Table
 
 
-class Match(dict[Field, Masked]):
-    def __init__(self, **values: Value) -> None:
-        for name, value in values.items():
-            field = FIELDS[name]
-            parsed = field.parse(value)
-            if parsed.mask:
-                self[field] = parsed
+class Match(dict[str, Value]):
+    """`Match(NAME=VALUE, ...)`, with the names of `fields`."""
+
+    __slots__ = ()
 
 
 @dataclass(slots=True, init=False)

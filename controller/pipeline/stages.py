@@ -37,8 +37,7 @@ class Stage:
 
     def divert(self, match: Match, *first: Action) -> tuple[Audience, Flow]:
         """Lead what matches to the stage's table, and bring a node what all the plugin's users get."""
-        unmarked = Match()
-        unmarked.update({**match, STAGES: Masked(0, 1 << self.mark.offset - STAGES.offset)})
+        unmarked = Match(match, stages=Masked(0, 1 << self.mark.offset - STAGES.offset))
         # The mark comes off afterwards, since the caller may offer the frame to another port.
         actions = Set(self.mark, 1), *first, Resubmit(self.table), Set(self.mark, 0)
         priority = Priority.STAGE + LAST_ORDER - self.order

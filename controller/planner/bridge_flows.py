@@ -3,9 +3,11 @@
 from collections.abc import MutableMapping
 from copy import copy
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, NamedTuple
 
 from controller.pipeline.audience import Audience
+from controller.planner.digest import weigh
 from controller.planner.entries import Entry
 from controller.planner.overlay import Overlay
 from controller.southbound.openflow.encoder import is_conjunction
@@ -18,12 +20,19 @@ class Change(NamedTuple):
     added: dict[bytes, Entry]
     also_added: list[Entry]
     removed: list[Entry]
+    # What it adds to the digest.
+    weight: int
 
     @classmethod
     def of(cls, added: list[Entry], removed: list[Entry]) -> "Change":
-        by_key = {entry.key: entry for entry in added}
-        rest = [] if len(by_key) == len(added) else [each for each in added if by_key[each.key] is not each]
-        return cls(by_key, rest, removed)
+        by_key: dict[bytes, Entry] = {}
+        rest = []
+        for entry in added:
+            if entry.key in by_key:
+                rest.append(entry)
+            else:
+                by_key[entry.key] = entry
+        return cls(by_key, rest, removed, weigh(added) - weigh(removed))
 
 
 @dataclass(slots=True)
@@ -32,20 +41,20 @@ class Entries:
 
     first: dict[bytes, Entry] = field(default_factory=dict)
     others: dict[bytes, tuple[Entry, ...]] = field(default_factory=dict)
+    # Of them all, as at the last `take_change`.
+    weight: int = 0
 
     def under(self, key: bytes) -> tuple[Entry, ...]:
         return (self.first[key], *self.others.get(key, ())) if key in self.first else ()
 
     def joining(self) -> Change:
-        return Change(self.first.copy(), [each for rest in self.others.values() for each in rest], [])
+        return Change(self.first.copy(), [*chain.from_iterable(self.others.values())], [], self.weight)
 
     def leaving(self) -> Change:
-        return Change(
-            {}, [], [*self.first.values(), *(each for rest in self.others.values() for each in rest)]
-        )
+        return Change({}, [], [*chain(self.first.values(), *self.others.values())], -self.weight)
 
     def copy(self) -> "Entries":
-        return Entries(self.first.copy(), self.others.copy())
+        return Entries(self.first.copy(), self.others.copy(), self.weight)
 
 
 class BridgeFlows:
@@ -86,8 +95,6 @@ class BridgeFlows:
             entries.first[key] = left[0]
         if len(left) > 1:
             entries.others[key] = tuple(left[1:])
-        if not entries.first:
-            del self.entries[audience]
         if audience.kind != "node":
             self._let_go(audience, key, is_last=not left)
         self._journal[audience][1].append(entry)
@@ -97,7 +104,12 @@ class BridgeFlows:
         if not self._journal:
             return None
         audience, (added, removed) = self._journal.popitem()
-        return audience, Change.of(added, removed)
+        change = Change.of(added, removed)
+        entries = self.entries[audience]
+        entries.weight += change.weight
+        if not entries.first:
+            del self.entries[audience]
+        return audience, change
 
     def _edit(self, audience: Audience, key: bytes) -> Entries:
         for fork in self.forks:

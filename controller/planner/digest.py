@@ -1,7 +1,6 @@
 """The flow whose cookie sums up all the others of its bridge, so that an unchanged one need not be dumped."""
 
 from collections.abc import Iterable, Iterator
-from operator import attrgetter, mul
 
 from controller.model.derived import Cloud
 from controller.pipeline.audience import Parcel
@@ -27,9 +26,7 @@ ORIGIN = Origin(sum_up, Cloud().id, "the digest")
 
 def weigh(flows: Iterable[Entry]) -> int:
     """Squares, since cookies hold a CRC: a plain sum could miss two flows that exchange their actions."""
-    each = list(map(attrgetter("cookie"), flows))
-    total: int = sum(map(mul, each, each))
-    return total
+    return sum([flow.cookie * flow.cookie for flow in flows])
 
 
 def flow(bridge: str, weight: int) -> Entry:

@@ -39,7 +39,7 @@ class Distribution:
         # For the caller to take: the ids of the nodes whose wants have changed.
         self.touched: set[str] = set()
         self._groups: MutableMapping[Audience, _Group] = {}
-        self._outputs: MutableMapping[Unit, AppOutput] = {}
+        self.outputs: MutableMapping[Unit, AppOutput] = {}
         self._to_regroup: set[str] = set()
         # Each keeps what it shows before that changes here.
         self._forks: list[Any] = []
@@ -47,7 +47,7 @@ class Distribution:
     def fork(self) -> "Distribution":
         fork = Distribution()
         wants = fork.wants = Overlay(self.wants, lambda each: each.copy(fork.common))
-        fork._groups, fork._outputs = Overlay(self._groups, _Group.copy), Overlay(self._outputs)
+        fork._groups, fork.outputs = Overlay(self._groups, _Group.copy), Overlay(self.outputs)
         fork.common.bridges.update((role, flows.fork()) for role, flows in self.common.bridges.items())
         fork.common.claimants |= self.common.claimants
         # A conflict that lasts is looked at in each pass.
@@ -94,28 +94,25 @@ class Distribution:
                 self._prune(audience)
 
     def output_of(self, unit: Unit) -> set[tuple[Audience, Wanted]]:
-        return set(pairs(self._outputs.get(unit, ())))
+        return set(pairs(self.outputs.get(unit, ())))
 
     def members(self, audience: Audience) -> set[str]:
         return self._groups[audience].members if audience in self._groups else set()
 
-    def has(self, unit: Unit, output: AppOutput) -> bool:
-        return self._outputs.get(unit, ()) == output
-
     def replace(self, unit: Unit, output: AppOutput) -> Generator[None, None, int]:
         """Returns how many items have come or gone."""
         for fork in self._forks:
-            fork._outputs.keep(unit)
+            fork.outputs.keep(unit)
         gone: Iterable[tuple[Audience, Wanted]] = ()
         new: Iterable[tuple[Audience, Wanted]] = pairs(output)
-        if earlier := self._outputs.pop(unit, ()):
+        if earlier := self.outputs.pop(unit, ()):
             before, after = Counter(pairs(earlier)), Counter(new)
             gone, new = (before - after).elements(), (after - before).elements()
             # The old entries are kept where they are equal, since the audiences hold those.
             held = {pair: pair for pair in before}
             output = tuple(part for pair in pairs(output) for part in held.get(pair, pair))
         if output:
-            self._outputs[unit] = output
+            self.outputs[unit] = output
         steps = 0
         for step, moved in ((-1, gone), (+1, new)):
             for audience, item in moved:

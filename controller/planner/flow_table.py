@@ -105,12 +105,12 @@ class FlowTable:
             return [], []
         new, intricate = self._sort_out(changes or [])
         old: dict[bytes, Entry] = {}
+        self._weight += sum(change.weight for change in changes or ())
         for key, steps in intricate.items():
-            before = Counter(now := self._under(key))
-            before.subtract(steps)
-            old.update((flow.key, flow) for flow in _flows(list(before.elements()), self._withheld))
-            new.update((flow.key, flow) for flow in _flows(now, self._member.withheld))
-        self._weight += digest.weigh(new.values()) - digest.weigh(old.values())
+            counts = Counter(rivals := self._under(key))
+            counts.subtract(steps)
+            self._weight += _resolve(rivals, self._member.withheld, new)
+            self._weight -= _resolve(list(counts.elements()), self._withheld, old)
         size = self._taken + len(new) - len(old)
         deletes = [key for key in old if key not in new]
         for key, flow in old.items():
@@ -139,6 +139,10 @@ class FlowTable:
     def _own(self) -> Entries:
         return self._flows.entries.get(self._member.own, _NO_ENTRIES)
 
+    @property
+    def _entries(self) -> Iterator[Entries]:
+        return filter(None, map(self._flows.entries.get, self._member.audiences))
+
     def _under(self, key: bytes) -> list[Entry]:
         found, holders = [*self._own.under(key)], self._flows.holders.get(key)
         if isinstance(holders, set):
@@ -164,16 +168,16 @@ class FlowTable:
     def _merged(self) -> dict[bytes, Entry]:
         """One entry for each key."""
         merged: dict[bytes, Entry] = {}
-        for entries in filter(None, map(self._flows.entries.get, self._member.audiences)):
+        for entries in self._entries:
             merged.update(entries.first)
         return merged
 
     def _weighed_flows(self) -> tuple[dict[bytes, Entry], int]:
         flows, withheld = self._merged(), self._member.withheld
+        weight = sum(entries.weight for entries in self._entries)
         for key in self._intricate(flows):
             del flows[key]
-            flows.update((flow.key, flow) for flow in _flows(self._under(key), withheld))
-        weight = digest.weigh(flows.values())
+            weight += _resolve(self._under(key), withheld, flows)
         if self._has_digest(withheld):
             flows[DIGEST_KEY] = digest.flow(self._role, weight)
         return flows, weight
@@ -202,9 +206,7 @@ class FlowTable:
     def _fold(self, changes: list[Change]) -> None:
         net = Counter(chain.from_iterable((*each.added.values(), *each.also_added) for each in changes))
         net.subtract(chain.from_iterable(each.removed for each in changes))
-        first = {entry.key: entry for entry, times in net.items() if times > 0}
-        net.subtract(first.values())
-        self._changes = [Change(first, list(net.elements()), list((-net).elements()))]
+        self._changes = [Change.of(list(net.elements()), list((-net).elements()))]
         # The next fold waits until it is worth its cost.
         self._removals = -len(net)
 
@@ -220,6 +222,13 @@ def _flows(rivals: Sequence[Entry], withheld: Collection[str]) -> Sequence[Entry
     """What stands for the entries of one key."""
     allowed = [entry for entry in rivals if entry.origin.resource_id not in withheld] if withheld else rivals
     return combine(frozenset(allowed)) if allowed and len(rivals) > 1 else allowed
+
+
+def _resolve(rivals: Sequence[Entry], withheld: Collection[str], into: dict[bytes, Entry]) -> int:
+    """Add those flows, and return by how much they outweigh the entries."""
+    flows = _flows(rivals, withheld)
+    into.update((flow.key, flow) for flow in flows)
+    return digest.weigh(flows) - digest.weigh(rivals)
 
 
 # The keys whose entries may disagree.

@@ -21,9 +21,10 @@ from controller.pipeline.indexes import APP_ERRORS, NODE_ERRORS
 from controller.pipeline.program import Absent, App, Index, Rule
 from controller.planner.distribution import ITEMS_A_STEP, AppOutput, Distribution
 from controller.planner.entries import Origin, encode
+from controller.planner.failures import failure_from, failure_id, failure_to_settle
 from controller.planner.flow_table import conflicts_of
 from controller.planner.leases import LocalIdAllocator
-from controller.planner.view import ForkView, Function, OverlayView, TrackedView, Unit
+from controller.planner.view import ForkView, Function, OverlayView, TrackedView, Unbuilt, Unit
 
 log = logging.getLogger(__name__)
 
@@ -31,8 +32,8 @@ log = logging.getLogger(__name__)
 PLACEMENTS = (Attachment, GatewayHealth, Lease, Neighbour, NodeHealth)
 
 _OWN_PACKAGES = ("controller.", "baryon_plugins.")
-_UNITS_A_STEP = 8
-# A unit that gives more results than this in one pass is going round in a circle.
+_UNITS_A_STEP, _RECORDS_AT_A_TIME = 8, 100
+# A unit that changes its result more often than this in one pass is going round in a circle.
 _MOST_RESULTS = 32
 
 INTERFACES_BY_NODE = Index(Interface, lambda interface: [interface.node_id])
@@ -156,6 +157,7 @@ class Planner:
             key, stored = self._stored.popitem()
             if self.unsaved[key] == stored:
                 del self.unsaved[key]
+            yield
 
     def publish(self) -> None:
         """Once it has settled, and its decisions are stored."""
@@ -170,7 +172,7 @@ class Planner:
             for record_id in sorted(ids):
                 stale.discard(record_id)
                 unit = function, record_id
-                before, had_failed = self._result_of(unit), _failure_id(unit) in self._failures
+                before, had_failed = self._result_of(unit), failure_id(unit) in self._failures
                 yield from self._run_timed(function, [record_id])
                 if self._result_of(unit) != before and not had_failed:
                     differing.append(f"{function.name} for {record_id}")
@@ -190,8 +192,17 @@ class Planner:
         return next(compress(self._stale, self._stale.values()), None)
 
     def _run_stale(self, function: Function) -> Iterator[None]:
-        stale, self._stale[function], stopped = self._stale[function], set(), len(self._stopped)
-        yield from self._run_timed(function, sorted(stale))
+        """The apps of one model take a few records at a time, while those are in the processor's cache."""
+        stopped, together = len(self._stopped), [function]
+        if isinstance(function, App):
+            together = [each for each in self._triggered[function.model] if isinstance(each, App)]
+        stale = {each: self._stale[each] for each in together if self._stale[each]}
+        self._stale.update((each, set()) for each in stale)
+        ids = sorted(set().union(*stale.values()))
+        for start in range(0, len(ids), _RECORDS_AT_A_TIME):
+            part = ids[start : start + _RECORDS_AT_A_TIME]
+            for each, its_ids in stale.items():
+                yield from self._run_timed(each, list(filter(its_ids.__contains__, part)))
         if len(self._stopped) > stopped:
             self._results.clear()  # those that only followed the circle are not to blame
 
@@ -221,16 +232,19 @@ class Planner:
                 decision = rule.function(view, record_id)
             except Absent:
                 pass
+            except Unbuilt as unbuilt:
+                yield from self._postpone(unit, unbuilt)
+                continue
             except Exception as error:
-                failure = _failure_from(unit, record_id, error)
+                failure = failure_from(unit, record_id, error)
             exists = view.end_reading(unit)
-            is_same = decided.get(record_id) == decision
+            is_same = (old := decided.get(record_id)) == decision
             if is_same and not (failure or self._failures or self._overruled):
                 continue
-            if not is_same and self._is_circling(unit):
-                decision, failure = None, _failure_to_settle(unit, record_id)
+            if not is_same and old and self._is_circling(unit):
+                decision, failure = None, failure_to_settle(unit, record_id)
             if failure or self._failures:
-                self._note_failure(_failure_id(unit), failure if exists else None)
+                self._note_failure(failure_id(unit), failure if exists else None)
                 decision = self._minding_failures(unit, decision)
             self._decide(rule.model, record_id, decision)
             if not self._leading and decided.get(record_id) != decision:
@@ -254,14 +268,17 @@ class Planner:
                     output = yield from self._output_for(app, record, resource_id)
             except Absent:
                 pass
+            except Unbuilt as unbuilt:
+                yield from self._postpone(unit, unbuilt)
+                continue
             except Exception as error:
-                failure = _failure_from(unit, resource_id, error)
+                failure = failure_from(unit, resource_id, error)
             exists = view.end_reading(unit)
-            is_same = self.distribution.has(unit, output)
-            if not is_same and self._is_circling(unit):
-                output, failure = (), _failure_to_settle(unit, resource_id)
+            is_same = (old := self.distribution.outputs.get(unit, ())) == output
+            if not is_same and old and self._is_circling(unit):
+                output, failure = (), failure_to_settle(unit, resource_id)
             if failure or self._failures:
-                self._note_failure(_failure_id(unit), failure if exists else None)
+                self._note_failure(failure_id(unit), failure if exists else None)
             if not is_same:
                 moved = yield from self.distribution.replace(unit, output)
             self.effort[getattr(record, "project_id", "")] += 1 + len(output) // 2 + moved
@@ -280,6 +297,10 @@ class Planner:
                 if len(output) % (2 * ITEMS_A_STEP) == 0:
                     yield from self.view.pause_reading()
         return tuple(output)
+
+    def _postpone(self, unit: Unit, unbuilt: Unbuilt) -> Iterator[None]:
+        yield from self.view.build_in_steps(unbuilt.index)
+        self._note_stale(unit)
 
     def _is_circling(self, unit: Unit) -> bool:
         if not self._leading and isinstance(unit[0], Rule) and unit[0].model in PLACEMENTS:
@@ -310,11 +331,11 @@ class Planner:
                 id_, AppError(id=id_, resource_id=record_id, message=message) if error else None
             )
 
-    def _note_failure(self, failure_id: str, failure: AppError | None) -> None:
+    def _note_failure(self, id_: str, failure: AppError | None) -> None:
         """Verdicts do not watch for their own resource's failure, which is rare, so they are told."""
-        if (old := self._failures.get(failure_id)) == failure:
+        if (old := self._failures.get(id_)) == failure:
             return
-        self._put(AppError, failure_id, failure)
+        self._put(AppError, id_, failure)
         for resource_id in {each.resource_id for each in (old, failure) if each}:
             for function, stale in self._stale.items():
                 if _judges(function) and any(
@@ -381,22 +402,3 @@ class Planner:
 
 def _judges(function: Function) -> bool:
     return isinstance(function, Rule) and function.model is Verdict
-
-
-def _failure_id(unit: Unit) -> str:
-    function, record_id = unit
-    return f"{function.function.__module__}.{function.function.__name__}/{record_id}"
-
-
-def _failure_from(unit: Unit, resource_id: str, error: Exception) -> AppError:
-    """One resource's bug costs that resource, and no other."""
-    name = unit[0].name
-    log.error("%s failed for %s", name, unit[1], exc_info=error, extra={"resources": [resource_id]})
-    message = f"{name} failed with {error!r}. The controller's log has the traceback."
-    return AppError(id=_failure_id(unit), resource_id=resource_id, message=message)
-
-
-def _failure_to_settle(unit: Unit, resource_id: str) -> AppError:
-    message = f"{unit[0].name} never settles: what it reads depends on what it gives."
-    log.error("%s (%s)", message, unit[1], extra={"resources": [resource_id]})
-    return AppError(id=_failure_id(unit), resource_id=resource_id, message=message)

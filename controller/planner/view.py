@@ -22,6 +22,14 @@ Unit = tuple[Function, str]
 Dependency = tuple[Any, Hashable]
 # Up to this many readers are kept in a list, which takes a tenth of a set's memory.
 _FEW_READERS = 32
+_RECORDS_A_STEP = 500
+
+
+class Unbuilt(BaseException):
+    """A unit is the first to use an index of many records. It must run again after `build_in_steps`."""
+
+    def __init__(self, index: Index[Any]) -> None:
+        self.index = index
 
 
 @cache
@@ -150,7 +158,22 @@ class TrackedView(View):
             self._build(index)
             yield
 
+    def build_in_steps(self, index: Index[Any]) -> Iterator[None]:
+        """Aside, since readers come meanwhile. They may even build it first."""
+        self._reads, aside = None, TrackedView(self._on_stale)
+        aside._entries[index] = {}
+        for number, record in enumerate(self.records[index.model].values(), 1):
+            aside._file(index, record, +1)
+            if number % _RECORDS_A_STEP == 0:
+                yield
+        if index not in self._entries:
+            self._entries[index] = aside._entries[index]
+            self._indexes[index.model].append(index)
+            self.filing_errors |= aside.filing_errors
+
     def _build(self, index: Index[Any]) -> None:
+        if self._reads is not None and len(self.records[index.model]) > _RECORDS_A_STEP:
+            raise Unbuilt(index)
         self._entries[index] = {}
         self._indexes[index.model].append(index)
         for record in self.records[index.model].values():

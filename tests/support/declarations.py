@@ -4,7 +4,7 @@ import dataclasses
 from contextlib import suppress
 
 from controller.pipeline import actions as a
-from controller.pipeline.fields import VLAN, Field
+from controller.pipeline.fields import FIELDS, VLAN, Field
 from controller.pipeline.flow import Flow
 from controller.pipeline.program import Absent, App
 from controller.pipeline.table import Bridge, Priority, Table
@@ -39,8 +39,10 @@ def breaches(flow):
         yield f"has the priority {flow.priority}"
     if flow.priority >= Priority.STAGE:
         return  # a plugin's diversion, of which the core's table knows nothing
-    for field, (value, mask) in flow.match.items():
-        if field.name not in table.matches.split():
+    for name, given in flow.match.items():
+        field = FIELDS[name]
+        value, mask = field.parse(given)
+        if mask and field.name not in table.matches.split():
             yield f"matches {field.name}"
         if value & ~mask or mask >> field.bits:
             yield f"matches more bits than {field.name} or its mask has"

@@ -136,6 +136,6 @@ def contents(planner):
     }
     return contents | {
         "who read what": {read: set(units) for read, units in view._readers.items()},
-        "what each unit gave": {unit: distribution.output_of(unit) for unit in distribution._outputs},
+        "what each unit gave": {unit: distribution.output_of(unit) for unit in distribution.outputs},
         "who is in each audience": {name: set(group.members) for name, group in distribution._groups.items()},
     }

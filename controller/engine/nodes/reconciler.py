@@ -61,8 +61,6 @@ def compare(wanted: dict[bytes, Entry], dump: list[bytes], difference: Differenc
                 difference.adds.append(flow)
         yield
     difference.adds += wanted.values()
-    # A table that fills up refuses the last flows, and those had better be one port's than everyone's.
-    difference.adds.sort(key=lambda flow: flow.origin.app.model not in _SHARED)
 
 
 class Reconciler:
@@ -223,11 +221,17 @@ class Reconciler:
 
 
 async def _commit(work: list[tuple[BridgeLink, Difference]]) -> list[tuple[Entry, str]]:
-    work = [(link, difference) for link, difference in work if difference.adds or difference.deletes]
-    commits = [link.commit(each.deletes, each.adds) for link, each in work]
+    commits = [_commit_one(link, each) for link, each in work if each.adds or each.deletes]
     results = await asyncio.gather(*commits) if len(commits) > 1 else [await each for each in commits]
+    return [each for rejected in results for each in rejected]
+
+
+async def _commit_one(link: BridgeLink, difference: Difference) -> list[tuple[Entry, str]]:
+    if await link.commit(difference.deletes, difference.adds):
+        return []
+    # A table that fills up refuses the last flows, and those had better be one port's than everyone's.
+    adds = sorted(difference.adds, key=lambda flow: flow.origin.app.model not in _SHARED)
     return [
-        (difference.adds[index], why)
-        for (_, difference), rejected in zip(work, results, strict=True)
-        for index, why in rejected.items()
+        (adds[index], why)
+        for index, why in (await link.commit_with_reasons(difference.deletes, adds)).items()
     ]

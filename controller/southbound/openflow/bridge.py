@@ -1,7 +1,8 @@
 """What the controller can ask of a connected bridge."""
 
 from collections.abc import Container, Iterable, Iterator, Sequence, Set
-from itertools import chain, islice
+from itertools import chain, filterfalse, islice
+from operator import attrgetter
 from typing import Any, Protocol
 
 from os_ken.ofproto import ofproto_v1_5 as ofp
@@ -13,6 +14,7 @@ from controller.southbound.openflow import cookies, extensions, messages
 from controller.southbound.openflow.connection import Connection, Refused
 from controller.southbound.openflow.encoder import DIGEST_KEY, encode_actions
 from controller.southbound.openflow.extensions import PROTOCOL
+from controller.southbound.openflow.messages import ANY_XID
 from controller.southbound.openflow.packets import packet_out
 from controller.turns import take_turn
 
@@ -131,7 +133,7 @@ class BridgeLink:
 
     async def delete_our_flows(self, *, keep_drops: bool = False) -> None:
         ours = messages.dumped_flows(await self.dump(only_ours=True))
-        await self.commit([flow.key for flow in ours if not (keep_drops and flow.cookie & cookies.DROPS)], [])
+        await self._delete([flow.key for flow in ours if not (keep_drops and flow.cookie & cookies.DROPS)])
 
     async def delete_unmetered(self, dump: list[bytes], meters: Set[int]) -> bool:
         """Delete the flows that send to the controller through a meter that is not there, if there are any.
@@ -144,27 +146,34 @@ class BridgeLink:
             for flow in messages.dumped_flows(replies)
             if not extensions.controller_meters(flow.instructions) <= meters
         ]
-        await self.commit(keys, [])
+        await self._delete(keys)
         return bool(keys)
 
-    async def commit(self, deletes: Sequence[bytes], adds: Sequence[EncodedFlow]) -> dict[int, str]:
-        """Do all of it at once, or nothing. Returns why the switch rejected adds, by their index."""
-        long = [i for i, f in enumerate(adds) if not (f.message or messages.fits(f.key, f.actions))]
-        if long or not (deletes or adds):
-            return dict.fromkeys(long, "it is too long")
+    async def _delete(self, keys: Sequence[bytes]) -> None:
+        if keys:
+            await self.commit_with_reasons(keys, [])
+
+    async def commit(self, deletes: Sequence[bytes], adds: Sequence[EncodedFlow]) -> bool:
+        """Do all of it at once, or nothing. Returns whether it did."""
         # A switch would commit the rest of a bundle after rejecting a part of it. One flow has no rest, but
         # for a digest, which is not believed after a rejection.
         is_single = len(deletes) + len(adds) - (bool(adds) and adds[-1].key == DIGEST_KEY) <= 1
         mods = chain(
-            (
-                messages.bundled_flow_mod(messages.ANY_XID, ofp.OFPFC_DELETE_STRICT, key, 0, b"")
-                for key in deletes
-            ),
+            (messages.bundled_flow_mod(ANY_XID, ofp.OFPFC_DELETE_STRICT, key, 0, b"") for key in deletes),
             (flow.message or messages.adding(flow.key, flow.cookie, flow.actions) for flow in adds),
         )
-        if not await self._bundle(mods, range(messages.ANY_XID, messages.ANY_XID + 1), is_single):
-            return {}
-        # Again, with an xid for each, to learn which were rejected.
+        if not all(
+            messages.fits(flow.key, flow.actions) for flow in filterfalse(attrgetter("message"), adds)
+        ):
+            return False
+        return not await self._bundle(mods, range(ANY_XID, ANY_XID + 1), is_single)
+
+    async def commit_with_reasons(
+        self, deletes: Sequence[bytes], adds: Sequence[EncodedFlow]
+    ) -> dict[int, str]:
+        """The same, with an xid for each flow. Returns why the switch rejected adds, by their index."""
+        if long := [index for index, flow in enumerate(adds) if not messages.fits(flow.key, flow.actions)]:
+            return dict.fromkeys(long, "it is too long")
         xids = self.connection.take_xids(len(deletes) + len(adds))
         add_xids = xids[len(deletes) :]
         numbered = _flow_mods(zip(xids, deletes, strict=False), zip(add_xids, adds, strict=True))

@@ -1,7 +1,7 @@
 """Flows as bytes.
 
 os-ken's encoder is far slower than a switch takes flows. So it encodes each field's header and each
-distinct action once, and values are packed into those bytes.
+distinct action once. Each shape of match becomes a template, into which values are packed.
 """
 
 import struct
@@ -17,7 +17,7 @@ from os_ken.ofproto import ofproto_v1_5_parser as parser
 from controller.pipeline import actions as a
 from controller.pipeline.fields import CT_MARK, ETH_SRC, FIELDS, OVERFLOW, Field
 from controller.pipeline.flow import Flow
-from controller.pipeline.table import Priority
+from controller.pipeline.table import Priority, Table
 from controller.pipeline.tables import DIGEST
 from controller.southbound.openflow import cookies, extensions
 from controller.southbound.openflow.extensions import NAT_DESTINATION, NAT_SOURCE, NO_TABLE
@@ -33,6 +33,12 @@ PLAIN_ACTIONS: dict[a.Action, Any] = {
     a.DecrementTtl(): parser.OFPActionDecNwTtl,
     a.CtClear(): parser.NXActionCTClear,
 }
+
+
+# A field's name, with its mask unless it is given a plain number.
+_Matched = str | tuple[str, int]
+# Which value of a match; how far to shift it right; which bits to keep; and how far to shift those left.
+_Slot = tuple[int, int, int, int]
 
 
 class _Oxm(NamedTuple):
@@ -81,25 +87,42 @@ DIGEST_KEY = _key(DIGEST.number, Priority.MISS, b"")
 
 def encode_key(flow: Flow) -> bytes:
     """What makes two flows the same flow to a switch: table, priority and match."""
-    values, tlvs = list(flow.match.values()), b""
-    for oxm, parts in _layout(tuple(flow.match)):
-        value = mask = 0
-        for index, left, right in parts:
-            value |= values[index].value << left >> right
-            mask |= values[index].mask << left >> right
-        if mask := mask & oxm.full_mask:
-            tlvs += _tlv(oxm, value & oxm.full_mask, mask)
-    return _key(flow.table.number, flow.priority, tlvs)
+    shape: list[_Matched] = []
+    values = []
+    for name, value in flow.match.items():
+        if isinstance(value, int):
+            shape.append(name)
+            values.append(value)
+        else:
+            number, mask = FIELDS[name].parse(value)
+            shape.append((name, mask))
+            values.append(number)
+    key, size, slots = _key_template(flow.table.number, flow.priority, *shape)
+    for index, right, bits, left in slots:
+        key |= (values[index] >> right & bits) << left
+    return key.to_bytes(size)
 
 
-@cache
-def _layout(fields: tuple[Field, ...]) -> list[tuple[_Oxm, list[tuple[int, int, int]]]]:
-    """For each OpenFlow field in order: which of these fields fill it, shifted how far left and right."""
-    parts: dict[str, list[tuple[int, int, int]]] = defaultdict(list)
-    for index, field in enumerate(fields):
-        for position, name in enumerate(reversed(_match_names(field))):
-            parts[name].append((index, field.offset, 64 * position))
-    return sorted((_oxm(name), each) for name, each in parts.items())
+@lru_cache(maxsize=1 << 12)
+def _key_template(table: int, priority: int, *shape: _Matched) -> tuple[int, int, list[_Slot]]:
+    """The key in which every value is zero, as a number; its size; and where the values go."""
+    masks: dict[_Oxm, int] = defaultdict(int)
+    slots: list[tuple[_Oxm, _Slot]] = []
+    for index, matched in enumerate(shape):
+        field = FIELDS[matched if isinstance(matched, str) else matched[0]]
+        whole = (1 << field.bits) - 1
+        for half, oxm in enumerate(map(_oxm, reversed(_match_names(field)))):
+            bits = whole >> 64 * half & oxm.full_mask
+            if mask := (whole if isinstance(matched, str) else matched[1]) >> 64 * half & bits:
+                masks[oxm] |= mask << field.offset
+                slots.append((oxm, (index, 64 * half, bits, field.offset)))
+    tlvs, value_ends = b"", {}
+    for oxm, mask in sorted(masks.items()):
+        value_ends[oxm] = _KEY.size + len(tlvs) + len(oxm.exact) + oxm.size
+        tlvs += _tlv(oxm, 0, mask)
+    size = len(key := _key(table, priority, tlvs))
+    placed = [(*slot[:3], slot[3] + 8 * (size - value_ends[oxm])) for oxm, slot in slots]
+    return int.from_bytes(key), size, placed
 
 
 @cache
@@ -201,22 +224,45 @@ def _serialize(theirs: Any) -> bytes:
     return bytes(encoded.ljust(theirs.len, b"\0"))
 
 
+@cache
+def _set_template(field: Field) -> tuple[int, int, int]:
+    """The action that sets it to zero, as a number; how far to shift a value left; and its size."""
+    oxm = _oxm(field.oxm)
+    tlv = _tlv(oxm, 0, (1 << field.bits) - 1 << field.offset)
+    size = 4 + len(tlv) + 7 & -8
+    blank = (struct.pack("!HH", ofp.OFPAT_SET_FIELD, size) + tlv).ljust(size, b"\0")
+    return int.from_bytes(blank), 8 * (size - 4 - len(oxm.exact) - oxm.size) + field.offset, size
+
+
 def _encode_set(action: a.Set) -> bytes:
-    field = action.field
-    tlv = _tlv(_oxm(field.oxm), action.value << field.offset, (1 << field.bits) - 1 << field.offset)
-    padding = -(4 + len(tlv)) % 8
-    return struct.pack("!HH", ofp.OFPAT_SET_FIELD, 4 + len(tlv) + padding) + tlv + bytes(padding)
+    if action.value >> action.field.bits:
+        raise ValueError(f"{action.value} does not fit in {action.field}")
+    blank, left, size = _set_template(action.field)
+    return (blank | action.value << left).to_bytes(size)
+
+
+@cache
+def _encode_resubmit(table: Table) -> bytes:
+    return _encode_other(a.Resubmit(table))
 
 
 @lru_cache(maxsize=1 << 16)
-def _encode_action(action: a.Action) -> bytes:
-    if isinstance(action, a.Set):
-        return _encode_set(action)
+def _encode_other(action: a.Action) -> bytes:
     return b"" if isinstance(action, a.Drop) else _serialize(_os_ken_action(action))
 
 
+def _encode_action(action: a.Action) -> bytes:
+    """The commonest two go round the cache, since hashing an action is slow."""
+    if isinstance(action, a.Set):
+        encoded = _encode_set(action)
+    else:
+        encoded = _encode_resubmit(action.table) if isinstance(action, a.Resubmit) else _encode_other(action)
+    object.__setattr__(action, "encoded", encoded)
+    return encoded
+
+
 def encode_actions(actions: Iterable[a.Action]) -> bytes:
-    return b"".join(map(_encode_action, actions))
+    return b"".join([action.encoded or _encode_action(action) for action in actions])
 
 
 _CONJUNCTION = _encode_action(a.Conjunction(0, 0, 2))

@@ -56,7 +56,7 @@ def test_a_flood_reaches_each_other_node_once_and_a_node_joins_for_one_list(open
     def send(deletes, adds):
         async def commit():
             async with link_to(switch, "br0") as link:
-                assert not await link.commit(deletes, adds)
+                assert await link.commit(deletes, adds)
 
         asyncio.run(commit())
 

@@ -120,7 +120,10 @@ class Bridge:
         return asyncio.run(connected())
 
     def commit(self, *flows):
-        return self.use(lambda link: link.commit([], [encoded(flow) for flow in flows]))
+        adds = [encoded(flow) for flow in flows]
+        if self.use(lambda link: link.commit([], adds)):
+            return {}
+        return self.use(lambda link: link.commit_with_reasons([], adds))
 
     def round_trip(self, flow):
         """Returns the flow as ovs-ofctl prints it."""
@@ -185,7 +188,7 @@ def test_another_messages_error_does_not_fail_a_bundle(bridge):
         link.write_meters([Meter(404, 1, 1)], existing=[404])
         return await link.commit([], [encoded(Flow(t.CLASSIFY, Match()))])
 
-    assert not bridge.use(work)
+    assert bridge.use(work)
     assert len(bridge.use(dump)) == 1
 
 

@@ -10,7 +10,6 @@ from http import HTTPStatus
 from typing import TYPE_CHECKING
 
 import orjson
-from keystoneauth1.exceptions import BadRequest, ClientException, Forbidden, NotFound
 
 from controller.apps.nova.flows import cannot_receive, is_prepared
 from controller.apps.nova.model import NovaNotice
@@ -74,6 +73,8 @@ class NovaNotifier(Worker):
                     self._note(floating.port_id)
 
     async def run(self) -> None:
+        from keystoneauth1.exceptions import ClientException, Forbidden  # it loads all of `requests`
+
         backoff = Backoff("Events for Nova must wait", first=0.25, longest=10)
         while True:
             await self.window.until(self._has_work)
@@ -131,7 +132,7 @@ class NovaNotifier(Worker):
         self._were_down -= came_up
         try:
             refusals = await asyncio.to_thread(self._send, events) if events else {}
-        except ClientException:
+        except Exception:
             self._were_down |= came_up
             raise
         # A port that is plugged has an instance, so the fault is not the event's, and it is still owed.
@@ -190,6 +191,8 @@ class NovaNotifier(Worker):
 
     def _send(self, events: Sequence[_Event]) -> dict[str, str]:
         """By port, an event that Nova has judged and refused."""
+        from keystoneauth1.exceptions import BadRequest, ClientException, NotFound
+
         try:
             reply = self._compute.post("/os-server-external-events", json={"events": events})
             codes = [(event, event["code"]) for event in reply.json()["events"]]
