@@ -2,6 +2,7 @@
 
 import argparse
 import configparser
+import itertools
 import json
 import os
 import re
@@ -54,14 +55,22 @@ def run(python, suite, only):
         if suite.needs_barbican:
             stack.enter_context(barbican(controller, identity, folder, python))
 
-        runner, outcomes = str(Path(__file__).with_name("runner.py")), defaultdict(list)
-        environment = controller.environment() | {"TEMPEST_CONFIG_DIR": str(folder), "no_proxy": "*"}
-        for part, settings in suite.parts.items():
-            _configure(folder, identity, public.id, extensions, suite.settings, settings)
-            command = (python, runner, suite.package, part, only, json.dumps(suite.left_out), "outcomes.json")
-            subprocess.run(controller.command(*command), cwd=folder, env=environment, check=True)
-            for outcome, tests in json.loads((folder / "outcomes.json").read_text()).items():
+        runner, runs = str(Path(__file__).with_name("runner.py")), {}
+        for (part, settings), shard in itertools.product(suite.parts.items(), range(suite.shards)):
+            (own := folder / f"run{len(runs)}").mkdir()
+            _configure(own, identity, public.id, extensions, suite.settings, settings)
+            chosen = (part, only, f"{shard}/{suite.shards}", json.dumps(suite.left_out))
+            command = controller.command(python, runner, suite.package, *chosen, "outcomes.json")
+            environment = controller.environment() | {"TEMPEST_CONFIG_DIR": str(own), "no_proxy": "*"}
+            runs[own] = stack.enter_context(subprocess.Popen(command, cwd=own, env=environment))
+            stack.callback(runs[own].kill)
+        outcomes = defaultdict(list)
+        for own, process in runs.items():
+            if process.wait():
+                sys.exit("Tempest's runner failed.")
+            for outcome, tests in json.loads((own / "outcomes.json").read_text()).items():
                 outcomes[outcome] += tests
+        print()
         faults = re.findall(
             r"^\S+ \S+ (?:ERROR|CRITICAL) .*(?:\n\D.*)*", controller.server.log.read_text(), re.M
         )

@@ -1,6 +1,6 @@
 """Runs in Tempest's own environment, and writes down each test's outcome.
 
-Usage: runner.py PACKAGE REGEX REGEX LEFT_OUT_AS_JSON OUTCOMES_FILE
+Usage: runner.py PACKAGE REGEX REGEX SHARD/SHARDS LEFT_OUT_AS_JSON OUTCOMES_FILE
 """
 
 import json
@@ -19,22 +19,34 @@ class Outcomes(unittest.TestResult):
         self.passed.append(test.id())
         print(".", end="", flush=True)
 
+    def addFailure(self, test, error):  # noqa: N802
+        super().addFailure(test, error)
+        self._announce(test, error)
+
+    def addError(self, test, error):  # noqa: N802
+        super().addError(test, error)
+        self._announce(test, error)
+
+    def _announce(self, test, error):
+        """A whole suite takes long."""
+        print(f"\nFAILED {test.id()}: {' '.join(str(error[1]).split())[-300:]}", flush=True)
+
 
 def flatten(suite):
     for each in suite:
         yield from flatten(each) if isinstance(each, unittest.TestSuite) else [each]
 
 
-package, *regexes, left_out, file = sys.argv[1:]
+package, *regexes, share, left_out, file = sys.argv[1:]
 found = flatten(unittest.TestLoader().discover(package))
 tests = [test for test in found if all(re.search(each, test.id()) for each in regexes)]
-skipped = []
+shard, shards = map(int, share.split("/"))
+tests, skipped = tests[shard::shards], []
 for unwanted, reason in json.loads(left_out).items():
     skipped += [reason for test in tests if re.search(unwanted, test.id())]
     tests = [test for test in tests if not re.search(unwanted, test.id())]
 outcomes = Outcomes()
 unittest.TestSuite(tests).run(outcomes)
-print()
 
 # A class that is skipped whole is reported once, under the name `setUpClass (CLASS)`.
 for test, reason in outcomes.skipped:

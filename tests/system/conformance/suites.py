@@ -17,6 +17,8 @@ class Suite:
     settings: dict[str, dict] = field(default_factory=dict)
     # By a regex, the tests that run together, and their further settings.
     parts: dict[str, dict] = field(default_factory=lambda: {"": {}})
+    # The processes that share each part, for a suite that mostly waits.
+    shards: int = 1
     needs_barbican: bool = False
 
 
@@ -59,6 +61,7 @@ SUITES = {
         {"test_amphora": "Baryon has no amphorae", "sctp": "Baryon has no SCTP listeners"},
         _OCTAVIA,
         {f"^(?!.*{_IPV4_MEMBERS})": {}, _IPV4_MEMBERS: {"load_balancer": {"test_with_ipv6": False}}},
+        shards=2,
         needs_barbican=True,
     ),
 }
