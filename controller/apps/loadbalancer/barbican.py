@@ -22,7 +22,6 @@ from controller.settings import SettingsError
 
 log = logging.getLogger(__name__)
 
-_CONVERTING_SECONDS = 5
 _ADMITTING_SECONDS = 60
 _PARTS = ("certificate", "private_key", "private_key_passphrase", "intermediates")
 
@@ -57,14 +56,9 @@ def read(name: SecretName, token: str = "") -> str:
         part: base64.b64encode(_payload(path, token)).decode() for part, path in _parts(name, token).items()
     }
     command = (sys.executable, "-P", str(Path(__file__).with_name("pem.py")), name.role)
-    try:
-        done = subprocess.run(
-            command, input=json.dumps(payloads), capture_output=True, text=True, timeout=_CONVERTING_SECONDS
-        )
-    except subprocess.TimeoutExpired:
-        raise Unusable(f"{name.id} cannot be used: it takes over {_CONVERTING_SECONDS} s to open") from None
+    done = subprocess.run(command, input=json.dumps(payloads), capture_output=True, text=True)
     if done.returncode:
-        raise Unusable(f"{name.id} cannot be used: {done.stdout or 'it cannot be opened'}")
+        raise Unusable(f"{name.id} cannot be used: {done.stdout or 'it takes too long to open'}")
     return done.stdout
 
 

@@ -1,10 +1,11 @@
 """Turns what Barbican holds into the PEM that haproxy reads.
 
-It runs as a program, with a time limit: a bundle can ask for any number of rounds to derive its key.
+It runs as a program with little CPU time: a bundle can ask for any number of rounds to derive its key.
 """
 
 import base64
 import json
+import resource
 import sys
 from collections.abc import Callable, Mapping
 
@@ -18,6 +19,7 @@ from cryptography.hazmat.primitives.serialization import (
     pkcs12,
 )
 
+_CPU_SECONDS = 2
 # A container's secrets by name, or a lone secret under "".
 _Parts = Mapping[str, bytes]
 
@@ -53,6 +55,8 @@ _ROLES: dict[str, tuple[Callable[[_Parts], bytes], str]] = {
 }
 
 if __name__ == "__main__":
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    resource.setrlimit(resource.RLIMIT_CPU, (_CPU_SECONDS, _CPU_SECONDS))
     convert, form = _ROLES[sys.argv[1]]
     try:
         pem = convert({name: base64.b64decode(text) for name, text in json.load(sys.stdin).items()})

@@ -17,13 +17,15 @@ _AT_ONCE = 4
 _RETRY_SECONDS = 10.0
 
 
-def _fetch(name: SecretName) -> Secret:
+def _fetch(name: SecretName) -> Secret | Unavailable:
     from controller.apps.loadbalancer import barbican  # openstacksdk is slow to load
 
     try:
         return Secret(id=name.file, pem=barbican.read(name))
-    except (barbican.Unusable, Unavailable) as error:
+    except barbican.Unusable as error:
         return Secret(id=name.file, problem=str(error))
+    except Unavailable as error:
+        return error
 
 
 class SecretFetcher(Worker):
@@ -83,8 +85,14 @@ class SecretFetcher(Worker):
                 fetched = await asyncio.gather(
                     *(loop.run_in_executor(threads, _fetch, each) for each in names)
                 )
-                for name, secret in zip(names, fetched, strict=True):
-                    self._take(name, secret)
+                outcomes = dict(zip(names, fetched, strict=True))
+                if len(names) == _AT_ONCE and all(isinstance(each, Unavailable) for each in fetched):
+                    # Or the rest would wait in line for a Barbican that is down, and hold up changes.
+                    outcomes |= {name: fetched[0] for name, (when, _) in self._due.items() if not when}
+                for name, got in outcomes.items():
+                    self._take(
+                        name, got if isinstance(got, Secret) else Secret(id=name.file, problem=str(got))
+                    )
                 if not names:
                     served.clear()
                     with suppress(TimeoutError):

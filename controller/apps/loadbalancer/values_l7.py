@@ -10,20 +10,39 @@ from controller.apps.loadbalancer.values import among, shaped
 from controller.model.values import BLANK_IS_NULL, Integer, Text, null_is
 
 LAST = 2**31 - 1
+_MOST_REPEATS = 255
 # Escapes and classes are matched whole, so that what is inside them is not taken for syntax.
-_TOKEN = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]])*\]|\(\?(?:P=|\(|[a-zA-Z]*[aLux][a-zA-Z-]*[:)])")
+_TOKEN = re.compile(
+    r"(?P<refused>\\[1-9uUN]|\(\?(?:P=|[(#>]|[a-zA-Z]*[aLux][a-zA-Z-]*[:)]))"
+    r"|\\.|\[\^?\]?(?:\\.|\[:\^?\w+:\]|[^\]])*\]|\(\?"
+    r"|(?:(?P<repeat>[*+?])|\{(?=[0-9,])(?P<least>[0-9]*)(?P<rest>,[0-9]*)?\})(?P<mode>[?+]?)"
+)
 
 
-def check_regex(text: str) -> None:
-    """As in Octavia it must be Python's, and haproxy must mean the same by it."""
+def lazy_regex(text: str) -> str:
+    """The same search for PCRE, with every repeat lazy: only then does each character count as a step.
+
+    As in Octavia it must be Python's syntax. Raises ValueError.
+    """
     try:
         with warnings.catch_warnings(action="ignore"):  # of POSIX classes
             re.compile(text)
     except (re.error, OverflowError, RecursionError) as error:
         raise ValueError(f"it is no regular expression: {error}") from None
-    for token in _TOKEN.findall(text):
-        if re.fullmatch(r"\\[1-9uUN]|\(.*", token):
-            raise ValueError(f"{token} is not supported: use no back-reference, \\u, or flag a, u or x")
+    return _TOKEN.sub(_lazy, text)
+
+
+def _lazy(token: re.Match[str]) -> str:
+    if token["refused"] or token["mode"] == "+":
+        raise ValueError(
+            f"{token[0]} is not supported: use no back-reference, atomic group, possessive repeat, comment, "
+            "\\u, or flag a, u or x"
+        )
+    if token["mode"] is None:
+        return token[0]
+    if (least := int(token["least"] or 0)) > _MOST_REPEATS:
+        raise ValueError(f"{token[0]} asks for more than {_MOST_REPEATS} repeats")
+    return (token["repeat"] or f"{{{least}{token['rest'] or ''}}}") + "?"
 
 
 def _one_line(text: str) -> str:

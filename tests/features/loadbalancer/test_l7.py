@@ -9,7 +9,7 @@ RULES = [
     (("PATH", "STARTS_WITH", "/api"), "/api/1", "/x/api"),
     (("PATH", "ENDS_WITH", "-m"), "/x-m", "/-mx"),
     (("PATH", "CONTAINS", "$x"), "/a$xb", "/axb"),
-    (("PATH", "REGEX", r".*/v\d+/(a|b)$"), "/" + "x" * 8000 + "/v12/b", "/" + "x" * 8000 + "/v/b"),
+    (("PATH", "REGEX", r".*/v\d+/(a|b)$"), "/" + "w" * 8000 + "/v12/b", "/" + "w" * 8000 + "/v/b"),
     (("FILE_TYPE", "EQUAL_TO", "jpg"), "/a.jpg", "/a.jpg.txt"),
     (("FILE_TYPE", "REGEX", r"\.gifv?$"), "/a.gif", "/agif"),
     (("HOST_NAME", "EQUAL_TO", "shop.test"), {"Host": "SHOP.test:80"}, {"Host": "my.shop.test"}),
@@ -49,6 +49,7 @@ def test_every_action_and_comparison(cloud):
                 "rules": [rule("PATH", "STARTS_WITH", "/moved")],
             },
             {"action": "REJECT", "rules": [rule("PATH", "STARTS_WITH", "/api/admin"), staff]},
+            {"action": "REJECT", "rules": [rule("PATH", "REGEX", "^/x.*y.{,2}?.*[[:upper:]z]$")]},
             {"action": "REJECT", "rules": [rule("PATH", "REGEX", "^/(a+)+b|c$")]},
             {"action": "REJECT", "rules": [rule("PATH", "STARTS_WITH", "/", admin_state_up=False)]},
             {"action": "REJECT", "rules": [rule("PATH", "STARTS_WITH", "/")], "admin_state_up": False},
@@ -71,10 +72,11 @@ def test_every_action_and_comparison(cloud):
     assert (ask("/api/admin"), ask("/api/admin", **{"X-Staff": "yes"})) == ((403, None), "special")
     # A search that is given up lets nothing past.
     assert [ask(f"/{'a' * 3}c"), ask(f"/{'a' * 60}xbc"), ask("/aaa")] == [(403, None), (400, None), "usual"]
+    assert (ask("/x1y2z"), ask("/" + "xy" * 7000)) == ((403, None), (400, None))
     assert ask({"X-Words": "a," * 100}) == (400, None)
 
     # Python compiles this regex, and haproxy does not.
-    rules = [rule("PATH", "STARTS_WITH", "/private"), rule("PATH", "REGEX", "((ab){999}){999}")]
+    rules = [rule("PATH", "STARTS_WITH", "/private"), rule("PATH", "REGEX", "(((ab){200}){200}){200}")]
     policy = cloud.api.create("l7policy", listener_id=listener["id"], action="REJECT", rules=rules)
     balancer.settle()
     good, bad = cloud.api.call("GET", f"/v2/lbaas/l7policies/{policy['id']}/rules")["rules"]

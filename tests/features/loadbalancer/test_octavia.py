@@ -1,9 +1,11 @@
 """L7 policies, flavors, zones and quotas in the API."""
 
 import json
+import uuid
 
 import pytest
 
+from controller.model.shim import Shim
 from tests.support.client import refused
 
 ROOT = "/load-balancer/v2/lbaas"
@@ -60,6 +62,8 @@ def test_a_rule_that_cannot_work_is_refused(api, front):
         ({"value": "(a"}, "no regular expression"),
         ({"value": "(*LIMIT_MATCH=9999999)a"}, "no regular expression"),
         ({"value": r"(a)\1"}, "back-reference"),
+        ({"value": "a*+b"}, "possessive"),
+        ({"value": "a{256}"}, "255 repeats"),
         ({"value": "(?ix)a"}, "flag"),
         ({"value": "a\nb"}, "control character"),
         ({"type": "HEADER"}, "key"),
@@ -71,7 +75,7 @@ def test_a_rule_that_cannot_work_is_refused(api, front):
             post(api, f"l7policies/{policy['id']}/rules", "rule", **rule | fields)
 
 
-def test_a_flavor_and_a_zone_bind_a_load_balancer_and_stay_while_it_does(api, subnet):
+def test_a_flavor_and_a_zone_bind_a_load_balancer_and_stay_while_it_does(api, store, subnet):
     def create(**fields):
         return post(api, "loadbalancers", "loadbalancer", **{"vip_subnet_id": subnet["id"]} | fields)
 
@@ -80,11 +84,23 @@ def test_a_flavor_and_a_zone_bind_a_load_balancer_and_stay_while_it_does(api, su
         post(api, "flavorprofiles", "flavorprofile", flavor_data='{"compute_flavor": "1"}', **profile)
     of_flavor = post(api, "flavorprofiles", "flavorprofile", flavor_data="{}", **profile)["id"]
     flavor = post(api, "flavors", "flavor", name="small", flavor_profile_id=of_flavor)["id"]
-    data = {"availability_zone_data": json.dumps({"valid_vip_networks": [subnet["network_id"]]})}
+    data = {
+        "availability_zone_data": json.dumps(
+            {"compute_zone": "east", "valid_vip_networks": [subnet["network_id"]]}
+        )
+    }
     of_zone = post(api, "availabilityzoneprofiles", "availability_zone_profile", **data, **profile)["id"]
     post(api, "availabilityzones", "availability_zone", name="East", availability_zone_profile_id=of_zone)
 
-    assert create(flavor_id=flavor, availability_zone="East")["provider"] == "ovn"
+    nodes = [
+        api.node(f"hv{number}", number, availability_zone=zone) for number, zone in ((1, "west"), (2, "east"))
+    ]
+    with store.writing() as tx:
+        tx.insert([Shim(id=str(uuid.uuid4()), node_id=node["id"]) for node in nodes])
+
+    made = [create(flavor_id=flavor, availability_zone="East") for _ in range(2)]
+    hosts = [api.show("port", {"id": each["vip_port_id"]})["binding:host_id"] for each in (*made, create())]
+    assert (made[0]["provider"], hosts) == ("ovn", ["hv2", "hv2", "hv1"])
     with refused("400 .*is for ovn"):
         create(flavor_id=flavor, provider="amphora")
     with refused("400 .*its VIPs are on"):

@@ -3,7 +3,7 @@ import subprocess
 import sys
 
 from controller.lab.web import fetch
-from tests.support.balancing import Web
+from tests.support.balancing import Browser, Web
 from tests.support.stock_client import DRIVER
 
 BUILD = """
@@ -19,6 +19,13 @@ loadbalancer member set --weight 3 web a
 loadbalancer member delete web b
 loadbalancer healthmonitor create --name up --type HTTP --delay 1 --timeout 2 --max-retries 1 web
 loadbalancer healthmonitor set --url-path /health --expected-codes 200-204 --wait up
+loadbalancer l7policy create --name hide --action REJECT http
+loadbalancer l7rule create --type PATH --compare-type STARTS_WITH --value /admin --wait hide
+loadbalancer l7policy list --listener http
+loadbalancer flavorprofile create --name small --provider ovn --flavor-data {{}}
+loadbalancer flavorprofile delete small
+loadbalancer provider capability list ovn
+loadbalancer quota defaults show
 loadbalancer provider list -f value -c name
 loadbalancer listener list --loadbalancer front -f value -c name
 loadbalancer member list web -f value -c name -c weight -c operating_status
@@ -52,6 +59,7 @@ def test_the_stock_client_builds_a_load_balancer_that_works(cloud):
     assert built.stdout.splitlines()[-4:] == ["ovn", "http", "a ONLINE 3", "front ONLINE"], built.stderr
     assert "'SCTP' is not supported" in built.stderr
     assert fetch(web.guest.host, "10.0.0.80") == "a"
+    assert "403" in Browser(web.guest, "10.0.0.80").get("/admin")
 
     finished = openstack(FINISH)
     assert finished.returncode == 0, finished.stderr

@@ -16,7 +16,7 @@ from controller.apps.loadbalancer.model import (
     Listener,
     Pool,
 )
-from controller.apps.loadbalancer.values_l7 import check_regex
+from controller.apps.loadbalancer.values_l7 import lazy_regex
 from controller.model.errors import Conflict, InvalidInput
 from controller.services.validation import Values
 
@@ -134,7 +134,7 @@ class L7RuleService(PartService[L7Rule]):
 
     def _check_regex(self, rule: L7Rule) -> None:
         try:
-            check_regex(rule.value)
+            lazy_regex(rule.value)
         except ValueError as error:
             raise InvalidInput("value", str(error)) from None
         others = self.tx.find(L7Rule, loadbalancer_id=rule.loadbalancer_id, compare_type="REGEX")

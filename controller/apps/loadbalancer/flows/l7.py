@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from controller.apps.loadbalancer.flows.text import Files, owned, word
 from controller.apps.loadbalancer.model import L7Policy, L7Rule
+from controller.apps.loadbalancer.values_l7 import lazy_regex
 
 # The steps that a regex may take on one value, and the values of one header or cookie that it is tried on.
 MATCH_LIMIT, MOST_VALUES = 50_000, 16
@@ -66,10 +67,10 @@ def _comparison(rule: L7Rule) -> Iterator[str]:
 def _regex(rule: L7Rule, files: Files) -> Iterator[str]:
     """haproxy takes a search that runs out of steps for a miss, so a second regex must confirm each miss."""
     # A map's key ends at a blank. A leading .* finds no more, and would make a miss take quadratic time.
-    pattern = re.sub(r"\\? |(\\.)", lambda found: found[1] or r"\x20", rule.value)
-    pattern = re.sub(r"^\^?\.\*\??(?!\+)", "", pattern)
+    pattern = re.sub(r"\\? |(\\.)", lambda found: found[1] or r"\x20", lazy_regex(rule.value))
+    pattern = re.sub(r"^\^?\.\*\?", "", pattern)
     # The limit is for each place where PCRE starts, so it starts once and the regex itself moves along.
-    start = f"(*LIMIT_MATCH={MATCH_LIMIT})(*NO_START_OPT)(*COMMIT)"
+    start = f"(*LIMIT_MATCH={MATCH_LIMIT})(*NO_START_OPT)(*NO_AUTO_POSSESS)(*COMMIT)"
     search = f"(?s:.*?)(?{'i' * (rule.type == 'HOST_NAME')}:{pattern})"
     table = files.add(f"{start}{search} yes\n{start}(?!{search}) no\n", "map")
     if fetch := _KEYED.get(rule.type):
