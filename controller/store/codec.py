@@ -20,15 +20,19 @@ def to_row(record: Any) -> dict[str, Any]:
 
 
 @memoized
+def converters(model: type[Any]) -> dict[str, Callable[[Any], Any]]:
+    """For the fields that are stored as something else."""
+    return {name: convert for name, hint in get_type_hints(model).items() if (convert := _converter(hint))}
+
+
+@memoized
 def decoder(model: type[Any]) -> Callable[[Mapping[Any, Any]], Any]:
     """A function that makes a dataclass from its row or its JSON. Stored values are not validated again."""
-    converters = {
-        name: convert for name, hint in get_type_hints(model).items() if (convert := _converter(hint))
-    }
+    converted = converters(model).items()
 
     def decode(row: Mapping[str, Any]) -> Any:
         values = dict(row)
-        for name, convert in converters.items():
+        for name, convert in converted:
             if values.get(name) is not None:
                 values[name] = convert(values[name])
         return model(**values)

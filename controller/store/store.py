@@ -18,6 +18,7 @@ from controller.store.database import Database
 from controller.store.election import IN_FORCE, ControllerInfo, SharedElection, SoleElection
 from controller.store.errors import GaveWay, StoreUnavailable
 from controller.store.home import Identity, identify
+from controller.store.loading import load
 from controller.store.observer import Observer, tell_costs
 from controller.store.scope import NETWORK_FIELDS, ScopedTransaction
 from controller.store.tables import cloud, define_tables, table_of
@@ -168,7 +169,7 @@ class Store:
     def snapshot(self) -> Changes:
         with self.reading(patiently=True) as transaction:
             revision = journal.head(transaction.connection)
-            records = [record for model in stored_models() for record in transaction.find(model)]
+            records = list(load(transaction.connection, stored_models()))
         return Changes(revision, {(type(record), record.id): record for record in records})
 
     def changes_since(self, revision: int) -> Changes | None:
