@@ -16,13 +16,12 @@ from controller.lab.waiting import wait_until
 from tests.support.identity import DOMAIN
 
 _SERVE = """
-import socketserver, sys, wsgiref.simple_server as simple
+import sys, wsgiref.simple_server as simple
 folder, port = sys.argv[1:]
 del sys.argv[1:]
 from paste import deploy
-server = type("Server", (socketserver.ThreadingMixIn, simple.WSGIServer), {})
 app = deploy.loadapp(f"config:{sys.prefix}/etc/barbican/barbican-api-paste.ini")
-simple.make_server("127.0.0.1", int(port), app, server).serve_forever()
+simple.make_server("127.0.0.1", int(port), app).serve_forever()
 """
 _SETTINGS = """
 [DEFAULT]

@@ -25,7 +25,6 @@ from controller.model.values import (
     Id,
     Integer,
     IpAddress,
-    Tags,
     Text,
     null_is,
 )
@@ -54,7 +53,7 @@ class Balancing(Resource):
     """What a load balancer and all its parts have."""
 
     name: Annotated[Text, NULL_IS_BLANK] = attribute("", create=USER, update=USER, indexed=True)
-    tags: Annotated[Tags, NULL_IS_EMPTY] = attribute((), create=USER, update=USER)
+    tags: b.Tags = attribute((), create=USER, update=USER)
     admin_state_up: Annotated[bool, null_is(True)] = attribute(True, create=USER, update=USER)
     status: str = attribute(PENDING_CREATE, api_name="provisioning_status")
     operating_status: str = attribute(OFFLINE)

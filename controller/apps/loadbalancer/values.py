@@ -8,7 +8,19 @@ from typing import Annotated, Any, Literal, Self, get_args
 import netaddr
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from controller.model.values import ANY_CASE, Id, Integer, IpAddress, Text, canonical_address, closed, null_is
+from controller.model.values import (
+    ANY_CASE,
+    AS_SET,
+    NULL_IS_EMPTY,
+    Id,
+    Integer,
+    IpAddress,
+    Tag,
+    Text,
+    canonical_address,
+    closed,
+    null_is,
+)
 
 TLS_HEADERS = tuple(
     f"X-SSL-{each}"
@@ -108,6 +120,8 @@ MemberAddress = Annotated[str, AfterValidator(_another_host), Field(examples=["1
 # Without repeats, and in the order in which it was sent: Terraform compares some lists by position.
 IN_ORDER = AfterValidator(lambda items: tuple(dict.fromkeys(items)))
 Netmask = Annotated[IpAddress, AfterValidator(_netmask)]
+# Octavia has no limit, and its own tests send 100.
+Tags = Annotated[tuple[Tag, ...], Field(max_length=200), AS_SET, NULL_IS_EMPTY]
 Json = Annotated[str, Field(max_length=4096, examples=["{}"])]
 HttpVersion = Annotated[float, Field(ge=1.0, le=1.1, multiple_of=0.1)]
 UrlPath = Annotated[

@@ -21,15 +21,15 @@ class Outcomes(unittest.TestResult):
 
     def addFailure(self, test, error):  # noqa: N802
         super().addFailure(test, error)
-        self._announce(test, error)
+        self._announce(test)
 
     def addError(self, test, error):  # noqa: N802
         super().addError(test, error)
-        self._announce(test, error)
+        self._announce(test)
 
-    def _announce(self, test, error):
+    def _announce(self, test):
         """A whole suite takes long."""
-        print(f"\nFAILED {test.id()}: {' '.join(str(error[1]).split())[-300:]}", flush=True)
+        print(f"\nFAILED {test.id()}", flush=True)
 
 
 def flatten(suite):

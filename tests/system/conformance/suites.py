@@ -57,7 +57,7 @@ SUITES = {
     ),
     "octavia": Suite(
         "octavia_tempest_plugin.tests.api",
-        500,
+        610,
         {"test_amphora": "Baryon has no amphorae", "sctp": "Baryon has no SCTP listeners"},
         _OCTAVIA,
         {f"^(?!.*{_IPV4_MEMBERS})": {}, _IPV4_MEMBERS: {"load_balancer": {"test_with_ipv6": False}}},

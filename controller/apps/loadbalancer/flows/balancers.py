@@ -131,7 +131,11 @@ def _operating(tree: Tree, rows: Mapping[tuple[str, str], str]) -> dict[str, str
                     if member.admin_state_up
                 }
                 backends[backend] = _summary(members.values())
-                statuses |= members
+                # As in Octavia, only a monitor judges a member. Its reason and its pool show the fault.
+                statuses |= {
+                    id_: lb.NO_MONITOR if status == ERROR and not monitor else status
+                    for id_, status in members.items()
+                }
             statuses[pool.id] = backends[backend]
         statuses[listener.id] = _summary(statuses[pool.id] for pool in pools)
     if tree.balancer.admin_state_up:
