@@ -1,3 +1,5 @@
+"""A declaration gives a resource its table, validation, permissions, filters and paging."""
+
 from controller.model.declaration import USER, attribute, declare
 from controller.model.port import Port
 from controller.model.quota import give_quota
@@ -14,6 +16,8 @@ class Blocklist(Resource):
 
 @declare("blocked_port", extends=Port)
 class BlockedPort(Record):
+    """Its fields are added to a port's in the API, and stored in the plugin's own table."""
+
     blocklist_id: Id | None = attribute(None, create=USER, update=USER, references="blocklists")
 
 
