@@ -86,7 +86,7 @@ def serve(settings: Settings) -> None:
             store.lock_file()
             uvloop.run(_run(settings, store, plugins, rest))
     except StoreUnavailable as error:
-        raise ServerError(f"{error}. Mend it, or name another with --database URL") from None
+        raise ServerError(f"{error}. Fix it, or name another with --database URL") from None
 
 
 def _open_store(settings: Settings) -> Store:

@@ -111,7 +111,7 @@ _DEFAULT_PLUGINS = ("bgp", "firewall", "metering", "qos")
 # After BARYON_, the variables that are the command line's, the shim's, the lab's or the tests'.
 _NOT_SETTINGS = ("URL", "TOKEN", "CA", "PKI", "CONFIG", "(SHIM|LAB|TEST)(_.*)?")
 
-# docs/settings.md is made from the docstring below each setting.
+# docs/reference/settings.md is made from the docstring below each setting.
 _OPTIONS = SettingsConfigDict(env_ignore_empty=True, frozen=True)
 
 
@@ -153,12 +153,12 @@ class Settings(_Given):
     openflow: Annotated[_Address, NoDecode] = Endpoint("127.0.0.1", 6653)
     """Where the controller listens for switches."""
     advertised_openflow: Annotated[_Address | None, NoDecode] = None
-    """What switches dial, if not `openflow`. Required if that is `0.0.0.0` or `::`."""
+    """What switches connect to, if not `openflow`. Required if that is `0.0.0.0` or `::`."""
     advertised_rest: str | None = None
     """The base URL in the API's links, if not the one that each request came to."""
 
     disabled_plugins: _Plugins = ()
-    """The [plugins](extending.md) that are off. This beats `plugins`."""
+    """The [plugins](../develop/plugins.md#switching-plugins-on) that are off. This beats `plugins`."""
     plugins: _Plugins = _DEFAULT_PLUGINS
     """The plugins that are on. A list adds to the default, unless `none` is in it."""
     allow_disabled_plugins_in_use: bool = False
@@ -168,9 +168,11 @@ class Settings(_Given):
     """The plugins' own settings, as `[plugin.NAME]` tables."""
 
     auth: Annotated[Literal["none", "token", "keystone"], ANY_CASE] = "none"
-    """How callers are [known](security.md). With `none`, every caller is an admin."""
+    """How callers are [known](../operate/hardening.md#authentication). With `none`,
+    every caller is an admin."""
     notify_nova: bool | None = None
-    """Whether [Nova](nova.md) is sent its external events. Unset, it is with `auth = "keystone"`."""
+    """Whether [Nova](../operate/keystone-and-nova.md#events) is sent its external events. Unset,
+    it is with `auth = "keystone"`."""
     keystone_cache: float = Field(default=30, ge=0, le=3600)
     """Seconds for which Keystone's word on a token is kept."""
     allow_remote_without_auth: bool = False
@@ -184,17 +186,18 @@ class Settings(_Given):
     default_project: str = Field(default="default", min_length=1, max_length=255)
     """The project of a request that names none."""
     default_quota: Limit | None = None
-    """The default [quota](projects.md#quotas) of every kind of resource. -1 is no limit."""
+    """The default [quota](../operate/quotas.md) of every kind of resource. -1 is no limit."""
     default_quotas: Annotated[dict[str, Limit], AfterValidator(plain_keys)] = {}
     """The default quotas of single resources, such as `{ port = 1000 }`. They beat `default_quota`."""
     project_share: float = Field(default=0.25, gt=0, le=1)
-    """The [share](projects.md#taking-turns) of a controller's time that one project's members may use."""
+    """The [share](../operate/quotas.md#fair-shares) of a controller's time that
+    one project's members may use."""
     max_page_size: int | None = Field(default=None, ge=1, le=2**31)
     """The most that one list returns, over REST and gRPC. The rest is on the next pages."""
     cors_origins: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_origins)] = ()
     """The origins of web pages that may call the API."""
     allowed_hosts: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_host_names)] = ()
-    """With `auth = "none"`, the names by which the API may be dialled, besides `localhost` and that in
+    """With `auth = "none"`, the names by which the API may be reached, besides `localhost` and that in
     `advertised_rest`."""
 
     tenant_network_type: Annotated[Literal["vxlan", "gre", "geneve", "vlan", "local"], ANY_CASE] = "vxlan"
@@ -212,22 +215,22 @@ class Settings(_Given):
     vxlan_port: int = Field(default=4789, ge=1, le=65535)
     """The UDP port of VXLAN."""
     integration_bridge: BridgeName = "br-int"
-    """The bridge that guests are plugged into, on every node."""
+    """The bridge that instances are plugged into, on every node."""
     tunnel_bridge: BridgeName = "br-tun"
     """The bridge that holds the tunnels."""
 
     dhcp_agents_per_network: int = Field(default=2, ge=1, le=10)
-    """How many [shims](shim.md) serve each network."""
+    """How many shims serve each network."""
     dhcp_lease_seconds: int = Field(default=86400, ge=120, le=2**31 - 1)
     """How long a lease lasts."""
     dns_domain: Annotated[DnsDomain, Field(min_length=1)] = "openstacklocal"
     """The domain of networks that have no `dns_domain` of their own."""
     metadata_address: ipaddress.IPv4Address = ipaddress.IPv4Address("169.254.169.254")
-    """The address that guests ask for their metadata."""
+    """The address that instances ask for their metadata."""
 
     connections_per_port: Annotated[int, Field(ge=0, lt=2**32)] = 65536
     """The most conntrack entries that one port or floating IP may hold, [where the switch can be
-    told](security-groups.md#limiting-connections). 0 is no limit."""
+    told](../operate/nodes.md#limiting-connections). 0 is no limit."""
     connections_per_router: Annotated[int, Field(ge=0, lt=2**32)] = 131072
     """The same for a router's source NAT with its port forwardings, and again for its firewall."""
 
@@ -235,7 +238,7 @@ class Settings(_Given):
     """Seconds without a connection before a node is dead. A silent OVSDB connection is closed after half of
     this, or 2 s if that is more."""
     gateway_timeout: Annotated[float, Field(ge=0.2, le=60)] = 0.3
-    """Seconds without a BFD packet before a [gateway's](gateways.md) peer calls it down."""
+    """Seconds without a BFD packet before a [gateway node](../operate/gateways.md) is down."""
     watch_timeout: _Seconds = 30.0
     """Seconds before a gRPC watcher that reads nothing is cut off."""
     audit_interval: _Seconds = 300.0
@@ -248,11 +251,11 @@ class Settings(_Given):
     log_level: Annotated[Literal["debug", "info", "warning", "error"], ANY_CASE] = "info"
     """The least that is logged, to standard error."""
     log_format: Annotated[Literal["text", "json"], ANY_CASE] = "text"
-    """See [logs](troubleshooting.md#logs)."""
+    """See [logs](../operate/monitoring.md#logs)."""
 
     @property
     def openflow_target(self) -> str:
-        """What switches dial."""
+        """What switches connect to."""
         return f"{'ssl' if self.tls else 'tcp'}:{self.advertised_openflow or self.openflow}"
 
     @property
@@ -356,7 +359,7 @@ class Settings(_Given):
         dialled = self.advertised_openflow or self.openflow
         if not self.api_only and ipaddress.ip_address(dialled.host).is_unspecified:
             raise ValueError(
-                f"advertised_openflow: switches cannot dial {self.openflow_target}. "
+                f"advertised_openflow: switches cannot connect to {self.openflow_target}. "
                 "Set it to the HOST:PORT by which nodes reach this controller"
             )
         for name in ("rest", "grpc") if self.api_only else ("rest", "grpc", "openflow"):

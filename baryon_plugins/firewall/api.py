@@ -237,8 +237,8 @@ class FirewallGroupService(ShareableService[FirewallGroup]):
     def keep_filterable(self, old: Port, new: Port) -> None:
         if _can_be_guarded(old) and not _can_be_guarded(new) and (groups := self._groups_with([new.id])):
             message = (
-                f"Port {new.id} is in firewall group {groups[0].id}, which needs a router's interface or a "
-                "guest's port with port security. Take it out of the group first."
+                f"Port {new.id} is in firewall group {groups[0].id}, which needs a router's interface or an "
+                "instance's port with port security. Take it out of the group first."
             )
             raise Conflict("FirewallGroupPortInUse", message)
 
@@ -271,10 +271,10 @@ class FirewallGroupService(ShareableService[FirewallGroup]):
         if port.trusted:
             message = (
                 f"Port {port.id} is owned by {port.device_owner}. "
-                "A firewall group takes routers' interfaces and guests' ports."
+                "A firewall group takes routers' interfaces and instances' ports."
             )
             raise Conflict("FirewallGroupPortInvalid", message)
-        message = f"Port {port.id} has no port security, without which a firewall cannot filter a guest."
+        message = f"Port {port.id} has no port security, without which a firewall cannot filter it."
         raise Conflict("FirewallGroupPortNotSupported", message)
 
     def _groups_with(self, port_ids: Collection[str]) -> list[FirewallGroup]:

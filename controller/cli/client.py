@@ -77,7 +77,7 @@ class Controller:
             advice = "Start it with `baryon serve`, or point BARYON_URL at it."
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 advice = (
-                    "Point BARYON_CA at authorities/controllers.pem, and dial an address in its certificate."
+                    "Point BARYON_CA at authorities/controllers.pem, and use an address in its certificate."
                 )
             fail(f"cannot reach the controller at {self._url}: {error}. {advice}", Exit.UNREACHABLE)
 

@@ -1,15 +1,12 @@
 """`baryon demo`: Baryon's main job, from nothing, in a lab."""
 
 import os
-import shlex
-import sys
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from controller.cli.lab import lab_errors
+from controller.cli.lab import lab_errors, own_name
 from controller.lab.openvswitch import Datapath
 from controller.lab.plan import default_folder
 
@@ -43,10 +40,4 @@ def demo(
     typer.echo(f"\nIt all worked. The lab is still up in {lab.site.folder}. Try:")
     with_packets = () if lab.plan.sandbox else story.NEXT_COMMANDS_WITH_PACKETS
     for command in (*with_packets, *story.NEXT_COMMANDS, "lab down"):
-        typer.echo(f"  {_own_name()} {command}")
-
-
-def _own_name() -> str:
-    """How the user can call us again: the environment is seldom on the PATH."""
-    program = shlex.quote(str(Path(sys.executable).with_name("baryon")))
-    return f"sudo {program}" if "SUDO_USER" in os.environ else program
+        typer.echo(f"  {own_name()} {command}")

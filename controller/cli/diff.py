@@ -13,7 +13,7 @@ from controller.cli.switches import read_switches, warn_of_unreachable
 
 def diff(
     node: Annotated[str | None, typer.Argument(metavar="[NODE]", autocompletion=node_names)] = None,
-    repair: Annotated[bool, typer.Option("--repair", help="Mend the differences now.")] = False,
+    repair: Annotated[bool, typer.Option("--repair", help="Fix the differences now.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Compare wanted with installed flows, groups and meters. Exit 1 if they differ.
@@ -54,7 +54,7 @@ def _show_differences(outcome: Reply, node: str | None) -> None:
     if left:
         show(
             (
-                f"Differences: {len(left)}. Mend them with: baryon diff {node + ' ' if node else ''}--repair",
+                f"Differences: {len(left)}. Fix them with: baryon diff {node + ' ' if node else ''}--repair",
                 "red",
             )
         )

@@ -5,7 +5,7 @@ from controller.cli.output import AsJson, print_json, say
 
 
 def handover(as_json: AsJson = False) -> None:
-    """Make the standby of a pair lead, so that the other can be stopped. Example: baryon handover"""
+    """Make the standby of an HA pair lead, so that the other can be stopped. Example: baryon handover"""
     outcome = Controller().call("POST", "/handover")
     if as_json:
         print_json(outcome)

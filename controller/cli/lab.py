@@ -1,17 +1,21 @@
 """`baryon lab`: a throw-away cloud on this machine."""
 
 import os
+import shlex
 import signal
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from controller.cli.output import AsJson, print_json
-from controller.lab.errors import LabError
+from controller.cli.output import AsJson, Exit, print_json
+from controller.lab.errors import BadName, LabError
 from controller.lab.openvswitch import Datapath
 from controller.lab.plan import MAX_NODES, default_folder
+from controller.lab.processes import MARK
 
 if TYPE_CHECKING:
     from controller.lab.lab import Lab
@@ -25,6 +29,19 @@ UnitName = Annotated[
 ]
 
 
+def own_name() -> str:
+    """How the user can reach this lab again. Only inside a lab is `baryon` sure to be on the PATH."""
+    if MARK in os.environ:
+        return "baryon"
+    words = ["sudo"] if "SUDO_USER" in os.environ else []
+    if folder := os.environ.get("BARYON_LAB"):
+        words.append(f"BARYON_LAB={shlex.quote(folder)}")
+    run = Path(sys.prefix).with_name("run")
+    if Path(sys.prefix).name == ".venv" and run.is_file():
+        return " ".join([*words, "./run" if run.parent.samefile(".") else shlex.quote(str(run)), "baryon"])
+    return " ".join([*words, shlex.quote(str(Path(sys.executable).with_name("baryon")))])
+
+
 @contextmanager
 def lab_errors() -> Iterator[None]:
     """Report a failure in a sentence, and let a terminated command clean up as an interrupted one does."""
@@ -33,8 +50,8 @@ def lab_errors() -> Iterator[None]:
     try:
         yield
     except (LabError, OSError) as error:
-        typer.echo(str(error), err=True)
-        raise typer.Exit(1) from None
+        typer.echo(str(error).replace("baryon lab ", f"{own_name()} lab "), err=True)
+        raise typer.Exit(Exit.WRONG_CALL if isinstance(error, BadName) else Exit.FAILED) from None
 
 
 @contextmanager
@@ -62,7 +79,7 @@ def up(
 
     with lab_errors():
         lab = Lab.up(default_folder(), nodes, datapath, controllers=controllers)
-    typer.echo(f"The lab is up in {lab.site.folder}. Try: baryon lab exec mgmt -- baryon node list")
+    typer.echo(f"The lab is up in {lab.site.folder}. Try: {own_name()} lab exec mgmt -- baryon node list")
 
 
 @app.command()

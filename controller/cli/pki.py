@@ -36,7 +36,7 @@ def controller(
     name: Annotated[str, typer.Argument(metavar="NAME")],
     addresses: Annotated[
         list[str],
-        typer.Option("--address", metavar="HOST", help="What clients and shims dial. Repeat for more."),
+        typer.Option("--address", metavar="HOST", help="What clients and shims connect to. Repeat for more."),
     ],
     folder: _Folder = Path("pki"),
     days: _Days = _DAYS,

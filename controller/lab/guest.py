@@ -56,7 +56,10 @@ class Guest(Machine):
                 routes.setdefault(route["destination"], route["nexthop"])
             if subnet["gateway_ip"]:
                 routes.setdefault("0.0.0.0/0" if subnet["ip_version"] == 4 else "::/0", subnet["gateway_ip"])
-        commands += [f"route replace {to} via {via} dev eth0 onlink" for to, via in routes.items()]
+        # Linux refuses these as next hops. Like DHCP clients, take them to mean on the link.
+        direct = {"0.0.0.0", "::", *(ip for ip, _ in addresses)}
+        for to, via in routes.items():
+            commands.append(f"route replace {to} dev eth0" + ("" if via in direct else f" via {via} onlink"))
         self.netns.ip(*commands)
         self.resolve_with(list(dict.fromkeys(ip for subnet in subnets for ip in subnet["dns_nameservers"])))
 

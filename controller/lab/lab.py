@@ -18,7 +18,7 @@ import httpx
 from controller.lab.api import Api
 from controller.lab.control_plane import SERVICES, Controller, controller_environment
 from controller.lab.database import Database, kill_cluster
-from controller.lab.errors import LabError
+from controller.lab.errors import BadName, LabError
 from controller.lab.guest import RECORD, Guest
 from controller.lab.host import Client, Host, Machine
 from controller.lab.loopback import spare_port
@@ -224,7 +224,7 @@ class Lab:
         ports = partial(self.api.list, "port")
         found = ports(id=port_id.lower()) or ports(name=port_id) or ports(name=port_id.lower())
         if len(found) != 1:
-            raise LabError(
+            raise BadName(
                 f"{len(found) or 'No'} ports have the id or name {port_id!r}. See: openstack port list"
             )
         port_id = (port := found[0])["id"]
@@ -234,7 +234,7 @@ class Lab:
         for kind, resource in (("port", port), ("network", network)):
             if not resource["admin_state_up"]:
                 enable = f"openstack {kind} set --enable {resource['id']}"
-                raise LabError(f"The {kind} is disabled, so the guest would be cut off. First: {enable}")
+                raise LabError(f"The {kind} is disabled, so the instance would be cut off. First: {enable}")
         addresses = [(ip["ip_address"], self.api.get("subnet", ip["subnet_id"])) for ip in port["fixed_ips"]]
         if dhcp and not (self.shims and any(subnet["enable_dhcp"] for _, subnet in addresses)):
             cause = "None of its subnets has DHCP" if self.shims else "A sandbox has no shims"
@@ -253,7 +253,7 @@ class Lab:
         return guest
 
     def unplug(self, name: str) -> None:
-        _named("guest", name, self.guests).unplug()
+        _named("instance", name, self.guests).unplug()
 
     def status(self) -> dict[str, Any]:
         return {
@@ -300,9 +300,9 @@ class Lab:
 
     def _check_room_for(self, guest: Guest) -> None:
         if not _HOST_NAME.fullmatch(guest.name):
-            raise LabError(f"{guest.name!r} is no host name. Use up to 63 letters, digits and hyphens.")
+            raise BadName(f"{guest.name!r} is no host name. Use up to 63 letters, digits and hyphens.")
         if guest.name.lower() in map(str.lower, self.hosts):
-            raise LabError(f"The lab already has a host named {guest.name}. Choose another name.")
+            raise BadName(f"The lab already has a host named {guest.name}. Choose another name.")
         for other in self.guests.values():
             if (other.node, other.port_id) == (guest.node, guest.port_id):
                 raise LabError(
@@ -345,7 +345,7 @@ def _named(kind: str, name: str, known: Mapping[str, T]) -> T:
     for known_name, thing in known.items():
         if known_name.lower() == name.lower():
             return thing
-    raise LabError(f"The lab has no {kind} named {name!r}. It has: {', '.join(known) or 'none'}.")
+    raise BadName(f"The lab has no {kind} named {name!r}. It has: {', '.join(known) or 'none'}.")
 
 
 def _client_environment(url: str, site: Site, plan: Plan) -> dict[str, str]:

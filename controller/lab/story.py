@@ -131,7 +131,7 @@ def _ping_across_nodes(demo: Demo) -> Iterator[str]:
 
 def _ping_another_tenant(demo: Demo) -> Iterator[str]:
     address = demo.address("blue-db")
-    _require(not pings(demo.lab.host("red-web"), address), "blue-db answered another tenant's guest")
+    _require(not pings(demo.lab.host("red-web"), address), "blue-db answered another tenant's instance")
     yield f"red-web -> blue-db ({address}): no answer"
 
 
@@ -269,14 +269,14 @@ def _trace_a_refusal(demo: Demo) -> Iterator[str]:
 
 STEPS = (
     DemoStep("Create two tenants' networks, with the same addresses", _create_networks),
-    DemoStep("Plug guests into them", _plug_guests),
+    DemoStep("Plug instances into them", _plug_guests),
     DemoStep("Ask DHCP, DNS and metadata", _use_network_services, needs="packets"),
     DemoStep("Ping across nodes", _ping_across_nodes, needs="packets"),
     DemoStep("Ping the other tenant", _ping_another_tenant, needs="packets"),
     DemoStep("Reach two web servers through a load balancer", _balance_load, needs="packets"),
     DemoStep("Refuse a connection, then allow it with a security group rule", _open_a_port, needs="packets"),
     DemoStep("Add a router, and reach the outside through source NAT", _reach_the_outside, needs="packets"),
-    DemoStep("Call a guest from the outside by a floating IP", _call_a_floating_ip, needs="packets"),
+    DemoStep("Call an instance from the outside by a floating IP", _call_a_floating_ip, needs="packets"),
     DemoStep("Kill the controller under a running ping", _kill_controller_under_ping, needs="packets"),
     DemoStep("Inject frames on one node and read them on another", _inject_frames, needs="sandbox"),
     DemoStep("Do it again without a controller", _inject_without_controller, needs="sandbox"),

@@ -53,7 +53,7 @@ class LocalIdAllocator:
             wants.unserved.setdefault(pool, set()).add(owner)
             message = (
                 f"{self._view.need(Node, node_id).name}: all {SIZES[claim.pool]} {pool}s are in use, "
-                f"so there is none for {owner}. Move guests to another node."
+                f"so there is none for {owner}. Move instances to another node."
             )
             fault = NodeError(id=name, node_id=node_id, resource_id=resource_of(owner), message=message)
         yield (Lease, name), lease

@@ -9,12 +9,13 @@ from functools import partial, wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from controller.model.declaration import ADMIN, KINDS
-from controller.model.errors import Conflict, Malformed, StaleRevision
+from controller.model.errors import BadRequest, Conflict, Malformed, StaleRevision
 from controller.model.record import Record, RecordKey
 from controller.model.resource import Resource
 from controller.model.values import Tags
 from controller.services.caller import Caller
 from controller.services.listing import Query, list_resources
+from controller.services.naming import with_names
 from controller.services.policy import ACROSS_PROJECTS, MEMBERS, Permission
 from controller.services.quota import check_growth, refuse_early
 from controller.services.service import Context, Registry, ResourceAction, Service
@@ -209,6 +210,11 @@ class Requests:
                 yield (service := Context(self.caller, tx, self.settings, self.registry).service(self.model))
                 if writes and not self.checked_remotely and (check := service.remote_check()):
                     raise _Unchecked(check)
+        except (Conflict, BadRequest) as refusal:
+            with self.store.reading() as tx:
+                context = Context(self.caller, tx, self.settings, self.registry)
+                refusal.message = with_names(context, refusal.message)
+            raise
         except ConstraintViolated as error:
             message = f"The change would duplicate a value, or remove what is in use: {error}."
             raise Conflict("Conflict", message) from error

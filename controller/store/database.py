@@ -82,7 +82,7 @@ class Database:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise self.unavailable(
-                "a controller is using it. Stop that first; a pair needs PostgreSQL"
+                "a controller is using it. Stop that first; an HA pair needs PostgreSQL"
             ) from None
         except OSError as error:
             raise self.unavailable(f"{path} cannot be locked: {error.strerror}") from None

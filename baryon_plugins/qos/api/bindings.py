@@ -29,7 +29,7 @@ def check_can_be_limited(port: Port) -> None:
         raise Conflict(
             "QosRuleNotSupported",
             f"Port {port.id} cannot be a router's interface and have a QoS policy: an interface is on every "
-            "node, so no one meter sees its traffic. Put the policy on the guests' ports or on the gateway.",
+            "node, so no one meter sees its traffic. Put the policy on the instances' ports or the gateway.",
         )
 
 

@@ -24,7 +24,7 @@ class OriginCheck:
         if scope["type"] == "http" and scope["path"] not in _PROBES:
             headers = Headers(scope=scope)
             if not self._is_own(host := headers.get("host", "localhost").lower()):
-                advice = f"Dial an IP address, or add {host!r:.260}, with no port, to allowed_hosts."
+                advice = f"Use an IP address, or add {host!r:.260}, with no port, to allowed_hosts."
                 answer = error_reply(403, "HostNotAllowed", f"{_CAUSE} {advice}")
             elif not self._is_welcome(headers, host):
                 advice = "A web page may call it only from an origin in cors_origins."

@@ -24,6 +24,7 @@ _STATUSES = {
     errors.Exhausted: 503,
     errors.Unavailable: 503,
 }
+_LONGEST_PATH = 200
 _HEADERS = {
     errors.Unauthenticated: {"WWW-Authenticate": 'Bearer realm="Baryon"'},
     errors.Unavailable: {"Retry-After": "1"},
@@ -61,6 +62,20 @@ def refusal_reply(request: Request, error: errors.Refusal | StoreUnavailable) ->
     return error_reply(status, error.name, error.message, headers, routes_at(request))
 
 
+def _explained(request: Request, error: HTTPException) -> str:
+    """The router says no more than the status does."""
+    path = request.scope["path"][:_LONGEST_PATH]
+    match error.detail:
+        case HTTPStatus.NOT_FOUND.phrase:
+            return (
+                f"Baryon does not offer {path}, or the plugin that serves it is off. "
+                "/v2.0/extensions lists what it has of Neutron's API, and /openapi.json every route."
+            )
+        case HTTPStatus.METHOD_NOT_ALLOWED.phrase:
+            return f"Baryon does not offer {request.method} on {path}. /openapi.json lists every route."
+    return error.detail
+
+
 def handle_errors(app: FastAPI) -> None:
     @app.exception_handler(errors.Refusal)
     @app.exception_handler(StoreUnavailable)
@@ -68,9 +83,11 @@ def handle_errors(app: FastAPI) -> None:
         return refusal_reply(request, error)
 
     @app.exception_handler(HTTPException)
-    async def http_error(_: Request, error: HTTPException) -> Response:
+    async def http_error(request: Request, error: HTTPException) -> Response:
         name = "HTTP" + HTTPStatus(error.status_code).phrase.replace(" ", "")
-        return error_reply(error.status_code, name, error.detail, error.headers)
+        return error_reply(
+            error.status_code, name, _explained(request, error), error.headers, routes_at(request)
+        )
 
     @app.exception_handler(RequestValidationError)
     async def invalid(_: Request, error: RequestValidationError) -> Response:

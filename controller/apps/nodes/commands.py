@@ -32,7 +32,7 @@ _DatapathType = Annotated[
 _TakeOver = Annotated[
     bool, typer.Option(_TAKE_OVER, help="Replace the flows of bridges that something else is using.")
 ]
-_Force = Annotated[bool, typer.Option("--force", help="Go ahead although it cuts guests off.")]
+_Force = Annotated[bool, typer.Option("--force", help="Go ahead although it cuts instances off.")]
 _Patience = Annotated[
     float, typer.Option(metavar="SECONDS", min=0, help="How long to wait for the node to connect.")
 ]
@@ -117,7 +117,7 @@ def set_node(
     timeout: _Patience = 10,
     as_json: AsJson = False,
 ) -> None:
-    """Change a node. What is not named stays as it is. A change that would cut guests off is refused."""
+    """Change a node. What is not named stays as it is. A change that would cut instances off is refused."""
     given = {
         "ovsdb": ovsdb,
         "tunnel_ip": tunnel_ip,
@@ -151,7 +151,7 @@ def remove(
     force: _Force = False,
     as_json: AsJson = False,
 ) -> None:
-    """Forget a node, and take its flows away. One that guests depend on is refused."""
+    """Forget a node, and take its flows away. One that instances depend on is refused."""
     controller = Controller()
     node = controller.call("GET", _path(name))["node"]
     if clean:
@@ -164,7 +164,7 @@ def remove(
     elif clean:
         say(f"Removed {node['name']}, and what Baryon made there.")
     elif node["alive"]:
-        say(f"Removed {node['name']}. Its bridges stay, and carry nothing for guests.")
+        say(f"Removed {node['name']}. Its bridges stay, and carry nothing for instances.")
     else:
         say(f"Removed {node['name']}. It does not answer: its flows go if its bridges ever connect again.")
 

@@ -60,7 +60,7 @@ def _translate_ports(inventory: Inventory) -> None:
     for host, count in sorted(hybrid.items()):
         reason = (
             f"The hybrid plug is on {count} of its ports. Their old iptables rules stay in force beside "
-            "Baryon's until they are removed, or the guests are plugged again."
+            "Baryon's until they are removed, or the instances are plugged again."
         )
         inventory.remark(RemarkKind.PARTLY, "host", {"id": host}, reason)
 

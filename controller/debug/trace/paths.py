@@ -122,7 +122,11 @@ class PathTracer:
         if target is None or host.port == target or host.forwards or _passes_on(target, path):
             path.receiver = host
             return
-        where = self._names.of(host.port) if host.port else f"the wire of {self._names.of(host.network)}"
+        where = (
+            self._names.of(host.port)
+            if host.port
+            else f"the physical network of {self._names.of(host.network)}"
+        )
         if path.packet.is_reply or host.network.id == target.network_id:
             why = Why(f"it goes to {where} instead", reason="misdelivered")
         else:

@@ -142,7 +142,8 @@ def _read_source(names: Names, text: str) -> tuple[Port | None, str]:
         return names.find(floating.port_id, Port), floating.fixed_ip_address or ""
     if role_of(port.device_owner):
         raise BadRequest(
-            "BadRequest", f"{text!r} is {names.of(port)}, which sends nothing itself. Name a guest's port."
+            "BadRequest",
+            f"{text!r} is {names.of(port)}, which sends nothing itself. Name an instance's port.",
         )
     return port, address
 

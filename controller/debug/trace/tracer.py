@@ -58,7 +58,7 @@ async def trace(
     node = last.node.name if last.node and names.for_admin else None
     verdict = "The reply is dropped" if reply else "Dropped"
     verdict += f"{f' at {node}' if node else ''} because {last.why.because}"
-    verdict += f"; mend it with: {last.why.fix}" if last.why.fix else "."
+    verdict += f"; fix it with: {last.why.fix}" if last.why.fix else "."
     return Trace(heading, forward, reply, False, verdict, last.why.reason, node, last.why.fix or None)
 
 
@@ -126,12 +126,14 @@ def _delivery(names: Names, request: TraceRequest, there: TracedPath, last: Trac
     at = f" on {there.node.name}" if there.node and names.for_admin else ""
     port, address = there.receiver.port, there.receiver.address
     if there.receiver.forwards:
-        return f"Delivered to {names.of(port)}{at}, the next hop for {address}; the rest is up to that guest."
+        return (
+            f"Delivered to {names.of(port)}{at}, the next hop for {address}; the rest is up to that instance."
+        )
     if (back := last.receiver) and back.forwards:
         hop = f"{names.of(back.port)}, the next hop for {back.address}"
-        return f"Delivered to {names.of(port)}{at}. The reply goes to {hop}; the rest is up to that guest."
+        return f"Delivered to {names.of(port)}{at}. The reply goes to {hop}; the rest is up to that instance."
     if port:
         return f"Delivered to {names.of(port)}{at}, and the reply comes back."
     presumed = f", provided that {there.presumed[-1]} answers there" if there.presumed else ""
-    wire = f"the wire of {names.of(there.receiver.network)}"
+    wire = f"the physical network of {names.of(there.receiver.network)}"
     return f"Delivered to {wire}{at}{presumed}, and a reply would come back."

@@ -101,9 +101,7 @@ class Network(Mininet):
         if shared := [
             ip for ip, holders in Counter(host.IP() for host in hosts).items() if ip and holders > 1
         ]:
-            output(
-                f"*** Several guests have {', '.join(shared)}. A name means that this very guest answered.\n"
-            )
+            output(f"*** Several instances have {', '.join(shared)}. A name means that very one answered.\n")
         return pings
 
     def _first_open_pair(self, hosts: Sequence[Node] | None, port: int) -> tuple[Node, Node]:
@@ -115,7 +113,7 @@ class Network(Mininet):
                 return call.source, call.target
         if hosts:
             raise LabError(_closed(hosts[0], hosts[1], "TCP", port))
-        raise LabError(f"No guest reaches another on tcp/{port}, which iperf uses.")
+        raise LabError(f"No instance reaches another on tcp/{port}, which iperf uses.")
 
 
 def _closed(client: Node, server: Node, protocol: str, port: int) -> str:

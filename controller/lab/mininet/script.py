@@ -38,7 +38,7 @@ def main(
     try:
         output("*** Starting the controllers, the hypervisors and the underlay\n")
         with Cloud(underlay, controllers, settings) as cloud:
-            output("*** Making the tenants' networks and guests\n")
+            output("*** Making the tenants' networks and instances\n")
             build(cloud)
             cloud.settle()
             _introduce(cloud)

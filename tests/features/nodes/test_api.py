@@ -86,7 +86,7 @@ def test_what_would_cut_a_guest_off_needs_force(api, store, hv1):
     attach(store, port, hv1)
 
     for kind in ("node", "agent"):
-        with refused(f"409 .*guests .1, such as port {port['id']}.*baryon node remove hv1 --force"):
+        with refused(f"409 .*instances .1, such as port {port['id']}.*baryon node remove hv1 --force"):
             api.remove(kind, hv1)
     for change in (
         {"bridge_mappings": []},
@@ -94,7 +94,7 @@ def test_what_would_cut_a_guest_off_needs_force(api, store, hv1):
         {"datapath_type": "netdev"},
         {"ovsdb": "tcp:192.0.2.9:6640"},
     ):
-        with refused("409 .*would cut off guests.*--force"):
+        with refused("409 .*would cut off instances.*--force"):
             api.update("node", hv1, **change)
 
     more = mappings(("public", "br-ex"), ("lan", "br-lan"))
@@ -138,7 +138,7 @@ def test_another_bridge_or_tunnel_address_needs_force_although_a_standby_is_ther
         with refused(f"409 .*would cut off.*{lost}.*--force"):
             api.update("node", hv1, **rewired)
     attach(store, api.create("port", network_id=api.create("network")["id"]), hv1)
-    with refused("409 .*would cut off guests .1,"):
+    with refused("409 .*would cut off instances .1,"):
         api.update("node", hv1, **readdressed)
 
     assert api.update("node", hv1, **rewired, **readdressed, force=True)["tunnel_ip"] == "192.0.2.9"

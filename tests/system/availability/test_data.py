@@ -146,7 +146,7 @@ def test_a_second_controller_on_a_sqlite_file_is_refused(serve):
     second = serve("second", database=url, openflow=free_address())
 
     assert second.exit_code() == 1
-    assert "a controller is using it. Stop that first; a pair needs PostgreSQL" in second.log
+    assert "a controller is using it. Stop that first; an HA pair needs PostgreSQL" in second.log
 
 
 def test_a_newer_schema_is_refused(serve, tmp_path):

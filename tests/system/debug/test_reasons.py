@@ -116,7 +116,7 @@ def test_what_a_port_may_not_do(cloud, shop, seen):
         FilterReason.NO_INGRESS_RULE,
         "web db tcp/22",
         "Dropped at hv2 because no ingress rule of security group dbs on port db allows tcp/22 from 10.0.0.5",
-        "mend it with: openstack security group rule create",
+        "fix it with: openstack security group rule create",
         "--ingress --protocol tcp --dst-port 22 --remote-ip 10.0.0.5/32 dbs",
     )
     mute = cloud.guest(shop.front, name="mute", security_groups=[cloud.security_group(name="shut").id])

@@ -84,7 +84,7 @@ def test_the_advice_mends_it(sandbox, shop):
 
 def test_guests_of_a_removed_node_are_named_with_the_way_back(sandbox, shop):
     sandbox.guest(shop.back, on="hv2", name="cache")
-    assert "carry nothing for guests" in sandbox.baryon("node", "remove", "hv2", "--force").stdout
+    assert "carry nothing for instances" in sandbox.baryon("node", "remove", "hv2", "--force").stdout
     sandbox.converge()
 
     outcome = trace(sandbox, "web", "db", "tcp/5432")

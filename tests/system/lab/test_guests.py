@@ -5,6 +5,7 @@ import uuid
 import pytest
 
 from controller.lab.errors import LabError
+from controller.lab.ping import pings
 
 
 @pytest.mark.parametrize(
@@ -104,3 +105,25 @@ def test_a_guest_plugged_by_name_from_mgmt_outlives_that_shell(cloud):
         "No ports have the id or name 'wbe'"
         in cloud.baryon("lab", "plug", "wbe", "--node", "hv1", "--name", "x", check=False).stderr
     )
+
+
+def test_a_mistyped_name_is_a_wrong_call(sandbox):
+    port = sandbox.port(sandbox.network("10.0.0.0/24"))
+
+    for words in (
+        ("plug", "wbe", "--node", "hv1", "--name", "web"),
+        ("plug", port.id, "--node", "hv9", "--name", "web"),
+        ("unplug", "wbe"),
+        ("exec", "wbe", "--", "true"),
+        ("kill", "wbe"),
+    ):
+        assert sandbox.baryon("lab", *words, check=False).returncode == 2, words
+
+
+def test_an_instance_may_be_its_subnets_gateway(cloud):
+    network = cloud.network("10.0.0.0/24", "2001:db8::/64")
+    ports = [cloud.port(network, *addresses) for addresses in (("10.0.0.1", "2001:db8::1"), ("10.0.0.5",))]
+
+    gateway, _ = (cloud.lab.plug(port.id, "hv1", f"vm{n}") for n, port in enumerate(ports))
+
+    assert pings(gateway, "10.0.0.5")

@@ -1,25 +1,54 @@
 """The programs of the manual that need a lab, as a user would copy them."""
 
+import re
 import subprocess
 import sys
 
 import pytest
 
 from controller.lab.lab import remove
-from tests.support.asking import trace
-from tests.support.manual import block, editions
+from tests.support.manual import DOCS, block, editions
 
 
-@pytest.mark.parametrize(
-    "script", editions("start/first-cloud.md", block("sh", "The example cloud"), was="lab.md")
-)
-def test_the_example_cloud(cloud, script):
-    with cloud.lab.mgmt.spawn("sh", "-ec", script) as shell:
-        printed, errors = shell.communicate(timeout=600)
+def shell(cloud, script):
+    with cloud.lab.mgmt.spawn("sh", "-ec", script) as process:
+        printed, errors = process.communicate(timeout=600)
+    return process.returncode, printed, errors
 
-    assert shell.returncode == 0 and "bytes from 203.0.113.1" in printed, errors
-    assert trace(cloud, "web", "db", "tcp/5432")["delivered"]
-    assert not trace(cloud, "web", "db", "tcp/22")["delivered"]
+
+def in_any_cloud(printed):
+    """A rule's id, a tunnel's key and the active gateway node differ from lab to lab."""
+    return re.sub(r"rule [0-9a-f]{8}|tunnel \d+|hv[12](?=  br-ex| because 10)", "?", printed)
+
+
+def blocks(page, languages):
+    return re.findall(rf"^```({languages})\n(.*?)^```", (DOCS / page).read_text(), re.DOTALL | re.MULTILINE)
+
+
+def follow(cloud, steps):
+    """Commands must succeed, and those shown with their output must print it."""
+    assert steps
+    for language, text in steps:
+        if language == "sh":
+            status, _, errors = shell(cloud, text)
+            assert status == 0, f"{text}{errors}"
+        else:
+            command, _, shown = text.removeprefix("$ ").partition("\n")
+            assert in_any_cloud(shell(cloud, command)[1]) == in_any_cloud(shown)
+
+
+def test_a_first_cloud_and_its_troubleshooting(cloud):
+    page = "start/first-cloud.md"
+    # The fixture stands for the first block and the last, whose commands test_lifecycle.py runs.
+    start, *steps, end = blocks(page, "sh|console")
+    assert "baryon lab up\n" in start[1] and "baryon lab down\n" in end[1]
+    assert len(editions(page, block("sh", "The example cloud"), was="lab.md")) == 1, (
+        "Run the released one too"
+    )
+
+    follow(cloud, steps)
+    cloud.converge()
+    follow(cloud, blocks("operate/troubleshooting.md", "console"))
 
 
 @pytest.mark.parametrize("program", editions("reference/lab.md", block("python", "From Python")))

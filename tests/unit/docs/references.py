@@ -4,7 +4,6 @@ import ast
 import inspect
 import json
 import os
-import re
 from itertools import pairwise
 from pathlib import Path
 from typing import Literal, get_args, get_origin
@@ -88,7 +87,7 @@ def _docstrings(model):
     """pydantic can read them too, but would do so at every start."""
     for field, below in pairwise(ast.parse(inspect.getsource(model)).body[0].body):
         if isinstance(field, ast.AnnAssign) and isinstance(below, ast.Expr):
-            yield field.target.id, re.sub(r"\[([^]]+)\]\([\w-]+\.md.*?\)", r"\1", below.value.value)
+            yield field.target.id, below.value.value
 
 
 def _section(title, model, remark=""):

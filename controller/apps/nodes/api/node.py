@@ -3,11 +3,13 @@
 import uuid
 from collections.abc import Sequence
 
+from controller.apps.nodes.api.physical_networks import check_mappings, check_network
 from controller.apps.nodes.api.use import check_change, check_removal
 from controller.model.errors import Conflict, InvalidInput
+from controller.model.network import Network
 from controller.model.node import Node, RemovedNode
 from controller.model.placement import NodeHealth
-from controller.services.service import Service
+from controller.services.service import Event, Service, on
 from controller.services.validation import Values
 
 
@@ -24,16 +26,23 @@ class NodeService(Service[Node]):
         raise self.not_found(id_)
 
     def build(self, values: Values) -> Node:
-        return self.checked(Node(**values, lower_name=values["name"].lower(), l3_agent_id=str(uuid.uuid4())))
+        node = Node(**values, lower_name=values["name"].lower(), l3_agent_id=str(uuid.uuid4()))
+        check_mappings(self.context, node, None)
+        return self.checked(node)
 
     def revise(self, old: Node, values: Values) -> Node:
         force = values.pop("force", False)
         if values.get("ovsdb", old.ovsdb) != old.ovsdb:
             values.setdefault("take_over", False)
         new = super().revise(old, values)
+        check_mappings(self.context, new, old)
         if not force:
             check_change(self.context, old, new)
         return new
+
+    @on(Event.CREATED, Network)
+    def check_physical_network(self, network: Network) -> None:
+        check_network(self.context, network)
 
     def check_unused(self, resource: Node) -> None:
         check_removal(self.context, resource)

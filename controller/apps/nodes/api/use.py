@@ -20,8 +20,8 @@ def check_removal(context: Context, node: Node) -> None:
     if not answers(context.tx, node) and context.tx.find(Lease, node_id=node.id):
         raise Conflict(
             "NodeInUse",
-            f"{node.name} does not answer, so its flows cannot be taken away, and they could join its guests "
-            f"to a later network. Bring it back, or switch it off for good and then: {override}",
+            f"{node.name} does not answer, so its flows cannot be taken away, and they could join its "
+            f"instances to a later network. Bring it back, or switch it off for good and then: {override}",
         )
 
 
@@ -72,7 +72,7 @@ def _refuse_losses(
         if owner in placements and (stranded or not can_leave(owner, network.id)):
             lost[placements[owner].plural + ("" if stranded else " that cannot move")].append(port.id)
         elif owner not in placements and not role_of(owner):
-            lost["guests"].append(port.id)
+            lost["instances"].append(port.id)
         elif stranded:
             lost["routers' ports or floating IPs"].append(port.id)
     if lost:

@@ -117,6 +117,6 @@ def _external_network(context: Context, router: Router) -> Network:
     if not router.gw_port_id:
         raise Conflict(
             "RouterDoesntRequireScheduling",
-            f"Router {router.id} has no external gateway, so it routes on its guests' nodes alone.",
+            f"Router {router.id} has no external gateway, so it routes on its instances' nodes alone.",
         )
     return context.service(Network).get(context.service(Port).get(router.gw_port_id).network_id)

@@ -109,7 +109,7 @@ class Addressing:
             raise BadRequest("InvalidIpForSubnet", message)
         if self._self_made(port, fixed) and address != eui64_address(subnet.cidr, port.mac_address):
             message = (
-                f"{address} cannot be assigned, because guests on {subnet.cidr} make their own addresses."
+                f"{address} cannot be assigned, because instances on {subnet.cidr} make their own addresses."
             )
             raise BadRequest("AllocationOnAutoAddressSubnet", message)
         return self._claim(port, subnet, address)

@@ -82,7 +82,7 @@ class BindingService(Service[Port]):
         host, profile, held = body.binding.host, body.binding.profile or {}, self._bindings(port)
         if not port.device_owner.startswith(COMPUTE_OWNER_PREFIX):
             message = (
-                f"Port {port.id} is no guest's: its device_owner must start with {COMPUTE_OWNER_PREFIX!r}."
+                f"Port {port.id} is no instance's: its device_owner must start with {COMPUTE_OWNER_PREFIX!r}."
             )
             raise BadRequest("BadRequest", message)
         if not host:

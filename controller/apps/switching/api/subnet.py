@@ -162,7 +162,7 @@ def _check_subnet(subnet: Subnet) -> None:
 def _check_name_servers(addresses: Iterable[str]) -> None:
     for address in {"fd00::", "fe80::"}.intersection(addresses):
         raise InvalidInput(
-            "dns_nameservers", f"dnsmasq would give guests its own address in place of {address}"
+            "dns_nameservers", f"dnsmasq would give instances its own address in place of {address}"
         )
 
 

@@ -58,6 +58,6 @@ def refuse_surplus(view: View, port_id: str) -> NodeError | None:
         return None
     message = (
         f"{view.need(Node, at.node_id).name}: it has {limit}, which is all that a flood can reach, "
-        f"so there is no room for {port_id}. Move guests to another node."
+        f"so there is no room for {port_id}. Move instances to another node."
     )
     return NodeError(id=port_id, node_id=at.node_id, resource_id=port_id, message=message)
