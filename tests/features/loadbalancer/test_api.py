@@ -1,3 +1,4 @@
+import time
 from dataclasses import replace
 
 import openstack
@@ -192,6 +193,7 @@ def test_a_batch_resets_what_it_leaves_out_but_for_name_and_tags(api, pool):
 
     [member] = members(api, pool)["members"]
     assert (usual | {"name": "node"}).items() <= member.items()
+    assert time.strptime(member["created_at"], "%Y-%m-%dT%H:%M:%S")  # as gophercloud reads it
 
 
 def test_a_members_address_is_shown_as_it_was_typed_and_compared_as_an_address(api):

@@ -113,7 +113,16 @@ class BalancingService(Service[B]):
         self.caller.authorize(self.permission("get"), resource.project_id)
         return resource
 
+    def as_seen(self, resources: Sequence[B]) -> Sequence[B]:
+        """Octavia's times name no zone, and the Go clients cannot read a member whose times do."""
+        return [
+            replace(each, created_at=each.created_at.rstrip("Z"), updated_at=each.updated_at.rstrip("Z"))
+            for each in resources
+        ]
+
     def narrow(self, name: str, texts: Sequence[str]) -> Condition | None:
+        if name in ("created_at", "updated_at"):
+            return self.table.c[name].in_([f"{text.rstrip('Z')}Z" for text in texts])
         for project_id in texts if self.aliases.get(name, name) == "project_id" else ():
             self.caller.authorize(Permission(self.rule_for("get_all"), OWNERS), project_id)
         return None

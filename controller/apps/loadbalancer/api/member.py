@@ -59,7 +59,9 @@ class MemberService(PartService[Member]):
         return super().revise(old, _canonical(values, old.spellings))
 
     def as_seen(self, resources: Sequence[Member]) -> Sequence[Member]:
-        return [replace(each, **each.spellings) if each.spellings else each for each in resources]
+        return [
+            replace(each, **each.spellings) if each.spellings else each for each in super().as_seen(resources)
+        ]
 
     def narrow(self, name: str, texts: Sequence[str]) -> Condition | None:
         if name in _ADDRESSES:
