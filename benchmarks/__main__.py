@@ -29,6 +29,7 @@ from benchmarks.report import print_results, ratios, write_json
 from benchmarks.revisions import install
 from benchmarks.shapes import SHAPES, ShapeName
 from benchmarks.shim import measure_shim
+from benchmarks.simulated import measure_simulated
 from benchmarks.sizes import measure_baryon
 from benchmarks.tenants import SIZES, Size
 from benchmarks.writers import Load, measure_writers
@@ -43,6 +44,7 @@ class SizeName(StrEnum):
     S = "S"
     M = "M"
     L = "L"
+    XL = "XL"
 
 
 class Failover(StrEnum):
@@ -79,6 +81,8 @@ def sizes(
     size: Annotated[list[SizeName] | None, typer.Option(case_sensitive=False, help="Repeatable.")] = None,
     nodes: Annotated[int, typer.Option(min=1, help="Sandbox nodes, with --ports.")] = 10,
     ports: Annotated[list[int] | None, typer.Option(min=1, help="Another size. Repeatable.")] = None,
+    simulated: Annotated[bool, typer.Option("--simulated", help="Simulate those nodes, as in XL.")] = False,
+    cache: Annotated[Path | None, typer.Option(file_okay=False, help="Keep simulated clouds here.")] = None,
     peer: Annotated[Peer | None, typer.Option(case_sensitive=False, help="Measure it too.")] = None,
     baseline: Annotated[str | None, typer.Option(help="A revision of Baryon to measure too.")] = None,
     monitor_all: Annotated[bool, typer.Option(help="OVN's ovn-monitor-all.")] = True,
@@ -90,7 +94,14 @@ def sizes(
     """With no command: measure a fresh cloud of each size, by default S."""
     if context.invoked_subcommand:
         return
-    chosen = [*(SIZES[name] for name in size or ()), *(Size(nodes, count) for count in ports or ())]
+    chosen = [
+        *(SIZES[name] for name in size or ()),
+        *(Size(nodes, count, simulated) for count in ports or ()),
+    ]
+    if (peer or baseline) and any(each.simulated for each in chosen):
+        raise LabError(
+            "Only this revision of Baryon runs on simulated switches. Leave out --peer and --baseline."
+        )
     ovn = Installation.find(monitor_all) if peer else None
     about_peer = ovn.describe() if ovn else None
     clone = install(baseline) if baseline else None
@@ -100,10 +111,16 @@ def sizes(
     )
     for each in chosen or [SIZES["S"]]:
         warn(f"Measuring Baryon with {each}...")
-        ours = measure_baryon(each, samples, idle, runs)
+        ours: Figures = {}
         columns = {"Baryon": ours}
         measured.append({**asdict(each), "figures": ours})
-        save()
+        for figures in (
+            measure_simulated(each, samples, idle, cache)
+            if each.simulated
+            else [measure_baryon(each, samples, idle, runs)]
+        ):
+            ours |= figures
+            save()
         if baseline:
             warn(f"Measuring {baseline} with {each}...")
             columns[baseline] = earlier = measure_baryon(each, samples, idle, runs, clone)

@@ -43,7 +43,7 @@ def _read(results: list[Path]) -> dict[str, dict[int, Figures]]:
     for path in results:
         try:
             saved = json.loads(path.read_text())
-            for run in saved["runs"]:
+            for run in (each for each in saved["runs"] if not each.get("simulated")):
                 lines["Baryon"][run["ports"]] = {name: run["figures"][name] for name in _PANELS}
                 if "peer" in run:
                     lines["{name} {version}".format(**saved["peer"])][run["ports"]] = run["peer"]

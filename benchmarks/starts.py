@@ -51,7 +51,7 @@ def cold_start(cloud: Cloud) -> Figures:
     start_controller(cloud)
     answering = time.perf_counter() - start
     with ThreadPoolExecutor(1) as reader:
-        reading = reader.submit(_read_until, cloud, confirmed)
+        reading = reader.submit(read_until, cloud, confirmed)
         try:
             cloud.converge()
             took = time.perf_counter() - start
@@ -66,8 +66,14 @@ def cold_start(cloud: Cloud) -> Figures:
         CENTRAL_CPU: cpu,
         SWITCH_CPU: switches_after - switches_before,
         "until the API answers (s)": answering,
-        "an API read meanwhile, 99th percentile (ms)": percentile(reading.result(), 99),
-        "an API read meanwhile, worst (ms)": max(reading.result()),
+        **read_figures(reading.result()),
+    }
+
+
+def read_figures(times: list[float]) -> Figures:
+    return {
+        "an API read meanwhile, 99th percentile (ms)": percentile(times, 99),
+        "an API read meanwhile, worst (ms)": max(times),
     }
 
 
@@ -95,7 +101,7 @@ def start_controller(cloud: Cloud) -> None:
     wait_until(lambda: cloud.api.answers("/v2.0/networks?limit=1"), "the API to answer")
 
 
-def _read_until(cloud: Cloud, stop: Event) -> list[float]:
+def read_until(cloud: Cloud, stop: Event) -> list[float]:
     """Each read is timed from when it was due, so a stall counts for every read that it held up."""
     times: list[float] = []
     due = time.perf_counter()

@@ -8,7 +8,7 @@ from itertools import cycle
 PUBLIC_CIDR = "100.64.0.0/16"
 PORTS_A_FLOATING_IP = 10
 # How many ports each of ten tenants has.
-_TENANT_SIZES = (50, 150, 10, 90, 15, 60, 20, 40, 30, 35)
+TENANT_SIZES = (50, 150, 10, 90, 15, 60, 20, 40, 30, 35)
 
 
 @dataclass(frozen=True)
@@ -22,23 +22,30 @@ class Tenant:
 class Size:
     nodes: int
     ports: int
+    # Then the cloud has a few real nodes besides.
+    simulated: bool = False
 
     def __str__(self) -> str:
-        return f"{self.nodes} nodes, {self.ports} ports"
+        return f"{self.nodes} {'simulated ' * self.simulated}nodes, {self.ports} ports"
 
     def tenants(self) -> Iterator[Tenant]:
         """The same each time. Every node has as many ports as any other."""
         places = [turn % self.nodes for turn in range(self.ports)]
         random.Random(0).shuffle(places)
         done = 0
-        for number, size in enumerate(cycle(_TENANT_SIZES)):
+        for number, size in enumerate(cycle(TENANT_SIZES)):
             if not (own := places[done : done + size]):
                 return
             done += size
             yield Tenant(f"tenant{number}", {subnet(2 * number + half): own[half::2] for half in (0, 1)})
 
 
-SIZES = {"S": Size(10, 500), "M": Size(25, 2500), "L": Size(200, 20000)}
+SIZES = {
+    "S": Size(10, 500),
+    "M": Size(25, 2500),
+    "L": Size(200, 20000),
+    "XL": Size(3000, 100000, simulated=True),
+}
 
 
 def subnet(number: int) -> str:

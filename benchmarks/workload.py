@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks.hypervisor import Hypervisor, plug_where_bound
 from benchmarks.ovsdb import LONGEST_WAIT_SECONDS
 from benchmarks.stand_in_shim import stand_in_shims
-from benchmarks.tenants import PORTS_A_FLOATING_IP, PUBLIC_CIDR, Size
+from benchmarks.tenants import PORTS_A_FLOATING_IP, PUBLIC_CIDR, Size, Tenant
 from controller.lab.api import Api, Resource
 from controller.lab.control_plane import Controller
 from controller.lab.errors import LabError
@@ -41,9 +41,9 @@ class Cloud:
     def pids(self) -> list[int]:
         return [pid for each in self.lab.controllers.values() if (pid := each.server.server_pid())]
 
-    def converge(self) -> None:
+    def converge(self, all_nodes: bool = True) -> None:
         """As `Api.converge`, with the patience that a large cloud needs."""
-        query = {"all": True, "timeout": LONGEST_WAIT_SECONDS}
+        query = {"all": all_nodes, "timeout": LONGEST_WAIT_SECONDS}
         reply = self.api.http.get("/baryon/v1/converged", params=query, timeout=None)
         if reply.is_error:
             raise LabError(f"The switches did not confirm: {reply.text}")
@@ -96,12 +96,13 @@ def cloud_of(size: Size, controllers: int = 1) -> Iterator[Cloud]:
 
 def add_tenants(cloud: Cloud, ports: int) -> None:
     """Their ports are bound, and not plugged."""
-    store_tenants(cloud, [each.name for each in cloud.hypervisors], ports)
+    hosts = [each.name for each in cloud.hypervisors]
+    store_tenants(cloud, hosts, list(Size(len(hosts), ports).tenants()))
     serve_dhcp(cloud, [node.name for node in cloud.lab.nodes.values() if node.gateway])
 
 
-def store_tenants(cloud: Cloud, hosts: Sequence[str], ports: int) -> None:
-    public, tenants = add_public_network(cloud), list(Size(len(hosts), ports).tenants())
+def store_tenants(cloud: Cloud, hosts: Sequence[str], tenants: Sequence[Tenant]) -> None:
+    public = add_public_network(cloud)
     for tenant in tenants:
         add_group(cloud, tenant.name)
     routers = {tenant.name: add_router(cloud, tenant.name, public) for tenant in tenants}

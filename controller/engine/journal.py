@@ -49,7 +49,7 @@ class JournalFollower:
             afresh, self._afresh, changes = self._afresh, False, None
             try:
                 if not afresh:
-                    changes = await asyncio.to_thread(self._store.changes_since, self.revision)
+                    changes = await asyncio.to_thread(self._store.changes_since, self.revision, self._own)
                     if changes is None and await self._is_rewound():
                         log.warning("The database has lost what it had committed. Reading it anew")
                         self._leadership.phase = Phase.STANDBY
@@ -61,11 +61,16 @@ class JournalFollower:
                 self._afresh |= afresh
                 raise
             records |= changes.records
-            if self._leadership.phase is not Phase.STANDBY:  # a leader knows its own placements best
-                records = {key: record for key, record in records.items() if key[0] not in PLACEMENTS}
+            if own := self._own:
+                records = {key: record for key, record in records.items() if key[0] not in own}
             if afresh or records:
                 self._plan_loop.load(records)
             self.revision = changes.revision
+
+    @property
+    def _own(self) -> tuple[type[Record], ...]:
+        """A leader knows its own placements best."""
+        return () if self._leadership.phase is Phase.STANDBY else PLACEMENTS
 
     async def _is_rewound(self) -> bool:
         """The leader's own placements may then be lost too, so it must read them as a standby does."""

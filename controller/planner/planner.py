@@ -105,7 +105,8 @@ class Planner:
         for function, record_id in self._overruled:
             self._stale[function].add(record_id)
         self._overruled.clear()
-        models = Node, Switch, Lease, GatewayHealth
+        self.changed |= {(Lease, each.id) for each in self.view.records[Lease].values() if not each.active}
+        models = Node, Switch, GatewayHealth
         self.changed |= {(model, each) for model in models for each in self.view.records[model]}
         for model in (Lease, NodeHealth):
             for record in list(filter(self._is_orphan, self.view.records[model].values())):

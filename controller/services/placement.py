@@ -15,7 +15,9 @@ from controller.model.port import Port
 from controller.model.record import Record
 from controller.model.scheduling import Needs
 from controller.model.shim import Shim
+from controller.pipeline.program import Snapshot
 from controller.services.service import Context
+from controller.settings import Settings
 from controller.store.tables import table_of
 from controller.store.transaction import Transaction
 
@@ -116,6 +118,11 @@ class ShimPlacement(Placement):
     def keys(record: Any) -> Iterable[str]:
         return [record.id]
 
+    @staticmethod
+    def is_placed(view: Snapshot, settings: Settings, key: str) -> bool:
+        """True spares `place` its transaction. After a start, or a shim's absence, every key is due."""
+        return False
+
     @abstractmethod
     def place(self, key: str) -> str | None:
         """It says what it could not do, if it has done the rest."""
@@ -135,8 +142,12 @@ class ShimPlacement(Placement):
     @cached_property
     def load(self) -> Counter[str]:
         ports = table_of(Port).c
-        hosts = self.tx.scalars(sa.select(ports.host_id).where(ports.device_owner == self.owner))
-        held = Counter(host.lower() for host in hosts)
+        counts = sa.select(ports.host_id, sa.func.count().label("held")).where(
+            ports.device_owner == self.owner
+        )
+        held = Counter[str]()
+        for row in self.tx.execute(counts.group_by(ports.host_id)):
+            held[row.host_id.lower()] += row.held
         return Counter({each.node.id: held[each.node.lower_name] for each in self.candidates})
 
     def zone_hints(self, port: Port, network: Network) -> Sequence[str]:

@@ -62,9 +62,11 @@ def encode_changes(changes: Mapping[RecordKey, Record | None], before: Mapping[R
     return orjson.dumps([each if isinstance(each[2], str) else (*each[:2], None, True) for each in entries])
 
 
-def decode_changes(entries: Iterable[bytes]) -> tuple[dict[RecordKey, Record | None], list[RecordKey]]:
+def decode_changes(
+    entries: Iterable[bytes], but: Collection[type[Record]] = ()
+) -> tuple[dict[RecordKey, Record | None], list[RecordKey]]:
     """The newest value of each record in a run of journal entries, and the records that were only named."""
-    newest = _newest(entries)
+    newest = [(key, row) for key, row in _newest(entries) if key[0] not in but]
     records = {key: decoder(key[0])(row) if isinstance(row, dict) else None for key, row in newest}
     return records, [key for key, row in newest if row is None]
 

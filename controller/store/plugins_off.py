@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 import sqlalchemy as sa
 
+from controller.model.record import Record
 from controller.settings import SettingsError
 from controller.store.migrations import VERSION_TABLE
 from controller.store.store import Changes, Store
@@ -45,8 +46,8 @@ class PluginCheckingStore(Store):
         self._check()
         return changes
 
-    def changes_since(self, revision: int) -> Changes | None:
-        changes = super().changes_since(revision)
+    def changes_since(self, revision: int, but: Collection[type[Record]] = ()) -> Changes | None:
+        changes = super().changes_since(revision, but)
         if changes and changes.revision != revision:
             self._check()
         return changes

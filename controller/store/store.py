@@ -172,12 +172,12 @@ class Store:
             records = list(load(transaction.connection, stored_models()))
         return Changes(revision, {(type(record), record.id): record for record in records})
 
-    def changes_since(self, revision: int) -> Changes | None:
+    def changes_since(self, revision: int, but: Collection[type[Record]] = ()) -> Changes | None:
         """The newest value of all that changed after a revision, or None if the journal has lost that."""
         with self.reading() as transaction:
             if (since := journal.since(transaction.connection, revision)) is None:
                 return None
-            records, named = decode_changes(since[1])
+            records, named = decode_changes(since[1], but)
             for model in {model for model, _ in named}:
                 ids = [id_ for each, id_ in named if each is model]
                 records |= {(model, each.id): each for each in transaction.among(model, "id", ids)}
@@ -209,7 +209,8 @@ class Store:
             for model in {verdict.model for verdict in verdicts}:
                 wanted = {verdict.id: verdict for verdict in verdicts if verdict.model is model}
                 found = transaction.among(model, "id", wanted)
-                transaction.update([new for old in found if (new := wanted[old.id].applied_to(old)) != old])
+                changed = [new for old in found if (new := wanted[old.id].applied_to(old)) != old]
+                transaction.update_alike(changed)
 
     @contextmanager
     def _leading(self, writer: Writer) -> Iterator[Transaction]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, TypeVar, cast
 
+import orjson
 import sqlalchemy as sa
 
 from controller.model.declaration import KINDS, Attribute
@@ -17,6 +18,7 @@ from controller.store.errors import ConstraintViolated
 from controller.store.memo import memoized
 from controller.store.tables import cursors, rows_of, table_of
 
+T = TypeVar("T")
 R = TypeVar("R", bound=Record)
 AnyResource = TypeVar("AnyResource", bound=Resource)
 Condition = sa.ColumnElement[bool]
@@ -26,6 +28,8 @@ _Items = list[tuple[str, Any]]
 
 # Parameters are bounded, and a writer that is slow to prepare a statement is taken for frozen.
 _VALUES_A_STATEMENT = 1000
+# More rows than this go to PostgreSQL as one text, since its driver binds each value in Python.
+_FEW = 20
 _READ_CURSOR = sa.select(cursors.c.position).where(cursors.c.name == sa.bindparam("name"))
 _WRITE_CURSOR = sa.text(
     "INSERT INTO cursors (name, position) VALUES (:name, :position) "
@@ -105,9 +109,8 @@ class Transaction:
         values, found = list(values), []
         if field == "id" and len(values) == 1 and not KINDS[model].view:
             return [record] if (record := Transaction.get(self, model, cast(str, values[0]))) else []
-        for start in range(0, len(values), _VALUES_A_STATEMENT):
-            chunk = {"values": values[start : start + _VALUES_A_STATEMENT]}
-            found += self._decode(model, self.execute(_select_among(model, field), chunk))
+        for part in _in_parts(values):
+            found += self._decode(model, self.execute(_select_among(model, field), {"values": part}))
         return found
 
     def twins(self, record: R, *fields: str) -> list[R]:
@@ -162,6 +165,23 @@ class Transaction:
         self._note({(model, each.id): each for each in stamped})
         return stamped
 
+    def update_alike(self, resources: Sequence[AnyResource]) -> None:
+        """As `update`, in one statement for all that change in the same way. No list with rows may change."""
+        if not resources:
+            return
+        model, now = type(resources[0]), timestamp()
+        table, earlier = table_of(model), self._note_before(model, [each.id for each in resources])
+        alike: dict[bytes, tuple[dict[str, Any], list[str]]] = {}
+        for old, each in zip(earlier, resources, strict=True):
+            changes = {name: value for name, value in to_row(each).items() if value != getattr(old, name)}
+            alike.setdefault(orjson.dumps(changes), (changes, []))[1].append(each.id)
+            stamped = dataclasses.replace(each, updated_at=now, revision_number=each.revision_number + 1)
+            self._note({(model, each.id): stamped})
+        for changes, ids in alike.values():
+            values = changes | {"updated_at": now}
+            for part in _in_parts(ids):
+                self.execute(_update_among(table), values | {"values": part})
+
     def delete(self, model: type[Record], ids: Sequence[str]) -> None:
         if issubclass(model, Resource):
             self._note_before(model, ids)
@@ -176,7 +196,16 @@ class Transaction:
         for model, values in by_model.items():
             # Deleting first lets a unique value pass from one record to another.
             self.delete(model, list(values))
-            self._insert(model, [record for record in values.values() if record])
+            for part in _in_parts([record for record in values.values() if record]):
+                if (
+                    len(part) > _FEW
+                    and self.connection.dialect.name == "postgresql"
+                    and not _fields_with_rows(model)
+                ):
+                    self.execute(_insert_from_json(table_of(model)), {"rows": orjson.dumps(part).decode()})
+                    self._note({(model, each.id): each for each in part})
+                else:
+                    self._insert(model, part)
 
     def cursor(self, name: str) -> int | None:
         """The last number that was handed out from a sequence."""
@@ -200,7 +229,8 @@ class Transaction:
         known, place = {} if KINDS[model].view else self._known, names.index("id")
         records: list[Any] = [
             known.get((model, row[place])) or decode(dict(zip(names, row, strict=True)))
-            for row in result.all()
+            for rows in result.partitions(_VALUES_A_STATEMENT)  # the driver holds the interpreter for each
+            for row in rows
         ]
         self._known.update({(model, record.id): record for record in records})
         return records
@@ -234,13 +264,16 @@ class Transaction:
             self.execute(statement, rows)
 
     def _delete_where(self, column: sa.Column[Any], values: Sequence[str]) -> None:
-        if values:
-            statement = sa.delete(column.table).where(column == sa.bindparam("which"))
-            self.execute(statement, [{"which": value} for value in values])
+        for part in _in_parts(values):
+            self.execute(_delete_among(column), {"values": part})
 
     def _note(self, changes: Mapping[RecordKey, Record | None]) -> None:
         self._known.update(changes)
         self.changes.update(changes)
+
+
+def _in_parts(items: Sequence[T]) -> Iterator[Sequence[T]]:
+    return (items[start : start + _VALUES_A_STATEMENT] for start in range(0, len(items), _VALUES_A_STATEMENT))
 
 
 def key_sequence(model: type[Record]) -> str:
@@ -286,6 +319,23 @@ def _select_among(model: type[Record], field: str) -> sa.Select[Any]:
 @memoized
 def _insert_into(table: sa.Table) -> sa.Insert:
     return sa.insert(table)
+
+
+@memoized
+def _insert_from_json(table: sa.Table) -> sa.TextClause:
+    rows = f'json_populate_recordset(CAST(NULL AS "{table.name}"), CAST(:rows AS json))'
+    return sa.text(f'INSERT INTO "{table.name}" SELECT * FROM {rows}')
+
+
+@memoized
+def _delete_among(column: sa.Column[Any]) -> sa.Delete:
+    return sa.delete(column.table).where(column.in_(sa.bindparam("values", expanding=True)))
+
+
+@memoized
+def _update_among(table: sa.Table) -> sa.Update:
+    chosen = table.c.id.in_(sa.bindparam("values", expanding=True))
+    return sa.update(table).where(chosen).values(revision_number=table.c.revision_number + 1)
 
 
 @memoized

@@ -16,6 +16,7 @@ from controller.services.caller import Caller
 from controller.services.placement import ShimPlacement
 from controller.services.service import Context
 from controller.store.errors import StoreUnavailable
+from controller.turns import paced
 from controller.workers import Worker, WorkerWindow
 
 log = logging.getLogger(__name__)
@@ -76,7 +77,8 @@ class Scheduler(Worker):
                 continue
             due, self._due, self._working = self._due, set(), True
             try:
-                await asyncio.to_thread(self._work, self._health_news(), due)
+                unplaced = {task async for task in paced(due) if not self._is_placed(task)}
+                await asyncio.to_thread(self._work, self._health_news(), unplaced)
                 await self.window.catch_up()
                 backoff.reset()
             except StoreUnavailable as error:
@@ -85,6 +87,9 @@ class Scheduler(Worker):
             self._working = False
             self._show_refusals()
             self.window.announce()
+
+    def _is_placed(self, task: _Task) -> bool:
+        return task not in self._refused and task[0].is_placed(self.view, self.settings, task[1])
 
     def _show_refusals(self) -> None:
         self.problems.pop(_UNPLACED, None)

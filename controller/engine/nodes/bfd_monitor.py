@@ -43,6 +43,8 @@ class BfdMonitor(Worker):
         self._nodes = window.managed_nodes
         # By node, the id of the peer at each tunnel address.
         self._peers: dict[str, dict[str, str]] = {}
+        # The nodes that may have sessions.
+        self._watching = set(self._nodes)
         self._periods: dict[str, _ContactPeriod] = {}
         # Gateways that went down, and the pass that took their routers, until they have confirmed it.
         self._unaware: dict[str, int] = {}
@@ -86,12 +88,14 @@ class BfdMonitor(Worker):
         self._shut_out = {
             each for each in self._unaware if each in self._shut_out or not self._nodes[each].responsive
         }
-        for node_id, node in self._nodes.items():
+        earlier, self._watching = self._watching, set(self._peers)
+        for node_id in self._nodes.keys() & (earlier | self._watching):
             peers = tuple(
                 ip for ip, peer in self._peers.get(node_id, {}).items() if peer not in self._shut_out
             )
             health = self.view.get(GatewayHealth, node_id)
-            node.database.watch(BfdConfig(peers, survivor=bool(health and health.survivor)), self._wake.set)
+            config = BfdConfig(peers, survivor=bool(health and health.survivor))
+            self._nodes[node_id].database.watch(config, self._wake.set)
 
     async def run(self) -> None:
         self.review_all(*_MODELS)

@@ -210,6 +210,7 @@ class NodeDatabase:
                 await connection.receive()
                 if replica.layout_changed:
                     await take_turn()
+                    await connection.receive()  # or the switch would be blamed for the wait
                 self._receiving = False
                 if self._cleaning is None:
                     self._keep(keeper, replica)

@@ -56,7 +56,7 @@ class PlainRow:
 
 def listed(json: Any) -> list[Any]:
     """The atoms of a set, or the pairs of a map."""
-    return json[1] if isinstance(json, list) and json[0] != "uuid" else [json]
+    return json[1] if isinstance(json, list) and json[0] in ("set", "map") else [json]
 
 
 @dataclass(frozen=True, slots=True)

@@ -158,6 +158,28 @@ def test_statuses_skip_what_is_gone_or_unchanged(store):
     assert changed.revision_number == 2
 
 
+def test_records_and_statuses_that_are_written_in_bulk_come_back_equal(store, open_store):
+    ports = [port(f"p{n}", f"fa:16:3e:00:00:{n:02x}", f"10.0.0.{n}") for n in range(1, 5)]
+    insert(store, network(), SUBNET, *ports)
+    start = store.head()
+    records = [lease(f"l{number}", number) for number in range(1030)]
+    records += [
+        NodeHealth(id=f"n{n}", alive=False, since=1798230000.25, problems=("é '\"",)) for n in range(30)
+    ]
+    written = {(type(each), each.id): each for each in records}
+    statuses = {"p1": "ACTIVE", "p2": "ERROR", "p3": "ACTIVE"}
+
+    store.record(written)
+    store.set_statuses([Verdict(id=id_, model=Port, status=status) for id_, status in statuses.items()])
+
+    stored = open_store().snapshot().records
+    assert written.items() <= stored.items()
+    journalled = store.changes_since(start, but=(Lease, NodeHealth)).records
+    assert journalled == {(Port, id_): stored[Port, id_] for id_ in statuses}
+    assert {each.id: each.status for each in journalled.values()} == statuses
+    assert stored[Port, "p4"].revision_number == 1
+
+
 def test_a_follower_misses_nothing_while_two_controllers_write(open_store):
     stores, seen = [open_store(), open_store()], {}
     revision = begun(stores[0])

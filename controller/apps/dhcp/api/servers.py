@@ -27,11 +27,15 @@ from controller.model.port import (
 from controller.model.scheduling import Needs
 from controller.model.shim import Shim
 from controller.model.subnet import Subnet
+from controller.pipeline.indexes import NODE_BY_NAME, PORTS_BY_DEVICE, SUBNETS_BY_NETWORK
+from controller.pipeline.program import Index, Snapshot
 from controller.services.placement import AgentPlacement, ShimPlacement
+from controller.settings import Settings
 from controller.store.tables import table_of
 
 # Neutron's device_id for the port of a server that an admin removed. The network's next server gets it.
 _RESERVED = "reserved_dhcp_port"
+_WORKING_SHIMS = Index(Shim, lambda shim: [shim.node_id] if shim.alive and shim.admin_state_up else [])
 
 
 class _Servers:
@@ -184,6 +188,22 @@ class DhcpPlacement(ShimPlacement, AgentPlacement):
             return [record.id]
         concerns = record.enable_dhcp if isinstance(record, Subnet) else record.serves_dhcp
         return [record.network_id] if concerns else []
+
+    @staticmethod
+    def is_placed(view: Snapshot, settings: Settings, key: str) -> bool:
+        network, ports = view.get(Network, key), view.all(PORTS_BY_DEVICE, dhcp_device(key))
+        subnets = {each.id for each in view.all(SUBNETS_BY_NETWORK, key) if each.enable_dhcp}
+        if network is None or network.dhcp_promised or not subnets:
+            return False
+        wanted = settings.dhcp_agents_per_network if network.dhcp_servers is None else network.dhcp_servers
+        usable = {
+            node.id
+            for port in ports
+            if port.serves_dhcp and sorted(each.subnet_id for each in port.fixed_ips) == sorted(subnets)
+            for node in view.all(NODE_BY_NAME, port.host_id.lower())
+            if reaches(node, network) and not node.drained and view.find(_WORKING_SHIMS, node.id)
+        }
+        return len(usable) == len(ports) >= wanted
 
     def served_by(self, port: Port) -> str:
         return port.network_id if port.serves_dhcp else ""

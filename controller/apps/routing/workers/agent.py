@@ -18,6 +18,7 @@ from controller.model.subnet import Subnet
 from controller.pipeline.conntrack import Connection
 from controller.pipeline.indexes import NETWORKS_BY_KEY, PORTS_BY_ADDRESS, PORTS_BY_NETWORK
 from controller.pipeline.packet_ins import Discovery, PacketIn, Reject
+from controller.turns import in_slices
 from controller.workers import Worker, WorkerWindow
 
 _REST_SECONDS = 0.005
@@ -51,7 +52,7 @@ class RouterAgent(Worker):
         sweep_at = 0.0
         while True:
             moved = self.window.next_move
-            self._announcer.tick()
+            await in_slices(self._announcer.tick())
             self._resolver.tick()
             self._resolver.release_held()
             # These visit every router and neighbour, which no single change should pay for.

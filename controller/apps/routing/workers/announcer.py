@@ -1,7 +1,7 @@
 """What a router says unasked: where its addresses now live, and its IPv6 prefixes."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from controller.apps.routing.workers import frames
@@ -45,16 +45,17 @@ class Announcer:
         if self._advertisements.sender(port_id):
             self._news[port_id] = _News(self._window.pass_number)
 
-    def tick(self) -> None:
-        now = time.monotonic()
-        for port_id, news in list(self._news.items()):
+    def tick(self) -> Iterator[None]:
+        """It pauses between ports, since a new leader has news of them all."""
+        for port_id in list(self._news):
+            yield
+            if (now := time.monotonic()) < (news := self._news[port_id]).due:
+                continue
             port = self._view.get(RouterPort, port_id) or self._advertisements.sender(port_id)
             if port is None or not places(self._window, port):
                 self._end(port_id)
-            elif (
-                now >= news.due
-                and (node_id := node_for(self._window, port))
-                and self._window.has_confirmed(node_id, news.pass_number)
+            elif (node_id := node_for(self._window, port)) and self._window.has_confirmed(
+                node_id, news.pass_number
             ):
                 self._announce(port, node_id, news, now)
 

@@ -1,0 +1,1 @@
+"""Thousands of simulated switches in one process. They hold flows, and forward nothing."""
