@@ -1,6 +1,7 @@
 """`baryon serve --api-only`: two such processes and a controller, on a real PostgreSQL."""
 
 import signal
+import uuid
 from contextlib import ExitStack
 from dataclasses import dataclass
 
@@ -121,7 +122,10 @@ def test_every_route_is_served_and_only_the_engines_need_a_leader(site, tmp_path
 
         wait_until(lambda: not api.call("GET", "/baryon/v1/status")["nodes"], "the leader to be missed")
         assert api.get("/readyz").is_success and api.port(subnet)
-        assert api.call("GET", "/baryon/v1/import")["cloud_id"]
+        brought = {"id": str(uuid.uuid4()), "name": "brought", "project_id": "red"}
+        inventory = {"source": "http://192.0.2.1:9696", "resources": {"address_group": [brought]}}
+        report = api.post("/baryon/v1/import", json=inventory).text
+        assert other.names("address_group") == ["brought"], report
         with refused("503 NoLeader"):
             api.call("GET", "/baryon/v1/converged")
 
