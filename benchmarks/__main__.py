@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from benchmarks.api import measure_api
+from benchmarks.balancers import measure_balancers
 from benchmarks.dataplane import measure_dataplane
 from benchmarks.failover import measure_failover
 from benchmarks.gateways import (
@@ -196,6 +197,19 @@ def dataplane(
     results["Baryon / bare"] = ratios(*results.values())
     print_results(results)
     write_json(output, datapath=datapath, seconds=seconds, results=results)
+
+
+@app.command()
+def balancers(
+    count: Annotated[int, typer.Option(min=2, max=1000, help="Load balancers in the second round.")] = 200,
+    seconds: Annotated[int, typer.Option(min=1, max=50, help="Of each run of iperf3.")] = 3,
+    connections: Annotated[int, typer.Option(min=1, max=20000, help="How many are opened.")] = 1000,
+    output: Output = Path("bench-balancers.json"),
+) -> None:
+    """Measure a load balancer in flows and in haproxy, alone and among many. Needs root."""
+    results = measure_balancers(count, seconds, connections)
+    print_results(results)
+    write_json(output, seconds=seconds, connections=connections, results=results)
 
 
 @app.command()

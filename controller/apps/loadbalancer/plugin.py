@@ -16,7 +16,7 @@ from controller.apps.loadbalancer.api.offers import (
 from controller.apps.loadbalancer.api.pool import PoolService
 from controller.apps.loadbalancer.flows import backends, balancers, listeners, members, pools, vips
 from controller.apps.loadbalancer.secret_fetcher import SecretFetcher
-from controller.apps.loadbalancer.workers import TrafficRecorder
+from controller.apps.loadbalancer.workers import FlowTrafficRecorder, TrafficRecorder
 from controller.plugin import Plugin
 
 PLUGIN = Plugin(
@@ -29,7 +29,7 @@ PLUGIN = Plugin(
     routes=[ROUTES],
     placements=[BalancerPlacement],
     apps=[backends, balancers, listeners, vips, pools, members],
-    workers=[SecretFetcher, TrafficRecorder],
+    workers=[SecretFetcher, TrafficRecorder, FlowTrafficRecorder],
     explainers=explain.EXPLAINERS,
     narrators=[explain.narrate],
     receivers=[explain.why_unserved],

@@ -129,6 +129,12 @@ def test_connections_keep_their_member_for_as_long_as_it_serves(cloud):
         assert shares.keys() == {"b", "c"}
         assert shares["b"] > 2 * shares["c"]
 
+    def counted():
+        stats = cloud.api.call("GET", f"/v2/lbaas/listeners/{tcp['id']}/stats")["stats"]
+        return stats["total_connections"] == 166 and stats["bytes_in"] > 166 * 100 < stats["bytes_out"]
+
+    wait_until(counted, "the connections to be counted")
+
     # The heir is on the same instance, where the stream has been translated to the old port.
     for listener in (udp, sticky):
         balancer.set_members(listener, b.as_member(backup=True), c.as_member())

@@ -26,11 +26,20 @@ from controller.pipeline.indexes import PORTS_BY_NETWORK
 from controller.pipeline.program import Index, View, app, rule
 from controller.pipeline.table import Priority
 from controller.pipeline.traffic import ETH_TYPES, Kind
-from controller.pipeline.values import ANY_FRAGMENT, LATER_FRAGMENT, NO_FRAGMENT, UDP, UNKNOWN, ct_state
+from controller.pipeline.values import (
+    ANY_FRAGMENT,
+    EVERYWHERE,
+    LATER_FRAGMENT,
+    NO_FRAGMENT,
+    UDP,
+    UNKNOWN,
+    ct_state,
+)
 
 # By IP version: unreachable, too big and time exceeded.
 _ICMP_ERRORS = {4: (3, 11), 6: (1, 2, 3)}
 _ZONES = Index(Zone, lambda zone: [zone.owner] if zone.owner.endswith("/vip") else [])
+_ALLOWED = Priority.NORMAL + 1
 _REQUEST = ct_state(tracked=True, invalid=False, reply=False)
 _REPLY = ct_state(tracked=True, invalid=False, reply=True)
 
@@ -169,11 +178,15 @@ def listen(view: View, listener: Listener) -> Iterator[Parcel]:
         if not (balancer.admin_state_up and listener.admin_state_up):
             yield nodes.gets(Flow(b.LISTENER, Match(**request), Drop(Unserved.BALANCER_DISABLED)))
             continue
-        anyone = [Drop(Unserved.CLIENT_NOT_ALLOWED)] if listener.allowed_cidrs else serve
-        yield nodes.gets(Flow(b.LISTENER, Match(**request), anyone))
-        for cidr in (each for each in listener.allowed_cidrs if ip_network(each).version == version):
-            client = Match(**request, **{f"ct_{FAMILIES[version].source.name}": cidr})
-            yield nodes.gets(Flow(b.LISTENER, client, serve, priority=Priority.DETAIL))
+        yield nodes.gets(Flow(b.LISTENER, Match(**request), Drop(Unserved.CLIENT_NOT_ALLOWED)))
+        for cidr in listener.allowed_cidrs or [EVERYWHERE[version]]:
+            if ip_network(cidr).version == version:
+                client = request | {f"ct_{FAMILIES[version].source.name}": cidr}
+                yield nodes.gets(
+                    Flow(b.LISTENER, Match(**client), serve, priority=_ALLOWED),
+                    # Only to count new connections.
+                    Flow(b.LISTENER, Match(**client, ct_mark=UNKNOWN), serve, priority=_ALLOWED + 1),
+                )
         yield from _reply(view, vip, Match(**own, arriving=False, ct_state=_REPLY))
 
 
