@@ -17,8 +17,8 @@ class Echo:
 
     def __init__(self, cloud, guest, name, port=5000, address=None):
         self.guest, self.name, self.port, self.address = guest, name, port, address or guest.ip
+        self._cleanup = cloud.cleanup
         self.start()
-        cloud.cleanup.callback(self.stop)
 
     def start(self):
         self.datagrams, self._listener = (self.guest.socket(k, self.address, self.port) for k in (UDP, TCP))
@@ -26,6 +26,7 @@ class Echo:
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()
+        self._cleanup.callback(self.stop)  # before the sockets are closed
 
     def stop(self):
         self._stopping.set()
