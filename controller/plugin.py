@@ -24,7 +24,7 @@ if TYPE_CHECKING:  # the layers that use the hooks lie above this one
     from controller.debug.trace.reasons import Explainers
     from controller.debug.trace.tables import Visit
     from controller.importing.inventory import Inventory
-    from controller.importing.step import Step
+    from controller.importing.step import ImportStep
     from controller.workers import Worker
 
 T = TypeVar("T")
@@ -47,7 +47,7 @@ class Plugin:
     settings: type[PluginSettings] | None = None
     # For `import`: what brings the source's items to Baryon's form, and the kinds that are not plain.
     import_translations: Sequence[Callable[[Inventory], None]] = ()
-    import_steps: Sequence[type[Step]] = ()
+    import_steps: Sequence[type[ImportStep]] = ()
     # For `trace`: why a packet was dropped, and what to say of a flow that it passed, if anything.
     explainers: Explainers = field(default_factory=dict)
     narrators: Sequence[Callable[[Names, Visit], str]] = ()

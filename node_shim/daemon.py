@@ -14,11 +14,11 @@ PATIENCE = 10
 Runner = Callable[..., str]
 
 
-class Failure(Exception):
+class DaemonError(Exception):
     """Something could not be made to run. The message says what, and why."""
 
 
-class Refusal(Failure):
+class Refusal(DaemonError):
     """A command ran, and said no."""
 
     def __init__(self, output: str) -> None:
@@ -32,9 +32,9 @@ def run(*command: str | Path, stdin: str = "") -> str:
             command, input=stdin, capture_output=True, text=True, errors="replace", timeout=PATIENCE
         )
     except subprocess.TimeoutExpired:
-        raise Failure(f"{command[0]} did not finish in {PATIENCE} s") from None
+        raise DaemonError(f"{command[0]} did not finish in {PATIENCE} s") from None
     except FileNotFoundError:
-        raise Failure(f"{command[0]} is not installed. Install it.") from None
+        raise DaemonError(f"{command[0]} is not installed. Install it.") from None
     if done.returncode:
         raise Refusal(done.stderr.strip() or f"{command[0]} failed")
     return done.stdout

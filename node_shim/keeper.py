@@ -15,7 +15,7 @@ from typing import NoReturn
 
 from baryon.v1.shim_pb2 import ShimGuest, ShimNamespace, ShimReport, ShimUpdate
 from node_shim import daemons
-from node_shim.daemon import Failure
+from node_shim.daemon import DaemonError
 from node_shim.namespace import Namespace
 from node_shim.service import Service
 from node_shim.settings import Settings
@@ -152,7 +152,7 @@ class Keeper:
                 namespace.remove()
                 # The userspace datapath clings to the old interface until a controller unplugs it.
                 if wanted is not None and lost:
-                    raise Failure(_LOST)
+                    raise DaemonError(_LOST)
             if wanted is not None:
                 refused = namespace.apply(wanted)
                 self._refused[id_] = self._run_services(namespace, wanted) | refused
@@ -176,7 +176,7 @@ class Keeper:
             else:
                 service.daemon.stop()
         if unknown := wanted.daemons.keys() - _MODULES.keys():
-            raise Failure(f"it cannot run {min(unknown)}. Upgrade baryon-shim.")
+            raise DaemonError(f"it cannot run {min(unknown)}. Upgrade baryon-shim.")
         return refused
 
     def _report(self, ids: set[str]) -> None:

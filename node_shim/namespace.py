@@ -8,7 +8,7 @@ from ipaddress import ip_interface
 from pathlib import Path
 
 from baryon.v1.shim_pb2 import ShimNamespace
-from node_shim.daemon import Daemon, Failure, Refusal, read, run, text_of, write
+from node_shim.daemon import Daemon, DaemonError, Refusal, read, run, text_of, write
 
 INTERFACE = "eth0"
 
@@ -35,7 +35,7 @@ class Namespace:
 
     def run(self, *command: str | Path, stdin: str = "") -> str:
         if not (pid := self._holder.pid):
-            raise Failure("its namespace has gone")
+            raise DaemonError("its namespace has gone")
         return run("nsenter", f"--net=/proc/{pid}/ns/net", *command, stdin=stdin)
 
     @property
@@ -87,12 +87,14 @@ class Namespace:
 
     def _create(self, name: str) -> None:
         if _exists(name):
-            raise Failure(f"an interface that the shim did not make is named {name}. Remove or rename it.")
+            raise DaemonError(
+                f"an interface that the shim did not make is named {name}. Remove or rename it."
+            )
         self.folder.mkdir()
         if not self._joins:
             run("unshare", "--net", "setsid", "--fork", "sh", "-c", _HOLD, self._holder.pid_file)
         elif not self._holder.pid:
-            raise Failure("the namespace that it should join is not there")
+            raise DaemonError("the namespace that it should join is not there")
         write(self._outer_name, name)
         peer = f"peer name {self._inner_name} netns {self._holder.pid}"
         # The node's own stack must not talk to the tenant's network.

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from baryon_plugins.bgp.api import BgpSpeakerService, NetworkChoice, PeerChoice
 from baryon_plugins.bgp.model import BgpSpeaker
-from controller.importing.step import Step
+from controller.importing.step import ImportStep
 from controller.services.service import Context
 
 
-class Speakers(Step):
+class Speakers(ImportStep):
     model = BgpSpeaker
     divisible = ("peers", "networks")
 

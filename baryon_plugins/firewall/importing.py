@@ -1,20 +1,20 @@
 """How firewalls are imported."""
 
 from baryon_plugins.firewall.model import FirewallGroup, FirewallPolicy, FirewallRule
-from controller.importing.step import Step
+from controller.importing.step import ImportStep
 
 
-class Rules(Step):
+class Rules(ImportStep):
     model = FirewallRule
     filters = True
 
 
-class Policies(Step):
+class Policies(ImportStep):
     model = FirewallPolicy
     filters = True
 
 
-class Groups(Step):
+class Groups(ImportStep):
     model = FirewallGroup
     made_when_listed = True
     divisible = guards = ("ports",)

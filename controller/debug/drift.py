@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from controller.debug.installed_flows import FlowState, InstalledFlow, Recogniser
+from controller.debug.installed_flows import FlowIdentifier, FlowState, InstalledFlow
 from controller.debug.names import Names
 from controller.debug.wording import FlowLine, describe
 from controller.engine.nodes.bridges import OWN_BRIDGES, in_order
@@ -100,7 +100,7 @@ def _meter(names: Names, node: Node, number: int, wanted: dict[int, Meter]) -> s
 
 async def _flows(window: Window, node: Node, role: str, link: BridgeLink) -> list[InstalledFlow]:
     dump = await window.ask(node, link.dump(only_ours=role not in OWN_BRIDGES))
-    difference, recogniser = Difference(), Recogniser(window)
+    difference, identifier = Difference(), FlowIdentifier(window)
     async for _ in window.paced(compare(window.wants(node).tables[role].flows(), dump, difference)):
         pass
     missing, unwanted = {entry.key: entry for entry in difference.adds}, set(difference.deletes)
@@ -109,5 +109,5 @@ async def _flows(window: Window, node: Node, role: str, link: BridgeLink) -> lis
         async for dumped in window.paced(messages.dumped_flows(dump)):
             changed = missing.pop(in_our_order(dumped.key), None)
             if changed or dumped.key in unwanted:
-                found.append(recogniser.installed(node, role, dumped))
-    return found + [recogniser.missing(node, entry) async for entry in window.paced(missing.values())]
+                found.append(identifier.installed(node, role, dumped))
+    return found + [identifier.missing(node, entry) async for entry in window.paced(missing.values())]

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import partial
 
-from controller.debug.installed_flows import Recogniser
+from controller.debug.installed_flows import FlowIdentifier
 from controller.debug.names import Names, label
 from controller.engine.window import Window
 from controller.model.node import Node
@@ -44,10 +44,10 @@ class Drops:
 
 async def read_drops(window: Window) -> tuple[list[DropCounter], list[str]]:
     """Also the names of the nodes that do not answer."""
-    return await window.from_each(window.nodes, partial(_read_node, window, Recogniser(window)))
+    return await window.from_each(window.nodes, partial(_read_node, window, FlowIdentifier(window)))
 
 
-async def _read_node(window: Window, recogniser: Recogniser, node: Node) -> list[DropCounter]:
+async def _read_node(window: Window, identifier: FlowIdentifier, node: Node) -> list[DropCounter]:
     """A switch counts a packet on both sides of a size check, so the controller counts those too big."""
     oversized = window.oversized(node)
     readings = [DropCounter(node.name, "", b"", Reason.TOO_BIG, None, oversized)] if oversized else []
@@ -56,7 +56,7 @@ async def _read_node(window: Window, recogniser: Recogniser, node: Node) -> list
         async for dumped in window.paced(messages.dumped_flows(dump)):
             if not (packets := decoder.read_counters(dumped.statistics)[0]):
                 continue
-            flow = recogniser.installed(node, role, dumped)
+            flow = identifier.installed(node, role, dumped)
             if flow.reason and flow.reason is not Reason.TOO_BIG:
                 port = window.view.get(Port, flow.sources[0].origin.resource_id)
                 readings.append(DropCounter(node.name, role, flow.key, flow.reason, port, packets))

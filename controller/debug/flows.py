@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from controller.debug.installed_flows import InstalledFlow, Recogniser, table_at
+from controller.debug.installed_flows import FlowIdentifier, InstalledFlow, table_at
 from controller.debug.names import Names, every_kind
 from controller.debug.wording import FlowLine, describe
 from controller.engine.nodes.bridges import Links, in_order
@@ -41,9 +41,9 @@ def _texts(value: object) -> Iterator[object]:
 
 
 async def list_flows(window: Window, node: Node, selection: Selection) -> list[FlowLine]:
-    names, recogniser, links = (
+    names, identifier, links = (
         Names(window.view, window.plugins.registry),
-        Recogniser(window),
+        FlowIdentifier(window),
         window.links(node),
     )
     owner = names.find(selection.resource, *every_kind()).id if selection.resource else None
@@ -64,7 +64,7 @@ async def list_flows(window: Window, node: Node, selection: Selection) -> list[F
         async for dumped in window.paced(messages.dumped_flows(dump)):
             if selection.used and not decoder.read_counters(dumped.statistics)[0]:
                 continue
-            flow = recogniser.installed(node, role, dumped)
+            flow = identifier.installed(node, role, dumped)
             if owner is None or is_for_owner(flow):
                 listed.append(describe(names, flow, link.name))
         lines += sorted(listed, key=lambda line: (line.table_number, -line.priority, line.match))

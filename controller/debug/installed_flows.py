@@ -78,7 +78,7 @@ class Plan(Protocol):
     def wants(self, node: Node) -> NodeWants: ...
 
 
-class Recogniser:
+class FlowIdentifier:
     """Runs each app again at most once for a record, so one serves a single request."""
 
     def __init__(self, plan: Plan) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from typing import Any
 
-from controller.importing.step import Step
+from controller.importing.step import ImportStep
 from controller.importing.unserved import unserved
 from controller.model.declaration import KINDS
 from controller.plugin import Plugins
@@ -29,11 +29,11 @@ class Collection:
     parent_field: str = ""
 
 
-def ordered_steps(plugins: Plugins) -> list[type[Step]]:
+def ordered_steps(plugins: Plugins) -> list[type[ImportStep]]:
     """Each comes after all that it needs. A kind that can be created and declares none gets a plain one."""
     declared = plugins.every(lambda plugin: plugin.import_steps)
-    steps: dict[type[Any], type[Step]] = {
-        model: type("Plain", (Step,), {"model": model})
+    steps: dict[type[Any], type[ImportStep]] = {
+        model: type("Plain", (ImportStep,), {"model": model})
         for model, service in plugins.registry.services.items()
         if "create" in service.operations and not KINDS[model].view and _path(service)
     } | {step.model: step for step in declared if not step.follows}
@@ -61,7 +61,7 @@ def collections(plugins: Plugins) -> list[Collection]:
             Collection(kind.singular, path, key, step.service_type, step.made_when_listed, parent, field)
         )
     return found + [
-        Collection(each.kind, _ROOT + each.path, each.key, Step.service_type, each.made_when_listed)
+        Collection(each.kind, _ROOT + each.path, each.key, ImportStep.service_type, each.made_when_listed)
         for each in unserved(plugins.registry)
     ]
 

@@ -16,7 +16,7 @@ from controller.importing.catalogue import ordered_steps
 from controller.importing.inventory import Inventory
 from controller.importing.ledger import Ledger, digest
 from controller.importing.report import Count, Item, Remark, RemarkKind, Report, remark
-from controller.importing.step import Step
+from controller.importing.step import ImportStep
 from controller.importing.unserved import unserved
 from controller.model.declaration import KINDS
 from controller.model.errors import Conflict, Malformed, Refusal
@@ -79,7 +79,7 @@ def run_import(
 
 class _Import:
     def __init__(
-        self, context: Context, inventory: Inventory, steps: list[Step], progress: OnProgress
+        self, context: Context, inventory: Inventory, steps: list[ImportStep], progress: OnProgress
     ) -> None:
         self._context, self._inventory, self._progress = context, inventory, progress
         self._steps = [step for step in steps if step.name in inventory.resources]
@@ -144,7 +144,7 @@ class _Import:
                         step.release(context, id_)
                         self._ledger.forget(_RESERVED + step.name, id_)
 
-    def _release(self, context: Context, step: Step, item: Item) -> None:
+    def _release(self, context: Context, step: ImportStep, item: Item) -> None:
         for each in step.reservations(item):
             if self._ledger.get(_RESERVED + step.name, each.id) is not None:
                 step.release(context, each.id)
@@ -170,7 +170,7 @@ class _Import:
         except ConstraintViolated as error:
             raise Conflict("Conflict", f"It clashes with what the target holds: {error}.") from error
 
-    def _remove_stale(self, step: Step) -> None:
+    def _remove_stale(self, step: ImportStep) -> None:
         brought = self._ledger.from_this_source(step.name)
         stale = {*brought, *step.superseded(self._context)} - {item["id"].lower() for item in step.items}
         stale -= {item["id"] for item in step.items}  # a project's id keeps its letter case
@@ -189,11 +189,11 @@ class _Import:
                 self._ledger.forget(step.name, id_)
                 self._ledger.forget(_CLOSED + step.name, id_)
 
-    def _note_removed(self, step: Step, old: Any, reason: str) -> None:
+    def _note_removed(self, step: ImportStep, old: Any, reason: str) -> None:
         self._written[step.name, old.id] = "removed"
         self._settled.append(remark(RemarkKind.REMOVED, step.name, _as_item(old), reason))
 
-    def _bring(self, step: Step, items: Sequence[Item]) -> None:
+    def _bring(self, step: ImportStep, items: Sequence[Item]) -> None:
         candidates = []
         for item in items:
             if not self._deleted.isdisjoint({(step.name, item["id"]), (step.name, item["id"].lower())}):
@@ -219,7 +219,7 @@ class _Import:
             for start in range(0, len(alike), step.batch):
                 self._create(step, alike[start : start + step.batch])
 
-    def _create(self, step: Step, candidates: Sequence[AcceptedItem]) -> None:
+    def _create(self, step: ImportStep, candidates: Sequence[AcceptedItem]) -> None:
         """A batch that is refused is halved, until the cause stands alone."""
         if len(candidates) == 1:
             self._insist(step, candidates[0], is_new=True)
@@ -235,7 +235,7 @@ class _Import:
             self._written[step.name, each.id] = "created"
             self._note_carried(step, each)
 
-    def _insist(self, step: Step, candidate: AcceptedItem, is_new: bool) -> None:
+    def _insist(self, step: ImportStep, candidate: AcceptedItem, is_new: bool) -> None:
         write = self._create_one if is_new else self._update
         try:
             write(step, candidate)
@@ -246,7 +246,7 @@ class _Import:
                     return
             self._refuse(step, candidate.item, refusal)
 
-    def _create_one(self, step: Step, candidate: AcceptedItem) -> None:
+    def _create_one(self, step: ImportStep, candidate: AcceptedItem) -> None:
         with self._attempt() as context:
             self._release(context, step, candidate.item)
             displaced = step.in_the_way(context, candidate.values)
@@ -258,7 +258,7 @@ class _Import:
         self._written[step.name, candidate.id] = "created"
         self._note_carried(step, candidate)
 
-    def _update(self, step: Step, candidate: AcceptedItem) -> None:
+    def _update(self, step: ImportStep, candidate: AcceptedItem) -> None:
         values = dict(candidate.values)
         if self._ledger.get(_CLOSED + step.name, candidate.id) is not None:
             values.pop("admin_state_up", None)
@@ -269,13 +269,13 @@ class _Import:
             self._written.setdefault((step.name, candidate.id), "updated")
         self._note_carried(step, candidate)
 
-    def _note_carried(self, step: Step, candidate: AcceptedItem) -> None:
+    def _note_carried(self, step: ImportStep, candidate: AcceptedItem) -> None:
         self._ledger.note(step.name, candidate.id, digest(candidate.values))
         self._remarks += [
             remark(RemarkKind.PARTLY, step.name, candidate.item, loss) for loss in candidate.losses
         ]
 
-    def _refuse(self, step: Step, item: Item, refusal: Refusal) -> None:
+    def _refuse(self, step: ImportStep, item: Item, refusal: Refusal) -> None:
         self._refused.add((step.name, item["id"]))
         outdated = self._was_brought(step, item["id"])
         reason = f"It stays as it was last imported. {refusal.message}" if outdated else refusal.message
@@ -284,7 +284,7 @@ class _Import:
         if not step.follows and (step.filters or not outdated):
             self._lost[item["id"]] = said
 
-    def _was_brought(self, step: Step, id_: str) -> bool:
+    def _was_brought(self, step: ImportStep, id_: str) -> bool:
         return self._ledger.get(step.name, id_) is not None and bool(step.held(self._context, [id_]))
 
     def _unguarded(self) -> Iterator[tuple[str, str]]:
@@ -296,7 +296,7 @@ class _Import:
                     reason = f"Its {remark(RemarkKind.LEFT_OUT, kind, item, '').subject} is left out."
                     yield from ((str(id_), reason) for id_ in item.get(name) or ())
 
-    def _close_exposed(self, step: Step) -> None:
+    def _close_exposed(self, step: ImportStep) -> None:
         """Disable what would let more through than at the source, and enable what no longer would."""
         reasons = {id_: "It cannot follow the source." for name, id_ in self._refused if name == step.name}
         reasons |= dict(self._unguarded())

@@ -15,7 +15,7 @@ from controller.services.service import Context, Registry
 from controller.services.validation import Values
 
 
-class Step(Acceptor):
+class ImportStep(Acceptor):
     """A kind that a request to create reproduces needs no step of its own."""
 
     # Of its items in the inventory, if that is not the kind's singular.

@@ -17,7 +17,7 @@ CLASSIFY = _int(
     leads_to="to_controller port_security find_source snat_receive",
     miss=Reason.UNKNOWN_PORT)
 PORT_SECURITY = _int(
-    10, "port_security", "Look up each source that a guest's frame claims",
+    10, "port_security", "Look up each source that an instance's frame claims",
     matches="eth_type ipv4_src ipv4_dst ipv6_src ipv6_dst ip_proto udp_src udp_dst icmpv6_type icmpv6_code "
             "nd_sll nd_tll arp_spa",
     sets="mac family address", leads_to="allowed_source egress", miss=Reason.NOT_IP)
@@ -32,7 +32,7 @@ METADATA = _int(
     32, "metadata", "Pass a metadata request only from its port's own fixed address",
     matches="source from_uplink eth_type ipv4_src ipv4_dst", leads_to="metadata_server", miss="arp_responder")
 ARP_RESPONDER = _int(
-    40, "arp_responder", "Look up the address that a local guest asks for",
+    40, "arp_responder", "Look up the address that a local instance asks for",
     matches="network source from_uplink eth_dst eth_type arp_op arp_tpa ip_proto icmpv6_type icmpv6_code "
             "nd_target",
     sets="mac address packet_in",
@@ -58,7 +58,7 @@ UPLINK = _int(
     leads_to="uplink gateway_fence", miss=Reason.NO_UPLINK)
 
 INGRESS = _int(
-    75, "ingress", "Pass what every guest needs, and track the rest",
+    75, "ingress", "Pass what every instance needs, and track the rest",
     matches="network zone eth_type ipv4_src ipv4_dst ipv6_src ipv6_dst ttl ip_proto udp_src udp_dst "
             "icmpv6_type",
     sets="arriving flooded fragment_check", leads_to="acl_verdict", miss=Reason.NOT_IP)
@@ -67,7 +67,7 @@ RULES = _int(
     matches="conjunction guest eth_type ingress protocol service message_type headless address",
     leads_to="allowed", miss="denied")
 ALLOWED = _int(
-    82, "allowed", "Commit a new connection, then switch the packet or hand it to the guest",
+    82, "allowed", "Commit a new connection, then switch the packet or hand it to the instance",
     matches="arriving flooded eth_type fragment ct_state", sets="outlet fragment_check",
     leads_to="find_source committed")
 

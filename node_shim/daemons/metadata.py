@@ -10,7 +10,7 @@ from threading import Thread
 from typing import NoReturn
 
 from baryon.v1.shim_pb2 import ShimGuest, ShimNamespace
-from node_shim.daemon import Failure, run, text_of, write
+from node_shim.daemon import DaemonError, run, text_of, write
 from node_shim.daemons.haproxy import Haproxy, User, jail
 from node_shim.namespace import Namespace
 from node_shim.service import Service
@@ -86,7 +86,7 @@ class NovaRelay:
             try:
                 self.keep()
                 failing = False
-            except (Failure, OSError) as error:
+            except (DaemonError, OSError) as error:
                 if not failing:
                     log.error("Metadata cannot be passed to %s: %s", self._settings.nova_metadata_url, error)
                 failing = True
@@ -162,7 +162,7 @@ class MetadataProxy(Service):
         )
         try:
             self._haproxy.run(_DEFAULTS + section, reload=not (self.daemon.pid and self._edit(set(entries))))
-        except (Failure, OSError):
+        except (DaemonError, OSError):
             self.daemon.stop()  # it may still know an address by its last holder
             raise
 

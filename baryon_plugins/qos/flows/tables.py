@@ -26,7 +26,7 @@ def _stage(number: int, name: str, purpose: str, matches: str, before: Table) ->
     return stage(table, before=before, order=_ORDER)
 
 
-SENT = _stage(175, "qos_sent", "What a guest sends", "source", FROM_GUEST)
+SENT = _stage(175, "qos_sent", "What an instance sends", "source", FROM_GUEST)
 # After the security groups, so that what they refuse uses up nothing.
 ADMITTED = _stage(176, "qos_admitted", "What a port's groups let in", "guest arriving flooded", t.ALLOWED)
 DELIVERED = _stage(177, "qos_delivered", "What reaches a router or an open port", "target eth_type", TO_GUEST)

@@ -23,7 +23,7 @@ from controller.apps.loadbalancer.model import (
 )
 from controller.apps.loadbalancer.values import OWN_PROVIDER, PROVIDERS
 from controller.importing.inventory import OBSTACLE, Inventory
-from controller.importing.step import Step
+from controller.importing.step import ImportStep
 from controller.model.errors import Conflict
 from controller.model.floatingip import FloatingIp
 from controller.model.port import Port
@@ -95,7 +95,7 @@ def _translate_offers(inventory: Inventory) -> None:
                     profile[field] = json.dumps({name: held[name] for name in held if name in known})
 
 
-class _OctaviaStep(Step):
+class _OctaviaStep(ImportStep):
     service_type = "load-balancer"
     ignored = ("vnic_type", _GUARDED)
 

@@ -6,7 +6,7 @@ from typing import Any
 from controller.importing.accepting import AcceptedItem
 from controller.importing.inventory import Inventory
 from controller.importing.report import Item
-from controller.importing.step import Step
+from controller.importing.step import ImportStep
 from controller.model.quota import DEFAULT_LIMITS, UNLIMITED, Limit, Quota
 from controller.model.rbac_policy import AS_EXTERNAL, AS_SHARED, RbacPolicy
 from controller.model.subnet import Subnet
@@ -28,7 +28,7 @@ def translate(inventory: Inventory) -> None:
         items.get(policy["object_id"], {}).pop(flag, None)
 
 
-class Policies(Step):
+class Policies(ImportStep):
     model = RbacPolicy
     before = (Subnet,)  # they make networks external
     refers = ("object_id",)
@@ -44,7 +44,7 @@ class Policies(Step):
         super().create(context, requests)
 
 
-class Quotas(Step):
+class Quotas(ImportStep):
     model = Quota
 
     def accept(self, item: Item) -> AcceptedItem:

@@ -7,7 +7,7 @@ from controller.apps.routing.api.wiring import Wiring
 from controller.importing.accepting import AcceptedItem
 from controller.importing.inventory import OBSTACLE, Inventory, adopt_port
 from controller.importing.report import Item
-from controller.importing.step import Step
+from controller.importing.step import ImportStep
 from controller.model.errors import Malformed
 from controller.model.floatingip import FloatingIp
 from controller.model.network import Network
@@ -77,7 +77,7 @@ def _split_routers(inventory: Inventory) -> None:
         inventory.resources.update({Gateways.name: gateways, Routes.name: routes})
 
 
-class Routers(Step):
+class Routers(ImportStep):
     model = Router
     before = (Port,)
     ignored = ("gw_port_id", "ha_vr_id")
@@ -85,7 +85,7 @@ class Routers(Step):
     dispensable = set_directly = set_later = ("availability_zone_hints",)
 
 
-class _RouterPart(Step):
+class _RouterPart(ImportStep):
     model = Router
     follows = Port
 
@@ -149,7 +149,7 @@ class Routes(_RouterPart):
         context.service(Router).change(old, routes=())
 
 
-class FloatingIps(Step):
+class FloatingIps(ImportStep):
     model = FloatingIp
     ignored = ("qos_network_policy_id",)
     dispensable = ("port_id", "router_id")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from controller.importing.inventory import Inventory
-from controller.importing.step import Step
+from controller.importing.step import ImportStep
 from controller.model.errors import Conflict
 from controller.model.network import Network
 from controller.model.port import Port
@@ -18,12 +18,12 @@ from controller.services.shared_rules import DEFAULT_NAME
 from controller.services.validation import Values
 
 
-class AddressGroups(Step):
+class AddressGroups(ImportStep):
     model = AddressGroup
     set_directly = ("addresses",)
 
 
-class Groups(Step):
+class Groups(ImportStep):
     """They start with no rules, since those have ids to keep."""
 
     model = SecurityGroup
@@ -56,7 +56,7 @@ class Groups(Step):
         return bool(self._defaults.get(values["project_id"]) == values["id"])
 
 
-class Rules(Step):
+class Rules(ImportStep):
     model = SecurityGroupRule
     filters = True
     batch = 500
@@ -68,7 +68,7 @@ class Rules(Step):
         context.service(self.model).add_all(requests)
 
 
-class Templates(Step):
+class Templates(ImportStep):
     """The source's replace the target's, which would add to what new groups let through."""
 
     model = DefaultSecurityGroupRule

@@ -12,7 +12,7 @@ from controller.importing.accepting import AcceptedItem
 from controller.importing.inventory import OBSTACLE, Inventory
 from controller.importing.report import Item, RemarkKind
 from controller.importing.reserving import Reservation
-from controller.importing.step import Step
+from controller.importing.step import ImportStep
 from controller.ipam.addresses import AddressAllocator
 from controller.ipam.macs import allocate_macs
 from controller.model.declaration import KINDS
@@ -78,7 +78,7 @@ def _keep_unicast_pairs(inventory: Inventory, port: Item) -> None:
                 inventory.remark(RemarkKind.PARTLY, "port", port, reason)
 
 
-class Networks(Step):
+class Networks(ImportStep):
     model = holder = Network
     ignored = ("l2_adjacency",)
     restrictions = ("pvlan",)
@@ -94,7 +94,7 @@ class Networks(Step):
         context.service(Network).add(**reservation.holder_values, **_parsed(Network, reservation.part))
 
 
-class Subnets(Step):
+class Subnets(ImportStep):
     model, holder = Subnet, Network
     dispensable = ("dns_nameservers", "host_routes")
 
@@ -107,7 +107,7 @@ class Subnets(Step):
         context.service(Subnet).add(network_id=network.id, enable_dhcp=False, **prefix)
 
 
-class Ports(Step):
+class Ports(ImportStep):
     model = holder = Port
     ignored = ("resource_request", "qos_network_policy_id")
     dispensable = ("dns_name", "dns_domain", "extra_dhcp_opts", "profile", "allowed_address_pairs")

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from itertools import groupby, islice
 
-from controller.debug.installed_flows import FlowState, InstalledFlow, Recogniser
+from controller.debug.installed_flows import FlowIdentifier, FlowState, InstalledFlow
 from controller.debug.trace.packet import Packet
 from controller.debug.trace.sources import FLOWS_A_STEP, FlowSource
 from controller.model.node import Node
@@ -34,7 +34,7 @@ class Visit:
 
 class Tables:
     def __init__(self, flows: FlowSource) -> None:
-        self._flows, self._recogniser = flows, Recogniser(flows)
+        self._flows, self._identifier = flows, FlowIdentifier(flows)
         self._dumps: dict[tuple[str, str, int], list[list[DumpedFlow]]] = {}
         # What the switches would have learned by now, newest first. A node's id of "" means every node.
         self._presumed: dict[tuple[str, Table], list[Flow]] = defaultdict(list)
@@ -55,7 +55,7 @@ class Tables:
 
         async def matching() -> list[InstalledFlow]:
             found = [
-                self._recogniser.installed(node, role, each)
+                self._identifier.installed(node, role, each)
                 async for part in self._flows.paced(dump)
                 for each in part
                 if packet.matches(each.key)
@@ -84,7 +84,7 @@ class Tables:
             for entry in absent[node.id, role]:
                 outranked = flow and flow.priority > decoder.priority_of(entry.key)
                 if entry.key[0] == visit.table.number and visit.packet.matches(entry.key) and not outranked:
-                    return self._recogniser.missing(node, entry)
+                    return self._identifier.missing(node, entry)
             if flow and flow.is_drift:
                 return flow
         return None

@@ -20,22 +20,22 @@ _int = partial(declare, Bridge.INTEGRATION)
 
 # fmt: off
 GATEWAY_FENCE = _int(
-    61, "gateway_fence", "Keep a router's frames off the wire while its gateway node sees none of its peers",
+    61, "gateway_fence", "Keep a router off physical networks while its gateway node sees none of its peers",
     matches="mac", sets="cleared", leads_to="uplink")
 FORWARD_PORT = _int(
-    101, "forward_port", "Lead a new connection to its forwarding's guest, and keep old ones to theirs",
+    101, "forward_port", "Lead a new connection to its forwarding's instance, and keep old ones to theirs",
     matches="target eth_type ip_proto ct_state ct_mark ct_proto ct_tp_dst fragment fragment_check",
     sets="guest arriving flooded outlet service fragment_check packet_in",
     leads_to="check_zone forward_port read_peer read_service rules open_nat after_nat_in router_self "
              "to_controller",
     miss=RouterReason.FORWARDING_CHANGED)
 AFTER_NAT_IN = _int(
-    102, "after_nat_in", "Lead a floating IP's new connection to its guest, and drop what is invalid",
+    102, "after_nat_in", "Lead a floating IP's new connection to its instance, and drop what is invalid",
     matches="target ct_state eth_type ipv4_dst translated fragment fragment_check",
     sets="guest arriving flooded outlet translated fragment_check",
     leads_to="check_zone after_nat_in read_peer read_service rules open_nat snat_sync route")
 OPEN_NAT = _int(
-    103, "open_nat", "Translate a new connection, and commit it if its guest's security groups will allow it",
+    103, "open_nat", "Translate a new connection, and commit it if security groups will allow it",
     matches="target outlet eth_type ipv4_dst ip_proto fragment ct_state ct_proto ct_tp_dst",
     sets="ipv4_dst tcp_dst udp_dst translated zone fragment_check", leads_to="route after_nat_in",
     miss=RouterReason.NOT_TRANSLATABLE)

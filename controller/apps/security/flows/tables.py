@@ -17,7 +17,7 @@ _int = partial(declare, Bridge.INTEGRATION)
 
 # fmt: off
 EGRESS = _int(
-    11, "egress", "Stop what is forged, pass what every guest needs, and track the rest if it is unicast",
+    11, "egress", "Stop what is forged, pass what every instance needs, and track the rest if it is unicast",
     matches="forged network zone eth_dst eth_type ipv4_dst ipv6_dst ttl ip_proto udp_src udp_dst icmpv6_type",
     sets="fragment_check", leads_to="denied find_source acl_verdict", miss=Reason.NOT_IP)
 ACL_VERDICT = _int(
@@ -29,10 +29,10 @@ DENIED = _int(
     83, "denied", "Drop the packet, and count it for its port",
     matches="guest forged ingress flooded", sets="outlet", miss=Reason.PORT_CLOSED)
 COMMITTED = _int(
-    84, "committed", "Hand the guest a datagram whose every fragment was allowed",
+    84, "committed", "Hand the instance a datagram whose every fragment was allowed",
     matches="ct_state eth_type fragment fragment_check", sets="fragment_check",
     leads_to="check_zone committed", miss=Reason.INVALID_CONNECTION)
 ALLOWED_SOURCE = _int(
-    210, "allowed_source", "Look-up: the sources that a guest may claim. Any other sets `forged`",
+    210, "allowed_source", "Look-up: the sources that an instance may claim. Any other sets `forged`",
     matches="guest mac family address", sets="forged mac")
 # fmt: on
