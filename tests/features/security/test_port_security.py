@@ -6,9 +6,9 @@ from functools import partial
 import pytest
 from os_ken.lib.packet import ethernet
 
+from controller.apps.security.flows import tables
 from controller.lab.frames import BROADCAST, build
 from controller.lab.waiting import wait_until
-from controller.pipeline import tables
 from controller.pipeline.addresses import link_local
 from controller.pipeline.values import ICMPV6, NEIGHBOUR_ADVERTISEMENT, NEIGHBOUR_SOLICITATION, UDP
 from tests.features.security.packets import announcement, arrivals, discovery, end, opening

@@ -26,7 +26,7 @@ class Named(Record):
         (lambda: table.declare(table.Bridge.INTEGRATION, 253, "route", ""), "clashes with table 110, route"),
         (lambda: register("mine", 9), "needs 9 bits"),
         (lambda: register("zone", 1), "zone exists"),
-        (lambda: stage(tables.ROUTE, before=tables.SWITCH, order=-1), "from 0 to 1000"),
+        (lambda: stage(tables.FDB, before=tables.SWITCH, order=-1), "from 0 to 1000"),
         (lambda: declare("port")(Named), "plural of another kind"),
         (lambda: declare("mine", extends=Port)(Named), "a port already has name"),
     ],
@@ -39,7 +39,7 @@ def test_a_clash_is_named(declaration, cause):
 def test_twenty_more_stages_fit_beside_baryons_own(monkeypatch):
     monkeypatch.setattr(stages, "DECLARED", list(stages.DECLARED))
 
-    added = [stage(tables.ROUTE, before=FROM_GUEST, order=300) for _ in range(20)]
+    added = [stage(tables.FDB, before=FROM_GUEST, order=300) for _ in range(20)]
 
     keys = {encode_key(each.divert(Match(source=1))[1]) for each in added}
     assert len(set(map(without_overflow, keys))) == 20
