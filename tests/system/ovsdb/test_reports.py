@@ -87,8 +87,8 @@ def test_what_changed_while_the_database_was_away_is_reported_when_it_returns(ov
     assert (hv1.switch, len(hv1.plugged())) == (None, 2)
     with pytest.raises(ConnectionError, match="is not connected"):
         hv1.call("clean")
-    ovs.delete_port("tap1")
     seen = len(hv1.reports)
+    ovs.delete_port("tap1")
     ovs.start()
 
     hv1.ready()
