@@ -21,6 +21,7 @@ class Site:
 
     def __init__(self, cloud):
         self.cloud, self.public, network = cloud, cloud.public(), cloud.network("10.0.0.0/24")
+        self.network = network
         self.router = cloud.router(network, gateway=self.public)
         self.guest = cloud.guest(network, "10.0.0.5", on="hv3")
         self.holder = cloud.guest(
@@ -180,8 +181,12 @@ def test_routers_leave_a_node_that_has_lost_its_uplink_but_stay_if_all_have(clou
     def says(words):
         wait_until(lambda: words in str(ask(cloud, "overview")["mistakes"]), f"the status to say '{words}'")
 
+    near = cloud.guest(site.network, on="hv1")
+    to_near = cloud.floating_ip(site.public, near)
+
     cloud.cut("hv1", "public")
     site.moves_to("hv2")
+    wait_until(lambda: near.udp(site.outside) == to_near.ip, "the floating IP to leave its guest's node")
     says("hv1: every link of br-ex is down")
     assert trace(cloud, guest, FAR)["delivered"]
 

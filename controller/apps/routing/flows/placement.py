@@ -179,4 +179,4 @@ def _guest_node(view: View, floating: FloatingIp, external: Network) -> Node | N
     if guest.network_id not in view.find(INTERFACE_NETWORKS, floating.router_id):
         return None  # it is behind another router
     node, at = _node_of(view, guest.id, external), view.get(Attachment, floating.floating_port_id)
-    return node if node and _is_wired(view, node, external, bool(at and at.node_id == node.id)) else None
+    return node if node and _has_uplink(view, node, external, bool(at and at.node_id == node.id)) else None

@@ -44,7 +44,8 @@ from controller.pipeline.table import Bridge, Priority, declare
 from controller.pipeline.values import IPV4, NO_FRAGMENT, SYNC_PORT, TCP, UDP, ct_state
 
 # For each router. A report's meter has its zone's number, and a sample's lies above the leased ones.
-SAMPLE_KBITS, REPORT_RATE, _BURST_SECONDS = 8000, 500, 2
+_SAMPLE_KBITS, _SAMPLE_BURST = 8000, 16000
+_REPORT_RATE, _REPORT_BURST = 200, 1000
 _SAMPLE_METERS = 2 * LEASED_METERS
 FIN, SYN, RST, ACK = 1, 2, 4, 16
 _SYNCING = Audience("snat sync", "")
@@ -221,11 +222,11 @@ def sync_router(view: View, group: GatewayGroup) -> Iterator[Parcel]:
 
 
 def _sending(port: RouterPort, zone: int, others: list[str]) -> Iterator[Flow | Meter]:
-    yield Meter(_SAMPLE_METERS + zone, SAMPLE_KBITS, SAMPLE_KBITS * _BURST_SECONDS, kilobits=True)
+    yield Meter(_SAMPLE_METERS + zone, _SAMPLE_KBITS, _SAMPLE_BURST, kilobits=True)
     yield Flow(SAMPLE, Match(zone=zone), Police(_SAMPLE_METERS + zone))
     outputs = [action for each in others for action in (*assign(tunnel_dst=each), Output(SYNC_PORT))]
     yield Flow(SEND, Match(zone=zone), assign(eth_src=port.key), outputs)
-    yield Meter(zone, REPORT_RATE, REPORT_RATE * _BURST_SECONDS)
+    yield Meter(zone, _REPORT_RATE, _REPORT_BURST)
     yield Flow(
         REPORT,
         Match(zone=zone, eth_type=IPV4, ct_state=ct_state(tracked=True, invalid=False)),

@@ -1,5 +1,6 @@
 """Has a router's gateway nodes commit the connections that copies of packets cannot make there."""
 
+import asyncio
 import socket
 import struct
 import time
@@ -62,7 +63,7 @@ class SnatSync(Worker):
 
     async def run(self) -> None:
         while True:
-            await self.window.until(lambda: False, _LOOK_SECONDS)
+            await asyncio.sleep(_LOOK_SECONDS)
             await in_slices(self._tell_newcomers())
 
     def answer(self, packet: PacketIn, project_id: str) -> None:
