@@ -9,7 +9,8 @@ provider "openstack" {
 }
 
 variable "public" {}
-variable "bundle" {}
+# Not made here: provider 1.31 cannot read a binary secret back, and would replace it at every run.
+variable "certificate" {}
 variable "weight" { default = 1 }
 
 data "openstack_networking_network_v2" "public" {
@@ -61,13 +62,6 @@ resource "openstack_networking_port_v2" "web" {
   }
 }
 
-resource "openstack_keymanager_secret_v1" "shop" {
-  secret_type              = "opaque"
-  payload                  = var.bundle
-  payload_content_type     = "application/octet-stream"
-  payload_content_encoding = "base64"
-}
-
 resource "openstack_lb_loadbalancer_v2" "shop" {
   name               = "shop"
   vip_subnet_id      = openstack_networking_subnet_v2.shop.id
@@ -84,7 +78,7 @@ resource "openstack_lb_listener_v2" "https" {
   loadbalancer_id           = openstack_lb_loadbalancer_v2.shop.id
   protocol                  = "TERMINATED_HTTPS"
   protocol_port             = 443
-  default_tls_container_ref = openstack_keymanager_secret_v1.shop.secret_ref
+  default_tls_container_ref = var.certificate
   allowed_cidrs             = ["203.0.113.0/24", "10.0.0.0/8"]
   insert_headers            = { X-Forwarded-For = "true" }
 }

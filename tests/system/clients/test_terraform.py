@@ -1,6 +1,5 @@
 """Real OpenTofu, as a member, with real Barbican and real packets."""
 
-import base64
 import json
 import os
 import shutil
@@ -31,7 +30,9 @@ def test_a_stack_is_applied_plans_no_change_and_is_destroyed(cloud, tmp_path):
     public = cloud.public(name="public", project_id="cloud")
     with controller.entered():
         identity = cloud.cleanup.enter_context(Identity())
-    cloud.cleanup.enter_context(barbican(controller, identity, tmp_path, os.environ["TEST_BARBICAN"]))
+    secrets = cloud.cleanup.enter_context(
+        barbican(controller, identity, tmp_path, os.environ["TEST_BARBICAN"])
+    )
     identity.take_over(cloud.lab)
     account, ca = identity.account("red", "member"), Party(tmp_path, "ca")
     shutil.copy(Path(__file__).with_name("stack.tf"), tmp_path)
@@ -40,7 +41,7 @@ def test_a_stack_is_applied_plans_no_change_and_is_destroyed(cloud, tmp_path):
         "HOME": str(tmp_path),
         "no_proxy": "*",
         "TF_VAR_public": public.id,
-        "TF_VAR_bundle": base64.b64encode(Party(tmp_path, "shop.test", ca).bundle).decode(),
+        "TF_VAR_certificate": secrets.store(identity.issue(account), Party(tmp_path, "shop.test", ca).bundle),
     }
 
     def tofu(verb, *words):
@@ -60,7 +61,7 @@ def test_a_stack_is_applied_plans_no_change_and_is_destroyed(cloud, tmp_path):
     guests = [cloud.plug(Resource("port", api.get("port", id_)), "hv2", False) for id_ in made["ports"]]
     for guest, name in zip(guests, "ab", strict=True):
         Web(cloud, guest, name)
-    outside = cloud.outside()
+    outside = cloud.outside
 
     def answers():
         secure = (Browser(outside, made["address"], 443, ca.trusted(), "shop.test") for _ in range(4))
