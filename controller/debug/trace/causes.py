@@ -60,6 +60,8 @@ def why_down(names: Names, port: Port) -> Why | None:
     because = f"{names.of(port)} is {state}: {verdict.reason}"
     if role and state == ERROR:
         return Why(because, reason="fault")
+    if role and attachment and lost_uplink(view, attachment.node_id, view.need(Network, port.network_id)):
+        return Why(because, reason="uplink")
     if role:
         return Why(because, "baryon node set NODE --gateway", "no_gateway")
     fix = "" if attachment or port.device_id else f"openstack server add port SERVER {names.word(port)}"
