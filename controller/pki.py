@@ -59,6 +59,8 @@ def issue(folder: Path, side: Side, name: str, addresses: Sequence[str], days: i
     if (target := _folder_of(folder, side, name)).exists() and not replace:
         raise PkiError(f"{target} exists. To issue a new key and certificate, add --replace.")
     signer, signing_key = _read_authority(folder, side)
+    if replace and not target.exists():  # a mistyped name would look like a renewal, and revoke nothing
+        raise PkiError(f"There is no {target} to replace. Check the name, or leave out --replace.")
     key = ec.generate_private_key(ec.SECP256R1())
     # Each side both dials and listens: nodes dial for OpenFlow, controllers for OVSDB.
     uses = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH])

@@ -122,7 +122,7 @@ def _held(database: Database, connection: sa.Connection) -> Identity | None:
     if migrations.current(connection) is None:
         raise TransferError(f"{database.name} holds tables that are not Baryon's. Name an empty database.")
     if database.is_shared and connection.execute(RUNNING).scalar():
-        raise TransferError(f"A controller is using {database.name}. Stop it first.")
+        raise TransferError(f"A controller or API-only process is using {database.name}. Stop it first.")
     return identify(connection) if journal.head(connection) else None
 
 

@@ -234,6 +234,8 @@ def test_pki_keeps_keys_private_and_overwrites_nothing_unasked(pki, baryon, tmp_
     for words, advice in {
         ("init",): "already has authorities",
         ("node", "hv1"): "--replace",
+        ("node", "vh1", "--replace"): "Check the name",
+        ("controller", "noe", "--address", "10.0.0.1", "--replace"): "Check the name",
         ("node", "../hv9"): "letters, digits",
         ("controller", "two", "--address", "10.0.0.1:9696"): "no port",
     }.items():

@@ -88,7 +88,8 @@ def test_a_cloud_moves_to_postgresql_and_back_and_no_flow_changes(first, serve, 
     assert ovs.ofctl("--no-stats", "dump-flows", "br-int") == flows
     assert not flows_written_since(ovs, ("br-int", "br-tun"), stopped_at)
     assert create(second, "port", network_id=first.network_id)["fixed_ips"][0]["ip_address"] == "10.0.0.3"
-    assert "Stop it first" in db("restore", backup, "--database", url, "--replace").stderr
+    refusal = db("restore", backup, "--database", url, "--replace").stderr
+    assert "A controller or API-only process" in refusal and "Stop it first" in refusal
     second.close()
     assert db("backup", tmp_path / "again.db", "--database", url).returncode == 0
     assert contents(f"sqlite:///{tmp_path}/again.db") == contents(url)
