@@ -50,7 +50,7 @@ def find_database(
             if create == "never" or not (config or "database" in settings.model_fields_set):
                 fail(
                     f"There is no database of Baryon's at {found.name}. Name the controller's with "
-                    "--config FILE or --database URL, or start the controller first.",
+                    "--config FILE or --database URL. To make one, restore a backup or start the controller.",
                     Exit.FAILED,
                 )
             warn(f"Making a new, empty database at {found.name}.")

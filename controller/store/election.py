@@ -1,5 +1,6 @@
 """Which controller leads. The database's clock and locks decide, so the controllers' own need not agree."""
 
+import math
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from controller.store.database import LONGEST_PAUSE_SECONDS, Database
+from controller.store.errors import StoreUnavailable
 from controller.store.home import Identity, require_home
 from controller.store.journal import CHANNEL
 from controller.store.locks import WRITERS_LOCK, holding
@@ -24,7 +26,11 @@ _NOW = "extract(epoch FROM clock_timestamp())::float8"
 _OPEN = sa.text("INSERT INTO leadership VALUES (1, 0, '', 0) ON CONFLICT DO NOTHING")
 HEARTBEAT = sa.text(
     f"INSERT INTO controllers (openflow, rest, seen) VALUES (:openflow, :rest, {_NOW}) "
-    "ON CONFLICT (openflow) DO UPDATE SET rest = excluded.rest, seen = excluded.seen"
+    "ON CONFLICT (openflow) DO UPDATE SET rest = excluded.rest, seen = excluded.seen RETURNING seen"
+)
+_TWIN = sa.text(
+    "SELECT 1 FROM controllers WHERE openflow = :openflow AND seen > :mine "
+    f"AND seen > {_NOW} - {LEASE_SECONDS}"
 )
 _MEMBERS = sa.text(
     f"SELECT openflow, rest, {_NOW} - seen FROM controllers WHERE seen > {_NOW} - :span ORDER BY openflow"
@@ -139,7 +145,7 @@ class SharedElection:
         self._held = 0
         self._members: tuple[ControllerInfo, ...] = ()
         self._apis: tuple[ControllerInfo, ...] = ()
-        self._next_heartbeat = 0.0
+        self._next_heartbeat, self._last_heartbeat = 0.0, math.inf
         self.identity: Identity | None = None
 
     def hold_round(self, stand: bool) -> Tally:
@@ -185,7 +191,13 @@ class SharedElection:
         if self._connection and time.monotonic() >= self._next_heartbeat:
             self.identity = require_home(self._connection, self._database.name)
             self._next_heartbeat = time.monotonic() + HEARTBEAT_SECONDS
-            self._run(HEARTBEAT, openflow=self._me.openflow, rest=self._me.rest)
+            me = self._me
+            if not self._held and self._run(_TWIN, openflow=me.openflow, mine=self._last_heartbeat).first():
+                raise StoreUnavailable(
+                    f"Another running controller has the address {me.openflow}. "
+                    "Give each its own `advertised_openflow`."
+                )
+            self._last_heartbeat = self._run(HEARTBEAT, openflow=me.openflow, rest=me.rest).scalar_one()
             self._run(_EVICT)
             self._members, self._apis = read_members(self._connection)
 

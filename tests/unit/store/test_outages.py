@@ -1,10 +1,12 @@
 import os
 import signal
+from contextlib import ExitStack, closing
 
 import pytest
 import sqlalchemy as sa
 
 from controller.model.placement import NodeHealth
+from controller.store.election import ControllerInfo
 from controller.store.store import Store, StoreUnavailable
 from tests.support.databases import on_both_databases, on_postgresql
 
@@ -72,3 +74,18 @@ def test_only_its_owner_can_read_a_new_file(tmp_path):
     Store(f"sqlite:///{tmp_path}/new.db").migrate()
 
     assert {path.stat().st_mode & 0o777 for path in tmp_path.glob("new.db*")} == {0o600}
+
+
+@on_postgresql
+def test_of_two_controllers_with_one_address_the_standby_says_so(store, monkeypatch):
+    monkeypatch.setattr("controller.store.election.HEARTBEAT_SECONDS", 0)
+    with ExitStack() as stack:
+        leader, twin, other = (
+            stack.enter_context(closing(store.election(ControllerInfo(address, address))))
+            for address in ("tcp:one", "tcp:one", "tcp:two")
+        )
+        for election in (leader, twin, other, leader, other):
+            assert election.hold_round(stand=True).leader == "tcp:one"
+        with pytest.raises(StoreUnavailable, match="advertised_openflow"):
+            twin.hold_round(stand=True)
+        assert leader.hold_round(stand=True).lease_seconds
