@@ -28,6 +28,7 @@ def ipv6_of(guest):
     return next(each["ip_address"] for each in guest.port["fixed_ips"] if ":" in each["ip_address"])
 
 
+@pytest.mark.kernel
 def test_members_see_their_clients_from_everywhere(cloud):
     public = cloud.public("203.0.113.0/24")
     front = cloud.network("10.0.0.0/24", "fd00::/64")

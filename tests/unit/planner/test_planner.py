@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from controller.model.derived import Centralised, Cloud
+from controller.model.gateway import DownLinks
 from controller.model.placement import Attachment
 from controller.model.port import Port
 from controller.pipeline.program import Index, rule
@@ -99,6 +100,21 @@ def test_a_planned_trace_crosses_a_provider_bridge_both_ways(rig):
     assert outcome.delivered and "translate" in [step.kind for step in outcome.request]
     rig.api.update("router", router, external_gateway_info=None)
     assert not rig.trace("web", "198.51.100.7").delivered
+
+
+def test_a_trace_to_a_floating_ip_blames_the_lost_uplink_and_asks_for_no_other_gateway(rig):
+    public = rig.network("203.0.113.0/24", type="flat", physnet="public", **{"router:external": True})
+    inside = rig.network("10.0.0.0/24")
+    router = rig.api.create("router", external_gateway_info={"network_id": public["id"]})
+    rig.api.attach(router, subnet_id=inside["subnets"][0])
+    web = rig.guest(inside, name="web")
+    floating = rig.api.create("floatingip", floating_network_id=public["id"], port_id=web["id"])
+    cut = [DownLinks(id=node["id"], physical_networks=frozenset({"public"})) for node in rig.api.list("node")]
+    rig.tell({(DownLinks, links.id): links for links in cut})
+
+    outcome = rig.trace("203.0.113.1", floating["floating_ip_address"])
+    assert "has no link to the physical network public" in outcome.verdict
+    assert outcome.reason == "uplink" and not outcome.fix
 
 
 def test_a_restart_leaves_a_centralised_router_with_no_gateway_where_it_is(rig):
