@@ -34,14 +34,13 @@ FAILED, WRITE, UNSERVED = (
 )
 UNREACHED, FAILOVER = "outside hosts not reached", "gateway killed, median (ms)"
 _LONGEST_WRITE_MS = 2000
-# BFD alone makes a failover vary by a third of its timeout.
-_FAILOVER_SLACK = 1.25
+_FAILOVER_SLACK_MS = 300
 _SCANNERS, _IDLE_CONNECTIONS, _HOSTS_A_ROUND = 6, 500, 10
 
 
 def misses(alone: Figures, beside: Figures) -> list[str]:
     bounds = {FAILED: 0, UNSERVED: 0, UNREACHED: 0, WRITE: _LONGEST_WRITE_MS}
-    bounds[FAILOVER] = round(alone[FAILOVER] * _FAILOVER_SLACK)
+    bounds[FAILOVER] = round(alone[FAILOVER] + _FAILOVER_SLACK_MS)
     return [f"{name} is over {most}" for name, most in bounds.items() if beside[name] > most]
 
 
