@@ -35,6 +35,8 @@ def released(file, as_backup=False):
 
 def upgraded(old):
     """With the changes that CHANGELOG.md names."""
+    if "provisioning_status" in old:
+        old |= {name: old[name].removesuffix("Z") for name in ("created_at", "updated_at") if name in old}
     return {name: str(value) if name.endswith("_prefixlen") else value for name, value in old.items()}
 
 
