@@ -41,6 +41,8 @@ class Query:
 def list_resources(service: Service[R], query: Query, *conditions: Condition) -> list[R]:
     if sum(map(len, query.filters.values())) > MAX_FILTER_VALUES:
         raise Malformed(f"A list takes at most {MAX_FILTER_VALUES} filter values.")
+    if service.refuses_lists:
+        service.caller.authorize(service.permission("get"))
     where = [service.visible(), *conditions, *(_filter(service, *each) for each in query.filters.items())]
     keys = {_sort_key(service, name): ascending for name, ascending in query.order}
     keys |= {name: True for name in service.default_order if name not in keys}

@@ -211,6 +211,8 @@ class Service(Generic[R]):
     admin_only: ClassVar[bool] = False
     readers: ClassVar[Grantees | None] = None
     writers: ClassVar[Grantees | None] = None
+    # Whether others are refused a list, as in Octavia, in place of getting an empty one.
+    refuses_lists: ClassVar[bool] = False
     # The field that references what a resource is part of. Whoever sees or owns that, sees or owns the part.
     belongs_to: ClassVar[str] = ""
     # Those who have it make their requests to this collection as admins.

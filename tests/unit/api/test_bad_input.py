@@ -77,7 +77,14 @@ def test_no_value_of_any_declared_field_breaks_the_server(api, thinned):
     new_pool = balancer | {"protocol": "HTTP", "lb_algorithm": "SOURCE_IP"}
     pool = api.create("pool", **new_pool)
     nested["member"] = f"{path('pool', pool)}/members"
+    listener = api.create("listener", **balancer, protocol="HTTP", protocol_port=81)
+    policy = {"listener_id": listener["id"], "action": "REJECT"}
+    nested["l7rule"] = f"{path('l7policy', api.create('l7policy', **policy))}/rules"
     valid = {
+        "l7policy": policy,
+        "l7rule": {"type": "PATH", "compare_type": "EQUAL_TO", "value": "/"},
+        "loadbalancer_flavor_profile": {"name": "p", "provider_name": "baryon", "flavor_data": "{}"},
+        "loadbalancer_zone_profile": {"name": "p", "provider_name": "baryon", "availability_zone_data": "{}"},
         "loadbalancer": {"vip_subnet_id": api.subnet("10.8.0.0/20")["id"]},
         "listener": balancer | {"protocol": "HTTP", "protocol_port": 80},
         "pool": new_pool,
@@ -124,11 +131,16 @@ def test_no_value_of_any_declared_field_breaks_the_server(api, thinned):
         for model, service in REGISTRY.services.items()
         if "create" in service.operations and not owner_of(model)
     ):
-        name, body = kind.singular, valid[kind.singular]
-        url = nested.get(name) or path(name)
+        service, body = REGISTRY.services[kind.model], valid[kind.singular]
+        name = service.wrappers[0] if service.wrappers else kind.singular
+        url = nested.get(kind.singular) or service.paths[0]
         existing = api.call("POST", url, {name: body})[name]
+        if kind.singular == "loadbalancer_flavor_profile":
+            valid["loadbalancer_flavor"] = {"name": "f", "flavor_profile_id": existing["id"]}
+        if kind.singular == "loadbalancer_zone_profile":
+            valid["loadbalancer_zone"] = {"name": "z", "availability_zone_profile_id": existing["id"]}
         for field in kind.attributes.values():
             if field.create is not NOBODY:
                 send("POST", url, name, body, field.api_name)
             if field.update is not NOBODY and "update" in REGISTRY.services[kind.model].operations:
-                send("PUT", f"{url}/{existing['id']}", name, {}, field.api_name)
+                send("PUT", f"{url}/{existing.get('id') or existing['name']}", name, {}, field.api_name)

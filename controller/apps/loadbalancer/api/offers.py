@@ -4,8 +4,6 @@ import json
 from dataclasses import dataclass, fields
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
-import sqlalchemy as sa
-
 from controller.apps.loadbalancer.api.base import octavia_paths, octavia_rule
 from controller.apps.loadbalancer.model import Flavor, FlavorProfile, LoadBalancer, Offer, Zone, ZoneProfile
 from controller.model.errors import Conflict, InvalidInput
@@ -13,7 +11,7 @@ from controller.model.values import Id, Text, closed
 from controller.services.policy import ADMINS, EVERYONE
 from controller.services.service import Context, Service
 from controller.services.validation import Values, parse
-from controller.store.transaction import Condition, Transaction
+from controller.store.transaction import Transaction
 
 F = TypeVar("F", bound=Offer)
 
@@ -74,7 +72,7 @@ def apply_offers(context: Context, values: Values) -> Values:
 
 class _OfferService(Service[F]):
     operations = frozenset({"list", "show", "create", "update", "delete"})
-    admin_only = True
+    admin_only = refuses_lists = True
     # The kind that uses one, that kind's field, and the field of its own that it holds.
     used_as: ClassVar[tuple[type[Any], str, str]]
 
@@ -82,10 +80,9 @@ class _OfferService(Service[F]):
     def rule_for(cls, operation: str) -> str:
         return octavia_rule(cls.rule_noun, operation)
 
-    def visible(self) -> Condition:
-        """Octavia refuses a list, where Neutron would give an empty one."""
+    def get(self, id_: str) -> F:
         self.caller.authorize(self.permission("get"))
-        return sa.true()
+        return super().get(id_)
 
     def release(self, resource: F) -> None:
         self._check_unused(resource, "deleted")
