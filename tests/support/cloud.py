@@ -16,8 +16,8 @@ from tests.support.capture import Capture
 from tests.support.endpoint import Endpoint, GuestEndpoint
 
 LEARNED_COOKIE = re.compile(r"^\s*cookie=0xbb[0-9a-f]{14}\b")
-# A fence lists fixed numbers. Which of them have a port, and so a name, changes as BFD sessions come up.
-FENCE_MEMBERS = re.compile(r"(?<=members:)[^)]*")
+# BFD's ports have fixed numbers. Which of them have a port, and so a name, changes as BFD sessions come up.
+BFD_PORTS = re.compile(r'(?<=members:)[^)]*|(?<=in_port=)("bfd-\w+"|650(?!00)[01]\d\b)')
 # The flows that swap a tunnel for its marking twin hold both ports' numbers in a register.
 PORT_IN_REGISTER = re.compile(r"(?<=reg0=)0x\w+|(?<=set_field:)0x\w+?(?=0{8}/0xf{8}0{8}->xreg0)")
 OWN_COOKIE = re.compile(r"^\s*cookie=0xba[0-9a-f]{14}\b")
@@ -314,7 +314,7 @@ class Cloud:
 
     def _dump(self, node, bridge):
         dump = self.node(node).ovs.ofctl("--names", "--no-stats", "dump-flows", bridge)
-        return FENCE_MEMBERS.sub("...", dump).splitlines()
+        return BFD_PORTS.sub("...", dump).splitlines()
 
 
 def _ports_named(node, flows):

@@ -83,10 +83,10 @@ def _serve(app: FastAPI, settings: Settings) -> None:
     for path in _VERSION_PATHS:
         app.add_api_route(path, octavia_versions)
     for path in octavia_paths("providers"):
-        app.add_route(path, partial(_list_providers, settings), ["GET"])
+        app.add_api_route(path, partial(_list_providers, settings), name="providers")
         for kind in _CAPABILITIES:
             listing = partial(_list_capabilities, settings, kind)
-            app.add_route(f"{path}/{{provider}}/{kind}_capabilities", listing, ["GET"])
+            app.add_api_route(f"{path}/{{provider}}/{kind}_capabilities", listing, name="capabilities")
     serve_quotas(app, settings)
 
 
@@ -99,10 +99,10 @@ async def _list_providers(settings: Settings, request: Request) -> Response:
     return json_reply({"providers": Call(settings, request, b"").chosen_fields(described)})
 
 
-async def _list_capabilities(settings: Settings, kind: str, request: Request) -> Response:
+async def _list_capabilities(settings: Settings, kind: str, provider: str, request: Request) -> Response:
     rule = octavia_rule(f"provider-{kind.replace('_', '-')}", "get_all")
     request.state.caller.authorize(Permission(rule, ADMINS))
-    if (provider := request.path_params["provider"]) not in _providers(request):
+    if provider not in _providers(request):
         raise NotFound("ProviderNotFound", f"Provider {provider!r} could not be found.")
     asked = request.query_params
     found = [

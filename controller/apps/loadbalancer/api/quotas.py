@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
+from fastapi.responses import JSONResponse
 
 from controller.api.rest.call import Call, read_body
 from controller.api.rest.replies import json_reply
@@ -76,19 +76,35 @@ _ROUTES: tuple[tuple[str, dict[str, _Handler]], ...] = (
 )
 
 
+def _names_project(id: str) -> None:
+    """Puts the path's parameter into the OpenAPI document."""
+
+
 def serve_quotas(app: FastAPI, settings: Settings) -> None:
-    async def endpoint(handlers: dict[str, _Handler], request: Request) -> Response:
-        call, caller = Call(settings, request, await read_body(request)), request.state.caller
-        writes, store = request.method not in ("GET", "HEAD"), app.state.store
+    def add(path: str, verb: str, handler: _Handler) -> None:
+        writes = verb != "GET"
 
-        def run() -> Response:
-            with store.writing_for(caller.project_id, False) if writes else store.reading() as tx:
-                quotas = Context(caller, tx, settings, app.state.registry).service(Quota)
-                return handlers[request.method if writes else "GET"](quotas, call)
+        async def octavia_quota(request: Request) -> Response:
+            call, caller = Call(settings, request, await read_body(request)), request.state.caller
+            store = app.state.store
 
-        reply: Response = await app.state.admission.run(caller, run, writes)
-        return reply
+            def run() -> Response:
+                with store.writing_for(caller.project_id, False) if writes else store.reading() as tx:
+                    return handler(Context(caller, tx, settings, app.state.registry).service(Quota), call)
+
+            reply: Response = await app.state.admission.run(caller, run, writes)
+            return reply
+
+        app.add_api_route(
+            path,
+            octavia_quota,
+            methods=[verb],
+            status_code=202 if writes else 200,
+            response_class=Response if verb == "DELETE" else JSONResponse,
+            dependencies=[Depends(_names_project)] if "{id}" in path else [],
+        )
 
     for path in octavia_paths("quotas"):
         for tail, handlers in _ROUTES:
-            app.add_route(path + tail, partial(endpoint, handlers), [*handlers])
+            for verb, handler in handlers.items():
+                add(path + tail, verb, handler)
