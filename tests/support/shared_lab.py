@@ -20,7 +20,7 @@ DELETION_ORDER = (
 )
 
 # Tests freeze and restart switches, and run under emulation. A failover must be the one that they ask for.
-_SETTINGS = {"gateway_timeout": 1.2 * SLOWNESS**2}
+_SETTINGS = {"gateway_timeout": min(1.2 * SLOWNESS**2, 60)}
 
 _COMPLAINT = re.compile(r"^\S+ \S+ (ERROR|CRITICAL) |^\s*Traceback \(most recent call last\)")
 
