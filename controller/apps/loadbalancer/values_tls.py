@@ -93,8 +93,10 @@ Ciphers = Annotated[
 ]
 Versions = Annotated[
     tuple[Annotated[_Version, BeforeValidator(_version)], ...],
-    Field(min_length=1),
+    Field(min_length=1, max_length=8),
     IN_ORDER,
     AfterValidator(_unbroken),
 ]
-Alpn = Annotated[tuple[Literal["h2", "http/1.1", "http/1.0"], ...], Field(min_length=1), IN_ORDER]
+Alpn = Annotated[
+    tuple[Literal["h2", "http/1.1", "http/1.0"], ...], Field(min_length=1, max_length=8), IN_ORDER
+]

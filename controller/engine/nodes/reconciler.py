@@ -150,9 +150,9 @@ class Reconciler:
             await take_turn()
             await self._progress.between_passes()
             table.catch_up()
-        # A reload of Open vSwitch restores flows without their meters.
+        # A reload of Open vSwitch restores flows without their meters, and from text, which changes some.
         has_meters = all(meter.number in self._meters for meter in self._wants.meters)
-        return (digest, count) == (table.digest, len(table)) and (has_meters or role != Bridge.INTEGRATION)
+        return (digest, count) == (table.digest, len(table)) and has_meters
 
     async def _send(
         self, links: Links, dumps: dict[str, list[bytes]], ports: dict[str, dict[int, bytes]], drift: int
