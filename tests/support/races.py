@@ -1,5 +1,6 @@
 """Makes writers on PostgreSQL overlap for certain: none can commit until all have gone as far as they can."""
 
+import gc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -46,4 +47,9 @@ def race(database_url):
     """Each entrant needs a store or a process of its own, unless it is to pass the others."""
     with ThreadPoolExecutor(8) as threads, psycopg.connect(database_url, autocommit=True) as session:
         session.execute(f"SELECT pg_advisory_lock({JOURNAL_LOCK})")
-        yield Race(session, threads)
+        # A full collection of a test process's garbage can outlast the idle time that a writer is allowed.
+        gc.disable()
+        try:
+            yield Race(session, threads)
+        finally:
+            gc.enable()
