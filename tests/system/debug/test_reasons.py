@@ -3,7 +3,7 @@
 import re
 from types import SimpleNamespace
 
-from os_ken.lib.packet import ethernet, ipv4, tcp
+from os_ken.lib.packet import ethernet, ipv4, tcp, udp
 
 from controller.apps.dhcp.flows.tables import MetadataReason
 from controller.apps.loadbalancer.flows.tables import Unserved
@@ -181,7 +181,13 @@ def test_what_a_router_will_not_do(cloud, shop, seen):
     before = too_big()
     seen.in_drops(FilterReason.NO_INGRESS_RULE, "hv2", lambda: shop.web.send(datagram(*ends, b"")), port="db")
     assert too_big() == before
-    seen.in_drops(Reason.TOO_BIG, "hv3", lambda: shop.web.send(datagram(*ends, bytes(1300))))
+    unfragmentable = build(
+        ethernet.ethernet(src=shop.web.mac, dst=interface["mac_address"]),
+        ipv4.ipv4(src=shop.web.ip, dst=shop.db.ip, proto=17, flags=2),
+        udp.udp(src_port=9, dst_port=9),
+        bytes(1300),
+    )
+    seen.in_drops(Reason.TOO_BIG, "hv3", lambda: shop.web.send(unfragmentable))
 
     other = cloud.router(name="other", project_id="shop")
     cloud.act(
