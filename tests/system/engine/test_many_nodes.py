@@ -16,6 +16,8 @@ from controller.lab.waiting import wait_until
 def test_one_more_port_costs_the_same_at_100_and_at_1000_nodes(start_rig, monkeypatch):
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    # It goes by the clock, and a round that had begun would be counted.
+    monkeypatch.setattr(Roster, "review_health", lambda _: None)
     rig = start_rig(nodes=1, audit_interval=3600)
     simulator = rig.enter_context(closing(Simulator(model_of(rig.switches["hv1"]), spare_port())))
     rig.callback(rig.stop_engine)
@@ -42,7 +44,6 @@ def test_one_more_port_costs_the_same_at_100_and_at_1000_nodes(start_rig, monkey
         visited, look = set(), ManagedNode.__getattribute__
         units, before = rig.planner.calls.total(), simulator.call(Fleet.counts)
         with monkeypatch.context() as patch:
-            patch.setattr(Roster, "review_health", lambda _: None)  # it goes by the clock
             patch.setattr(ManagedNode, "__getattribute__", lambda *it: visited.add(it[0]) or look(*it))
             add_port(host)
         after = simulator.call(Fleet.counts)
