@@ -30,7 +30,7 @@ from controller.model.placement import Lease
 from controller.model.port import Port
 from controller.model.record import Record, RecordKey
 from controller.model.reports import Switch
-from controller.pipeline.audience import Pool, resource_of
+from controller.pipeline.audience import RESERVED, Pool, resource_of
 from controller.planner.planner import Planner
 from controller.plugin import Plugins
 from controller.settings import Settings
@@ -62,6 +62,8 @@ class Engine:
         )
         # The ids of the nodes whose flows the last published pass changed.
         self.touched: list[str] = []
+        # The ids of the leases whose zones were flushed when they were reserved.
+        self._reserved: set[str] = set()
         self.shims = Shims(settings, self.plan_loop, self.nodes)
         self.window = Window(self, settings, store)
         kinds: list[type[Worker]] = [BfdMonitor, StatusWriter, *workers]
@@ -218,7 +220,10 @@ class Engine:
         self.shims.publish({(model, each) for model in Shims.MODELS for each in ids[model]})
 
     def _note_lease(self, lease: Lease, is_new: bool) -> None:
-        node = self.nodes[lease.node_id]
+        node, is_new = self.nodes[lease.node_id], is_new and lease.id not in self._reserved
+        (self._reserved.add if lease.active and lease.segment == RESERVED else self._reserved.discard)(
+            lease.id
+        )
         if lease.pool == Pool.ZONE:
             node.database.limit_zone(lease.number, self._zone_limit(lease) if lease.active else None)
         # A lease that was stored before this start is in use, and its zone must not be flushed.

@@ -25,7 +25,7 @@ class Lease(Record):
     number: int
     # False once nothing wants it. It stays taken until the node confirms that its flows are gone.
     active: bool = True
-    # For a local VLAN, the segment that the node speaks, which outlives a deleted network.
+    # For a local VLAN, the segment that the node speaks, which outlives a deleted network. Or `RESERVED`.
     segment: str = ""
 
 

@@ -25,6 +25,10 @@ class Claim:
     segment: str = ""
 
 
+# As a claim's segment: the zone is kept empty for a later claim, which then waits for no flush.
+RESERVED = "reserved"
+
+
 @dataclass(frozen=True, slots=True)
 class Meter:
     number: int

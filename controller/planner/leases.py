@@ -7,7 +7,7 @@ from controller.model.derived import NodeError
 from controller.model.node import Node
 from controller.model.placement import Lease
 from controller.model.record import Record, RecordKey
-from controller.pipeline.audience import Pool, lease_id, resource_of
+from controller.pipeline.audience import RESERVED, Pool, lease_id, resource_of
 from controller.pipeline.program import Index, View
 from controller.planner.distribution import Distribution
 from controller.planner.wanted import NodeWants
@@ -39,11 +39,14 @@ class LocalIdAllocator:
     def _decide(
         self, node_id: str, wants: NodeWants, pool: str, owner: str
     ) -> Iterator[tuple[RecordKey, Record | None]]:
-        claim = wants.claims.get((pool, owner), [None])[-1]
+        claims = reversed(wants.claims.get((pool, owner), ()))
+        claim = min(claims, key=lambda each: each.segment == RESERVED, default=None)
         name = lease_id(node_id, pool, owner)
         lease, fault = self._view.get(Lease, name), None
-        if lease:
-            # A network that changes its VLAN leaves the old one as a deleted network does, and claims anew.
+        if lease and claim and lease.segment == RESERVED:
+            lease = replace(lease, active=True, segment=claim.segment)
+        elif lease:
+            # A changed VLAN, or a used zone that is to be reserved, is given up and claimed anew.
             lease = replace(lease, active=claim is not None and claim.segment == lease.segment)
         elif claim and (number := self._free_number(node_id, wants, claim.pool)):
             lease = Lease(

@@ -6,7 +6,7 @@ from baryon_plugins.firewall.flows.tables import COMMIT, GATE, OUTCOME, ROUTING,
 from baryon_plugins.firewall.model import FirewallRouter
 from controller.model.derived import Cloud, Zone
 from controller.pipeline.actions import Copy, CtClear, Drop, Resubmit, assign
-from controller.pipeline.audience import Claim, Parcel, Pool, lease_id, node, users_of
+from controller.pipeline.audience import RESERVED, Claim, Parcel, Pool, gateways_of, lease_id, node, users_of
 from controller.pipeline.conntrack import commits, screen, track
 from controller.pipeline.drops import Reason
 from controller.pipeline.fields import EXIT, GUEST, TARGET, ZONE
@@ -28,6 +28,7 @@ def zone_of(view: View, router: FirewallRouter) -> int:
 def divert_routed(view: View, router: FirewallRouter) -> Iterator[Parcel]:
     diversion = ROUTING.divert(Match(router=router.key), *assign(zone=zone_of(view, router)))
     yield node(router.node_id).gets(Claim(Pool.ZONE, router.id), *diversion)
+    yield gateways_of(router.id).gets(Claim(Pool.ZONE, router.id, RESERVED))
 
 
 @app(Cloud)

@@ -12,7 +12,7 @@ from controller.model.router import Router
 from controller.model.router_port import RouterPort
 from controller.pipeline import tables as t
 from controller.pipeline.actions import Action, Ct, CtClear, Drop, Nat, Resubmit, assign
-from controller.pipeline.audience import Claim, Parcel, Pool, gateways_of, lease_id, node
+from controller.pipeline.audience import RESERVED, Claim, Parcel, Pool, gateways_of, lease_id, node
 from controller.pipeline.conntrack import track
 from controller.pipeline.drops import Reason
 from controller.pipeline.fields import Value
@@ -49,10 +49,9 @@ def claim_address(view: View, floating: FloatingIp) -> Iterator[Parcel]:
     here = node(view.need(Attachment, port.id).node_id)
     yield here.gets(Flow(t.ROUTER_IN, Match(target=port.key, eth_type=IPV4), Drop(Reason.NOT_ROUTABLE)))
     if floating.port_id:
-        claim = Claim(Pool.ZONE, _zone_owner(floating))
-        yield here.gets(claim)
+        yield here.gets(Claim(Pool.ZONE, _zone_owner(floating)))
         if follows_gateway(view, port):
-            yield gateways_of(port.router_id).gets(claim)
+            yield gateways_of(port.router_id).gets(Claim(Pool.ZONE, _zone_owner(floating), RESERVED))
 
 
 @app(FloatingIp)
