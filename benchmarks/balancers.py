@@ -99,6 +99,7 @@ def measure_balancers(count: int, seconds: int, connections: int) -> dict[str, F
                     figures["heap of each in the controller and switches (MB)"] = rest
                 figures["heap of each on its shim (MB)"] = shims
                 results[f"{kind}, {total}"] = figures | _speed(site, address, seconds, connections)
+            results[f"direct, beside {count} in {kind}"] = _speed(site, _MEMBER, seconds, connections)
     return results
 
 

@@ -121,10 +121,12 @@ def syntax(action: a.Action) -> str:
 
 def _learn(action: a.Learn) -> str:
     matches = ",".join(f"{_bits(each.destination)}={_bits(each.source)}" for each in action.matches)
+    timeout = "idle_timeout" if action.while_used else "hard_timeout"
+    result = f"result_dst={_bits(action.succeeded)}," if action.succeeded else ""
     return (
-        f"learn(table={action.table.number},hard_timeout={action.seconds},priority={Priority.NORMAL:d},"
+        f"learn(table={action.table.number},{timeout}={action.seconds},priority={Priority.NORMAL:d},"
         f"delete_learned,cookie={cookies.learned(action.owner_key):#x},limit={action.limit},"
-        f"{matches},load:{_bits(action.value)}->{_bits(action.result)})"
+        f"{result}{matches},load:{_bits(action.value)}->{_bits(action.result)})"
     )
 
 

@@ -90,6 +90,10 @@ class Learn(Action):
     seconds: int = LEARNED_SECONDS
     matches: tuple[Copy, ...] = (Copy(NETWORK, NETWORK), Copy(ETH_SRC, MAC))
     result: Field = TARGET
+    # Whether `seconds` count from the last packet that the learned flow took.
+    while_used: bool = False
+    # A bit that is set if the flow was within `limit`, and else cleared.
+    succeeded: Field | None = None
 
 
 @dataclass(frozen=True, slots=True)

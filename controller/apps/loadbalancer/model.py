@@ -42,6 +42,8 @@ MAX_POLICIES, MAX_RULES = 200, 50
 MAX_REGEXES = 200
 # Each costs haproxy a copy of the pool, with its own health checks.
 MAX_USES_OF_A_POOL = 4
+# The sum of its UDP listeners' limits. Each stream that is counted takes a flow.
+MAX_COUNTED_STREAMS = 8000
 
 # In a request, whole resources to create along with their parent. In a reply, `{"id": ...}` of each.
 Nested = Annotated[tuple[dict[str, Any], ...], NULL_IS_EMPTY]

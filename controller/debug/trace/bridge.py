@@ -123,6 +123,8 @@ class SimulatedBridge:
             case a.Learn(table, value):
                 learned = Match(**{each.destination.name: packet[each.source] for each in action.matches})
                 self._tables.presume(Flow(table, learned, a.Set(action.result, packet[value])), self._node.id)
+                if action.succeeded:
+                    packet[action.succeeded] = self._tables.count_learned(self._node, action) < action.limit
             case a.Output(ofport):
                 self._output(branch, ofport)
             case a.OutputTo(register):

@@ -8,12 +8,12 @@ from controller.debug.installed_flows import FlowIdentifier, FlowState, Installe
 from controller.debug.trace.packet import Packet
 from controller.debug.trace.sources import FLOWS_A_STEP, FlowSource
 from controller.model.node import Node
-from controller.pipeline.actions import Conjunction
+from controller.pipeline.actions import Conjunction, Learn
 from controller.pipeline.fields import CONJUNCTION
 from controller.pipeline.flow import Flow
 from controller.pipeline.table import Table
 from controller.planner.entries import Entry
-from controller.southbound.openflow import decoder
+from controller.southbound.openflow import cookies, decoder
 from controller.southbound.openflow.encoder import encode_actions, encode_key, in_our_order
 from controller.southbound.openflow.messages import DumpedFlow
 
@@ -41,6 +41,11 @@ class Tables:
 
     def presume(self, flow: Flow, node_id: str = "") -> None:
         self._presumed[node_id, flow.table].insert(0, flow)
+
+    def count_learned(self, node: Node, learn: Learn) -> int:
+        """The packet must have been looked up in that table before."""
+        dump = self._dumps.get((node.id, learn.table.bridge, learn.table.number), ())
+        return sum(flow.cookie == cookies.learned(learn.owner_key) for part in dump for flow in part)
 
     def is_fenced(self, node: Node) -> bool:
         return self._flows.is_fenced(node)

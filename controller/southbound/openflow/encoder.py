@@ -188,8 +188,10 @@ def _learn(action: a.Learn) -> Any:
 
     return extensions.learn_with_limit(
         action.limit,
+        (action.succeeded.oxm, action.succeeded.offset) if action.succeeded else None,
         table_id=action.table.number,
-        hard_timeout=action.seconds,
+        hard_timeout=0 if action.while_used else action.seconds,
+        idle_timeout=action.seconds if action.while_used else 0,
         priority=Priority.NORMAL,
         cookie=cookies.learned(action.owner_key),
         specs=[

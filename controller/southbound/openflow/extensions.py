@@ -24,7 +24,7 @@ _NXAST_CONTROLLER2, _NXAST_CLONE, _NXAST_LEARN2, _NXAST_CHECK_PKT_LARGER = 37, 4
 _NXAST_BUNDLE_LOAD, _NXM_OF_IN_PORT = 13, 2
 _NXAST_MULTIPATH, _HASH_L3L4_WITH_UDP, _HASH_SOURCE = 10, 3, 4
 _NXAC2PT_METER_ID = 5
-_DELETE_LEARNED = 2
+_DELETE_LEARNED, _WRITE_RESULT = 2, 4
 _METERED_CONTROLLER = struct.pack(
     "!IH6xHH", ofproto_common.NX_EXPERIMENTER_ID, _NXAST_CONTROLLER2, _NXAC2PT_METER_ID, 8
 )
@@ -52,11 +52,15 @@ ofp.oxm_types += [
 oxm_fields.generate(ofp.__name__)
 
 
-def learn_with_limit(limit: int, **arguments: Any) -> Any:
+def learn_with_limit(limit: int, result: tuple[str, int] | None, **arguments: Any) -> Any:
     """`learn`, with a limit on the flows that share its table and cookie. They go when it does."""
-    body = parser.NXActionLearn(flags=_DELETE_LEARNED, **arguments).serialize_body()
+    flags, header = _DELETE_LEARNED | _WRITE_RESULT * bool(result), bytearray()
+    if result:
+        ofp.oxm_serialize_header(ofp.oxm_from_user_header(result[0]), header, 0)
+    body = parser.NXActionLearn(flags=flags, **arguments).serialize_body()
     fixed = 22  # the bytes before its specs
-    return parser.NXActionUnknown(_NXAST_LEARN2, body[:fixed] + struct.pack("!I4x", limit) + body[fixed:])
+    added = struct.pack("!IH2x", limit, result[1] if result else 0) + header
+    return parser.NXActionUnknown(_NXAST_LEARN2, body[:fixed] + added + body[fixed:])
 
 
 def clone(actions: bytes) -> Any:

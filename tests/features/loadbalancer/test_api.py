@@ -99,6 +99,7 @@ def test_what_cannot_work_is_refused_by_name(api, balancer, pool):
             "register http://.*/load-balancer as",
         ),
         ("loadbalancer", {"vip_subnet_id": island["id"], "flavor_id": island["id"]}, "no enabled flavor"),
+        ("listener", listener | {"protocol": "UDP", "connection_limit": 8001}, "may add up to 8000"),
         ("listener", listener | {"protocol": "SCTP"}, "'SCTP' is not supported"),
         ("listener", listener | {"protocol": "TERMINATED_HTTPS"}, "default_tls_container_ref"),
         ("listener", listener | {"default_tls_container_ref": pool["id"]}, "takes no certificate"),

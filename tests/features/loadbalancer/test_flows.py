@@ -210,3 +210,30 @@ def test_an_external_vip_serves_a_tenants_members_within_its_groups_and_policy(c
     assert answers() == [outside.ip, inside]
     cloud.api.call("DELETE", f"/v2/lbaas/loadbalancers/{balancer.id}", cascade=True)
     assert not cloud.api.list("port", device_id=balancer.id)
+
+
+def test_streams_and_sessions_are_counted_and_forgotten_for_a_member_on_a_vlan(cloud):
+    network = cloud.network("10.0.0.0/24", type="vlan", physnet="physnet1")
+    one, client, other = (cloud.guest(network, on=node) for node in ("hv2", "hv3", "hv2"))
+    a, b = Echo(cloud, one, "a"), Echo(cloud, one, "b", 5001)
+    balancer = Balancer(cloud, network)
+    kept = {"session_persistence": {"type": "SOURCE_IP", "persistence_timeout": 1}}
+    sticky = balancer.listen(54, *members(a), protocol="UDP", pool=kept)
+    assert ask(client, UDP, balancer.ip, 54) == ("a", client.ip)
+    balancer.set_members(sticky, a.as_member(weight=0), b.as_member())
+    wait_until(lambda: "table=195" not in str(cloud.learned_flows("hv3", "br-int")), "the session to end")
+    assert ask(client, UDP, balancer.ip, 54)[0] == "b"
+
+    limited = balancer.listen(53, *members(a), protocol="UDP")
+    balancer.update("listener", limited["id"], connection_limit=2, timeout_client_data=3_600_000)
+    streams = [Call(each, UDP, balancer.ip, 53) for each in (client, other, client)]
+    assert trace(cloud, client.port.id, balancer.id, "udp/53")["delivered"]
+    assert [each.ask()[0] for each in (*streams, *streams[:2])] == ["a", "a", None, "a", "a"]
+    assert trace(cloud, client.port.id, balancer.id, "udp/53")["reason"] == "listener_full"
+    assert dropped_as(cloud, "listener_full")
+
+    balancer.update("listener", limited["id"], connection_limit=-1)
+    assert streams[2].ask()[0] == "a"
+    balancer.update("listener", limited["id"], connection_limit=1, timeout_client_data=1000)
+    for stream in streams[:2]:
+        wait_until(lambda stream=stream: stream.ask()[0], "a silent stream to make room")

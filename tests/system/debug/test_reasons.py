@@ -24,6 +24,7 @@ PROVOKED.add(RouterReason.FENCED)
 PROVOKED |= {Unserved.BALANCER_DISABLED, Reason.STRAY_FRAGMENT}
 # See tests/features/loadbalancer/test_flows.py.
 PROVOKED |= {Unserved.NO_MEMBER, Unserved.MEMBER_GONE, Unserved.TOO_BIG_FOR_MEMBER, Unserved.VIP_ELSEWHERE}
+PROVOKED.add(Unserved.LISTENER_FULL)
 
 
 def provokes(*reasons):

@@ -77,6 +77,21 @@ ACTIONS = [
         "cookie=0xbb00000000000003,limit=9,OXM_OF_PKT_REG0[0..31],OXM_OF_PKT_REG2[0..47]=NXM_OF_ETH_SRC[],"
         "load:OXM_OF_PKT_REG0[32..63]->OXM_OF_PKT_REG1[0..31])",
     ),
+    (
+        a.Learn(
+            switching_tables.LEARNED_MACS,
+            f.SOURCE,
+            owner_key=3,
+            limit=9,
+            seconds=60,
+            while_used=True,
+            succeeded=f.FORGED,
+        ),
+        f"learn(table={switching_tables.LEARNED_MACS.number},idle_timeout=60,priority=1000,delete_learned,"
+        "cookie=0xbb00000000000003,limit=9,result_dst=OXM_OF_PKT_REG3[10],"
+        "OXM_OF_PKT_REG0[0..31],OXM_OF_PKT_REG2[0..47]=NXM_OF_ETH_SRC[],"
+        "load:OXM_OF_PKT_REG0[32..63]->OXM_OF_PKT_REG1[0..31])",
+    ),
     (a.Ct(4, t.SWITCH, nat=a.Nat()), f"ct(table={t.SWITCH.number},zone=4,nat)"),
     (a.Ct(4, commit=True, nat=a.Nat(source="10.0.0.1")), "ct(commit,zone=4,nat(src=10.0.0.1))"),
     (

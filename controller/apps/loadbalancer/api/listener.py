@@ -11,7 +11,15 @@ from controller.apps.loadbalancer.api.base import (
     statistics,
 )
 from controller.apps.loadbalancer.api.fitting import check_fit, check_use, users_of
-from controller.apps.loadbalancer.model import MAX_LISTENERS, L7Policy, Listener, LoadBalancer, Pool, Traffic
+from controller.apps.loadbalancer.model import (
+    MAX_COUNTED_STREAMS,
+    MAX_LISTENERS,
+    L7Policy,
+    Listener,
+    LoadBalancer,
+    Pool,
+    Traffic,
+)
 from controller.apps.loadbalancer.values import TLS_HEADERS
 from controller.model.errors import Conflict, InvalidInput
 from controller.services.service import Event, action, on
@@ -59,6 +67,12 @@ class ListenerService(PartService[Listener]):
         for cidr in listener.allowed_cidrs:
             if (6 if ":" in cidr else 4) not in balancer.ip_versions:
                 raise InvalidInput("allowed_cidrs", f"the load balancer has no VIP of the family of {cidr}")
+        if listener.transport == "UDP" and listener.connection_limit > 0:
+            others = self.tx.find(Listener, loadbalancer_id=balancer.id, protocol="UDP")
+            taken = sum(max(each.connection_limit, 0) for each in others if each.id != listener.id)
+            if taken + listener.connection_limit > MAX_COUNTED_STREAMS:
+                reason = f"the limits of a load balancer's UDP listeners may add up to {MAX_COUNTED_STREAMS}"
+                raise InvalidInput("connection_limit", reason)
         if listener.default_pool_id:
             check_fit(listener, self.context.service(Pool).get(listener.default_pool_id), "default_pool_id")
         return certificates.checked_listener(listener)

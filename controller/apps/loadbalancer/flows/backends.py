@@ -124,6 +124,7 @@ def find_vip(view: View, balancer_id: str) -> Vip | None:
     port = view.need(Port, tree.balancer.vip_port_id)
     network = view.need(Network, port.network_id)
     by_prefix = any((kept := pool.session_persistence) and kept.persistence_granularity for pool in pools)
+    is_limited = any(each.connection_limit > 0 for each in tree.listeners if each.id in listeners)
     is_public = network.external or network.project_id != port.project_id
     return Vip(
         id=balancer_id,
@@ -133,7 +134,7 @@ def find_vip(view: View, balancer_id: str) -> Vip | None:
         network_id=network.id,
         network_key=network.key,
         addresses=tuple(tree.balancer.addresses),
-        distributed=not (port.filtered or view.get(Policed, port.id) or by_prefix or is_public),
+        distributed=not (port.filtered or view.get(Policed, port.id) or by_prefix or is_limited or is_public),
         filtered=port.filtered,
         listener_ids=frozenset(listeners),
         pool_ids=frozenset(pool.id for pool in pools),

@@ -11,7 +11,7 @@ reply     find_source ▶ reply ▶ untranslated ▶ link ┄┄ link ▶ return
 
 from functools import partial
 
-from controller.apps.loadbalancer.model import Pool
+from controller.apps.loadbalancer.model import Listener, Pool
 from controller.pipeline import tables as t
 from controller.pipeline.actions import Copy, assign
 from controller.pipeline.audience import users_of
@@ -30,6 +30,7 @@ class Unserved(DropReason):
     CLIENT_NOT_ALLOWED = "its source is not among the allowed_cidrs of the load balancer's listener"
     BALANCER_DISABLED = "its load balancer, or the listener, pool or member that it uses, is disabled"
     NO_MEMBER = "its load balancer's listener has no member that takes connections"
+    LISTENER_FULL = "its load balancer's listener has as many streams as its connection_limit allows"
     MEMBER_GONE = "it is a reply of a member or a connection that its load balancer no longer has"
     TOO_BIG_FOR_MEMBER = "it is larger than the MTU of its member's network"
     VIP_ELSEWHERE = "it is for a load balancer's VIP, and came to its port in a subnet of members"
@@ -42,8 +43,15 @@ _AFRESH = "arrival_port from_uplink borrowed_mac router stages"
 
 _table = partial(declare, Bridge.INTEGRATION, plugin="loadbalancer")
 _of_pool = partial(_table, borrows=("exit", Pool))
+_of_listener = partial(_table, borrows=("exit", Listener))
 
 # fmt: off
+STREAMS = _of_listener(
+    188, "balancer_streams", "Look-up, filled by the switch: the UDP streams of a listener that has a limit")
+LIMIT = _of_listener(
+    189, "balancer_limit", "Pass a known stream, and a new one if its listener has room",
+    matches="exit scope", sets="exit scope", leads_to="balancer_limit balancer_member",
+    miss=Unserved.LISTENER_FULL)
 TRACK = _table(
     191, "balancer_track", "Pass a packet of a VIP through its load balancer's conntrack zone",
     matches="target eth_type", sets="mac zone fragment_check", leads_to="balancer_listener",
@@ -52,8 +60,9 @@ LISTENER = _table(
     192, "balancer_listener", "Lead an allowed client to its listener's pool, and a reply back to its client",
     matches="target arriving eth_type ip_proto ct_state ct_mark ct_proto ct_tp_dst ct_ipv4_src ct_ipv6_src "
             "zone fragment fragment_check",
-    sets=f"exit eth_src eth_dst source fragment_check {_AFRESH}",
-    leads_to="check_zone balancer_listener balancer_member deliver allowed find_source switch",
+    sets=f"exit eth_src eth_dst source address service scope fragment_check {_AFRESH}",
+    leads_to="check_zone balancer_listener balancer_streams balancer_limit balancer_member deliver allowed "
+             "find_source switch",
     miss=Unserved.MEMBER_GONE)
 MEMBER = _of_pool(
     193, "balancer_member", "Keep a connection to its member while that serves, or else hash it",

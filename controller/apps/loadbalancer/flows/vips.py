@@ -5,6 +5,7 @@ from ipaddress import ip_network
 
 from controller.apps.loadbalancer.flows import tables as b
 from controller.apps.loadbalancer.flows.backends import PROTOCOLS, Vip, balancing, flow_mac, translating
+from controller.apps.loadbalancer.flows.limits import find_stream, limit_streams
 from controller.apps.loadbalancer.flows.tables import Unserved
 from controller.apps.loadbalancer.model import Listener, LoadBalancer, Pool
 from controller.apps.routing.families import FAMILIES, family_of
@@ -171,6 +172,8 @@ def listen(view: View, listener: Listener) -> Iterator[Parcel]:
         serve = [*assign(exit=key), Resubmit(b.MEMBER)]
     else:
         serve = [Drop(Unserved.NO_MEMBER)]
+    if is_limited := listener.connection_limit > 0:
+        yield nodes.gets(*limit_streams(listener, serve))
     for version in balancer.ip_versions:
         own: Kind = {"target": vip.key, "eth_type": ETH_TYPES[version]}
         own |= {"ct_proto": protocol, "ct_tp_dst": number}
@@ -179,13 +182,14 @@ def listen(view: View, listener: Listener) -> Iterator[Parcel]:
             yield nodes.gets(Flow(b.LISTENER, Match(**request), Drop(Unserved.BALANCER_DISABLED)))
             continue
         yield nodes.gets(Flow(b.LISTENER, Match(**request), Drop(Unserved.CLIENT_NOT_ALLOWED)))
+        admit = find_stream(listener, version) if is_limited else serve
         for cidr in listener.allowed_cidrs or [EVERYWHERE[version]]:
             if ip_network(cidr).version == version:
                 client = request | {f"ct_{FAMILIES[version].source.name}": cidr}
                 yield nodes.gets(
-                    Flow(b.LISTENER, Match(**client), serve, priority=_ALLOWED),
+                    Flow(b.LISTENER, Match(**client), admit, priority=_ALLOWED),
                     # Only to count new connections.
-                    Flow(b.LISTENER, Match(**client, ct_mark=UNKNOWN), serve, priority=_ALLOWED + 1),
+                    Flow(b.LISTENER, Match(**client, ct_mark=UNKNOWN), admit, priority=_ALLOWED + 1),
                 )
         yield from _reply(view, vip, Match(**own, arriving=False, ct_state=_REPLY))
 
