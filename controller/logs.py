@@ -42,9 +42,10 @@ class JsonFormatter(logging.Formatter):
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
             "logger": record.name,
-            "message": record.getMessage(),
+            "message": "audit" if hasattr(record, "audit") else record.getMessage(),
             "request": request_id.get(),
             "resources": getattr(record, "resources", None),
+            "audit": getattr(record, "audit", None),
             "traceback": record.exc_info and self.formatException(record.exc_info),
         }
         return json.dumps({name: value for name, value in fields.items() if value})

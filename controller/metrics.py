@@ -12,3 +12,5 @@ CONVERGENCE = Histogram(
 )
 PACKET_INS = Counter("baryon_packet_ins", "Packets that switches handed to the controller", ["node"])
 DRIFT = Counter("baryon_drift", "Flows, groups and meters that an audit found changed by hand", ["node"])
+WRITE_FAILURES = Counter("baryon_write_failures", "Writes that the database did not take")
+AUDIT_LEFT_OUT = Counter("baryon_audit_left_out", "Requests of a flood that were counted, and not recorded")

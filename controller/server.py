@@ -9,7 +9,7 @@ import signal
 import socket
 import sys
 from collections.abc import Callable, Coroutine, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -99,7 +99,9 @@ async def _run(settings: Settings, store: Store, plugins: Plugins, rest: socket.
     migration = Backoff("Waiting for the database")
     role = await (_api_only if settings.api_only else _with_engine)(settings, store, plugins, migration)
     app, rpc = role.app, role.rpc
-    serve_northbound(rpc, settings, store, plugins.registry, app.state.authenticator, app.state.admission)
+    auth, admission, trail = app.state.authenticator, app.state.admission, app.state.audit_trail
+    serve_northbound(rpc, settings, store, plugins.registry, auth, admission, trail)
+    role.tasks.append(trail.run)
     api = _http_server(settings, app)
 
     def leave(signal_number: int) -> None:
@@ -127,6 +129,8 @@ async def _run(settings: Settings, store: Store, plugins: Plugins, rest: socket.
     await rpc.stop(grace=None)
     working.cancel()
     await asyncio.wait([working])
+    with suppress(StoreUnavailable):
+        await asyncio.to_thread(trail.flush)
     if not working.cancelled():
         log.critical("The engine has stopped", exc_info=working.exception())
         raise ServerError(f"the engine has stopped: {working.exception()!r}. The switches keep their flows.")
@@ -176,6 +180,7 @@ def _http_server(settings: Settings, app: FastAPI) -> _Api:
         app,
         log_config=None,
         access_log=False,
+        proxy_headers=False,
         server_header=False,
         ssl_certfile=settings.tls / CERTIFICATE if settings.tls else None,
         ssl_keyfile=settings.tls / KEY if settings.tls else None,

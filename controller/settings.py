@@ -248,6 +248,12 @@ class Settings(_Given):
     """Seconds between checks of a learned neighbour. Three without an answer remove it."""
     advertisement_interval: _Seconds = 200.0
     """Seconds between unsolicited IPv6 router advertisements."""
+    audit_days: Annotated[float, Field(gt=0, le=36500)] = 90.0
+    """How long the [audit trail](../operate/audit.md) keeps a record."""
+    audit_megabytes: Annotated[float, Field(gt=0, le=2**20)] = 64.0
+    """How much it keeps of one project's writes. Its refused ones have a sixteenth of that, besides."""
+    audit_to_log: bool = False
+    """Also writes each audit record to the log, as JSON."""
     log_level: Annotated[Literal["debug", "info", "warning", "error"], ANY_CASE] = "info"
     """The least that is logged, to standard error."""
     log_format: Annotated[Literal["text", "json"], ANY_CASE] = "text"

@@ -58,7 +58,7 @@ class BgpPeer(Bare):
     remote_as: AsNumber = attribute(create=USER, required=True)
     auth_type: Annotated[Literal["none", "md5"], ANY_CASE] = attribute("none", create=USER)
     password: Annotated[str, AfterValidator(_md5_key)] | None = attribute(
-        None, create=USER, update=USER, read=NOBODY
+        None, create=USER, update=USER, read=NOBODY, secret=True
     )
 
 

@@ -11,6 +11,7 @@ from typing import TypeVar
 from controller.api import tokens
 from controller.model.errors import Unauthenticated, Unavailable
 from controller.model.values import Text
+from controller.services.audit import current_origin
 from controller.services.caller import Caller
 from controller.services.validation import parse
 from controller.settings import Settings
@@ -38,6 +39,12 @@ class Authenticator:
 
         The headers' names are in lower case. `request` is what access rules judge of one that came over REST.
         """
+        caller = await self._identify(headers, request)
+        if origin := current_origin():
+            origin.caller = caller
+        return caller
+
+    async def _identify(self, headers: Mapping[str, str], request: tuple[str, ...] | None) -> Caller:
         if self._settings.auth == "none":
             project = headers.get("x-project-id") or headers.get("x-tenant-id")
             project = parse(Text, project or self._settings.default_project, "X-Project-Id")

@@ -32,6 +32,8 @@ class Grant:
     roles: frozenset[str]
     expires: float
     access_rules: AccessRules | None
+    user_id: str = ""
+    user_name: str = ""
 
     def caller(self, request: tuple[str, ...] | None, *, vouched: bool) -> Caller:
         """A service may finish what a user began, whatever the token's age and access rules."""
@@ -43,7 +45,7 @@ class Grant:
             raise Forbidden("The token is not scoped to a project. Sign in again, naming one.")
         if not self.roles:
             raise Forbidden(f"You need one of these roles in the project: {', '.join(ROLES)}.")
-        return Caller(self.project_id, self.roles)
+        return Caller(self.project_id, self.roles, user_id=self.user_id, user_name=self.user_name)
 
     @property
     def vouches(self) -> bool:
@@ -66,12 +68,14 @@ class Keystone:
         """This blocks."""
         body = self._validate(token, allow_expired)
         access, credential = create(body=body), body["token"].get("application_credential", {})
-        rules = credential.get("access_rules")
+        rules, user = credential.get("access_rules"), body["token"].get("user", {})
         grant = Grant(
             project_id=access.project_id or "",
             roles=frozenset(role.lower() for role in access.role_names or ()) & frozenset(ROLES),
             expires=access.expires.timestamp() if access.expires else 0,
             access_rules=None if rules is None else AccessRules(rules),
+            user_id=user.get("id", ""),
+            user_name=user.get("name", ""),
         )
         with self._lock:
             self._cache[token] = grant

@@ -24,7 +24,8 @@ def issue(store: Store, project: str, role: str, description: str, days: float |
         created_at=timestamp(),
         expires_at=None if days is None else timestamp(time.time() + days * 86400),
     )
-    store.record({(Token, token.id): token})
+    with store.writing() as tx:
+        tx.replace({(Token, token.id): token})
     return token, secret
 
 
@@ -46,7 +47,7 @@ def holder(store: Store, secret: str) -> Caller:
     with store.reading() as tx:
         for token in tx.find(Token, digest=_digest(secret)):
             if token.expires_at is None or timestamp() < token.expires_at:
-                return Caller(token.project_id, frozenset({token.role}))
+                return Caller(token.project_id, frozenset({token.role}), "", token.id, token.description)
     raise Unauthenticated("The token is unknown, revoked or expired. Ask the operator for a new one.")
 
 

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from controller.cli import db, lab, pki, token
+from controller.cli.audit import audit
 from controller.cli.demo import demo
 from controller.cli.diff import diff
 from controller.cli.drops import drops
@@ -50,7 +51,7 @@ def _options(
 
 app.command()(serve)
 app.command()(wait)
-for command in (status, trace, flows, diff, recompute, drops, topology):
+for command in (status, audit, trace, flows, diff, recompute, drops, topology):
     app.command()(command)
 app.command()(handover)
 app.command("import")(import_cloud)

@@ -1,6 +1,9 @@
 """baryon token. It works on the database itself, because the first admin has no token to ask with."""
 
 import dataclasses
+import os
+import socket
+import uuid
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Annotated
@@ -37,7 +40,7 @@ def create(
 
     if role.lower() not in ROLES:
         fail(f"--role: {role!r} is not one of {', '.join(ROLES)}.", Exit.WRONG_CALL)
-    with find_database(config, database, create="if named") as found, _store(found) as store:
+    with find_database(config, database, create="if named") as found, _store(found, "create") as store:
         token, secret = tokens.issue(
             store,
             parse(Annotated[Text, Field(min_length=1)], project.strip(), "--project"),
@@ -57,7 +60,7 @@ def list_tokens(config: ConfigFile = None, database: DatabaseUrl = None, as_json
     """Show every token, without its secret."""
     from controller.api import tokens
 
-    with find_database(config, database) as found, _store(found) as store:
+    with find_database(config, database) as found, _store(found, "list") as store:
         issued = tokens.issued(store)
     if as_json:
         print_json(list(map(_shown, issued)))
@@ -78,7 +81,7 @@ def revoke(
     """Revoke a token. Every controller refuses it from the next request on."""
     from controller.api import tokens
 
-    with find_database(config, database) as found, _store(found) as store:
+    with find_database(config, database) as found, _store(found, "revoke") as store:
         token = tokens.revoke(store, id_)
     if as_json:
         print_json(_shown(token))
@@ -87,10 +90,16 @@ def revoke(
 
 
 @contextmanager
-def _store(found: Found) -> Iterator["Store"]:
+def _store(found: Found, command: str) -> Iterator["Store"]:
+    """The audit trail names the account that runs the command, and this host."""
+    from controller.services.audit import Origin
+    from controller.services.caller import Caller
     from controller.store.store import Store
 
-    with closing(Store(found.url)) as store:
+    name = os.environ.get("SUDO_USER") or os.environ.get("USER", "")
+    caller = Caller("", frozenset(), user_id=f"uid {os.getuid()}", user_name=name)
+    origin = Origin(f"req-{uuid.uuid4()}", f"baryon token {command}", socket.gethostname(), caller=caller)
+    with closing(Store(found.url)) as store, origin.recording():
         store.migrate()
         warn(f"Using the database {found.name}.")
         yield store

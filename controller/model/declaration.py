@@ -67,6 +67,8 @@ class Attribute:
     references: str | None = None
     indexed: bool = False
     rows: Rows | None = None
+    secret: bool = False
+    audited: bool = False
     # For a field that a plugin has added to a core resource, the plugin's model that it comes from.
     added_by: type[Any] | None = None
 
@@ -78,6 +80,11 @@ class Attribute:
     def public(self) -> bool:
         """Whether the API has it at all."""
         return not (self.read is self.create is self.update is NOBODY)
+
+    @cached_property
+    def is_secret(self) -> bool:
+        """So is whatever a client stores and can never read."""
+        return self.secret or (self.public and self.read is NOBODY and bool(self.stored or self.added_by))
 
     @cached_property
     def scalar(self) -> bool:
@@ -96,12 +103,15 @@ def attribute(
     references: str | None = None,
     indexed: bool = False,
     rows: Rows | None = None,
+    secret: bool = False,
+    audited: bool = False,
 ) -> Any:
     """Declare a field.
 
     `create`, `update` and `read` say who may set or see it; anyone may send the default at creation.
     `required` makes a client send it at creation. `accepts` is the type that clients send, if it differs
-    from the stored one. `references` names the collection that an id points into.
+    from the stored one. `references` names the collection that an id points into. The audit trail never
+    keeps a `secret`, and shows its owner a field that is `audited` although no reply has it.
     """
     options = dict(locals())  # the parameters, which are those of an Attribute
     if isinstance(default, dict):

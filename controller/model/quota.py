@@ -21,7 +21,7 @@ Limit = Annotated[int, Field(ge=UNLIMITED, lt=2**31), BeforeValidator(not_boolea
 class Quota(Bare):
     """The limits that an admin has set for one project. The id is the project's."""
 
-    limits: dict[str, Any] = attribute({}, read=NOBODY)
+    limits: dict[str, Any] = attribute({}, read=NOBODY, audited=True)
 
     class Unstored:
         # A line here, under a kind's singular, gives that kind a quota. These defaults are Neutron's.

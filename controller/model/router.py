@@ -38,8 +38,8 @@ class Router(Resource):
     name: Text = attribute("", create=USER, update=USER, indexed=True)
     admin_state_up: bool = attribute(True, create=USER, update=USER)
     status: str = attribute(ACTIVE)
-    gw_port_id: Id | None = attribute(None, read=NOBODY, references="ports")
-    enable_snat: bool = attribute(True, read=NOBODY)
+    gw_port_id: Id | None = attribute(None, read=NOBODY, audited=True, references="ports")
+    enable_snat: bool = attribute(True, read=NOBODY, audited=True)
     routes: Annotated[Routes, DISTINCT] = attribute((), update=USER)
     # Kept for clients that set them. Every router is distributed, and every gateway can move.
     distributed: bool = attribute(False, create=ADMIN, update=ADMIN, read=ADMIN, accepts=bool | None)

@@ -1,12 +1,12 @@
 """A token of `--auth token`. Only a digest of its secret is kept."""
 
-from controller.model.declaration import declare
+from controller.model.declaration import attribute, declare
 from controller.model.record import Record
 
 
 @declare("token", unique=(("digest",),))
 class Token(Record):
-    digest: str
+    digest: str = attribute(secret=True)
     project_id: str
     role: str
     description: str

@@ -12,10 +12,17 @@ class Caller:
     roles: frozenset[str]
     # Keystone's, with which another service can be asked with the caller's own rights.
     token: str = field(default="", repr=False, compare=False)
+    # For the audit trail: Keystone's user, or the id and the description of Baryon's own token.
+    user_id: str = field(default="", compare=False)
+    user_name: str = field(default="", compare=False)
 
     @classmethod
     def admin(cls, project_id: str) -> "Caller":
         return cls(project_id, frozenset({"admin"}))
+
+    @property
+    def role_names(self) -> list[str]:
+        return sorted(self.roles)
 
     def may(self, permission: Permission, *owners: str) -> bool:
         """`owners` are the projects that own the target."""

@@ -47,6 +47,7 @@ FOR_PROJECT = Permission("admin_or_owner", OWNERS)
 
 OPERATE = Permission("baryon:operate", ADMINS)
 TRACE = Permission("baryon:trace", OWNERS)
+READ_AUDIT = Permission("baryon:audit", OWNERS)
 # Nova's own account speaks for every project.
 UNTHROTTLED = Permission("baryon:unthrottled", ADMINS_AND_SERVICES)
 SERVICE_API = Permission("service_api", Grantees("a service", ("service",)))

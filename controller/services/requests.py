@@ -13,6 +13,7 @@ from controller.model.errors import BadRequest, Conflict, Malformed, StaleRevisi
 from controller.model.record import Record, RecordKey
 from controller.model.resource import Resource
 from controller.model.values import Tags
+from controller.services.audit import note_asked
 from controller.services.caller import Caller
 from controller.services.listing import Query, list_resources
 from controller.services.naming import with_names
@@ -98,6 +99,7 @@ class Requests:
     @_repeatable
     def create(self, bodies: Sequence[object]) -> list[ApiView]:
         """Create all, or none."""
+        note_asked("create", self.model, bodies=bodies)
         kind, creating = KINDS[self.model], self.service.permission("create")
         # As in Neutron, a member hears of a bad body before a missing permission.
         if self.service.admin_only or not self.caller.may(
@@ -138,6 +140,7 @@ class Requests:
 
     @_repeatable
     def update(self, id_: str, body: object) -> ApiView:
+        note_asked("update", self.model, id_, [body])
         # As in Neutron, a bad body is named before a missing resource, and that before a field's permission.
         kind, updating = KINDS[self.model], self.service.permission("update")
         self._check_size(body)
@@ -153,6 +156,7 @@ class Requests:
 
     @_repeatable
     def delete(self, id_: str, *, cascade: bool = False, force: bool = False) -> None:
+        note_asked("delete", self.model, id_)
         with self._transaction(writes=True, networks=self._scope("delete", id_)) as service:
             target = self._target(service, id_, service.permission("delete"))
             if not force:
@@ -164,6 +168,7 @@ class Requests:
     @_repeatable
     def retag(self, id_: str, edit: Callable[[tuple[str, ...]], object]) -> tuple[str, ...]:
         """Replace a resource's tags by `edit(tags)`."""
+        note_asked("update", self.model, id_)
         with self._transaction(writes=True, networks=self._scope("update", id_)) as service:
             old = self._target(service, id_, service.permission("update"))
             self._check_size(edited := edit(old.tags))
@@ -173,6 +178,7 @@ class Requests:
 
     @_repeatable
     def act(self, id_: str, action: ResourceAction, body: object) -> object:
+        note_asked(action.name, self.model, id_, [body])
         self._check_size(body)
         check_storable(body, "the body")
         writes = action.verb != "GET"

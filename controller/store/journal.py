@@ -48,11 +48,14 @@ def append(connection: sa.Connection, changes: bytes) -> None:
     connection.execute(_APPEND, {"changes": changes, "now": time.time_ns() // 1000})
 
 
-def append_and_commit(connection: sa.Connection, changes: bytes) -> None:
-    """On PostgreSQL, where writers run at once. In one message, so that the lock never waits for a client."""
+def append_and_commit(connection: sa.Connection, changes: bytes, first: str) -> None:
+    """On PostgreSQL, where writers run at once. In one message, so that the lock never waits for a client.
+
+    The statement `first` goes with it, and runs before the lock is taken.
+    """
     run(
         connection,
-        f"SELECT pg_advisory_xact_lock({JOURNAL_LOCK}); INSERT INTO journal (revision, changes) "
+        f"{first}SELECT pg_advisory_xact_lock({JOURNAL_LOCK}); INSERT INTO journal (revision, changes) "
         f"SELECT greatest(max(revision) + 1, {time.time_ns() // 1000}), decode('{changes.hex()}', 'hex') "
         f"FROM journal; NOTIFY {CHANNEL}; COMMIT",
     )

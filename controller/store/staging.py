@@ -27,7 +27,7 @@ _ID = re.compile(rb'"([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})"')
 class StagedTransaction:
     def __init__(self, store: Store, copy: sa.Connection) -> None:
         self._store, self._copy = store, copy
-        tables = [table for table in metadata.sorted_tables if table.name != "journal"]
+        tables = [table for table in metadata.sorted_tables if table.name not in ("journal", "audit")]
         with store.reading(patiently=True) as original:
             self._revision = journal.head(original.connection)
             contents = [original.execute(sa.select(table)).mappings().all() for table in tables]

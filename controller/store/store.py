@@ -2,17 +2,18 @@
 
 import time
 import uuid
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
 import sqlalchemy as sa
 
+from controller import metrics
 from controller.model.declaration import stored_models
 from controller.model.derived import Verdict
 from controller.model.record import Record, RecordKey
-from controller.store import journal, locks, migrations
+from controller.store import audit, journal, locks, migrations
 from controller.store.codec import Touched, decode_changes, decode_touched, encode_changes
 from controller.store.database import Database
 from controller.store.election import IN_FORCE, ControllerInfo, SharedElection, SoleElection
@@ -35,6 +36,10 @@ _GLANCE_SECONDS = 0.05
 _MOST_WAYS_GIVEN = 3
 # No request that has a scope writes the engine's records, so the two do not wait for each other.
 _RECORDS = Writer(Rank.URGENT, scope=frozenset({"engine"}), as_leader=True)
+# It needs no network, so it waits only for writers that run alone.
+_AUDIT = Writer(Rank.REQUEST, scope=frozenset())
+# A write that failed is shown for this long, unless a later one succeeds.
+_FAILING_SECONDS = 60.0
 
 
 def giving_way(attempt: Callable[[bool], T]) -> T:
@@ -73,6 +78,7 @@ class Store:
         # Known once the store is migrated.
         self.identity = Identity()
         self._generation: int | None = None
+        self._failure = 0.0, ""
 
     def migrate(self) -> None:
         """Create or upgrade the schema, in one transaction."""
@@ -203,6 +209,21 @@ class Store:
         with self._leading(_RECORDS) as transaction:
             transaction.replace(records)
 
+    def append_audit(self, rows: Sequence[audit.Row]) -> None:
+        """For records that go with no change."""
+        with self._noting_failure(), self._database.writing(_AUDIT) as connection:
+            audit.append(connection, rows)
+
+    def delete_audit(self, ids: Sequence[str]) -> None:
+        with self._noting_failure(), self._database.writing(_AUDIT) as connection:
+            audit.delete(connection, ids)
+
+    @property
+    def write_failure(self) -> str:
+        """Why this process's writes fail, if they do."""
+        failed_at, cause = self._failure
+        return cause if time.monotonic() < failed_at + _FAILING_SECONDS else ""
+
     def set_statuses(self, verdicts: Collection[Verdict]) -> None:
         """Set resources' statuses, leaving out what is gone or has that status already."""
         with self.writing_as_leader() as transaction:
@@ -222,7 +243,8 @@ class Store:
 
     @contextmanager
     def _writing(self, writer: Writer, gives_way: bool = False) -> Iterator[Transaction]:
-        with self._database.writing(writer) as connection:
+        recorder = None if writer.as_leader else audit.recorder.get()
+        with self._noting_failure(), self._database.writing(writer) as connection:
             give_way = self._way_giver(connection) if gives_way else None
             if writer.rank is Rank.REQUEST and writer.scope is not None:
                 transaction: Transaction = ScopedTransaction(
@@ -232,9 +254,23 @@ class Store:
                 transaction = Transaction(connection, give_way)
             yield transaction
             if transaction.changes:
-                self._append(connection, transaction)
+                rows = recorder.rows_for(transaction) if recorder else ()
+                self._append(connection, transaction, audit.append(connection, rows, defer=True))
         if transaction.changes:
+            self._failure = 0.0, ""
             self.note_commit()
+            if recorder:
+                recorder.note_commit()
+
+    @contextmanager
+    def _noting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except StoreUnavailable as error:
+            if error.__cause__:  # the database's own word, and not a lost turn or lead
+                self._failure = time.monotonic(), str(error)
+                metrics.WRITE_FAILURES.inc()
+            raise
 
     def _way_giver(self, connection: sa.Connection) -> Callable[[], None]:
         first_glance_at = time.monotonic() + _GLANCE_SECONDS
@@ -250,10 +286,13 @@ class Store:
 
         return give_way
 
-    def _append(self, connection: sa.Connection, transaction: Transaction) -> None:
+    def _append(self, connection: sa.Connection, transaction: Transaction, deferred: str) -> None:
         entry = encode_changes(transaction.changes, transaction.before)
         self._room = self._room[0] - 1, self._room[1] - len(entry)
         if min(self._room) <= 0:
             self._room = self._journal_length, JOURNAL_BYTES
             journal.trim(connection, *self._room)
-        (journal.append_and_commit if self._database.is_shared else journal.append)(connection, entry)
+        if self._database.is_shared:
+            journal.append_and_commit(connection, entry, deferred)
+        else:
+            journal.append(connection, entry)

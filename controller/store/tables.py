@@ -51,6 +51,34 @@ imports = sa.Table(
     sa.Column("digest", sa.Text, nullable=False),
 )
 
+# One row for each resource that a request changed, and one for a request that changed none.
+audit = sa.Table(
+    "audit",
+    metadata,
+    # It begins with the time.
+    sa.Column("id", sa.Text, primary_key=True),
+    # The rows of an account have a bound on their size, and push out no other's.
+    sa.Column("account", sa.Text, nullable=False),
+    sa.Column("size", sa.BigInteger, nullable=False),
+    # Its members see the row, unless that is private.
+    sa.Column("project_id", sa.Text, nullable=False),
+    sa.Column("private", sa.Boolean, nullable=False),
+    sa.Column("caller_project_id", sa.Text, nullable=False),
+    sa.Column("user_id", sa.Text, nullable=False),
+    sa.Column("user_name", sa.Text, nullable=False),
+    sa.Column("request_id", sa.Text, nullable=False),
+    sa.Column("resource_type", sa.Text, nullable=False),
+    sa.Column("resource_id", sa.Text, nullable=False),
+    sa.Column("resource_name", sa.Text, nullable=False),
+    # The ids in the resource's fields.
+    sa.Column("refers", sa.Text, nullable=False),
+    sa.Column("refused", sa.Boolean, nullable=False),
+    # JSON, with all that no search looks at.
+    sa.Column("details", sa.Text, nullable=False),
+    sa.Index(None, "account", "id", "size"),
+    sa.Index(None, "project_id", "id"),
+)
+
 # One row. Each node carries this id, so that a controller on another database leaves it alone.
 cloud = sa.Table(
     "cloud",

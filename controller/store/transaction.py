@@ -185,6 +185,9 @@ class Transaction:
     def delete(self, model: type[Record], ids: Sequence[str]) -> None:
         if issubclass(model, Resource):
             self._note_before(model, ids)
+        else:  # of any other record, the audit trail gets what has been read
+            read = (key for id_ in ids if (key := (model, id_)) in self._known and key not in self.changes)
+            self.before.update({key: self._known[key] for key in read})
         self._delete_where(table_of(model).c.id, ids)
         self._note({(model, id_): None for id_ in ids})
 

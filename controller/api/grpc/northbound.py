@@ -15,10 +15,12 @@ from starlette.concurrency import run_in_threadpool
 
 import baryon.v1
 from controller.api.admission import Admission
+from controller.api.audit_trail import AuditTrail
 from controller.api.authentication import Authenticator
 from controller.api.grpc.collections import Handler, handlers
 from controller.api.grpc.messages import fill
 from controller.api.grpc.middleware import Context, headers_of, request_log
+from controller.api.grpc.names import type_name
 from controller.api.grpc.plugin_protos import describe
 from controller.api.grpc.watch import Watches
 from controller.api.surface import AnyService, parents
@@ -48,22 +50,23 @@ def serve_northbound(
     registry: Registry,
     auth: Authenticator,
     admission: Admission,
+    trail: AuditTrail,
 ) -> None:
     services = {f"{model.__name__}Service": service for model, service in registry.services.items()}
     watches = Watches(settings, store, registry, auth, admission)
 
     async def watch(method: Any, request: Any, context: Context) -> None:
-        async with request_log(method.full_name, context):
+        async with request_log(trail, method.full_name, context, writes=False):
             await watches.serve(request, context, GetMessageClass(method.output_type))
 
     async def call(service: AnyService, handler: Handler, method: Any, request: Any, context: Context) -> Any:
-        async with request_log(method.full_name, context):
+        writes = _writes(service, method.name)
+        async with request_log(trail, method.full_name, context, writes):
             caller = await auth.identify(headers_of(context))
             within = {name: getattr(request, name) for name in parents(service)}
             requests = Requests(settings, store, registry, service.model, caller, within, _if_match(request))
             reply = GetMessageClass(method.output_type)()
             with admission.place(caller, request.ByteSize()):
-                writes = not method.name.startswith(("List", "Get"))
                 return await admission.run(
                     caller, lambda: fill(reply, handler(requests, request) or {}), writes
                 )
@@ -86,6 +89,11 @@ def serve_northbound(
         names.append(described.full_name)
     health_pb2_grpc.add_HealthServicer_to_server(_Health(store, names), server)
     reflection.enable_server_reflection(names, server)
+
+
+def _writes(service: AnyService, method: str) -> bool:
+    reading = [type_name(action.name) for action in service.actions() if action.verb == "GET"]
+    return method not in ("List", "Get", *reading)
 
 
 def _if_match(request: Any) -> frozenset[int] | None:

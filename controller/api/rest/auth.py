@@ -15,9 +15,10 @@ from controller.services.policy import OPERATE
 from controller.store.errors import StoreUnavailable
 
 OPEN_PATHS = ("/", "/healthz", "/readyz", "/openapi.json")
-_ADMIN_PATHS = ("/baryon/", "/metrics")
-# It shows each caller only what is its own.
-TRACE_PATH = "/baryon/v1/trace"
+METRICS_PATH = "/metrics"
+_ADMIN_PATHS = ("/baryon/", METRICS_PATH)
+# These show each caller only what is its own.
+TRACE_PATH, AUDIT_PATH = "/baryon/v1/trace", "/baryon/v1/audit"
 
 
 class AuthMiddleware:
@@ -28,12 +29,12 @@ class AuthMiddleware:
         answer, held = self._app, ExitStack()
         if scope["type"] == "http" and scope["path"] not in scope["app"].state.open_paths:
             request = Request(scope)
-            api = routes_at(request)
-            asked = request.method, scope["path"], api.service_type, api.root
+            api, path = routes_at(request), scope["path"]
+            asked = request.method, path, api.service_type, api.root
             try:
                 caller = await self._authenticator.identify(request.headers, asked)
                 request.state.caller = caller
-                if scope["path"].startswith(_ADMIN_PATHS) and scope["path"] != TRACE_PATH:
+                if path.startswith(_ADMIN_PATHS) and not path.startswith(request.app.state.tenant_paths):
                     caller.authorize(OPERATE)
                 held.enter_context(self._admission.place(caller, expected_size(request)))
             except (Refusal, StoreUnavailable) as error:

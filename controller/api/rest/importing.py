@@ -21,6 +21,7 @@ from controller.importing.report import Progress, Report
 from controller.importing.run import OnProgress, run_import
 from controller.model.errors import DatabaseUnavailable, Refusal
 from controller.plugin import Plugins
+from controller.services.audit import current_origin
 from controller.settings import Settings
 from controller.store.store import Store, StoreUnavailable
 
@@ -109,6 +110,8 @@ async def _lines(run: Callable[[OnProgress], Report]) -> AsyncIterator[str]:
     try:
         while (line := await news.get()).progress:
             yield str(line)
+        if line.error and (origin := current_origin()):  # the reply's status was sent before the work
+            origin.error = 200, "ImportFailed", line.error
         yield str(line)
     finally:
         abandoned.set()

@@ -1,25 +1,30 @@
-"""What surrounds every request: its id, its line in the log, and a reply even to our own faults."""
+"""What surrounds every request: its id, its line in the log, its audit record, and an answer to any fault."""
 
 import logging
 import time
 import uuid
+from http import HTTPStatus
 from urllib.parse import quote
 
+import orjson
+from starlette.datastructures import Headers
 from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from controller import logs, metrics
+from controller.api.audit_trail import AuditTrail
 from controller.api.rest.replies import error_reply
 
 log = logging.getLogger(__name__)
 
 _OTHER = ("other", "other")
 _LONGEST_LOGGED = 512
+_READS = ("GET", "HEAD", "OPTIONS")
 
 
 class RequestLog:
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
+    def __init__(self, app: ASGIApp, trail: AuditTrail) -> None:
+        self._app, self._trail = app, trail
         self._routes: dict[object, Route] = {}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -32,20 +37,25 @@ class RequestLog:
         logs.request_id.set(request_id)
         request = f"{scope['method']} {quote(scope['path'][:_LONGEST_LOGGED])}"
 
+        address, writes = (scope.get("client") or [""])[0], scope["method"] not in _READS
+
         async def send_with_id(message: Message) -> None:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]
                 message["headers"] = [*message["headers"], (b"x-openstack-request-id", request_id.encode())]
+            elif writes and status >= HTTPStatus.BAD_REQUEST and not origin.error:
+                origin.error = status, *_error_in(message.get("body", b""))
             await send(message)
 
-        try:
-            await self._app(scope, receive, send_with_id)
-        except Exception:
-            log.exception("%s failed", request)
-            if not status:
-                message = f"The request failed. The controller's log has the cause, under {request_id}."
-                await error_reply(500, "HTTPInternalServerError", message)(scope, receive, send_with_id)
+        with self._trail.request(request_id, request, address, Headers(scope=scope), writes) as origin:
+            try:
+                await self._app(scope, receive, send_with_id)
+            except Exception:
+                log.exception("%s failed", request)
+                if not status:
+                    message = f"The request failed. The controller's log has the cause, under {request_id}."
+                    await error_reply(500, "HTTPInternalServerError", message)(scope, receive, send_with_id)
         if failure := state.get("failure"):
             log.warning("%s: %s", request, failure)
         seconds = time.perf_counter() - started
@@ -58,6 +68,14 @@ class RequestLog:
             self._routes = {each.endpoint: each for each in scope["app"].routes if isinstance(each, Route)}
         route = self._routes.get(scope.get("endpoint"))
         return (scope["method"], route.path) if route and scope["method"] in (route.methods or ()) else _OTHER
+
+
+def _error_in(body: bytes) -> tuple[str, str]:
+    try:
+        error = orjson.loads(body)["NeutronError"]
+        return error["type"], error["message"]
+    except (ValueError, LookupError, TypeError):  # a plugin's route may answer in any form
+        return "", ""
 
 
 def _plain(path: str) -> str:

@@ -28,7 +28,8 @@ _PATIENCE_SECONDS = 2 * LEASE_SECONDS
 # Each controller answers these for itself.
 _OWN_PATHS = {"/healthz", "/readyz", "/metrics", "/baryon/v1/status"}
 _RELAYED = "baryon-relayed"
-_PASSED_ON = ("x-auth-token", "x-service-token", "authorization", "content-type", "accept")
+_PASSED_ON: tuple[str, ...] = ("x-auth-token", "x-service-token", "authorization", "content-type", "accept")
+_PASSED_ON += ("x-project-id", "user-agent")  # for the leader's audit record
 _PASSED_BACK = ("content-type", "retry-after")
 _MISDIRECTED = 421
 
@@ -118,6 +119,7 @@ class Relay:
         import httpx
 
         headers = {name: request.headers[name] for name in _PASSED_ON if name in request.headers}
+        headers["x-forwarded-for"] = request.client.host if request.client else ""
         target = request.scope["raw_path"] + b"?" + request.scope["query_string"]
         url = httpx.URL(leader.rest, raw_path=target)
         asking = asyncio.create_task(

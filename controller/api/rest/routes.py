@@ -15,6 +15,8 @@ class Routes:
     add: Callable[[FastAPI, Settings], None] = lambda app, settings: None
     # Those that need no token.
     open_paths: tuple[str, ...] = ()
+    # How those under /baryon/ begin that are not only for admins. Each authorizes its callers itself.
+    tenant_paths: tuple[str, ...] = ()
     # The rest is for paths that start with one of these, and are another API than Neutron's.
     prefixes: tuple[str, ...] = ()
     # Its type in Keystone's catalog, and the path of its endpoint there.
