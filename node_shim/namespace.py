@@ -122,6 +122,8 @@ class Namespace:
             if link.get("ifname") not in (self._inner_name, "lo"):
                 continue
             held = {f"{each['local']}/{each['prefixlen']}" for each in link.get("addr_info", ()) if each}
+            if link["ifname"] == "lo":  # a daemon may have put some there too
+                held = {each for each in held if f" {each} dev lo" in read(self._applied)}
             commands += [f"address delete {address} dev {link['ifname']}" for address in held - wanted]
         return text_of(commands)
 

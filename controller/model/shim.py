@@ -51,6 +51,10 @@ class ShimService(Record):
     answers_at: tuple[str, ...] = ()
     # Ports on the same node that are further interfaces of that namespace.
     further_port_ids: tuple[str, ...] = ()
+    # The node, for a port that is bound to none because a rule places it.
+    node_id: str = ""
+    # For an interface that also carries the packets of networks with a larger MTU.
+    least_mtu: int = 0
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -18,7 +18,12 @@ _HOMES = Index(ShimService, lambda service: service.further_port_ids, lambda ser
 def make_namespace(view: View, port_id: str) -> Namespace | None:
     port, services = view.need(Port, port_id), view.all(_SERVICES, port_id)
     home = "" if services or not port.trusted else next(iter(view.find(_HOMES, port_id)), "")
-    if not ((services or home) and (hosts := view.find(NODE_BY_NAME, port.host_id.lower()))):
+    if not (services or home):
+        return None
+    hosts = [each.node_id for each in services if each.node_id] or view.find(
+        NODE_BY_NAME, port.host_id.lower()
+    )
+    if not hosts:
         return None
     held = [(fixed.ip_address, view.need(Subnet, fixed.subnet_id)) for fixed in port.fixed_ips]
     answers_at = tuple(address for service in services for address in service.answers_at)
@@ -34,7 +39,7 @@ def make_namespace(view: View, port_id: str) -> Namespace | None:
         node_id=hosts[0],
         network_id=port.network_id,
         mac=port.mac_address,
-        mtu=view.need(Network, port.network_id).mtu,
+        mtu=max([view.need(Network, port.network_id).mtu, *(each.least_mtu for each in services)]),
         addresses=tuple(f"{address}/{subnet.cidr.partition('/')[2]}" for address, subnet in held),
         routes=(*(each for each in routes if not (home and each.destination.endswith("/0"))), *unheld),
         daemons={name: config for service in services for name, config in service.daemons.items()},
