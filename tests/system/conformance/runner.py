@@ -1,6 +1,6 @@
 """Runs in Tempest's own environment, and writes down each test's outcome.
 
-Usage: runner.py PACKAGE REGEX REGEX SHARD/SHARDS LEFT_OUT_AS_JSON OUTCOMES_FILE
+Usage: runner.py "PACKAGE..." REGEX REGEX SHARD/SHARDS LEFT_OUT_AS_JSON OUTCOMES_FILE
 """
 
 import json
@@ -37,8 +37,8 @@ def flatten(suite):
         yield from flatten(each) if isinstance(each, unittest.TestSuite) else [each]
 
 
-package, *regexes, share, left_out, file = sys.argv[1:]
-found = flatten(unittest.TestLoader().discover(package))
+packages, *regexes, share, left_out, file = sys.argv[1:]
+found = flatten(unittest.TestLoader().discover(package) for package in packages.split())
 tests = [test for test in found if all(re.search(each, test.id()) for each in regexes)]
 shard, shards = map(int, share.split("/"))
 tests, skipped = tests[shard::shards], []

@@ -9,6 +9,7 @@ from controller.apps.loadbalancer.values import PROVIDERS
 
 @dataclass(frozen=True)
 class Suite:
+    # One, or several with blanks between.
     package: str
     fewest_passes: int
     # The tests that are not run: a regex, and why. docs/reference/differences.md counts them.
@@ -45,7 +46,7 @@ _OCTAVIA = {
 SUITES = {
     "network": Suite("tempest.api.network", 255),
     "neutron": Suite(
-        "neutron_tempest_plugin.api",
+        "neutron_tempest_plugin.api neutron_tempest_plugin.vpnaas.api",
         578,
         {
             "QosMinimum(Bandwidth|Pps)Rule": "Baryon has no minimum-rate QoS",
