@@ -53,8 +53,10 @@ class Plugin:
     narrators: Sequence[Callable[[Names, Visit], str]] = ()
     # And why what runs behind a port would not answer a packet that reached it.
     receivers: Sequence[Callable[[Names, Port, Packet], Why | None]] = ()
-    # And where it would pass the connection on.
-    proxies: Sequence[Callable[[Names, Port, Packet], Proxied | None]] = ()
+    # And where it would try to pass the connection on, in turn.
+    proxies: Sequence[Callable[[Names, Port, Packet], Sequence[Proxied]]] = ()
+    # Of a port that is only a packet's next hop: why it goes no further, or words for what happens to it.
+    forwarders: Sequence[Callable[[Names, Port, Packet], Why | str | None]] = ()
 
 
 class Plugins:

@@ -13,7 +13,7 @@ from controller.model.port import Port
 from controller.pipeline import fields as f
 from controller.pipeline.program import Absent
 from controller.pipeline.table import Priority
-from controller.pipeline.values import TCP, ct_state
+from controller.pipeline.values import ct_state
 
 _COMMAND = "openstack firewall group"
 
@@ -66,8 +66,8 @@ def _connection(scene: Scene) -> tuple[str, str, str, int | None]:
     packet = scene.packet
     tracked = packet[f.CT_STATE] & ct_state(tracked=True).mask
     ends = (f.CT_IPV6_SRC, f.CT_IPV6_DST, f.CT_TP_DST) if tracked else (f.IPV6_SRC, f.IPV6_DST, f.TCP_DST)
-    protocol = "icmp" if packet.is_icmp else "tcp" if packet[f.IP_PROTO] == TCP else "udp"
-    number = None if packet.is_icmp else packet[ends[2]]
+    protocol = "icmp" if packet.is_icmp else packet.protocol
+    number = packet[ends[2]] if protocol in ("tcp", "udp") else None
     return protocol, packet.address(ends[0]), packet.address(ends[1]), number
 
 

@@ -14,10 +14,13 @@ from controller.cli.output import AsJson, Exit, print_json
 def trace(
     source: Annotated[str, typer.Argument(metavar="FROM", autocompletion=port_names)],
     target: Annotated[str, typer.Argument(metavar="TO", autocompletion=port_names)],
-    traffic: Annotated[str, typer.Argument(metavar="[icmp|tcp/PORT|udp/PORT]", show_default=False)] = "icmp",
+    traffic: Annotated[str, typer.Argument(metavar="[PROTOCOL[/PORT]]", show_default=False)] = "icmp",
     size: Annotated[
         int, typer.Option(metavar="BYTES", help="The packet's length, as an MTU counts it.")
     ] = 68,
+    from_address: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="The source address that the port FROM uses.")
+    ] = None,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Show each flow that matched.")] = False,
     planned: Annotated[
         bool, typer.Option("--planned", help="Follow the flows that Baryon wants, and ask no switch.")
@@ -26,11 +29,13 @@ def trace(
 ) -> None:
     """Follow a packet and its reply through the installed flows. Exit 1 if either is dropped.
 
-    FROM and TO are ports or addresses, outside ones included. Nothing is sent.
+    FROM and TO are ports or addresses, outside ones included. TO may be multicast or broadcast.
+    PROTOCOL is icmp, tcp/PORT, udp/PORT, sctp/PORT, a name such as vrrp, or a number. Nothing is sent.
 
     Example: baryon trace web db tcp/5432
     """
     query = {"from": source, "to": target, "traffic": traffic, "size": size, "verbose": verbose}
+    query |= {"from_address": from_address} if from_address else {}
     outcome = Controller().call("GET", "/trace", query=query | {"planned": planned})
     if as_json:
         print_json(outcome)
@@ -50,4 +55,4 @@ def _show_trace(outcome: Reply) -> None:
                 text = f"{flow['bridge']} {flow['table']}, if {flow['match']}: {flow['actions']}  [{origin}]"
                 show(" " * (width + 6), (text, colour or "dim"))
             show("  ", (f"{step['node']:{width}}  " if width else "", "cyan"), step["text"])
-    show((outcome["verdict"], "green" if outcome["delivered"] else "red"))
+    show((outcome["verdict"], "yellow" if outcome["partial"] else "green" if outcome["delivered"] else "red"))

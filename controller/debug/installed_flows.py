@@ -19,6 +19,10 @@ from controller.southbound.openflow import cookies, decoder, messages
 from controller.southbound.openflow.encoder import encode_actions, encode_key, in_our_order, is_conjunction
 from controller.southbound.openflow.messages import DumpedFlow
 
+# From one request to the next, since most flows that a packet meets are the same for all packets.
+_remembered: dict[tuple[str, str, bytes, bytes], tuple[Action, ...]] = {}
+_MOST_REMEMBERED = 1 << 13
+
 
 class FlowState(StrEnum):
     WANTED = "wanted"
@@ -110,6 +114,10 @@ class FlowIdentifier:
         """Conjunctions are parsed: they may join several apps', and one app can give thousands."""
         if is_conjunction(entry.actions):
             return _parse(entry.bridge, messages.instructions(entry.actions))
+        if actions := _remembered.get(
+            identity := (entry.origin.app.name, entry.bridge, entry.key, entry.actions)
+        ):
+            return actions
         origin, view = entry.origin, self._plan.view
         if origin not in self._written:
             written = self._written[origin] = {}
@@ -118,6 +126,10 @@ class FlowIdentifier:
                     for flow in (item for item in parcel.items if isinstance(item, Flow)):
                         written[flow.bridge, encode_key(flow), encode_actions(flow.actions)] = flow
         known = self._written[origin].get((entry.bridge, entry.key, entry.actions))
+        if known and not entry.cookie & cookies.DROPS:  # a drop's bytes do not tell its reason
+            if len(_remembered) == _MOST_REMEMBERED:
+                _remembered.clear()
+            _remembered[identity] = known.actions
         return known.actions if known else _parse(entry.bridge, messages.instructions(entry.actions))
 
 

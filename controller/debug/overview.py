@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, fields
 from itertools import combinations
 
 from controller.debug.names import Names, add_node_command
-from controller.debug.underlay import describe_cut, describe_silence, is_cut
+from controller.debug.underlay import describe_cut, describe_silence, is_cut, small_links
 from controller.engine.reports import EngineStatus, NodeStatus
 from controller.engine.statuses import errors_in
 from controller.engine.window import Window
@@ -62,6 +62,7 @@ def overview(window: Window) -> Overview:
         *_stranded(window, names),
         *_cut_off(window),
         *_lost_uplinks(window, names),
+        *small_links(window.view, window.nodes, window.every(Network), window.settings.underlay_mtu),
         *_unlimited(window),
     ]
     reports = {each.name: asdict(each) for each in status.nodes}

@@ -1,5 +1,6 @@
 """What a node's Open vSwitch database says. It is never stored."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from controller.model.record import Record
@@ -53,6 +54,20 @@ class Switch(Record):
     def tunnel_type(self, ofport: int) -> str | None:
         ports = self.tunnel_ports + self.marking_ports
         return next((each.network_type for each in ports if each.ofport == ofport), None)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Link:
+    name: str
+    mtu: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LinkMtus(Record):
+    """A node's interfaces to physical networks, as far as its switch has them. The id is the node's."""
+
+    # By physical network, and under None for the underlay: the one with the smallest MTU.
+    smallest: Mapping[str | None, Link]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -1,5 +1,7 @@
 """The debugging routes, without the cost of starting a command."""
 
+from controller.lab.waiting import wait_until
+
 
 def ask(cloud, route, **query):
     return cloud.api.call("GET", f"/baryon/v1/{route}", **query)
@@ -12,3 +14,15 @@ def trace(cloud, source, target, traffic="icmp", **more):
 def mistakes(cloud):
     """Without the one that any node with a guest has before Open vSwitch 3.3."""
     return [line for line in ask(cloud, "overview")["mistakes"] if "ct-set-limits" not in line]
+
+
+def shrink(cloud, node, wire, mtu):
+    """Lower the MTU of a node's interface until the test ends, and wait for the controller to know."""
+
+    def set_mtu(value):
+        cloud.node(node).netns.ip(f"link set dev {wire} mtu {value}")
+        said = f"the interface {wire} of {node} has"
+        wait_until(lambda: any(said in line for line in mistakes(cloud)) == (value == mtu), "the new MTU")
+
+    cloud.cleanup.callback(set_mtu, 1500)
+    set_mtu(mtu)

@@ -95,6 +95,7 @@ def serve_debugging(app: FastAPI, window: Window, supervisors: Sequence[WorkerSu
         size: Annotated[int, Query(ge=48, le=65535)] = 68,
         verbose: bool = False,
         planned: bool = False,
+        from_address: Name = None,
     ) -> Trace:
         """The one route here that a tenant may use."""
         caller = request.state.caller
@@ -104,6 +105,6 @@ def serve_debugging(app: FastAPI, window: Window, supervisors: Sequence[WorkerSu
         async with admission.turn(caller), flows_to_trace(window, planned) as flows:
             seen, began = Names(flows.view, flows.plugins.registry, caller), time.thread_time()
             try:
-                return await trace(flows, seen, source, target, traffic, size, verbose)
+                return await trace(flows, seen, source, target, traffic, size, verbose, from_address or "")
             finally:
                 admission.charge(caller, time.thread_time() - began)

@@ -4,6 +4,7 @@ from ipaddress import ip_network
 
 from controller.apps.loadbalancer.flows.backends import PROTOCOLS, Backend
 from controller.apps.loadbalancer.flows.balancers import BalancerHealth
+from controller.apps.loadbalancer.flows.haproxy import RETRIES
 from controller.apps.loadbalancer.flows.tables import CHOICE, LINK, UNTRANSLATED, Unserved
 from controller.apps.loadbalancer.flows.tree import BACKEND_PORTS, tree_of
 from controller.apps.loadbalancer.model import VIP_OWNER, Listener, LoadBalancer, Member, Pool, Tree
@@ -52,9 +53,10 @@ def why_unserved(names: Names, port: Port, packet: Packet) -> Why | None:
     if (tree := _tree_at(names, port, packet)) is None:
         return None
     balancer, health = tree.balancer, names.view.get(BalancerHealth, tree.balancer.id)
+    protocol, number = packet.protocol.upper(), packet[DESTINATION_PORT]
+    if protocol not in PROTOCOLS:
+        return Why(f"{names.of(balancer)} takes only TCP, UDP and ping", reason="no_listener")
     if (listener := _listener_for(tree, packet)) is None:
-        protocol = next(name for name, number in PROTOCOLS.items() if number == packet[f.IP_PROTO])
-        number = packet[DESTINATION_PORT]
         because = f"{names.of(balancer)} has no listener on {protocol} port {number}"
         fix = f"openstack loadbalancer listener create --protocol {protocol} --protocol-port {number} "
         return Why(because, fix + names.word(balancer), "no_listener")
@@ -71,13 +73,17 @@ def why_unserved(names: Names, port: Port, packet: Packet) -> Why | None:
     )
 
 
-def proxied_to(names: Names, port: Port, packet: Packet) -> Proxied | None:
-    """haproxy may choose any member that serves. The trace follows the first."""
-    view, tree = names.view, _tree_at(names, port, packet)
-    listener = tree and _listener_for(tree, packet)
-    if not (tree and listener and (members := _serving(names, tree, listener))):
-        return None
-    member = members[0]
+def proxied_to(names: Names, port: Port, packet: Packet) -> list[Proxied]:
+    """haproxy may choose any member that serves, and tries others if it gets no connection."""
+    tree = _tree_at(names, port, packet)
+    if not (tree and (listener := _listener_for(tree, packet))):
+        return []
+    members = _serving(names, tree, listener)[: 1 + RETRIES]
+    return [_connection_to(names, tree, port, member) for member in members]
+
+
+def _connection_to(names: Names, tree: Tree, port: Port, member: Member) -> Proxied:
+    view = names.view
     own = [
         hosts.on_port(view, each, fixed.ip_address)
         for each in (port, *view.all(BACKEND_PORTS, tree.balancer.id))

@@ -91,13 +91,15 @@ def _no_listener(scene: Scene) -> Why:
     floating = names.view.get(FloatingIp, port.device_id) if port else None
     if floating is None:
         return Why(scene.say("{destination} is an address of {router}, which answers only ping"))
-    protocol, number = scene.request.traffic.partition("/")[0], scene.packet[DESTINATION_PORT]
+    protocol, number = scene.packet.protocol, scene.packet[DESTINATION_PORT]
+    if protocol not in ("tcp", "udp"):
+        return Why(f"{names.of(floating)} has port forwardings, which carry only TCP and UDP")
     for each in names.view.all(FORWARDINGS, floating.id):
         behind = names.view.need(Port, each.internal_port_id)
         if each.protocol == protocol and number in each.external_ports and (why := why_down(names, behind)):
             return why
     return Why(
-        f"{names.of(floating)} has no port forwarding for {scene.request.traffic}",
+        f"{names.of(floating)} has no port forwarding for {protocol}/{number}",
         f"openstack floating ip port forwarding create --protocol {protocol} "
         f"--external-protocol-port {number} --port PORT --internal-ip-address ADDRESS "
         f"--internal-protocol-port {number} {names.word(floating)}",

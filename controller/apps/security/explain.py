@@ -5,7 +5,7 @@ from ipaddress import ip_network
 from controller.apps.security.flows.tables import FilterReason
 from controller.debug.names import Names, label
 from controller.debug.trace.causes import Why
-from controller.debug.trace.packet import PROTOCOLS, SOURCE
+from controller.debug.trace.packet import SOURCE
 from controller.debug.trace.reasons import Explainers, Scene, saying
 from controller.debug.trace.tables import Visit
 from controller.model.security_group import INGRESS, SecurityGroup, SecurityGroupRule
@@ -20,22 +20,21 @@ def _no_rule(scene: Scene) -> Why:
     names, packet, port = scene.names, scene.packet, scene.port(f.GUEST)
     direction, way = ("ingress", "from") if packet[f.INGRESS] else ("egress", "to")
     peer, number = address_text(packet[f.ADDRESS]), packet[f.SERVICE]
-    protocol = next((name for name, code in PROTOCOLS.items() if code == packet[f.PROTOCOL]), "icmp")
-    traffic = protocol if packet.is_icmp else f"{protocol}/{number}"
+    traffic = (
+        f"{packet.protocol}/{number}" if packet.has_ports else "icmp" if packet.is_icmp else packet.protocol
+    )
+    traffic = f"protocol {traffic}" if traffic.isdecimal() else traffic
     if port is None or not names.sees(port):
         return Why(scene.say("the security groups of {guest} do not allow it"))
     groups = [names.view.need(SecurityGroup, each) for each in port.security_groups]
     if not groups:
         fix = f"openstack port set --security-group GROUP {names.word(port)}"
         return Why(f"{names.of(port)} has port security and no security group", fix)
-    options = [
-        f"--{direction}",
-        f"--protocol {'ipv6-icmp' if packet.is_icmp and packet.version == 6 else protocol}",
-    ]
-    options += [] if packet.is_icmp else [f"--dst-port {number}"]
+    options = [f"--{direction}", f"--protocol {packet.protocol}"]
+    options += [f"--dst-port {number}"] if packet.has_ports else []
     options += ["--ethertype IPv6"] if packet.version == 6 else []
     options += [f"--remote-ip {ip_network(peer)}"]
-    if packet.is_reply and not any(group.stateful for group in groups) and not packet.is_icmp:
+    if packet.is_reply and not any(group.stateful for group in groups) and packet.has_ports:
         # A stateless group sees the reply go to whichever port the client chose.
         options.remove(f"--dst-port {number}")
     owners = f"{' or '.join(map(names.of, groups))} on {names.of(port)}"

@@ -46,6 +46,8 @@ class _Branch:
     trail: Trail
     # NAT without a recirculation changes the packet, but not what the later tables see.
     unseen: Translation | None = None
+    # Where a hash is due. A real client's port is unknown, so the next table's flows tell what it may be.
+    hashed: f.Field | None = None
 
     def real_packet(self) -> Packet:
         packet = self.packet.copy()
@@ -72,8 +74,8 @@ class SimulatedBridge:
         self._result = BridgeResult()
         self._calls: list[tuple[_Branch, Iterator[a.Action]]] = []
 
-    async def run(self, packet: Packet, trail: Trail) -> BridgeResult:
-        self._call(_Branch(packet, list(trail)), table_at(self._role, _FIRST_TABLE))
+    async def run(self, packet: Packet, trail: Trail, start: Table | None = None) -> BridgeResult:
+        self._call(_Branch(packet, list(trail)), start or table_at(self._role, _FIRST_TABLE))
         lookups, latest = 0, trail
         while self._calls and not self._result.looped:
             branch, actions = self._calls[-1]
@@ -81,7 +83,13 @@ class SimulatedBridge:
                 case None:
                     self._calls.pop()
                 case a.Resubmit(table):
-                    visit = await self._tables.look_up(self._node, self._role, table, branch.packet)
+                    place = self._node, self._role, table, branch.packet
+                    if result := branch.hashed:
+                        branch.packet[result], branch.hashed = (
+                            await self._tables.hash_for(*place, result),
+                            None,
+                        )
+                    visit = await self._tables.look_up(*place)
                     branch.trail.append(visit)
                     self._calls.append((branch, iter(visit.flow.actions if visit.flow else ())))
                     lookups, latest = lookups + 1, branch.trail
@@ -119,7 +127,7 @@ class SimulatedBridge:
             case a.Ct():
                 self._track(branch, action)
             case a.Hash(_, result):
-                packet[result] = 0  # a real client's port is unknown, so any outcome is as likely
+                branch.hashed = result
             case a.Learn(table, value):
                 learned = Match(**{each.destination.name: packet[each.source] for each in action.matches})
                 self._tables.presume(Flow(table, learned, a.Set(action.result, packet[value])), self._node.id)

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 from controller.debug.names import Names, add_node_command
-from controller.debug.trace import hosts
+from controller.debug.trace import claims, hosts
 from controller.debug.trace.hosts import Host
 from controller.debug.trace.request import TraceRequest
-from controller.debug.underlay import describe_cut, describe_silence
+from controller.debug.underlay import SmallLink, describe_cut, describe_silence
 from controller.model.derived import Verdict
 from controller.model.floatingip import FloatingIp
 from controller.model.gateway import UpstreamSilence
@@ -89,8 +89,22 @@ def why_no_uplink(names: Names, node: Node, network: Network) -> Why:
     return Why(describe_silence(names.view.need(UpstreamSilence, network.id)), reason="upstream")
 
 
+def why_too_big(names: Names, link: SmallLink) -> Why:
+    because = f"it is too large: {link.describe()}"
+    return Why(because, link.fix, "link_mtu") if names.for_admin else CLOUD_FAULT
+
+
 def why_nobody(names: Names, network: Network, address: str) -> Why:
-    """No one answers for an address."""
+    """No one is known to answer for an address."""
+    why = _why_unanswered(names, network, address)
+    free = names.visible(claims.possible_users(names.view, network.id, address))
+    if free and why.reason in ("unbound", "no_such_address"):
+        who = names.of(free[0]) + (" or another" if free[1:] else "")
+        return why._replace(because=f"{why.because} (unless {who}, which may use {address}, answers for it)")
+    return why
+
+
+def _why_unanswered(names: Names, network: Network, address: str) -> Why:
     host = hosts.holder(names.view, network, address)
     if host and host.port and (role_of(host.port.device_owner) or names.sees(host.port)):
         return why_down(names, host.port) or Why(

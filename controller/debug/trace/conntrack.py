@@ -8,7 +8,7 @@ from typing import NamedTuple
 from controller.debug.trace.packet import DESTINATION, DESTINATION_PORT, SOURCE, SOURCE_PORT, Packet
 from controller.pipeline import fields as f
 from controller.pipeline.actions import Ct, Nat
-from controller.pipeline.values import UDP, ct_state
+from controller.pipeline.values import TCP, ct_state
 
 
 class _Ends(NamedTuple):
@@ -19,7 +19,7 @@ class _Ends(NamedTuple):
 
     @classmethod
     def of(cls, packet: Packet) -> "_Ends":
-        ports = (0, 0) if packet.is_icmp else (packet[SOURCE_PORT], packet[DESTINATION_PORT])
+        ports = (packet[SOURCE_PORT], packet[DESTINATION_PORT]) if packet.has_ports else (0, 0)
         return cls(packet[SOURCE], packet[DESTINATION], *ports)
 
     def turned(self) -> "_Ends":
@@ -35,7 +35,7 @@ class _Ends(NamedTuple):
 
     def put_on(self, packet: Packet) -> None:
         packet[SOURCE], packet[DESTINATION] = self.source, self.destination
-        if not packet.is_icmp:
+        if packet.has_ports:
             packet[SOURCE_PORT], packet[DESTINATION_PORT] = self.source_port, self.destination_port
 
 
@@ -58,11 +58,13 @@ class Conntrack:
         ends, tracked = _Ends.of(packet), packet.copy()
         tracked.untrack()
         is_reply = packet.is_reply or packet.is_echo_reply
-        answered = next((each for each in zone if is_reply and each.translated.turned() == ends), None)
+        # Without ports, a packet that NAT has given its own destination as a source answers itself.
+        may_answer = is_reply or not (packet.has_ports or packet.is_icmp)
+        answered = next((each for each in zone if may_answer and each.translated.turned() == ends), None)
         connection = answered or next((each for each in zone if _Ends.of(each.first) == ends), None)
         if connection is None:
             # Neither a SYN-ACK nor an echo reply starts a connection.
-            if is_reply and packet[f.IP_PROTO] != UDP:
+            if is_reply and (packet.is_icmp or packet[f.IP_PROTO] == TCP):
                 tracked[f.CT_STATE] = ct_state(tracked=True, invalid=True).value
                 return tracked
             connection = _Connection(packet.copy(), ends.through(action.nat if action.commit else None))

@@ -1,7 +1,7 @@
 """What lies between the bridges: patch ports, tunnels and the providers' wires."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from ipaddress import IPv4Address
@@ -11,8 +11,8 @@ from controller.debug.trace.conntrack import Conntrack
 from controller.debug.trace.hosts import Host, ports_with_mac, stranger, subnet_with
 from controller.debug.trace.packet import DESTINATION, Packet
 from controller.debug.trace.sources import FlowSource
-from controller.debug.trace.tables import Tables
-from controller.debug.underlay import is_cut
+from controller.debug.trace.tables import Tables, Visit
+from controller.debug.underlay import SmallLink, is_cut, small_link
 from controller.engine.window import NodeSilent
 from controller.model.gateway import UpstreamSilence
 from controller.model.network import Network
@@ -23,7 +23,7 @@ from controller.model.reports import Patch, Switch
 from controller.pipeline import fields as f
 from controller.pipeline.actions import NORMAL
 from controller.pipeline.health import lost_uplink
-from controller.pipeline.indexes import FLOW_MACS, INTERFACE_AT, NETWORK_ON_WIRE, NODE_AT
+from controller.pipeline.indexes import FLOW_MACS, INTERFACE_AT, NETWORK_ON_WIRE, NETWORKS_BY_KEY, NODE_AT
 from controller.pipeline.ports import newest_interface
 from controller.pipeline.table import Bridge
 from controller.pipeline.values import UNTAGGED, tagged
@@ -44,6 +44,7 @@ class Disposition(Enum):
     NODE_SILENT = auto()
     UNDERLAY_CUT = auto()
     UPLINK_LOST = auto()
+    TOO_BIG_FOR_LINK = auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,8 +55,9 @@ class PathEnd:
     trail: Trail
     port: Port | None = None
     network: Network | None = None
-    # The far end of a tunnel that is cut.
+    # The far end of a tunnel that loses it.
     peer: Node | None = None
+    link: SmallLink | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,12 +73,23 @@ class Fabric:
         self._flows, self._view = flows, flows.view
         self.tables, self._conntrack = Tables(flows), Conntrack()
 
+    def start_over(self, way: int) -> None:
+        """Forget the packets so far, and give each hash its outcome of that number."""
+        self.tables.start_over(way)
+        self._conntrack = Conntrack()
+
+    async def resume(self, visit: Visit, packet: Packet) -> list[PathEnd]:
+        """Where another packet would stop on that bridge, from that table on."""
+        bridge = SimulatedBridge(self.tables, self._conntrack, visit.node, visit.role)
+        result = await bridge.run(packet, [], visit.table)
+        return [PathEnd(Disposition.STOPPED, visit.node, packet, each) for each in result.stopped]
+
     def node_of(self, port: Port | None) -> Node | None:
         attachment = self._view.get(Attachment, port.id) if port else None
         return self._view.get(Node, attachment.node_id) if attachment else None
 
-    async def carry(self, sender: Host, packet: Packet, wanted: Host | None = None) -> list[PathEnd]:
-        """Where the copies of a packet end. A flood is followed only to the node of `wanted`."""
+    async def carry(self, sender: Host, packet: Packet, wanted: Sequence[Port] = ()) -> list[PathEnd]:
+        """Where the copies of a packet end. A flood is followed only to the nodes of `wanted`."""
         pending: deque[_Arrival | PathEnd] = deque(self._start(sender, packet, wanted))
         ends: list[PathEnd] = []
         crossed = 0
@@ -92,7 +105,7 @@ class Fabric:
                 return [PathEnd(Disposition.LOOPED, arrival.node, arrival.packet, arrival.trail)]
         return ends
 
-    def _start(self, sender: Host, packet: Packet, wanted: Host | None) -> Iterator[_Arrival | PathEnd]:
+    def _start(self, sender: Host, packet: Packet, wanted: Sequence[Port]) -> Iterator[_Arrival | PathEnd]:
         if sender.port is None:
             packet = packet.copy()
             packet[f.VLAN] = tagged(vlan) if (vlan := sender.network.segmentation_id) else UNTAGGED
@@ -103,7 +116,7 @@ class Fabric:
             else:
                 yield PathEnd(Disposition.NODE_SILENT, node, packet, [])
 
-    async def _cross(self, arrival: _Arrival, wanted: Host | None) -> list[_Arrival | PathEnd]:
+    async def _cross(self, arrival: _Arrival, wanted: Sequence[Port]) -> list[_Arrival | PathEnd]:
         node, role, packet = arrival.node, arrival.role, arrival.packet
         if not packet[f.IN_PORT]:
             packet[f.IN_PORT] = await self._uplink(node, role)
@@ -136,7 +149,7 @@ class Fabric:
         return PathEnd(Disposition.ASTRAY, node, packet, trail)
 
     def _from_tunnel_bridge(
-        self, output: Egress, trail: Trail, wanted: Host | None, flooded: bool
+        self, output: Egress, trail: Trail, wanted: Sequence[Port], flooded: bool
     ) -> Iterator[_Arrival | PathEnd]:
         node, packet, switch = output.node, output.packet, self._switch(output.node)
         if output.ofport == (patch := switch.tunnel_patch).far_ofport:
@@ -149,8 +162,11 @@ class Fabric:
         far = self._view.get(Switch, peer.id) if peer else None
         far_ports = far.tunnel_ports if far else ()
         ofport = next((each.ofport for each in far_ports if each.network_type == kind), None)
+        network = next(iter(self._view.all(NETWORKS_BY_KEY, packet[f.NETWORK])), None)
         if peer and is_cut(self._view, node, peer):
             yield PathEnd(Disposition.UNDERLAY_CUT, node, packet, trail, peer=peer)
+        elif peer and network and (link := small_link(self._view, network, packet.size, node, peer)):
+            yield PathEnd(Disposition.TOO_BIG_FOR_LINK, link.node, packet, trail, peer=peer, link=link)
         elif peer and ofport:
             arrived = packet.arriving_at(ofport)
             arrived[f.TUNNEL_KEY], arrived[f.TUNNEL_DST] = packet[f.TUNNEL_KEY], packet[f.TUNNEL_DST]
@@ -162,7 +178,7 @@ class Fabric:
             yield PathEnd(Disposition.ASTRAY, node, packet, trail)
 
     def _from_provider(
-        self, output: Egress, trail: Trail, wanted: Host | None
+        self, output: Egress, trail: Trail, wanted: Sequence[Port]
     ) -> Iterator[_Arrival | PathEnd]:
         node, packet = output.node, output.packet
         physnet, patch = self._provider(node, output.role)
@@ -174,9 +190,11 @@ class Fabric:
         for network in networks:
             if lost_uplink(self._view, node.id, network) or self._is_for_silent_upstream(network, packet):
                 yield PathEnd(Disposition.UPLINK_LOST, node, packet, trail, network=network)
-                continue
-            yield PathEnd(Disposition.ON_WIRE, node, packet, trail, network=network)
-            yield from self._off_wire(network, packet, trail, wanted, node)
+            elif link := small_link(self._view, network, packet.size, node):
+                yield PathEnd(Disposition.TOO_BIG_FOR_LINK, node, packet, trail, link=link)
+            else:
+                yield PathEnd(Disposition.ON_WIRE, node, packet, trail, network=network)
+                yield from self._off_wire(network, packet, trail, wanted, node)
         if not networks:
             yield PathEnd(Disposition.ASTRAY, node, packet, trail)
 
@@ -190,7 +208,7 @@ class Fabric:
         return is_beyond and packet.mac(f.ETH_DST) in macs
 
     def _off_wire(
-        self, network: Network, packet: Packet, trail: Trail, wanted: Host | None, sender: Node | None
+        self, network: Network, packet: Packet, trail: Trail, wanted: Sequence[Port], sender: Node | None
     ) -> Iterator[_Arrival | PathEnd]:
         physnet = network.physical_network or ""
         for node in self._nodes_for(packet, wanted):
@@ -198,13 +216,15 @@ class Fabric:
                 yield PathEnd(Disposition.NODE_SILENT, node, packet, trail)
             elif lost_uplink(self._view, node.id, network):
                 yield PathEnd(Disposition.UPLINK_LOST, node, packet, trail, network=network)
+            elif link := small_link(self._view, network, packet.size, node):
+                yield PathEnd(Disposition.TOO_BIG_FOR_LINK, node, packet, trail, link=link)
             elif node != sender and (patch := dict(switch.provider_patches).get(physnet)):
                 yield _Arrival(node, patch.bridge, packet.arriving_at(0), trail)
 
-    def _nodes_for(self, packet: Packet, wanted: Host | None) -> list[Node]:
+    def _nodes_for(self, packet: Packet, wanted: Sequence[Port]) -> list[Node]:
         """Where a frame that every node gets is of use."""
         if packet.is_multicast:
-            ports = [wanted.port] if wanted and wanted.port else []
+            ports = wanted
         elif node_ids := self._view.find(FLOW_MACS, packet.mac(f.ETH_DST)):
             return [self._view.need(Node, each) for each in node_ids]
         else:

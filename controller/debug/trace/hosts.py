@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 from ipaddress import ip_address, ip_interface, ip_network
 
-from controller.model.derived import LivePort
+from controller.debug.trace.claims import claimants, is_fixed
+from controller.debug.trace.claims import subnet_with as subnet_with  # features know only this module
 from controller.model.network import PROVIDER_TYPES, Network
 from controller.model.port import Port
 from controller.model.router_port import Role
 from controller.model.shim import Namespace
 from controller.model.subnet import Subnet
+from controller.pipeline.fields import MAC
 from controller.pipeline.indexes import (
     INTERFACE_NETWORKS,
     NEIGHBOUR_AT,
@@ -16,14 +18,17 @@ from controller.pipeline.indexes import (
     PORTS_BY_NETWORK,
     PORTS_WITH_ADDRESS,
     PORTS_WITH_MAC,
-    SUBNETS_BY_NETWORK,
     addresses_of,
 )
 from controller.pipeline.program import View
 from controller.pipeline.shims import GUEST_SERVERS, ON_LINK, SERVED, leased_routes, routes_of
+from controller.pipeline.values import BROADCAST
 
 # For a stranger whose MAC no router has learned. It is set aside for documentation.
 _STRANGERS_MAC = "00:00:5e:00:53:01"
+_EVERY_HOST = "255.255.255.255"
+# By IP version: the MAC's prefix, and how many bits of the address follow it.
+_MULTICAST_MACS = {4: (0x01005E000000, 23), 6: (0x333300000000, 32)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,18 +51,31 @@ class Proxied:
 
 
 def on_port(view: View, port: Port, address: str) -> Host:
-    fixed = any(each.ip_address == address for each in port.fixed_ips)
-    pairs = (
-        each
-        for each in port.allowed_address_pairs
-        if ip_address(address) in ip_network(each.ip_address, False)
+    pairs = sorted(
+        (
+            each
+            for each in port.allowed_address_pairs
+            if ip_address(address) in ip_network(each.ip_address, False)
+        ),
+        key=lambda each: ip_network(each.ip_address, False).num_addresses,
     )
-    mac = port.mac_address if fixed else next((pair.mac_address for pair in pairs), port.mac_address)
+    mac = port.mac_address if is_fixed(port, address) or not pairs else pairs[0].mac_address
     for heard in view.all(NEIGHBOUR_AT, (port.network_id, address)) if port.may_change_mac else ():
         mac = mac if view.find(PORTS_WITH_MAC, heard.mac_address) else heard.mac_address
     namespace = view.get(Namespace, port.id)
     owns = address in addresses_of(port) or (namespace and address in namespace.answers_at)
+    owns = owns or port in claimants(view, port.network_id, address)
     return Host(view.need(Network, port.network_id), address, mac, port, forwards=not owns)
+
+
+def asking(view: View, host: Host) -> Host:
+    """As it asks for a neighbour: by an address of its own, also when it passes on another's packet."""
+    if host.port is None or not host.forwards:
+        return host
+    own = (
+        each.ip_address for each in host.port.fixed_ips if (":" in each.ip_address) == (":" in host.address)
+    )
+    return on_port(view, host.port, next(own, host.address))
 
 
 def ports_with_mac(view: View, mac: str) -> list[Port]:
@@ -86,21 +104,27 @@ def stranger(view: View, network: Network, address: str) -> Host:
     return Host(network, address, known[0].mac_address if known else _STRANGERS_MAC)
 
 
-def holder(view: View, network: Network, address: str) -> Host | None:
-    """Who would answer for an address. Of several that may, the one that a router last heard."""
-    ports = [port for port in view.all(PORTS_WITH_ADDRESS, address) if port.network_id == network.id]
-    if not ports:
-        return stranger(view, network, address) if network.network_type in PROVIDER_TYPES else None
-    heard = stranger(view, network, address).mac
-    if any(port.may_change_mac for port in ports):
-        ports += [port for port in view.all(PORTS_WITH_MAC, heard) if port.network_id == network.id]
-    best = max(ports, key=lambda port: (view.get(LivePort, port.id) is not None, port.mac_address == heard))
-    return on_port(view, best, address)
+def holder(view: View, network: Network, address: str, user: Port | None = None) -> Host | None:
+    """Who would answer for an address. `user` has just sent from it."""
+    if ports := claimants(view, network.id, address, user):
+        return on_port(view, ports[0], address)
+    return stranger(view, network, address) if network.network_type in PROVIDER_TYPES else None
 
 
-def subnet_with(view: View, network_id: str, address: str) -> Subnet | None:
-    subnets = view.all(SUBNETS_BY_NETWORK, network_id)
-    return next((each for each in subnets if ip_address(address) in ip_network(each.cidr)), None)
+def is_group(address: str) -> bool:
+    return ip_address(address).is_multicast or address == _EVERY_HOST
+
+
+def group_mac(view: View, network_id: str, address: str) -> int | None:
+    """For a multicast or broadcast address, which a host sends to without asking."""
+    parsed = ip_address(address)
+    if parsed.is_multicast:
+        prefix, bits = _MULTICAST_MACS[parsed.version]
+        return prefix | int(parsed) & (1 << bits) - 1
+    subnet = subnet_with(view, network_id, address) if parsed.version == 4 else None
+    block = ip_network(subnet.cidr) if subnet else None
+    is_subnets = block and block.num_addresses > 2 and parsed == block.broadcast_address
+    return MAC.parse(BROADCAST).value if is_subnets or address == _EVERY_HOST else None
 
 
 def next_hop(view: View, host: Host, destination: str) -> str | None:

@@ -4,6 +4,7 @@ from functools import cache, lru_cache
 from ipaddress import IPv4Address, IPv6Address
 
 from controller.apps.routing.families import FAMILIES
+from controller.model.protocols import NUMBERS, PORT_PROTOCOLS
 from controller.pipeline import fields as f
 from controller.pipeline import values as v
 from controller.pipeline.fields import FIELDS, Field, Value
@@ -22,7 +23,7 @@ _SHARED = {
     f.CT_IPV6_DST: (f.CT_IPV4_DST,),
     f.IN_PORT: (f.ARRIVAL_PORT,),
 }
-PROTOCOLS = {"tcp": v.TCP, "udp": v.UDP}
+_PROTOCOL_NAMES = {number: name for name, number in NUMBERS.items() if number}
 _ALIASES = {alias.oxm: field.oxm for field, aliases in _SHARED.items() for alias in aliases}
 _REGISTER_BITS, _ALL_REGISTER_BITS = {"reg": 32, "xreg": 64, "xxreg": 128}, 512
 
@@ -41,6 +42,11 @@ def _condition(tlv: bytes) -> tuple[str, int, int]:
     oxm, (value, mask) = read_tlv(tlv)
     place, shift = _place(oxm)
     return place, value << shift, mask << shift
+
+
+@lru_cache(maxsize=1 << 14)
+def _conditions(key: bytes) -> tuple[tuple[str, int, int], ...]:
+    return tuple(map(_condition, match_tlvs(key)))
 
 
 class Packet:
@@ -72,10 +78,19 @@ class Packet:
         return twin
 
     def matches(self, key: bytes) -> bool:
-        for place, value, mask in map(_condition, match_tlvs(key)):
+        for place, value, mask in _conditions(key):  # noqa: SIM110 (quicker than `all`, for every flow)
             if self._places.get(place, 0) & mask != value:
                 return False
         return True
+
+    def meet(self, key: bytes, field: Field) -> bool:
+        """Give the field what a flow's match asks of it. Returns whether that asks anything."""
+        own, shift = _place(field.oxm)
+        for place, value, mask in _conditions(key):
+            if place == own and mask >> shift + field.offset & (1 << field.bits) - 1:
+                self[field] = value >> shift + field.offset
+                return True
+        return False
 
     def untrack(self) -> None:
         self._forget("ct_")
@@ -97,7 +112,23 @@ class Packet:
 
     @property
     def is_icmp(self) -> bool:
-        return self[f.IP_PROTO] in (v.ICMPV4, v.ICMPV6)
+        return self[f.IP_PROTO] == FAMILIES[self.version].icmp
+
+    @property
+    def has_ports(self) -> bool:
+        return self[f.IP_PROTO] in PORT_PROTOCOLS
+
+    @property
+    def protocol(self) -> str:
+        """As a rule would name it."""
+        number = self[f.IP_PROTO]
+        fits = self.version == 6 or not _PROTOCOL_NAMES.get(number, "").startswith("ipv6-")
+        is_other_icmp = number == v.ICMPV4 and not self.is_icmp
+        return (
+            _PROTOCOL_NAMES[number]
+            if number in _PROTOCOL_NAMES and fits and not is_other_icmp
+            else str(number)
+        )
 
     @property
     def is_echo_reply(self) -> bool:

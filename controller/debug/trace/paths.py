@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from controller.debug.installed_flows import FlowState, InstalledFlow
 from controller.debug.names import Names
-from controller.debug.trace import causes, discovery, hosts
+from controller.debug.trace import causes, claims, discovery, hosts
 from controller.debug.trace.bridge import Trail
 from controller.debug.trace.causes import OPERATORS_MATTER, Why
 from controller.debug.trace.fabric import Disposition, Fabric, PathEnd
@@ -14,6 +14,7 @@ from controller.debug.trace.reasons import Scene, explain
 from controller.debug.trace.request import TraceRequest
 from controller.debug.trace.sources import FlowSource
 from controller.debug.trace.tables import Visit
+from controller.model.network import Network
 from controller.model.node import Node
 from controller.model.port import TENANT_SERVICE_OWNERS, Port
 from controller.model.router import Router
@@ -47,6 +48,8 @@ class TracedPath:
     node: Node | None = None
     receiver: Host | None = None
     why: Why | None = None
+    # What a receiver that forwards does with it, if that is known.
+    onward: str = ""
     # The addresses that were taken to answer on a wire, which no flow can show.
     presumed: list[str] = field(default_factory=list)
 
@@ -56,9 +59,9 @@ class TracedPath:
 
 
 class PathTracer:
-    def __init__(self, flows: FlowSource, names: Names, request: TraceRequest) -> None:
+    def __init__(self, flows: FlowSource, fabric: Fabric, names: Names, request: TraceRequest) -> None:
         self._names, self._view, self._request = names, flows.view, request
-        self._fabric, self._plugins = Fabric(flows), flows.plugins
+        self._fabric, self._plugins = fabric, flows.plugins
 
     async def send(self, sender: Host, packet: Packet, target: Port | None) -> TracedPath:
         """`target` is the port that should get it, where that is known."""
@@ -68,7 +71,7 @@ class PathTracer:
             path.packet[f.ETH_SRC], path.packet[f.ETH_DST] = f.ETH_SRC.parse(sender.mac).value, mac
             for _ in range(_MOST_NEIGHBOURS):
                 ends = await self._fabric.carry(sender, path.packet)
-                if not await self._learn_neighbour(path, ends):
+                if not await self._learn_neighbour(path, ends, target):
                     break
             await self._conclude(path, ends, target)
         return path
@@ -79,30 +82,35 @@ class PathTracer:
         if (via := hosts.next_hop(self._view, sender, destination)) is None:
             path.why = causes.why_no_way(names, sender, destination)
             return None
-        holder = hosts.holder(self._view, sender.network, via)
+        holder = self._holder(path, sender.network, via, target)
         on_link = via == destination
         if on_link and target and target.network_id != sender.network.id and via in addresses_of(target):
             path.why = causes.why_unjoined(names, self._request, None)
             return None
-        ends = await self._fabric.carry(sender, discovery.solicitation(sender, via), holder)
+        question = discovery.solicitation(hosts.asking(self._view, sender), via)
+        ends = await self._fabric.carry(sender, question, [holder.port] if holder and holder.port else [])
         if mac := discovery.answer(sender, holder, ends):
             path.presumed += [via] if holder and not holder.port else []
             return mac
         nobody = causes.why_nobody(names, sender.network, via)
         if nobody.reason == "unheard" and ends:
-            await self._fail(path, ends)
+            await self.fail(path, ends)
         else:
             path.why = await self._drift(path, ends) or nobody
         return None
 
-    async def _learn_neighbour(self, path: TracedPath, ends: list[PathEnd]) -> bool:
+    def _holder(self, path: TracedPath, network: Network, address: str, target: Port | None) -> Host | None:
+        is_used = path.packet.is_reply and address == self._request.sender.address
+        return hosts.holder(self._view, network, address, target if is_used else None)
+
+    async def _learn_neighbour(self, path: TracedPath, ends: list[PathEnd], target: Port | None) -> bool:
         """A router's first packet for a new next hop waits while the controller asks for its MAC."""
         for end in ends:
             last = end.trail[-1] if end.disposition is Disposition.STOPPED else None
             if isinstance(last, Visit) and last.flow and last.flow.reason is Reason.UNKNOWN_NEIGHBOUR:
                 network = Scene(self._names, self._request, last).network_of(f.EXIT)
                 address = address_text(last.packet[f.ADDRESS])
-                holder = network and hosts.holder(self._view, network, address)
+                holder = network and self._holder(path, network, address, target)
                 if holder and not (holder.port and causes.why_down(self._names, holder.port)):
                     if await self._fabric.tables.drift_along(_visits(end.trail)):
                         return False
@@ -115,12 +123,14 @@ class PathTracer:
     async def _conclude(self, path: TracedPath, ends: list[PathEnd], target: Port | None) -> None:
         arrivals = [(end, host) for end in ends if (host := self._receiver(end))]
         if not arrivals:
-            await self._fail(path, ends)
+            await self.fail(path, ends)
             return
         end, host = max(arrivals, key=lambda arrival: arrival[1].port == target)
         path.trail, path.node, path.packet = end.trail, end.node, end.packet
-        if target is None or host.port == target or host.forwards or _passes_on(target, path):
+        if target is None or host.forwards or _passes_on(target, path) or self._is_for(host, target):
             path.receiver = host
+            if host.forwards and host.port:
+                self._ask_forwarders(path, host.port)
             return
         where = (
             self._names.of(host.port)
@@ -135,6 +145,19 @@ class PathTracer:
             why = why._replace(because=f"it goes to {where} instead: {why.because}")
         path.why = await self._drift(path, [end]) or why
 
+    def _ask_forwarders(self, path: TracedPath, port: Port) -> None:
+        for forwarder in self._plugins.every(lambda plugin: plugin.forwarders):
+            if isinstance(said := forwarder(self._names, port, path.packet), Why):
+                path.receiver, path.why = None, said
+            elif said:
+                path.onward = said
+
+    def _is_for(self, host: Host, target: Port) -> bool:
+        port = host.port
+        return port is not None and (
+            port == target or claims.stands_in(self._view, port, target, host.address)
+        )
+
     def _receiver(self, end: PathEnd) -> Host | None:
         """A host takes only what is for its MAC."""
         address, mac = end.packet.address(DESTINATION), end.packet.mac(f.ETH_DST)
@@ -148,7 +171,7 @@ class PathTracer:
             return Host(end.network, address, mac)
         return None
 
-    async def _fail(self, path: TracedPath, ends: list[PathEnd]) -> None:
+    async def fail(self, path: TracedPath, ends: list[PathEnd]) -> None:
         """The copy that got furthest tells most."""
         names = self._names
         if not ends:
@@ -163,6 +186,8 @@ class PathTracer:
             path.why = causes.why_cut(names, end.node, end.peer)
         elif end.disposition is Disposition.UPLINK_LOST and end.network:
             path.why = causes.why_no_uplink(names, end.node, end.network)
+        elif end.link:
+            path.why = causes.why_too_big(names, end.link)
         elif drift := await self._drift(path, [end]):
             path.why = drift
         elif end.disposition is Disposition.LOOPED:
@@ -204,7 +229,11 @@ def _passes_on(target: Port, path: TracedPath) -> bool:
 
 def _reach(end: PathEnd) -> tuple[bool, int, bool]:
     how = end.disposition
-    return how is not Disposition.FOR_CONTROLLER, len(end.trail), how is Disposition.NODE_SILENT
+    return (
+        how is not Disposition.FOR_CONTROLLER,
+        len(end.trail),
+        how is Disposition.NODE_SILENT or bool(end.link),
+    )
 
 
 def _lost(end: PathEnd, last: Visit | None) -> str:

@@ -4,29 +4,17 @@ import re
 from dataclasses import dataclass
 from ipaddress import ip_address
 
-from controller.apps.routing.families import FAMILIES
 from controller.debug.names import Names
-from controller.debug.trace import hosts
+from controller.debug.trace import claims, hosts
 from controller.debug.trace.hosts import Host
-from controller.debug.trace.packet import (
-    DESTINATION,
-    DESTINATION_PORT,
-    MESSAGE_TYPE,
-    PROTOCOLS,
-    SOURCE,
-    SOURCE_PORT,
-    Packet,
-)
-from controller.model.errors import BadRequest, InvalidInput, NotFound
+from controller.debug.trace.packet import Packet
+from controller.debug.trace.traffic import first_packet, read_traffic
+from controller.model.errors import BadRequest, Conflict, InvalidInput, NotFound
 from controller.model.floatingip import FloatingIp
 from controller.model.network import Network
 from controller.model.port import FLOATING_OWNER, Port
 from controller.model.router_port import role_of
-from controller.pipeline.fields import ETH_TYPE, IP_PROTO, TTL
 from controller.pipeline.indexes import FLOATING_IPS_OF, PORTS_WITH_ADDRESS, WIRED_NETWORKS, addresses_of
-from controller.pipeline.values import FRESH_TTL
-
-_CLIENT_PORT, _LAST_PORT = 49152, 65535
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,23 +27,33 @@ class TraceRequest:
     packet: Packet
 
 
-def read_request(names: Names, source: str, target: str, traffic: str, size: int) -> TraceRequest:
+def read_request(
+    names: Names, source: str, target: str, traffic: str, size: int, from_address: str = ""
+) -> TraceRequest:
     traffic = traffic.strip().lower()
-    protocol, number = _read_traffic(traffic)
-    source_port, source_address = _read_source(names, source)
-    target_port, target_address = _read_target(names, target)
+    kind = read_traffic(traffic)
+    source_port, source_address = _read_source(names, source, from_address)
+    target_address = _as_address(target)
+    target_port = None if target_address else names.find_port(target)
     froms = [source_address] if source_address else addresses_of(source_port) if source_port else []
-    tos = [target_address] if target_address else addresses_of(target_port) if target_port else []
+    tos = addresses_of(target_port) if target_port else [target_address]
     if target_port and not source_port and not _is_on_link(names, target_port, source_address):
         tos = [each.floating_ip_address for each in names.view.all(FLOATING_IPS_OF, target_port.id)] + tos
+    if target_address and not (source_port and hosts.group_mac(names.view, source_port.network_id, tos[0])):
+        _owners(names, target_address)
     froms.sort(key=lambda address: hosts.is_deprecated(names.view, source_port, address))
     pairs = [(one, other) for one in froms for other in tos if (":" in one) == (":" in other)]
     if not pairs:
         raise BadRequest("BadRequest", f"{source!r} and {target!r} have no addresses of the same IP version.")
+    if not (pairs := [pair for pair in pairs if kind.version in (None, ip_address(pair[0]).version)]):
+        cause = "is an extension header in IPv6: trace what it carries" if kind.version == 4 else "needs IPv6"
+        raise InvalidInput("traffic", f"{traffic!r} {cause}")
     # IPv4 first, and then a destination that needs no router.
     origin, destination = min(
         pairs, key=lambda pair: (":" in pair[0], not _is_on_link(names, source_port, pair[1]))
     )
+    if source_port and not from_address:
+        source_port = _sender_for(names, source_port, origin)
     if (source_port and source_port == target_port) or (origin == destination and not target_port):
         raise BadRequest(
             "BadRequest", f"{source!r} and {target!r} are the same. Such a packet never leaves its host."
@@ -66,33 +64,8 @@ def read_request(names: Names, source: str, target: str, traffic: str, size: int
         sender = _outsider(names, origin, destination)
     if size > sender.network.mtu:
         raise InvalidInput("size", f"{names.of(sender.network)} has an MTU of {sender.network.mtu}")
-
-    packet = first_packet(origin, destination, protocol, number, size)
+    packet = first_packet(origin, destination, kind, size)
     return TraceRequest(sender, destination, target_port, traffic, packet)
-
-
-def _read_traffic(traffic: str) -> tuple[str, int]:
-    """The protocol and the server's port."""
-    if traffic == "icmp":
-        return traffic, 0
-    shape = re.fullmatch(r"(tcp|udp)/(\d{1,5})", traffic, re.ASCII)
-    if not shape or not 0 < int(shape[2]) <= _LAST_PORT:
-        raise InvalidInput(
-            "traffic", f"{traffic!r} is none of icmp, tcp/PORT and udp/PORT, with a port from 1 to 65535"
-        )
-    return shape[1], int(shape[2])
-
-
-def first_packet(origin: str, destination: str, protocol: str, number: int, size: int) -> Packet:
-    family, packet = FAMILIES[ip_address(origin).version], Packet(size)
-    packet[ETH_TYPE], packet[TTL] = family.eth_type, FRESH_TTL
-    packet[IP_PROTO] = PROTOCOLS.get(protocol, family.icmp)
-    packet[SOURCE], packet[DESTINATION] = int(ip_address(origin)), int(ip_address(destination))
-    if packet.is_icmp:
-        packet[MESSAGE_TYPE] = family.echo_request
-    else:
-        packet[SOURCE_PORT], packet[DESTINATION_PORT] = _CLIENT_PORT, number
-    return packet
 
 
 def _as_address(text: str) -> str:
@@ -102,8 +75,8 @@ def _as_address(text: str) -> str:
         if re.fullmatch(r"(\d+\.){3}\d+(/\d+)?", text.strip()):
             raise BadRequest("BadRequest", f"{text!r} is not a valid IP address.") from None
         return ""
-    if address.is_multicast or address.is_unspecified or str(address) == "255.255.255.255":
-        raise BadRequest("BadRequest", f"{address} is not the address of one host.")
+    if address.is_unspecified:
+        raise BadRequest("BadRequest", f"{address} is no host's address.")
     return str(address)
 
 
@@ -119,24 +92,31 @@ def _owners(names: Names, address: str) -> list[Port]:
         for port in ports
         if names.sees((role_of(port.device_owner) and names.by_id(port.device_id)) or port)
     ]
+    if not own:
+        weighed = [each for each in claims.ports_before(names.view, address) if names.sees(each[1])]
+        own = [port for weight, port in weighed if weight == max(each for each, _ in weighed)]
     if not (own or names.for_admin):
         raise NotFound("NotFound", f"None of your project's ports has the address {address}.")
     return own
 
 
-def _read_target(names: Names, text: str) -> tuple[Port | None, str]:
-    if address := _as_address(text):
-        _owners(names, address)
-        return None, address
-    return names.find_port(text), ""
+def _sender_for(names: Names, port: Port, address: str) -> Port:
+    """A port that only reserves an address stands for the one that answers for it."""
+    if claims.is_live(names.view, port) or not claims.is_fixed(port, address):
+        return port
+    return next(iter(names.visible(claims.claimants(names.view, port.network_id, address))), port)
 
 
-def _read_source(names: Names, text: str) -> tuple[Port | None, str]:
+def _read_source(names: Names, text: str, from_address: str) -> tuple[Port | None, str]:
     """No port stands for a host outside. A floating IP stands for the port that it points at."""
     address = _as_address(text)
+    if from_address and (address or not _as_address(from_address)):
+        raise InvalidInput("from_address", "it takes an IP address, and needs a port as FROM")
+    if (own := address or _as_address(from_address)) and hosts.is_group(own):
+        raise BadRequest("BadRequest", f"{own} is not the address of one host, so nothing comes from it.")
     if address and not (owners := _owners(names, address)):
         return None, address
-    port = names.only(address, owners) if address else names.find_port(text)
+    port = _only_sender(names, address, owners) if address else names.find_port(text)
     floating = names.view.get(FloatingIp, port.device_id) if port.device_owner == FLOATING_OWNER else None
     if floating and floating.port_id:
         return names.find(floating.port_id, Port), floating.fixed_ip_address or ""
@@ -145,7 +125,17 @@ def _read_source(names: Names, text: str) -> tuple[Port | None, str]:
             "BadRequest",
             f"{text!r} is {names.of(port)}, which sends nothing itself. Name an instance's port.",
         )
-    return port, address
+    return port, own
+
+
+def _only_sender(names: Names, address: str, owners: list[Port]) -> Port:
+    if len({port.network_id for port in owners}) == 1:
+        likeliest = claims.claimants(names.view, owners[0].network_id, address)
+        owners = [port for port in likeliest if port in owners][:1] or owners
+    try:
+        return names.only(address, owners)
+    except Conflict as error:
+        raise Conflict("Ambiguous", f"{error.message} Add: --from-address {address}") from None
 
 
 def _outsider(names: Names, address: str, destination: str) -> Host:

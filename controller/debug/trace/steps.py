@@ -14,6 +14,7 @@ from controller.debug.wording import FlowLine, describe
 from controller.model.declaration import KINDS
 from controller.model.port import Port
 from controller.model.reports import Switch
+from controller.model.resource import Resource
 from controller.model.router import Router
 from controller.pipeline import fields as f
 from controller.pipeline.indexes import INTERFACE_AT, NODE_AT
@@ -30,6 +31,10 @@ class Named:
     kind: str
     id: str
     name: str
+
+    @classmethod
+    def of(cls, resource: Resource) -> "Named":
+        return cls(KINDS[type(resource)].singular, resource.id, label(resource))
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +78,7 @@ def steps_of(source: FlowSource, names: Names, path: TracedPath, verbose: bool) 
 
 
 def _named(names: Names) -> list[Named]:
-    return [Named(KINDS[type(each)].singular, each.id, label(each)) for each in names.noted or ()]
+    return [Named.of(each) for each in names.noted or ()]
 
 
 def _with_details(step: TraceStep, names: Names, event: TraceEvent) -> TraceStep:

@@ -1,17 +1,19 @@
 """The switches' tables, each fetched when a packet first meets it, and the look-up in one."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby, islice
+from itertools import chain, filterfalse, groupby, islice
 
 from controller.debug.installed_flows import FlowIdentifier, FlowState, InstalledFlow
 from controller.debug.trace.packet import Packet
 from controller.debug.trace.sources import FLOWS_A_STEP, FlowSource
 from controller.model.node import Node
 from controller.pipeline.actions import Conjunction, Learn
-from controller.pipeline.fields import CONJUNCTION
+from controller.pipeline.fields import CONJUNCTION, FLOODED, GUEST, Field
 from controller.pipeline.flow import Flow
 from controller.pipeline.table import Table
+from controller.pipeline.tables import RULES
 from controller.planner.entries import Entry
 from controller.southbound.openflow import cookies, decoder
 from controller.southbound.openflow.encoder import encode_actions, encode_key, in_our_order
@@ -38,6 +40,26 @@ class Tables:
         self._dumps: dict[tuple[str, str, int], list[list[DumpedFlow]]] = {}
         # What the switches would have learned by now, newest first. A node's id of "" means every node.
         self._presumed: dict[tuple[str, Table], list[Flow]] = defaultdict(list)
+        # Which outcome each hash is taken to have, and the most that one has had.
+        self._way, self.ways = 0, 1
+        # By a port's key, where its rules were asked about a flood.
+        self.offers: dict[int, Visit] = {}
+
+    def start_over(self, way: int) -> None:
+        self._way = way
+        self._presumed.clear()
+
+    async def hash_for(self, node: Node, role: str, table: Table, packet: Packet, result: Field) -> int:
+        """One of the values of `result` that the table, which is to read it, treats differently."""
+        probe, values = packet.copy(), dict[bytes, int]()
+        async for part in self._flows.paced(await self._dump(node, role, table.number)):
+            for each in part:
+                if probe.meet(each.key, result) and probe.matches(each.key):
+                    values[each.instructions] = min(
+                        probe[result], values.get(each.instructions, probe[result])
+                    )
+        self.ways = max(self.ways, len(values))
+        return sorted(values.values())[self._way % len(values)] if values else 0
 
     def presume(self, flow: Flow, node_id: str = "") -> None:
         self._presumed[node_id, flow.table].insert(0, flow)
@@ -51,33 +73,39 @@ class Tables:
         return self._flows.is_fenced(node)
 
     async def look_up(self, node: Node, role: str, table: Table, packet: Packet) -> Visit:
-        packet = packet.copy()
+        visit = await self._look_up(node, role, table, packet.copy())
+        if table is RULES and packet[FLOODED]:
+            self.offers[packet[GUEST]] = visit
+        return visit
+
+    async def _look_up(self, node: Node, role: str, table: Table, packet: Packet) -> Visit:
         for flow in (*self._presumed[node.id, table], *self._presumed["", table]):
             if packet.matches(key := encode_key(flow)):
                 learned = InstalledFlow(node, role, key, 0, flow.actions, FlowState.LEARNED, [])
                 return Visit(node, role, table, packet, learned)
-        dump = await self._dump(node, role, table.number)
-
-        async def matching() -> list[InstalledFlow]:
-            found = [
-                self._identifier.installed(node, role, each)
-                async for part in self._flows.paced(dump)
-                for each in part
-                if packet.matches(each.key)
-            ]
-            return sorted(found, key=_precedence)
-
         # Conjunctions count only above the best ordinary flow.
-        for (_, are_clauses), flows in groupby(await matching(), _precedence):
-            if not are_clauses:
-                return Visit(node, role, table, packet, next(flows))
-            for number, clauses in _complete(list(flows)).items():
+        for flows in await self._matching(node, role, table, packet):
+            if winner := next(filterfalse(_is_clause, flows), None):
+                return Visit(node, role, table, packet, winner)
+            for number, clauses in _complete(flows).items():
                 packet[CONJUNCTION] = number
-                if winner := next((flow for flow in await matching() if not _is_clause(flow)), None):
+                again = chain.from_iterable(await self._matching(node, role, table, packet))
+                if winner := next(filterfalse(_is_clause, again), None):
                     grounds = _grounds(clauses, number)
                     return Visit(node, role, table, packet, winner, tuple(clauses), grounds)
             packet[CONJUNCTION] = 0
         return Visit(node, role, table, packet, None)
+
+    async def _matching(
+        self, node: Node, role: str, table: Table, packet: Packet
+    ) -> Iterator[list[InstalledFlow]]:
+        """Those of each priority, from the highest. To identify one can run its app, so that is put off."""
+        parts = self._flows.paced(await self._dump(node, role, table.number))
+        found = [each async for part in parts for each in part if packet.matches(each.key)]
+        return (
+            [self._identifier.installed(node, role, each) for each in flows]
+            for _, flows in groupby(sorted(found, key=_precedence), _precedence)
+        )
 
     async def drift_along(self, trail: list[Visit]) -> InstalledFlow | None:
         """The first flow on a packet's way that is not as Baryon wants it, or that it should have met."""
@@ -120,8 +148,8 @@ def _is_clause(flow: InstalledFlow) -> bool:
     return bool(flow.actions) and isinstance(flow.actions[0], Conjunction)
 
 
-def _precedence(flow: InstalledFlow) -> tuple[int, bool]:
-    return -flow.priority, _is_clause(flow)
+def _precedence(flow: DumpedFlow) -> int:
+    return -decoder.priority_of(flow.key)
 
 
 def _complete(flows: list[InstalledFlow]) -> dict[int, list[InstalledFlow]]:

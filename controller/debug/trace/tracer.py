@@ -1,30 +1,39 @@
 """A packet and its reply, ending in one sentence."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 
-from controller.apps.routing.families import FAMILIES
 from controller.debug.names import Names, label
 from controller.debug.trace.causes import Why
+from controller.debug.trace.claims import claimants, is_fixed
+from controller.debug.trace.fabric import Fabric
+from controller.debug.trace.floods import follow_flood
+from controller.debug.trace.hosts import Host, Proxied, group_mac
 from controller.debug.trace.packet import (
     DESTINATION,
-    DESTINATION_PORT,
-    MESSAGE_TYPE,
     SOURCE,
-    SOURCE_PORT,
-    Packet,
 )
 from controller.debug.trace.paths import PathTracer, TracedPath
-from controller.debug.trace.request import TraceRequest, first_packet, read_request
+from controller.debug.trace.request import TraceRequest, read_request
 from controller.debug.trace.sources import FlowSource
-from controller.debug.trace.steps import TraceStep, steps_of
+from controller.debug.trace.steps import Named, TraceStep, steps_of
+from controller.debug.trace.traffic import Traffic, first_packet, reply_to
 from controller.model.errors import Unavailable
+from controller.model.network import Network
+from controller.model.port import Port
 from controller.model.router_port import role_of
-from controller.pipeline.fields import TARGET, TTL, VLAN
+from controller.model.shim import Namespace
+from controller.pipeline.fields import TARGET
 from controller.pipeline.indexes import PORTS_WITH_ADDRESS
 from controller.pipeline.program import Absent
-from controller.pipeline.values import FRESH_TTL, UNTAGGED
+from controller.pipeline.values import TCP
 
 _MOST_PROXIES = 4
+_MOST_WAYS = 16
+_MOST_NAMED = 8
+
+# A packet's paths and its reply's, up to the first that fails. A proxy on the way adds one of each.
+_Way = tuple[list[TracedPath], list[TracedPath]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,74 +47,156 @@ class Trace:
     reason: str | None = None
     node: str | None = None
     fix: str | None = None
+    # The ports that get the packet, or may by a hash. A network stands for the hosts on its physical one.
+    receivers: list[Named] = field(default_factory=list)
+    # Whether a hash drops only some connections, or a multicast reaches only some ports.
+    partial: bool = False
 
 
 async def trace(
-    flows: FlowSource, names: Names, source: str, target: str, traffic: str, size: int, verbose: bool
+    flows: FlowSource,
+    names: Names,
+    source: str,
+    target: str,
+    traffic: str,
+    size: int,
+    verbose: bool,
+    from_address: str = "",
 ) -> Trace:
     try:
-        request = read_request(names, source, target, traffic, size)
-        out, back = await _follow(flows, names, request, PathTracer(flows, names, request))
-        forward, reply = (
-            [step for path in paths for step in steps_of(flows, names, path, verbose)]
-            for paths in (out, back)
-        )
+        request = read_request(names, source, target, traffic, size, from_address)
+        mac = group_mac(flows.view, request.sender.network.id, request.destination)
+        if mac is not None:
+            return await _trace_flood(flows, names, request, mac, verbose)
+        return await _trace_unicast(flows, names, request, verbose)
     except Absent:
         raise Unavailable("Something on the packet's way was deleted during the trace. Try again.") from None
-    heading, last = _heading(request), (out + back)[-1]
-    if last.why is None:
-        return Trace(heading, forward, reply, True, _delivery(names, request, out[-1], last))
-    node = last.node.name if last.node and names.for_admin else None
-    verdict = "The reply is dropped" if reply else "Dropped"
-    verdict += f"{f' at {node}' if node else ''} because {last.why.because}"
-    verdict += f"; fix it with: {last.why.fix}" if last.why.fix else "."
-    return Trace(heading, forward, reply, False, verdict, last.why.reason, node, last.why.fix or None)
+
+
+async def _trace_unicast(flows: FlowSource, names: Names, request: TraceRequest, verbose: bool) -> Trace:
+    """It takes each way that a hash may choose, and shows the first that fails."""
+    fabric, ways = Fabric(flows), list[_Way]()
+    tracer = PathTracer(flows, fabric, names, request)
+    while len(ways) < min(fabric.tables.ways, _MOST_WAYS):
+        fabric.start_over(len(ways))
+        ways.append(await _follow(flows, names, request, tracer))
+    failed = [(out, back) for out, back in ways if (out + back)[-1].why]
+    out, back = (failed or ways)[0]
+    forward, reply = (
+        [step for path in paths for step in steps_of(flows, names, path, verbose)] for paths in (out, back)
+    )
+    reached = (paths[-1] for paths, _ in ways if not paths[-1].why)
+    receivers = _named(names, (_end_of(names, request, path) for path in reached))
+    told, last = Trace(_heading(request), forward, reply, True, "", receivers=receivers), (out + back)[-1]
+    if not failed:
+        return replace(told, verdict=_delivery(names, request, out[-1], last))
+    words = "The reply is dropped" if reply else "Dropped"
+    if partial := len(failed) < len(ways):
+        words += f", on {len(failed)} of the {len(ways)} ways that a hash chooses from,"
+    return _dropped(names, replace(told, partial=partial), last, words)
+
+
+def _dropped(names: Names, told: Trace, path: TracedPath, words: str) -> Trace:
+    assert path.why
+    node, why = path.node.name if path.node and names.for_admin else None, path.why
+    verdict = f"{words}{f' at {node}' if node else ''} because {why.because}"
+    verdict += f"; fix it with: {why.fix}" if why.fix else "."
+    return replace(told, delivered=False, verdict=verdict, reason=why.reason, node=node, fix=why.fix or None)
+
+
+async def _trace_flood(
+    flows: FlowSource, names: Names, request: TraceRequest, mac: int, verbose: bool
+) -> Trace:
+    flood = await follow_flood(flows, names, request, mac)
+    steps = steps_of(flows, names, flood.path, verbose)
+    told = Trace(_heading(request), steps, [], True, "", receivers=_named(names, flood.receivers))
+    if flood.path.why:
+        return _dropped(names, told, flood.path, "Dropped")
+    verdict = f"Delivered to {_listing(names, flood.receivers)}." if flood.receivers else ""
+    verdict += f" {flood.unfollowed} ports on further nodes were not tried." if flood.unfollowed else ""
+    if not flood.missed:
+        return replace(told, verdict=verdict)
+    assert flood.first_miss
+    verdict += (
+        f" It does not reach {_listing(names, flood.missed)}. For {names.of(flood.missed[0])} it is dropped"
+    )
+    told = _dropped(names, told, flood.first_miss, verdict.strip() if flood.receivers else "Dropped")
+    return replace(told, delivered=bool(flood.receivers), partial=bool(flood.receivers))
+
+
+def _listing(names: Names, ends: Sequence[Port | Network]) -> str:
+    *first, last = [
+        names.of(each) if isinstance(each, Port) else f"the physical network of {names.of(each)}"
+        for each in ends[:_MOST_NAMED]
+    ] + ([f"{len(ends) - _MOST_NAMED} more"] if ends[_MOST_NAMED:] else [])
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def _named(names: Names, ends: Iterable[Port | Network]) -> list[Named]:
+    return list({each.id: Named.of(each) for each in names.visible(ends)}.values())
 
 
 async def _follow(
     flows: FlowSource, names: Names, request: TraceRequest, tracer: PathTracer, proxies: int = 0
-) -> tuple[list[TracedPath], list[TracedPath]]:
-    """The packet's paths and the reply's, up to the first that fails. A proxy on the way adds one of each."""
+) -> _Way:
     there = await tracer.send(request.sender, request.packet, request.target)
     # A router answers a ping by turning it round.
     if there.receiver is None or there.packet.is_echo_reply or there.receiver.forwards:
         return [there], []
-    for why_unserved in flows.plugins.every(lambda plugin: plugin.receivers):
-        if there.receiver.port and (why := why_unserved(names, there.receiver.port, there.packet)):
-            there.why = why
-            return [there], []
-    out = [there]
+    beyond: list[TracedPath] = []
     replies: list[TracedPath] = []
-    for proxied_to in flows.plugins.every(lambda plugin: plugin.proxies):
-        if there.receiver.port and (onward := proxied_to(names, there.receiver.port, there.packet)):
-            if proxies == _MOST_PROXIES:
-                there.why = Why("it goes round in a loop", reason="loop")
-                return out, []
-            packet = first_packet(
-                onward.sender.address, onward.address, "tcp", onward.port, there.packet.size
-            )
-            further = TraceRequest(onward.sender, onward.address, None, f"tcp/{onward.port}", packet)
-            beyond, replies = await _follow(flows, names, further, tracer, proxies + 1)
-            out += beyond
-            if (out + replies)[-1].why:
-                return out, replies
-    back = await tracer.send(there.receiver, _reply_to(there.packet), request.sender.port)
-    if back.receiver and not back.receiver.forwards:
+    if port := there.receiver.port:
+        receivers = flows.plugins.every(lambda plugin: plugin.receivers)
+        there.why = next(
+            filter(None, (why_unserved(names, port, there.packet) for why_unserved in receivers)), None
+        )
+        proxied = flows.plugins.every(lambda plugin: plugin.proxies)
+        tries = [] if there.why else [each for find in proxied for each in find(names, port, there.packet)]
+        if tries and proxies == _MOST_PROXIES:
+            there.why = Why("it goes round in a loop", reason="loop")
+        if there.why:
+            return [there], []
+        if tries:
+            beyond, replies = await _proxy(flows, names, tries, there.packet.size, tracer, proxies + 1)
+            if (beyond + replies)[-1].why:
+                return [there, *beyond], replies
+    back = await tracer.send(there.receiver, reply_to(there.packet), request.sender.port)
+    if back.receiver and not _is_astray(request, back.receiver):
         seen, meant = back.packet.address(SOURCE), request.destination
         if seen != meant:
             back.why = Why(f"it comes from {seen}, and the sender waits for {meant}", reason="asymmetric")
-    return out, [*replies, back]
+    return [there, *beyond], [*replies, back]
 
 
-def _reply_to(forward: Packet) -> Packet:
-    reply = forward.arriving_at(0)
-    reply.is_reply, reply[TTL], reply[VLAN] = True, FRESH_TTL, UNTAGGED
-    reply[SOURCE], reply[DESTINATION] = forward[DESTINATION], forward[SOURCE]
-    if reply.is_icmp:
-        reply[MESSAGE_TYPE] = FAMILIES[reply.version].echo_reply
-    else:
-        reply[SOURCE_PORT], reply[DESTINATION_PORT] = forward[DESTINATION_PORT], forward[SOURCE_PORT]
-    return reply
+async def _proxy(
+    flows: FlowSource, names: Names, tries: list[Proxied], size: int, tracer: PathTracer, proxies: int
+) -> _Way:
+    """The first try that works, or else the first."""
+    failed = []
+    for onward in tries:
+        packet = first_packet(onward.sender.address, onward.address, Traffic(TCP, onward.port), size)
+        request = TraceRequest(onward.sender, onward.address, None, f"tcp/{onward.port}", packet)
+        out, back = await _follow(flows, names, request, tracer, proxies)
+        if not (out + back)[-1].why:
+            return out, back
+        failed.append((out, back))
+        if proxies > 1:  # in a chain, the tries would multiply
+            break
+    return failed[0]
+
+
+def _is_astray(request: TraceRequest, replys_receiver: Host) -> bool:
+    """Whether another instance than the sender gets the reply, to pass it on."""
+    return replys_receiver.forwards and replys_receiver.port != request.sender.port
+
+
+def _end_of(names: Names, request: TraceRequest, there: TracedPath) -> Port | Network:
+    assert there.receiver
+    if not there.packet.is_echo_reply:
+        return there.receiver.port or there.receiver.network
+    holders = names.view.all(PORTS_WITH_ADDRESS, request.destination)
+    passed = {visit.packet[TARGET] for visit in there.visits}
+    return max((each for each in holders if role_of(each.device_owner)), key=lambda port: port.key in passed)
 
 
 def _heading(request: TraceRequest) -> str:
@@ -115,25 +206,37 @@ def _heading(request: TraceRequest) -> str:
     return f"{request.traffic} from {source} to {destination}"
 
 
+def _onward(path: TracedPath) -> str:
+    address = path.packet.address(DESTINATION)
+    return (
+        f"where {path.onward}"
+        if path.onward
+        else f"the next hop for {address}; the rest is up to that instance"
+    )
+
+
+def _condition(names: Names, receiver: Host) -> str:
+    """Only an instance knows whether it holds an address that is not its port's own."""
+    port, address = receiver.port, receiver.address
+    if port is None or is_fixed(port, address) or names.view.get(Namespace, port.id):
+        return ""
+    others = [each for each in names.visible(claimants(names.view, port.network_id, address)) if each != port]
+    return f", provided that it holds {address}" + (f" (as {_listing(names, others)} may)" if others else "")
+
+
 def _delivery(names: Names, request: TraceRequest, there: TracedPath, last: TracedPath) -> str:
     assert there.receiver
     if there.packet.is_echo_reply:
-        holders = names.view.all(PORTS_WITH_ADDRESS, request.destination)
-        owners = (each for each in holders if role_of(each.device_owner))
-        passed = {visit.packet[TARGET] for visit in there.visits}
-        owner = max(owners, key=lambda port: port.key in passed)
-        return f"Delivered to {names.of(owner)}, which answers."
+        return f"Delivered to {names.of(_end_of(names, request, there))}, which answers."
     at = f" on {there.node.name}" if there.node and names.for_admin else ""
-    port, address = there.receiver.port, there.receiver.address
+    port = there.receiver.port
     if there.receiver.forwards:
-        return (
-            f"Delivered to {names.of(port)}{at}, the next hop for {address}; the rest is up to that instance."
-        )
-    if (back := last.receiver) and back.forwards:
-        hop = f"{names.of(back.port)}, the next hop for {back.address}"
-        return f"Delivered to {names.of(port)}{at}. The reply goes to {hop}; the rest is up to that instance."
+        return f"Delivered to {names.of(port)}{at}, {_onward(there)}."
+    at += _condition(names, there.receiver)
+    end = names.of(port) if port else f"the physical network of {names.of(there.receiver.network)}"
+    if (back := last.receiver) and _is_astray(request, back):
+        return f"Delivered to {end}{at}. The reply goes to {names.of(back.port)}, {_onward(last)}."
     if port:
         return f"Delivered to {names.of(port)}{at}, and the reply comes back."
     presumed = f", provided that {there.presumed[-1]} answers there" if there.presumed else ""
-    wire = f"the physical network of {names.of(there.receiver.network)}"
-    return f"Delivered to {wire}{at}{presumed}, and a reply would come back."
+    return f"Delivered to {end}{at}{presumed}, and a reply would come back."

@@ -21,7 +21,7 @@ from controller.engine.nodes.roster import Roster
 from controller.engine.plan_loop import PlanLoop
 from controller.model.gateway import DownLinks
 from controller.model.node import Node
-from controller.model.reports import Interface, Switch
+from controller.model.reports import Interface, LinkMtus, Switch
 from controller.pipeline.table import Bridge
 from controller.planner.planner import INTERFACES_BY_NODE
 from controller.retry import Backoff
@@ -199,6 +199,10 @@ class ManagedNode:
         links = DownLinks(id=self.node.id, physical_networks=down) if down else None
         if links != self._plan_loop.latest(DownLinks, self.node.id):
             self._plan_loop.tell({(DownLinks, self.node.id): links})
+        smallest = self.database.smallest_links
+        mtus = LinkMtus(id=self.node.id, smallest=smallest) if smallest else None
+        if mtus != self._plan_loop.latest(LinkMtus, self.node.id):
+            self._plan_loop.tell({(LinkMtus, self.node.id): mtus})
         if self.database.unmapped:
             self._rouse()
         if problems != self._health.reported:

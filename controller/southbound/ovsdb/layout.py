@@ -1,10 +1,11 @@
 """The bridges and ports that a node should have, and how far its switch has come with them."""
 
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from controller.model.network import TUNNEL_TYPES
 from controller.model.node import Node
-from controller.model.reports import Interface, Patch, Switch, TunnelPort
+from controller.model.reports import Interface, Link, Patch, Switch, TunnelPort
 from controller.pipeline.values import PASS_PORT, SYNC_PORT
 from controller.settings import Settings
 from controller.southbound.ovsdb import bfd
@@ -55,6 +56,7 @@ class Layout:
         self.down_links = frozenset(
             name for name, bridge in self.providers.items() if self._is_cut_off(bridge)
         )
+        self.smallest_links = self._smallest_links()
         self.sessions = bfd.sessions(replica, watch.peers)
         self.ports = [*self._wanted_ports(), *self._bfd_ports(watch)]
 
@@ -153,13 +155,36 @@ class Layout:
 
     def _is_cut_off(self, bridge: str) -> bool:
         """Whether it has links to a physical network, and each is down."""
-        states = [
-            interface.link_state
+        states = [interface.link_state for interface in self._links(bridge)]
+        return bool(states) and all("down" in each for each in states)
+
+    def _links(self, bridge: str) -> list[Row]:
+        return [
+            interface
             for port in self.replica.bridges[bridge].ports
             for interface in port.interfaces
             if port.name not in self.replica.made_ports and interface.type != "internal"
         ]
-        return bool(states) and all("down" in each for each in states)
+
+    def _smallest_links(self) -> dict[str | None, Link]:
+        """A userspace datapath ends tunnels at a bridge, but its database does not say at which.
+
+        One that is not mapped is likelier. Of several, the one that carries most counts.
+        """
+        by_mtu = attrgetter("mtu")
+        smallest = {
+            name: min(links, key=by_mtu)
+            for name, bridge in self.replica.bridges.items()
+            if name not in (self.integration, self.tunnel) and datapath_of(bridge) == self.datapath_type
+            if (links := [Link(name=each.name, mtu=each.mtu[0]) for each in self._links(name) if each.mtu])
+        }
+        found: dict[str | None, Link] = {
+            wire: smallest[bridge] for wire, bridge in self.providers.items() if bridge in smallest
+        }
+        unmapped = [link for name, link in smallest.items() if name not in self.providers.values()]
+        if smallest and self.datapath_type != "system":
+            found[None] = max(unmapped or smallest.values(), key=by_mtu)
+        return found
 
     def _wanted_ports(self) -> list[WantedPort]:
         ports = []

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from typing import Protocol
 
 from controller.model.node import Node
-from controller.model.reports import Interface, Switch
+from controller.model.reports import Interface, Link, Switch
 from controller.retry import Backoff
 from controller.settings import Settings
 from controller.southbound.ovsdb.bfd import BfdConfig
@@ -68,6 +68,7 @@ class NodeDatabase:
         self.sessions: dict[str, bool] = {}
         # What the listener has been told.
         self.down_links: frozenset[str] = frozenset()
+        self.smallest_links: Mapping[str | None, Link] = {}
         self._switch: Switch | None = None
         self._interfaces: dict[str, Interface] = {}
         self._problems: tuple[str, ...] = ()
@@ -262,8 +263,9 @@ class NodeDatabase:
         unmapped = keeper.unmapped - keeper.emptied
         unmapped &= unmapped if keeper.settled else self.unmapped
         down_links = keeper.layout.down_links if keeper.layout else frozenset()
-        if unmapped != self.unmapped or down_links != self.down_links:
-            self.unmapped, self.down_links = frozenset(unmapped), down_links
+        smallest = keeper.layout.smallest_links if keeper.layout else {}
+        if unmapped != self.unmapped or (down_links, smallest) != (self.down_links, self.smallest_links):
+            self.unmapped, self.down_links, self.smallest_links = frozenset(unmapped), down_links, smallest
             self._listener.reported(switch, {}, self._problems)
 
     def _clean(self, keeper: Keeper, cleaning: asyncio.Future[None]) -> bool:

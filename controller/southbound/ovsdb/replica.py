@@ -72,7 +72,7 @@ class Replica:
                 _index(self.interfaces, row.name, row, gone)
                 self.changed_interfaces.add(row.name)
                 self.layout_changed |= row.name in self.made_ports
-                if changed and "link_state" in changed and "iface-id" not in row.external_ids:
+                if changed and _changes_link(row, changed) and "iface-id" not in row.external_ids:
                     self.layout_changed = True  # it may be an uplink
                 if gone and row.name not in self.interfaces:
                     self._port_of_interface.pop(row.name, None)
@@ -105,6 +105,11 @@ class Replica:
         for interface in port.interfaces:
             _index(self._port_of_interface, interface.name, port, gone)
             self.changed_interfaces.add(interface.name)
+
+
+def _changes_link(row: Row, changed: Mapping[str, Any]) -> bool:
+    """A bridge's own interface follows the MTU of the others."""
+    return "link_state" in changed or ("mtu" in changed and row.type != "internal")
 
 
 def _index(rows: dict[str, Row], name: str, row: Row, gone: bool) -> None:

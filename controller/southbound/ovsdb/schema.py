@@ -25,7 +25,7 @@ _COLUMNS = {
     ),
     "Port": ("name", "interfaces", "external_ids"),
     "Interface": (
-        *("name", "type", "options", "ofport", "error", "external_ids", "link_state"),
+        *("name", "type", "options", "ofport", "error", "external_ids", "link_state", "mtu"),
         # Empty but on Baryon's BFD ports, and there the status changes only when a session does.
         *("ofport_request", "bfd", "bfd_status"),
     ),

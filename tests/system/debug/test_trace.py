@@ -148,10 +148,13 @@ def test_a_wrong_question_is_refused(sandbox, shop):
         ("10.0.0.5", "8.8.8.8", "icmp", twin.id),
         ("web", "nobody", "icmp", "No port has the name or id 'nobody'"),
         ("web", "8.8.8.8", "tcp/0", "from 1 to 65535"),
-        ("web", "8.8.8.8", "gre", "none of icmp"),
+        ("web", "8.8.8.8", "tcp", "needs a port"),
+        ("web", "8.8.8.8", "256", "names no protocol"),
+        ("web", "8.8.8.8", "esp/1", "take a port"),
+        ("web", "fd00:b::6", "ah", "extension header"),
         ("web", "10.0.0.256", "icmp", "not a valid IP address"),
         ("web", "web", "icmp", "the same"),
-        ("web", "224.0.0.1", "icmp", "one host"),
+        ("224.0.0.1", "web", "icmp", "one host"),
         ("8.8.8.8", "fd00:b::6", "icmp", "same IP version"),
     ):
         with pytest.raises(ApiError, match=said):

@@ -18,16 +18,17 @@ DAEMON = "haproxy"
 _FILES, WAITS = "haproxy_files", "haproxy_waits"
 # An empty backend is named by this and a digest of the rest, so haproxy's statistics say which file it runs.
 STAMP = "config:"
+RETRIES = 3
 
 # On a reload the old process hands its stick tables to the new one, as its local peer.
-_PREAMBLE = """\
+_PREAMBLE = f"""\
 global
   localpeer self
   max-spread-checks 500ms
 peers handover
   peer self 127.0.0.1:1024
 defaults
-  retries 3
+  retries {RETRIES}
   option redispatch 1
   option allbackups
 """
