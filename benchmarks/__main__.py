@@ -33,6 +33,7 @@ from benchmarks.shim import measure_shim
 from benchmarks.simulated import measure_simulated
 from benchmarks.sizes import measure_baryon
 from benchmarks.tenants import SIZES, Size
+from benchmarks.what_if import measure_what_if
 from benchmarks.writers import Load, measure_writers
 from controller.cli.output import Exit, say, warn
 from controller.lab.errors import LabError
@@ -210,6 +211,21 @@ def balancers(
     results = measure_balancers(count, seconds, connections)
     print_results(results)
     write_json(output, seconds=seconds, connections=connections, results=results)
+
+
+@app.command()
+def what_if(
+    nodes: Annotated[int, typer.Option(min=10, help="Simulated switches.")] = 200,
+    ports: Annotated[int, typer.Option(min=500, help="In the other projects.")] = 20_000,
+    own: Annotated[int, typer.Option(min=30, max=1000, help="Ports in the project that changes.")] = 500,
+    samples: Annotated[int, typer.Option(min=1)] = 5,
+    cache: Annotated[Path | None, typer.Option(help="A folder that keeps the stored cloud.")] = None,
+    output: Output = Path("bench-what-if.json"),
+) -> None:
+    """Measure how long what-if takes for a large project, in a cloud of simulated switches."""
+    results = {"what-if": measure_what_if(Size(nodes, ports, simulated=True), own, samples, cache)}
+    print_results(results)
+    write_json(output, nodes=nodes, ports=ports, own=own, results=results)
 
 
 @app.command()

@@ -8,6 +8,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from controller.installed import built_in, installed, modules_named
+from controller.model.judged import Judged
 from controller.model.port import Port
 from controller.pipeline.binding import Binder, binding_rules
 from controller.pipeline.program import App, Rule
@@ -55,6 +56,8 @@ class Plugin:
     receivers: Sequence[Callable[[Names, Port, Packet], Why | None]] = ()
     # And where it would try to pass the connection on, in turn.
     proxies: Sequence[Callable[[Names, Port, Packet], Sequence[Proxied]]] = ()
+    # For `what-if`: the resources and fields whose whole effect a trace shows.
+    judged: Sequence[Judged] = ()
     # Of a port that is only a packet's next hop: why it goes no further, or words for what happens to it.
     forwarders: Sequence[Callable[[Names, Port, Packet], Why | str | None]] = ()
 

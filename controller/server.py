@@ -29,6 +29,7 @@ from controller.api.rest.debugging import serve_debugging
 from controller.api.rest.importing import serve_import
 from controller.api.rest.operator import serve_operators
 from controller.api.rest.relay import Relay, one_of, relay_to_leader
+from controller.api.rest.what_if import serve_what_if
 from controller.engine.engine import Engine
 from controller.logs import configure_logging
 from controller.plugin import Plugins, load_plugins
@@ -167,6 +168,7 @@ def _full_app(settings: Settings, store: Store, engine: Engine, migration: Backo
     stored_routes = len(app.routes)
     serve_operators(app, settings, store, engine, migration)
     serve_debugging(app, engine.window, engine.workers)
+    serve_what_if(app, engine.window)
     relay_to_leader(
         app,
         Relay(settings, engine.leadership, engine.plan_loop.progress.until),

@@ -1,6 +1,6 @@
 """What the plugin brings."""
 
-from baryon_plugins.firewall import explain, importing
+from baryon_plugins.firewall import explain, importing, what_if
 from baryon_plugins.firewall.api import FirewallGroupService, FirewallPolicyService, FirewallRuleService
 from baryon_plugins.firewall.flows import guards, policies, ports, routers, shortcuts
 from controller.plugin import Plugin
@@ -9,6 +9,7 @@ PLUGIN = Plugin(
     services=[FirewallRuleService, FirewallPolicyService, FirewallGroupService],
     apps=[guards, policies, ports, routers, shortcuts],
     explainers=explain.EXPLAINERS,
+    judged=what_if.JUDGED,
     narrators=[explain.narrate],
     import_steps=importing.STEPS,
 )

@@ -50,12 +50,12 @@ class Admission:
                 del self._places[project_id]
 
     @asynccontextmanager
-    async def turn(self, caller: Caller, writes: bool = False) -> AsyncIterator[None]:
-        trusted, lane = caller.may(UNTHROTTLED), self._lane(caller, "writes" if writes else "reads")
+    async def turn(self, caller: Caller, lane: str = "reads") -> AsyncIterator[None]:
+        trusted = caller.may(UNTHROTTLED)
         async with AsyncExitStack() as held:
             try:
                 async with asyncio.timeout(None if trusted else LONGEST_WAIT_SECONDS):
-                    await held.enter_async_context(lane)
+                    await held.enter_async_context(self._lane(caller, lane))
                     await self._rest(caller)
             except TimeoutError:
                 raise self._too_many(caller, "has used more than its share of the controller") from None
@@ -80,7 +80,7 @@ class Admission:
             finally:
                 used = time.thread_time() - began
 
-        async with self.turn(caller, writes), self._threads[writes]:
+        async with self.turn(caller, "writes" if writes else "reads"), self._threads[writes]:
             try:
                 with precedence():
                     return await run_in_threadpool(timed)

@@ -22,6 +22,7 @@ from controller.cli.status import status
 from controller.cli.topology import topology
 from controller.cli.trace import trace
 from controller.cli.wait import wait
+from controller.cli.what_if import what_if
 from controller.installed import built_in, installed, modules_named, package_of
 
 app = typer.Typer(
@@ -53,6 +54,7 @@ app.command()(serve)
 app.command()(wait)
 for command in (status, audit, trace, flows, diff, recompute, drops, topology):
     app.command()(command)
+app.command("what-if")(what_if)
 app.command()(handover)
 app.command("import")(import_cloud)
 app.command()(demo)

@@ -166,6 +166,13 @@ class Window:
         with self._plan_loop.planner.fork() as fork:
             yield fork
 
+    @asynccontextmanager
+    async def two_forks(self) -> AsyncIterator[tuple[Planner, Planner]]:
+        """Of the same instant."""
+        async with self.fork() as one:
+            with self._plan_loop.planner.fork() as other:
+                yield one, other
+
     def wants(self, node: Node) -> NodeWants:
         if node.id not in self._engine.nodes:
             raise NodeSilent(node)

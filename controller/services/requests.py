@@ -3,7 +3,7 @@
 import dataclasses
 import logging
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial, wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -34,6 +34,7 @@ from controller.settings import Settings
 from controller.store.errors import ConstraintViolated, OutOfScope
 from controller.store.scope import NETWORK_FIELDS
 from controller.store.store import Store, giving_way
+from controller.store.transaction import Transaction
 
 log = logging.getLogger(__name__)
 
@@ -62,6 +63,8 @@ def _repeatable(method: Callable[Concatenate["Requests", P], T]) -> Callable[Con
                 unchecked.check()
             return method(dataclasses.replace(requests, checked_remotely=True), *args, **options)
 
+        if self.rehearsal:
+            return method(self, *args, **options)
         try:
             return giving_way(partial(attempt, not self.store.has_scopes))
         except OutOfScope as cause:
@@ -87,6 +90,8 @@ class Requests:
     alone: bool = True
     gives_way: bool = False
     checked_remotely: bool = False
+    # A transaction that its owner will undo. In it, no other service is asked.
+    rehearsal: Transaction | None = None
 
     def __post_init__(self) -> None:
         if self.service.elevates and self.caller.may(self.service.elevates):
@@ -210,14 +215,14 @@ class Requests:
 
     @contextmanager
     def _transaction(self, writes: bool, networks: frozenset[str] | None = None) -> Iterator[Service[Any]]:
+        store, project_id, writes = self.store, self.caller.project_id, writes and not self.rehearsal
         try:
-            store, project_id = self.store, self.caller.project_id
-            with store.writing_for(project_id, self.gives_way, networks) if writes else store.reading() as tx:
+            with store.writing_for(project_id, self.gives_way, networks) if writes else self._reading() as tx:
                 yield (service := Context(self.caller, tx, self.settings, self.registry).service(self.model))
                 if writes and not self.checked_remotely and (check := service.remote_check()):
                     raise _Unchecked(check)
         except (Conflict, BadRequest) as refusal:
-            with self.store.reading() as tx:
+            with self._reading() as tx:
                 context = Context(self.caller, tx, self.settings, self.registry)
                 refusal.message = with_names(context, refusal.message)
             raise
@@ -226,6 +231,9 @@ class Requests:
             raise Conflict("Conflict", message) from error
         if writes:
             _log_changes(tx.changes)
+
+    def _reading(self) -> AbstractContextManager[Transaction]:
+        return nullcontext(self.rehearsal) if self.rehearsal else self.store.reading()
 
     def _list(self, service: Service[Any], query: Query) -> list[ApiView]:
         parents = self._parent_ids(service, None)

@@ -10,7 +10,7 @@ from controller.api.admission import Admission
 from controller.api.audit_trail import AuditTrail
 from controller.api.authentication import Authenticator
 from controller.api.rest.audit import serve_audit
-from controller.api.rest.auth import AUDIT_PATH, OPEN_PATHS, TRACE_PATH, AuthMiddleware
+from controller.api.rest.auth import OPEN_PATHS, TENANT_PATHS, AuthMiddleware
 from controller.api.rest.collections import serve_collections
 from controller.api.rest.discovery import serve_discovery
 from controller.api.rest.middleware import RequestLog
@@ -28,7 +28,7 @@ def create_app(settings: Settings, store: Store, plugins: Plugins) -> FastAPI:
     app.state.authenticator = Authenticator(settings, store)
     app.state.routes = added = plugins.every(lambda plugin: plugin.routes)
     app.state.open_paths = {*OPEN_PATHS, *(path for routes in added for path in routes.open_paths)}
-    app.state.tenant_paths = (TRACE_PATH, AUDIT_PATH, *(path for each in added for path in each.tenant_paths))
+    app.state.tenant_paths = (*TENANT_PATHS, *(path for each in added for path in each.tenant_paths))
     app.state.store, app.state.registry = store, registry
     app.state.admission = Admission(settings)
     app.state.audit_trail = AuditTrail(settings, store, registry)
@@ -47,7 +47,7 @@ def create_app(settings: Settings, store: Store, plugins: Plugins) -> FastAPI:
     app.add_middleware(ProxyHeadersMiddleware, os.environ.get("FORWARDED_ALLOW_IPS", "127.0.0.1"))
     app.add_middleware(RequestLog, app.state.audit_trail)
     handle_errors(app)
-    serve_collections(app, settings, store, registry)
+    serve_collections(app, settings, registry)
     serve_audit(app, settings, store, registry)
     for routes in added:
         routes.add(app, settings)

@@ -18,7 +18,8 @@ OPEN_PATHS = ("/", "/healthz", "/readyz", "/openapi.json")
 METRICS_PATH = "/metrics"
 _ADMIN_PATHS = ("/baryon/", METRICS_PATH)
 # These show each caller only what is its own.
-TRACE_PATH, AUDIT_PATH = "/baryon/v1/trace", "/baryon/v1/audit"
+TRACE_PATH, AUDIT_PATH, WHAT_IF_PATH = "/baryon/v1/trace", "/baryon/v1/audit", "/baryon/v1/what-if"
+TENANT_PATHS = TRACE_PATH, AUDIT_PATH, WHAT_IF_PATH
 
 
 class AuthMiddleware:

@@ -1,6 +1,7 @@
 """The routes of a collection, the same for every service."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from itertools import product
 from typing import Any
@@ -19,7 +20,7 @@ from controller.services.service import Registry, ResourceAction, Service
 from controller.services.validation import parse
 from controller.services.views import ApiView
 from controller.settings import Settings
-from controller.store.store import Store
+from controller.store.transaction import Transaction
 
 _Handler = Callable[[Requests, Call], Response]
 
@@ -152,22 +153,41 @@ def routes(service: type[Service[Any]]) -> Iterator[tuple[str, str, _Handler]]:
         yield action.verb, f"/{{id}}/{action.path}", partial(_act, action)
 
 
-def serve_collections(app: FastAPI, settings: Settings, store: Store, registry: Registry) -> None:
+@dataclass(frozen=True, slots=True)
+class Collection:
+    """What answers at one path."""
+
+    service: type[Service[Any]]
+    handlers: dict[str, _Handler]
+    keys: tuple[str, ...]
+
+    def run(self, call: Call, rehearsal: Transaction | None = None) -> Response:
+        request, state = call.request, call.request.app.state
+        requests = Requests(
+            call.settings,
+            state.store,
+            state.registry,
+            self.service.model,
+            request.state.caller,
+            _parameters(request, *self.service.paths),
+            call.if_match(),
+            rehearsal=rehearsal,
+        )
+        return self.handlers["GET" if request.method == "HEAD" else request.method](requests, call)
+
+
+def serve_collections(app: FastAPI, settings: Settings, registry: Registry) -> None:
     admission: Admission = app.state.admission
+    app.state.collections = []
 
-    def run(service: type[Service[Any]], handlers: dict[str, _Handler], call: Call) -> Response:
-        request = call.request
-        parents = _parameters(request, *service.paths)
-        caller = request.state.caller
-        requests = Requests(settings, store, registry, service.model, caller, parents, call.if_match())
-        return handlers["GET" if request.method == "HEAD" else request.method](requests, call)
-
-    async def endpoint(
-        service: type[Service[Any]], handlers: dict[str, _Handler], keys: tuple[str, ...], request: Request
-    ) -> Response:
-        call = Call(settings, request, await read_body(request), *keys)
+    async def endpoint(collection: Collection, request: Request) -> Response:
+        call = Call(settings, request, await read_body(request), *collection.keys)
         writes = request.method not in ("GET", "HEAD")
-        return await admission.run(request.state.caller, partial(run, service, handlers, call), writes)
+        return await admission.run(request.state.caller, partial(collection.run, call), writes)
+
+    def serve(path: str, collection: Collection) -> None:
+        app.add_route(path, partial(endpoint, collection), [*collection.handlers])
+        app.state.collections.append((app.routes[-1], collection))
 
     async def refuse(why: str, request: Request) -> Response:
         raise NotFound("NotOffered", why)
@@ -179,7 +199,6 @@ def serve_collections(app: FastAPI, settings: Settings, store: Store, registry: 
         for verb, tail, handler in routes(service):
             by_tail.setdefault(tail, {})[verb] = handler
         for path, (tail, handlers) in product(service.paths, by_tail.items()):
-            app.add_route(path + tail, partial(endpoint, service, handlers, wrappers(service)), [*handlers])
+            serve(path + tail, Collection(service, handlers, wrappers(service)))
         for path, key in service.shortcuts.items():
-            handlers = by_tail["/{id}"]
-            app.add_route(path + "/{id}", partial(endpoint, service, handlers, (key,)), [*handlers])
+            serve(path + "/{id}", Collection(service, by_tail["/{id}"], (key,)))

@@ -13,6 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from controller import logs, metrics
 from controller.api.audit_trail import AuditTrail
+from controller.api.rest.auth import WHAT_IF_PATH
 from controller.api.rest.replies import error_reply
 
 log = logging.getLogger(__name__)
@@ -32,12 +33,13 @@ class RequestLog:
             await self._app(scope, receive, send)
             return
         request_id, started, status = f"req-{uuid.uuid4()}", time.perf_counter(), 0
-        scope["path"] = _plain(scope["path"])
+        scope["path"] = plain_path(scope["path"])
         state = scope.setdefault("state", {})
         logs.request_id.set(request_id)
         request = f"{scope['method']} {quote(scope['path'][:_LONGEST_LOGGED])}"
 
-        address, writes = (scope.get("client") or [""])[0], scope["method"] not in _READS
+        address = (scope.get("client") or [""])[0]
+        writes = scope["method"] not in _READS and scope["path"] != WHAT_IF_PATH
 
         async def send_with_id(message: Message) -> None:
             nonlocal status
@@ -78,7 +80,7 @@ def _error_in(body: bytes) -> tuple[str, str]:
         return "", ""
 
 
-def _plain(path: str) -> str:
+def plain_path(path: str) -> str:
     """Neutron's paths may end in a slash or in `.json`. A tag that ends so is left whole."""
     path = path.rstrip("/") or "/"
     return path if "/tags/" in path or path == "/openapi.json" else path.removesuffix(".json")

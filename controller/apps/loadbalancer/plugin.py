@@ -1,6 +1,6 @@
 """What the feature brings."""
 
-from controller.apps.loadbalancer import explain, importing
+from controller.apps.loadbalancer import explain, importing, what_if
 from controller.apps.loadbalancer.api.health_monitor import HealthMonitorService
 from controller.apps.loadbalancer.api.l7 import L7PolicyService, L7RuleService
 from controller.apps.loadbalancer.api.listener import ListenerService
@@ -31,6 +31,7 @@ PLUGIN = Plugin(
     apps=[backends, balancers, listeners, vips, pools, members],
     workers=[SecretFetcher, TrafficRecorder, FlowTrafficRecorder],
     explainers=explain.EXPLAINERS,
+    judged=what_if.JUDGED,
     narrators=[explain.narrate],
     receivers=[explain.why_unserved],
     proxies=[explain.proxied_to],

@@ -1,6 +1,6 @@
 """What the feature brings."""
 
-from controller.apps.routing import explain, importing
+from controller.apps.routing import explain, importing, what_if
 from controller.apps.routing.api import floatingip, l3_scheduler, offers, port_forwarding, router, topology
 from controller.apps.routing.flows import (
     answers,
@@ -58,6 +58,7 @@ PLUGIN = Plugin(
     binders=[RouterPortBinder()],
     workers=[RouterAgent, SnatSync, UpstreamMonitor],
     explainers=explain.EXPLAINERS,
+    judged=what_if.JUDGED,
     narrators=[explain.narrate],
     import_translations=[importing.translate],
     import_steps=importing.STEPS,

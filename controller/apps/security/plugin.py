@@ -1,6 +1,6 @@
 """What the feature brings."""
 
-from controller.apps.security import explain, importing
+from controller.apps.security import explain, importing, what_if
 from controller.apps.security.api.address_group import AddressGroupService
 from controller.apps.security.api.default_rule import DefaultRuleService
 from controller.apps.security.api.security_group import SecurityGroupService
@@ -16,14 +16,16 @@ from controller.apps.security.flows import (
     sources,
 )
 from controller.apps.security.workers import OffloadWatch
+from controller.pipeline import counting
 from controller.plugin import Plugin
 
 PLUGIN = Plugin(
     order=50,
     services=[AddressGroupService, DefaultRuleService, SecurityGroupRuleService, SecurityGroupService],
-    apps=[sources, exemptions, gates, fragments, acl_fields, groups, preview, offload],
+    apps=[counting, sources, exemptions, gates, fragments, acl_fields, groups, preview, offload],
     workers=[OffloadWatch],
     explainers=explain.EXPLAINERS,
+    judged=what_if.JUDGED,
     narrators=[explain.narrate],
     import_steps=importing.STEPS,
 )

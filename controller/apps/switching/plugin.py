@@ -1,6 +1,6 @@
 """What the feature brings."""
 
-from controller.apps.switching import explain, importing
+from controller.apps.switching import explain, importing, what_if
 from controller.apps.switching.api.network import NetworkService
 from controller.apps.switching.api.port import PortService
 from controller.apps.switching.api.subnet import SubnetService
@@ -23,6 +23,7 @@ PLUGIN = Plugin(
     apps=[crowding, misses, switching, flooding, arp, tunnels, tunnel_floods, providers],
     binders=[InterfaceBinder()],
     explainers=explain.EXPLAINERS,
+    judged=what_if.JUDGED,
     import_translations=[importing.translate],
     import_steps=importing.STEPS,
 )

@@ -69,9 +69,9 @@ class _Arrival:
 
 
 class Fabric:
-    def __init__(self, flows: FlowSource) -> None:
+    def __init__(self, flows: FlowSource, tables: Tables | None = None) -> None:
         self._flows, self._view = flows, flows.view
-        self.tables, self._conntrack = Tables(flows), Conntrack()
+        self.tables, self._conntrack = tables or Tables(flows), Conntrack()
 
     def start_over(self, way: int) -> None:
         """Forget the packets so far, and give each hash its outcome of that number."""

@@ -14,6 +14,8 @@ from controller.pipeline.actions import NORMAL, Output
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import View
 from controller.pipeline.table import Bridge
+from controller.planner.digest import ORIGIN
+from controller.planner.entries import Entry
 from controller.planner.planner import Planner
 from controller.planner.wanted import NodeWants
 from controller.plugin import Plugins
@@ -66,24 +68,26 @@ class PlannedFlows:
     def __init__(self, planner: Planner, plugins: Plugins, settings: Settings) -> None:
         self._planner, self.plugins, self._settings, self.paced = planner, plugins, settings, paced
         self.view: View = planner.view
-        self._bridges: dict[tuple[str, str], dict[int, list[DumpedFlow]]] = {}
+        self._bridges: dict[tuple[str, str], dict[int, list[Entry]]] = {}
 
     def wants(self, node: Node) -> NodeWants:
         if not self.view.get(Switch, node.id):
             raise NodeSilent(node)
         return self._planner.wants[node.id]
 
-    async def table(self, node: Node, role: str, number: int) -> Iterable[DumpedFlow]:
+    def entries(self, node: Node, role: str, number: int) -> list[Entry]:
         if (node.id, role) not in self._bridges:
             tables = defaultdict(list)
-            async for part in paced(self.wants(node).tables[role].flows_in_parts(FLOWS_A_STEP)):
-                for each in part:
-                    tables[each.key[0]].append(_as_dumped(each.key, each.cookie, each.actions))
+            for key, each in self.wants(node).tables[role].flows().items():
+                tables[key[0]].append(each)
             if role not in OWN_BRIDGES:
                 default = Flow(table_at(role, 0), Match(), Output(NORMAL), priority=0)
-                tables[0].append(_as_dumped(encode_key(default), 0, encode_actions(default.actions)))
+                tables[0].append(Entry(role, encode_key(default), encode_actions(default.actions), 0, ORIGIN))
             self._bridges[node.id, role] = tables
         return self._bridges[node.id, role][number]
+
+    async def table(self, node: Node, role: str, number: int) -> Iterable[DumpedFlow]:
+        return map(as_dumped, self.entries(node, role, number))
 
     async def ofports(self, node: Node, role: str) -> Iterable[int]:
         return [_PRESUMED_UPLINK]
@@ -107,5 +111,5 @@ async def flows_to_trace(window: Window, planned: bool) -> AsyncIterator[FlowSou
         yield LiveFlows(window)
 
 
-def _as_dumped(key: bytes, cookie: int, actions: bytes) -> DumpedFlow:
-    return DumpedFlow(key, cookie, messages.instructions(actions), b"")
+def as_dumped(entry: Entry) -> DumpedFlow:
+    return DumpedFlow(entry.key, entry.cookie, messages.instructions(entry.actions), b"")

@@ -85,12 +85,12 @@ class Tables:
                 return Visit(node, role, table, packet, learned)
         # Conjunctions count only above the best ordinary flow.
         for flows in await self._matching(node, role, table, packet):
-            if winner := next(filterfalse(_is_clause, flows), None):
+            if winner := next(filterfalse(is_clause, flows), None):
                 return Visit(node, role, table, packet, winner)
-            for number, clauses in _complete(flows).items():
+            for number, clauses in complete(flows).items():
                 packet[CONJUNCTION] = number
                 again = chain.from_iterable(await self._matching(node, role, table, packet))
-                if winner := next(filterfalse(_is_clause, again), None):
+                if winner := next(filterfalse(is_clause, again), None):
                     grounds = _grounds(clauses, number)
                     return Visit(node, role, table, packet, winner, tuple(clauses), grounds)
             packet[CONJUNCTION] = 0
@@ -144,7 +144,7 @@ class Tables:
         return self._dumps[node.id, role, number]
 
 
-def _is_clause(flow: InstalledFlow) -> bool:
+def is_clause(flow: InstalledFlow) -> bool:
     return bool(flow.actions) and isinstance(flow.actions[0], Conjunction)
 
 
@@ -152,7 +152,7 @@ def _precedence(flow: DumpedFlow) -> int:
     return -decoder.priority_of(flow.key)
 
 
-def _complete(flows: list[InstalledFlow]) -> dict[int, list[InstalledFlow]]:
+def complete(flows: list[InstalledFlow]) -> dict[int, list[InstalledFlow]]:
     """The conjunctions whose every condition one of the flows meets."""
     met: dict[tuple[int, int], dict[int, InstalledFlow]] = defaultdict(dict)
     for flow in flows:

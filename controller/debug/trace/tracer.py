@@ -73,13 +73,20 @@ async def trace(
         raise Unavailable("Something on the packet's way was deleted during the trace. Try again.") from None
 
 
-async def _trace_unicast(flows: FlowSource, names: Names, request: TraceRequest, verbose: bool) -> Trace:
-    """It takes each way that a hash may choose, and shows the first that fails."""
-    fabric, ways = Fabric(flows), list[_Way]()
-    tracer = PathTracer(flows, fabric, names, request)
-    while len(ways) < min(fabric.tables.ways, _MOST_WAYS):
+async def follow_ways(
+    flows: FlowSource, names: Names, request: TraceRequest, fabric: Fabric, most: int = _MOST_WAYS
+) -> list[_Way]:
+    """Each that a hash may choose."""
+    tracer, ways = PathTracer(flows, fabric, names, request), list[_Way]()
+    while len(ways) < min(fabric.tables.ways, most):
         fabric.start_over(len(ways))
         ways.append(await _follow(flows, names, request, tracer))
+    return ways
+
+
+async def _trace_unicast(flows: FlowSource, names: Names, request: TraceRequest, verbose: bool) -> Trace:
+    """It shows the first way that fails."""
+    ways = await follow_ways(flows, names, request, Fabric(flows))
     failed = [(out, back) for out, back in ways if (out + back)[-1].why]
     out, back = (failed or ways)[0]
     forward, reply = (

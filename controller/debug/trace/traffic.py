@@ -18,7 +18,7 @@ from controller.model.protocols import NUMBERS, PORT_PROTOCOLS
 from controller.pipeline.fields import ETH_TYPE, IP_PROTO, TTL, VLAN
 from controller.pipeline.values import FRESH_TTL, FULL_HOP_LIMIT, UNTAGGED
 
-_CLIENT_PORT, _LAST_PORT, _LAST_PROTOCOL = 49152, 65535, 255
+CLIENT_PORT, _LAST_PORT, _LAST_PROTOCOL = 49152, 65535, 255
 # A switch looks past these, at what they carry.
 _IPV6_EXTENSIONS = {NUMBERS[name] for name in ("hopopt", "ipv6-route", "ipv6-frag", "ah", "ipv6-opts")}
 _NAMES = {name: number for name, number in NUMBERS.items() if name != "ip"}
@@ -64,7 +64,7 @@ def first_packet(origin: str, destination: str, traffic: Traffic, size: int) -> 
     if packet.is_icmp:
         packet[MESSAGE_TYPE] = family.echo_request
     elif packet.has_ports:
-        packet[SOURCE_PORT], packet[DESTINATION_PORT] = _CLIENT_PORT, traffic.port
+        packet[SOURCE_PORT], packet[DESTINATION_PORT] = CLIENT_PORT, traffic.port
     return packet
 
 

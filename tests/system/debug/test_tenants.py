@@ -8,6 +8,7 @@ from controller.cli.main import app
 from controller.lab.openvswitch import OpenVSwitch
 from controller.lab.waiting import wait_until
 from tests.support.server import Server
+from tests.support.what_if import Change, what_if
 
 NODE = "secret-node"
 
@@ -53,7 +54,7 @@ def test_a_tenant_learns_nothing_of_nodes_or_other_tenants(open_vswitch, tmp_pat
         wait_until(lambda: "br-int" in ovs.vsctl("list-br"), "the bridges")
         network = create("network", name="commons", shared=True)
         create("subnet", network_id=network["id"], ip_version=4, cidr="10.0.0.0/24", enable_dhcp=False)
-        guest("web", "red"), guest("db", "red"), guest("shut", "red", security_groups=[])
+        _, db, _ = guest("web", "red"), guest("db", "red"), guest("shut", "red", security_groups=[])
         guest("lost", "red", node="secret-elsewhere")
         theirs = guest("secret-port", "blue")
         create("port", name="web", project_id="blue", network_id=network["id"])
@@ -63,6 +64,21 @@ def test_a_tenant_learns_nothing_of_nodes_or_other_tenants(open_vswitch, tmp_pat
             policy = {"object_type": kind, "object_id": resource["id"], "action": action}
             body = {"rbac_policy": policy | {"target_tenant": "red"}}
             server.http.post("/v2.0/rbac-policies", json=body, headers=admin).raise_for_status()
+
+        member = login("red", "member")
+        opening = Change.create(
+            "security_group_rule", security_group_id=db["security_groups"][0], direction="ingress"
+        )
+        asked = what_if(server.http, opening, headers=member)
+        assert asked.json()["gained"] == []
+        assert asked.json()["unjudged"] == [
+            "Network commons is shared, and other projects' traffic is not judged."
+        ]
+        closing = what_if(server.http, Change.update("port", db["id"], security_groups=[]), headers=member)
+        assert "web to db, all traffic but udp/68: lost" in closing.text
+        assert "secret" not in asked.text + closing.text and theirs["id"] not in asked.text + closing.text
+        assert what_if(server.http, opening, headers=red).status_code == 403
+        assert what_if(server.http, Change.delete("port", theirs["id"]), headers=member).status_code == 404
 
         lent = server.http.post(
             "/v2.0/security-groups", json={"security_group": {"name": "lent"}}, headers=admin
