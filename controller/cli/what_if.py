@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 # Where a path of Baryon's begins, after whatever a proxy puts before it.
 _OURS = re.compile(r"/(load-balancer/v2|v2(\.0)?/lbaas/|v2\.0/)")
+_MADE_BY_READING = "/auto-allocated-topology/"
 _SIGNING_IN = ("/auth/tokens", "/OS-OAUTH2/token")
 
 
@@ -35,8 +36,8 @@ def what_if(
 
     Example: baryon what-if -- openstack router remove subnet main back
     """
-    if command[0].rpartition("/")[2] != "openstack":
-        fail("the command must begin with `openstack`, after `--`.", Exit.WRONG_CALL)
+    if command[0].rpartition("/")[2] != "openstack" or not command[1:]:
+        fail("the command must be one of `openstack`, after `--`.", Exit.WRONG_CALL)
     try:
         from openstackclient import shell
     except ImportError:
@@ -91,7 +92,8 @@ class _Interceptor:
         return reply.json()
 
     def _take(self, adapter: Any, request: "PreparedRequest", **options: Any) -> "Response":
-        url, reads = urlsplit(request.url or ""), request.method in ("GET", "HEAD")
+        url = urlsplit(request.url or "")
+        reads = request.method in ("GET", "HEAD") and _MADE_BY_READING not in url.path
         ours = _OURS.search(url.path)
         if url.path.endswith(_SIGNING_IN) or (reads and not (ours and self.requests)):
             return self._send(adapter, request, **options)
@@ -103,7 +105,9 @@ class _Interceptor:
         self._last = adapter, request, options, url._replace(path=url.path[: ours.start()], query="").geturl()
         reply = self._ask({"requests": [*self.requests, asked], "judge": False})
         if not reply.ok:
-            return reply
+            return (
+                self._send(adapter, request, **options) if reads and "NoCollection" in reply.text else reply
+            )
         *earlier, own = reply.json()["replies"]
         text = json.dumps(own["body"]) if own["body"] else ""
         for each, its_reply in zip(self.requests, earlier, strict=True):

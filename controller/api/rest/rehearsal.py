@@ -102,5 +102,5 @@ def _send(
             reply = collection.run(Call(settings, Request(scope | found), body, *collection.keys), tx)
             return ApiReply(reply.status_code, orjson.loads(reply.body) if reply.body else None)
     raise NotFound(
-        "NotFound", f"What-if cannot try {asked.method} {path[:200]}: no collection of resources has it."
+        "NoCollection", f"What-if cannot try {asked.method} {path[:200]}: no collection of resources has it."
     )
