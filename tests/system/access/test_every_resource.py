@@ -167,7 +167,7 @@ def ways_to_refer(model):
 def test_another_projects_resource_is_refused_like_one_that_does_not_exist(model, enter, red, blue):
     absent = "00000000-0000-4000-8000-000000000404"
     for method, target, naming in ways_to_refer(model) if "member" in entitled(model, reads=False) else ():
-        if KINDS[target].singular == "loadbalancer_flavor":  # it is everyone's
+        if KINDS[target].singular in ("flavor", "loadbalancer_flavor"):  # it is everyone's
             continue
         theirs = red.make(target)["id"]
         where, body = blue.request(model) if method == "Create" else (blue.make(model), {})

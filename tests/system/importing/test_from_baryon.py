@@ -227,7 +227,7 @@ def test_all_is_carried_over_and_later_runs_follow_the_source(servers, importer,
     # A rule goes, an address passes to a new port, and a router is replaced under its floating IPs.
     [guest], [router], [web] = (
         old.list("port", "name=guest"),
-        old.list("router"),
+        [each for each in old.list("router") if each["routes"]],
         old.list("subnet", "name=web"),
     )
     old.remove(
@@ -242,7 +242,7 @@ def test_all_is_carried_over_and_later_runs_follow_the_source(servers, importer,
     for each in pointed:
         old.update("floatingip", each, port_id=None)
     old.update("router", router, routes=[])
-    for port in old.list("port", "device_owner=network:router_interface"):
+    for port in old.list("port", f"device_owner=network:router_interface&device_id={router['id']}"):
         old.detach(router, port_id=port["id"])
     old.remove("router", router)
     old.router(web, gateway=router["external_gateway_info"])

@@ -12,7 +12,7 @@ from controller.model.resource import ACTIVE, DOWN, ERROR
 from controller.model.router import Router
 from controller.model.router_port import Role, RouterPort
 from controller.pipeline.health import is_dead, is_down, lost_uplink, unplaced_verdict, why_in_error
-from controller.pipeline.indexes import NODE_ERRORS
+from controller.pipeline.indexes import CENTRALISED, NODE_ERRORS
 from controller.pipeline.program import View, rule
 
 
@@ -29,6 +29,8 @@ def router_port_verdict(view: View, port_id: str) -> Verdict:
             ERROR, "it has security groups, which filter no router's port. Disable its port security"
         )
     if port.role is Role.INTERFACE:
+        if view.find(CENTRALISED, port.router_id) and not view.get(Attachment, port_id):
+            return verdict(DOWN, "one node routes for its router, and that does not reach its network")
         return verdict(ACTIVE)
     if (attachment := view.get(Attachment, port_id)) is None:
         return verdict(DOWN, "no gateway node reaches its network")

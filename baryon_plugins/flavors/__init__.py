@@ -1,0 +1,1 @@
+"""Flavors and service profiles, which choose where a router routes."""
