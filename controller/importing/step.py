@@ -78,10 +78,11 @@ class ImportStep(Acceptor):
             self._settle(context, service.get(service.add(**first).id), values)
 
     def update(self, context: Context, old: Any, values: Values) -> None:
+        [shown] = context.service(self.model).as_seen([old])
         for name, value in values.items():
             field = self.kind.attributes[name]
             fixed = field.update is NOBODY and name not in self._direct and name != "created_at"
-            if fixed and field.stored and getattr(old, name) != value:
+            if fixed and field.stored and value not in (getattr(old, name), getattr(shown, name)):
                 message = (
                     f"The target has it with {field.api_name} = {getattr(old, name)!r}, which cannot change."
                 )

@@ -11,7 +11,7 @@ from netaddr import IPAddress
 from controller.ipam.cycle import free_numbers
 from controller.ipam.layout import number_of, span_of
 from controller.model.errors import Conflict
-from controller.model.port import FixedIp, Port
+from controller.model.port import DHCP_OWNER, ROUTER_INTERFACE_PREFIX, FixedIp, Port
 from controller.model.subnet import Subnet
 from controller.store.tables import rows_of
 from controller.store.transaction import Transaction
@@ -89,6 +89,12 @@ class AddressAllocator:
     def _stored(self, subnet: Subnet, first: str, last: str) -> Sequence[str]:
         with self._tx.unchecked():
             return self._tx.scalars(_addresses_between(), subnet=subnet.id, first=first, last=last)
+
+
+def serves(subnet: Subnet, port: Port) -> bool:
+    """Any subnet may need a DHCP server and a router, whatever its service types."""
+    needed = port.device_owner.startswith((DHCP_OWNER, ROUTER_INTERFACE_PREFIX))
+    return needed or not subnet.service_types or port.device_owner in subnet.service_types
 
 
 def has_room(tx: Transaction, subnet: Subnet) -> bool:

@@ -102,6 +102,12 @@ def check_layout(cidr: str, gateway: str | None, pools: Sequence[AllocationPool]
             raise Conflict("OverlappingAllocationPools", message)
 
 
+def with_prefix(cidr: str, address: str) -> str:
+    """The IPv6 address with the same host bits in this prefix."""
+    first, last = prefix_span(cidr)
+    return inet_ntop(AF_INET6, (first | number_of(address) & last - first).to_bytes(16))
+
+
 def eui64_address(cidr: str, mac: str) -> str:
     """The address that a guest with this MAC gives itself by SLAAC."""
     digits = mac.replace(":", "")

@@ -50,7 +50,7 @@ class RouterPort(Record):
 
     def address(self, version: int) -> RouterAddress | None:
         """For IPv6, a global one."""
-        return next((each for each in self.addresses if each.version == version), None)
+        return next((each for each in self.addresses if each.version == version and each.subnet_id), None)
 
     @property
     def link_local(self) -> str | None:

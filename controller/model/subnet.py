@@ -19,13 +19,20 @@ from controller.model.values import (
     PrefixLength,
     Route,
     Text,
+    canonical_uuid,
     closed,
     refused_as,
 )
 
 Ipv6Mode = Annotated[Literal["slaac", "dhcpv6-stateless", "dhcpv6-stateful"], ANY_CASE]
 AUTOCONFIGURED_MODES = ("slaac", "dhcpv6-stateless")
+# Neutron's name, in place of a pool's id, for a prefix from upstream, and the `cidr` until that comes.
+DELEGATION_POOL, NO_PREFIX_YET = "prefix_delegation", "::/64"
 _OWNER_PREFIX = "(network|neutron|compute):"
+
+
+def _pool_id(text: str) -> str:
+    return DELEGATION_POOL if text.strip().lower() == DELEGATION_POOL else canonical_uuid(text)
 
 
 def _one_owner(text: str) -> str:
@@ -34,6 +41,7 @@ def _one_owner(text: str) -> str:
     return text
 
 
+PoolId = Annotated[str, AfterValidator(_pool_id)]
 ServiceType = Annotated[
     str,
     Field(max_length=255, pattern=f"^{_OWNER_PREFIX}"),
@@ -68,7 +76,9 @@ class Subnet(Resource):
     host_routes: Annotated[HostRoutes, NULL_IS_EMPTY, DISTINCT] = attribute((), create=USER, update=USER)
     ipv6_ra_mode: Ipv6Mode | None = attribute(None, create=USER)
     ipv6_address_mode: Ipv6Mode | None = attribute(None, create=USER)
-    subnetpool_id: Id | None = attribute(None, create=USER, references="subnetpools")
+    subnetpool_id: PoolId | None = attribute(None, create=USER, references="subnetpools")
+    # It is in no pool, and the API shows DELEGATION_POOL. Its `cidr` changes as upstream decides.
+    delegated: bool = attribute(False, read=NOBODY)
     # The device owners whose ports get addresses here. Without any, all do.
     service_types: Annotated[tuple[ServiceType, ...], Field(max_length=100), NULL_IS_EMPTY, DISTINCT] = (
         attribute((), create=USER, update=USER)
@@ -78,6 +88,11 @@ class Subnet(Resource):
         external: bool = attribute(api_name="router:external")
         prefixlen: PrefixLength = attribute(create=USER, read=NOBODY)
         use_default_subnetpool: bool = attribute(False, create=USER, read=NOBODY)
+
+    @property
+    def has_prefix(self) -> bool:
+        """Without one, only routers have addresses on it, and those are not in use."""
+        return self.cidr != NO_PREFIX_YET
 
     @property
     def autoconfigured(self) -> bool:

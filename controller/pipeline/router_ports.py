@@ -6,7 +6,7 @@ from controller.model.network import Network
 from controller.model.port import FixedIp, Port
 from controller.model.router import Router
 from controller.model.router_port import Role, RouterAddress, RouterPort, role_of
-from controller.model.subnet import Subnet
+from controller.model.subnet import NO_PREFIX_YET, Subnet
 from controller.model.subnetpool import SubnetPool
 from controller.pipeline.addresses import link_local
 from controller.pipeline.program import View
@@ -19,7 +19,14 @@ def scope_of(view: View, subnet: Subnet) -> int:
     return view.need(AddressScope, scope_id).key if scope_id else NO_SCOPE
 
 
-def _address(view: View, fixed: FixedIp, role: Role) -> RouterAddress:
+def _outside_scope(view: View, router: Router) -> int:
+    """A delegated prefix is in the scope of the network that it comes from."""
+    gateway = view.get(Port, router.gw_port_id or "")
+    subnets = (view.need(Subnet, each.subnet_id) for each in (gateway.fixed_ips if gateway else ()))
+    return next((scope_of(view, each) for each in subnets if each.ip_version == 6), NO_SCOPE)
+
+
+def _address(view: View, router: Router, fixed: FixedIp, role: Role) -> RouterAddress:
     subnet = view.need(Subnet, fixed.subnet_id)
     has_upstream = role is Role.GATEWAY and subnet.gateway_ip != fixed.ip_address
     return RouterAddress(
@@ -28,7 +35,7 @@ def _address(view: View, fixed: FixedIp, role: Role) -> RouterAddress:
         cidr=subnet.cidr,
         subnet_id=subnet.id,
         upstream=subnet.gateway_ip if has_upstream else None,
-        scope=scope_of(view, subnet),
+        scope=_outside_scope(view, router) if subnet.delegated else scope_of(view, subnet),
     )
 
 
@@ -43,7 +50,7 @@ def router_port(view: View, port_id: str) -> RouterPort | None:
         return None
     if floating and floating.port_id and view.need(Port, floating.port_id).refuses_nat:
         return None
-    addresses = [_address(view, fixed, role) for fixed in port.fixed_ips]
+    addresses = [_address(view, router, fixed, role) for fixed in port.fixed_ips]
     if any(address.version == 6 for address in addresses):
         addresses.append(RouterAddress(ip_address=link_local(port.mac_address), version=6, cidr="fe80::/64"))
     return RouterPort(
@@ -56,6 +63,6 @@ def router_port(view: View, port_id: str) -> RouterPort | None:
         network_key=network.key,
         mtu=network.mtu,
         mac_address=port.mac_address,
-        addresses=tuple(addresses),
+        addresses=tuple(each for each in addresses if each.cidr != NO_PREFIX_YET),
         floatingip_id=floating.id if floating else "",
     )

@@ -111,6 +111,10 @@ class Samples:
                 self.make(MODELS["node"], gateway=True)
             case "network_ip_availability":
                 return self._create("network")
+            case "prefix_delegation":
+                delegated = {"ip_version": 6, "subnetpool_id": kind, "ipv6_ra_mode": "slaac"}
+                self._create("subnet", network_id=self._create("network"), **delegated)
+                return self._member.call(MODELS[kind], "List").ok()[0]["id"]
             case "quota":
                 self._admin.call(MODELS[kind], "Update", {"id": self._project}, {"port": 100_000}).ok()
                 return self._project

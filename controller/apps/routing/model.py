@@ -1,6 +1,9 @@
-"""What the cloud offers to any project. Nobody creates these."""
+"""What the cloud offers to any project, and what routers have advertised. Nobody creates these."""
+
+from dataclasses import dataclass
 
 from controller.model.declaration import NOBODY, attribute, declare
+from controller.model.record import Record
 from controller.model.resource import Bare
 
 
@@ -20,3 +23,21 @@ class ServiceProvider(Bare):
     service_type: str = attribute()
     name: str = attribute()
     default: bool = attribute()
+
+
+@dataclass(frozen=True, slots=True)
+class Withdrawal:
+    # A prefix or a name server.
+    offer: str
+    # In seconds since the epoch.
+    since: float
+
+
+@declare("advertisement")
+class Advertisement(Record):
+    """What an interface has told guests of IPv6. The id is its port's, which it outlives for a moment."""
+
+    network_id: str
+    mac_address: str
+    offers: tuple[str, ...] = ()
+    withdrawals: tuple[Withdrawal, ...] = ()

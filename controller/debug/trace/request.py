@@ -9,12 +9,22 @@ from controller.debug.trace import claims, hosts
 from controller.debug.trace.hosts import Host
 from controller.debug.trace.packet import Packet
 from controller.debug.trace.traffic import first_packet, read_traffic
+from controller.model.delegation import PrefixDelegation
 from controller.model.errors import BadRequest, Conflict, InvalidInput, NotFound
 from controller.model.floatingip import FloatingIp
 from controller.model.network import Network
 from controller.model.port import FLOATING_OWNER, Port
 from controller.model.router_port import role_of
-from controller.pipeline.indexes import FLOATING_IPS_OF, PORTS_WITH_ADDRESS, WIRED_NETWORKS, addresses_of
+from controller.pipeline.indexes import (
+    FLOATING_IPS_OF,
+    PORTS_WITH_ADDRESS,
+    SUBNETS_BY_NETWORK,
+    WIRED_NETWORKS,
+    addresses_of,
+)
+from controller.pipeline.program import Index
+
+_DELEGATIONS = Index(PrefixDelegation, lambda each: [each.subnet_id])
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +54,8 @@ def read_request(
     froms.sort(key=lambda address: hosts.is_deprecated(names.view, source_port, address))
     pairs = [(one, other) for one in froms for other in tos if (":" in one) == (":" in other)]
     if not pairs:
-        raise BadRequest("BadRequest", f"{source!r} and {target!r} have no addresses of the same IP version.")
+        message = f"{source!r} and {target!r} have no addresses of the same IP version."
+        raise BadRequest("BadRequest", message + _missing_prefix(names, source_port, target_port))
     if not (pairs := [pair for pair in pairs if kind.version in (None, ip_address(pair[0]).version)]):
         cause = "is an extension header in IPv6: trace what it carries" if kind.version == 4 else "needs IPv6"
         raise InvalidInput("traffic", f"{traffic!r} {cause}")
@@ -78,6 +89,15 @@ def _as_address(text: str) -> str:
     if address.is_unspecified:
         raise BadRequest("BadRequest", f"{address} is no host's address.")
     return str(address)
+
+
+def _missing_prefix(names: Names, *ports: Port | None) -> str:
+    subnets = (each for port in ports if port for each in names.view.all(SUBNETS_BY_NETWORK, port.network_id))
+    for subnet in (each for each in subnets if not each.has_prefix):
+        shown = names.visible(names.view.all(_DELEGATIONS, subnet.id))
+        why = "".join(f": {each.status_reason}" for each in shown if each.status_reason)
+        return f" The {names.of(subnet)} waits for its prefix{why}."
+    return ""
 
 
 def _is_on_link(names: Names, port: Port | None, address: str) -> bool:

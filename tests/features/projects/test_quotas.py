@@ -66,6 +66,7 @@ def test_whatever_a_member_can_create_has_a_quota_and_nothing_else_has():
         for model, each in REGISTRY.services.items()
         if "create" in each.operations and Samples("", "member", "admin").owner(model) == "member"
     }
+    creatable.add("prefix_delegation")  # with its subnet
     assert DEFAULT_LIMITS.keys() - {"router_route", *LIST_QUOTAS} == creatable
     assert min(DEFAULT_LIMITS.values()) > 0
 

@@ -25,6 +25,14 @@ availability zone list --network -f value -c "Zone Name"
 network agent list --agent-type l3 -f value -c Host
 network service provider list -f value -c Name
 quota show --network --usage -f value --sort-column Resource
+network flavor create --service-type L3_ROUTER_NAT own
+network flavor profile create --driver centralised --description own
+router create --flavor centralised central -f value -c flavor_id
+network flavor show centralised -f value -c id
+network create inside
+subnet create --network inside --ip-version 6 --use-prefix-delegation --ipv6-ra-mode slaac delegated
+router add subnet central delegated
+subnet show delegated -f value -c cidr -c subnetpool_id
 """
 
 
@@ -39,3 +47,5 @@ def test_the_stock_client_uses_the_extensions(deployment, tmp_path):
         *("nova", "hv1", "baryon"),
     ]
     assert "routers 10 2 0" in listed
+    assert listed.count(deployment.admin.list("flavor", "name=centralised")[0]["id"]) == 2
+    assert listed[-2:] == ["::/64", "prefix_delegation"]

@@ -47,7 +47,7 @@ class _Servers:
         ports = context.tx.find(Port, device_id=dhcp_device(network.id))
         self.ports = [port for port in ports if port.serves_dhcp]
         subnets = context.tx.find(Subnet, network_id=network.id)
-        self._subnets = [each for each in subnets if each.enable_dhcp]
+        self._subnets = [each for each in subnets if each.enable_dhcp and each.has_prefix]
         self._needed = bool(self._subnets) or (
             any(each.ip_version == 4 for each in subnets) and self._has_routed_instances()
         )
@@ -192,7 +192,9 @@ class DhcpPlacement(ShimPlacement, AgentPlacement):
     @staticmethod
     def is_placed(view: Snapshot, settings: Settings, key: str) -> bool:
         network, ports = view.get(Network, key), view.all(PORTS_BY_DEVICE, dhcp_device(key))
-        subnets = {each.id for each in view.all(SUBNETS_BY_NETWORK, key) if each.enable_dhcp}
+        subnets = {
+            each.id for each in view.all(SUBNETS_BY_NETWORK, key) if each.enable_dhcp and each.has_prefix
+        }
         if network is None or network.dhcp_promised or not subnets:
             return False
         wanted = settings.dhcp_agents_per_network if network.dhcp_servers is None else network.dhcp_servers

@@ -30,6 +30,9 @@ def take_port(context: Context, values: Values) -> Values:
     free = list(port.fixed_ips)
     vip = _pick(free, values.get("vip_subnet_id"), values.get("vip_address"))
     others = [_pick(free, each.subnet_id, each.ip_address) for each in values.get("additional_vips", ())]
+    for subnet in context.tx.among(Subnet, "id", {each.subnet_id for each in (vip, *others)}):
+        if subnet.delegated:
+            raise InvalidInput("the VIP", f"subnet {subnet.id} has a delegated prefix, which may change")
     context.elevated().service(Port).change(port, device_owner=VIP_OWNER, device_id=values["id"], host_id="")
     return {
         "vip_port_id": port.id,

@@ -52,7 +52,7 @@ class Wiring:
             for other in held:
                 if other.id == subnet.id:
                     raise InvalidInput("router", f"it already has a port on subnet {subnet.id}")
-                if overlap(subnet.cidr, other.cidr):
+                if subnet.has_prefix and overlap(subnet.cidr, other.cidr):
                     raise InvalidInput(
                         "router",
                         f"cidr {subnet.cidr} of subnet {subnet.id} overlaps with cidr {other.cidr} of subnet "
@@ -83,11 +83,14 @@ class Wiring:
     def check_routes(self, routes: Sequence[Route]) -> None:
         own = {fixed.ip_address for port in self.ports for fixed in port.fixed_ips}
         stranded = self._stranded(routes)
+        delegated = [each.cidr for each in self.subnets(*self.interfaces) if each.delegated] if routes else []
         for route in routes:
             if (":" in route.destination) != (":" in route.nexthop):
                 cause = "the destination and the nexthop are of different IP versions"
             elif route.nexthop in own:
                 cause = "the nexthop is used by router"
+            elif any(contains(cidr, route.nexthop) for cidr in delegated):
+                cause = "the nexthop is in a delegated prefix, which may change"
             elif route in stranded:
                 cause = "the nexthop is not connected with router; add an interface on its subnet first"
             else:

@@ -5,12 +5,14 @@ import time
 
 from controller.apps.routing.flows.forwarding import Stale
 from controller.apps.routing.workers import frames
+from controller.apps.routing.workers.advertisements import Advertisements
 from controller.apps.routing.workers.announcer import Announcer
 from controller.apps.routing.workers.fragmenter import Fragmenter
 from controller.apps.routing.workers.icmp_errors import port_by_key, reject_at_port, send_error
 from controller.apps.routing.workers.packet_out import send_from
 from controller.apps.routing.workers.resolver import Resolver
 from controller.datagrams import Datagram, source_mac
+from controller.model.delegation import PrefixLease
 from controller.model.placement import Attachment
 from controller.model.record import RecordKey
 from controller.model.router_port import Role, RouterPort
@@ -31,10 +33,13 @@ class RouterAgent(Worker):
     def __init__(self, window: WorkerWindow) -> None:
         super().__init__(window)
         self._resolver, self._fragmenter = Resolver(window), Fragmenter(window)
-        self._announcer = Announcer(window, self._resolver.expect_upstreams)
+        self._advertisements = Advertisements(window)
+        self._announcer = Announcer(window, self._advertisements, self._resolver.expect_upstreams)
         # The last leader may have moved any of them, and gone before it said so.
         for port in window.every(RouterPort):
             self._announcer.note(port, unchanged=True)
+        for port_id in self._advertisements.told.keys() - self.view.records[RouterPort].keys():
+            self._announcer.note_gone(port_id)
 
     def review(self, changed: set[RecordKey]) -> None:
         """Announce the ports that are new, changed or moved."""
@@ -43,11 +48,22 @@ class RouterAgent(Worker):
                 self._announcer.note(port, unchanged=model is Attachment)
             elif model is RouterPort:
                 self._announcer.note_gone(record_id)
-            elif model is Subnet and (subnet := self.view.get(Subnet, record_id)) and subnet.ipv6_ra_mode:
-                for port in self.view.all(PORTS_BY_NETWORK, (subnet.network_id, Role.INTERFACE)):
-                    self._announcer.note(port, unchanged=False)
+            elif model is Subnet:
+                self._note_subnet(record_id)
+            elif model is PrefixLease and (lease := self.view.get(PrefixLease, record_id)):
+                self._note_subnet(lease.subnet_id)
+
+    def _note_subnet(self, subnet_id: str) -> None:
+        if (subnet := self.view.get(Subnet, subnet_id)) and subnet.ipv6_ra_mode:
+            for port in self.view.all(PORTS_BY_NETWORK, (subnet.network_id, Role.INTERFACE)):
+                self._announcer.note(port, unchanged=False)
 
     async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._advertisements.keep_stored())
+            tasks.create_task(self._keep_timers())
+
+    async def _keep_timers(self) -> None:
         """A confirmation can make something due, so this does not wait for the clock alone."""
         sweep_at = 0.0
         while True:

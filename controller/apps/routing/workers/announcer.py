@@ -24,10 +24,12 @@ class _News:
 
 
 class Announcer:
-    def __init__(self, window: WorkerWindow, on_gateway: Callable[[RouterPort], None]) -> None:
+    def __init__(
+        self, window: WorkerWindow, advertisements: Advertisements, on_gateway: Callable[[RouterPort], None]
+    ) -> None:
         self._window, self._view = window, window.view
         self._interval, self._on_gateway = window.settings.advertisement_interval, on_gateway
-        self._advertisements = Advertisements(self._view)
+        self._advertisements = advertisements
         self._news: dict[str, _News] = {}
         self._next_advertisement: dict[str, float] = {}
 
@@ -35,14 +37,14 @@ class Announcer:
         """An interface that has only moved, or has a new leader, is no news to guests behind tunnels."""
         network = self._view.get(Network, port.network_id)
         tunnelled = port.role is Role.INTERFACE and network and network.network_type in TUNNEL_TYPES
-        if not (unchanged and tunnelled) or port.link_local:
+        if not (unchanged and tunnelled) or port.link_local or port.id in self._advertisements.told:
             self._news[port.id] = _News(self._window.pass_number)
         if port.role is Role.INTERFACE and port.link_local:
             self._next_advertisement[port.id] = time.monotonic() + self._interval
 
     def note_gone(self, port_id: str) -> None:
         """Guests that took it for their IPv6 router must hear that it is none."""
-        if self._advertisements.sender(port_id):
+        if port_id in self._advertisements.told:
             self._news[port_id] = _News(self._window.pass_number)
 
     def tick(self) -> Iterator[None]:

@@ -8,11 +8,11 @@ from dataclasses import replace
 
 import sqlalchemy as sa
 
-from controller.apps.switching.api.port_addresses import Addressing, serves
+from controller.apps.switching.api.port_addresses import Addressing
 from controller.apps.switching.api.port_bindings import BindingService, check_profile, inactive_but
 from controller.apps.switching.api.port_options import check_dns_name, dns_assignment, with_options_merged
 from controller.apps.switching.api.port_security import PortSecurity
-from controller.ipam.addresses import AddressAllocator
+from controller.ipam.addresses import AddressAllocator, serves
 from controller.ipam.layout import eui64_address
 from controller.ipam.macs import allocate_macs
 from controller.model.errors import Conflict, Malformed
@@ -129,7 +129,9 @@ class PortService(BindingService):
             port = with_options_merged(port)
             fixed_ips = rules.by_default(port) if wanted is None else rules.for_new(port, wanted)
             ports[port.id] = replace(
-                port, fixed_ips=fixed_ips, ip_allocation="none" if wanted == () else "immediate"
+                port,
+                fixed_ips=fixed_ips,
+                ip_allocation=rules.allocation(wanted, fixed_ips),
             )
         allocator.finish()
         return self.tx.insert([ports[values["id"]] for values in requests])
@@ -167,7 +169,7 @@ class PortService(BindingService):
 
     @on(Event.CREATED, Subnet)
     def autoconfigure(self, subnet: Subnet) -> None:
-        if subnet.autoconfigured:
+        if subnet.autoconfigured and subnet.has_prefix:
             changes = []
             for port in self.tx.find(Port, network_id=subnet.network_id):
                 if port.autoconfigures and serves(subnet, port):

@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 
-from controller.ipam.addresses import AddressAllocator
+from controller.ipam.addresses import AddressAllocator, serves
 from controller.ipam.layout import contains, eui64_address, is_usable, number_of, prefix_span
 from controller.model.errors import BadRequest, Conflict, InvalidInput
 from controller.model.port import (
-    DHCP_OWNER,
     FLOATING_OWNER,
-    ROUTER_INTERFACE_PREFIX,
     FixedIp,
     FixedIpRequest,
     Port,
@@ -25,6 +23,12 @@ class Addressing:
         self._context, self._allocator = context, allocator
         self._subnets = {subnet.id: subnet for subnet in context.tx.find(Subnet, network_id=network_id)}
         self._spans = [(prefix_span(subnet.cidr), subnet) for subnet in self._subnets.values()]
+
+    def allocation(self, wanted: Sequence[FixedIpRequest] | None, given: Sequence[FixedIp]) -> str:
+        """Nova refuses a port that is `immediate` and has no address."""
+        if not (given or all(subnet.has_prefix for subnet in self._subnets.values())):
+            return "deferred"
+        return "none" if wanted == () else "immediate"
 
     def by_default(self, port: Port) -> tuple[FixedIp, ...]:
         """One address of each family, and one on every subnet where the guest makes its own."""
@@ -47,6 +51,7 @@ class Addressing:
     def as_asked(self, port: Port, requests: Sequence[FixedIpRequest]) -> tuple[FixedIp, ...]:
         """The addresses asked for. The port keeps those that it has wherever they fit a request."""
         wanted = [(self._subnet_for(port, request), request.ip_address) for request in requests]
+        wanted = [each for each in wanted if not _comes_later(port, *each)]
         held = {fixed.subnet_id for fixed in port.fixed_ips}
         for subnet, _ in wanted:
             if subnet.id not in held and not serves(subnet, port):
@@ -79,6 +84,7 @@ class Addressing:
     def _with_self_made(self, port: Port, fixed_ips: Sequence[FixedIp]) -> tuple[FixedIp, ...]:
         held = {fixed.subnet_id for fixed in fixed_ips}
         others = [each for each in self._subnets.values() if each.autoconfigured and each.id not in held]
+        others = [each for each in others if each.has_prefix]
         made = [self._any(port, each, ()) for each in others if port.autoconfigures and serves(each, port)]
         return (*fixed_ips, *made)
 
@@ -127,6 +133,11 @@ class Addressing:
         return fixed if fixed in port.fixed_ips else self._allocator.claim(subnet, address)
 
 
+def _comes_later(port: Port, subnet: Subnet, address: str | None) -> bool:
+    """The port gets its address when the subnet gets its prefix."""
+    return port.autoconfigures and not subnet.has_prefix and (not address or contains(subnet.cidr, address))
+
+
 def _may_have(port: Port, subnet: Subnet, address: str) -> bool:
     """IPv6's first address is for routers. A port with no owner may be about to become one's."""
     if subnet.ip_version == 6 and address == subnet.cidr.partition("/")[0]:
@@ -136,9 +147,3 @@ def _may_have(port: Port, subnet: Subnet, address: str) -> bool:
     return is_usable(subnet.cidr, address) or (
         address == subnet.gateway_ip and contains(subnet.cidr, address)
     )
-
-
-def serves(subnet: Subnet, port: Port) -> bool:
-    """Any subnet may need a DHCP server and a router, whatever its service types."""
-    needed = port.device_owner.startswith((DHCP_OWNER, ROUTER_INTERFACE_PREFIX))
-    return needed or not subnet.service_types or port.device_owner in subnet.service_types

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import sqlalchemy as sa
 from netaddr import IPNetwork
@@ -9,12 +10,13 @@ from netaddr import IPNetwork
 from controller.ipam.addresses import cursor_of
 from controller.ipam.layout import check_layout, default_gateway, default_pools, overlap
 from controller.ipam.prefixes import cut_prefix
+from controller.model.delegation import PrefixDelegation
 from controller.model.errors import BadRequest, Conflict, InvalidInput
 from controller.model.network import SMALLEST_MTU, Network
 from controller.model.port import Port
 from controller.model.quota import FIXED_IPS
 from controller.model.rbac_policy import AS_SHARED
-from controller.model.subnet import AUTOCONFIGURED_MODES, Subnet
+from controller.model.subnet import AUTOCONFIGURED_MODES, DELEGATION_POOL, NO_PREFIX_YET, Subnet
 from controller.model.subnetpool import SubnetPool
 from controller.services.policy import ACROSS_PROJECTS, OWNERS_AND_SERVICES
 from controller.services.service import Event, Service, on
@@ -30,18 +32,26 @@ class SubnetService(Service[Subnet]):
     belongs_to = "network_id"
     by_network = frozenset({"create", "update", "delete"})
     readers = OWNERS_AND_SERVICES
+    brings = (PrefixDelegation,)
     extensions = (
         ("subnet-external-network", "Subnet belongs to an external network"),
         ("subnet-service-types", "Subnet service types"),
     )
 
     def narrow(self, name: str, texts: Sequence[str]) -> Condition | None:
+        if name == "subnetpool_id" and DELEGATION_POOL in texts:
+            return self.table.c.delegated | self.table.c.subnetpool_id.in_([each.lower() for each in texts])
         networks = self.context.service(Network)
         wanted = {
             "shared": granted(networks, AS_SHARED),
             "router:external": sa.select(networks.table.c.id).where(networks.table.c.external),
         }
         return either(self.table.c.network_id.in_(wanted[name]), name, texts) if name in wanted else None
+
+    def as_seen(self, resources: Sequence[Subnet]) -> Sequence[Subnet]:
+        return [
+            replace(each, subnetpool_id=DELEGATION_POOL) if each.delegated else each for each in resources
+        ]
 
     def derive(self, resources: Sequence[Subnet]) -> Sequence[Values]:
         networks = self.tx.among(Network, "id", {subnet.network_id for subnet in resources})
@@ -67,7 +77,8 @@ class SubnetService(Service[Subnet]):
         network = self.context.service(Network).get_to_change(values["network_id"], self.permission("create"))
         _check_version(values["ip_version"], "cidr", values.get("cidr"))
         _check_version(values["ip_version"], "gateway_ip", values.get("gateway_ip"))
-        values = self._with_prefix(values)
+        is_delegated = values.get("subnetpool_id") == DELEGATION_POOL
+        values = self._to_be_delegated(network, values) if is_delegated else self._with_prefix(values)
         gateway = values.setdefault("gateway_ip", default_gateway(values["cidr"]))
         values.setdefault("allocation_pools", default_pools(values["cidr"], gateway))
         subnet = Subnet(**values)
@@ -108,6 +119,30 @@ class SubnetService(Service[Subnet]):
     @on(Event.DELETING, Network)
     def go_with_network(self, network: Network) -> None:
         self.remove_where(network_id=network.id)
+
+    def _to_be_delegated(self, network: Network, values: Values) -> Values:
+        """An admin may name the prefix that it had in another cloud. It keeps that until upstream answers."""
+        values = dict(values)
+        if values.pop("use_default_subnetpool", False):
+            raise _bad_request("use_default_subnetpool cannot be combined with subnetpool_id")
+        if values["ip_version"] != 6 or values.get("ipv6_ra_mode") not in AUTOCONFIGURED_MODES:
+            raise _bad_request("prefix delegation needs IPv6, and the ipv6_ra_mode slaac or dhcpv6-stateless")
+        if network.external:
+            raise _bad_request("a subnet of an external network cannot have a delegated prefix")
+        if values.pop("prefixlen", None) not in (None, 64):
+            raise _bad_request("a subnet with a delegated prefix is a /64")
+        cidr = values.get("cidr")
+        if not cidr and values.keys() & {"gateway_ip", "allocation_pools"}:
+            raise _bad_request(
+                "a subnet with a delegated prefix is made without gateway_ip or allocation_pools"
+            )
+        if cidr not in (None, NO_PREFIX_YET) and not self.caller.may(ACROSS_PROJECTS):
+            raise _bad_request("the upstream server chooses a delegated prefix, so leave out the cidr")
+        for other in self.tx.find(Subnet, network_id=network.id, delegated=True):
+            raise Conflict(
+                "Conflict", f"Network {network.id} already has a delegated prefix, in subnet {other.id}."
+            )
+        return values | {"cidr": cidr or NO_PREFIX_YET, "subnetpool_id": None, "delegated": True}
 
     def _with_prefix(self, values: Values) -> Values:
         values = dict(values)
@@ -168,6 +203,8 @@ def _check_name_servers(addresses: Iterable[str]) -> None:
 
 def _check_prefix(subnet: Subnet) -> None:
     block = IPNetwork(subnet.cidr)
+    if subnet.delegated and not subnet.has_prefix:
+        return
     if block.prefixlen == 0:
         raise InvalidInput("cidr", "0 is not allowed as a prefix length")
     if block.is_multicast():
