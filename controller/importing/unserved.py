@@ -25,11 +25,11 @@ class Unserved(NamedTuple):
 
 _COLLECTIONS = (
     Unserved("trunk", "trunks", "trunks"),
-    Unserved("vpnservice", "vpn/vpnservices", "vpnservices"),
-    Unserved("ipsec_site_connection", "vpn/ipsec-site-connections", "ipsec_site_connections"),
-    Unserved("ikepolicy", "vpn/ikepolicies", "ikepolicies"),
-    Unserved("ipsecpolicy", "vpn/ipsecpolicies", "ipsecpolicies"),
-    Unserved("endpoint_group", "vpn/endpoint-groups", "endpoint_groups"),
+    Unserved("vpnservice", "vpn/vpnservices", "vpnservices", _OFF),
+    Unserved("ipsec_site_connection", "vpn/ipsec-site-connections", "ipsec_site_connections", _OFF),
+    Unserved("ikepolicy", "vpn/ikepolicies", "ikepolicies", _OFF),
+    Unserved("ipsecpolicy", "vpn/ipsecpolicies", "ipsecpolicies", _OFF),
+    Unserved("endpoint_group", "vpn/endpoint-groups", "endpoint_groups", _OFF),
     Unserved("bgpvpn", "bgpvpn/bgpvpns", "bgpvpns"),
     Unserved("port_chain", "sfc/port_chains", "port_chains"),
     Unserved("tap_service", "taas/tap_services", "tap_services"),

@@ -181,9 +181,14 @@ class Samples:
         self._create("subnetpool", self._admin, **pool, is_default=True, shared=True)
         return network
 
-    def _routed_port(self, address):
-        network = self._create("network")
+    def routed_subnet(self, network=None):
+        """The ids of a router with a gateway, and of its subnet."""
+        network = network or self._create("network")
         subnet = self._create("subnet", network_id=network, ip_version=4, cidr="10.0.0.0/24")
         router = self._create("router", external_gateway_info={"network_id": self._public()})
         self._member.call(MODELS["router"], "AddRouterInterface", {"id": router}, {"subnet_id": subnet}).ok()
+        return router, subnet
+
+    def _routed_port(self, address):
+        self.routed_subnet(network := self._create("network"))
         return self._create("port", network_id=network, fixed_ips=[{"ip_address": address}])

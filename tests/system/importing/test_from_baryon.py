@@ -241,6 +241,8 @@ def test_all_is_carried_over_and_later_runs_follow_the_source(servers, importer,
     pointed = [each for each in old.list("floatingip") if each["port_id"]]
     for each in pointed:
         old.update("floatingip", each, port_id=None)
+    for kind in ("ipsec_site_connection", "vpnservice"):
+        old.remove(kind, old.list(kind)[0])
     old.update("router", router, routes=[])
     for port in old.list("port", f"device_owner=network:router_interface&device_id={router['id']}"):
         old.detach(router, port_id=port["id"])

@@ -1,0 +1,1 @@
+"""VPN as a service: IPsec tunnels between a router's subnets and other sites."""

@@ -1,0 +1,1 @@
+"""What the switches and the shims do for VPNs."""
