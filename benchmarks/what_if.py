@@ -11,10 +11,8 @@ from benchmarks.tenants import PORTS_A_FLOATING_IP, Size
 from benchmarks.workload import add_network, add_router, create_all, tcp_rule
 from controller.lab.api import Resource
 from controller.lab.errors import LabError
-from controller.lab.waiting import wait_until
 
 _PROJECT = "asking"
-_LOADING_SECONDS = 900
 
 
 def measure_what_if(size: Size, ports: int, samples: int, cache: Path | None) -> Figures:
@@ -22,7 +20,7 @@ def measure_what_if(size: Size, ports: int, samples: int, cache: Path | None) ->
         cloud, api = simulated.cloud, simulated.cloud.api
         simulated.plug(cloud.ports)
         start_controller(cloud)
-        wait_until(lambda: api.answers("/readyz"), "the controller to load", _LOADING_SECONDS)
+        cloud.converge()
         changes = _add_project(simulated, ports)
         cloud.converge()
 
@@ -50,9 +48,8 @@ def _add_project(simulated: SimulatedCloud, count: int) -> dict[str, Resource]:
     web, app, db = (api.create("security_group", name=name, **own) for name in ("web", "app", "db"))
     rules = [tcp_rule(web, 443), tcp_rule(app, 8080) | {"remote_group_id": web["id"]}]
     rules += [tcp_rule(each, 22) | {"remote_ip_prefix": "198.51.100.0/24"} for each in (web, app, db)]
-    *_, to_db = create_all(
-        cloud, "security_group_rule", [*rules, tcp_rule(db, 5432) | {"remote_group_id": app["id"]}]
-    )
+    rules += [tcp_rule(db, 5432) | {"remote_group_id": app["id"]}]
+    *_, to_db = [api.create("security_group_rule", **each) for each in rules]
     tiers = [(front, web), (back, app), (back, db)]
     wanted = [
         {"network_id": tiers[n % 3][0]["id"], "security_groups": [tiers[n % 3][1]["id"]], **own}
