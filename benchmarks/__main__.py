@@ -168,7 +168,9 @@ def writers(
 @app.command()
 def shapes(
     shape: Annotated[list[ShapeName] | None, typer.Option(case_sensitive=False, help="Only these.")] = None,
-    nodes: Annotated[int, typer.Option(min=1, help="Sandbox nodes, for all but `reconnect`.")] = 10,
+    nodes: Annotated[
+        int, typer.Option(min=1, help="Sandbox nodes, for all but `reconnect` and `trunk`.")
+    ] = 10,
     percent: Annotated[int, typer.Option(min=1, max=1000, help="Of each shape's full size.")] = 100,
     output: Output = Path("bench-shapes.json"),
 ) -> None:

@@ -9,6 +9,7 @@ from benchmarks.hypervisor import plug_where_bound
 from benchmarks.measures import COLD, COLD_CPU, MEMORY, ONE_MORE_PORT, Figures, milliseconds, one_more_port
 from benchmarks.starts import cold_starts, require_flows, start_controller
 from benchmarks.tenants import subnet
+from benchmarks.trunks import measure_trunk
 from benchmarks.usage import cpu_seconds, heap_megabytes, megabytes
 from benchmarks.workload import (
     Cloud,
@@ -35,6 +36,7 @@ class ShapeName(StrEnum):
     ROUTER = "router"
     EXTERNAL = "external"
     RECONNECT = "reconnect"
+    TRUNK = "trunk"
 
 
 @dataclass(frozen=True)
@@ -126,4 +128,5 @@ SHAPES = {
     ShapeName.ROUTER: Shape("subnets on one router", 200, _from_cold(_one_router)),
     ShapeName.EXTERNAL: Shape("routers on one external network", 1000, _from_cold(_one_external_network)),
     ShapeName.RECONNECT: Shape("nodes that reconnect at once", 50, _reconnect),
+    ShapeName.TRUNK: Shape("subports on one trunk", 1000, measure_trunk),
 }

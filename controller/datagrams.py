@@ -104,8 +104,9 @@ def claimed_address(frame: bytes) -> tuple[str, str] | None:
 
 
 def _contents(frame: bytes) -> tuple[bytes, int]:
-    """What follows the Ethernet header, and its type."""
-    return frame[v.ETHERNET_HEADER_BYTES :], int.from_bytes(frame[12 : v.ETHERNET_HEADER_BYTES])
+    """What follows the Ethernet header and one VLAN tag, if there is any, and its type."""
+    start = v.ETHERNET_HEADER_BYTES + (v.TAG_BYTES if int.from_bytes(frame[12:14]) in v.TAG_TYPES else 0)
+    return frame[start:], int.from_bytes(frame[start - 2 : start])
 
 
 def _past_extensions(data: bytes) -> tuple[int, int, bool]:

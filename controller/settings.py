@@ -107,7 +107,7 @@ _Ranges = Annotated[tuple[SegmentRange, ...], NoDecode]
 _Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 _Plugins = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_plugins)]
 
-_DEFAULT_PLUGINS = ("bgp", "firewall", "flavors", "metering", "qos", "vpn")
+_DEFAULT_PLUGINS = ("bgp", "firewall", "flavors", "metering", "qos", "trunk", "vpn")
 # After BARYON_, the variables that are the command line's, the shim's, the lab's or the tests'.
 _NOT_SETTINGS = ("URL", "TOKEN", "CA", "PKI", "CONFIG", "(SHIM|LAB|TEST)(_.*)?")
 

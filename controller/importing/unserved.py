@@ -24,7 +24,7 @@ class Unserved(NamedTuple):
 
 
 _COLLECTIONS = (
-    Unserved("trunk", "trunks", "trunks"),
+    Unserved("trunk", "trunks", "trunks", _OFF),
     Unserved("vpnservice", "vpn/vpnservices", "vpnservices", _OFF),
     Unserved("ipsec_site_connection", "vpn/ipsec-site-connections", "ipsec_site_connections", _OFF),
     Unserved("ikepolicy", "vpn/ikepolicies", "ikepolicies", _OFF),

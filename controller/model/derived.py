@@ -40,6 +40,18 @@ class LivePort(Record):
     key: int
     ofport: int
     zone: int
+    # Whether it has a `Subinterface`, and the tag of that.
+    shares_interface: bool = False
+    vlan: int = 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Subinterface(Record):
+    """A plugin has ports share the interface of one of them, each under its tag. The id is a port's."""
+
+    parent_id: str
+    # 0 for the parent itself, whose frames have none.
+    vlan: int
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from controller.model.declaration import ADMIN, NOBODY, USER, attribute, declare
 from controller.model.dhcp import UNLIKE_ADDRESS, DnsDomain
 from controller.model.resource import ACTIVE, Resource
-from controller.model.values import ANY_CASE, BLANK_IS_NULL, Integer, Text, Word, ZoneHints
+from controller.model.values import ANY_CASE, BLANK_IS_NULL, Integer, Text, Word, ZoneHints, null_is
 
 TUNNEL_TYPES = ("vxlan", "gre", "geneve")
 PROVIDER_TYPES = ("flat", "vlan")
@@ -36,6 +36,8 @@ class Network(Resource):
     dns_domain: Annotated[DnsDomain, UNLIKE_ADDRESS] = attribute("", create=USER, update=USER)
     # How many DHCP servers it has, once an admin has added or removed one.
     dhcp_servers: int | None = attribute(None, read=NOBODY)
+    # Whether it carries its instances' VLAN tags.
+    vlan_transparent: Annotated[bool, null_is(False)] = attribute(False, create=USER)
     mtu: Integer = attribute(create=USER, update=USER)
     network_type: str = attribute(
         api_name="provider:network_type", accepts=NetworkType, create=ADMIN, update=ADMIN, read=ADMIN

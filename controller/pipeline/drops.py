@@ -16,7 +16,7 @@ class Reason(DropReason):
 
     UNKNOWN_PORT = "it came from an interface or VLAN that belongs to no live port or network"
     PORT_CLOSED = "its port is not live on this node"
-    TAGGED_FRAME = "an instance may not send VLAN-tagged frames"
+    TAGGED_FRAME = "it has a VLAN tag, which only a VLAN-transparent network carries, and no router"
     NOT_HERE = "it came from another node or a physical network, and its destination is not on this node"
     NO_UPLINK = "this node does not reach the destination's network"
     UNKNOWN_PEER = "it came through a tunnel from an address that is no node's"

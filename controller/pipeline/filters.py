@@ -5,9 +5,10 @@ from controller.model.placement import Attachment
 from controller.model.port import Port
 from controller.model.security_group import SecurityGroup
 from controller.pipeline import tables as t
-from controller.pipeline.actions import Action, CtClear, Output, Resubmit, assign
+from controller.pipeline.actions import Action, CtClear, Output, PopVlan, PushVlan, Resubmit, assign
 from controller.pipeline.ports import is_movable
 from controller.pipeline.program import View
+from controller.pipeline.values import tagged
 
 READ_ACL_FIELDS = (Resubmit(t.READ_PEER), Resubmit(t.READ_SERVICE))
 
@@ -26,8 +27,14 @@ def from_guest(view: View, live: LivePort) -> tuple[Action, ...]:
 def to_guest(view: View, live: LivePort) -> tuple[Action, ...]:
     port = view.need(Port, live.id)
     if not port.filtered:
-        return (Output(live.ofport),)
-    return (*assign(guest=live.key, outlet=live.ofport, zone=_zone(view, port, live)), Resubmit(t.INGRESS))
+        return under_tag(live, Output(live.ofport))
+    whose = assign(guest=live.key, outlet=live.ofport, zone=_zone(view, port, live))
+    return under_tag(live, *whose, Resubmit(t.INGRESS))
+
+
+def under_tag(live: LivePort, *actions: Action) -> tuple[Action, ...]:
+    """For actions that end at the port. The tag comes off again: other ports may be offered the frame."""
+    return (PushVlan(), *assign(vlan=tagged(live.vlan)), *actions, PopVlan()) if live.vlan else actions
 
 
 def is_tracked(view: View, port: Port) -> bool:

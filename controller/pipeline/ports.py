@@ -1,13 +1,15 @@
 """What several features need to know of a port."""
 
+from controller.model.derived import Subinterface
 from controller.model.network import PROVIDER_TYPES, Network
 from controller.model.node import Node
 from controller.model.port import Port
 from controller.model.reports import Interface
 from controller.pipeline.addresses import without_host_prefix
-from controller.pipeline.indexes import INTERFACES_BY_PORT, NODE_BY_NAME, NODE_ERRORS
+from controller.pipeline.indexes import INTERFACE_AT, INTERFACES_BY_PORT, NODE_BY_NAME, NODE_ERRORS
 from controller.pipeline.program import Index, View
 from controller.pipeline.segments import provider_patch
+from controller.pipeline.values import UNTAGGED, tagged
 
 _PAIRED = Index(
     Port,
@@ -16,6 +18,7 @@ _PAIRED = Index(
     ],
     lambda port: port.network_id,
 )
+_SUBINTERFACE_AT = Index(Subinterface, lambda each: [(each.parent_id, each.vlan)])
 
 
 def is_movable(view: View, network_id: str, address: str) -> bool:
@@ -50,3 +53,18 @@ def newest_interface(view: View, port_id: str, node_id: str) -> Interface | None
     """A guest that was plugged again may have left its old interface behind."""
     here = [each for each in view.all(INTERFACES_BY_PORT, port_id) if each.node_id == node_id]
     return max(here, key=lambda interface: interface.ofport, default=None)
+
+
+def way_in(view: View, port_id: str, node_id: str) -> tuple[int, int] | None:
+    """The `in_port` and `vlan` of the frames that the port sends on the node."""
+    sub = view.get(Subinterface, port_id)
+    interface = newest_interface(view, sub.parent_id if sub else port_id, node_id)
+    return (interface.ofport, tagged(sub.vlan) if sub and sub.vlan else UNTAGGED) if interface else None
+
+
+def port_behind(view: View, node_id: str, ofport: int, vlan: int) -> Port | None:
+    """The port whose frames those are that leave br-int by `ofport`, with this in their field `vlan`."""
+    for interface in view.all(INTERFACE_AT, (node_id, ofport)):
+        subs = view.find(_SUBINTERFACE_AT, (interface.port_id, vlan & ~tagged(0)))
+        return view.get(Port, subs[0] if subs else interface.port_id)
+    return None

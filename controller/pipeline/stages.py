@@ -21,6 +21,7 @@ ROUTED = t.NEXT_HOP  # `router`, `target` and `exit`, between the two NATs, on t
 FROM_ROUTER = t.ROUTER_OUT  # the same, after NAT
 
 LAST_ORDER = 1000
+ABOVE_STAGES = Priority.STAGE + LAST_ORDER + 1
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -13,7 +13,7 @@ CLASSIFY = _int(
     0, "classify", "Name the network and the port that a frame came from",
     matches="in_port tunnel_src vlan eth_src eth_dst eth_type ip_proto ipv4_dst ipv6_dst tcp_src "
             "tcp_dst",
-    sets="network source from_uplink guest zone packet_in",
+    sets="network source from_uplink guest zone packet_in arrival_port",
     leads_to="to_controller port_security find_source snat_receive",
     miss=Reason.UNKNOWN_PORT)
 PORT_SECURITY = _int(
@@ -23,7 +23,7 @@ PORT_SECURITY = _int(
     sets="mac family address", leads_to="allowed_source egress", miss=Reason.NOT_IP)
 FIND_SOURCE = _int(
     30, "find_source", "Ask whether the sender's MAC is a port's",
-    matches="eth_type ip_proto icmpv6_type icmpv6_code", sets="mac address",
+    matches="network vlan eth_type ip_proto icmpv6_type icmpv6_code", sets="mac address",
     leads_to="watch_neighbour fdb learn_source")
 LEARN_SOURCE = _int(
     31, "learn_source", "Learn where a MAC that is no port's lives",
@@ -34,7 +34,7 @@ METADATA = _int(
 ARP_RESPONDER = _int(
     40, "arp_responder", "Look up the address that a local instance asks for",
     matches="network source from_uplink eth_dst eth_type arp_op arp_tpa ip_proto icmpv6_type icmpv6_code "
-            "nd_target",
+            "nd_target vlan",
     sets="mac address packet_in",
     leads_to="neighbour arp_reply nd_reply to_controller upstream_answers switch",
     miss="switch")
@@ -44,13 +44,14 @@ ARP_REPLY = _int(
     leads_to="switch answer")
 SWITCH = _int(
     50, "switch", "Find the port that owns the destination MAC",
-    matches="eth_dst eth_src eth_type ipv4_src network from_uplink",
+    matches="eth_dst eth_src eth_type ipv4_src network from_uplink vlan",
     sets="mac target eth_dst from_uplink arrival_port stages",
     leads_to="learned_macs fdb deliver flood switch")
 DELIVER = _int(
     51, "deliver", "Hand the frame to its port if that is here",
-    matches="target from_uplink eth_type ip_proto tcp_src tcp_dst ipv4_src ipv6_src ipv4_dst ipv6_dst",
-    sets="router from_outside guest outlet zone", leads_to="router_in flood ingress", miss="uplink")
+    matches="target from_uplink eth_type ip_proto tcp_src tcp_dst ipv4_src ipv6_src ipv4_dst ipv6_dst "
+            "in_port source",
+    sets="router from_outside guest outlet zone vlan", leads_to="router_in flood ingress", miss="uplink")
 UPLINK = _int(
     60, "uplink", "Tag the frame with its local VLAN and pass it to br-tun or a provider bridge",
     matches="network from_uplink target borrowed_mac eth_src cleared",
@@ -68,12 +69,13 @@ RULES = _int(
     leads_to="allowed", miss="denied")
 ALLOWED = _int(
     82, "allowed", "Commit a new connection, then switch the packet or hand it to the instance",
-    matches="arriving flooded eth_type fragment ct_state", sets="outlet fragment_check",
+    matches="arriving flooded eth_type fragment ct_state in_port source guest",
+    sets="outlet fragment_check",
     leads_to="find_source committed")
 
 ROUTER_IN = _int(
     100, "router_in", "Take ARP and ND replies, note the address scope, and undo NAT",
-    matches="target eth_type arp_op ip_proto icmpv6_type icmpv6_code ipv4_dst",
+    matches="target vlan eth_type arp_op ip_proto icmpv6_type icmpv6_code ipv4_dst",
     sets="scope packet_in zone fragment_check eth_src eth_dst from_uplink arrival_port stages",
     leads_to="route after_nat_in forward_port to_controller switch", miss=Reason.NOT_ROUTABLE)
 NEXT_HOP = _int(
@@ -95,7 +97,7 @@ FORWARD = _int(
     leads_to="switch")
 ANSWER = _int(
     151, "answer", "Send a reply back the way that its request came",
-    matches="from_uplink", sets="from_uplink arrival_port", leads_to="uplink")
+    matches="from_uplink source", sets="from_uplink arrival_port vlan", leads_to="uplink")
 
 FDB = _int(
     200, "fdb", "Look-up: a MAC's port",

@@ -24,6 +24,10 @@ CT_FLAGS = ("new", "established", "related", "reply", "invalid", "tracked", "sou
 
 UNTAGGED = 0
 _TAG_PRESENT = 0x1000
+ANY_TAG = Masked(_TAG_PRESENT, _TAG_PRESENT)
+# The Ethernet types of 802.1Q and 802.1ad.
+TAG_TYPES = (0x8100, 0x88A8)
+TAG_BYTES = 4
 
 # In `source`, `target` and `mac`: no table knew the answer.
 UNKNOWN = 0
@@ -33,6 +37,8 @@ NO_PORT = 0xFFFF
 PASS_PORT, BFD_PORTS = 65000, range(65001, 65012)
 # On br-int, the port by which a gateway sends its standbys copies of packets.
 SYNC_PORT = 65012
+# In `in_port`: the frame came from a shared interface, and may leave by it again for any port but `source`.
+SHARED_PORT = 65100
 # Port keys stay below this bit.
 UPLINK_BIT = 1 << 31
 # In br-tun's `target`: a router's MAC that lives on no node.

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from controller.apps.nova.model import MigrationTarget
-from controller.model.derived import Zone
+from controller.model.derived import Subinterface, Zone
 from controller.model.network import PROVIDER_TYPES, Network
 from controller.model.node import Node
 from controller.model.placement import Attachment, Lease
@@ -32,7 +32,17 @@ class Migration(PacketInReason):
 @app(Port)
 def prepare_destination(view: View, port: Port) -> Iterator[Parcel]:
     """The network's flows and a flushed zone are there beforehand, so the move itself is one small change."""
-    for name in port.destinations:
+    return _prepare(view, port, port.destinations)
+
+
+@app(Subinterface)
+def prepare_subinterface(view: View, sub: Subinterface) -> Iterator[Parcel]:
+    if sub.vlan:
+        yield from _prepare(view, view.need(Port, sub.id), view.need(Port, sub.parent_id).destinations)
+
+
+def _prepare(view: View, port: Port, destinations: frozenset[str]) -> Iterator[Parcel]:
+    for name in destinations:
         for node_id in view.find(NODE_BY_NAME, name):
             if not nodes_in_the_way(view, view.need(Network, port.network_id), node_id):
                 yield node(node_id).gets(hosts_of(port.network_id), Claim(Pool.ZONE, port.id))

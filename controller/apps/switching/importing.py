@@ -41,9 +41,6 @@ def translate(inventory: Inventory) -> None:
 
 def _translate_ports(inventory: Inventory) -> None:
     hybrid: Counter[str] = Counter()
-    trunks = {
-        each["port_id"]: trunk for trunk in inventory.of("trunk") for each in (trunk, *trunk["sub_ports"])
-    }
     for port in inventory.of("port"):
         if port.get("device_owner", "").startswith(TRUSTED_OWNER_PREFIX):
             continue
@@ -52,10 +49,6 @@ def _translate_ports(inventory: Inventory) -> None:
             hybrid[port["binding:host_id"]] += 1
         if (vif_type := port.get("binding:vif_type")) not in _PLAIN_VIFS:
             reason = f"It is plugged as {vif_type}, and carries nothing until it is plugged as ovs."
-            inventory.remark(RemarkKind.PARTLY, "port", port, reason)
-        port.pop("trunk_details", None)
-        if trunk := trunks.get(port["id"]):
-            reason = f"It keeps its addresses, but its trunk {trunk.get('name')} ({trunk['id']}) is left out."
             inventory.remark(RemarkKind.PARTLY, "port", port, reason)
     for host, count in sorted(hybrid.items()):
         reason = (
@@ -84,7 +77,7 @@ class Networks(ImportStep):
     restrictions = ("pvlan",)
     # Nodes, and so zones, are added after an import.
     set_directly = set_later = ("availability_zone_hints",)
-    dispensable = ("dns_domain", *set_later)
+    dispensable = ("dns_domain", "vlan_transparent", *set_later)
 
     def reservable(self, item: Item) -> Iterator[Item]:
         names = ("provider:network_type", "provider:physical_network", "provider:segmentation_id")
@@ -109,7 +102,7 @@ class Subnets(ImportStep):
 
 class Ports(ImportStep):
     model = holder = Port
-    ignored = ("resource_request", "qos_network_policy_id")
+    ignored = ("resource_request", "qos_network_policy_id", "trunk_details")
     dispensable = ("dns_name", "dns_domain", "extra_dhcp_opts", "profile", "allowed_address_pairs")
     divisible = ("security_groups",)
     batch = 500

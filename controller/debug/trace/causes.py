@@ -7,7 +7,7 @@ from controller.debug.trace import claims, hosts
 from controller.debug.trace.hosts import Host
 from controller.debug.trace.request import TraceRequest
 from controller.debug.underlay import SmallLink, describe_cut, describe_silence
-from controller.model.derived import Verdict
+from controller.model.derived import Subinterface, Verdict
 from controller.model.floatingip import FloatingIp
 from controller.model.gateway import UpstreamSilence
 from controller.model.network import Network
@@ -52,6 +52,10 @@ def why_down(names: Names, port: Port) -> Why | None:
         return why_silent(names, view.need(Node, attachment.node_id))
     if verdict is None or verdict.status == ACTIVE:
         return None
+    if not attachment and (sub := view.get(Subinterface, port.id)) and sub.vlan:
+        parent = view.need(Port, sub.parent_id)
+        if names.sees(parent) and (why := why_down(names, parent)):
+            return why._replace(because=f"{names.of(port)} goes with {names.of(parent)}, and {why.because}")
     if not names.for_admin and (attachment or role):
         return CLOUD_FAULT
     if not names.for_admin:

@@ -23,8 +23,8 @@ from controller.model.reports import Patch, Switch
 from controller.pipeline import fields as f
 from controller.pipeline.actions import NORMAL
 from controller.pipeline.health import lost_uplink
-from controller.pipeline.indexes import FLOW_MACS, INTERFACE_AT, NETWORK_ON_WIRE, NETWORKS_BY_KEY, NODE_AT
-from controller.pipeline.ports import newest_interface
+from controller.pipeline.indexes import FLOW_MACS, NETWORK_ON_WIRE, NETWORKS_BY_KEY, NODE_AT
+from controller.pipeline.ports import port_behind, way_in
 from controller.pipeline.table import Bridge
 from controller.pipeline.values import UNTAGGED, tagged
 
@@ -111,8 +111,10 @@ class Fabric:
             packet[f.VLAN] = tagged(vlan) if (vlan := sender.network.segmentation_id) else UNTAGGED
             yield from self._off_wire(sender.network, packet, [], wanted, None)
         elif node := self.node_of(sender.port):
-            if interface := newest_interface(self._view, sender.port.id, node.id):
-                yield _Arrival(node, Bridge.INTEGRATION, packet.arriving_at(interface.ofport), [])
+            if way := way_in(self._view, sender.port.id, node.id):
+                packet = packet.arriving_at(way[0])
+                packet[f.VLAN] = way[1]
+                yield _Arrival(node, Bridge.INTEGRATION, packet, [])
             else:
                 yield PathEnd(Disposition.NODE_SILENT, node, packet, [])
 
@@ -143,9 +145,8 @@ class Fabric:
             if patch.integration_ofport == output.ofport:
                 role = Bridge.TUNNEL if patch is switch.tunnel_patch else patch.bridge
                 return _Arrival(node, role, packet.arriving_at(patch.far_ofport), trail)
-        for interface in self._view.all(INTERFACE_AT, (node.id, output.ofport)):
-            if port := self._view.get(Port, interface.port_id):
-                return PathEnd(Disposition.RECEIVED, node, packet, trail, port)
+        if port := port_behind(self._view, node.id, output.ofport, packet[f.VLAN]):
+            return PathEnd(Disposition.RECEIVED, node, packet, trail, port)
         return PathEnd(Disposition.ASTRAY, node, packet, trail)
 
     def _from_tunnel_bridge(

@@ -12,12 +12,12 @@ from controller.debug.trace.sources import FlowSource
 from controller.debug.trace.tables import Visit
 from controller.debug.wording import FlowLine, describe
 from controller.model.declaration import KINDS
-from controller.model.port import Port
 from controller.model.reports import Switch
 from controller.model.resource import Resource
 from controller.model.router import Router
 from controller.pipeline import fields as f
-from controller.pipeline.indexes import INTERFACE_AT, NODE_AT
+from controller.pipeline.indexes import NODE_AT
+from controller.pipeline.ports import port_behind
 from controller.pipeline.table import Bridge
 from controller.pipeline.values import tagged
 from controller.plugin import Plugins
@@ -119,8 +119,9 @@ def _translation(names: Names, event: Translation) -> str:
 def _output(names: Names, output: Egress) -> str:
     view, packet = names.view, output.packet
     if output.role == Bridge.INTEGRATION:
-        plugged = view.all(INTERFACE_AT, (output.node.id, output.ofport))
-        return f"{names.of(view.get(Port, plugged[0].port_id))} receives it" if plugged else ""
+        port = port_behind(view, output.node.id, output.ofport, packet[f.VLAN])
+        tag = f", tagged with VLAN {packet[f.VLAN] & ~tagged(0)}" if packet[f.VLAN] else ""
+        return f"{names.of(port)} receives it{tag}" if port else ""
     if not names.for_admin:
         return ""
     switch = view.need(Switch, output.node.id)

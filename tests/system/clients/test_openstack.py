@@ -16,6 +16,12 @@ security group create web
 security group rule create --protocol icmp --remote-group web web
 port create --network auto_allocated_network --security-group web web
 floating ip create --port web outside
+port create --network outside --no-fixed-ip one
+port create --network outside --no-fixed-ip two
+network trunk create --parent-port web --subport port=one,segmentation-type=vlan,segmentation-id=7 uplink
+network trunk set --subport port=two,segmentation-type=vlan,segmentation-id=8 uplink
+network trunk unset --subport one uplink
+network trunk list --long
 network rbac create --type security_group --action access_as_shared --target-all-projects web
 network rbac list --type security_group -f value -c "Object Type"
 floating ip list -f value -c "Floating IP Address"
@@ -25,6 +31,9 @@ availability zone list --network -f value -c "Zone Name"
 network agent list --agent-type l3 -f value -c Host
 network service provider list -f value -c Name
 quota show --network --usage -f value --sort-column Resource
+network subport list --trunk uplink -f value -c "Segmentation ID"
+network trunk delete uplink
+network create --transparent-vlan lab -f value -c is_vlan_transparent
 network flavor create --service-type L3_ROUTER_NAT own
 network flavor profile create --driver centralised --description own
 router create --flavor centralised central -f value -c flavor_id
@@ -49,3 +58,4 @@ def test_the_stock_client_uses_the_extensions(deployment, tmp_path):
     assert "routers 10 2 0" in listed
     assert listed.count(deployment.admin.list("flavor", "name=centralised")[0]["id"]) == 2
     assert listed[-2:] == ["::/64", "prefix_delegation"]
+    assert listed[listed.index("True") - 1] == "8"

@@ -35,7 +35,7 @@ def entry(url):
 def serving(resources):
     """Yields its URL on loopback. It answers only GET, and its links name a host that does not exist."""
     lists = {
-        "/v2.0/extensions": ("extensions", [{"id": "", "alias": "trunk"}, {"id": "", "alias": "router"}])
+        "/v2.0/extensions": ("extensions", [{"id": "", "alias": "segment"}, {"id": "", "alias": "router"}])
     }
     for each in (each for each in collections(PLUGINS) if each.kind in resources):
         items, field = resources[each.kind], each.parent_field

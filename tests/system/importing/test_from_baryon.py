@@ -314,4 +314,4 @@ def test_what_stands_in_the_way_is_named_with_its_exit_code(servers, importer, n
                 r"^left out: firewall_group edge .*plugin is not switched on", said, re.MULTILINE
             )
             assert re.search(r"^closed: port .* Its firewall_group edge ", said, re.MULTILINE)
-            assert "Extensions that only the source has: trunk." in said
+            assert "Extensions that only the source has: segment." in said

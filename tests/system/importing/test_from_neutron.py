@@ -60,10 +60,10 @@ def test_each_resource_is_carried_over_or_named_and_an_interrupted_run_leaves_no
     shown = {each["id"] for items in neutron.values() for each in items}
     assert shown - kept == shown & absent
     assert {name or kind for kind, name in said(report, "left out")} == {
-        *("trunk1", "lip", "md5", "multi", "10.5.0.0/24", "on-multi", "sriov"),
+        *("lip", "md5", "multi", "10.5.0.0/24", "on-multi", "sriov"),
         *("minimum_bandwidth_rule", "security_group_rule"),
     }
-    assert {name for _, name in said(report, "partly")} == {"parent", "child", "dvr", "speaker", "vpn", ""}
+    assert {name for _, name in said(report, "partly")} == {"dvr", "speaker", "vpn", ""}
     assert "hybrid plug" in said(report, "partly")["host", ""]
     assert {kind for kind, _ in said(report, "not needed")} == {"network", "subnet", "port"}
 
@@ -74,7 +74,9 @@ def test_each_resource_is_carried_over_or_named_and_an_interrupted_run_leaves_no
         assert [each.ip_address for each in ours.fixed_ips] == [
             each["ip_address"] for each in theirs["fixed_ips"]
         ]
-        if not ours.trusted:
+        if theirs["name"] == "child":
+            assert ours.device_id == neutron["trunk"][0]["id"]
+        elif not ours.trusted:
             assert (ours.host_id, ours.device_id) == (theirs["binding:host_id"], theirs["device_id"])
             assert ours.security_groups == tuple(sorted(theirs["security_groups"]))
     assert {port.device_owner for port in ports.values() if port.trusted} == {

@@ -5,7 +5,7 @@ import socket
 from controller.lab.ping import RunningPing
 from controller.lab.plan import PHYSNET1
 from stack.cloud import FLAVOR, LARGER_FLAVOR
-from tests.system.openstack.instances import ECHO, SECONDS, accepts, eventually, nova
+from tests.system.openstack.instances import ECHO, SECONDS, TELNET, accepts, eventually, nova
 
 LIVE = {"host": None, "block_migration": "auto"}
 
@@ -80,6 +80,47 @@ def test_live_migration_there_and_back_keeps_a_connection(cloud, web, peer):
             assert web.node is destination
             assert echoes(connection, b"after")
             web.check(peer)
+
+
+def test_subports_follow_their_parent_through_a_live_migration(cloud, member, group, web, peer, cleanup):
+    api, (parent,), router = member.network, web.ports, member.network.find_router("edge")
+    back = api.create_network(name="back")
+    cleanup.callback(api.delete_network, back)
+    subnet = api.create_subnet(network_id=back.id, ip_version=4, cidr="10.0.3.0/24")
+    api.add_interface_to_router(router, subnet=subnet.id)
+    cleanup.callback(api.remove_interface_from_router, router, subnet=subnet.id)
+    subport = api.create_port(network_id=back.id, mac_address=parent.mac_address, security_groups=[group.id])
+    cleanup.callback(api.delete_port, subport)
+    tag = {"port_id": subport.id, "segmentation_type": "vlan", "segmentation_id": 100}
+    trunk = api.create_trunk(port_id=parent.id, sub_ports=[tag])
+    cleanup.callback(api.delete_trunk, trunk)
+    floating_ip = api.create_ip(floating_network_id=api.find_network("public").id, port_id=subport.id)
+    cleanup.callback(api.delete_ip, floating_ip)
+    address, public = floating_ip.fixed_ip_address, floating_ip.floating_ip_address
+
+    def is_on(node):
+        now = cloud.admin.network.get_port(subport)
+        return (now.binding_host_id, now.status, api.get_trunk(trunk).status) == (
+            node.name,
+            "ACTIVE",
+            "ACTIVE",
+        )
+
+    web.run("ip link add link eth0 name eth1 type vlan id 100")
+    assert web.lease("eth1")["ip"] == address
+    web.run(f"ip route add default via {subnet.gateway_ip} table 1 && ip rule add from {address} table 1")
+    web.run(f"nc -ll -p {ECHO} -e cat >/dev/null 2>&1 &")
+    eventually(lambda: accepts(public, ECHO), "the echo server")
+    with socket.create_connection((public, ECHO), SECONDS) as connection:
+        assert echoes(connection, b"before")
+        with RunningPing(cloud.mgmt, public) as ping:
+            assert live_migrate(cloud, web) == "completed"
+        print(f"Pings to the subport lost, at 100 a second: {ping.lost}")
+
+        eventually(lambda: is_on(peer.node), "the subport to follow")
+        assert echoes(connection, b"after")
+    assert peer.pings(address) and not accepts(public, TELNET)
+    web.check(peer)
 
 
 def test_a_live_migration_that_fails_half_way_leaves_the_instance_working(cloud, web, peer):

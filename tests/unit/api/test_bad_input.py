@@ -27,7 +27,7 @@ def test_a_malformed_body_is_named_and_writes_nothing(api):
         (json.dumps({"networks": [{}] * (MAX_BULK + 1)}), "400 .*from 1 to 1000"),
         (b'{"network": {"shared": "perhaps"}}', "400 .*shared.*boolean"),
         (b'{"network": {"status": "ACTIVE"}}', "400 .*'status' not allowed in POST"),
-        (b'{"network": {"vlan_transparent": true}}', "400 .*Unrecognized.*vlan_transparent"),
+        (b'{"network": {"qinq": true}}', "400 .*Unrecognized.*qinq"),
         (b'{"network": {"segment_key": "x"}}', "400 .*Unrecognized.*segment_key"),
         (b'{"network": {"\\ud800": 1}}', "400 .*Unrecognized"),
         (b" " * (MAX_BODY_BYTES + 1), "413 .*at most"),

@@ -132,7 +132,7 @@ def test_discovery_links_to_the_address_that_clients_use(api, configure, listene
 
     assert api.show("extension", {"id": "provider"}) in api.list("extension")
     with refused("404"):
-        api.show("extension", {"id": "trunk"})
+        api.show("extension", {"id": "segment"})
 
 
 def test_the_log_has_only_the_start_of_a_long_path(api, caplog):

@@ -11,8 +11,8 @@ from tests.support.databases import on_both_databases
 
 
 def test_a_route_that_baryon_lacks_says_so(api):
-    with refused("404 HTTPNotFound: Baryon does not offer /v2.0/trunks, or the plugin .* /v2.0/extensions"):
-        api.call("GET", "/v2.0/trunks")
+    with refused("404 HTTPNotFound: Baryon does not offer /v2.0/segments, or the plugin .* /v2.0/extensions"):
+        api.call("GET", "/v2.0/segments")
     with refused("405 HTTPMethodNotAllowed: Baryon does not offer DELETE on /v2.0/networks"):
         api.call("DELETE", "/v2.0/networks")
 

@@ -130,9 +130,9 @@ def test_a_secret_that_everyone_can_read_is_refused(tmp_path, secret):
 @pytest.mark.parametrize(
     ("given", "enabled"),
     [
-        ({"plugins": "qos"}, "bgp firewall metering qos"),
-        ({"plugins": []}, "bgp firewall metering qos"),
-        ({"plugins": "qos", "disabled_plugins": "BGP, qos"}, "firewall metering"),
+        ({"plugins": "qos"}, "bgp firewall metering qos trunk"),
+        ({"plugins": []}, "bgp firewall metering qos trunk"),
+        ({"plugins": "qos", "disabled_plugins": "BGP, qos"}, "firewall metering trunk"),
         ({"plugins": "none,qos"}, "qos"),
     ],
 )

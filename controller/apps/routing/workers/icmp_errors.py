@@ -7,10 +7,12 @@ from controller.apps.routing.workers.packet_out import send_from
 from controller.datagrams import Datagram, destination_mac, is_unicast, source_mac
 from controller.model.router_port import Role, RouterPort
 from controller.pipeline import tables as t
+from controller.pipeline.actions import Action, Output, Resubmit, assign
+from controller.pipeline.filters import under_tag
 from controller.pipeline.indexes import LIVE_PORTS_BY_KEY, NODES, PORTS_BY_KEY, PORTS_BY_NETWORK
 from controller.pipeline.packet_ins import Discovery, PacketIn, PacketInReason, Reject
 from controller.pipeline.program import Snapshot
-from controller.pipeline.values import TCP, UDP
+from controller.pipeline.values import NO_PORT, TCP, UDP
 from controller.workers import WorkerWindow
 
 # The ICMP type and code, by IP version.
@@ -57,15 +59,16 @@ def reject_at_port(window: WorkerWindow, packet: PacketIn) -> None:
     receiver, sender = destination_mac(packet.frame), source_mac(packet.frame)
     if not (about and about.deserves_error and ports and all(map(is_unicast, (receiver, sender)))):
         return
+    onward: tuple[Action, ...]
     if packet["arriving"]:
-        table, registers = t.SWITCH, {"network": packet["network"], "source": packet["guest"]}
+        onward = *assign(network=packet["network"], source=packet["guest"]), Resubmit(t.SWITCH)
         interfaces = view.all(PORTS_BY_NETWORK, (ports[0].network_id, Role.INTERFACE))
         # On a provider's wire, a node's own MAC has stood in for the router's.
         if interfaces and sender in map(node_mac, view.find(NODES, None)):
             sender = interfaces[0].mac_address
     else:
-        table, registers = t.ALLOWED, {"arriving": True, "outlet": ports[0].ofport}
+        onward = under_tag(ports[0], Output(ports[0].ofport))
     about = about.posing_as_whole() if about.version == 4 else about
     kind, code = _PORT_UNREACHABLE[about.version]
     frame = frames.icmp_error((receiver, sender), about.destination, about, kind, code, 0)
-    window.send(packet.node_id, frame, table, registers)
+    window.inject(packet.node_id, frame, (*assign(arrival_port=NO_PORT), *onward))

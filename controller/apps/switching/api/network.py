@@ -6,11 +6,18 @@ from controller.ipam.segments import allocate_segment
 from controller.model.agent import DHCP_AGENT, Agent
 from controller.model.errors import Conflict, InvalidInput
 from controller.model.floatingip import FloatingIp
-from controller.model.network import ENCAPSULATION_BYTES, HIGHEST_SEGMENT_ID, PROVIDER_TYPES, Network
+from controller.model.network import (
+    ENCAPSULATION_BYTES,
+    HIGHEST_SEGMENT_ID,
+    PROVIDER_TYPES,
+    TUNNEL_TYPES,
+    Network,
+)
 from controller.model.node import Node
 from controller.model.port import DHCP_OWNER, Port, dhcp_device
 from controller.model.subnet import Subnet
 from controller.model.subnetpool import SubnetPool
+from controller.pipeline.values import TAG_BYTES
 from controller.services.policy import ADMINS, OWNERS_AND_SERVICES, Permission
 from controller.services.service import action
 from controller.services.sharing import SharingService
@@ -28,16 +35,22 @@ class NetworkService(SharingService[Network]):
         ("net-mtu", "Network MTU"),
         ("net-mtu-writable", "Network MTU (writable)"),
         ("provider", "Provider Network"),
+        ("vlan-transparent", "Vlantransparent"),
     )
 
     def build(self, values: Values) -> Network:
         segment = self._segment(values)
-        values["mtu"] = self._mtu(segment["network_type"], values.get("mtu"))
+        network_type, transparent = segment["network_type"], values.get("vlan_transparent", False)
+        if transparent and network_type in PROVIDER_TYPES:
+            raise InvalidInput(
+                "vlan_transparent", f"a {network_type} network cannot carry its instances' tags"
+            )
+        values["mtu"] = self._mtu(network_type, transparent, values.get("mtu"))
         return Network(**values | segment)
 
     def revise(self, old: Network, values: Values) -> Network:
         if "mtu" in values:
-            values["mtu"] = self._mtu(old.network_type, values["mtu"])
+            values["mtu"] = self._mtu(old.network_type, old.vlan_transparent, values["mtu"])
         return super().revise(old, values | self._changed_segment(old, values))
 
     def release(self, resource: Network) -> None:
@@ -93,8 +106,10 @@ class NetworkService(SharingService[Network]):
                 zones[port.network_id].add(zone)
         return zones
 
-    def _mtu(self, network_type: str, asked: int | None) -> int:
+    def _mtu(self, network_type: str, transparent: bool, asked: int | None) -> int:
         largest = self.settings.underlay_mtu - ENCAPSULATION_BYTES.get(network_type, 0)
+        if transparent and network_type in TUNNEL_TYPES:
+            largest, network_type = largest - TAG_BYTES, f"VLAN-transparent {network_type}"
         if asked and asked > largest:
             raise InvalidInput(
                 "mtu",

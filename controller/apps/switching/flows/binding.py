@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from controller.model.derived import LivePort, LocalVlan, Verdict, Zone
+from controller.model.derived import LivePort, LocalVlan, Subinterface, Verdict, Zone
 from controller.model.network import Network
 from controller.model.node import Node
 from controller.model.placement import Attachment
@@ -53,8 +53,11 @@ def _awaits_lease(view: View, port: Port) -> bool:
 def guest_node(view: View, port: Port) -> str | None:
     """The node that `binding:host_id` names, or else the first to plug the port, once it is plugged.
 
-    A migration's destination takes the port when the guest speaks there.
+    A migration's destination takes the port when the guest speaks there. A subinterface follows its parent.
     """
+    if (sub := view.get(Subinterface, port.id)) and sub.vlan:
+        parent = view.get(Attachment, sub.parent_id)
+        return parent.node_id if parent else None
     plugged = [interface.node_id for interface in view.all(INTERFACES_BY_PORT, port.id)]
     current = view.get(Attachment, port.id)
     holder = current.node_id if current and view.get(Node, current.node_id) else None
@@ -79,6 +82,8 @@ def _why_unattached(view: View, port: Port) -> str:
         stale = nodes_in_the_way(view, view.need(Network, port.network_id), node_id)
         names = ", ".join(view.need(Node, each).name for each in stale)
         return f"its network's segment was a deleted network's, and {names} has yet to let go of it"
+    if (sub := view.get(Subinterface, port.id)) and sub.vlan:
+        return f"its parent port {sub.parent_id} is on no node"
     if plugged := view.all(INTERFACES_BY_PORT, port.id):
         return f"it is bound to {port.host_id!r} but plugged on {view.need(Node, plugged[0].node_id).name}"
     if is_bound_to_no_node(view, port):
@@ -96,7 +101,8 @@ class InterfaceBinder(Binder):
         return attached(port, node_id) if (node_id := guest_node(view, port)) else None
 
     def open(self, view: View, port: Port, node_id: str) -> LivePort | None:
-        interface = newest_interface(view, port.id, node_id)
+        sub = view.get(Subinterface, port.id)
+        interface = newest_interface(view, sub.parent_id if sub else port.id, node_id)
         if interface is None or why_closed(view, port, node_id):
             return None
         view.need(LocalVlan, lease_id(node_id, Pool.VLAN, port.network_id))
@@ -107,6 +113,8 @@ class InterfaceBinder(Binder):
             key=port.key,
             ofport=interface.ofport,
             zone=view.need(Zone, lease_id(node_id, Pool.ZONE, port.id)).number,
+            shares_interface=sub is not None,
+            vlan=sub.vlan if sub else 0,
         )
 
     def verdict(self, view: View, port: Port) -> Verdict | None:

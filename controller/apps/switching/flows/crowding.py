@@ -6,7 +6,7 @@ So a node takes only as many ports of a network as a flood can reach. The last t
 from collections import Counter
 from dataclasses import dataclass
 
-from controller.model.derived import LocalVlan, NodeError
+from controller.model.derived import LocalVlan, NodeError, Subinterface
 from controller.model.node import Node
 from controller.model.placement import Attachment
 from controller.model.port import Port
@@ -37,9 +37,12 @@ def find_surplus(view: View, local_id: str) -> Surplus | None:
     if len(port_ids) <= MAX_PORTS_WITH_A_MAC:
         return None
     plugged = {each.ofport: id_ for id_ in port_ids if (each := newest_interface(view, id_, local.node_id))}
+    # Subinterfaces come last, or one request could put many running instances in error.
+    subs = (sub for id_ in port_ids if (sub := view.get(Subinterface, id_)) and sub.vlan)
+    last = sorted((each.id for each in subs), key=lambda id_: view.need(Port, id_).key)
     limits: dict[str, str] = {}
     holders: Counter[str] = Counter()
-    for earlier, (_, port_id) in enumerate(sorted(plugged.items())):
+    for earlier, port_id in enumerate(dict.fromkeys([*map(plugged.__getitem__, sorted(plugged)), *last])):
         macs = view.need(Port, port_id).paired_macs
         if earlier - len(limits) >= MAX_PORTS:
             limits[port_id] = f"{MAX_PORTS} ports of its network"

@@ -6,6 +6,7 @@ without conntrack, and unicast to the MAC of an allowed address pair.
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 
 from controller.apps.switching.flows import tables as own
 from controller.model.derived import Cloud, LivePort, LocalVlan
@@ -15,7 +16,7 @@ from controller.pipeline import tables as t
 from controller.pipeline.actions import Action, Drop, Output, Resubmit, assign
 from controller.pipeline.audience import EVERY_NODE, Parcel, node
 from controller.pipeline.drops import Reason
-from controller.pipeline.filters import READ_ACL_FIELDS, begin
+from controller.pipeline.filters import READ_ACL_FIELDS, begin, under_tag
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.indexes import LIVE_PORTS
 from controller.pipeline.program import View, app
@@ -56,16 +57,24 @@ def flood(view: View, cloud: Cloud) -> Iterator[Parcel]:
 @app(LocalVlan, about=lambda local: local.network_id)
 def flood_ports(view: View, local: LocalVlan) -> Iterator[Parcel]:
     network = view.need(Network, local.network_id)
-    ports = sorted(view.all(LIVE_PORTS, (local.node_id, network.id)), key=lambda port: port.ofport)
+    ports = sorted(view.all(LIVE_PORTS, (local.node_id, network.id)), key=attrgetter("ofport", "vlan"))
     secured = [port for port in ports if view.need(Port, port.id).filtered]
-    plain: list[_Copy] = [[Output(port.ofport)] for port in ports if not view.need(Port, port.id).filtered]
-    by_rules = [(*assign(guest=port.key, outlet=port.ofport), Resubmit(t.RULES)) for port in secured]
+    plain = [_copy_to(port) for port in ports if not view.need(Port, port.id).filtered]
+    by_rules = [
+        under_tag(port, *assign(guest=port.key, outlet=port.ofport), Resubmit(t.RULES)) for port in secured
+    ]
     yield node(local.node_id).gets(
         *_lists(own.FLOOD_PORTS, network, [*plain, [Resubmit(own.FLOOD_SECURED)]] if secured else plain),
-        *_lists(own.FLOOD_ALWAYS, network, [[Output(port.ofport)] for port in secured]),
+        *_lists(own.FLOOD_ALWAYS, network, [_copy_to(port) for port in secured]),
         *_lists(own.FLOOD_BY_RULES, network, by_rules),
         *_to_pairs(view, network, secured),
     )
+
+
+def _copy_to(port: LivePort) -> _Copy:
+    if port.shares_interface:
+        return *assign(guest=port.key), Resubmit(own.FLOOD_SHARED)
+    return [Output(port.ofport)]
 
 
 def _lists(table: Table, network: Network, copies: Sequence[_Copy]) -> Iterator[Flow]:

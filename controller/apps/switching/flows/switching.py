@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from controller.apps.switching.flows import tables as own
+from controller.apps.switching.flows.subinterfaces import share_interface
 from controller.model.derived import Cloud, LivePort, LocalVlan, Verdict
 from controller.model.network import Network
 from controller.model.placement import Attachment
@@ -10,7 +11,7 @@ from controller.model.port import Port
 from controller.model.reports import Interface
 from controller.model.router_port import role_of
 from controller.pipeline import tables as t
-from controller.pipeline.actions import Copy, Drop, Learn, Resubmit, assign
+from controller.pipeline.actions import Copy, Drop, Learn, PopVlan, Resubmit, assign
 from controller.pipeline.audience import EVERY_NODE, Claim, Parcel, Pool, hosts_of, node, nodes_on
 from controller.pipeline.drops import Reason
 from controller.pipeline.fields import ETH_DST, ETH_SRC, MAC, SOURCE
@@ -20,24 +21,25 @@ from controller.pipeline.health import unplaced_verdict
 from controller.pipeline.program import View, app, rule
 from controller.pipeline.segments import segment_of
 from controller.pipeline.table import Priority
-from controller.pipeline.values import MULTICAST, UNKNOWN, UNTAGGED
+from controller.pipeline.values import MULTICAST, SHARED_PORT, UNKNOWN, UNTAGGED, tagged
+
+FIND_SENDER = Copy(ETH_SRC, MAC), Resubmit(t.FDB), Resubmit(t.LEARN_SOURCE)
+FIND_RECEIVER = (
+    *assign(target=UNKNOWN),
+    Copy(ETH_DST, MAC),
+    Resubmit(own.LEARNED_MACS),
+    Resubmit(t.FDB),
+    Resubmit(t.DELIVER),
+)
 
 
 @app(Cloud)
 def switch_frames(view: View, cloud: Cloud) -> Iterator[Parcel]:
     """What the database knows of a MAC overrides what the switch has learned."""
     yield EVERY_NODE.gets(
-        Flow(t.FIND_SOURCE, Match(), Copy(ETH_SRC, MAC), Resubmit(t.FDB), Resubmit(t.LEARN_SOURCE)),
+        Flow(t.FIND_SOURCE, Match(), FIND_SENDER),
         Flow(t.SWITCH, Match(eth_dst=MULTICAST), Resubmit(own.FLOOD), priority=Priority.EXCEPTION),
-        Flow(
-            t.SWITCH,
-            Match(),
-            assign(target=UNKNOWN),
-            Copy(ETH_DST, MAC),
-            Resubmit(own.LEARNED_MACS),
-            Resubmit(t.FDB),
-            Resubmit(t.DELIVER),
-        ),
+        Flow(t.SWITCH, Match(), FIND_RECEIVER),
         Flow(t.DELIVER, Match(target=UNKNOWN), Resubmit(own.FLOOD)),
         Flow(t.UPLINK, Match(from_uplink=True), Drop(Reason.NOT_HERE), priority=Priority.OVERRIDE),
     )
@@ -58,15 +60,20 @@ def list_port(view: View, attachment: Attachment) -> Iterator[Parcel]:
 @app(LivePort)
 def connect_guest(view: View, port: LivePort) -> Iterator[Parcel]:
     network = view.need(Network, port.network_id)
+    tag = {} if network.vlan_transparent else {"vlan": tagged(port.vlan) if port.vlan else UNTAGGED}
     yield node(port.node_id).gets(
         Flow(
             t.CLASSIFY,
-            Match(in_port=port.ofport, vlan=UNTAGGED),
+            Match(in_port=port.ofport, **tag),
+            PopVlan() if port.vlan else (),
+            assign(arrival_port=SHARED_PORT) if port.shares_interface else (),
             assign(network=network.key, source=port.key),
             from_guest(view, port),
         ),
         Flow(t.DELIVER, Match(target=port.key), to_guest(view, port)),
     )
+    if port.shares_interface:
+        yield node(port.node_id).gets(*share_interface(port))
 
 
 @app(Interface, about=lambda interface: interface.port_id)

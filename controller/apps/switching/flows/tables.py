@@ -14,7 +14,11 @@ FLOOD = _int(
     matches="from_uplink", sets="target flood_list", leads_to="flood_ports uplink")
 FLOOD_PORTS = _int(
     53, "flood_ports", "A network's local ports without port security, in lists of bounded length",
-    matches="network flood_list from_uplink", sets="flood_list", leads_to="flood_ports flood_secured")
+    matches="network flood_list from_uplink", sets="flood_list guest",
+    leads_to="flood_ports flood_secured flood_shared")
+FLOOD_SHARED = _int(
+    54, "flood_shared", "Copy the frame to a port that shares its interface, unless that port sent it",
+    matches="guest in_port source", sets="vlan")
 FLOOD_SECURED = _int(
     70, "flood_secured", "Choose how a flood reaches the ports with port security",
     matches="network eth_dst eth_type ipv4_dst ipv6_src ipv6_dst ttl ip_proto udp_src udp_dst icmpv6_type",
@@ -22,10 +26,10 @@ FLOOD_SECURED = _int(
     leads_to="flood_always read_peer read_service flood_by_rules deliver")
 FLOOD_ALWAYS = _int(
     71, "flood_always", "Copy ARP, neighbour discovery, MLD and DHCP replies to each of those ports",
-    matches="network flood_list", sets="flood_list", leads_to="flood_always")
+    matches="network flood_list", sets="flood_list guest", leads_to="flood_always flood_shared")
 FLOOD_BY_RULES = _int(
     72, "flood_by_rules", "Ask the rules of each of those ports",
-    matches="network flood_list", sets="flood_list guest outlet", leads_to="rules flood_by_rules")
+    matches="network flood_list", sets="flood_list guest outlet vlan", leads_to="rules flood_by_rules")
 LEARNED_MACS = _int(
     201, "learned_macs", "Look-up, filled by the switch: where a MAC was last seen")
 TUNNEL_CLASSIFY = _tun(

@@ -92,6 +92,7 @@ def connect_tunnels(view: View, switch: Switch) -> Iterator[Parcel]:
 def translate_key(view: View, local: LocalVlan) -> Iterator[Parcel]:
     network, switch = tunnel_network(view, local.network_id), view.need(Switch, local.node_id)
     key, vlan, patch = network.segmentation_id or 0, tagged(local.vlan), switch.tunnel_patch
+    inner_tag = {} if network.vlan_transparent else {"vlan": UNTAGGED}
     for tunnel in switch.tunnel_ports:
         if tunnel.network_type == network.network_type:
             yield node(local.node_id).gets(
@@ -106,7 +107,7 @@ def translate_key(view: View, local: LocalVlan) -> Iterator[Parcel]:
                 ),
                 Flow(
                     own.TUNNEL_KEY,
-                    Match(in_port=tunnel.ofport, vlan=UNTAGGED, tunnel_key=key),
+                    Match(in_port=tunnel.ofport, tunnel_key=key, **inner_tag),
                     PushVlan(),
                     assign(vlan=vlan, network=network.key),
                     Copy(f.ETH_SRC, f.MAC),
@@ -130,7 +131,7 @@ def list_endpoint(view: View, attachment: Attachment) -> Iterator[Parcel]:
 
 @app(Network)
 def admit_frames(view: View, network: Network) -> Iterator[Parcel]:
-    """Learn the node behind a strange f.MAC, and shut out nodes that mean another network by this key."""
+    """Learn the node behind a strange MAC, and shut out nodes that mean another network by this key."""
     if network.network_type not in TUNNEL_TYPES:
         return
     nodes, stranger = nodes_on(network.id), Match(network=network.key, target=UNKNOWN)

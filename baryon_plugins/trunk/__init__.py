@@ -1,0 +1,1 @@
+"""Trunks: several ports on one interface of an instance, each under its VLAN tag."""
