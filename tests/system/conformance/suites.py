@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from controller.apps.loadbalancer.api.octavia import DESCRIPTION
 from controller.apps.loadbalancer.api.offers import FlavorData, ZoneData, capabilities
 from controller.apps.loadbalancer.values import PROVIDERS
+from controller.lab.plan import PHYSNET1
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class Suite:
 
 # These give IPv4 members to their load balancer, and with IPv6 on, that has no IPv4 address.
 _IPV4_MEMBERS = r"test_member\..*\.test_(?!ipv6)"
+# Trunks' tests of MTUs and of `inherit` need VLAN networks.
+_VLANS = {"neutron_plugin_options": {"available_type_drivers": "flat,vlan,vxlan", "provider_vlans": PHYSNET1}}
 _OCTAVIA = {
     # The plugin asks for the first two, but its API tests never call them.
     "service_available": dict.fromkeys(("nova", "glance", "barbican"), True),
@@ -55,6 +58,7 @@ SUITES = {
             "test_allocate_ips_are_from_correct_subnet": "Neutron, too, refuses its service type",
             "test_address_group_create_with_wrong_address": "an address group takes a bare address",
         },
+        parts={"^(?!.*test_trunk)": {}, "test_trunk": _VLANS},
     ),
     "octavia": Suite(
         "octavia_tempest_plugin.tests.api",
