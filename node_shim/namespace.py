@@ -98,7 +98,8 @@ class Namespace:
         write(self._outer_name, name)
         peer = f"peer name {self._inner_name} netns {self._holder.pid}"
         # The node's own stack must not talk to the tenant's network.
-        batch = f"link add {name} type veth {peer}\nlink set {name} arp off addrgenmode none\n"
+        # If the switch had to turn on `promisc`, it would write back old flags, and could undo `up`.
+        batch = f"link add {name} promisc on type veth {peer}\nlink set {name} arp off addrgenmode none\n"
         run("ip", "-batch", "-", stdin=batch)
         # The userspace datapath would forward a checksum that the kernel left for a card to fill in.
         self.run("ethtool", "--offload", self._inner_name, "tx", "off")
