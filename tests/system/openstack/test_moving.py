@@ -106,7 +106,8 @@ def test_subports_follow_their_parent_through_a_live_migration(cloud, member, gr
             "ACTIVE",
         )
 
-    web.run("ip link add link eth0 name eth1 type vlan id 100")
+    # Debian 12's QEMU empties a virtio card's VLAN filter in a migration. A promiscuous card ignores that.
+    web.run("ip link set eth0 promisc on && ip link add link eth0 name eth1 type vlan id 100")
     assert web.lease("eth1")["ip"] == address
     web.run(f"ip route add default via {subnet.gateway_ip} table 1 && ip rule add from {address} table 1")
     web.run(f"nc -ll -p {ECHO} -e cat >/dev/null 2>&1 &")
