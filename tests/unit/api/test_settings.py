@@ -130,9 +130,9 @@ def test_a_secret_that_everyone_can_read_is_refused(tmp_path, secret):
 @pytest.mark.parametrize(
     ("given", "enabled"),
     [
-        ({"plugins": "qos"}, "bgp firewall metering qos trunk"),
-        ({"plugins": []}, "bgp firewall metering qos trunk"),
-        ({"plugins": "qos", "disabled_plugins": "BGP, qos"}, "firewall metering trunk"),
+        ({"plugins": "qos"}, "bgp firewall flavors metering qos trunk vpn"),
+        ({"plugins": []}, "bgp firewall flavors metering qos trunk vpn"),
+        ({"plugins": "qos", "disabled_plugins": "BGP, qos"}, "firewall flavors metering trunk vpn"),
         ({"plugins": "none,qos"}, "qos"),
     ],
 )
