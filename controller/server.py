@@ -30,6 +30,7 @@ from controller.api.rest.importing import serve_import
 from controller.api.rest.operator import serve_operators
 from controller.api.rest.relay import Relay, one_of, relay_to_leader
 from controller.api.rest.what_if import serve_what_if
+from controller.debug.supplies import own_certificates
 from controller.engine.engine import Engine
 from controller.logs import configure_logging
 from controller.plugin import Plugins, load_plugins
@@ -79,6 +80,7 @@ def serve(settings: Settings) -> None:
             settings.of(plugin.settings)  # refused now, rather than when they are first read
     if not settings.api_only:
         sys.setswitchinterval(_SWITCH_SECONDS)
+    own_certificates(settings.tls)  # those that it serves, whatever becomes of the files
     heap.tune()
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # a node takes four or more

@@ -173,6 +173,9 @@ class Settings(_Given):
     notify_nova: bool | None = None
     """Whether [Nova](../operate/keystone-and-nova.md#events) is sent its external events. Unset,
     it is with `auth = "keystone"`."""
+    metrics_token: Annotated[str, Field(pattern=r"^[!-~]{16,255}$")] | None = Field(default=None, repr=False)
+    """A secret of 16 or more characters that lets a [scraper](../operate/monitoring.md#scraping) read
+    `/metrics`, and nothing else."""
     keystone_cache: float = Field(default=30, ge=0, le=3600)
     """Seconds for which Keystone's word on a token is kept."""
     allow_remote_without_auth: bool = False

@@ -27,7 +27,7 @@ def read_file(config: Path, known: Collection[str]) -> dict[str, Any]:
             _require_known(name, known)
     except ValueError as error:
         raise ValueError(f"{config}: {error}") from None
-    if _has_password(values.get("database")):
+    if _has_password(values.get("database")) or "metrics_token" in values:
         require_private(config)
     return values
 

@@ -45,6 +45,8 @@ class ShimReports(Protocol):
 
     def counters(self, space: Namespace) -> Sequence[ShimReport.Status]: ...
 
+    def conntrack(self, node_id: str) -> ShimReport.Conntrack | None: ...
+
 
 class WorkerWindow(Protocol):
     settings: Settings
@@ -111,6 +113,8 @@ class Worker(ABC):
     answers: ClassVar[Collection[PacketInReason]] = ()
     # One that writes nothing may run on a standby too, to be ready. It then outlives a change of leader.
     on_standby: ClassVar[bool] = False
+    # Whether `collect` names nothing of a tenant's, so that `metrics_token` may read it. Else only admins do.
+    shares_metrics: ClassVar[bool] = False
 
     def __init__(self, window: WorkerWindow) -> None:
         self.window, self.view = window, window.view
@@ -147,4 +151,12 @@ class Worker(ABC):
 
     def collect(self) -> Iterable[Metric]:
         """Its part of /metrics."""
+        return ()
+
+    def outages(self) -> Iterable[str]:
+        """For `baryon status`: what is down outside the worker itself, each with what to do."""
+        return ()
+
+    def notices(self) -> Iterable[str]:
+        """The same for what needs no operator, such as a tenant's trouble."""
         return ()

@@ -7,11 +7,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from queue import Empty
+from threading import Thread
 
 import grpc
 
 from baryon.v1.shim_pb2 import ShimReport
 from baryon.v1.shim_pb2_grpc import ShimStub
+from node_shim.conntrack import ConntrackGauge
 from node_shim.keeper import Feed, Keeper
 from node_shim.settings import TLS_FILES, Settings
 
@@ -34,11 +36,12 @@ _OPTIONS = (
 
 def follow(settings: Settings, keeper: Keeper) -> None:
     complaints: dict[str, str | None] = {}
+    Thread(target=(conntrack := ConntrackGauge()).run, daemon=True).start()
     for controller in itertools.cycle(settings.controllers):
         feed = Feed()
         try:
             with _channel(controller, settings.tls) as channel:
-                for update in ShimStub(channel).Follow(_reports(settings.node, feed)):
+                for update in ShimStub(channel).Follow(_reports(settings.node, feed, conntrack)):
                     if update.serial == 1:
                         log.info("Following %s", controller)
                         complaints.clear()
@@ -60,10 +63,11 @@ def _channel(controller: str, tls: Path | None) -> grpc.Channel:
     return grpc.secure_channel(controller, credentials, _OPTIONS)
 
 
-def _reports(node: str, feed: Feed) -> Iterator[ShimReport]:
+def _reports(node: str, feed: Feed, conntrack: ConntrackGauge) -> Iterator[ShimReport]:
     """Never silent for long, however busy the keeper is: silence is how a controller knows a dead shim."""
     report = ShimReport(node=node)
     while not feed.closed:
+        report.MergeFrom(ShimReport(conntrack=conntrack.latest))
         yield report
         report = ShimReport(serial=report.serial)
         with suppress(Empty):

@@ -16,6 +16,8 @@ from controller.workers import Worker, WorkerWindow
 
 
 class Speakers(Worker):
+    shares_metrics = True
+
     def __init__(self, window: WorkerWindow) -> None:
         super().__init__(window)
         self._sessions: dict[Peering, Session] = {}
@@ -65,6 +67,14 @@ class Speakers(Worker):
         for peering, session in self._sessions.items():
             sessions.add_metric([peering.speaker_id, peering.address], session.state == ESTABLISHED)
         yield from (routes, sessions)
+
+    def outages(self) -> Iterator[str]:
+        for peering, session in self._sessions.items():
+            if session.state != ESTABLISHED:
+                yield (
+                    f"BGP speaker {peering.speaker_id} has no session with {peering.address}. "
+                    "The controller's log has the cause. Check the peer, its AS number and its password."
+                )
 
     def _follow_speakers(self) -> None:
         wanted = {

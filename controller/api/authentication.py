@@ -1,6 +1,7 @@
 """Works out who is calling, for REST and gRPC alike."""
 
 import asyncio
+import hmac
 import re
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -44,6 +45,11 @@ class Authenticator:
             origin.caller = caller
         return caller
 
+    def is_scraper(self, headers: Mapping[str, str]) -> bool:
+        """It asks neither the database nor Keystone, so that metrics can be read while those are down."""
+        secret = self._settings.metrics_token
+        return bool(secret and hmac.compare_digest(_offered(headers).encode(), secret.encode()))
+
     async def _identify(self, headers: Mapping[str, str], request: tuple[str, ...] | None) -> Caller:
         if self._settings.auth == "none":
             project = headers.get("x-project-id") or headers.get("x-tenant-id")
@@ -70,9 +76,12 @@ class Authenticator:
             raise Unavailable("The token could not be checked in time. Try again.") from None
 
 
-def _token(headers: Mapping[str, str]) -> str:
+def _offered(headers: Mapping[str, str]) -> str:
     scheme, _, bearer = headers.get("authorization", "").partition(" ")
-    token = (headers.get("x-auth-token") or (bearer if scheme.lower() == "bearer" else "")).strip()
-    if not _TOKEN.fullmatch(token):
+    return (headers.get("x-auth-token") or (bearer if scheme.lower() == "bearer" else "")).strip()
+
+
+def _token(headers: Mapping[str, str]) -> str:
+    if not _TOKEN.fullmatch(token := _offered(headers)):
         raise Unauthenticated("The request needs a token, in X-Auth-Token or as Authorization: Bearer TOKEN.")
     return token

@@ -3,37 +3,64 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from prometheus_client import Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
+from controller.debug.cloud_metrics import certificate_metric, cloud_metrics
 from controller.debug.drops import read_drops
+from controller.debug.supplies import Certificate, node_certificates, own_certificates
 from controller.engine.window import Window
 from controller.model.errors import Unavailable
 from controller.pipeline.drops import DropReason, every_reason
+from controller.settings import Settings
 
 # However many scrape it, the switches are asked no more often than this.
 _FRESH_SECONDS = 1.0
+# A switch that hangs must not fail the scrape that would show it. Late drops go into the next.
+_PATIENCE_SECONDS = 2.0
+# The cloud's metrics look at every port, and may take this share of the event loop's time.
+_SHARE = 0.02
+
+
+class _Listed:
+    def __init__(self, metrics: Iterable[Metric]) -> None:
+        self.collect = lambda: metrics
+
+
+def process_exposition(settings: Settings, nodes: Iterable[Certificate] = ()) -> bytes:
+    """What any process has, with or without an engine."""
+    certificates = certificate_metric([*own_certificates(settings.tls), *nodes])
+    return generate_latest() + generate_latest(_Listed([certificates]))
 
 
 class Gauges:
     def __init__(self, window: Window) -> None:
-        self._window, self._reading = window, asyncio.Lock()
-        self._read_at = 0.0
+        self._window = window
+        self._reading: asyncio.Task[None] | None = None
+        self._read_at = self._cloud_due_at = 0.0
+        self._cloud: list[Metric] = []
         # A flow's counter goes with the flow, and a total must not fall.
         self._seen: dict[tuple[str, str, bytes], int] = {}
         self._drops = Counter[DropReason]()
 
     async def exposition(self) -> bytes:
-        async with self._reading:
-            if time.monotonic() - self._read_at > _FRESH_SECONDS:
-                with suppress(Unavailable):
-                    self._window.require_loaded()
-                    await self._add_drops()
-                self._read_at = time.monotonic()
-        return generate_latest() + generate_latest(self)
+        if not self._reading and time.monotonic() - self._read_at > _FRESH_SECONDS:
+            self._reading = asyncio.create_task(self._read())
+        if self._reading:
+            await asyncio.wait([self._reading], timeout=_PATIENCE_SECONDS)
+        window = self._window
+        return process_exposition(window.settings, node_certificates(window)) + generate_latest(self)
+
+    async def _read(self) -> None:
+        try:
+            with suppress(Unavailable):
+                self._window.require_loaded()
+                await self._add_drops()
+        finally:
+            self._reading, self._read_at = None, time.monotonic()
 
     async def _add_drops(self) -> None:
         readings, silent = await read_drops(self._window)
@@ -59,6 +86,13 @@ class Gauges:
         yield _family(CounterMetricFamily, "app_seconds", "Time spent on an app or rule", "app", seconds)
         drops = {reason.name.lower(): self._drops[reason] for reason in every_reason()}
         yield _family(CounterMetricFamily, "drops", "Packets that the switches dropped", "reason", drops)
+        leads = status.role == "leader"
+        yield GaugeMetricFamily("baryon_leader", "Whether this controller leads", leads)
+        if leads and (began := time.monotonic()) >= self._cloud_due_at:
+            used = time.thread_time()
+            self._cloud = cloud_metrics(self._window, status)
+            self._cloud_due_at = began + (time.thread_time() - used) / _SHARE
+        yield from self._cloud if leads else ()
 
 
 def _family(

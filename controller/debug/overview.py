@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, fields
 from itertools import combinations
 
 from controller.debug.names import Names, add_node_command
+from controller.debug.outages import outages
 from controller.debug.underlay import describe_cut, describe_silence, is_cut, small_links
 from controller.engine.reports import EngineStatus, NodeStatus
 from controller.engine.statuses import errors_in
@@ -46,24 +47,17 @@ class ShimOverview:
 class Overview(EngineStatus):
     nodes: Sequence[NodeOverview]
     shims: list[ShimOverview]
+    outages: list[str]
     mistakes: list[str]
+    # They need no operator now: a tenant's trouble, or a limit of the nodes' software.
+    notices: list[str]
 
 
 def overview(window: Window) -> Overview:
-    """Nodes report what is wrong with their bridges themselves."""
     names, status = Names(window.view, window.plugins.registry), window.status()
     errors = [
         f"{names.of(resource)} ({id_}): {reason}" if (resource := names.by_id(id_)) else f"{id_}: {reason}"
         for id_, reason in errors_in(window.view).items()
-    ]
-    mistakes = [*window.problems, *(problem for node in status.nodes for problem in node.problems)]
-    mistakes += [*_misplugged(window, names), *_without_gateway(window, names), *_unmapped(window, names)]
-    mistakes += [
-        *_stranded(window, names),
-        *_cut_off(window),
-        *_lost_uplinks(window, names),
-        *small_links(window.view, window.nodes, window.every(Network), window.settings.underlay_mtu),
-        *_unlimited(window),
     ]
     reports = {each.name: asdict(each) for each in status.nodes}
     nodes = [
@@ -73,10 +67,30 @@ def overview(window: Window) -> Overview:
     ]
     shown = {each.name: getattr(status, each.name) for each in fields(status)}
     shown.update(nodes=nodes, errors=errors)
-    return Overview(**shown, shims=_shims(window), mistakes=mistakes)
+    return Overview(
+        **shown,
+        shims=shim_overviews(window),
+        outages=outages(window, status),
+        mistakes=find_mistakes(window, status),
+        notices=[*_unlimited(window), *window.notices],
+    )
 
 
-def _shims(window: Window) -> list[ShimOverview]:
+def find_mistakes(window: Window, status: EngineStatus) -> list[str]:
+    """Nodes report what is wrong with their bridges themselves."""
+    names = Names(window.view, window.plugins.registry)
+    mistakes = [*window.problems, *(problem for node in status.nodes for problem in node.problems)]
+    mistakes += [*_misplugged(window, names), *_without_gateway(window, names), *_unmapped(window, names)]
+    mistakes += [
+        *_stranded(window, names),
+        *_cut_off(window),
+        *_lost_uplinks(window, names),
+        *small_links(window.view, window.nodes, window.every(Network), window.settings.underlay_mtu),
+    ]
+    return mistakes
+
+
+def shim_overviews(window: Window) -> list[ShimOverview]:
     namespaces = window.every(Namespace)
     current = {state.id for state in window.every(NamespaceState) if state.current}
     wanted = Counter(each.node_id for each in namespaces)
@@ -84,7 +98,12 @@ def _shims(window: Window) -> list[ShimOverview]:
     shims = {shim.node_id: shim for shim in window.every(Shim)}
     return [
         ShimOverview(
-            node.name, shim.alive, wanted[node.id], behind[node.id], shim.admin_state_up, node.drained
+            node.name,
+            node.id in window.shims.streams,
+            wanted[node.id],
+            behind[node.id],
+            shim.admin_state_up,
+            node.drained,
         )
         for node in window.nodes
         if (shim := shims.get(node.id))

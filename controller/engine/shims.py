@@ -89,6 +89,9 @@ class Shims(ShimServicer):
         stream = self.streams.get(space.node_id)
         return stream.reports[space.id].statuses if stream and space.id in stream.reports else ()
 
+    def conntrack(self, node_id: str) -> ShimReport.Conntrack | None:
+        return self.streams[node_id].conntrack if node_id in self.streams else None
+
     def lagging(self, pass_number: int) -> list[str]:
         """The ids of the nodes whose shims are connected, and behind."""
         return [

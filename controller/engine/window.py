@@ -148,6 +148,14 @@ class Window:
         return [*self._engine.shims.problems.values(), *of_workers]
 
     @property
+    def outages(self) -> list[str]:
+        return [line for each in self._engine.workers for line in each.call(lambda w: [*w.outages()]) or ()]
+
+    @property
+    def notices(self) -> list[str]:
+        return [line for each in self._engine.workers for line in each.call(lambda w: [*w.notices()]) or ()]
+
+    @property
     def figures(self) -> tuple[Mapping[str, int], Mapping[str, float]]:
         """The calls and the seconds of each app and rule."""
         return self._plan_loop.planner.calls, self._plan_loop.planner.seconds

@@ -12,8 +12,7 @@ def trace(cloud, source, target, traffic="icmp", **more):
 
 
 def mistakes(cloud):
-    """Without the one that any node with a guest has before Open vSwitch 3.3."""
-    return [line for line in ask(cloud, "overview")["mistakes"] if "ct-set-limits" not in line]
+    return ask(cloud, "overview")["mistakes"]
 
 
 def shrink(cloud, node, wire, mtu):

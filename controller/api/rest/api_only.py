@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 import orjson
 from fastapi import FastAPI, Request, Response
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.concurrency import run_in_threadpool
 from starlette.routing import Match
 from starlette.types import Scope
@@ -13,6 +13,7 @@ from controller.api.leader import LeaderLookup
 from controller.api.rest.health import require_schema, serve_health
 from controller.api.rest.relay import Relay, relay_to_leader
 from controller.api.rest.replies import json_reply
+from controller.debug.gauges import process_exposition
 from controller.engine.reports import API_ROLE, EngineStatus, controller_statuses
 from controller.retry import Backoff
 from controller.settings import Settings
@@ -27,7 +28,7 @@ def serve_without_engine(
 
     @app.get("/metrics")
     async def metrics() -> Response:
-        return Response(generate_latest(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        return Response(process_exposition(settings), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     @app.get("/baryon/v1/status")
     async def status(request: Request) -> Response:

@@ -33,11 +33,15 @@ class AuthMiddleware:
             api, path = routes_at(request), scope["path"]
             asked = request.method, path, api.service_type, api.root
             try:
-                caller = await self._authenticator.identify(request.headers, asked)
-                request.state.caller = caller
-                if path.startswith(_ADMIN_PATHS) and not path.startswith(request.app.state.tenant_paths):
-                    caller.authorize(OPERATE)
-                held.enter_context(self._admission.place(caller, expected_size(request)))
+                request.state.is_scraper = path == METRICS_PATH and self._authenticator.is_scraper(
+                    request.headers
+                )
+                if not request.state.is_scraper:
+                    caller = await self._authenticator.identify(request.headers, asked)
+                    request.state.caller = caller
+                    if path.startswith(_ADMIN_PATHS) and not path.startswith(request.app.state.tenant_paths):
+                        caller.authorize(OPERATE)
+                    held.enter_context(self._admission.place(caller, expected_size(request)))
             except (Refusal, StoreUnavailable) as error:
                 answer = refusal_reply(request, error)
         with held:

@@ -41,8 +41,9 @@ def serve_debugging(app: FastAPI, window: Window, supervisors: Sequence[WorkerSu
         return [names.find(node, Node)] if node else window.nodes
 
     @app.get("/metrics")
-    async def metrics() -> Response:
-        text = await gauges.exposition() + b"".join(map(generate_latest, supervisors))
+    async def metrics(request: Request) -> Response:
+        workers = (each for each in supervisors if each.kind.shares_metrics or not request.state.is_scraper)
+        text = await gauges.exposition() + b"".join(map(generate_latest, workers))
         return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     @app.get("/baryon/v1/overview")

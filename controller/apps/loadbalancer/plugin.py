@@ -15,6 +15,7 @@ from controller.apps.loadbalancer.api.offers import (
 )
 from controller.apps.loadbalancer.api.pool import PoolService
 from controller.apps.loadbalancer.flows import backends, balancers, listeners, members, pools, vips
+from controller.apps.loadbalancer.monitoring import HealthReporter
 from controller.apps.loadbalancer.secret_fetcher import SecretFetcher
 from controller.apps.loadbalancer.workers import FlowTrafficRecorder, TrafficRecorder
 from controller.plugin import Plugin
@@ -29,7 +30,7 @@ PLUGIN = Plugin(
     routes=[ROUTES],
     placements=[BalancerPlacement],
     apps=[backends, balancers, listeners, vips, pools, members],
-    workers=[SecretFetcher, TrafficRecorder, FlowTrafficRecorder],
+    workers=[SecretFetcher, TrafficRecorder, FlowTrafficRecorder, HealthReporter],
     explainers=explain.EXPLAINERS,
     judged=what_if.JUDGED,
     narrators=[explain.narrate],

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import ssl
 import struct
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -50,6 +51,8 @@ class Connection:
         # Whether it sends echoes by itself. One of a node's connections does so for all.
         self.probes = True
         self.has_timed_out = False
+        certificate = writer.get_extra_info("peercert")
+        self.certificate_ends_at = ssl.cert_time_to_seconds(certificate["notAfter"]) if certificate else None
         self._reader, self._writer = reader, writer
         self._requests: dict[int, _Request] = {}
         self._collectors: dict[range, dict[int, str]] = {}

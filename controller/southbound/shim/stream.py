@@ -25,6 +25,7 @@ class ShimStream:
         self.closed = self.confirmed_any = False
         self.applied: dict[RecordKey, Namespace | Guest] = {}
         self.reports: dict[str, ShimReport.Namespace] = {}
+        self.conntrack: ShimReport.Conntrack | None = None
         self._sent: dict[RecordKey, Namespace | Guest] = {}
         self._stale: set[RecordKey] = set()
         # The first of the engine's passes that is not yet sent. The first update is due even if it is empty.
@@ -62,6 +63,7 @@ class ShimStream:
     def take(self, report: ShimReport) -> AppliedRecords:
         """The records that the report changes."""
         self.heard_at = time.monotonic()
+        self.conntrack = report.conntrack if report.HasField("conntrack") else None
         self.reports |= {state.id: state for state in report.namespaces}
         # In the first parts of a long report, a state may come before the serial that confirms its namespace.
         keys = self.applied.keys() & {(Namespace, state.id) for state in report.namespaces}

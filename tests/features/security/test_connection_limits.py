@@ -23,8 +23,8 @@ def make_databases(folder, nodes, with_limit):
         subprocess.run(["ovsdb-tool", "create", folder / node / "conf.db", folder / "schema"], check=True)
 
 
-def mistakes(rig):
-    return rig.between_passes(lambda: overview(rig.engine.window).mistakes)
+def notices(rig):
+    return rig.between_passes(lambda: overview(rig.engine.window).notices)
 
 
 def test_a_zone_is_limited_for_as_long_as_it_is_in_use(open_vswitch, tmp_path_factory):
@@ -52,7 +52,7 @@ def test_a_zone_is_limited_for_as_long_as_it_is_in_use(open_vswitch, tmp_path_fa
         wait_until(lambda: limits() == [123, 456], "the router's zone to be limited")
         rig.api.create("floatingip", floating_network_id=public["id"], port_id=web["id"])
         wait_until(lambda: limits() == [123, 123, 456], "the floating IP's zone to be limited")
-        assert "ct-set-limits" not in str(mistakes(rig))
+        assert "ct-set-limits" not in str(notices(rig))
 
 
 def test_the_status_names_nodes_that_cannot_be_told_until_their_operator_has_set_a_default(
@@ -61,13 +61,13 @@ def test_the_status_names_nodes_that_cannot_be_told_until_their_operator_has_set
     folder = tmp_path_factory.mktemp("rig")
     make_databases(folder, ["hv1", "hv2", "hv3"], with_limit=False)
     with Rig(folder, nodes=3) as rig:
-        assert not mistakes(rig)
+        assert not notices(rig)
         network = rig.network("10.0.0.0/24")
         rig.guest(network, on="hv1"), rig.guest(network, on="hv2")
         rig.converge()
-        [line] = mistakes(rig)
+        [line] = notices(rig)
         assert line.startswith("hv1, hv2: connections_per_port") and "ct-set-limits" in line
 
         words = line.partition("ovs-vsctl ")[2].replace("=N", "=65536").split()
         rig.switches["hv1"].vsctl(*words)
-        wait_until(lambda: mistakes(rig)[0].startswith("hv2: "), "hv1 to be left out")
+        wait_until(lambda: notices(rig)[0].startswith("hv2: "), "hv1 to be left out")
