@@ -225,8 +225,8 @@ groups:
           summary: >-
             {{ $value }} members of load balancers fail their health checks
           action: >-
-            `baryon status` names them. If `baryon trace VIP MEMBER tcp/PORT` delivers, the fault is inside
-            the instance, and its owner's to fix.
+            `baryon status` names them. `baryon audit --resource MEMBER` shows changes, as does the same for
+            its port's security groups. Without one, the fault is inside the instance, and its owner's to fix.
 
       - alert: BaryonAddressesLow
         expr: baryon_addresses_free / baryon_addresses_capacity < 0.1
@@ -245,7 +245,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: >-
-            The {{ $labels.network_type }} segment ids {{ $labels.physical_network }} are running out
+            Segment ids are running out: {{ $labels.network_type }} {{ $labels.physical_network }}
           action: >-
             Extend the type's ranges in the settings, such as vlan_ranges, and restart. `baryon audit
             --resource network` shows who took them.

@@ -66,6 +66,8 @@ class Authenticator:
             if not (known and known.vouches):
                 raise Unauthenticated("X-Service-Token must be a valid token with the role service.")
         grant = keystone.remembered(token) or await self._check(keystone.look_up, token, vouched)
+        if origin := current_origin():
+            origin.caller = grant.holder  # it is known, even if it is refused next
         return replace(grant.caller(request, vouched=vouched), token=token)
 
     async def _check(self, ask: Callable[..., T], *arguments: object) -> T:

@@ -45,11 +45,15 @@ class Grant:
             raise Forbidden("The token is not scoped to a project. Sign in again, naming one.")
         if not self.roles:
             raise Forbidden(f"You need one of these roles in the project: {', '.join(ROLES)}.")
+        return self.holder
+
+    @property
+    def holder(self) -> Caller:
         return Caller(self.project_id, self.roles, user_id=self.user_id, user_name=self.user_name)
 
     @property
     def vouches(self) -> bool:
-        return Caller(self.project_id, self.roles).may(SERVICE_API) and self.expires > time.time()
+        return self.holder.may(SERVICE_API) and self.expires > time.time()
 
 
 class Keystone:

@@ -136,7 +136,9 @@ def _misplugged(window: Window, names: Names) -> Iterator[str]:
 def _stranded(window: Window, names: Names) -> Iterator[str]:
     """Those that are plugged on some node count as misplugged."""
     by_host: dict[str, list[Port]] = defaultdict(list)
-    for port in window.every(Port):
+    ports = window.every(Port)
+    strange = {port.host_id for port in ports} - {"", *(node.name for node in window.nodes)}
+    for port in (each for each in ports if each.host_id in strange):
         if is_bound_to_no_node(window.view, port) and not window.view.find(INTERFACES_BY_PORT, port.id):
             by_host[port.host_id.lower()].append(port)
     for host, (first, *others) in sorted(by_host.items()):

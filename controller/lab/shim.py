@@ -27,7 +27,9 @@ class Shim:
             "BARYON_SHIM_METADATA_SECRET": NOVA_SECRET,
         }
         self.processes.start(
-            command, variables | node.plan.environment, lambda: running or log.stat().st_size > logged
+            command,
+            variables | node.variables | node.plan.environment,
+            lambda: running or log.stat().st_size > logged,
         )
 
     @property

@@ -21,6 +21,7 @@ class Forked:
             Path(path).write_text("")
         self._process = _FORKS.Process(target=_main, args=(words, environment, stdout, stderr), daemon=True)
         self._process.start()
+        self.pid = self._process.pid
 
     def poll(self):
         return self._process.exitcode

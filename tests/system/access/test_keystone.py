@@ -40,6 +40,12 @@ def test_the_sdk_signs_in_and_acts_with_its_projects_roles(server, identity, mon
     assert connect("reader").get_network(network.id).name == "mine"
     with pytest.raises(openstack.exceptions.ForbiddenException):
         connect("reader").delete_network(network.id)
+    reader = identity.account("red", "reader")
+    trail = server.http.get(
+        "/baryon/v1/audit?resource=mine", headers={"X-Auth-Token": identity.issue(reader)}
+    )
+    who = [(each["user_name"], each["refused"]) for each in trail.json()["records"]]
+    assert who == [(reader.name, True), (identity.account("red", "member").name, False)]
 
 
 def test_a_token_needs_to_be_valid_and_to_have_a_project_and_a_role(server, identity):

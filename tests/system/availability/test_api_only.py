@@ -126,6 +126,10 @@ def test_every_route_is_served_and_only_the_engines_need_a_leader(site, tmp_path
         inventory = {"source": "http://192.0.2.1:9696", "resources": {"address_group": [brought]}}
         report = api.post("/baryon/v1/import", json=inventory).text
         assert other.names("address_group") == ["brought"], report
+        [imported] = other.call("GET", "/baryon/v1/audit?resource=brought")["records"]
+        assert (imported["operation"], imported["project_id"]) == ("POST /baryon/v1/import", "red")
+        refusals = api.call("GET", "/baryon/v1/audit?refused=true")["records"]
+        assert "POST /baryon/v1/handover" in [each["operation"] for each in refusals]
         with refused("503 NoLeader"):
             api.call("GET", "/baryon/v1/converged")
 

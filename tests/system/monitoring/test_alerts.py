@@ -26,6 +26,8 @@ from tests.support.monitoring import ALERTS, METRICS_TOKEN, QUERIES, Prometheus
 from tests.support.server import BARYON, Server
 
 pytestmark = pytest.mark.alerts
+# The dashboard's queries that only the second test gives something to show.
+OF_THE_CONTROLLER = {each for each in QUERIES if re.search("certificate|app_failing|worker_healthy", each)}
 
 FAULTY_PLUGIN = """
 from controller.model.network import Network
@@ -154,10 +156,7 @@ def test_faults_of_a_cloud(root, tmp_path):
             lab.kill("database")
             mend.callback(lab.start, "database")
 
-        # The test below has these.
-        assert not [
-            each for each in set(QUERIES) - drill.answered if not re.search("certif|app_failing", each)
-        ]
+        assert set(QUERIES) - drill.answered <= OF_THE_CONTROLLER
 
 
 @contextmanager
@@ -240,4 +239,4 @@ def test_faults_of_a_controller_with_tokens_and_tls(root, tmp_path):
             done = run_baryon("status", "--check", **access)
             assert done.returncode == 1 and "cert.pem of a controller is valid until" in done.stdout
             drill.answered |= {each for each in QUERIES if prometheus.query(each)}
-        assert not [each for each in set(QUERIES) - drill.answered if re.search("certif|app_failing", each)]
+        assert drill.answered >= OF_THE_CONTROLLER

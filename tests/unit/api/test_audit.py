@@ -2,6 +2,7 @@
 
 import json
 import time
+from contextlib import closing
 
 import sqlalchemy as sa
 
@@ -9,9 +10,11 @@ from controller.api.audit_trail import BURST
 from controller.api.tokens import issue
 from controller.model.declaration import ADMIN, KINDS
 from controller.services.audit import Origin
+from controller.store.store import Store
 from controller.store.tables import audit
+from controller.store.transfer import back_up, restore
 from tests.support.client import Client, path, refused
-from tests.support.databases import on_both_databases
+from tests.support.databases import on_both_databases, on_postgresql
 
 AUDIT = "/baryon/v1/audit"
 
@@ -192,3 +195,13 @@ def test_an_update_of_a_long_list_keeps_only_what_differs(api):
     record = trail(api)[0]
     assert (record["before"]["addresses"], record["after"]["addresses"]) == ([], ["192.0.2.0/24"])
     assert record["abridged"] == ["addresses"] and record["operation"].endswith("/add_addresses")
+
+
+@on_postgresql
+def test_a_backup_carries_the_trail(api, store, database_url, tmp_path):
+    api.create("network", name="kept")
+    back_up(database_url, tmp_path / "backup.db")
+    restore(tmp_path / "backup.db", url := f"sqlite:///{tmp_path}/restored.db", replace=False)
+    with closing(Store(url)) as copy, copy.reading() as restored, store.reading() as original:
+        rows = [tx.execute(sa.select(audit).order_by(audit.c.id)).all() for tx in (restored, original)]
+    assert rows[0] == rows[1] and "kept" in [row.resource_name for row in rows[0]]
