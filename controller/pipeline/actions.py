@@ -3,6 +3,7 @@
 import dataclasses
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 from controller.pipeline.drops import DropReason
 from controller.pipeline.fields import (
@@ -28,8 +29,15 @@ NORMAL = 0xFFFFFFFA
 LEARNED_SECONDS = 300
 
 
+class _Shared(type):
+    """Equal arguments give the action that was lately made of them, which need not be encoded again."""
+
+    if not TYPE_CHECKING:  # or it would hide each action's own signature
+        __call__ = lru_cache(maxsize=1 << 12, typed=True)(type.__call__)
+
+
 @dataclass(frozen=True, slots=True)
-class Action:
+class Action(metaclass=_Shared):
     # The encoder keeps its result here, since many flows share one action.
     encoded: bytes = dataclasses.field(default=b"", init=False, repr=False, compare=False)
 
@@ -200,13 +208,14 @@ class Drop(Action):
     reason: DropReason
 
 
+@lru_cache(maxsize=1 << 11)
 def assign(**values: Value) -> tuple[Set, ...]:
     return tuple(map(_set, values, values.values()))
 
 
-@lru_cache(maxsize=1 << 12)
 def _set(name: str, value: Value) -> Set:
-    return Set(FIELDS[name], FIELDS[name].parse(value).value)
+    field = FIELDS[name]
+    return Set(field, value if isinstance(value, int) else field.parse(value).value)
 
 
 def load_address(field: Field) -> tuple[Action, ...]:

@@ -1,13 +1,14 @@
 """Addresses in the forms that flows use."""
 
 from ipaddress import IPv6Address
+from socket import AF_INET6, inet_ntop
 
 
 def link_local(mac: str) -> str:
     """What an interface makes of its MAC, by modified EUI-64. netaddr is slower, and every port needs it."""
     octets = bytes.fromhex(mac.replace(":", ""))
     identifier = bytes([octets[0] ^ 2]) + octets[1:3] + b"\xff\xfe" + octets[3:]
-    return str(IPv6Address(b"\xfe\x80" + bytes(6) + identifier))
+    return inet_ntop(AF_INET6, b"\xfe\x80" + bytes(6) + identifier)
 
 
 def without_host_prefix(text: str) -> str:

@@ -52,7 +52,7 @@ class Audience(NamedTuple):
 
     def gets(self, *items: "Item") -> "Parcel":
         """An audience among the items means that these nodes join it too."""
-        return Parcel(self, items)
+        return tuple.__new__(Parcel, (self, items))
 
 
 Item = Flow | Claim | Meter | Audience

@@ -1,7 +1,8 @@
 """Every packet field and register that a flow may name."""
 
 from dataclasses import dataclass
-from ipaddress import IPv6Address
+from functools import lru_cache
+from socket import AF_INET, AF_INET6, inet_pton
 from typing import NamedTuple
 
 from controller.model.address_scope import AddressScope
@@ -50,15 +51,17 @@ IPV6_BITS = 128
 IPV4_MAPPED = Masked(0xFFFF << 32, (1 << IPV6_BITS) - (1 << 32))
 
 
+@lru_cache(maxsize=1 << 10)  # several of a port's flows name each of its addresses
 def _parse_address(text: str, bits: int) -> Masked:
     """`ip_interface` would take longer than all the rest of a flow's encoding."""
     if bits == MAC_BITS:
         return Masked(int(text.replace(":", ""), 16), (1 << MAC_BITS) - 1)
     host, _, prefix = text.partition("/")
     size = IPV6_BITS if ":" in host else 32
-    packed = IPv6Address(host).packed if ":" in host else bytes(map(int, host.split(".")))
-    if 8 * len(packed) != size:
-        raise ValueError(f"{text!r} is neither an IP address nor a CIDR")
+    try:
+        packed = inet_pton(AF_INET6 if ":" in host else AF_INET, host)
+    except OSError:
+        raise ValueError(f"{text!r} is neither an IP address nor a CIDR") from None
     mask = (1 << size) - (1 << size - int(prefix or size))
     value = int.from_bytes(packed) & mask
     return Masked(value | IPV4_MAPPED.value, mask | IPV4_MAPPED.mask) if size < bits else Masked(value, mask)

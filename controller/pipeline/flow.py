@@ -33,9 +33,9 @@ class Flow:
     ) -> None:
         flat: list[Action] = []
         for action in actions:
-            if isinstance(action, Action):
-                flat.append(action)
-            else:
+            if type(action) is tuple or not isinstance(action, Action):  # the first is only quicker
                 flat += action
+            else:
+                flat.append(action)
         self.table, self.match, self.actions = table, match, tuple(flat)
         self.priority, self.bridge = priority, bridge or table.bridge

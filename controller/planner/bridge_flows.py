@@ -4,6 +4,7 @@ from collections.abc import MutableMapping
 from copy import copy
 from dataclasses import dataclass, field
 from itertools import chain
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from controller.pipeline.audience import Audience
@@ -11,6 +12,8 @@ from controller.planner.digest import weigh
 from controller.planner.entries import Entry
 from controller.planner.overlay import Overlay
 from controller.southbound.openflow.encoder import is_conjunction
+
+_key_of = attrgetter("key")
 
 
 class Change(NamedTuple):
@@ -25,13 +28,14 @@ class Change(NamedTuple):
 
     @classmethod
     def of(cls, added: list[Entry], removed: list[Entry]) -> "Change":
-        by_key: dict[bytes, Entry] = {}
-        rest = []
-        for entry in added:
-            if entry.key in by_key:
-                rest.append(entry)
-            else:
-                by_key[entry.key] = entry
+        by_key, rest = dict(zip(map(_key_of, added), added, strict=True)), []
+        if len(by_key) < len(added):
+            by_key = {}
+            for entry in added:
+                if entry.key in by_key:
+                    rest.append(entry)
+                else:
+                    by_key[entry.key] = entry
         return cls(by_key, rest, removed, weigh(added) - weigh(removed))
 
 
@@ -67,8 +71,8 @@ class BridgeFlows:
         self.disputed: set[bytes] = set()
         # Each keeps what it shows before that changes here.
         self.forks: list[Any] = []
-        # What was added and removed since `take_change`.
-        self._journal: dict[Audience, tuple[list[Entry], list[Entry]]] = {}
+        # The entries that have changed since `take_change`, with what was added and removed.
+        self._journal: dict[Audience, tuple[Entries, list[Entry], list[Entry]]] = {}
 
     def fork(self) -> "BridgeFlows":
         fork = BridgeFlows()
@@ -78,17 +82,17 @@ class BridgeFlows:
         return fork
 
     def add(self, audience: Audience, entry: Entry) -> None:
-        entries = self._edit(audience, key := entry.key)
+        entries, added, _ = self._edit(audience, key := entry.key)
         if audience.kind != "node":
             self._hold(audience, entry)
         if key in entries.first:
             entries.others[key] = (*entries.others.get(key, ()), entry)
         else:
             entries.first[key] = entry
-        self._journal[audience][0].append(entry)
+        added.append(entry)
 
     def remove(self, audience: Audience, entry: Entry) -> None:
-        entries = self._edit(audience, key := entry.key)
+        entries, _, removed = self._edit(audience, key := entry.key)
         left = [entries.first.pop(key), *entries.others.pop(key, ())]
         left.remove(entry)
         if left:
@@ -97,27 +101,27 @@ class BridgeFlows:
             entries.others[key] = tuple(left[1:])
         if audience.kind != "node":
             self._let_go(audience, key, is_last=not left)
-        self._journal[audience][1].append(entry)
+        removed.append(entry)
 
     def take_change(self) -> tuple[Audience, Change] | None:
         """Of one audience that has any."""
         if not self._journal:
             return None
-        audience, (added, removed) = self._journal.popitem()
+        audience, (entries, added, removed) = self._journal.popitem()
         change = Change.of(added, removed)
-        entries = self.entries[audience]
         entries.weight += change.weight
         if not entries.first:
             del self.entries[audience]
         return audience, change
 
-    def _edit(self, audience: Audience, key: bytes) -> Entries:
+    def _edit(self, audience: Audience, key: bytes) -> tuple[Entries, list[Entry], list[Entry]]:
         for fork in self.forks:
             fork.entries.keep(audience)
             fork.holders.keep(key)
-        if audience not in self._journal:
-            self._journal[audience] = [], []
-        return self.entries.get(audience) or self.entries.setdefault(audience, Entries())
+        if (edit := self._journal.get(audience)) is None:
+            entries = self.entries.get(audience) or self.entries.setdefault(audience, Entries())
+            edit = self._journal[audience] = entries, [], []
+        return edit
 
     def _hold(self, audience: Audience, entry: Entry) -> None:
         holders = self.holders.get(key := entry.key)

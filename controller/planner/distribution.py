@@ -1,16 +1,17 @@
 """Who needs what: which nodes are in each audience, and what each audience gets."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator, MutableMapping
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 from controller.pipeline.audience import EVERY_NODE, Audience, Claim, Meter
+from controller.pipeline.program import App
 from controller.planner.bridge_flows import Change
 from controller.planner.counting import count, pairs
 from controller.planner.entries import Entry
 from controller.planner.overlay import Overlay
-from controller.planner.view import Unit
 from controller.planner.wanted import Common, NodeWants
 
 Wanted = Entry | Claim | Meter | Audience
@@ -32,6 +33,21 @@ class _Group:
         return _Group(self.items.copy(), self.links.copy(), self.members.copy())
 
 
+def _compare(earlier: AppOutput, output: AppOutput) -> tuple[list[Any], list[Any], AppOutput]:
+    """The pairs that go, those that come, and the output with the old entries, which the audiences hold."""
+    unmatched: dict[tuple[Audience, Wanted], list[Any]] = {}
+    for pair in pairs(earlier):
+        unmatched.setdefault(pair, []).append(pair)
+    new, kept = [], []
+    for pair in pairs(output):
+        if twins := unmatched.get(pair):
+            kept += twins.pop()
+        else:
+            kept += pair
+            new.append(pair)
+    return [*chain(*unmatched.values())], new, tuple(kept)
+
+
 class Distribution:
     def __init__(self) -> None:
         self.wants: MutableMapping[str, NodeWants] = {}
@@ -39,7 +55,8 @@ class Distribution:
         # For the caller to take: the ids of the nodes whose wants have changed.
         self.touched: set[str] = set()
         self._groups: MutableMapping[Audience, _Group] = {}
-        self.outputs: MutableMapping[Unit, AppOutput] = {}
+        # By the id of its record.
+        self.outputs: dict[App[Any], MutableMapping[str, AppOutput]] = defaultdict(dict)
         self._to_regroup: set[str] = set()
         # Each keeps what it shows before that changes here.
         self._forks: list[Any] = []
@@ -47,7 +64,8 @@ class Distribution:
     def fork(self) -> "Distribution":
         fork = Distribution()
         wants = fork.wants = Overlay(self.wants, lambda each: each.copy(fork.common))
-        fork._groups, fork.outputs = Overlay(self._groups, _Group.copy), Overlay(self.outputs)
+        fork._groups = Overlay(self._groups, _Group.copy)
+        fork.outputs.update((app, Overlay(outputs)) for app, outputs in self.outputs.items())
         fork.common.bridges.update((role, flows.fork()) for role, flows in self.common.bridges.items())
         fork.common.claimants |= self.common.claimants
         # A conflict that lasts is looked at in each pass.
@@ -93,30 +111,32 @@ class Distribution:
                 self._group(audience).members.remove(node_id)
                 self._prune(audience)
 
-    def output_of(self, unit: Unit) -> set[tuple[Audience, Wanted]]:
-        return set(pairs(self.outputs.get(unit, ())))
+    def output_of(self, app: App[Any], record_id: str) -> set[tuple[Audience, Wanted]]:
+        return set(pairs(self.outputs[app].get(record_id, ())))
 
     def members(self, audience: Audience) -> set[str]:
         return self._groups[audience].members if audience in self._groups else set()
 
-    def replace(self, unit: Unit, output: AppOutput) -> Generator[None, None, int]:
+    def replace(self, app: App[Any], record_id: str, output: AppOutput) -> Generator[None, None, int]:
         """Returns how many items have come or gone."""
         for fork in self._forks:
-            fork.outputs.keep(unit)
+            if isinstance(fork.outputs[app], Overlay):
+                fork.outputs[app].keep(record_id)
+        outputs, bridges, steps = self.outputs[app], self.common.bridges, 0
         gone: Iterable[tuple[Audience, Wanted]] = ()
         new: Iterable[tuple[Audience, Wanted]] = pairs(output)
-        if earlier := self.outputs.pop(unit, ()):
-            before, after = Counter(pairs(earlier)), Counter(new)
-            gone, new = (before - after).elements(), (after - before).elements()
-            # The old entries are kept where they are equal, since the audiences hold those.
-            held = {pair: pair for pair in before}
-            output = tuple(part for pair in pairs(output) for part in held.get(pair, pair))
+        if earlier := outputs.pop(record_id, ()):
+            gone, new, output = _compare(earlier, output)
         if output:
-            self.outputs[unit] = output
-        steps = 0
+            outputs[record_id] = output
         for step, moved in ((-1, gone), (+1, new)):
             for audience, item in moved:
-                self._count(audience, item, step)
+                if not isinstance(item, Entry):
+                    self._count(audience, item, step)
+                elif step > 0:
+                    bridges[item.bridge].add(audience, item)
+                else:
+                    bridges[item.bridge].remove(audience, item)
                 if (steps := steps + 1) % ITEMS_A_STEP == 0:
                     yield
         return steps
@@ -167,10 +187,7 @@ class Distribution:
                 frontier += further
         return reached
 
-    def _count(self, audience: Audience, item: Wanted, step: int) -> None:
-        if isinstance(item, Entry):
-            flows = self.common.bridges[item.bridge]
-            return flows.add(audience, item) if step > 0 else flows.remove(audience, item)
+    def _count(self, audience: Audience, item: Claim | Meter | Audience, step: int) -> None:
         group = self._group(audience)
         if isinstance(item, Audience):
             if count(group.links, item, step):
@@ -178,7 +195,8 @@ class Distribution:
         elif count(group.items, item, step):
             for node_id in group.members:
                 self.touch(node_id).count(item, step)
-        return self._prune(audience) if step < 0 else None
+        if step < 0:
+            self._prune(audience)
 
     def _group(self, audience: Audience) -> _Group:
         for fork in self._forks:

@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from controller.pipeline.actions import Drop
+from controller.pipeline.audience import Audience, Item
 from controller.pipeline.flow import Flow
 from controller.pipeline.program import App
 from controller.southbound.openflow import cookies, messages
@@ -27,13 +28,23 @@ class Entry(NamedTuple):
     message: bytes = b""
 
 
-def encode(flow: Flow, origin: Origin, shared: bool) -> Entry:
-    key, actions = encode_key(flow), encode_actions(flow.actions)
-    cookie = cookies.for_flow(origin.resource_id, origin.app.name, key, actions)
-    if flow.actions and isinstance(flow.actions[-1], Drop):
-        cookie |= cookies.DROPS
-    message = messages.adding(key, cookie, actions) if shared and messages.fits(key, actions) else b""
-    return Entry(flow.bridge, key, actions, cookie, origin, message)
+def encode_into(output: list[object], audience: Audience, items: Iterable[Item], origin: Origin) -> None:
+    """Append each item after its audience, and a flow as an entry."""
+    shared = audience.kind != "node"
+    mark, seed = cookies.for_resource(origin.resource_id), cookies.seed(origin.app.name)
+    for item in items:
+        if not isinstance(item, Flow):
+            if isinstance(item, Audience) and item.kind == "node":
+                raise ValueError("nodes cannot join one node's own audience")
+            output += audience, item
+            continue
+        key, actions = encode_key(item), encode_actions(item.actions)
+        cookie = cookies.for_flow(mark, seed, key, actions)
+        if item.actions and type(item.actions[-1]) is Drop:
+            cookie |= cookies.DROPS
+        message = messages.adding(key, cookie, actions) if shared and messages.fits(key, actions) else b""
+        # Past the named tuple's own constructor, which is a Python function.
+        output += audience, tuple.__new__(Entry, (item.bridge, key, actions, cookie, origin, message))
 
 
 def winner(rivals: Iterable[Entry]) -> Entry:
@@ -51,8 +62,9 @@ def combine(rivals: frozenset[Entry]) -> tuple[Entry, ...]:
     if joined is None:
         return (first,)
     flows, origin = [], first.origin
+    mark, seed = cookies.for_resource(origin.resource_id), cookies.seed(origin.app.name)
     for number, actions in enumerate(joined):
         key = overflow_key(first.key, number) if number else first.key
-        cookie = cookies.for_flow(origin.resource_id, origin.app.name, key, actions)
+        cookie = cookies.for_flow(mark, seed, key, actions)
         flows.append(Entry(first.bridge, key, actions, cookie, origin))
     return tuple(flows)

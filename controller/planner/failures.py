@@ -3,7 +3,7 @@
 import logging
 
 from controller.model.derived import AppError
-from controller.planner.view import Unit
+from controller.planner.reads import Unit
 
 log = logging.getLogger(__name__)
 

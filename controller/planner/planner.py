@@ -15,16 +15,15 @@ from controller.model.placement import Attachment, GatewayHealth, Lease, Neighbo
 from controller.model.record import Record, RecordKey
 from controller.model.reports import Interface, Switch
 from controller.model.resource import ERROR, Resource
-from controller.pipeline.audience import Audience
-from controller.pipeline.flow import Flow
 from controller.pipeline.indexes import APP_ERRORS, NODE_ERRORS
 from controller.pipeline.program import Absent, App, Index, Rule
-from controller.planner.distribution import ITEMS_A_STEP, AppOutput, Distribution
-from controller.planner.entries import Origin, encode
+from controller.planner.distribution import ITEMS_A_STEP, Distribution
+from controller.planner.entries import Origin, encode_into
 from controller.planner.failures import failure_from, failure_id, failure_to_settle
 from controller.planner.flow_table import conflicts_of
 from controller.planner.leases import LocalIdAllocator
-from controller.planner.view import ForkView, Function, OverlayView, TrackedView, Unbuilt, Unit
+from controller.planner.reads import Function, Unit
+from controller.planner.view import ForkView, OverlayView, TrackedView, Unbuilt
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +31,7 @@ log = logging.getLogger(__name__)
 PLACEMENTS = (Attachment, GatewayHealth, Lease, Neighbour, NodeHealth)
 
 _OWN_PACKAGES = ("controller.", "baryon_plugins.")
-_UNITS_A_STEP, _RECORDS_AT_A_TIME = 8, 100
+_UNITS_A_STEP, _RECORDS_AT_A_TIME = 20, 100
 # A unit that changes its result more often than this in one pass is going round in a circle.
 _MOST_RESULTS = 32
 
@@ -56,7 +55,7 @@ class Planner:
                 self._triggered[model].append(function)
         foreign = {each for each in functions if not each.function.__module__.startswith(_OWN_PACKAGES)}
         self.view: TrackedView = (
-            ForkView(base.view, self._note_stale) if base else TrackedView(self._note_stale, foreign)
+            ForkView(base.view, self._stale) if base else TrackedView(self._stale, foreign)
         )
         # For readers: the view as it was at the last `publish`.
         self.snapshot = OverlayView(self.view)
@@ -68,6 +67,7 @@ class Planner:
         self.wants = self.distribution.wants
         self._local_ids = LocalIdAllocator(self.view, self.distribution)
         self._failures: Mapping[str, AppError] = self.view.records[AppError]
+        self._faults: Mapping[str, NodeError] = self.view.records[NodeError]
         # For the caller to act on and clear: every record that changed, and the placements to store.
         self.changed: set[RecordKey] = set()
         self.unsaved: dict[RecordKey, Record | None] = {}
@@ -184,10 +184,7 @@ class Planner:
         function, record_id = unit
         if isinstance(function, Rule):
             return self.view.get(function.model, record_id)
-        return self.distribution.output_of(unit)
-
-    def _note_stale(self, unit: Unit) -> None:
-        self._stale[unit[0]].add(unit[1])
+        return self.distribution.output_of(function, record_id)
 
     def _next_stale(self) -> Function | None:
         return next(compress(self._stale, self._stale.values()), None)
@@ -225,10 +222,10 @@ class Planner:
         for number, record_id in enumerate(ids, 1):
             if number % _UNITS_A_STEP == 0:
                 yield
-            if (unit := (rule, record_id)) in self._stopped:
+            unit, decision, failure = (rule, record_id), None, None
+            if self._stopped and unit in self._stopped:
                 continue
-            decision = failure = None
-            view.begin_reading()
+            view.begin_reading(rule, record_id)
             try:
                 decision = rule.function(view, record_id)
             except Absent:
@@ -238,7 +235,7 @@ class Planner:
                 continue
             except Exception as error:
                 failure = failure_from(unit, record_id, error)
-            exists = view.end_reading(unit)
+            view.end_reading(exists := view.triggers(rule, record_id))
             is_same = (old := decided.get(record_id)) == decision
             if is_same and not (failure or self._failures or self._overruled):
                 continue
@@ -254,54 +251,44 @@ class Planner:
                 self._overruled.discard(unit)
 
     def _run_app(self, app: App[Any], ids: Sequence[str]) -> Iterator[None]:
-        view, records = self.view, self.view.records[app.model]
+        view, records, outputs = self.view, self.view.records[app.model], self.distribution.outputs[app]
         for number, record_id in enumerate(ids, 1):
             if number % _UNITS_A_STEP == 0:
                 yield
-            if (unit := (app, record_id)) in self._stopped:
+            if self._stopped and (app, record_id) in self._stopped:
                 continue
-            output: AppOutput = ()
-            resource_id, failure, moved = record_id, None, 0
-            view.begin_reading()
+            output: list[object] = []
+            resource_id, failure, moved, origin = record_id, None, 0, None
+            view.begin_reading(app, record_id)
             try:
                 if (record := records.get(record_id)) is not None:
                     resource_id = app.about(record)
-                    output = yield from self._output_for(app, record, resource_id)
+                    for audience, items in app.function(view, record):
+                        origin = origin or Origin(app, record.id, resource_id)
+                        for start in range(0, len(items), ITEMS_A_STEP):
+                            encode_into(output, audience, items[start : start + ITEMS_A_STEP], origin)
+                            if len(output) >= 2 * ITEMS_A_STEP:
+                                yield from view.pause_reading()
             except Absent:
-                pass
+                output = []
             except Unbuilt as unbuilt:
-                yield from self._postpone(unit, unbuilt)
+                yield from self._postpone((app, record_id), unbuilt)
                 continue
             except Exception as error:
-                failure = failure_from(unit, resource_id, error)
-            exists = view.end_reading(unit)
-            is_same = (old := self.distribution.outputs.get(unit, ())) == output
-            if not is_same and old and self._is_circling(unit):
-                output, failure = (), failure_to_settle(unit, resource_id)
+                output, failure = [], failure_from((app, record_id), resource_id, error)
+            view.end_reading(record is not None)
+            is_same = (old := outputs.get(record_id, ())) == (new := tuple(output))
+            if not is_same and old and self._is_circling((app, record_id)):
+                new, failure = (), failure_to_settle((app, record_id), resource_id)
             if failure or self._failures:
-                self._note_failure(failure_id(unit), failure if exists else None)
+                self._note_failure(failure_id((app, record_id)), failure if record else None)
             if not is_same:
-                moved = yield from self.distribution.replace(unit, output)
-            self.effort[getattr(record, "project_id", "")] += 1 + len(output) // 2 + moved
-
-    def _output_for(
-        self, app: App[Any], record: Record, resource_id: str
-    ) -> Generator[None, None, AppOutput]:
-        output: list[object] = []
-        origin = None
-        for audience, items in app.function(self.view, record):
-            shared, origin = audience.kind != "node", origin or Origin(app, record.id, resource_id)
-            for item in items:
-                if isinstance(item, Audience) and item.kind == "node":
-                    raise ValueError("nodes cannot join one node's own audience")
-                output += audience, encode(item, origin, shared) if isinstance(item, Flow) else item
-                if len(output) % (2 * ITEMS_A_STEP) == 0:
-                    yield from self.view.pause_reading()
-        return tuple(output)
+                moved = yield from self.distribution.replace(app, record_id, new)
+            self.effort[getattr(record, "project_id", "")] += 1 + len(new) // 2 + moved
 
     def _postpone(self, unit: Unit, unbuilt: Unbuilt) -> Iterator[None]:
         yield from self.view.build_in_steps(unbuilt.index)
-        self._note_stale(unit)
+        self._stale[unit[0]].add(unit[1])
 
     def _is_circling(self, unit: Unit) -> bool:
         if not self._leading and isinstance(unit[0], Rule) and unit[0].model in PLACEMENTS:
@@ -339,9 +326,7 @@ class Planner:
         self._put(AppError, id_, failure)
         for resource_id in {each.resource_id for each in (old, failure) if each}:
             for function, stale in self._stale.items():
-                if _judges(function) and any(
-                    resource_id in self.view.records[each] for each in function.triggers
-                ):
+                if _judges(function) and self.view.triggers(function, resource_id):
                     stale.add(resource_id)
 
     def _minding_failures(self, unit: Unit, decision: Record | None) -> Record | None:
@@ -378,7 +363,7 @@ class Planner:
             return False
         for function in self._triggered[model]:
             self._stale[function].add(record_id)
-        if issubclass(model, Resource):
+        if self._faults and issubclass(model, Resource):
             # A resource that was changed may well be acceptable now.
             for fault in self.view.all(NODE_ERRORS, record_id):
                 if fault.rejected:

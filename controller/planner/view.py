@@ -1,28 +1,24 @@
-"""The cloud's state in memory, and who has read which part of it."""
+"""The cloud's state in memory. It notes what a unit reads."""
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, MutableMapping
+from collections.abc import Callable, Collection, Hashable, Iterator, MutableMapping
 from copy import copy
 from functools import cache
-from itertools import chain
 from operator import attrgetter
 from typing import Any, cast
 
 from controller.model.record import Record
 from controller.model.resource import BOOKKEEPING, Resource
-from controller.pipeline.program import Absent, App, Index, R, Rule, View
-from controller.planner.counting import count, pairs
+from controller.pipeline.program import Absent, Index, R, View
+from controller.planner.counting import count
 from controller.planner.overlay import Overlay
+from controller.planner.reads import Dependency, Function, Reads
 
-Function = App[Any] | Rule[Any]
-# One function, for one record's id.
-Unit = tuple[Function, str]
-# A record (model, id) or an index's entry (index, key).
-Dependency = tuple[Any, Hashable]
-# Up to this many readers are kept in a list, which takes a tenth of a set's memory.
-_FEW_READERS = 32
+# By function, the ids of the units that must run again.
+Stale = dict[Function, set[str]]
 _RECORDS_A_STEP = 500
+_NOTHING: set[Dependency] = set()
 
 
 class Unbuilt(BaseException):
@@ -45,31 +41,37 @@ def _same_substance(old: Record, new: Record) -> bool:
 
 
 class TrackedView(View):
-    def __init__(self, on_stale: Callable[[Unit], None], foreign: Collection[Function] = ()) -> None:
+    def __init__(self, stale: Stale, foreign: Collection[Function] = ()) -> None:
         self._foreign = foreign
         # For the caller to take: by index and record id, what filing it raised, or None if that is over.
         self.filing_errors: dict[tuple[Index[Any], str], Exception | None] = {}
         self.records: dict[type[Record], MutableMapping[str, Any]] = defaultdict(dict)
-        self._on_stale = on_stale
+        self._stale = stale
         # By key, how many records have each value. Most keys have one record, and then just its value.
         self._entries: dict[Index[Any], MutableMapping[Hashable, str | dict[str, int]]] = {}
         self._indexes: dict[type[Record], list[Index[Any]]] = defaultdict(list)
-        self._readers: MutableMapping[Dependency, list[Unit] | set[Unit]] = {}
-        # The parts of its dependencies, in one flat tuple.
-        self._reads_of: MutableMapping[Unit, tuple[Any, ...]] = {}
+        self.reads = Reads()
+        # The unit that is running, and what it has read so far.
+        self._function: Any = None
+        self._own_id = ""
         self._reads: set[Dependency] | None = None
         # The views that lie over this one. Each keeps what it shows before that changes here.
         self._overlays: list[Any] = []
-        self._forks: list[Any] = []
 
     def get(self, model: type[R], record_id: str) -> R | None:
         if self._reads is not None:
-            self._reads.add((model, record_id))
+            if record_id == self._own_id:
+                self.reads.own[model].add(self._function)
+            else:
+                self._reads.add((model, record_id))
         return self.records[model].get(record_id)
 
     def need(self, model: type[R], record_id: str) -> R:
         if self._reads is not None:
-            self._reads.add((model, record_id))
+            if record_id == self._own_id:
+                self.reads.own[model].add(self._function)
+            else:
+                self._reads.add((model, record_id))
         record: R | None = self.records[model].get(record_id)
         if record is None:
             raise Absent
@@ -77,11 +79,19 @@ class TrackedView(View):
 
     def find(self, index: Index[R], key: Hashable) -> list[str]:
         if self._reads is not None:
-            self._reads.add((index, key))
+            if key == self._own_id:
+                self.reads.own[index].add(self._function)
+            else:
+                self._reads.add((index, key))
         if index not in self._entries:
             self._build(index)
-        values = self._entries[index].get(key, ())
+        if (values := self._entries[index].get(key)) is None:
+            return []
         return [values] if isinstance(values, str) else sorted(values)
+
+    def all(self, index: Index[R], key: Hashable) -> list[R]:
+        ids = self.find(index, key)
+        return [self.need(index.model, record_id) for record_id in ids] if ids else []
 
     def put(self, model: type[Record], record_id: str, record: Record | None) -> bool:
         """Returns whether anything changed that a function could care about."""
@@ -95,20 +105,20 @@ class TrackedView(View):
             return False
         substantial = not (old and record and _same_substance(old, record))
         if substantial:
-            self._invalidate((model, record_id))
+            self._invalidate(model, record_id)
         elif self._foreign:
-            triggered = [(function, record_id) for function in self._foreign if model in function.triggers]
-            for unit in (*triggered, *self._readers.get((model, record_id), ())):
-                if unit[0] in self._foreign:
-                    self._on_stale(unit)
+            self._invalidate(model, record_id, self._foreign)
+            for function in self._foreign:
+                if model in function.triggers:
+                    self._stale[function].add(record_id)
         for index in self._indexes[model] if substantial or self._foreign else ():
             # New before old, so that an entry that stays never drops to zero.
             self._file(index, record, +1)
             self._file(index, old, -1)
         return substantial
 
-    def begin_reading(self) -> None:
-        self._reads = set()
+    def begin_reading(self, function: Function, record_id: str) -> None:
+        self._function, self._own_id, self._reads = function, record_id, set()
 
     def pause_reading(self) -> Iterator[None]:
         """What others read meanwhile is not the running unit's."""
@@ -116,41 +126,17 @@ class TrackedView(View):
         yield
         self._reads = reads
 
-    def end_reading(self, unit: Unit) -> bool:
-        """Returns whether the unit has a record. Without one, only that record can bring it back."""
-        function, record_id = unit
-        reads, self._reads, exists = self._reads or set(), None, False
-        for model in function.triggers:
-            reads.discard((model, record_id))  # a change to it reruns the unit anyway
-            exists = exists or record_id in self.records[model]
-        if not exists:
-            reads.clear()
-        if not reads and unit not in self._reads_of:
-            return exists
-        before = set(pairs(self._reads_of[unit])) if unit in self._reads_of else None
-        if before == reads:
-            return exists
-        for fork in self._forks:
-            fork._reads_of.keep(unit)
-            for dependency in reads.symmetric_difference(before or ()):
-                fork._readers.keep(dependency)
-        if reads:
-            self._reads_of[unit] = tuple(chain.from_iterable(reads))
-        else:
-            del self._reads_of[unit]
-        if before:
-            self._forget(unit, before - reads)
-            reads -= before
-        for dependency in reads:
-            if (readers := self._readers.get(dependency)) is None:
-                self._readers[dependency] = [unit]
-            elif isinstance(readers, set):
-                readers.add(unit)
-            elif len(readers) < _FEW_READERS:
-                readers.append(unit)
-            else:
-                self._readers[dependency] = {*readers, unit}
-        return exists
+    def end_reading(self, exists: bool) -> None:
+        """If the unit has no record, only that record can bring it back."""
+        reads, self._reads = self._reads, None
+        self.reads.note(self._function, self._own_id, reads if reads and exists else _NOTHING)
+
+    def triggers(self, function: Function, record_id: Any) -> bool:
+        """Whether there is a record for which the function runs."""
+        for model in function.triggers:  # noqa: SIM110 - a generator would take three times as long
+            if record_id in self.records[model]:
+                return True
+        return False
 
     def refile(self) -> Iterator[None]:
         for index in list(self._entries):
@@ -160,7 +146,7 @@ class TrackedView(View):
 
     def build_in_steps(self, index: Index[Any]) -> Iterator[None]:
         """Aside, since readers come meanwhile. They may even build it first."""
-        self._reads, aside = None, TrackedView(self._on_stale)
+        self._reads, aside = None, TrackedView({})
         aside._entries[index] = {}
         for number, record in enumerate(self.records[index.model].values(), 1):
             aside._file(index, record, +1)
@@ -179,15 +165,15 @@ class TrackedView(View):
         for record in self.records[index.model].values():
             self._file(index, record, +1)
 
-    def _forget(self, unit: Unit, dependencies: Iterable[Dependency]) -> None:
-        for dependency in dependencies:
-            (readers := self._readers[dependency]).remove(unit)
-            if not readers:
-                del self._readers[dependency]
-
-    def _invalidate(self, dependency: Dependency) -> None:
-        for unit in self._readers.get(dependency, ()):
-            self._on_stale(unit)
+    def _invalidate(self, source: Any, key: Any, only: Collection[Function] = ()) -> None:
+        if not self._stale:  # a snapshot
+            return
+        for function in self.reads.own[source]:
+            if self.triggers(function, key) and (not only or function in only):
+                self._stale[function].add(key)
+        for function, ids in self.reads.readers(source, key):
+            if not only or function in only:
+                self._stale[function].update(ids)
 
     def _file(self, index: Index[Any], record: Record | None, step: int) -> None:
         if record is None:
@@ -209,12 +195,12 @@ class TrackedView(View):
             counts = entries.get(key)
             if counts is None:
                 entries[key] = value
-                self._invalidate((index, key))
+                self._invalidate(index, key)
                 continue
             if isinstance(counts, str):
                 counts = entries[key] = {counts: 1}
             if count(counts, value, step):
-                self._invalidate((index, key))
+                self._invalidate(index, key)
             if not counts:
                 del entries[key]
 
@@ -230,8 +216,8 @@ class _Tables(dict[type[Record], Any]):
 class OverlayView(TrackedView):
     """Goes on showing what its base showed. It costs what has changed since, on either side."""
 
-    def __init__(self, base: TrackedView, on_stale: Callable[[Unit], None] = lambda _: None) -> None:
-        super().__init__(on_stale, base._foreign)
+    def __init__(self, base: TrackedView, stale: Stale | None = None) -> None:
+        super().__init__(stale or {}, base._foreign)
         self._base = base
         self.records = self._tables = _Tables(base)
         base._overlays.append(self)
@@ -257,14 +243,13 @@ class OverlayView(TrackedView):
 class ForkView(OverlayView):
     """It also knows who had read what, so a change to it makes the same units stale as in its base."""
 
-    def __init__(self, base: TrackedView, on_stale: Callable[[Unit], None]) -> None:
-        super().__init__(base, on_stale)
-        self._readers, self._reads_of = Overlay(base._readers, copy), Overlay(base._reads_of)
+    def __init__(self, base: TrackedView, stale: Stale) -> None:
+        super().__init__(base, stale)
+        self.reads = base.reads.fork()
         self.records.update((model, Overlay(table)) for model, table in base.records.items())
-        base._forks.append(self)
         for index in base._entries:
             self._build(index)
 
     def close(self) -> None:
         self._base._overlays.remove(self)
-        self._base._forks.remove(self)
+        self._base.reads.forks.remove(self.reads)

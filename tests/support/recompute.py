@@ -135,7 +135,16 @@ def contents(planner):
         if records
     }
     return contents | {
-        "who read what": {read: set(units) for read, units in view._readers.items()},
-        "what each unit gave": {unit: distribution.output_of(unit) for unit in distribution.outputs},
+        "who read what": {
+            (source, key, function): set(ids)
+            for source, tables in list(view.reads._readers.items())
+            for key in {key for table in tables.values() for key in table}
+            for function, ids in view.reads.readers(source, key)
+        },
+        "what each unit gave": {
+            (app, id_): distribution.output_of(app, id_)
+            for app, ids in distribution.outputs.items()
+            for id_ in ids
+        },
         "who is in each audience": {name: set(group.members) for name, group in distribution._groups.items()},
     }

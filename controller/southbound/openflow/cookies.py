@@ -16,8 +16,13 @@ def for_resource(resource_id: str) -> int:
     return OURS | (crc32(resource_id.encode()) & 0xFFFFFF) << 32
 
 
-def for_flow(resource_id: str, app_name: str, key: bytes, actions: bytes) -> int:
-    return for_resource(resource_id) | crc32(app_name.encode() + key + actions) & ~DROPS
+def seed(app_name: str) -> int:
+    return crc32(app_name.encode())
+
+
+def for_flow(resource_part: int, app_seed: int, key: bytes, actions: bytes) -> int:
+    """The first two are `for_resource` and `seed`, which many flows share."""
+    return resource_part | crc32(key + actions, app_seed) & ~DROPS
 
 
 def learned(owner_key: int) -> int:

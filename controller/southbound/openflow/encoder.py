@@ -17,7 +17,7 @@ from os_ken.ofproto import ofproto_v1_5_parser as parser
 from controller.pipeline import actions as a
 from controller.pipeline.fields import CT_MARK, ETH_SRC, FIELDS, OVERFLOW, Field
 from controller.pipeline.flow import Flow
-from controller.pipeline.table import Priority, Table
+from controller.pipeline.table import Priority
 from controller.pipeline.tables import DIGEST
 from controller.southbound.openflow import cookies, extensions
 from controller.southbound.openflow.extensions import NAT_DESTINATION, NAT_SOURCE, NO_TABLE
@@ -243,22 +243,14 @@ def _encode_set(action: a.Set) -> bytes:
     return (blank | action.value << left).to_bytes(size)
 
 
-@cache
-def _encode_resubmit(table: Table) -> bytes:
-    return _encode_other(a.Resubmit(table))
-
-
 @lru_cache(maxsize=1 << 16)
 def _encode_other(action: a.Action) -> bytes:
     return b"" if isinstance(action, a.Drop) else _serialize(_os_ken_action(action))
 
 
 def _encode_action(action: a.Action) -> bytes:
-    """The commonest two go round the cache, since hashing an action is slow."""
-    if isinstance(action, a.Set):
-        encoded = _encode_set(action)
-    else:
-        encoded = _encode_resubmit(action.table) if isinstance(action, a.Resubmit) else _encode_other(action)
+    """The commonest goes round the cache, since hashing an action is slow."""
+    encoded = _encode_set(action) if isinstance(action, a.Set) else _encode_other(action)
     object.__setattr__(action, "encoded", encoded)
     return encoded
 
