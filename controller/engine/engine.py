@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
@@ -37,6 +38,7 @@ from controller.settings import Settings
 from controller.southbound.openflow.bridge import BridgeLink
 from controller.southbound.openflow.connection import Connection
 from controller.store.store import Store
+from controller.turns import paced
 from controller.workers import Worker
 
 log = logging.getLogger(__name__)
@@ -45,6 +47,9 @@ log = logging.getLogger(__name__)
 FULL_LOADS_AT_ONCE = 8
 _TICKS_A_REVIEW = 4
 _RECORDS_A_PART = 1000
+# The first pass waits for the nodes' reports: this long and a little for each, and not for the last few.
+_HEARING_SECONDS, _HEARING_SECONDS_A_NODE, _UNHEARD_SHARE = 0.25, 0.01, 0.005
+_GLANCE_SECONDS = 0.02
 
 
 class Engine:
@@ -54,7 +59,9 @@ class Engine:
         self._roster = Roster()
         self.nodes = self._roster.nodes
         self.leadership = Leadership(settings, store, self._note_election)
-        self.plan_loop = PlanLoop(Planner(plugins.functions), store, self.leadership, self._publish)
+        self.plan_loop = PlanLoop(
+            Planner(plugins.functions), store, self.leadership, self._publish, self._hear_nodes
+        )
         self._view, self._progress = self.plan_loop.planner.view, self.plan_loop.progress
         self._journal = JournalFollower(store, self.plan_loop)
         self.transition = LeaderTransition(
@@ -105,7 +112,7 @@ class Engine:
                     self.plan_loop.spawn(work)
                 for tick in cycle(range(_TICKS_A_REVIEW)):
                     await asyncio.sleep(RESPONSIVE_SECONDS / _TICKS_A_REVIEW)
-                    if tick == 0:
+                    if tick == 0 and self._progress.passes:
                         self._roster.review_health()
                     # Time alone makes a node unresponsive, and nothing else would say so.
                     self._progress.announce()
@@ -178,6 +185,15 @@ class Engine:
             pass  # the loop is closing, and Python 3.11 would log this task's end as an error
         finally:
             connection.close()
+
+    async def _hear_nodes(self) -> None:
+        async for node_id in paced(list(self._view.records[Node])):
+            self._manage(node_id)
+        unheard = list(self.nodes.values())
+        deadline = time.monotonic() + _HEARING_SECONDS + _HEARING_SECONDS_A_NODE * len(unheard)
+        while len(unheard) > _UNHEARD_SHARE * len(self.nodes) and time.monotonic() < deadline:
+            await asyncio.sleep(_GLANCE_SECONDS)
+            unheard = [node for node in unheard if not node.database.in_sync]
 
     def _note_election(self) -> None:
         """The bridges may have another controller to dial, or a change that waited for the lease."""

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping
 from typing import Any
 
 from controller import heap
@@ -26,10 +26,11 @@ class PlanLoop:
         store: Store,
         leadership: Leadership,
         publish: Callable[[set[RecordKey], Records], Iterable[None]],
+        hear_nodes: Callable[[], Awaitable[None]],
     ) -> None:
         self.planner, self.progress = planner, PassCounter()
         self.tasks = asyncio.TaskGroup()
-        self._store, self._publish = store, publish
+        self._store, self._publish, self._hear_nodes = store, publish, hear_nodes
         self._stored: dict[RecordKey, Record | None] = {}
         self._in_pass: Records = {}
         self._news: dict[RecordKey, Record | None] = {}
@@ -102,6 +103,8 @@ class PlanLoop:
             began = time.monotonic()
             recomputes, self._recomputes = self._recomputes, []
             with heap.growing():
+                if not self.progress.passes:
+                    await self._gather_facts()
                 await self._plan()
             self._share_out(began)
             if recomputes:
@@ -116,6 +119,12 @@ class PlanLoop:
             # Let the nodes' tasks take their changes before the next pass shuts them out.
             for _ in range(3):
                 await asyncio.sleep(0)
+
+    async def _gather_facts(self) -> None:
+        """Or the cloud would be planned without its interfaces, and then again with them."""
+        self._in_pass, self._stored = self._stored, {}
+        await in_slices(self.planner.load(self._in_pass))
+        await self._hear_nodes()
 
     async def _plan(self) -> None:
         stored, news, released = self._stored, self._news, self._released
