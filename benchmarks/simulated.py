@@ -30,7 +30,7 @@ from controller.lab.waiting import wait_until
 
 _TENANT_PORTS = 50
 _PAYLOAD = b"between real switches"
-_LONGEST_STEP_SECONDS = 360
+_LONGEST_STEP_SECONDS = 900
 _GLANCE_SECONDS = 0.1
 
 

@@ -15,7 +15,7 @@ class Watchdog:
         self, interval: float, patience: float, probe: Callable[[], None], give_up: Callable[[], None]
     ) -> None:
         """Every `interval` it probes, or gives up on a peer that has been silent for `patience`."""
-        self._interval, self._patience, self._probe, self._give_up = interval, patience, probe, give_up
+        self.interval, self._patience, self._probe, self._give_up = interval, patience, probe, give_up
         # The connection sets and clears it.
         self.owed_since: float | None = None
         self._loop = asyncio.get_running_loop()
@@ -36,7 +36,7 @@ class Watchdog:
 
     def _look(self) -> None:
         if self.silence < self._patience:
-            self._look_in(self._interval)
+            self._look_in(self.interval)
             self._probe()
         elif time.monotonic() - self._due > _LATE_SECONDS:
             self._look_in(0)  # this process was held up, and the answer may lie unread

@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Coroutine, Iterator, Mapping
 from contextlib import suppress
+from operator import attrgetter
 
 from controller import metrics
 from controller.engine.ha.leadership import Phase
@@ -38,6 +39,7 @@ log = logging.getLogger(__name__)
 RESPONSIVE_SECONDS = 1.0
 _STANDBY_LOOK_SECONDS = 0.5
 _FLOWS_AUDITED_A_SECOND = 3000
+_silence_of = attrgetter("connection.silence")
 
 
 class NodeUnreachable(Exception):
@@ -235,7 +237,7 @@ class ManagedNode:
     def _probe_one_link(self) -> None:
         """One process serves all its bridges, so one's silence is that of all."""
         for number, link in enumerate(self._connected.values()):
-            link.connection.probes = number == 0
+            link.connection.watch(probes=number == 0, nodes=len(self._roster.nodes))
 
     async def _take_role(self, link: BridgeLink) -> None:
         with suppress(Refused):
@@ -280,7 +282,7 @@ class ManagedNode:
 
     @property
     def _silence(self) -> float:
-        return max((link.connection.silence for link in self._connected.values()), default=0.0)
+        return max([0.0, *map(_silence_of, self._connected.values())])
 
     def has_confirmed(self, pass_number: int) -> bool:
         if self._leadership.phase is not Phase.LEADING:

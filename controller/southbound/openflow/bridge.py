@@ -14,7 +14,7 @@ from controller.southbound.openflow import cookies, extensions, messages
 from controller.southbound.openflow.connection import Connection, Refused
 from controller.southbound.openflow.encoder import DIGEST_KEY, encode_actions
 from controller.southbound.openflow.extensions import PROTOCOL
-from controller.southbound.openflow.messages import ANY_XID
+from controller.southbound.openflow.messages import ANY_XID, ready
 from controller.southbound.openflow.packets import packet_out
 from controller.turns import take_turn
 
@@ -22,6 +22,14 @@ _FLOWS_A_WRITE = 500
 _PORT_NAME_BYTES = 15
 # Lets flows see the ports in a first fragment.
 _FRAGMENTS_NX_MATCH = 3
+_NOT_LEARNED = cookies.OURS ^ cookies.LEARNED
+_ANYWHERE = ofp.OFPTT_ALL, ofp.OFPP_ANY, ofp.OFPG_ANY
+_COUNT_FLOWS = messages.serialize(
+    parser.OFPAggregateStatsRequest(
+        PROTOCOL, 0, *_ANYWHERE, cookies.OURS & _NOT_LEARNED, _NOT_LEARNED, parser.OFPMatch()
+    ),
+    ANY_XID,
+)
 
 
 class EncodedFlow(Protocol):
@@ -49,7 +57,7 @@ class BridgeLink:
     @classmethod
     async def identify(cls, connection: Connection) -> "BridgeLink | None":
         """Baryon's bridges describe themselves as `baryon:NODE_ID:NAME`."""
-        reply, *_ = await connection.request(parser.OFPDescStatsRequest(PROTOCOL, 0))
+        reply, *_ = await connection.request(ready(parser.OFPDescStatsRequest, 0))
         # Not parsed, since it may come from anything at all.
         description = reply[-ofp.DESC_STR_LEN :].rstrip(b"\0")
         match description.decode(errors="replace").split(":", 2):
@@ -60,12 +68,12 @@ class BridgeLink:
     async def take_role(self, generation: int, master: bool) -> None:
         """A switch refuses an older generation than it has seen, and makes its last master a slave."""
         role = ofp.OFPCR_ROLE_MASTER if master else ofp.OFPCR_ROLE_SLAVE
-        await self.connection.request(parser.OFPRoleRequest(PROTOCOL, role, 0, generation))
+        await self.connection.request(ready(parser.OFPRoleRequest, role, 0, generation))
         self.is_master = master
 
     async def generation(self) -> int:
         """The latest that the switch has seen."""
-        ask = parser.OFPRoleRequest(PROTOCOL, ofp.OFPCR_ROLE_NOCHANGE, 0, 0)
+        ask = ready(parser.OFPRoleRequest, ofp.OFPCR_ROLE_NOCHANGE, 0, 0)
         reply, *_ = await self.connection.request(ask)
         return int(messages.parse(reply).generation_id)
 
@@ -76,21 +84,18 @@ class BridgeLink:
 
     async def count_flows(self) -> int:
         """Without those that the switch has learned."""
-        anywhere = ofp.OFPTT_ALL, ofp.OFPP_ANY, ofp.OFPG_ANY
-        mask, match = cookies.OURS ^ cookies.LEARNED, parser.OFPMatch()
-        ask = parser.OFPAggregateStatsRequest(PROTOCOL, 0, *anywhere, cookies.OURS & mask, mask, match)
-        return messages.flow_count((await self.connection.request(ask))[0])
+        return messages.flow_count((await self.connection.request(_COUNT_FLOWS))[0])
 
     def show_first_fragments(self) -> None:
-        self.connection.send(parser.OFPSetConfig(PROTOCOL, _FRAGMENTS_NX_MATCH, ofp.OFPCML_NO_BUFFER))
+        self.connection.send(ready(parser.OFPSetConfig, _FRAGMENTS_NX_MATCH, ofp.OFPCML_NO_BUFFER))
 
     async def port_numbers(self) -> dict[int, bytes]:
         """Each name is as `short_name` gives it."""
-        replies = await self.connection.request(parser.OFPPortDescStatsRequest(PROTOCOL, 0, ofp.OFPP_ANY))
+        replies = await self.connection.request(ready(parser.OFPPortDescStatsRequest, 0, ofp.OFPP_ANY))
         return dict(chain.from_iterable(map(messages.cut_into_ports, replies)))
 
     async def _dump(self, **filters: Any) -> list[bytes]:
-        return await self.connection.request(parser.OFPFlowDescStatsRequest(PROTOCOL, **filters))
+        return await self.connection.request(ready(parser.OFPFlowDescStatsRequest, **filters))
 
     async def dump(self, only_ours: bool) -> list[bytes]:
         """The raw replies, for `messages.dumped_flows`."""
@@ -105,15 +110,15 @@ class BridgeLink:
         return await self._dump(cookie=cookie, cookie_mask=mask)
 
     async def groups(self) -> list[int]:
-        replies = await self.connection.request(parser.OFPGroupStatsRequest(PROTOCOL, 0, ofp.OFPG_ALL))
+        replies = await self.connection.request(ready(parser.OFPGroupStatsRequest, 0, ofp.OFPG_ALL))
         return [group.group_id for reply in replies for group in messages.parse(reply).body]
 
     async def meters(self) -> dict[int, Meter]:
-        replies = await self.connection.request(parser.OFPMeterDescStatsRequest(PROTOCOL, 0, ofp.OFPM_ALL))
+        replies = await self.connection.request(ready(parser.OFPMeterDescStatsRequest, 0, ofp.OFPM_ALL))
         return {meter.number: meter for reply in replies for meter in messages.cut_into_meters(reply)}
 
     def delete_groups(self) -> None:
-        self.connection.send(parser.OFPGroupMod(PROTOCOL, ofp.OFPGC_DELETE, group_id=ofp.OFPG_ALL))
+        self.connection.send(ready(parser.OFPGroupMod, ofp.OFPGC_DELETE, group_id=ofp.OFPG_ALL))
 
     def write_meters(self, meters: Iterable[Meter], existing: Container[int]) -> None:
         self.connection.send_all(
@@ -162,9 +167,8 @@ class BridgeLink:
             (messages.bundled_flow_mod(ANY_XID, ofp.OFPFC_DELETE_STRICT, key, 0, b"") for key in deletes),
             (flow.message or messages.adding(flow.key, flow.cookie, flow.actions) for flow in adds),
         )
-        if not all(
-            messages.fits(flow.key, flow.actions) for flow in filterfalse(attrgetter("message"), adds)
-        ):
+        room = messages.ROOM_FOR_A_FLOW
+        if any(len(flow.key) + len(flow.actions) > room for flow in filterfalse(attrgetter("message"), adds)):
             return False
         return not await self._bundle(mods, range(ANY_XID, ANY_XID + 1), is_single)
 
@@ -195,9 +199,10 @@ class BridgeLink:
             if not is_single:
                 await connection.barrier(after=unsent)
                 unsent = b""
-            verdict = ofp.OFPBCT_DISCARD_REQUEST if errors else ofp.OFPBCT_COMMIT_REQUEST
             try:
-                await connection.request(messages.bundle_control(verdict), after=unsent)
+                await connection.request(
+                    messages.DISCARD_BUNDLE if errors else messages.COMMIT_BUNDLE, after=unsent
+                )
             except Refused:
                 if not errors:
                     raise

@@ -19,12 +19,14 @@ from controller.southbound.watchdog import Watchdog
 
 log = logging.getLogger(__name__)
 
-ECHO_INTERVAL = 3.0
+_ECHO_SECONDS = 3.0
+# Over all nodes, since echoes are most of what an idle controller does.
+_ECHOES_A_SECOND = 300
 _HEADER = struct.Struct(ofp.OFP_HEADER_PACK_STR)
 _ECHO_REQUEST = _HEADER.pack(ofp.OFP_VERSION, ofp.OFPT_ECHO_REQUEST, _HEADER.size, 0)
+_READ_BYTES = 1 << 20
 # Packets that the controller sends are dropped, not queued, beyond this many unsent bytes.
 _SEND_BACKLOG = 1 << 20
-_READ_BYTES = 1 << 20
 
 
 class Refused(ConnectionError):
@@ -49,15 +51,15 @@ class Connection:
         self.peer_name = "a switch"
         self.closed = asyncio.Event()
         # Whether it sends echoes by itself. One of a node's connections does so for all.
-        self.probes = True
+        self._probes = False
         self.has_timed_out = False
         certificate = writer.get_extra_info("peercert")
         self.certificate_ends_at = ssl.cert_time_to_seconds(certificate["notAfter"]) if certificate else None
-        self._reader, self._writer = reader, writer
+        self._reader, self._writer, self._patience = reader, writer, patience
         self._requests: dict[int, _Request] = {}
         self._collectors: dict[range, dict[int, str]] = {}
         self._xid = 0
-        self._watchdog = Watchdog(ECHO_INTERVAL, patience, self._keep_alive, self._time_out)
+        self._watchdog = Watchdog(_ECHO_SECONDS, patience, self._keep_alive, self._time_out)
         self._reading = asyncio.create_task(self._read())
         self.send(parser.OFPHello(PROTOCOL))
 
@@ -65,6 +67,11 @@ class Connection:
     def silence(self) -> float:
         """For how many seconds the switch has owed an answer and given no sign of life."""
         return self._watchdog.silence
+
+    def watch(self, probes: bool, nodes: int) -> None:
+        """In a cloud of many nodes it looks less often, but at least once in its patience."""
+        self._probes = probes
+        self._watchdog.interval = max(_ECHO_SECONDS, min(nodes / _ECHOES_A_SECOND, self._patience))
 
     def take_xids(self, count: int) -> range:
         first = self._xid + 1 if self._xid + count < 1 << 32 else 1
@@ -113,7 +120,7 @@ class Connection:
         return await request.done
 
     async def barrier(self, after: bytes = b"") -> None:
-        await self.request(parser.OFPBarrierRequest(PROTOCOL), after)
+        await self.request(messages.ready(parser.OFPBarrierRequest), after)
 
     def probe(self) -> None:
         """Ask for a sign of life, unless one is owed already."""
@@ -141,7 +148,7 @@ class Connection:
         self._watchdog.owed_since = time.monotonic() if self._requests else None
 
     def _keep_alive(self) -> None:
-        if self.probes:
+        if self._probes:
             self.probe()
 
     def _time_out(self) -> None:
@@ -169,8 +176,7 @@ class Connection:
 
     def _receive(self, kind: int, xid: int, message: bytes) -> None:
         if kind == ofp.OFPT_ECHO_REQUEST:
-            reply = parser.OFPEchoReply(PROTOCOL, message[_HEADER.size :])
-            self._writer.write(messages.serialize(reply, xid))
+            self._writer.write(bytes((ofp.OFP_VERSION, ofp.OFPT_ECHO_REPLY)) + message[2:])
         elif kind == ofp.OFPT_PACKET_IN:
             self.on_packet(message)
         elif kind == ofp.OFPT_ROLE_STATUS:  # another has become master. The bridge dials again

@@ -19,6 +19,7 @@ PROTOCOL = ProtocolDesc(ofp.OFP_VERSION)
 NO_TABLE = 0xFF
 NAT_SOURCE, NAT_DESTINATION = 1, 2
 _NXT_CT_FLUSH_ZONE, _NXT_CT_FLUSH = 29, 32
+_FLUSH_ZONE = struct.Struct("!BBH4xII6xH")
 _NXT_CT_ORIG_TUPLE, _NXT_CT_ZONE_ID = 0, 2
 _NXAST_CONTROLLER2, _NXAST_CLONE, _NXAST_LEARN2, _NXAST_CHECK_PKT_LARGER = 37, 42, 45, 49
 _NXAST_BUNDLE_LOAD, _NXM_OF_IN_PORT = 13, 2
@@ -95,9 +96,9 @@ def controller_meters(encoded: bytes) -> set[int]:
     return set(map(int.from_bytes, _CONTROLLER_METER.findall(encoded)))
 
 
-def flush_zone(zone: int) -> Any:
-    data = struct.pack("!6xH", zone)
-    return parser.OFPExperimenter(PROTOCOL, ofproto_common.NX_EXPERIMENTER_ID, _NXT_CT_FLUSH_ZONE, data)
+def flush_zone(zone: int) -> bytes:
+    header = ofp.OFP_VERSION, ofp.OFPT_EXPERIMENTER, _FLUSH_ZONE.size
+    return _FLUSH_ZONE.pack(*header, ofproto_common.NX_EXPERIMENTER_ID, _NXT_CT_FLUSH_ZONE, zone)
 
 
 def flush_connection(zone: int, connection: Connection) -> Any:

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from os_ken.ofproto import ofproto_v1_5 as ofp
@@ -29,7 +30,7 @@ _FLOW_DESC = struct.Struct("!H2x1sx2s8xQ2xH")
 _PORT_DESC = struct.Struct("!IH10x16s")
 _METER_DESC = struct.Struct("!HHI")
 _METER_BAND = struct.Struct("!4xII")
-_BUNDLE_HEADER_SIZE = 16
+_BUNDLE_HEADER_SIZE, _COOKIE_OFFSET = 16, 24
 # For its key and actions together.
 ROOM_FOR_A_FLOW = 0xFFFF - _BUNDLED_FLOW_MOD.size - _INSTRUCTION.size
 _MULTIPART_HEADER_SIZE = 16
@@ -55,6 +56,9 @@ class Encoded:
 
 
 def serialize(message: Any, xid: int) -> bytes:
+    """`message` is os-ken's, or the bytes that this once gave for one that is sent often."""
+    if isinstance(message, bytes):
+        return message[:4] + xid.to_bytes(4) + message[8:]
     message.set_xid(xid)
     message.serialize()
     return bytes(message.buf)
@@ -79,20 +83,43 @@ def fits(key: bytes, actions: bytes) -> bool:
 
 
 def adding(key: bytes, cookie: int, actions: bytes) -> bytes:
-    return bundled_flow_mod(ANY_XID, ofp.OFPFC_ADD, key, cookie, actions)
+    """As `bundled_flow_mod` gives it. A cold start needs millions, and few differ in their sizes."""
+    before, command, instruction = _adding_parts(key[:MATCH_OFFSET], len(key), len(actions))
+    return b"".join((before, cookie.to_bytes(8), command, key[MATCH_OFFSET:], instruction, actions))
 
 
-def bundle_control(kind: int) -> Any:
-    return parser.OFPBundleCtrlMsg(PROTOCOL, BUNDLE_ID, kind, BUNDLE_FLAGS, [])
+@lru_cache(maxsize=1 << 10)
+def _adding_parts(place: bytes, key_size: int, actions_size: int) -> tuple[bytes, bytes, bytes]:
+    """What lies before the cookie, before the match and before the actions."""
+    whole = bundled_flow_mod(ANY_XID, ofp.OFPFC_ADD, place.ljust(key_size), 0, bytes(actions_size))
+    match_end = _BUNDLED_FLOW_MOD.size + key_size - MATCH_OFFSET
+    return (
+        whole[:_COOKIE_OFFSET],
+        whole[_COOKIE_OFFSET + 8 : _BUNDLED_FLOW_MOD.size],
+        whole[match_end : len(whole) - actions_size],
+    )
 
 
-OPEN_BUNDLE = serialize(bundle_control(ofp.OFPBCT_OPEN_REQUEST), ANY_XID)
+def _bundle_control(kind: int) -> bytes:
+    return serialize(parser.OFPBundleCtrlMsg(PROTOCOL, BUNDLE_ID, kind, BUNDLE_FLAGS, []), ANY_XID)
 
 
-def meter_mod(command: int, meter: Meter) -> Any:
+OPEN_BUNDLE = _bundle_control(ofp.OFPBCT_OPEN_REQUEST)
+COMMIT_BUNDLE = _bundle_control(ofp.OFPBCT_COMMIT_REQUEST)
+DISCARD_BUNDLE = _bundle_control(ofp.OFPBCT_DISCARD_REQUEST)
+
+
+@lru_cache(maxsize=1 << 10)
+def ready(kind: Any, *values: Any, **options: Any) -> bytes:
+    """A message that many switches are sent. os-ken takes longer to encode one than they do to answer it."""
+    return serialize(kind(PROTOCOL, *values, **options), ANY_XID)
+
+
+@lru_cache(maxsize=1 << 10)  # nodes number their meters alike
+def meter_mod(command: int, meter: Meter) -> bytes:
     band = parser.OFPMeterBandDrop(meter.rate, meter.burst)
     flags = (ofp.OFPMF_KBPS if meter.kilobits else ofp.OFPMF_PKTPS) | ofp.OFPMF_BURST | ofp.OFPMF_STATS
-    return parser.OFPMeterMod(PROTOCOL, command, flags, meter.number, [band])
+    return serialize(parser.OFPMeterMod(PROTOCOL, command, flags, meter.number, [band]), ANY_XID)
 
 
 def cut_into_flows(reply: bytes) -> Iterator[tuple[bytes, int, bytes, bytes]]:

@@ -98,6 +98,9 @@ class Keeper:
     ) -> None:
         """Without `controllers`, only look."""
         self._collect()
+        if self._replica.connections_changed:  # they matter only to whose switch it is
+            self._replica.connections_changed = False
+            self._replica.layout_changed |= self.is_foreign or self.has_rivals
         due = self._replica.layout_changed or time.monotonic() >= self._retry_at
         if self._writing or not due:
             return

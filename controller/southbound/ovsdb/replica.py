@@ -23,9 +23,9 @@ class Replica:
         self.interfaces: dict[str, Row] = {}
         self._port_of_interface: dict[str, Row] = {}
         self.made_ports: set[str] = set()
-        # The reader resets these two.
+        # The reader resets these.
         self.changed_interfaces: set[str] = set()
-        self.layout_changed = True
+        self.layout_changed, self.connections_changed = True, False
 
     @property
     def has_zone_limits(self) -> bool:
@@ -86,6 +86,8 @@ class Replica:
                     self._ports_moved(vars(row).get("ports", ()))
                 elif "ports" in changed:
                     self._ports_moved(uuid for _, uuid in listed(changed["ports"]))
+            case "Controller" if changed and changed.keys() == {"is_connected"}:
+                self.connections_changed = True
             case _:
                 self.layout_changed |= changed is None or not changed.keys() <= _COUNTERS
 

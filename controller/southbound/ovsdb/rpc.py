@@ -22,7 +22,15 @@ _PARSED_EAGERLY = 1 << 16
 _ECHO = "echo"
 _ECHO_REQUEST = orjson.dumps({"method": _ECHO, "params": [], "id": _ECHO})
 _NOT_OVSDB = "what answers there does not speak OVSDB"
-_decode = json.JSONDecoder().raw_decode
+_decode_first = json.JSONDecoder().raw_decode
+
+
+def _decode(text: str) -> tuple[Any, int]:
+    """The first message and its end. orjson is quicker and shares its keys, but takes only one alone."""
+    try:
+        return orjson.loads(text), len(text)
+    except orjson.JSONDecodeError:
+        return _decode_first(text)
 
 
 class Rpc(asyncio.Protocol):

@@ -11,6 +11,9 @@ from baryon.v1.shim_pb2 import ShimReport, ShimUpdate
 from controller.model.record import RecordKey
 from controller.model.shim import Applied, Guest, Namespace, applied_id
 from controller.southbound.shim.messages import Changes, encode_update
+from controller.turns import paced, take_turn
+
+_CHANGES_A_STEP = 100
 
 ShimCall = grpc.aio.ServicerContext[ShimReport, ShimUpdate]
 AppliedRecords = dict[RecordKey, Applied | None]
@@ -57,7 +60,12 @@ class ShimStream:
                 serial += 1
                 self._unanswered.append((serial, self._stale_since, changes))
                 self._stale_since = None
-                await call.write(encode_update(serial, changes))
+                update, items = ShimUpdate(serial=serial), list(changes.items())
+                async for start in paced(range(0, len(items), _CHANGES_A_STEP), take_turn):
+                    update.MergeFrom(encode_update(serial, dict(items[start : start + _CHANGES_A_STEP])))
+                if self.closed or not allowed():
+                    return
+                await call.write(update)
             await self._wake.wait()
 
     def take(self, report: ShimReport) -> AppliedRecords:

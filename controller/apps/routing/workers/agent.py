@@ -24,6 +24,8 @@ from controller.turns import in_slices
 from controller.workers import Worker, WorkerWindow
 
 _REST_SECONDS = 0.005
+# For each port that waits to be announced, or a new leader would do little else than look at them.
+_REST_SECONDS_A_PORT = 0.0001
 _SWEEP_SECONDS = 0.2
 
 
@@ -77,7 +79,7 @@ class RouterAgent(Worker):
                 self._announcer.advertise_due()
                 self._resolver.age()
                 self._resolver.probe_next_hops()
-            await asyncio.sleep(_REST_SECONDS)
+            await asyncio.sleep(max(_REST_SECONDS, _REST_SECONDS_A_PORT * self._announcer.waiting))
             await moved.wait()
 
     def answer(self, packet: PacketIn, project_id: str) -> None:

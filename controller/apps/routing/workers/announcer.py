@@ -47,6 +47,10 @@ class Announcer:
         if port_id in self._advertisements.told:
             self._news[port_id] = _News(self._window.pass_number)
 
+    @property
+    def waiting(self) -> int:
+        return len(self._news)
+
     def tick(self) -> Iterator[None]:
         """It pauses between ports, since a new leader has news of them all."""
         for port_id in list(self._news):
