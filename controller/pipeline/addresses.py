@@ -1,14 +1,15 @@
 """Addresses in the forms that flows use."""
 
+import struct
 from ipaddress import IPv6Address
-from socket import AF_INET6, inet_ntop
 
 
 def link_local(mac: str) -> str:
     """What an interface makes of its MAC, by modified EUI-64. netaddr is slower, and every port needs it."""
     octets = bytes.fromhex(mac.replace(":", ""))
     identifier = bytes([octets[0] ^ 2]) + octets[1:3] + b"\xff\xfe" + octets[3:]
-    return inet_ntop(AF_INET6, b"\xfe\x80" + bytes(6) + identifier)
+    first, *rest = struct.unpack("!4H", identifier)
+    return "fe80::" + ":".join([f"{group:x}" for group in ((first, *rest) if first else rest)])
 
 
 def without_host_prefix(text: str) -> str:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from socket import AF_INET, AF_INET6, inet_pton
+from ipaddress import IPv6Address
 from typing import NamedTuple
 
 from controller.model.address_scope import AddressScope
@@ -58,10 +58,9 @@ def _parse_address(text: str, bits: int) -> Masked:
         return Masked(int(text.replace(":", ""), 16), (1 << MAC_BITS) - 1)
     host, _, prefix = text.partition("/")
     size = IPV6_BITS if ":" in host else 32
-    try:
-        packed = inet_pton(AF_INET6 if ":" in host else AF_INET, host)
-    except OSError:
-        raise ValueError(f"{text!r} is neither an IP address nor a CIDR") from None
+    packed = IPv6Address(host).packed if ":" in host else bytes(map(int, host.split(".")))
+    if 8 * len(packed) != size:
+        raise ValueError(f"{text!r} is neither an IP address nor a CIDR")
     mask = (1 << size) - (1 << size - int(prefix or size))
     value = int.from_bytes(packed) & mask
     return Masked(value | IPV4_MAPPED.value, mask | IPV4_MAPPED.mask) if size < bits else Masked(value, mask)
