@@ -28,8 +28,13 @@ class Entry(NamedTuple):
     message: bytes = b""
 
 
-def encode_into(output: list[object], audience: Audience, items: Iterable[Item], origin: Origin) -> None:
-    """Append each item after its audience, and a flow as an entry."""
+def encode_into(
+    output: list[object], audience: Audience, items: Iterable[Item], origin: Origin, recent: dict[Any, Any]
+) -> None:
+    """Append each item after its audience, and a flow as an entry.
+
+    Many nodes' flows have equal keys or actions, and share those that are in `recent`.
+    """
     shared = audience.kind != "node"
     mark, seed = cookies.for_resource(origin.resource_id), cookies.seed(origin.app.name)
     for item in items:
@@ -39,6 +44,7 @@ def encode_into(output: list[object], audience: Audience, items: Iterable[Item],
             output += audience, item
             continue
         key, actions = encode_key(item), encode_actions(item.actions)
+        key, actions = recent.setdefault(key, key), recent.setdefault(actions, actions)
         cookie = cookies.for_flow(mark, seed, key, actions)
         if item.actions and type(item.actions[-1]) is Drop:
             cookie |= cookies.DROPS

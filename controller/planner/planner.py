@@ -34,6 +34,8 @@ _OWN_PACKAGES = ("controller.", "baryon_plugins.")
 _UNITS_A_STEP, _RECORDS_AT_A_TIME = 20, 100
 # A unit that changes its result more often than this in one pass is going round in a circle.
 _MOST_RESULTS = 32
+# Of the values that are remembered, so that equal ones are held once.
+_MOST_RECENT = 300_000
 
 INTERFACES_BY_NODE = Index(Interface, lambda interface: [interface.node_id])
 FAULTS_BY_NODE = Index(NodeError, lambda fault: [fault.node_id])
@@ -62,6 +64,7 @@ class Planner:
         # In this pass: how many results each unit has given, and the units that were stopped for too many.
         self._results = Counter[Unit]()
         self._stopped: set[Unit] = set()
+        self._recent: dict[bytes, bytes] = {}
         self._conflicts: dict[str, AppError] = base._conflicts if base else {}
         self.distribution: Distribution = base.distribution.fork() if base else Distribution()
         self.wants = self.distribution.wants
@@ -153,6 +156,7 @@ class Planner:
                 yield from self._run_stale(function)
         self._results.clear()
         self._stopped.clear()
+        self._forget_recent(beyond=0)
         # A decision that the same pass took back is none: a lease would seem new, and its zone be flushed.
         while self._stored:
             key, stored = self._stored.popitem()
@@ -201,8 +205,14 @@ class Planner:
             part = ids[start : start + _RECORDS_AT_A_TIME]
             for each, its_ids in stale.items():
                 yield from self._run_timed(each, list(filter(its_ids.__contains__, part)))
+            self._forget_recent(beyond=_MOST_RECENT)
         if len(self._stopped) > stopped:
             self._results.clear()  # those that only followed the circle are not to blame
+
+    def _forget_recent(self, beyond: int) -> None:
+        for recent in (self._recent, self.view.reads.recent):
+            if len(recent) > beyond:
+                recent.clear()
 
     def _run_timed(self, function: Function, ids: Sequence[str]) -> Iterator[None]:
         """The time that others take during its pauses is not the function's."""
@@ -266,7 +276,9 @@ class Planner:
                     for audience, items in app.function(view, record):
                         origin = origin or Origin(app, record.id, resource_id)
                         for start in range(0, len(items), ITEMS_A_STEP):
-                            encode_into(output, audience, items[start : start + ITEMS_A_STEP], origin)
+                            encode_into(
+                                output, audience, items[start : start + ITEMS_A_STEP], origin, self._recent
+                            )
                             if len(output) >= 2 * ITEMS_A_STEP:
                                 yield from view.pause_reading()
             except Absent:

@@ -30,6 +30,8 @@ class Reads:
         self._readers: dict[Any, dict[Function, MutableMapping[Hashable, _Readers]]] = defaultdict(dict)
         # The parts of each unit's other dependencies, in one flat tuple.
         self._of: dict[Function, MutableMapping[str, tuple[Any, ...]]] = defaultdict(dict)
+        # Many units read the same, and share one of these. For the caller to clear.
+        self.recent: dict[tuple[Any, ...], tuple[Any, ...]] = {}
         # Each keeps what it shows before that changes here.
         self.forks: list[Reads] = []
 
@@ -53,7 +55,8 @@ class Reads:
         for fork in self.forks:
             fork._keep(function, record_id, reads.symmetric_difference(before))
         if reads:
-            of_units[record_id] = (*chain(*reads),)
+            flat = (*chain(*reads),)
+            of_units[record_id] = self.recent.setdefault(flat, flat)
         else:
             del of_units[record_id]
         if before:

@@ -35,6 +35,11 @@ def _substance(model: Any) -> Callable[[Record], object]:
     return attrgetter(*(field.name for field in dataclasses.fields(model) if field.name not in ignored))
 
 
+@cache
+def _bookkeeping(model: Any) -> frozenset[str]:
+    return BOOKKEEPING & {field.name for field in dataclasses.fields(model)}
+
+
 def _same_substance(old: Record, new: Record) -> bool:
     substance = _substance(cast(Any, type(new)))
     return substance(old) == substance(new)
@@ -106,7 +111,12 @@ class TrackedView(View):
         substantial = not (old and record and _same_substance(old, record))
         if substantial:
             self._invalidate(model, record_id)
-        elif self._foreign:
+        elif isinstance(record, Resource):
+            # Much else refers to the old one's values, which would be held twice.
+            table[record_id] = dataclasses.replace(
+                old, **{name: getattr(record, name) for name in _bookkeeping(model)}
+            )
+        if not substantial and self._foreign:
             self._invalidate(model, record_id, self._foreign)
             for function in self._foreign:
                 if model in function.triggers:

@@ -1,8 +1,8 @@
 """What the controller can ask of a connected bridge."""
 
 from collections.abc import Container, Iterable, Iterator, Sequence, Set
-from itertools import chain, filterfalse, islice
-from operator import attrgetter
+from itertools import chain, compress, islice
+from operator import attrgetter, not_
 from typing import Any, Protocol
 
 from os_ken.ofproto import ofproto_v1_5 as ofp
@@ -163,13 +163,16 @@ class BridgeLink:
         # A switch would commit the rest of a bundle after rejecting a part of it. One flow has no rest, but
         # for a digest, which is not believed after a rejection.
         is_single = len(deletes) + len(adds) - (bool(adds) and adds[-1].key == DIGEST_KEY) <= 1
+        # Most flows come with their message, and no Python code runs for those.
+        packed = list(map(attrgetter("message"), adds))
+        unpacked = list(compress(adds, map(not_, packed)))
+        if not all(messages.fits(flow.key, flow.actions) for flow in unpacked):
+            return False
         mods = chain(
             (messages.bundled_flow_mod(ANY_XID, ofp.OFPFC_DELETE_STRICT, key, 0, b"") for key in deletes),
-            (flow.message or messages.adding(flow.key, flow.cookie, flow.actions) for flow in adds),
+            filter(None, packed),
+            (messages.adding(flow.key, flow.cookie, flow.actions) for flow in unpacked),
         )
-        room = messages.ROOM_FOR_A_FLOW
-        if any(len(flow.key) + len(flow.actions) > room for flow in filterfalse(attrgetter("message"), adds)):
-            return False
         return not await self._bundle(mods, range(ANY_XID, ANY_XID + 1), is_single)
 
     async def commit_with_reasons(

@@ -9,7 +9,7 @@ from controller.debug.names import Names
 from controller.debug.trace.packet import Packet
 from controller.debug.trace.sources import LiveFlows
 from controller.debug.trace.tracer import trace
-from controller.planner import planner
+from controller.planner import entries
 from controller.planner.bridge_flows import BridgeFlows
 
 ADDRESSES = 3000
@@ -45,7 +45,7 @@ def test_a_large_address_group_is_planned_and_traced_in_slices_and_charged(start
     )
     rig.converge()
     rig.engine.plan_loop.charge = lambda _, seconds: charged.update(seconds)
-    counted(planner, "encode"), counted(BridgeFlows, "add")
+    counted(entries, "encode_key"), counted(BridgeFlows, "add")
     calls, window = counted(Packet, "matches"), rig.engine.window
 
     rule = {"direction": "ingress", "remote_address_group_id": many["id"]}
@@ -63,7 +63,7 @@ def test_a_large_address_group_is_planned_and_traced_in_slices_and_charged(start
         )
     ).delivered
 
-    for name in ("encode", "add", "matches"):
+    for name in ("encode_key", "add", "matches"):
         each_turn = [count for (called, _), count in calls.items() if called == name]
         assert sum(each_turn) >= ADDRESSES and max(each_turn) <= 500, name
     assert charged.most_common(1)[0][0] == many["project_id"]

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 
 from controller.apps.routing.workers import frames
 from controller.apps.routing.workers.advertisements import Advertisements
@@ -21,6 +22,8 @@ class _News:
     pass_number: int
     said: int = 0
     due: float = 0.0
+    # The node that was last found not to have confirmed it.
+    awaited: str = ""
 
 
 class Announcer:
@@ -53,17 +56,24 @@ class Announcer:
 
     def tick(self) -> Iterator[None]:
         """It pauses between ports, since a new leader has news of them all."""
+        is_behind = cache(self._is_behind)  # many wait for one node
         for port_id in list(self._news):
             yield
             if (now := time.monotonic()) < (news := self._news[port_id]).due:
                 continue
+            if news.awaited and is_behind(news.awaited, news.pass_number):
+                continue
             port = self._view.get(RouterPort, port_id) or self._advertisements.sender(port_id)
             if port is None or not places(self._window, port):
                 self._end(port_id)
-            elif (node_id := node_for(self._window, port)) and self._window.has_confirmed(
-                node_id, news.pass_number
-            ):
-                self._announce(port, node_id, news, now)
+            elif node_id := node_for(self._window, port):
+                if self._window.has_confirmed(node_id, news.pass_number):
+                    self._announce(port, node_id, news, now)
+                else:
+                    news.awaited = node_id
+
+    def _is_behind(self, node_id: str, pass_number: int) -> bool:
+        return self._window.is_responsive(node_id) and not self._window.has_confirmed(node_id, pass_number)
 
     def advertise_due(self) -> None:
         now = time.monotonic()
