@@ -45,6 +45,8 @@ log = logging.getLogger(__name__)
 
 # More at once, and switches miss their probes.
 FULL_LOADS_AT_ONCE = 8
+# A load mostly waits for its switch, so a cloud that starts with many nodes has more under way.
+_NODES_A_FURTHER_LOAD = 100
 _TICKS_A_REVIEW = 4
 _RECORDS_A_PART = 1000
 # The first pass waits for the nodes' reports: this long and a little for each, and not for the last few.
@@ -189,6 +191,8 @@ class Engine:
     async def _hear_nodes(self) -> None:
         async for node_id in paced(list(self._view.records[Node])):
             self._manage(node_id)
+        for _ in range(len(self.nodes) // _NODES_A_FURTHER_LOAD):
+            self._full_loads.release()
         unheard = list(self.nodes.values())
         deadline = time.monotonic() + _HEARING_SECONDS + _HEARING_SECONDS_A_NODE * len(unheard)
         while len(unheard) > _UNHEARD_SHARE * len(self.nodes) and time.monotonic() < deadline:

@@ -81,6 +81,8 @@ class StatusWriter(Worker):
         if verdict.id in self._waiting:
             return not self._waits(verdict)
         resource = self.view.need(verdict.model, verdict.id)
+        if type(verdict) is Verdict:  # a new leader asks this of every port at once, and a copy is slow
+            return bool(resource.status != verdict.status)
         return bool(verdict.applied_to(resource) != resource)
 
     def _find_due(self) -> Collection[int]:

@@ -35,7 +35,7 @@ def encode_into(
 
     Many nodes' flows have equal keys or actions, and share those that are in `recent`.
     """
-    shared = audience.kind != "node"
+    shared, audience = audience.kind != "node", recent.setdefault(audience, audience)
     mark, seed = cookies.for_resource(origin.resource_id), cookies.seed(origin.app.name)
     for item in items:
         if not isinstance(item, Flow):

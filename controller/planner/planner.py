@@ -64,7 +64,7 @@ class Planner:
         # In this pass: how many results each unit has given, and the units that were stopped for too many.
         self._results = Counter[Unit]()
         self._stopped: set[Unit] = set()
-        self._recent: dict[bytes, bytes] = {}
+        self._recent: dict[Any, Any] = {}
         self._conflicts: dict[str, AppError] = base._conflicts if base else {}
         self.distribution: Distribution = base.distribution.fork() if base else Distribution()
         self.wants = self.distribution.wants

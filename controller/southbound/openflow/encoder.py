@@ -243,7 +243,7 @@ def _encode_set(action: a.Set) -> bytes:
     return (blank | action.value << left).to_bytes(size)
 
 
-@lru_cache(maxsize=1 << 16)
+@lru_cache(maxsize=1 << 13)
 def _encode_other(action: a.Action) -> bytes:
     return b"" if isinstance(action, a.Drop) else _serialize(_os_ken_action(action))
 
