@@ -13,6 +13,8 @@ from controller.store.memo import memoized
 # The ids that changed, by model. One that was deleted has its last project, and the others None.
 Touched = dict[type[Record], dict[str, str | None]]
 _LARGEST_WHOLE_ENTRY = 16 * 2**10
+# More never fit in that, and are not encoded to find it out.
+_MOST_WHOLE_RECORDS = 1000
 
 
 def to_row(record: Any) -> dict[str, Any]:
@@ -53,13 +55,25 @@ def encode_changes(changes: Mapping[RecordKey, Record | None], before: Mapping[R
 
     A large entry only names what was written, with a fourth item, and readers take that from its table.
     """
-    entries = [
-        (KINDS[model].plural, id_, record or getattr(before.get((model, id_)), "project_id", ""))
-        for (model, id_), record in changes.items()
-    ]
-    if len(whole := orjson.dumps(entries)) <= _LARGEST_WHOLE_ENTRY:
-        return whole
-    return orjson.dumps([each if isinstance(each[2], str) else (*each[:2], None, True) for each in entries])
+    if len(changes) <= _MOST_WHOLE_RECORDS:
+        entries = [
+            (KINDS[model].plural, id_, record or _project_of(before.get((model, id_))))
+            for (model, id_), record in changes.items()
+        ]
+        if len(whole := orjson.dumps(entries)) <= _LARGEST_WHOLE_ENTRY:
+            return whole
+    return orjson.dumps(
+        [
+            (KINDS[model].plural, id_, None, True)
+            if record
+            else (KINDS[model].plural, id_, _project_of(before.get((model, id_))))
+            for (model, id_), record in changes.items()
+        ]
+    )
+
+
+def _project_of(record: Record | None) -> str:
+    return getattr(record, "project_id", "")
 
 
 def decode_changes(

@@ -31,6 +31,7 @@ __all__ = ["Changes", "Store", "StoreUnavailable", "giving_way"]
 T = TypeVar("T")
 
 JOURNAL_BYTES = 16 * 2**20
+_QUICKLY_DECODED_BYTES = 2**20
 # A request that has written for this long looks whether an urgent writer waits, and so on as it goes.
 _GLANCE_SECONDS = 0.05
 _MOST_WAYS_GIVEN = 3
@@ -142,9 +143,13 @@ class Store:
     def reading(self, patiently: bool = False) -> Iterator[Transaction]:
         """A consistent view. A patient one is not taken for frozen while it works on what it has read."""
         with self._database.reading() as connection:
-            if patiently and self._database.is_shared:
-                connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '10min'")
+            if patiently:
+                self._be_patient(connection)
             yield Transaction(connection)
+
+    def _be_patient(self, connection: sa.Connection) -> None:
+        if self._database.is_shared:
+            connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '10min'")
 
     def writing(self) -> AbstractContextManager[Transaction]:
         """A transaction that runs alone. It is durable when the block ends, or undone if that raises."""
@@ -183,6 +188,8 @@ class Store:
         with self.reading() as transaction:
             if (since := journal.since(transaction.connection, revision)) is None:
                 return None
+            if sum(map(len, since[1])) > _QUICKLY_DECODED_BYTES:
+                self._be_patient(transaction.connection)
             records, named = decode_changes(since[1], but)
             for model in {model for model, _ in named}:
                 ids = [id_ for each, id_ in named if each is model]
