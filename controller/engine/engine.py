@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
@@ -38,7 +37,7 @@ from controller.settings import Settings
 from controller.southbound.openflow.bridge import BridgeLink
 from controller.southbound.openflow.connection import Connection
 from controller.store.store import Store
-from controller.turns import paced
+from controller.turns import paced, take_turn
 from controller.workers import Worker
 
 log = logging.getLogger(__name__)
@@ -194,9 +193,11 @@ class Engine:
         for _ in range(len(self.nodes) // _NODES_A_FURTHER_LOAD):
             self._full_loads.release()
         unheard = list(self.nodes.values())
-        deadline = time.monotonic() + _HEARING_SECONDS + _HEARING_SECONDS_A_NODE * len(unheard)
-        while len(unheard) > _UNHEARD_SHARE * len(self.nodes) and time.monotonic() < deadline:
+        for _ in range(int((_HEARING_SECONDS + _HEARING_SECONDS_A_NODE * len(unheard)) / _GLANCE_SECONDS)):
+            if len(unheard) <= _UNHEARD_SHARE * len(self.nodes):
+                return
             await asyncio.sleep(_GLANCE_SECONDS)
+            await take_turn()  # so the time that goes on reading reports does not count
             unheard = [node for node in unheard if not node.database.in_sync]
 
     def _note_election(self) -> None:
