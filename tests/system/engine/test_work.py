@@ -7,7 +7,7 @@ from os_ken.ofproto import ofproto_v1_5 as ofp
 
 from controller.model.derived import Cloud
 from controller.model.node import Node
-from controller.model.placement import Lease
+from controller.model.placement import Attachment, Lease
 from controller.model.reports import Interface
 from controller.pipeline.audience import EVERY_NODE, Claim, Pool, lease_id
 from controller.pipeline.program import app
@@ -86,6 +86,19 @@ def test_what_changes_no_flow_sends_none(start_rig, sent):
     check_everything(rig)
     assert not sent
     assert not rig.store.changes_since(revision).records
+
+
+def test_a_restart_plans_each_port_once(start_rig, monkeypatch):
+    monkeypatch.setattr("controller.engine.engine._HEARING_SECONDS", 600)
+    rig = start_rig(nodes=2)
+    network = rig.network("10.0.0.0/24")
+    rig.guest(network, "hv1"), rig.guest(network, "hv2")
+    rig.converge()
+
+    rig.stop_engine()
+    rig.start_engine()
+    rig.converge()
+    assert rig.planner.calls["binding.open_port"] == len(rig.planner.view.records[Attachment]) == 2
 
 
 def test_a_lease_that_a_pass_gives_up_and_takes_back_is_no_news():
