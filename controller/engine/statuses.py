@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 from controller.model.derived import AppError, Verdict
 from controller.model.node import Node
@@ -80,7 +81,7 @@ class StatusWriter(Worker):
         # While another verdict may be on its way to the store, the status in the view says nothing.
         if verdict.id in self._waiting:
             return not self._waits(verdict)
-        resource = self.view.need(verdict.model, verdict.id)
+        resource: Any = self.view.need(verdict.model, verdict.id)
         if type(verdict) is Verdict:  # a new leader asks this of every port at once, and a copy is slow
             return bool(resource.status != verdict.status)
         return bool(verdict.applied_to(resource) != resource)

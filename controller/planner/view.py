@@ -111,10 +111,10 @@ class TrackedView(View):
         substantial = not (old and record and _same_substance(old, record))
         if substantial:
             self._invalidate(model, record_id)
-        elif isinstance(record, Resource):
+        elif old and isinstance(record, Resource):
             # Much else refers to the old one's values, which would be held twice.
             table[record_id] = dataclasses.replace(
-                old, **{name: getattr(record, name) for name in _bookkeeping(model)}
+                old, **{name: getattr(record, name) for name in _bookkeeping(cast(Any, model))}
             )
         if not substantial and self._foreign:
             self._invalidate(model, record_id, self._foreign)
