@@ -171,6 +171,8 @@ def _full_app(settings: Settings, store: Store, engine: Engine, migration: Backo
     serve_operators(app, settings, store, engine, migration)
     serve_debugging(app, engine.window, engine.workers)
     serve_what_if(app, engine.window)
+    for routes in app.state.routes:
+        routes.add_to_leader(app, engine.window)
     relay_to_leader(
         app,
         Relay(settings, engine.leadership, engine.plan_loop.progress.until),

@@ -237,6 +237,11 @@ class Settings(_Given):
     connections_per_router: Annotated[int, Field(ge=0, lt=2**32)] = 131072
     """The same for a router's source NAT with its port forwardings, and again for its firewall."""
 
+    flow_log_entries: Annotated[int, Field(ge=1, lt=2**31)] = 50_000
+    """How many entries of the [flow log](../guides/flow-logs.md) each project keeps, give or take a tenth."""
+    flow_log_days: Annotated[float, Field(gt=0, le=3650)] = 7
+    """How long they are kept."""
+
     node_timeout: _Seconds = 10.0
     """Seconds without a connection before a node is dead. A silent OVSDB connection is closed after half of
     this, or 2 s if that is more."""

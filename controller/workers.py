@@ -11,7 +11,7 @@ from baryon.v1.shim_pb2 import ShimReport
 from controller.model.record import Record, RecordKey
 from controller.model.shim import Namespace
 from controller.pipeline.actions import Action
-from controller.pipeline.audience import Audience
+from controller.pipeline.audience import Audience, MeterCounters
 from controller.pipeline.conntrack import Connection
 from controller.pipeline.flow import Flow
 from controller.pipeline.packet_ins import PacketIn, PacketInReason
@@ -81,6 +81,9 @@ class WorkerWindow(Protocol):
     async def counters(self, audience: Audience, flows: Iterable[Flow]) -> list[FlowCounters]:
         """Of these flows, on each node of the audience that holds them and answers."""
 
+    async def meter_counters(self, node_id: str, number: int) -> MeterCounters | None:
+        """None if the node lacks that meter, or does not answer."""
+
     def send(self, node_id: str, frame: bytes, table: Table, registers: Mapping[str, int]) -> None:
         """Put a frame into a table of the node's br-int. It is lost if the node is not connected."""
 
@@ -134,7 +137,7 @@ class Worker(ABC):
         """Hear what each later pass has changed, in several calls for a large one."""
 
     def answer(self, packet: PacketIn, project_id: str) -> None:  # noqa: B027
-        """`project_id` is the sender's. A guest wrote the packet, so an error here is only logged."""
+        """`project_id` is the sender's, or empty for a copy. A guest wrote it, so an error is only logged."""
 
     def review_all(self, *models: type[Record]) -> None:
         """For a new worker that keeps notes of what it has heard."""

@@ -108,6 +108,8 @@ class Guard(Record):
 
     part_of = ("group_id", "router_id", "ingress_policy_id", "egress_policy_id")
     key: int
+    # The port's.
+    project_id: str
     group_id: str
     # Empty for a guest's port.
     router_id: str

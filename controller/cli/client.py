@@ -85,7 +85,7 @@ class Controller:
         import httpx
 
         if reply.status_code == httpx.codes.UNAUTHORIZED:
-            fail("the controller needs an admin's valid token. Put one in BARYON_TOKEN.", Exit.WRONG_CALL)
+            fail("the controller needs a valid token. Put one in BARYON_TOKEN.", Exit.WRONG_CALL)
         if reply.status_code == httpx.codes.NO_CONTENT:
             return None
         try:

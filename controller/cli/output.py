@@ -1,9 +1,9 @@
 """What commands print, and the codes that they exit with."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import IntEnum
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
 
@@ -42,3 +42,15 @@ def print_table(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(heading, *rows, strict=True)]
     for row in (heading, *rows):
         say("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def traffic_text(packet: Mapping[str, Any]) -> str:
+    """A packet of a capture or of the flow log, such as `tcp 10.0.0.5:40000 > 10.0.0.6:22 syn`."""
+
+    def end(name: str) -> str:
+        address, port = packet[name], packet[f"{name}_port"]
+        return (
+            str(address) if port is None else f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
+        )
+
+    return f"{packet['protocol']} {end('source')} > {end('destination')} {packet['detail']}".rstrip()

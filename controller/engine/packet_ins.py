@@ -14,7 +14,7 @@ from controller.model.port import Port
 from controller.model.router import Router
 from controller.model.router_port import Role, role_of
 from controller.pipeline.indexes import LIVE_PORTS_BY_KEY, NETWORKS_BY_KEY, PORTS_BY_KEY
-from controller.pipeline.packet_ins import PacketIn, Reject
+from controller.pipeline.packet_ins import CopyReason, PacketIn, Reject
 from controller.pipeline.program import Index, View
 from controller.southbound.openflow.packets import read_packet_in
 
@@ -38,7 +38,10 @@ class PacketInDispatcher:
         metrics.PACKET_INS.labels(node.node.name).inc()
         try:
             packet = read_packet_in(node.node.id, message)
-            if self._budget.admits(project_id := project_of(self._view, packet)):
+            project_id = (
+                "" if (is_copy := isinstance(packet.reason, CopyReason)) else project_of(self._view, packet)
+            )
+            if is_copy or self._budget.admits(project_id):
                 if packet.reason is Reject.TOO_BIG:
                     node.oversized += not (
                         (datagram := Datagram.read(packet.frame)) and datagram.may_fragment

@@ -13,7 +13,7 @@ from controller.model.errors import Unavailable
 from controller.model.node import Node
 from controller.model.record import Record, RecordKey
 from controller.pipeline.actions import Action, Resubmit, assign
-from controller.pipeline.audience import Audience
+from controller.pipeline.audience import Audience, MeterCounters
 from controller.pipeline.conntrack import Connection
 from controller.pipeline.flow import Flow
 from controller.pipeline.program import R, Snapshot
@@ -27,12 +27,13 @@ from controller.southbound.openflow.encoder import encode_key, in_our_order
 from controller.southbound.openflow.extensions import flush_connection
 from controller.store.store import Store
 from controller.turns import paced
-from controller.workers import FlowCounters, ShimReports
+from controller.workers import FlowCounters, ShimReports, Worker
 
 if TYPE_CHECKING:
     from controller.engine.engine import Engine
 
 T = TypeVar("T")
+W = TypeVar("W", bound=Worker)
 
 _ANSWER_SECONDS = 5.0
 _REPAIR_SECONDS = 15.0
@@ -134,6 +135,19 @@ class Window:
         await self._progress.between_passes()
         members = self._plan_loop.planner.distribution.members(audience)
         return (await self.from_each([self.view.need(Node, each) for each in members], read))[0]
+
+    async def meter_counters(self, node_id: str, number: int) -> MeterCounters | None:
+        with suppress(NodeSilent):
+            if node := self.view.get(Node, node_id):
+                return await self.ask(node, self.links(node)[Bridge.INTEGRATION].meter_counters(number))
+        return None
+
+    def worker(self, kind: type[W]) -> W:
+        self.require_loaded()
+        for each in self._engine.workers:
+            if isinstance(each.worker, kind):
+                return each.worker
+        raise Unavailable("The controller is not ready for that. Try again.")
 
     @property
     def nodes(self) -> list[Node]:

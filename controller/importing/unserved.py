@@ -36,7 +36,6 @@ _COLLECTIONS = (
     Unserved("tap_flow", "taas/tap_flows", "tap_flows"),
     Unserved("tap_mirror", "taas/tap_mirrors", "tap_mirrors"),
     Unserved("l2_gateway", "l2-gateways", "l2_gateways"),
-    Unserved("log", "log/logs", "logs"),
     Unserved("local_ip", "local_ips", "local_ips"),
     Unserved("ndp_proxy", "ndp_proxies", "ndp_proxies"),
     Unserved("network_segment_range", "network_segment_ranges", "network_segment_ranges"),

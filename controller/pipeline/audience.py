@@ -42,6 +42,13 @@ class Meter:
         return f"{self.rate} {'kbit' if self.kilobits else 'packets'}/s"
 
 
+class MeterCounters(NamedTuple):
+    # Packets, in the `age` seconds since the switch was given the meter.
+    offered: int = 0
+    stopped: int = 0
+    age: float = 0
+
+
 # A meter's number is this plus its lease's. Those below bound what is sent to the controller.
 LEASED_METERS = 65536
 

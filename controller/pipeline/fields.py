@@ -124,6 +124,9 @@ TARGET = _field("target", 32, "xreg1", key_of=Port)  # the one that it goes to; 
 ROUTER = _field("router", 32, "xreg1", 32, key_of=Router)  # the one that it entered, by `target`
 MAC = _field("mac", 48, "xreg2")  # the key or the result of a look-up
 PACKET_IN = _field("packet_in", 8, "xreg2", 48)  # why it is sent to the controller
+TAP_EVENT = _field("tap_event", 2, "xreg2", 56)  # on a tap's copy: what has happened to the packet
+TAP_FILTER = _field("tap_filter", 2, "xreg2", 58)  # which filter did that
+TAP_REASON = _field("tap_reason", 4, "xreg2", 60)  # and why it dropped it
 FROM_UPLINK = _field("from_uplink", 1, "xreg3")
 FROM_OUTSIDE = _field("from_outside", 1, "xreg3", 1)
 TO_OUTSIDE = _field("to_outside", 1, "xreg3", 2)

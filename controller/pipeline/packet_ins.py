@@ -25,6 +25,10 @@ class PacketInReason(IntEnum):
             )
 
 
+class CopyReason(PacketInReason):
+    """For a tap's copy. Its sender is not charged, so its worker must bound and count what it takes."""
+
+
 class Reject(PacketInReason):
     """The sender is to get an ICMP error."""
 

@@ -38,22 +38,31 @@ class Stage:
 
     def divert(self, match: Match, *first: Action) -> tuple[Audience, Flow]:
         """Lead what matches to the stage's table, and bring a node what all the plugin's users get."""
-        unmarked = Match(match, stages=Masked(0, 1 << self.mark.offset - STAGES.offset))
         # The mark comes off afterwards, since the caller may offer the frame to another port.
         actions = Set(self.mark, 1), *first, Resubmit(self.table), Set(self.mark, 0)
         priority = Priority.STAGE + LAST_ORDER - self.order
-        return users_of(self.table.plugin), Flow(self.before, unmarked, actions, priority=priority)
+        return users_of(self.table.plugin), Flow(
+            self.before, unmarked(match, self.mark), actions, priority=priority
+        )
 
 
-DECLARED: list[Stage] = []
+DECLARED: list[Field] = []
+
+
+def mark(name: str) -> Field:
+    """A bit of `stages`."""
+    if len(DECLARED) == STAGES.bits:
+        raise ValueError(f"{name} cannot be a stage: all {STAGES.bits} are taken")
+    DECLARED.append(Field(f"passed_{name}", STAGES.oxm, 1, STAGES.offset + len(DECLARED)))
+    return DECLARED[-1]
+
+
+def unmarked(match: Match, bit: Field) -> Match:
+    return Match(match, stages=Masked(0, 1 << bit.offset - STAGES.offset))
 
 
 def stage(table: Table, *, before: Table, order: int) -> Stage:
     """Of the stages before one table, that with the lowest `order` comes first."""
     if not 0 <= order <= LAST_ORDER:
         raise ValueError(f"the order of {table} must be from 0 to {LAST_ORDER}")
-    if len(DECLARED) == STAGES.bits:
-        raise ValueError(f"{table} cannot be a stage: all {STAGES.bits} are taken")
-    mark = Field(f"passed_{table.name}", STAGES.oxm, 1, STAGES.offset + len(DECLARED))
-    DECLARED.append(Stage(table, before, order, mark))
-    return DECLARED[-1]
+    return Stage(table, before, order, mark(table.name))

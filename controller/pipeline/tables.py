@@ -111,6 +111,12 @@ LEARNED_NEIGHBOUR = _int(
 TO_CONTROLLER = _int(
     205, "to_controller", "Copy the packet to the controller, through its sender's meter",
     matches="source")
+FLOW_LOG = _int(
+    206, "flow_log", "Look-up: of the taps' copies, choose drops and the packets that start a connection",
+    matches="tap_event flooded ct_state eth_type ip_proto tcp_flags fragment", leads_to="logged_ports")
+CAPTURE = _int(
+    207, "capture", "Look-up: send the controller a captured port's copies, through that port's meter",
+    matches="tap_event guest source arriving eth_dst", sets="packet_in")
 READ_PEER = _int(
     211, "read_peer", "Look-up: the direction of the packet's connection, and the address at its far end",
     matches="eth_type arriving ct_state", sets="ingress address")

@@ -195,7 +195,8 @@ def _column(
 def _declare_core() -> None:
     for module in pkgutil.iter_modules(controller.model.__path__, "controller.model."):
         importlib.import_module(module.name)
-    modules_named("model", built_in())
+    for name in ("model", "tables"):
+        modules_named(name, built_in())
 
 
 def define_tables() -> sa.MetaData:

@@ -8,6 +8,7 @@ from controller.pipeline.fields import FIELDS, VLAN, Field
 from controller.pipeline.flow import Flow
 from controller.pipeline.program import Absent, App
 from controller.pipeline.table import Bridge, Priority, Table
+from controller.pipeline.tables import CAPTURE
 from tests.support.features import PLUGINS
 
 APPS = [function for function in PLUGINS.functions if isinstance(function, App)]
@@ -40,13 +41,15 @@ def breaches(flow):
     if flow.priority >= Priority.STAGE:
         return  # a plugin's diversion, of which the core's table knows nothing
     for name, given in flow.match.items():
+        if name == "stages" and any(map(_is_report, flow.actions)):
+            return  # a tap of drops, which only reports and comes back to the table
         field = FIELDS[name]
         value, mask = field.parse(given)
         if mask and field.name not in table.matches.split():
             yield f"matches {field.name}"
         if value & ~mask or mask >> field.bits:
             yield f"matches more bits than {field.name} or its mask has"
-    for action in _unnested(flow.actions):
+    for action in _unnested(each for each in flow.actions if not _is_report(each)):
         if (field := _field_set_by(action)) and field.name not in table.sets.split():
             yield f"sets {field.name}"
         if isinstance(action, a.Set) and action.value >> action.field.bits:
@@ -56,6 +59,11 @@ def breaches(flow):
                 yield f"names {target.name}, on another bridge"
             if not isinstance(action, a.Learn) and target.name not in (*table.leads_to.split(), table.miss):
                 yield f"leads to {target.name}"
+
+
+def _is_report(action):
+    """What a tap does to its copy, of which the table knows nothing."""
+    return isinstance(action, a.Clone) and a.Resubmit(CAPTURE) in action.actions
 
 
 def _parts(action):

@@ -9,6 +9,7 @@ from controller.model.reports import Interface, Switch
 from controller.model.resource import Resource
 from controller.model.shim import ShimSettings
 from controller.pipeline.table import Bridge
+from controller.pipeline.taps import Captured
 from controller.planner.planner import Planner
 from controller.southbound.openflow import cookies, messages
 from controller.southbound.openflow.encoder import in_our_order, join_conjunctions
@@ -21,6 +22,7 @@ def check_everything(rig):
     """Returns a planner that has worked everything out afresh."""
     stored, reports, incremental, held = wait_until(lambda: _photograph(rig), "the engine to keep still")
     stored[ShimSettings, "shims"] = rig.planner.view.get(ShimSettings, "shims")
+    stored |= {(Captured, id_): each for id_, each in rig.planner.view.records[Captured].items()}
     fresh = Planner(rig.plugins.functions)
     work(fresh.load(stored), *map(fresh.tell, reports.values()), fresh.settle())
     check_same(incremental, contents(fresh), "a full recompute")

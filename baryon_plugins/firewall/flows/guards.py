@@ -23,6 +23,7 @@ def guard_port(view: View, port_id: str) -> Guard | None:
         return Guard(
             id=port_id,
             key=port.key,
+            project_id=port.project_id,
             group_id=group.id,
             router_id=port.device_id if role_of(port.device_owner) else "",
             enabled=group.admin_state_up,

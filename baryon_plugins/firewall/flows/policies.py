@@ -50,7 +50,7 @@ def list_rules(view: View, policy: FirewallPolicy) -> Iterator[Parcel]:
 
 
 def _flows(policy: FirewallPolicy, rule: FirewallRule, priority: int, headers: _Headers) -> Iterator[Flow]:
-    decide = assign(rule_action=RuleAction[rule.action.upper()])
+    decide = assign(rule_action=RuleAction[rule.action.upper()], mac=rule.key)  # `mac` is idle here
     if rule.action != ALLOW:
         decide += assign(outlet=NO_PORT)  # which is all that a flood heeds
     ends: Kind = {"guest": policy.key, "eth_type": ETH_TYPES[rule.ip_version], "ct_state": headers.state}

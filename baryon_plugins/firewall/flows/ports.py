@@ -85,7 +85,7 @@ def guard_guest(view: View, guard: Guard) -> Iterator[Parcel]:
     yield here.gets(
         *LEAVING_GUEST.divert(Match(guest=live.key, arriving=False)),
         *REACHING_GUEST.divert(Match(guest=live.key, arriving=True, flooded=False)),
-        _flood(view, guard),
+        flood_gate(view, guard),
     )
     for family in FAMILIES.values():
         untracked = Match(guest=live.key, zone=STATELESS, eth_dst=_UNICAST, eth_type=family.eth_type)
@@ -100,7 +100,7 @@ def guard_guest(view: View, guard: Guard) -> Iterator[Parcel]:
     yield here.gets(*_gate(view, guard, reject))
 
 
-def _flood(view: View, guard: Guard) -> Flow:
+def flood_gate(view: View, guard: Guard) -> Flow:
     """After every stage, and in one table more, since a flood may visit only three for each port."""
     ask_policy: Sequence[Action] = ()
     if guard.ingress_policy_id and guard.enabled:

@@ -56,7 +56,7 @@ RULES = _table(
     matches="guest conjunction eth_type fragment ct_state ip_proto ipv4_src ipv4_dst ipv6_src ipv6_dst "
             "tcp_src tcp_dst udp_src udp_dst ct_proto ct_ipv4_src ct_ipv4_dst ct_ipv6_src ct_ipv6_dst "
             "ct_tp_src ct_tp_dst",
-    sets="rule_action outlet", borrows=("guest", FirewallPolicy))
+    sets="rule_action outlet mac", borrows=("guest", FirewallPolicy))
 OUTCOME = _table(
     163, "firewall_outcome", "Let the packet go on, or drop it and count it for its port",
     matches="guest rule_action at_router arriving ct_state", sets="guest arriving packet_in",
@@ -64,6 +64,9 @@ OUTCOME = _table(
 COMMIT = _table(
     164, "firewall_commit", "Commit a router's new connection",
     matches="eth_type fragment ct_state", sets="at_router vetted", leads_to="next_hop")
+FLOOD_OUTCOME = _table(
+    165, "firewall_flood_outcome", "Look-up: tell a capture what became of a flood at its port",
+    matches="rule_action")
 NAT_OUT = _table(
     166, "firewall_nat_out", "Translate the source without a recirculation, since NAT here comes next",
     matches=t.NAT_OUT.matches, leads_to="after_nat_out", miss="nat_out")

@@ -1,7 +1,8 @@
 """Passes to the leader the requests that only the leader's engine can answer."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
 
@@ -15,6 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from controller import tls
 from controller.api.rest.call import MAX_BODY_BYTES
 from controller.api.rest.replies import error_reply
+from controller.api.rest.streams import Stream
 from controller.retry import Backoff
 from controller.services.policy import OPERATE
 from controller.settings import Settings
@@ -30,8 +32,9 @@ _OWN_PATHS = {"/healthz", "/readyz", "/metrics", "/baryon/v1/status"}
 _RELAYED = "baryon-relayed"
 _PASSED_ON: tuple[str, ...] = ("x-auth-token", "x-service-token", "authorization", "content-type", "accept")
 _PASSED_ON += ("x-project-id", "user-agent")  # for the leader's audit record
-_PASSED_BACK = ("content-type", "retry-after")
+_PASSED_BACK = ("content-type", "content-disposition", "retry-after")
 _MISDIRECTED = 421
+_LAST_WORDS_SECONDS = 1
 
 
 class Lead(Protocol):
@@ -71,8 +74,10 @@ class _Relaying:
             if len(body) > MAX_BODY_BYTES:
                 break
 
+        unread: list[Message] = [{"type": "http.request", "body": body}]
+
         async def replay() -> Message:
-            return {"type": "http.request", "body": body}
+            return unread.pop() if unread else await receive()
 
         return await (await self._relay.answer(request, body) or self._app)(scope, replay, send)
 
@@ -90,7 +95,10 @@ class Relay:
 
         verify = tls.dialling_peer(self._tls) if self._tls else False
         return httpx.AsyncClient(
-            verify=verify, timeout=httpx.Timeout(None, connect=LEASE_SECONDS), trust_env=False
+            limits=httpx.Limits(max_connections=None),  # or lasting replies would hold up all others
+            verify=verify,
+            timeout=httpx.Timeout(None, connect=LEASE_SECONDS),
+            trust_env=False,
         )
 
     async def answer(self, request: Request, body: bytes) -> Response | None:
@@ -122,9 +130,8 @@ class Relay:
         headers["x-forwarded-for"] = request.client.host if request.client else ""
         target = request.scope["raw_path"] + b"?" + request.scope["query_string"]
         url = httpx.URL(leader.rest, raw_path=target)
-        asking = asyncio.create_task(
-            self._http.request(request.method, url, content=body, headers=headers | {_RELAYED: "1"})
-        )
+        asked = self._http.build_request(request.method, url, content=body, headers=headers | {_RELAYED: "1"})
+        asking = asyncio.create_task(self._send(asked))
         deposed = asyncio.ensure_future(self._until(lambda: self.leadership.other_leader != leader))
         try:
             await asyncio.wait([asking, deposed], return_when=asyncio.FIRST_COMPLETED)
@@ -139,4 +146,38 @@ class Relay:
         if reply is None or reply.status_code == _MISDIRECTED:
             return None
         headers = {name: reply.headers[name] for name in _PASSED_BACK if name in reply.headers}
+        if not reply.is_closed:
+            return Stream(self._chunks(leader, reply), reply.aclose, reply.status_code, headers)
         return Response(reply.content, reply.status_code, headers)
+
+    async def _send(self, request: "httpx.Request") -> "httpx.Response":
+        """A reply that comes in chunks is left open."""
+        reply = await self._http.send(request, stream=True)
+        if "transfer-encoding" not in reply.headers:
+            await reply.aread()
+        return reply
+
+    async def _chunks(self, leader: ControllerInfo, reply: "httpx.Response") -> AsyncIterator[bytes]:
+        """They end early if the leader dies, or is deposed and falls silent."""
+        import httpx
+
+        chunks = reply.aiter_raw()
+
+        async def read() -> bytes:
+            with suppress(httpx.TransportError):
+                return await anext(chunks, b"")
+            return b""
+
+        deposed = asyncio.ensure_future(self._until(lambda: self.leadership.other_leader != leader))
+        reading = asyncio.create_task(read())
+        try:
+            while True:
+                await asyncio.wait([reading, deposed], return_when=asyncio.FIRST_COMPLETED)
+                await asyncio.wait([reading], timeout=_LAST_WORDS_SECONDS)
+                if not (reading.done() and reading.result()):
+                    return
+                yield reading.result()
+                reading = asyncio.create_task(read())
+        finally:
+            reading.cancel()
+            deposed.cancel()

@@ -2,17 +2,31 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Protocol, TypeVar
 
 from fastapi import FastAPI, Request
 
 from controller.api.rest.call import Call
 from controller.services.listing import Query
 from controller.settings import Settings
+from controller.workers import Worker
+
+W = TypeVar("W", bound=Worker)
+
+
+class Workers(Protocol):
+    def worker(self, kind: type[W]) -> W:
+        """Refuses the request if none runs."""
+
+    async def catch_up(self) -> None:
+        """Return once workers see all that was committed before the call."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Routes:
     add: Callable[[FastAPI, Settings], None] = lambda app, settings: None
+    # Adds those that the leader answers. Other processes pass them on to it.
+    add_to_leader: Callable[[FastAPI, Workers], None] = lambda app, workers: None
     # Those that need no token.
     open_paths: tuple[str, ...] = ()
     # How those under /baryon/ begin that are not only for admins. Each authorizes its callers itself.

@@ -14,6 +14,7 @@ from controller.apps.security.flows import (
     offload,
     preview,
     sources,
+    taps,
 )
 from controller.apps.security.workers import OffloadWatch
 from controller.pipeline import counting
@@ -22,7 +23,7 @@ from controller.plugin import Plugin
 PLUGIN = Plugin(
     order=50,
     services=[AddressGroupService, DefaultRuleService, SecurityGroupRuleService, SecurityGroupService],
-    apps=[counting, sources, exemptions, gates, fragments, acl_fields, groups, preview, offload],
+    apps=[counting, sources, exemptions, gates, fragments, acl_fields, groups, preview, offload, taps],
     workers=[OffloadWatch],
     explainers=explain.EXPLAINERS,
     judged=what_if.JUDGED,

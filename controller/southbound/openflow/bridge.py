@@ -9,7 +9,7 @@ from os_ken.ofproto import ofproto_v1_5 as ofp
 from os_ken.ofproto import ofproto_v1_5_parser as parser
 
 from controller.pipeline.actions import Action
-from controller.pipeline.audience import Meter
+from controller.pipeline.audience import Meter, MeterCounters
 from controller.southbound.openflow import cookies, extensions, messages
 from controller.southbound.openflow.connection import Connection, Refused
 from controller.southbound.openflow.encoder import DIGEST_KEY, encode_actions
@@ -116,6 +116,13 @@ class BridgeLink:
     async def meters(self) -> dict[int, Meter]:
         replies = await self.connection.request(ready(parser.OFPMeterDescStatsRequest, 0, ofp.OFPM_ALL))
         return {meter.number: meter for reply in replies for meter in messages.cut_into_meters(reply)}
+
+    async def meter_counters(self, number: int) -> MeterCounters | None:
+        reply, *_ = await self.connection.request(parser.OFPMeterStatsRequest(PROTOCOL, 0, number))
+        for each in messages.parse(reply).body:
+            stopped = sum(band.packet_band_count for band in each.band_stats)
+            return MeterCounters(each.packet_in_count, stopped, each.duration_sec + each.duration_nsec / 1e9)
+        return None
 
     def delete_groups(self) -> None:
         self.connection.send(ready(parser.OFPGroupMod, ofp.OFPGC_DELETE, group_id=ofp.OFPG_ALL))

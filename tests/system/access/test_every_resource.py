@@ -212,7 +212,7 @@ def test_rest_and_grpc_show_the_same(model, guarded, red):
                 for key, each in value.items()
                 if each not in (None, []) and key not in ("tenant_id", *left_out)
             }
-        return list(map(said, value)) if isinstance(value, list) else value
+        return [said(each, *left_out) for each in value] if isinstance(value, list) else value
 
     where, method = red.make(model), "Get" if "Get" in routes_of(model) else "List"
     for _ in range(20):  # the engine may change a new resource between the two
@@ -221,5 +221,6 @@ def test_rest_and_grpc_show_the_same(model, guarded, red):
         )
         if rest == guarded.admin.call(model, method, where):
             break
-    rest_omits = REGISTRY.services[model].listed_only
+    service = REGISTRY.services[model]
+    rest_omits = service.listed_only if method == "Get" else service.unlisted
     assert said(rest.ok()) == said(grpc.ok(), *rest_omits)

@@ -11,6 +11,8 @@ import pytest
 from controller.lab.api import ApiError
 from controller.lab.waiting import wait_until
 from controller.store.locks import WRITERS_LOCK
+from tests.features.capture.support import Listener
+from tests.features.flowlog.support import entry, log
 from tests.support.asking import ask, trace
 
 
@@ -239,3 +241,23 @@ def test_a_url_may_name_several_hosts(pair, tmp_path):
     url = database.url.replace(somebody, f"{nobody},{somebody}")
 
     assert "Wrote" in pair.cloud.baryon("db", "backup", str(tmp_path / "copy.db"), "--database", url).stdout
+
+
+def test_a_capture_ends_with_its_leader_and_the_flow_log_goes_on(pair, cloud, guests):
+    web, db = guests
+    standby = pair.use(pair.standby)
+    log(standby, project_id=db.port["project_id"])
+    cloud.converge()
+    before = cloud.tables("hv2")
+
+    with Listener(standby.http, db.port.id) as capture:
+        cloud.converge()
+        assert web.tcp(db, 81)
+        capture.wait_for(destination_port=81)
+        entry(standby, db.port, destination_port=81)
+        standby.call("POST", "/baryon/v1/handover")
+        assert capture.until(lambda: capture.end)["cause"] == "leader"
+    pair.settle()
+
+    assert cloud.tables("hv2") == before
+    assert web.tcp(db, 82) and entry(standby, db.port, destination_port=82)

@@ -30,6 +30,12 @@ ip availability list --ip-version 4 -f value -c "Network Name" -c "Used IPs" --s
 availability zone list --network -f value -c "Zone Name"
 network agent list --agent-type l3 -f value -c Host
 network service provider list -f value -c Name
+network log create --resource-type security_group --resource web --target web --event DROP web-log
+network log set --disable --name quiet web-log
+network log list --long -f value -c Name -c Enabled
+network log show quiet -f value -c Event
+network log delete quiet
+network loggable resources list -f value
 quota show --network --usage -f value --sort-column Resource
 network subport list --trunk uplink -f value -c "Segmentation ID"
 network trunk delete uplink
@@ -55,6 +61,7 @@ def test_the_stock_client_uses_the_extensions(deployment, tmp_path):
         *("auto_allocated_network 2", "outside 3"),
         *("nova", "hv1", "baryon"),
     ]
+    assert {"False quiet", "DROP", "firewall_group"} <= set(listed)
     assert "routers 10 2 0" in listed
     assert listed.count(deployment.admin.list("flavor", "name=centralised")[0]["id"]) == 2
     assert listed[-2:] == ["::/64", "prefix_delegation"]

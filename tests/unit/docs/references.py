@@ -51,7 +51,7 @@ COMMANDS = """\
 | 1 | It failed, or the answer is no: a packet is dropped, flows differ, nodes lag |
 | 2 | A wrong call |
 | 3 | The controller, or the source of an import, cannot be reached |
-| 4 | An import has finished, but not everything came whole |
+| 4 | An import has finished, but not everything came whole; or a capture has ended early |
 
 | Command | Does | Options |
 |---|---|---|

@@ -1,0 +1,1 @@
+"""Captures: a port's packets, and what its filters drop, for as long as a client listens."""

@@ -1,0 +1,1 @@
+"""Flow logs: the connections that security groups and firewalls accept and drop."""
