@@ -29,6 +29,7 @@ from controller.api.rest.debugging import serve_debugging
 from controller.api.rest.importing import serve_import
 from controller.api.rest.operator import serve_operators
 from controller.api.rest.relay import Relay, one_of, relay_to_leader
+from controller.api.rest.topology import serve_topology
 from controller.api.rest.what_if import serve_what_if
 from controller.debug.supplies import own_certificates
 from controller.engine.engine import Engine
@@ -169,6 +170,7 @@ def _full_app(settings: Settings, store: Store, engine: Engine, migration: Backo
     serve_import(app, settings, store, engine.plugins)
     stored_routes = len(app.routes)
     serve_operators(app, settings, store, engine, migration)
+    serve_topology(app, engine.window)
     serve_debugging(app, engine.window, engine.workers)
     serve_what_if(app, engine.window)
     for routes in app.state.routes:

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from controller.api import tokens
-from controller.model.errors import Unauthenticated, Unavailable
+from controller.model.errors import BadRequest, TooManyRequests, Unauthenticated, Unavailable
 from controller.model.values import Text
 from controller.services.audit import current_origin
 from controller.services.caller import Caller
@@ -21,6 +21,8 @@ from controller.store.store import Store
 T = TypeVar("T")
 
 _LONGEST_CHECK_SECONDS = 15
+# Anyone may try one, so they get few of the threads.
+_SIGN_INS_AT_ONCE = 2
 _TOKEN = re.compile(r"[!-~]{1,8192}")
 
 
@@ -34,6 +36,7 @@ class Authenticator:
             self._keystone = Keystone(settings.keystone_cache)
         # Threads of its own, so that a Keystone that hangs holds up nobody who is already known.
         self._threads = ThreadPoolExecutor(8, thread_name_prefix="authentication")
+        self._sign_ins = asyncio.Semaphore(_SIGN_INS_AT_ONCE)
 
     async def identify(self, headers: Mapping[str, str], request: tuple[str, ...] | None = None) -> Caller:
         """Raises a Refusal or StoreUnavailable.
@@ -69,6 +72,15 @@ class Authenticator:
         if origin := current_origin():
             origin.caller = grant.holder  # it is known, even if it is refused next
         return replace(grant.caller(request, vouched=vouched), token=token)
+
+    async def sign_in(self, user: object, project: object) -> str:
+        """A token of Keystone's, for a user with a password and a project as its API spells them."""
+        if not self._keystone:
+            raise BadRequest("BadRequest", "This controller does not use Keystone, so it takes no password.")
+        if self._sign_ins.locked():
+            raise TooManyRequests("Others are signing in. Try again in a moment.", 1)
+        async with self._sign_ins:
+            return await self._check(self._keystone.sign_in, user, project)
 
     async def _check(self, ask: Callable[..., T], *arguments: object) -> T:
         try:

@@ -85,6 +85,22 @@ class Keystone:
             self._cache[token] = grant
         return grant
 
+    def sign_in(self, user: object, project: object) -> str:
+        """A token for a user's password. This blocks."""
+        proof = {"methods": ["password"], "password": {"user": user}}
+        body = {"auth": {"identity": proof, "scope": {"project": project}}}
+        try:
+            reply = self._session.post(self._url, json=body, authenticated=False, raise_exc=False, log=False)
+            if reply.status_code == HTTPStatus.CREATED and (token := reply.headers.get("X-Subject-Token")):
+                return token
+            if reply.status_code in (HTTPStatus.BAD_REQUEST, HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+                raise Unauthenticated("Keystone does not accept this user and password for this project.")
+            cause = f"it answered {reply.status_code}"
+        except ClientException as error:
+            cause = str(error)
+        log.warning("Keystone at %s cannot sign users in: %s", self._url.partition("/v3/")[0], cause)
+        raise Unavailable("Keystone cannot sign you in; the controller's log has the cause. Try again.")
+
     def _validate(self, token: str, allow_expired: bool) -> Any:
         url = self._url + ("&allow_expired=1" if allow_expired else "")
         # Keystone refuses a token that has access rules to whoever does not promise to enforce them.

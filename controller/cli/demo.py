@@ -34,10 +34,12 @@ def demo(
             typer.echo(f"  {node.name}: Open vSwitch with tunnel address {node.tunnel_ip}")
         for line in story.tell(lab):
             typer.echo(line)
+        page = lab.page_url() if keep else None
     if not keep:
         typer.echo("\nIt all worked, and the lab is gone. To look around in it, add --keep.")
         return
-    typer.echo(f"\nIt all worked. The lab is still up in {lab.site.folder}. Try:")
+    typer.echo(f"\nIt all worked. The lab is still up in {lab.site.folder}.")
+    typer.echo(f"See it in a browser at {page}\nTry:")
     with_packets = () if lab.plan.sandbox else story.NEXT_COMMANDS_WITH_PACKETS
     for command in (*with_packets, *story.NEXT_COMMANDS, "lab down"):
         typer.echo(f"  {own_name()} {command}")

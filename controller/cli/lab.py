@@ -111,6 +111,14 @@ def unplug(guest: Annotated[str, typer.Argument(metavar="INSTANCE")]) -> None:
         lab.unplug(guest)
 
 
+@app.command()
+def page() -> None:
+    """Print the address of the lab's web page."""
+    with _running_lab() as lab:
+        lab.turn_to_living_controller()
+        typer.echo(lab.page_url())
+
+
 @app.command("exec", context_settings={"allow_interspersed_args": False})
 def execute(
     host: Annotated[str, typer.Argument(metavar="HOST", help="mgmt, outside, a node or an instance.")],

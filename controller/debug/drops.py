@@ -8,9 +8,11 @@ from controller.debug.installed_flows import FlowIdentifier
 from controller.debug.names import Names, label
 from controller.engine.window import Window
 from controller.model.node import Node
+from controller.model.placement import Attachment
 from controller.model.port import Port
 from controller.model.router_port import role_of
 from controller.pipeline.drops import DropReason, Reason
+from controller.pipeline.indexes import INTERFACES_BY_PORT
 from controller.southbound.openflow import decoder, messages
 
 
@@ -63,20 +65,30 @@ async def _read_node(window: Window, identifier: FlowIdentifier, node: Node) -> 
     return readings
 
 
-async def count_drops(window: Window, port_name: str | None) -> Drops:
-    names = Names(window.view, window.plugins.registry)
-    chosen = names.find(port_name, Port).id if port_name else None
-    readings, unreachable = await read_drops(window)
+async def count_drops(window: Window, names: Names, port: Port | None) -> Drops:
+    """A tenant is told of no node."""
+    nodes = window.nodes if port is None else _nodes_of(window, names, port)
+    readings, unreachable = await window.from_each(nodes, partial(_read_node, window, FlowIdentifier(window)))
     totals = Counter[tuple[DropReason, str, str | None, str | None]]()
     for each in readings:
-        name, port_id = (_port_label(names, each.port), each.port.id) if each.port else (None, None)
-        if chosen in (None, port_id):
-            totals[each.reason, each.node, name, port_id] += each.packets
+        if port is None or (each.port and each.port.id == port.id):
+            name, port_id = (_port_label(names, each.port), each.port.id) if each.port else (None, None)
+            totals[each.reason, each.node if names.for_admin else "", name, port_id] += each.packets
     counts = [
         DropCount(reason.name.lower(), reason.value, node, name, port_id, packets)
         for (reason, node, name, port_id), packets in totals.most_common()
     ]
-    return Drops(counts, unreachable)
+    return Drops(counts, unreachable if names.for_admin else ["the port's node"] * bool(unreachable))
+
+
+def _nodes_of(window: Window, names: Names, port: Port) -> list[Node]:
+    """Only a router's port has flows where it is not plugged."""
+    if role_of(port.device_owner) and names.for_admin:
+        return window.nodes
+    view = window.view
+    ids = {each.node_id for each in view.all(INTERFACES_BY_PORT, port.id)}
+    ids |= {attachment.node_id} if (attachment := view.get(Attachment, port.id)) else set()
+    return [node for each in sorted(ids) if (node := view.get(Node, each))]
 
 
 def _port_label(names: Names, port: Port) -> str:

@@ -153,6 +153,10 @@ class Window:
     def nodes(self) -> list[Node]:
         return sorted(self.every(Node), key=lambda node: node.name)
 
+    @property
+    def leads(self) -> bool:
+        return self._engine.leadership.leads
+
     def status(self) -> EngineStatus:
         return self._engine.status()
 

@@ -21,7 +21,7 @@ from controller.lab.database import Database, kill_cluster
 from controller.lab.errors import BadName, LabError
 from controller.lab.guest import RECORD, Guest
 from controller.lab.host import Client, Host, Machine
-from controller.lab.loopback import spare_port
+from controller.lab.loopback import is_listening, spare_port
 from controller.lab.namespace import NAMESPACES, Namespace
 from controller.lab.node import Node
 from controller.lab.openvswitch import Datapath
@@ -254,6 +254,18 @@ class Lab:
 
     def unplug(self, name: str) -> None:
         _named("instance", name, self.guests).unplug()
+
+    def page_url(self) -> str:
+        """Where this machine's browser finds the web page. Except in a sandbox, that takes a forwarder."""
+        if self.plan.sandbox:
+            return f"{self.api.url}/ui/"
+        forwarder, note = self.mgmt.processes / "forwarder", self.mgmt.folder / "forwarder.port"
+        if not forwarder.server_pid():
+            note.write_text(str(spare_port()))
+        port = note.read_text()
+        command = self.plan.python, "-m", "controller.lab.forwarder", str(self.site.folder), port
+        forwarder.start(command, self.plan.environment, partial(is_listening, int(port)))
+        return f"http://127.0.0.1:{port}/ui/"
 
     def status(self) -> dict[str, Any]:
         return {

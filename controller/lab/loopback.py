@@ -9,3 +9,8 @@ def spare_port() -> int:
         accepted, _ = listener.accept()
         accepted.close()
         return int(listener.getsockname()[1])
+
+
+def is_listening(port: int) -> bool:
+    with socket.socket() as caller:
+        return caller.connect_ex(("127.0.0.1", port)) == 0

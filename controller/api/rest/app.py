@@ -9,6 +9,8 @@ from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 from controller.api.admission import Admission
 from controller.api.audit_trail import AuditTrail
 from controller.api.authentication import Authenticator
+from controller.api.page.files import serve_files
+from controller.api.page.sign_in import serve_sign_in
 from controller.api.rest.audit import serve_audit
 from controller.api.rest.auth import OPEN_PATHS, TENANT_PATHS, AuthMiddleware
 from controller.api.rest.collections import serve_collections
@@ -51,6 +53,8 @@ def create_app(settings: Settings, store: Store, plugins: Plugins) -> FastAPI:
     serve_audit(app, settings, store, registry)
     for routes in added:
         routes.add(app, settings)
+    serve_files(app)
+    serve_sign_in(app, settings)
     serve_discovery(app, settings, registry)
     serve_openapi(app, registry)
     return app

@@ -1,4 +1,4 @@
-"""The routes behind `baryon flows`, `trace`, `diff`, `drops`, `status` and `topology`, and /metrics."""
+"""The routes behind `baryon flows`, `trace`, `diff` and `status`, and /metrics."""
 
 import time
 from collections.abc import Sequence
@@ -11,12 +11,10 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from controller.api.admission import Admission
 from controller.api.rest.auth import TRACE_PATH
 from controller.debug.drift import Comparison, find_drift
-from controller.debug.drops import Drops, count_drops
 from controller.debug.flows import Flows, Selection, list_flows
 from controller.debug.gauges import Gauges
 from controller.debug.names import Names
 from controller.debug.overview import Overview, overview
-from controller.debug.topology import Topology, topology
 from controller.debug.trace.sources import flows_to_trace
 from controller.debug.trace.tracer import Trace, trace
 from controller.engine.supervisor import WorkerSupervisor
@@ -51,11 +49,6 @@ def serve_debugging(app: FastAPI, window: Window, supervisors: Sequence[WorkerSu
         window.require_loaded()
         return overview(window)
 
-    @app.get("/baryon/v1/topology")
-    async def draw(project: Name = None) -> Topology:
-        await window.converge()
-        return await topology(window, project)
-
     @app.get("/baryon/v1/flows")
     async def flows(
         node: Annotated[str, Query(max_length=_LONGEST_NAME)],
@@ -81,11 +74,6 @@ def serve_debugging(app: FastAPI, window: Window, supervisors: Sequence[WorkerSu
     @app.post("/baryon/v1/recompute")
     async def recompute() -> Recomputation:
         return Recomputation(await window.recompute())
-
-    @app.get("/baryon/v1/drops")
-    async def drops(port: Name = None) -> Drops:
-        await window.converge()
-        return await count_drops(window, port)
 
     @app.get(TRACE_PATH)
     async def follow(

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from controller.api.page.files import PAGE_PATH
 from controller.api.rest.replies import error_reply
 from controller.settings import Settings
 
@@ -26,7 +27,7 @@ class OriginCheck:
             if not self._is_own(host := headers.get("host", "localhost").lower()):
                 advice = f"Use an IP address, or add {host!r:.260}, with no port, to allowed_hosts."
                 answer = error_reply(403, "HostNotAllowed", f"{_CAUSE} {advice}")
-            elif not self._is_welcome(headers, host):
+            elif scope["path"] != PAGE_PATH and not self._is_welcome(headers, host):  # a link may open it
                 advice = "A web page may call it only from an origin in cors_origins."
                 answer = error_reply(403, "OriginNotAllowed", f"{_CAUSE} {advice}")
         await answer(scope, receive, send)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from controller.debug.names import Names, label
 from controller.debug.trace.causes import Why
 from controller.debug.trace.claims import claimants, is_fixed
+from controller.debug.trace.drop_site import drop_site
 from controller.debug.trace.fabric import Fabric
 from controller.debug.trace.floods import follow_flood
 from controller.debug.trace.hosts import Host, Proxied, group_mac
@@ -51,6 +52,8 @@ class Trace:
     receivers: list[Named] = field(default_factory=list)
     # Whether a hash drops only some connections, or a multicast reaches only some ports.
     partial: bool = False
+    # The port, router or network that drops it.
+    dropped_at: Named | None = None
 
 
 async def trace(
@@ -100,14 +103,15 @@ async def _trace_unicast(flows: FlowSource, names: Names, request: TraceRequest,
     words = "The reply is dropped" if reply else "Dropped"
     if partial := len(failed) < len(ways):
         words += f", on {len(failed)} of the {len(ways)} ways that a hash chooses from,"
-    return _dropped(names, replace(told, partial=partial), last, words)
+    return _dropped(names, request, replace(told, partial=partial), last, words)
 
 
-def _dropped(names: Names, told: Trace, path: TracedPath, words: str) -> Trace:
+def _dropped(names: Names, request: TraceRequest, told: Trace, path: TracedPath, words: str) -> Trace:
     assert path.why
     node, why = path.node.name if path.node and names.for_admin else None, path.why
     verdict = f"{words}{f' at {node}' if node else ''} because {why.because}"
     verdict += f"; fix it with: {why.fix}" if why.fix else "."
+    told = replace(told, dropped_at=drop_site(names, request, path))
     return replace(told, delivered=False, verdict=verdict, reason=why.reason, node=node, fix=why.fix or None)
 
 
@@ -118,7 +122,7 @@ async def _trace_flood(
     steps = steps_of(flows, names, flood.path, verbose)
     told = Trace(_heading(request), steps, [], True, "", receivers=_named(names, flood.receivers))
     if flood.path.why:
-        return _dropped(names, told, flood.path, "Dropped")
+        return _dropped(names, request, told, flood.path, "Dropped")
     verdict = f"Delivered to {_listing(names, flood.receivers)}." if flood.receivers else ""
     verdict += f" {flood.unfollowed} ports on further nodes were not tried." if flood.unfollowed else ""
     if not flood.missed:
@@ -127,7 +131,7 @@ async def _trace_flood(
     verdict += (
         f" It does not reach {_listing(names, flood.missed)}. For {names.of(flood.missed[0])} it is dropped"
     )
-    told = _dropped(names, told, flood.first_miss, verdict.strip() if flood.receivers else "Dropped")
+    told = _dropped(names, request, told, flood.first_miss, verdict.strip() if flood.receivers else "Dropped")
     return replace(told, delivered=bool(flood.receivers), partial=bool(flood.receivers))
 
 

@@ -115,6 +115,7 @@ def test_every_route_is_served_and_only_the_engines_need_a_leader(site, tmp_path
         assert [each["role"] for each in status["controllers"]] == ["leader", "api", "api"]
         assert ovs.vsctl("get-controller", "br-int").split() == [f"tcp:{leader.flags['openflow']}"]
         assert api.call("GET", "/openapi.json") == leader.http.get("/openapi.json").json()
+        assert ports[0]["id"] in api.get("/baryon/v1/topology").text
         assert "baryon_api_request_seconds" in api.get("/metrics").text
         with refused("409 NoStandby"):
             api.call("POST", "/baryon/v1/handover")
@@ -130,6 +131,7 @@ def test_every_route_is_served_and_only_the_engines_need_a_leader(site, tmp_path
         assert (imported["operation"], imported["project_id"]) == ("POST /baryon/v1/import", "red")
         refusals = api.call("GET", "/baryon/v1/audit?refused=true")["records"]
         assert "POST /baryon/v1/handover" in [each["operation"] for each in refusals]
+        assert api.get("/ui/").is_success
         with refused("503 NoLeader"):
             api.call("GET", "/baryon/v1/converged")
 

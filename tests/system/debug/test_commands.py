@@ -235,7 +235,8 @@ def test_topology_is_a_tree_or_a_graph_and_names_stay_text(sandbox, shop):
     graph = sandbox.baryon("topology", "--dot").stdout
     assert f'"{shop.router.id}" -- "{shop.back.id}"' in graph
     assert r'label="port [red]\"x\"\\x1b[2J\\n 10.0.1.7' in graph
-    assert ask(sandbox, "topology", project="nobody") == {"networks": [], "routers": []}
+    nothing = ask(sandbox, "topology", project="nobody")
+    assert nothing["networks"] == nothing["routers"] == []
 
     table = on_a_terminal(sandbox, "flows", "hv2", "--table", "classify")
     assert "\x1b[1m" in table and "───" in table

@@ -119,7 +119,7 @@ def test_a_tenant_learns_nothing_of_nodes_or_other_tenants(open_vswitch, tmp_pat
                 assert (one.status_code, one.text.replace(taken, free)) == (404, other.text)
         assert trace("web", "db", verbose=True).status_code == 403
         assert trace("web", "db", {}).status_code == 401
-        for path in ("flows", "diff", "drops", "overview", "topology"):
+        for path in ("flows", "diff", "drops", "overview", "topology?project=blue"):
             assert server.http.get(f"/baryon/v1/{path}", headers=red).status_code == 403
         assert server.http.post("/baryon/v1/repair", headers=red).status_code == 403
         assert server.http.get("/metrics", headers=red).status_code == 403

@@ -1,9 +1,14 @@
 """`baryon demo`."""
 
+import re
+import subprocess
+
+import httpx
 import pytest
 
 from controller.lab import story
 from controller.lab.errors import LabError
+from controller.lab.waiting import PATIENCE
 
 
 def test_the_demo_shows_real_packets_and_cleans_up(root, shell):
@@ -29,6 +34,8 @@ def test_the_sandbox_demo_names_what_it_skips_and_its_advice_works(open_vswitch,
 
     assert "delivered" in output
     assert "Skipped, because real packets need root: Ping across nodes" in output
+    page = re.search(r"in a browser at (\S+)", output)[1]
+    assert "<title>Baryon" in httpx.get(page, trust_env=False).text
     advice = output.split("Try:\n")[1].splitlines()
     answers = [shell.baryon(*line.split("baryon ", 1)[1].split()) for line in advice]
     assert "red-web" in answers[0]
@@ -40,3 +47,16 @@ def test_the_demo_fails_when_the_network_does(cloud):
 
     with pytest.raises(LabError, match="red-db did not answer red-web"):
         list(story.tell(cloud.lab))
+
+
+def test_the_page_of_a_lab_with_packets_is_on_loopback_for_root_alone(cloud):
+    cloud.cleanup.callback((cloud.lab.mgmt.processes / "forwarder").kill)
+    url = cloud.lab.page_url()
+
+    def fetched_by(user):
+        command = ["curl", "--silent", "--noproxy", "*", url]
+        return subprocess.run(command, user=user, capture_output=True, text=True, timeout=PATIENCE).stdout
+
+    assert cloud.lab.page_url() == url
+    assert "<title>Baryon" in fetched_by("root")
+    assert fetched_by("nobody") == ""

@@ -1,0 +1,1 @@
+"""The web page at /ui/. `static/` is served as it is, with no build step."""
