@@ -49,8 +49,14 @@ class ServicePortBinder(Binder):
             return None
         view.need(LocalVlan, lease_id(node_id, Pool.VLAN, port.network_id))
         zone = view.need(Zone, lease_id(node_id, Pool.ZONE, port.id)).number
-        place = {"node_id": node_id, "network_id": port.network_id}
-        return LivePort(id=port.id, key=port.key, ofport=interface.ofport, zone=zone, **place)
+        return LivePort(
+            id=port.id,
+            key=port.key,
+            ofport=interface.ofport,
+            zone=zone,
+            node_id=node_id,
+            network_id=port.network_id,
+        )
 
     def verdict(self, view: View, port: Port) -> Verdict | None:
         """Only admins see the port, so this names the node, which its service's reason does not."""

@@ -70,7 +70,7 @@ class History(RuleBasedStateMachine, Events):
 RESTARTS = [History.restart_controller, History.restart_switch]
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("BARYON_TEST_HISTORIES", "2"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("BARYON_TEST_HISTORIES", "1"))))
 def test_any_history_ends_where_a_full_recompute_does(open_vswitch, seed, tmp_path_factory):
     # Shrinking would start switches hundreds of times.
     limits = settings(

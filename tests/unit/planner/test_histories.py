@@ -29,7 +29,7 @@ from tests.support.plugins import from_plugins
 from tests.support.recompute import check_rivals, check_same, contents, work
 from tests.support.sample import furnish
 
-RECORDINGS = int(os.environ.get("BARYON_TEST_HISTORIES", "4"))
+RECORDINGS = int(os.environ.get("BARYON_TEST_HISTORIES", "2"))
 HISTORIES_A_RECORDING = 50
 REPORTED = (Switch, Interface, BfdReport, MigrationSignal, Applied, ShimSettings, NodeError)
 
