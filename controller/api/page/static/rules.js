@@ -82,7 +82,7 @@ export function firewallRules({ signal }, vertex, portIds) {
         detail: [rule.name, !rule.enabled && badge("Disabled", "off")],
         end: whatIfLink({ remove: "firewall-rule", policy: id, id: rule.id }, vertex),
       });
-    const title = ["Firewall ", h("bdi", null, group.name || group.id.slice(0, 8)), `, ${way}`];
+    const title = ["Firewall ", h("bdi", null, group.name || group.id.slice(0, 8)), badge(capital(way))];
     return section(title, rules.length ? paged(rules, PAGE, ruleRow) : note("Its policy has no rules."));
   };
   return later(() => policiesOn(portIds, vertex.data.project_id, signal), (uses) => uses.map(policy), "");

@@ -90,7 +90,8 @@ function marking(graph, trace) {
   const last = replyDropped ? walkOf(graph, trace.reply, at) : out;
   const marks = new Map([...out, ...last].map((each) => [each.id, { tone: "path" }]));
   if (out.length) marks.set(out[0].id, { tone: "path", text: "From" });
-  const text = trace.delivered ? "Delivered" : replyDropped ? "Reply dropped" : "Dropped here";
+  const drop = `${replyDropped ? "Reply dropped" : "Dropped"} ${at ? "here" : "further on"}`;
+  const text = trace.delivered ? "Delivered" : drop;
   if (last.length) marks.set(last.at(-1).id, { tone: trace.delivered ? "good" : "bad", text });
   const walks = [{ vertices: out, tone: "path" }, ...(replyDropped ? [{ vertices: last, tone: "bad" }] : [])];
   return { marks, walks, dim: true, focus: last.at(-1)?.id };

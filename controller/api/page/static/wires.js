@@ -113,8 +113,8 @@ export class Wires {
   #across(router, network) {
     const [one, other] = [this.#box(router), this.#box(network)];
     const [lane, goal] = [one.bottom + ROW_GAP / 2, other.top - ROW_GAP / 2];
-    const [start, end, side] =
-      one.x < other.x ? [one.x + 20, other.left + 18, other.left - 7] : [one.x - 20, other.right - 18, other.right + 7];
+    const [end, side] = one.x < other.x ? [other.left + 18, other.left - 7] : [other.right - 18, other.right + 7];
+    const start = one.x + (side < one.x ? -20 : 20);
     const detour = Math.abs(lane - goal) > ROW_GAP * 1.5 ? [[side, lane], [side, goal]] : [[start, goal]];
     return [[start, one.bottom], [start, lane], ...detour, [end, goal], [end, other.top]];
   }
