@@ -8,6 +8,7 @@ from controller.model.gateway import BfdReport, DownLinks
 from controller.model.reports import Interface, Switch
 from controller.model.resource import Resource
 from controller.model.shim import ShimSettings
+from controller.pipeline.counting import Counting
 from controller.pipeline.table import Bridge
 from controller.pipeline.taps import Captured
 from controller.planner.planner import Planner
@@ -22,7 +23,8 @@ def check_everything(rig):
     """Returns a planner that has worked everything out afresh."""
     stored, reports, incremental, held = wait_until(lambda: _photograph(rig), "the engine to keep still")
     stored[ShimSettings, "shims"] = rig.planner.view.get(ShimSettings, "shims")
-    stored |= {(Captured, id_): each for id_, each in rig.planner.view.records[Captured].items()}
+    for model in Captured, Counting:  # requests tell the engine of these
+        stored |= {(model, id_): each for id_, each in rig.planner.view.records[model].items()}
     fresh = Planner(rig.plugins.functions)
     work(fresh.load(stored), *map(fresh.tell, reports.values()), fresh.settle())
     check_same(incremental, contents(fresh), "a full recompute")
