@@ -38,7 +38,7 @@ function findings({ findings: found, totals }) {
   const kind = ([name, total]) => {
     const [title, tone] = FINDINGS[name];
     const texts = found.filter((each) => each.kind === name).map((each) => each.text);
-    const rest = total > texts.length && note(`And ${number(total - texts.length)} more, which `, code("baryon status"), " lists.");
+    const rest = total > texts.length && note(`The first ${texts.length} are here. `, code("baryon status"), " lists all.");
     const list = paged(texts, 4, (text) => row({ sign: "warning", title: text }));
     return total > 0 && section([title, badge(number(total), tone)], h(`div.findings.${tone}`, null, list, rest));
   };
@@ -67,8 +67,8 @@ function summary(cloud) {
       ["Plugged ports", nodes.reduce((sum, each) => sum + each.ports, 0)],
       ["Need a look", needingLook(cloud.totals), needingLook(cloud.totals) ? "warn" : ""],
     ]),
-    findings(cloud),
     nodes.length > FEW_NODES && section("Every node", h("div.squares.fleet", { "aria-hidden": "true" }, nodes.map(square))),
+    findings(cloud),
     section("Gateways", gateways.length ? paged(worstFirst(gateways), 8, gateway, gatewayTable) : note("No node is a gateway.")),
     controllers.length > 1 && section("Controllers", table(["Address", "Role", "State"], controllers.map(controller))),
   ];
