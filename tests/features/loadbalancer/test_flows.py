@@ -207,7 +207,7 @@ def test_an_external_vip_serves_a_tenants_members_within_its_groups_and_policy(c
     cloud.api.call("PUT", f"/v2/lbaas/loadbalancers/{balancer.id}/failover")
     balancer.settle()
     outside.forget_neighbours()
-    assert answers() == [outside.ip, inside]
+    wait_until(lambda: answers() == [outside.ip, inside], "both listeners to answer from the new node")
     cloud.api.call("DELETE", f"/v2/lbaas/loadbalancers/{balancer.id}", cascade=True)
     assert not cloud.api.list("port", device_id=balancer.id)
 
