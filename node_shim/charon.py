@@ -48,12 +48,18 @@ _FAULTS = {
     "proposal": "received NO_PROPOSAL_CHOSEN error notify",  # of either phase of IKEv1
     "selectors": "received TS_UNACCEPTABLE|received INVALID_ID_INFORMATION|traffic selectors .* unacceptable"
     "|no matching CHILD_SA config",
-    "algorithm": ".* not supported!|(configured|requested|negotiated) DH group .* not supported",
+    "algorithm": ".* not supported!|(configured|requested|negotiated) DH group .* not supported"
+    "|unable to install .*IPsec SA",
 }
+# Of its main thread, which knows no connection, and of the commands before it.
+_START_FAULTS = (
+    r"s/^00\[...\] (.*(critical|unable|failed to create).*)/fault.start \1/p",
+    r"s/^(mount|unshare|\/[^ ]*): .*/fault.start &/p",
+)
 _FILTER = text_of(
     rf"s/^[0-9]+\[[A-Z]+\] <(([0-9a-f.-]+)\|)?[0-9]+> ({pattern}).*/fault.\2 {word}/p"
     for word, pattern in _FAULTS.items()
-) + text_of([r"s/^00\[...\] (.*(critical|unable|failed to create).*)/fault.start \1/p"])
+) + text_of(_START_FAULTS)
 # charon's pid file and socket have fixed places, so it gets a /run of its own. It ignores its argument.
 _START = """
 exec <&- >/dev/null 2>&1
@@ -63,6 +69,7 @@ unshare --mount sh -c '
     mount -n --bind /run/resolv.conf "$3"
     STRONGSWAN_CONF=/run/charon.conf exec "$2" "$0"
 ' "$0" "$@" 2>&1 | sed -Enu "$4" | while read -r name word; do echo "$word" >"$1/$name"; done
+: >"$1/ended"
 """
 _TRIAL_SA = "src 192.0.2.1 dst 192.0.2.2 proto esp spi 256 mode tunnel enc cbc(aes) 0x" + "01" * 16
 
@@ -135,13 +142,16 @@ class Charon:
         arguments = self.folder, program, Path("/etc/resolv.conf").resolve(), _FILTER
         self._namespace.run("setsid", "--fork", "sh", "-c", _START, self.daemon.pid_file, *arguments)
         deadline = time.monotonic() + PATIENCE
-        while time.monotonic() < deadline and (self.daemon.pid or not read(self.daemon.pid_file)):
+        # Not by its pid: during an exec, a process has no command line to be known by.
+        while time.monotonic() < deadline and not (self.folder / "ended").exists():
             with suppress(OSError), self.session() as session:
                 session.version()
                 return
             time.sleep(0.02)
+        ended = (self.folder / "ended").exists()
         self.daemon.stop()
-        raise DaemonError(f"strongSwan did not start. {read(self.fault_file('start'))}".strip())
+        cause = read(self.fault_file("start")).strip() if ended else f"it did not answer in {PATIENCE} s"
+        raise DaemonError(f"strongSwan did not start: {cause or 'it ended at once'}")
 
 
 def _resolv_conf(nameservers: Iterable[str]) -> str:
