@@ -84,6 +84,9 @@ def test_tls_is_ended_and_started_with_keys_that_are_stored_nowhere(cloud, tmp_p
     front, authority = {"default_tls_container_ref": store(shop.bundle)}, store(ca.public)
     in_parts = secrets.contain(tokens["red"], certificate=blog.public, private_key=blog.private)
     public = listen(443, plain, **front, sni_container_refs=[in_parts], hsts_max_age=60, hsts_preload=True)
+    ending = f"A certificate of listener {public['id']}"
+    wait_until(lambda: ending in str(api.call("GET", "/baryon/v1/overview")["notices"]), "its end to show")
+    assert "\nbaryon_lb_certificate_expiry_timestamp_seconds " in api.http.get("/metrics").text
     rules = [
         {"type": "SSL_DN_FIELD", "key": "CN", "compare_type": "REGEX", "value": "^ali"},
         {"type": "SSL_CONN_HAS_CERT", "compare_type": "EQUAL_TO", "value": "True"},

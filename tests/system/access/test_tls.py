@@ -1,6 +1,7 @@
 """A cloud with TLS everywhere, on real Open vSwitch."""
 
 import os
+import re
 import shutil
 import ssl
 import stat
@@ -8,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -83,6 +85,15 @@ def test_switches_are_programmed_over_tls_and_a_port_comes_up(secure):
     assert hv1.vsctl("get-controller", "br-int") == f"ssl:{secure.server.flags['openflow']}"
     assert hv1.ofctl("dump-flows", "br-int").count("in_port=") >= len(ports)
     assert http.get("/").json()["versions"][0]["links"][0]["href"].startswith("https://")
+
+
+def test_the_metrics_tell_when_each_certificate_ends(secure):
+    def ends():
+        text = secure.server.http.get("/metrics", headers={"X-Auth-Token": secure.token}).text
+        return dict(re.findall(r'^baryon_certificate_expiry\S+name="(.+)"} (.+)', text, re.MULTILINE))
+
+    wait_until(lambda: ends().keys() == {"cert.pem", "ca.pem", "peer-ca.pem", "hv1", "hv2"}, "both nodes")
+    assert abs(float(ends()["hv1"]) - float(ends()["cert.pem"])) < 3600 < float(ends()["hv1"]) - time.time()
 
 
 def test_hv2_refuses_the_certificate_of_hv1_and_accepts_a_controllers(secure, pki):
