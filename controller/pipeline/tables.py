@@ -61,7 +61,7 @@ UPLINK = _int(
 INGRESS = _int(
     75, "ingress", "Pass what every instance needs, and track the rest",
     matches="network zone eth_type ipv4_src ipv4_dst ipv6_src ipv6_dst ttl ip_proto udp_src udp_dst "
-            "icmpv6_type",
+            "icmpv6_type guest",
     sets="arriving flooded fragment_check", leads_to="acl_verdict", miss=Reason.NOT_IP)
 RULES = _int(
     81, "rules", "Security groups, as conjunctions of local ports, rules and the members of remotes",

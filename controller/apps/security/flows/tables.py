@@ -27,7 +27,7 @@ ACL_VERDICT = _int(
     leads_to="check_zone acl_verdict read_peer read_service rules to_controller")
 DENIED = _int(
     83, "denied", "Drop the packet, and count it for its port",
-    matches="guest forged ingress flooded", sets="outlet", miss=Reason.PORT_CLOSED)
+    matches="guest forged ingress arriving flooded", sets="outlet", miss=Reason.PORT_CLOSED)
 COMMITTED = _int(
     84, "committed", "Hand the instance a datagram whose every fragment was allowed",
     matches="ct_state eth_type fragment fragment_check", sets="fragment_check",
