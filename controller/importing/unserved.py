@@ -39,7 +39,7 @@ _COLLECTIONS = (
     Unserved("local_ip", "local_ips", "local_ips"),
     Unserved("ndp_proxy", "ndp_proxies", "ndp_proxies"),
     Unserved("network_segment_range", "network_segment_ranges", "network_segment_ranges"),
-    Unserved("flavor", "flavors", "flavors"),
+    Unserved("flavor", "flavors", "flavors", _OFF),
     Unserved("qos_policy", "qos/policies", "policies", _OFF),
     Unserved(
         "firewall_group",
