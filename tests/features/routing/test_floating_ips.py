@@ -104,6 +104,7 @@ def test_port_forwardings_share_a_floating_ip(api, site):
     shown = api.show("floatingip", floating_ip)
     assert target(shown) == (site.router["id"], None, None)
     assert [each["protocol"] for each in shown["port_forwardings"]] == ["tcp", "udp"]
+    assert "external_port_range" not in shown["port_forwardings"][0]
 
     blue = api.subnet("10.0.1.0/24")
     api.router(blue, gateway=site.public)

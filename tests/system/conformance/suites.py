@@ -50,7 +50,7 @@ SUITES = {
     "network": Suite("tempest.api.network", 255),
     "neutron": Suite(
         "neutron_tempest_plugin.api neutron_tempest_plugin.vpnaas.api",
-        578,
+        685,
         {
             "QosMinimum(Bandwidth|Pps)Rule": "Baryon has no minimum-rate QoS",
             "test_add_list_remove_router_on_l3_agent": "a router with no gateway is on no L3 agent",

@@ -18,15 +18,10 @@ from controller.services.shared_rules import external_network
 from controller.services.validation import Values
 
 _PORT_DETAILS = ("name", "network_id", "mac_address", "admin_state_up", "status", "device_id", "device_owner")
+# As in Neutron, without the ranges: clients compare these whole.
 _FORWARDING_DETAILS = (
-    "id",
-    "protocol",
-    "external_port",
-    "external_port_range",
-    "internal_ip_address",
-    "internal_port",
-    "internal_port_range",
-    "internal_port_id",
+    *("id", "protocol", "external_port"),
+    *("internal_ip_address", "internal_port", "internal_port_id"),
 )
 
 
