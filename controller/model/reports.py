@@ -50,6 +50,8 @@ class Switch(Record):
     # The names that are "true" in the datapath's capabilities, such as `nd_ext`.
     capabilities: frozenset[str]
     datapath_type: str
+    # The userspace datapath drops a packet that needs more.
+    most_recirculations: int | None = None
 
     def tunnel_type(self, ofport: int) -> str | None:
         ports = self.tunnel_ports + self.marking_ports

@@ -154,7 +154,9 @@ class SimulatedBridge:
         if not action.on_copy:
             branch.packet.untrack()
         if action.table:
-            self._call(_Branch(translation.after.copy(), [*branch.trail, translation]), action.table)
+            again = translation.after.copy()
+            again.recirculations += 1
+            self._call(_Branch(again, [*branch.trail, translation]), action.table)
         elif action.nat and not action.on_copy:
             branch.unseen = translation
             branch.trail.append(translation)

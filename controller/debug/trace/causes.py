@@ -98,6 +98,14 @@ def why_too_big(names: Names, link: SmallLink) -> Why:
     return Why(because, link.fix, "link_mtu") if names.for_admin else CLOUD_FAULT
 
 
+def why_too_deep(names: Names, recirculations: int) -> Why:
+    because = (
+        f"its firewalls, NAT and security groups need {recirculations} recirculations there, "
+        "which is more than the userspace datapath allows"
+    )
+    return Why(because, reason="recirculations") if names.for_admin else CLOUD_FAULT
+
+
 def why_nobody(names: Names, network: Network, address: str) -> Why:
     """No one is known to answer for an address."""
     why = _why_unanswered(names, network, address)

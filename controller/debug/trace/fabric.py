@@ -45,6 +45,7 @@ class Disposition(Enum):
     UNDERLAY_CUT = auto()
     UPLINK_LOST = auto()
     TOO_BIG_FOR_LINK = auto()
+    RECIRCULATED_TOO_OFTEN = auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,8 +131,11 @@ class Fabric:
         onward += [PathEnd(Disposition.STOPPED, node, packet, each) for each in result.stopped]
         for asked in result.for_controller:
             onward.append(PathEnd(Disposition.FOR_CONTROLLER, node, asked, arrival.trail))
+        most = self._switch(node).most_recirculations
         for output, trail in result.sent:
-            if role == Bridge.INTEGRATION:
+            if most and output.packet.recirculations > most:
+                onward.append(PathEnd(Disposition.RECIRCULATED_TOO_OFTEN, node, output.packet, trail[:-1]))
+            elif role == Bridge.INTEGRATION:
                 onward.append(self._from_integration(output, trail))
             elif role == Bridge.TUNNEL:
                 onward += self._from_tunnel_bridge(output, trail, wanted, flooded=len(result.sent) > 1)
@@ -171,6 +175,7 @@ class Fabric:
         elif peer and ofport:
             arrived = packet.arriving_at(ofport)
             arrived[f.TUNNEL_KEY], arrived[f.TUNNEL_DST] = packet[f.TUNNEL_KEY], packet[f.TUNNEL_DST]
+            arrived.recirculations = 1  # to leave the tunnel
             arrived[f.TUNNEL_SRC] = int(IPv4Address(node.tunnel_ip))
             yield _Arrival(peer, Bridge.TUNNEL, arrived, trail)
         elif peer and not far:
@@ -220,7 +225,9 @@ class Fabric:
             elif link := small_link(self._view, network, packet.size, node):
                 yield PathEnd(Disposition.TOO_BIG_FOR_LINK, node, packet, trail, link=link)
             elif node != sender and (patch := dict(switch.provider_patches).get(physnet)):
-                yield _Arrival(node, patch.bridge, packet.arriving_at(0), trail)
+                arrived = packet.arriving_at(0)
+                arrived.recirculations = 0
+                yield _Arrival(node, patch.bridge, arrived, trail)
 
     def _nodes_for(self, packet: Packet, wanted: Sequence[Port]) -> list[Node]:
         """Where a frame that every node gets is of use."""

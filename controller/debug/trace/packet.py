@@ -55,6 +55,8 @@ class Packet:
         self.size = size
         # Whether a host sent it in answer to another.
         self.is_reply = False
+        # Since it reached its node.
+        self.recirculations = 0
         self._places: dict[str, int] = {}
         for name, value in fields.items():
             self[FIELDS[name]] = FIELDS[name].parse(value).value
@@ -75,6 +77,7 @@ class Packet:
     def copy(self) -> "Packet":
         twin = Packet(self.size)
         twin.is_reply, twin._places = self.is_reply, dict(self._places)
+        twin.recirculations = self.recirculations
         return twin
 
     def matches(self, key: bytes) -> bool:

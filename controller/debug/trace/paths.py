@@ -186,6 +186,8 @@ class PathTracer:
             path.why = causes.why_cut(names, end.node, end.peer)
         elif end.disposition is Disposition.UPLINK_LOST and end.network:
             path.why = causes.why_no_uplink(names, end.node, end.network)
+        elif end.disposition is Disposition.RECIRCULATED_TOO_OFTEN:
+            path.why = causes.why_too_deep(names, end.packet.recirculations)
         elif end.link:
             path.why = causes.why_too_big(names, end.link)
         elif drift := await self._drift(path, [end]):

@@ -70,7 +70,8 @@ def first_packet(origin: str, destination: str, traffic: Traffic, size: int) -> 
 
 def reply_to(forward: Packet) -> Packet:
     reply = forward.arriving_at(0)
-    reply.is_reply, reply[TTL], reply[VLAN] = True, _ttl(forward), UNTAGGED
+    reply.is_reply, reply.recirculations = True, 0
+    reply[TTL], reply[VLAN] = _ttl(forward), UNTAGGED
     reply[SOURCE], reply[DESTINATION] = forward[DESTINATION], forward[SOURCE]
     if reply.is_icmp:
         reply[MESSAGE_TYPE] = FAMILIES[reply.version].echo_reply

@@ -14,6 +14,7 @@ from controller.southbound.ovsdb.schema import Row
 
 _TUNNEL_NAME, _MARKING_NAME = "baryon-{}", "baryon-q-{}"
 _SYNC_NAME = "snat-sync"
+_SCHEMA_OF_3_3 = (8, 5, 0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,7 +118,14 @@ class Layout:
             ),
             capabilities=frozenset(name for name, value in datapath.capabilities.items() if value == "true"),
             datapath_type=self.datapath_type,
+            most_recirculations=self._most_recirculations(),
         )
+
+    def _most_recirculations(self) -> int | None:
+        if self.datapath_type == "system":
+            return None
+        version = tuple(map(int, self.replica.schema.json["version"].split(".")))
+        return 8 if version > _SCHEMA_OF_3_3 else 6
 
     def plugged(self, name: str) -> Interface | None:
         """The interface of that name, if it is a guest's, numbered and on the integration bridge."""
