@@ -48,6 +48,17 @@ class Capture(_Frames):
     def __exit__(self, *_):
         self._socket.close()
 
+    def fileno(self):
+        return self._socket.fileno()
+
+    def send(self, frame):
+        self._socket.send(frame)
+
+    def take(self):
+        """The frames since this was last called."""
+        taken, self._frames = self.frames, []
+        return taken
+
     @property
     def frames(self):
         while True:

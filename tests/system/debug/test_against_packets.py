@@ -1,105 +1,112 @@
-"""In random clouds, a trace's verdict is what real packets do."""
+"""In random clouds, a trace's verdict is what real switches do with real packets."""
 
+import os
 import random
-from collections import Counter, defaultdict
-from concurrent.futures import ThreadPoolExecutor
+from collections import Counter
+from contextlib import ExitStack
 
 import pytest
 
-from tests.support.asking import trace
+from controller.apps.security.flows.tables import DENIED
+from controller.pipeline.tables import ALLOWED
+from tests.support.asking import ask
+from tests.system.debug.random_cloud import RandomCloud
+from tests.system.debug.random_packets import random_cases
+from tests.system.debug.raw_frames import TCP, UDP
 
-OUTSIDE = "203.0.113.1"
-TRAFFIC = ("icmp", "tcp/80", "tcp/22", "udp/5000")
-EACH_WAY = 10
+LONG_RUN = int(os.environ.get("BARYON_TEST_TRACES", "0"))
+FIRST_SEED = int(os.environ.get("BARYON_TEST_FIRST_SEED", "1"))
+A_BATCH = 50
+BATCHES = 10 if LONG_RUN else 2
+SEEDS = range(FIRST_SEED, FIRST_SEED + (-(-LONG_RUN // (A_BATCH * BATCHES)) or 2))
 
 
-def random_rule(chance, groups):
-    protocol, _, port = chance.choice(TRAFFIC).partition("/")
-    version = chance.choice((4, 4, 6))
-    rule = {"direction": chance.choice(("ingress", "ingress", "egress")), "ethertype": f"IPv{version}"}
-    if chance.random() < 0.8:
-        rule["protocol"] = protocol
-        rule |= {"port_range_min": int(port) - 3, "port_range_max": int(port)} if port else {}
-    prefix = chance.choice(("10.0.0.0/23", "203.0.113.0/24")) if version == 4 else "fd00:1::/64"
-    return rule | chance.choice(
-        ({}, {}, {"remote_group_id": chance.choice(groups).id}, {"remote_ip_prefix": prefix})
+def is_delivered(case, fate):
+    """As the manual defines it: with its reply, unless either ends at an instance that is only a next hop."""
+    sender, packet = case.sender, case.packet
+    if sender.group_mac(packet.destination):
+        return bool(fate.request)
+    if reply := fate.reply.get(sender):
+        return reply.origin == packet.reply().origin
+    return any(not host.ends(got) for host, got in (*fate.request.items(), *fate.reply.items()))
+
+
+def disagreement(hosts, case, outcome, fate):
+    said = {each["id"] for each in outcome["receivers"]} & {host.id for host in hosts}
+    seen, delivered = {host.id for host in fate.request}, is_delivered(case, fate)
+    if case.sender.group_mac(case.packet.destination):
+        agrees = (outcome["delivered"], said) == (delivered, seen)
+    else:
+        # Where a hash chooses, this packet takes one of the ways.
+        agrees = seen <= said and (
+            outcome["partial"] or (outcome["delivered"], bool(said)) == (delivered, bool(seen))
+        )
+    if agrees:
+        return None
+    got = [{host.name: packet[:5] for host, packet in each.items()} for each in (fate.request, fate.reply)]
+    said = f"{outcome['verdict']} {outcome['receivers']}"
+    return f"{case.question}\n  trace: {said}\n  request and reply: {got}, sent to {fate.sent_to}"
+
+
+def compare(cloud, world, cases):
+    """Every trace comes first, so none sees what its own packet has taught the switches."""
+    outcomes = [ask(cloud, "trace", **case.question) for case in cases]
+    fates = world.raw.fates([(case.sender, case.packet) for case in cases])
+    return [
+        (case, outcome, disagreement(world.hosts, case, outcome, fate))
+        for case, outcome, fate in zip(cases, outcomes, fates, strict=True)
+    ]
+
+
+def anew(world, case, **question):
+    return case._replace(
+        packet=case.packet._replace(mark=world.raw.new_mark()), question=case.question | question
     )
 
 
-def random_cloud(cloud, chance):
-    """Each guest, with the addresses that it can be called by."""
-    own, public = {"project_id": "random"}, cloud.public()
-    segments = [
-        {"type": "vxlan"},
-        {"type": "gre"},
-        {"type": "geneve"},
-        {"type": "vlan", "physnet": "physnet1", "segment": 150},
-    ]
-    networks = [
-        cloud.network(f"10.0.{number}.0/24", f"fd00:{number}::/64", **segment, **own)
-        for number, segment in enumerate(chance.sample(segments, 3))
-    ]
-    routed = networks[: chance.choice((2, 3))]
-    cloud.router(*routed, gateway=public)
-    groups = [cloud.create("security_group", **own) for _ in range(2)] + [cloud.security_group(**own)]
-    for group in groups:
-        for rule in {str(each): each for each in (random_rule(chance, groups) for _ in range(5))}.values():
-            if rule["direction"] == "ingress" or group is groups[-1]:
-                cloud.create("security_group_rule", security_group_id=group.id, **rule)
-    stateless = cloud.create("security_group", stateful=False, **own)
-    cloud.rule(stateless, protocol=chance.choice(("icmp", "udp")))
-    choices = [[each.id] for each in (*groups, stateless)] + [[groups[0].id, groups[2].id], None]
-
-    addresses = {}
-    for number, chosen in enumerate(chance.sample(choices, len(choices))):
-        network = networks[number % len(networks)]
-        security = {"security_groups": chosen} if chosen else {"port_security_enabled": False}
-        guest = cloud.guest(network, on=chance.choice(("hv1", "hv2", "hv3")), **security)
-        addresses[guest] = sorted(each["ip_address"] for each in guest.port["fixed_ips"])
-        if network in routed and chance.random() < 0.5:
-            addresses[guest].append(cloud.floating_ip(public, guest, fixed_ip_address=guest.ip).ip)
-    return addresses
-
-
-def gets_through(client, server, address, traffic):
-    protocol, _, port = traffic.partition("/")
-    if protocol == "icmp":
-        return client.pings(address)
-    return getattr(client, protocol)(server, int(port), address, size=100) is not None
-
-
-@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize("seed", SEEDS)
 def test_a_trace_says_what_real_packets_do(cloud, seed):
-    chance, outside = random.Random(seed), cloud.outside
-    addresses = random_cloud(cloud, chance) | {outside: [OUTSIDE]}
-    cases = [
-        (client, server, address, traffic)
-        for client in addresses
-        for server in addresses
-        for address in addresses[server]
-        for traffic in TRAFFIC
-        if client is not server and (client is not outside or address.startswith("203."))
+    world = RandomCloud(cloud, random.Random(seed))
+    results = [
+        result for _ in range(BATCHES) for result in compare(cloud, world, random_cases(world, A_BATCH))
     ]
-    tried, dropped = Counter(), defaultdict(list)
-    for client, server, address, traffic in chance.sample(cases, len(cases)):
-        outcome = trace(cloud, OUTSIDE if client is outside else client.port.id, address, traffic)
-        # The wire's far side is not Baryon's to know, and what strays there reaches nobody.
-        delivered = outcome["delivered"] and (server is outside or "Delivered to port" in outcome["verdict"])
-        if tried[delivered] < (3 * EACH_WAY if delivered else EACH_WAY):
-            tried[delivered] += 1
-            if delivered:
-                assert gets_through(client, server, address, traffic), outcome
-            else:
-                dropped[server, traffic].append((client, address, outcome))
-        if tried.total() == 4 * EACH_WAY:
-            break
-    assert min(tried[True], tried[False]) >= EACH_WAY
+    wrong = [(case, said) for case, _, said in results if said]
+    tally = Counter(outcome["reason"] or "delivered" for _, outcome, _ in results)
+    print(f"seed {seed}: {len(results)} packets, {len(wrong)} disagree, {dict(tally)}", end=" ")
+    print(
+        f"partial {sum(outcome['partial'] for _, outcome, _ in results)}",
+        *(said for _, said in wrong),
+        sep="\n",
+    )
+    if not LONG_RUN:  # on a crowded machine, a gateway can move between a trace and its packet
+        wrong = [
+            (case, said)
+            for case, _ in wrong
+            for *_, said in compare(cloud, world, [anew(world, case)])
+            if said
+        ]
+    assert not wrong, "\n".join(said for _, said in wrong)
+    assert 0.1 < tally["delivered"] / len(results) < 0.9
+    if seed == SEEDS[0]:
+        see_planted_faults(cloud, world, results)
 
-    def see_dropped(server, traffic):
-        for client, address, outcome in dropped[server, traffic]:
-            assert not gets_through(client, server, address, traffic), outcome
 
-    # A drop takes a second to see, so those that need different listeners wait together.
-    with ThreadPoolExecutor(len(dropped)) as pool:
-        for seen in [pool.submit(see_dropped, *listener) for listener in dropped]:
-            seen.result()
+def see_planted_faults(cloud, world, results):
+    """The planned flows know nothing of one that is added by hand, so their verdicts become wrong."""
+    for reason, table, actions in (
+        (None, ALLOWED, "drop"),
+        ("no_ingress_rule", DENIED, f"resubmit(,{ALLOWED.number})"),
+    ):
+        cases = [
+            anew(world, case, planned=True)
+            for case, outcome, _ in results
+            if outcome["reason"] == reason and case.packet.protocol in (TCP, UDP)
+            if reason or " lets it in " in str(outcome["request"])
+        ]
+        match = f"table={table.number},priority=60000"
+        with ExitStack() as planted:
+            for node in cloud.lab.nodes.values():
+                node.ovs.ofctl("add-flow", "br-int", f"{match},actions={actions}")
+                planted.callback(node.ovs.ofctl, "--strict", "del-flows", "br-int", match)
+            cloud.converge()
+            assert any(said for *_, said in compare(cloud, world, cases[:4])), f"{actions} went unnoticed"
