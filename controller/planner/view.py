@@ -83,13 +83,13 @@ class TrackedView(View):
         return record
 
     def find(self, index: Index[R], key: Hashable) -> list[str]:
+        if index not in self._entries:
+            self._build(index)  # before the read is noted, or filing would make its readers stale
         if self._reads is not None:
             if key == self._own_id:
                 self.reads.own[index].add(self._function)
             else:
                 self._reads.add((index, key))
-        if index not in self._entries:
-            self._build(index)
         if (values := self._entries[index].get(key)) is None:
             return []
         return [values] if isinstance(values, str) else sorted(values)
