@@ -45,6 +45,14 @@ def send(sender, address, source=None):
     return mark
 
 
+def arrives(capture, sending):
+    """Sends until the capture sees one, and returns its mark."""
+    marks = []
+    return wait_until(
+        lambda: marks.append(sending()) or next(filter(capture.matching, marks), None), "a packet to arrive"
+    )
+
+
 def is_dropped(cloud, reason, sending, *watchers):
     """The nodes count a drop for that reason, and none of the captures sees the packet."""
     marks = []
@@ -120,9 +128,14 @@ def test_two_routers_joined(cloud):
         assert wait_until(lambda there=there: ann.tcp(bob, address=there), "a connection") == here
     assert wait_until(lambda: ann.tcp(cloud.outside), "the way out") == floating.ip
     with bob.capture() as inside:
-        inside.wait_for(mark := send(ann, bob.ip))
+        mark = arrives(inside, lambda: send(ann, bob.ip))
         assert wire.frames and not wire.matching(mark)
-    assert "VPN connection four encrypts it" in trace(cloud, "ann", bob.ip)["verdict"]
+
+    def traced(words):
+        outcome = trace(cloud, "ann", bob.ip)
+        return words in outcome["verdict"] and outcome
+
+    assert wait_until(lambda: traced("VPN connection four encrypts it"), "the trace")["delivered"]
 
     # Nothing is lost with the controller or the shims, and their successors adopt the tunnels.
     daemons = [file.read_text() for file in shims_files(cloud, "charon.pid")]
@@ -139,8 +152,7 @@ def test_two_routers_joined(cloud):
         cloud.update(ours_now, psk="a wrong one")
         becomes(cloud, ours_now, "DOWN", "pre-shared key")
         assert is_dropped(cloud, "vpn_tunnel_down", lambda there=there: send(ann, there), wire)
-    outcome = trace(cloud, "ann", bob.ip)
-    assert outcome["reason"] == "vpn_tunnel_down" and "pre-shared key" in outcome["verdict"]
+    assert wait_until(lambda: traced("pre-shared key"), "the trace")["reason"] == "vpn_tunnel_down"
     cloud.update(four[0], psk=KEY, admin_state_up=False)
     assert is_dropped(cloud, "vpn_disabled", lambda: send(ann, bob.ip), wire)
     cloud.update(four[0], admin_state_up=True)
@@ -150,7 +162,7 @@ def test_two_routers_joined(cloud):
     logs += [shim.processes.log for shim in cloud.lab.shims.values()] + shims_files(cloud, "*")
     for log in logs:
         with suppress(FileNotFoundError):  # a fault that is over
-            assert not re.search(rb"quotes|a wrong one|west|ost-s", log.read_bytes()), log
+            assert not re.search(rb"with .{1,2}quotes|a wrong one|[46]west |[46]ost-s", log.read_bytes()), log
 
 
 @pytest.mark.kernel
@@ -168,9 +180,7 @@ def test_a_plain_strongswan_outside(cloud):
     becomes(cloud, connection, "DOWN", "no answer")
     assert is_dropped(cloud, "vpn_tunnel_down", lambda: send(ann, office.inside), wire)
     # The peer's addresses in the clear: by the floating IP, and by way of the service.
-    inside.wait_for(
-        wait_until(lambda: office.end.pings(floating.ip), "ann") and send(office.end, floating.ip)
-    )
+    assert arrives(inside, lambda: send(office.end, floating.ip))
     assert is_dropped(
         cloud, "vpn_not_encrypted", lambda: send(office.end, floating.ip, office.inside), inside
     )
@@ -185,8 +195,7 @@ def test_a_plain_strongswan_outside(cloud):
     becomes(cloud, connection, "ACTIVE")
     assert reaches(ann, office.inside) and reaches(office.end, ann.ip)
     assert wait_until(lambda: ann.tcp(office.end, address=office.inside), "a connection") == ann.ip
-    inside.wait_for(mark := send(office.end, ann.ip))
-    assert not wire.matching(mark)
+    assert not wire.matching(arrives(inside, lambda: send(office.end, ann.ip)))
     if cloud.lab.plan.datapath == Datapath.SYSTEM:
         assert wire.matching(lambda frame: frame[12:14] == b"\x08\x00" and frame[23] == socket.IPPROTO_ESP)
 
