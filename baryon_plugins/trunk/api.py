@@ -131,6 +131,11 @@ class TrunkService(Service[Trunk]):
             for host in new.destinations - old.destinations:
                 check_destination(self.context, new, subports, host)
             self._bind(subports, new)
+        elif (
+            new.host_id
+            != self._parent(self.context.elevated().service(Trunk).get(member.trunk_id or "")).host_id
+        ):
+            raise _in_use(member)
 
     @on(Event.DELETING, Port)
     def hold_port(self, port: Port) -> None:

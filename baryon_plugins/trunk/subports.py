@@ -8,6 +8,7 @@ from controller.model.errors import Conflict, InvalidInput
 from controller.model.network import Network
 from controller.model.node import Node, reaches
 from controller.model.port import TENANT_SERVICE_OWNERS, Port
+from controller.model.resource import ACTIVE
 from controller.services.service import Context
 
 
@@ -69,6 +70,8 @@ def vlans_for(
             raise _incomplete(each)
         if port.device_id not in ("", trunk.id):
             raise Conflict("PortInUse", f"Port {port.id} is in use by the device {port.device_id}.")
+        if port.status == ACTIVE and not port.device_id:
+            raise Conflict("PortInUse", f"Port {port.id} is plugged into an instance. Detach it first.")
         if network.mtu > largest:
             message = f"The MTU {network.mtu} of subport {port.id} is greater than its parent's, {largest}."
             raise Conflict("SubPortMtuGreaterThanTrunkPortMtu", message)

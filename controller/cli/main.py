@@ -54,7 +54,7 @@ app.command()(serve)
 app.command()(wait)
 for command in (status, audit, trace, flows, diff, recompute, drops, topology):
     app.command()(command)
-app.command("what-if")(what_if)
+app.command("what-if", context_settings={"allow_interspersed_args": False})(what_if)
 app.command()(handover)
 app.command("import")(import_cloud)
 app.command()(demo)

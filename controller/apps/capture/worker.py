@@ -45,7 +45,7 @@ class Capturer(Worker):
         port = names.find(port_name, Port)
         caller.authorize(CAPTURE, port.project_id)
         if role_of(port.device_owner):
-            message = f"{names.of(port)} has no interface. Capture an instance's port, or use baryon trace."
+            message = "A router's port exists only in flows. Capture an instance's port, or use baryon trace."
             raise Conflict("PortNotCapturable", message)
         if port.trusted:
             caller.authorize(_CAPTURE_TRUSTED, why="Only an admin may capture a port of the cloud's own.")

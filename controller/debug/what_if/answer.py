@@ -170,7 +170,7 @@ class Wording:
         traffic = f"all traffic but {_listing(kind.exceptions)}" if kind.exceptions else traffic
         verdict = ("lost" if kind.is_lost else "gained") + " in part" * kind.is_partial
         text = f"{ends}, {traffic}{' over IPv6' * (kind.version == 6)}: {verdict}, because {because}."
-        text += " It is flowing now." * bool(kind.flowing)
+        text += " Some of it is flowing now." * bool(kind.flowing)
         return AffectedTraffic(
             sources, targets, [*kind.traffic], kind.version, kind.is_partial, because, kind.flowing, text
         )

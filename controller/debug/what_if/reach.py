@@ -1,7 +1,7 @@
 """What gets from one class of ends to another, before and after, for every port and protocol."""
 
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ from controller.model.port import Port
 from controller.pipeline.indexes import PORTS_WITH_ADDRESS
 from controller.turns import take_turn
 
-_SIZE, _LAST_PORT = 68, 65535
+_SIZE = 68
 _MOST_WAYS = 500
 # How well something gets through: one way or both, and by some of a service's members or by all.
 _NOT, _ONE_WAY, _BOTH_WAYS = range(3)
@@ -84,15 +84,23 @@ class Pair:
                 yield
 
     def _parts(self, tried: Member) -> Iterator[tuple[Space, int]]:
-        """A daemon tells apart ports that no flow does. Each is a number in a part of its service."""
-        services = {port.device_id for world in self._worlds if (port := self._service_at(world, tried))}
-        parts = (each for service_id in services for each in self._scope.parts_of(service_id))
-        numbers = {
-            it for each in parts for _, _, it in leaves(each) if type(it) is int and 0 < it <= _LAST_PORT
-        }
+        """A daemon tells apart ports that no flow does, and as a client it calls only those."""
+        sending = [
+            it for world in self._worlds if is_service(it := world.view.get(Port, self._sender.port_id))
+        ]
+        if sending:
+            yield from ((Space.TCP, each) for each in self._ports_of(sending) if not self._target.region)
+            return
+        served = self._ports_of(self._service_at(world, tried) for world in self._worlds)
         for space in Space:
-            own = [1 << each for each in sorted(numbers)] if space is Space.TCP else []
+            own = served if space is Space.TCP else []
             yield from ((space, each) for each in (*own, space.whole(self._source.version) - sum(own)))
+
+    def _ports_of(self, services: Iterable[Port | None]) -> list[int]:
+        """The numbers that their parts name, each as a set."""
+        parts = [each for port in services if port for each in self._scope.parts_of(port.device_id)]
+        named = {it for each in parts for name, _, it in leaves(each) if name.endswith("_port")}
+        return [1 << each for each in sorted(named)]
 
     def _service_at(self, world: World, tried: Member) -> Port | None:
         view, port_id = world.view, tried.port_id
@@ -127,6 +135,8 @@ class Pair:
         if (host := path.receiver) is None or path.packet.is_echo_reply:
             return None
         port_id = host.port.id if host.port and host.port.id in self._scope.keys else ""
+        if port_id and port_id == self._sender.port_id and not self._source.members[1:]:
+            return None
         if self._target.region:
             return port_id if (port_id and host.forwards) or (not port_id and self._sender.port_id) else None
         return port_id if port_id and not host.forwards and tried.port_id in ("", port_id) else None

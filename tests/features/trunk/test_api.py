@@ -4,6 +4,7 @@ import pytest
 
 from baryon_plugins.trunk.model import Trunk
 from controller.model.derived import LivePort, NodeError, Verdict
+from controller.model.port import Port
 from controller.pipeline.indexes import NODE_BY_NAME
 from tests.features.trunk.support import act, vlans
 from tests.support.client import path, provider, refused
@@ -16,7 +17,7 @@ def ports_on(api, network, count, **fields):
 
 
 @on_both_databases
-def test_subports_come_and_go_and_show_their_parents_host(api):
+def test_subports_come_and_go_and_show_their_parents_host(api, store):
     api.node("hv1"), api.node("hv2", 2)
     parent, one, two = ports_on(api, api.create("network"), 3)
     trunk = api.create("trunk", port_id=parent["id"], sub_ports=vlans({7: one}))
@@ -32,9 +33,14 @@ def test_subports_come_and_go_and_show_their_parents_host(api):
     api.call("POST", f"{path('port', parent)}/bindings", {"binding": {"host": "hv2"}})
     api.call("PUT", f"{path('port', parent)}/bindings/hv2/activate")
     assert shown(one)[2] == "hv2"
+    with refused("is a subport of trunk"):
+        api.update("port", one, **{"binding:host_id": "hv1"})
 
     act(api, trunk, "remove", [{"port_id": one["id"]}])
     assert (shown(one), shown(two)[2]) == (("", "", ""), "hv2")
+    store.set_statuses([Verdict(id=one["id"], model=Port, status="ACTIVE")])
+    with refused("is plugged into an instance"):
+        act(api, trunk, "add", vlans({7: one}))
     api.remove("trunk", trunk)
     assert shown(two) == ("", "", "") and "trunk_details" not in api.show("port", parent)
 

@@ -109,6 +109,7 @@ def test_no_value_of_any_declared_field_breaks_the_server(api, thinned):
             "direction": "ingress",
         },
         "address_group": {},
+        "log": {"resource_type": "security_group"},
         "default_security_group_rule": {"direction": "ingress"},
         "rbac_policy": {
             "object_type": "network",
