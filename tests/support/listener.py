@@ -79,11 +79,12 @@ def users(store):
 
 @pytest.fixture
 def statements():
-    """The SQL that is run, as it is run."""
+    """The SQL that is run, as it is run. A slow request's looks for urgent writers go by the clock."""
     seen = []
 
     def note(connection, cursor, statement, *_):
-        seen.append(statement)
+        if "pg_locks" not in statement:
+            seen.append(statement)
 
     sa.event.listen(sa.Engine, "before_cursor_execute", note)
     yield seen

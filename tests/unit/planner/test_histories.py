@@ -21,6 +21,8 @@ from controller.model.placement import Lease, Neighbour, NodeHealth
 from controller.model.port import Port
 from controller.model.reports import Interface, MigrationSignal, Switch
 from controller.model.shim import Applied, Guest, Namespace, Shim, ShimSettings, applied_id
+from controller.pipeline.counting import Counting
+from controller.pipeline.taps import Captured
 from controller.planner.planner import PLACEMENTS, Planner
 from tests.support.events import EVENTS, NODES, Events
 from tests.support.features import PLUGINS, REGISTRY
@@ -31,7 +33,17 @@ from tests.support.sample import furnish
 
 RECORDINGS = int(os.environ.get("BARYON_TEST_HISTORIES", "2"))
 HISTORIES_A_RECORDING = 50
-REPORTED = (Switch, Interface, BfdReport, MigrationSignal, Applied, ShimSettings, NodeError)
+REPORTED = (
+    Switch,
+    Interface,
+    BfdReport,
+    MigrationSignal,
+    Applied,
+    ShimSettings,
+    NodeError,
+    Captured,
+    Counting,
+)
 
 
 def record(rig, seed):
