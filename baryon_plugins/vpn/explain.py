@@ -9,7 +9,7 @@ from controller.debug.trace.packet import DESTINATION, SOURCE, Packet
 from controller.debug.trace.reasons import Explainers, Scene
 from controller.model.derived import Verdict
 from controller.model.port import Port
-from controller.model.resource import ACTIVE
+from controller.model.resource import ACTIVE, ERROR
 
 
 def _connection(names: Names, router_id: str, local: str, remote: str) -> IPsecSiteConnection | None:
@@ -54,6 +54,10 @@ def carry(names: Names, port: Port, packet: Packet) -> Why | str | None:
     ends = packet.address(SOURCE), packet.address(DESTINATION)
     if not (connection := service and _connection(names, service.router_id, *ends)):
         return None
+    # The shim has failed, and so cannot tell. Its daemon may well run.
+    if (verdict := names.view.get(Verdict, port.device_id)) and verdict.status == ERROR:
+        unknown = f"{names.of(connection)} encrypts it if its tunnel is still up, and else drops it"
+        return f"{unknown}; which is not known, because {names.of(service)} is in ERROR"
     if why := _why_down(names, connection):
         return why._replace(reason=VpnReason.VPN_TUNNEL_DOWN.name.lower())
     peer = connection.peer_address if names.sees(connection) else "its peer"

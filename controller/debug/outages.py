@@ -45,8 +45,8 @@ def _nodes(window: Window, status: EngineStatus) -> Iterator[str]:
     for name, is_connected in sorted(shims_connected(window).items()):
         if not is_connected:
             yield (
-                f"{name}: its shim is not connected, so DHCP, metadata and load balancers there follow no "
-                "change. On it, run: systemctl status baryon-shim"
+                f"{name}: its shim is not connected, so DHCP, metadata, load balancers and VPNs there "
+                "follow no change. On it, run: systemctl status baryon-shim"
             )
     for node in window.nodes:
         if is_down(window.view, node.id):

@@ -1,4 +1,4 @@
-"""IPsec tunnels. The daemon itself knows what it was given: each connection's name ends in a digest of it."""
+"""IPsec tunnels. Peers and children are named by digests, so no tunnel of older settings passes for one."""
 
 import json
 import time
@@ -41,9 +41,9 @@ class Strongswan(Service):
         self._namespace, self._settings, self._charon = namespace, settings, Charon(namespace)
         self.daemon = self._charon.daemon
         self._routes = namespace.folder / "charon.routes"
-        # By the name of each connection, what is wanted of it. It is written whenever that is checked.
+        # By each peer's name, what is wanted of its connections. It is written whenever that is checked.
         self._wanted = self._charon.folder / "wanted"
-        # And its last status, which stands while the daemon is busy.
+        # Their last statuses, which stand while the daemon is busy.
         self._said = self._charon.folder / "statuses"
 
     def is_current(self) -> bool:
@@ -56,22 +56,21 @@ class Strongswan(Service):
         self._charon.keep_running(nameservers, config["retransmit_seconds"], config["retransmit_tries"])
         if self._charon.in_userspace and config["remote"]:
             self._size_tunnel_interface(config["remote"])
-        named = {
-            f"{id_}.{blake2b(json.dumps(each).encode(), digest_size=4).hexdigest()}": each
-            for id_, each in config["connections"].items()
+        peers = {_digest([each["key"], each["settings"]]): each for each in config["peers"]}
+        summary = {
+            name: {id_: _summary(id_, each) for id_, each in peer["connections"].items()}
+            for name, peer in peers.items()
         }
         with self._charon.session() as session:
-            refused = self._load(session, named)
-            named = {name: each for name, each in named.items() if _id_of(name) not in refused}
+            refused = self._load(session, peers, summary)
+            summary = {name: each for name, each in summary.items() if refused.keys().isdisjoint(each)}
             if (sas := _sas(session)) is not None:
-                for name in sas.keys() - named.keys() - {"(unnamed)"}:
+                for name in sas.keys() - summary.keys() - {"(unnamed)"}:
                     _terminate(session, {"ike": name})
-                for name, each in named.items():
-                    if each["initiates"]:
-                        self._initiate(session, name, each["settings"]["children"], sas[name])
-                if any(not (each["initiates"] or sas[name]) for name, each in named.items()):
+                for name, connections in summary.items():
+                    self._keep_children(session, name, list(connections.values()), sas[name])
+                if not all(sas[name] for name in summary):
                     self._announce(wanted)
-        summary = {name: (each["initiates"], _pairs(each["settings"])) for name, each in named.items()}
         write(self._wanted, json.dumps(summary))
         self._wanted.touch()
         return refused
@@ -83,15 +82,22 @@ class Strongswan(Service):
         with suppress(TimeoutError), self._charon.session(_ANSWER_SECONDS) as session:
             sas = _sas(session)
         if sas is not None:
-            said = {
-                name: self._up(name, pairs, sas[name]) or self._down(name, initiates, sas[name])
-                for name, (initiates, pairs) in wanted.items()
-            }
+            said = {}
+            for name, connections in wanted.items():
+                up = {id_: _up(each["children"], sas[name]) for id_, each in connections.items()}
+                if all(up.values()):
+                    self._charon.fault_file(name).unlink(missing_ok=True)
+                for id_, each in connections.items():
+                    said[_digest([name, each]) + id_] = up[id_] or self._down(
+                        name, each["initiates"], sas[name]
+                    )
             write(self._said, json.dumps(said))
         esp = "userspace" if self._charon.in_userspace else "kernel"
         yield ShimReport.Status(section=_NAME, item="esp", status=esp)
-        for name in sorted(said.keys() & wanted.keys()):
-            yield ShimReport.Status(section=_NAME, item=_id_of(name), status=said[name])
+        for name, connections in wanted.items():
+            for id_, each in connections.items():
+                if status := said.get(_digest([name, each]) + id_):
+                    yield ShimReport.Status(section=_NAME, item=id_, status=status)
 
     def _route(self, wanted: ShimNamespace, config: dict[str, Any]) -> None:
         """All goes back to the switch unless a tunnel takes it, so that what has none is dropped by name."""
@@ -120,30 +126,43 @@ class Strongswan(Service):
             self._namespace.run("ip", "link", "set", "ipsec0", "mtu", mtu)
             write(noted, mtu)
 
-    def _load(self, session: Any, named: dict[str, Any]) -> dict[str, str]:
+    def _load(self, session: Any, named: dict[str, Any], summary: dict[str, Any]) -> dict[str, str]:
         """Returns why it refused each connection, by id."""
         from vici.exception import CommandException
 
-        loaded, refused = {each.decode() for each in session.get_conns()["conns"]}, {}
+        loaded, refused = {each.decode() for each in session.get_conns()["conns"]}, dict[str, str]()
+        before = json.loads(read(self._wanted) or "{}")
         for name in loaded - named.keys():
             session.unload_conn({"name": name})
             self._charon.fault_file(name).unlink(missing_ok=True)
         for name in {each.decode() for each in session.get_shared()["keys"]} - named.keys():
             session.unload_shared({"id": name})
-        for name in named.keys() - loaded:
-            key, settings = named[name]["key"], named[name]["settings"]
+        for name in (each for each in named if each not in loaded or before.get(each) != summary[each]):
+            key, settings, connections = (named[name][part] for part in ("key", "settings", "connections"))
+            children = {
+                _child_name(id_, child): child
+                for id_, each in connections.items()
+                for child in each["children"]
+            }
             try:
                 # With the local id as an owner too, one peer's key would let it pass for any other.
                 owners = [settings["remote"]["id"]]
                 session.load_shared({"id": name, "type": "IKE", "data": key, "owners": owners})
-                session.load_conn({name: settings})
+                session.load_conn({name: settings | {"children": children}})
             except CommandException as refusal:
-                refused[_id_of(name)] = f"strongSwan refuses it: {refusal}"
+                refused |= dict.fromkeys(connections, f"strongSwan refuses it: {refusal}")
         return refused
 
-    def _initiate(self, session: Any, name: str, children: dict[str, Any], sas: list[Sa]) -> None:
+    def _keep_children(self, session: Any, name: str, connections: list[Any], sas: list[Sa]) -> None:
         from vici.exception import CommandException
 
+        held = _children(sas)
+        for child in held:
+            if not any(child["name"].decode() in each["children"] for each in connections):
+                _terminate(session, {"child-id": child["uniqueid"]})
+        called = {child for each in connections if each["initiates"] for child in each["children"]}
+        if not (missing := called - {each["name"].decode() for each in held}):
+            return
         fault, connecting = self._charon.fault_file(name), [sa for sa in sas if sa["state"] == b"CONNECTING"]
         if read(fault).strip() == "key" and _written_at(fault) > _written_at(self._wanted):
             # IKEv1 would go on sending what the peer cannot read.
@@ -151,10 +170,10 @@ class Strongswan(Service):
                 _terminate(session, {"ike-id": sa["uniqueid"]})
         elif connecting or any("tasks-active" in sa or "tasks-queued" in sa for sa in sas):
             return
-        for child in children.keys() - {each["name"].decode() for each in _children(sas)}:
+        for child_name in missing:
             # It goes on after the millisecond. With no timeout at all, this would wait for DNS.
             with suppress(CommandException):
-                list(session.initiate({"ike": name, "child": child, "timeout": 1}))
+                list(session.initiate({"ike": name, "child": child_name, "timeout": 1}))
 
     def _announce(self, wanted: ShimNamespace) -> None:
         """After a move, the physical switches must hear of its MAC before the peer can call it."""
@@ -163,21 +182,6 @@ class Strongswan(Service):
         )
         with suppress(Refusal):
             self._namespace.run("ip", "-force", "-batch", "-", stdin=text_of(probes))
-
-    def _up(self, name: str, pairs: list[list[str]], sas: list[Sa]) -> str:
-        """Nothing if it is down. Else "up", and the first pair of prefixes that no tunnel carries, if any."""
-        if not (children := _children(sas)):
-            return ""
-        self._charon.fault_file(name).unlink(missing_ok=True)
-        agreed = {
-            (local.decode(), remote.decode())
-            for child in children
-            for local, remote in product(child["local-ts"], child["remote-ts"])
-        }
-        for pair in (each for each in pairs if tuple(each) not in agreed):
-            if not any(all(map(_covers, tunnel, pair)) for tunnel in agreed):
-                return f"up {pair[0]} to {pair[1]}"
-        return "up"
 
     def _down(self, name: str, initiates: bool, sas: list[Sa]) -> str:
         own, unmatched = (read(self._charon.fault_file(each)).strip() for each in (name, ""))
@@ -208,13 +212,37 @@ def _routing(wanted: ShimNamespace, config: dict[str, Any], version: int) -> str
     return text_of(lines)
 
 
-def _id_of(name: str) -> str:
-    return name.partition(".")[0]
+def _digest(settings: object) -> str:
+    return blake2b(json.dumps(settings).encode(), digest_size=8).hexdigest()
 
 
-def _pairs(settings: dict[str, Any]) -> list[tuple[str, ...]]:
-    children = settings["children"].values()
-    return [pair for child in children for pair in product(child["local_ts"], child["remote_ts"])]
+def _child_name(connection_id: str, child: dict[str, Any]) -> str:
+    return f"{connection_id}.{_digest(child)}"
+
+
+def _summary(connection_id: str, connection: dict[str, Any]) -> dict[str, Any]:
+    """With only the pairs of prefixes of each child, by its name."""
+    pairs = {
+        _child_name(connection_id, child): list(map(list, product(child["local_ts"], child["remote_ts"])))
+        for child in connection["children"]
+    }
+    return connection | {"children": pairs}
+
+
+def _up(wanted: dict[str, list[list[str]]], sas: list[Sa]) -> str:
+    """Nothing if it is down. Else "up", and the first pair of prefixes that no tunnel carries, if any."""
+    agreed = {
+        (local.decode(), remote.decode())
+        for child in _children(sas)
+        if child["name"].decode() in wanted
+        for local, remote in product(child["local-ts"], child["remote-ts"])
+    }
+    if not agreed:
+        return ""
+    for pair in (each for pairs in wanted.values() for each in pairs if tuple(each) not in agreed):
+        if not any(all(map(_covers, tunnel, pair)) for tunnel in agreed):
+            return f"up {pair[0]} to {pair[1]}"
+    return "up"
 
 
 def _covers(selector: str, cidr: str) -> bool:

@@ -17,13 +17,16 @@ from baryon_plugins.vpn.model import (
 )
 from baryon_plugins.vpn.values import BI_DIRECTIONAL, Dpd, version_of
 from controller.ipam.layout import overlap
-from controller.model.errors import BadRequest, InvalidInput
+from controller.model.errors import BadRequest, Conflict, InvalidInput
 from controller.model.network import SMALLEST_MTU
 from controller.model.port import FixedIpRequest, Port
 from controller.model.router import Router
 from controller.model.subnet import Subnet
 from controller.services.service import Service
 from controller.services.validation import Values
+
+# What connections that share an IKE association must have in common.
+_AGREED = ("ike_version", "phase1_negotiation_mode", "encryption_algorithm", "auth_algorithm", "pfs")
 
 
 class ConnectionService(Service[IPsecSiteConnection]):
@@ -43,7 +46,11 @@ class ConnectionService(Service[IPsecSiteConnection]):
         service = self.context.service(VPNService).get_to_change(connection.vpnservice_id)
         subnet_ids, peer_cidrs = self._endpoints(connection, service)
         require_routed(self.context, service.router_id, subnet_ids)
-        version = _check_pairs([each.cidr for each in self.tx.among(Subnet, "id", subnet_ids)], peer_cidrs)
+        local_cidrs = [each.cidr for each in self.tx.among(Subnet, "id", subnet_ids)]
+        version = _check_pairs(local_cidrs, peer_cidrs)
+        for other in self.tx.find(IPsecSiteConnection, vpnservice_id=service.id, admin_state_up=True):
+            if connection.admin_state_up and other.id != connection.id:
+                self._check_beside(connection, other, service)
         if connection.mtu < SMALLEST_MTU[version]:
             message = f"The mtu {connection.mtu} is too small for IPv{version}."
             raise BadRequest("IPsecSiteConnectionMtuError", message)
@@ -81,6 +88,32 @@ class ConnectionService(Service[IPsecSiteConnection]):
                 message = f"Endpoint group {group.id} has the type {group.type}, and should have {wanted}."
                 raise BadRequest("WrongEndpointGroupType", message)
         return local.endpoints, peer.endpoints
+
+    def _check_beside(
+        self, new: IPsecSiteConnection, other: IPsecSiteConnection, service: VPNService
+    ) -> None:
+        """Refuse what one daemon could not tell apart. IKEv1 chooses a key before it has heard an id."""
+        same_id, same_address = new.peer_id == other.peer_id, new.peer_address == other.peer_address
+        elevated = ConnectionService(self.context.elevated())
+        ours, theirs = (elevated.context.service(IKEPolicy).get(each.ikepolicy_id) for each in (new, other))
+        (subnets, cidrs), (other_subnets, other_cidrs) = (
+            elevated._endpoints(each, service) for each in (new, other)
+        )
+        clashes = any(a == b or (same_id and overlap(a, b)) for a, b in product(cidrs, other_cidrs))
+        if new.psk != other.psk and (
+            same_id or (same_address and "v1" in (ours.ike_version, theirs.ike_version))
+        ):
+            fault = "the same peer and another psk"
+        elif (
+            same_id and same_address and any(getattr(ours, each) != getattr(theirs, each) for each in _AGREED)
+        ):
+            fault = "the same peer and another IKE policy"
+        elif clashes and not set(subnets).isdisjoint(other_subnets):
+            fault = "some of the same local subnets and peer CIDRs"
+        else:
+            return
+        message = f"Connection {other.id} of this service has {fault}. Disable one of the two."
+        raise Conflict("IPsecSiteConnectionConflict", message)
 
     def _require_address(self, service: VPNService, version: int) -> None:
         """The external network may have got a subnet of that family since the service was made."""

@@ -31,11 +31,20 @@ _GROUPS = {
 # fmt: on
 
 
-@dataclass(frozen=True, slots=True, repr=False)  # a repr would show the key
+@dataclass(frozen=True, slots=True)
 class Connection:
-    key: str
     initiates: bool
+    children: tuple[dict[str, Any], ...]
+
+
+@dataclass(frozen=True, slots=True, repr=False)  # a repr would show the key
+class Peer:
+    """The connections with one address and ids. No caller could say which it means, so they share IKE."""
+
+    key: str
     settings: dict[str, Any]
+    # By id.
+    connections: dict[str, Connection]
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,8 +56,7 @@ class Route:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Config:
-    # By id.
-    connections: dict[str, Connection]
+    peers: tuple[Peer, ...]
     # By CIDR.
     local: dict[str, Route]
     remote: dict[str, Route]
@@ -72,10 +80,15 @@ def configure(view: View, service_id: str) -> ShimService:
     port = view.need(Port, service.port_id or "")
     gateway = view.need(Attachment, view.need(Router, service.router_id).gw_port_id or "")
     outside_mtu = view.need(Network, port.network_id).mtu
-    connections, local, remote, timeouts = {}, {}, dict[str, Route](), []
-    for tunnel in (each for each in view.all(TUNNELS_BY_SERVICE, service_id) if each.enabled):
+    peers: dict[str, Peer] = {}
+    local, remote, timeouts = {}, dict[str, Route](), []
+    tunnels = (each for each in view.all(TUNNELS_BY_SERVICE, service_id) if each.enabled)
+    for tunnel in sorted(tunnels, key=lambda each: each.key):
         connection, addresses = view.need(IPsecSiteConnection, tunnel.id), router_addresses(view, tunnel)
-        connections[tunnel.id] = _connection(view, connection, tunnel, port)
+        ike = _ike_settings(view, connection, port)
+        ends = repr([ike[name] for name in ("remote_addrs", "local", "remote")])
+        peer = peers.setdefault(ends, Peer(connection.psk, ike, {}))
+        peer.connections[tunnel.id] = _connection(view, connection, tunnel, ike["version"])
         timeouts.append(connection.dpd.timeout)
         for subnet in (view.need(Subnet, each) for each in tunnel.subnet_ids):
             if subnet.cidr not in addresses:
@@ -87,7 +100,7 @@ def configure(view: View, service_id: str) -> ShimService:
                     remote[cidr] = Route(mtu, addresses[subnet.cidr])
     subnets = [view.need(Subnet, fixed.subnet_id) for fixed in port.fixed_ips]
     config = Config(
-        connections=connections,
+        peers=tuple(peers.values()),
         local=local,
         remote=remote,
         nameservers=tuple(address for subnet in subnets for address in subnet.dns_nameservers),
@@ -103,14 +116,9 @@ def configure(view: View, service_id: str) -> ShimService:
     )
 
 
-def _connection(view: View, connection: IPsecSiteConnection, tunnel: Tunnel, port: Port) -> Connection:
-    ike, esp = (
-        view.need(IKEPolicy, connection.ikepolicy_id),
-        view.need(IPsecPolicy, connection.ipsecpolicy_id),
-    )
+def _connection(view: View, connection: IPsecSiteConnection, tunnel: Tunnel, ike_version: str) -> Connection:
+    esp = view.need(IPsecPolicy, connection.ipsecpolicy_id)
     initiates, dpd = connection.initiator == BI_DIRECTIONAL, connection.dpd
-    held = sorted((fixed.ip_address for fixed in port.fixed_ips), key=lambda each: ":" in each)
-    own = [each for each in held if version_of(connection.peer_address) in (None, version_of(each))]
     child = {
         "esp_proposals": [_proposal(esp, for_ike=False)],
         "life_time": esp.lifetime.value,
@@ -121,9 +129,17 @@ def _connection(view: View, connection: IPsecSiteConnection, tunnel: Tunnel, por
     }
     # IKEv1 negotiates one pair of prefixes at a time.
     selectors = [(list(tunnel.local_cidrs), list(tunnel.peer_cidrs))]
-    if ike.ike_version == "v1":
+    if ike_version == "1":
         selectors = [([local], [peer]) for local, peer in tunnel.pairs]
-    settings = {
+    children = tuple(child | {"local_ts": local, "remote_ts": peer} for local, peer in selectors)
+    return Connection(initiates, children)
+
+
+def _ike_settings(view: View, connection: IPsecSiteConnection, port: Port) -> dict[str, Any]:
+    ike, dpd = view.need(IKEPolicy, connection.ikepolicy_id), connection.dpd
+    held = sorted((fixed.ip_address for fixed in port.fixed_ips), key=lambda each: ":" in each)
+    own = [each for each in held if version_of(connection.peer_address) in (None, version_of(each))]
+    return {
         "version": ike.ike_version.removeprefix("v"),
         "aggressive": "yes" if ike.phase1_negotiation_mode == "aggressive" else "no",
         "proposals": [_proposal(ike, for_ike=True)],
@@ -136,12 +152,7 @@ def _connection(view: View, connection: IPsecSiteConnection, tunnel: Tunnel, por
         "remote_addrs": [connection.peer_address],
         "local": {"auth": "psk", "id": _identity(connection.local_id) or next(iter(own), "%any")},
         "remote": {"auth": "psk", "id": _identity(connection.peer_id)},
-        "children": {
-            str(number): child | {"local_ts": local, "remote_ts": peer}
-            for number, (local, peer) in enumerate(selectors)
-        },
     }
-    return Connection(connection.psk, initiates, settings)
 
 
 def _proposal(policy: Policy, *, for_ike: bool) -> str:

@@ -17,6 +17,10 @@ from controller.pipeline.ports import why_closed
 from controller.pipeline.program import View, rule
 from controller.pipeline.shims import has_live_shim
 
+_NO_SHIM = (
+    "its router's gateway node has no shim that answers. "
+    "A tunnel that was up goes on, with the key and settings that it had"
+)
 # By the shim's word for a connection's state.
 _WHY_DOWN = {
     "connecting": "it is connecting",
@@ -25,7 +29,7 @@ _WHY_DOWN = {
     "unresolved": "the peer's name does not resolve",
     "key": "authentication failed: the two ends differ in their pre-shared key or ids",
     "id": "authentication failed: the peer's id is not peer_id",
-    "ike": "no common proposal: the two ends differ in their IKE policies or addresses",
+    "ike": "no common proposal: the IKE policies differ, or the peer has no such connection enabled",
     "esp": "no common proposal: the two ends differ in their IPsec policies",
     "selectors": "the two ends differ in their subnets",
     "algorithm": "strongSwan on its node lacks an algorithm of its policies",
@@ -50,7 +54,7 @@ def _why_not_running(view: View, service: VPNService) -> tuple[str, str] | None:
     if is_dead(view, node_id := attachment.node_id) or is_down(view, node_id):
         return DOWN, "its router's gateway node does not answer"
     if not has_live_shim(view, node_id):
-        return ERROR, "its router's gateway node has no shim that answers"
+        return ERROR, _NO_SHIM
     if why_closed(view, port, node_id):
         return DOWN, "its port on the external network is closed"
     if reason := why_in_error(view, service.id):

@@ -83,6 +83,27 @@ def test_a_connection_is_checked(api, site):
     assert "vpn.example.org" in trail and "sesame" not in trail
 
 
+def test_what_a_daemon_could_not_tell_apart_is_refused(api, site):
+    def to_office(cidr, **fields):
+        return connect(api, site.service, [site.subnet["id"]], "198.51.100.7", [cidr], **fields)
+
+    to_office("10.2.0.0/24")
+    for cause, cidr, fields in (
+        ("another psk", "10.3.0.0/24", {"psk": "other"}),
+        ("another psk", "10.3.0.0/24", {"psk": "other", "peer_id": "twin", "ike": {"ike_version": "v1"}}),
+        ("another IKE policy", "10.3.0.0/24", {"ike": {"pfs": "group14"}}),
+        ("the same local subnets", "10.2.0.0/16", {}),
+        ("the same local subnets", "10.2.0.0/24", {"peer_id": "twin"}),
+    ):
+        with refused(f"409 .*{cause}"):
+            to_office(cidr, **fields)
+    to_office("10.3.0.0/24")
+    to_office("10.0.0.0/8", peer_id="twin", psk="other")
+    spare = to_office("10.2.0.0/24", admin_state_up=False)
+    with refused("409 IPsecSiteConnectionConflict"):
+        api.update(CONNECTION, spare, admin_state_up=True)
+
+
 def test_what_is_in_use_stays(api, site):
     connection = connect(api, site.service, [site.subnet["id"]], "198.51.100.7", ["10.2.0.0/24"])
     [port] = api.list("port", f"device_id={site.service.id}")

@@ -2,7 +2,7 @@
 
 from baryon_plugins.vpn.model import OWNER
 from controller.model.derived import Verdict
-from controller.model.shim import Applied, Namespace, applied_id
+from controller.model.shim import Applied, Namespace, Shim, applied_id
 from tests.features.firewall.support import allow, firewall
 from tests.features.vpn.support import CONNECTION, connect, serve
 from tests.support.planned import PlannedRig
@@ -38,7 +38,7 @@ def test_its_traffic_takes_no_other_way_in_any_state(tmp_path):
 
         # No shim has started it. All else goes on, also to the router's subnet within the peer's CIDR.
         assert fate() == "vpn_not_running"
-        assert rig.planner.view.need(Verdict, connection.id).reason.endswith("has no shim that answers")
+        assert "has no shim that answers" in rig.planner.view.need(Verdict, connection.id).reason
         assert {fate("ann", "198.51.100.9"), fate("ann", "bob"), fate("bob")} == {None}
         assert fate("10.2.0.5", floating["floating_ip_address"]) == "vpn_not_encrypted"
         assert fate("198.51.100.9", floating["floating_ip_address"]) is None
@@ -49,6 +49,9 @@ def test_its_traffic_takes_no_other_way_in_any_state(tmp_path):
         report(problem="it cannot run strongswan. Upgrade baryon-shim.")
         assert fate() == "vpn_not_running"
         report(statuses=(("strongswan", connection.id, "silent"),))
+        # With no shim to ask, the daemon may have brought the tunnel up since.
+        assert "if its tunnel is still up" in rig.trace("ann", "10.2.0.5").verdict
+        rig.tell({(Shim, node["id"]): Shim(id=node["id"], node_id=node["id"]) for node in rig.nodes.values()})
         assert fate() == "vpn_tunnel_down"
 
         for kind, resource, fix in ((CONNECTION, connection, "office"), ("vpnservice", service, "edge")):

@@ -199,6 +199,13 @@ def test_a_plain_strongswan_outside(cloud):
     if cloud.lab.plan.datapath == Datapath.SYSTEM:
         assert wire.matching(lambda frame: frame[12:14] == b"\x08\x00" and frame[23] == socket.IPPROTO_ESP)
 
+    # A second connection to the same peer has a status of its own, and leaves the first alone.
+    second = connect(cloud.api, service, local, office.address, ["172.30.0.0/24"], psk=KEY)
+    becomes(cloud, second, "DOWN", "differ in their subnets")
+    becomes(cloud, connection, "ACTIVE")
+    cloud.delete(second)
+    assert reaches(ann, office.inside)
+
     def keys():
         return set(re.findall(r"\bout +(\w{8})", office.swanctl("--list-sas")))
 
