@@ -1,5 +1,6 @@
 """The controller's start: before empty switches, and before switches that hold their flows."""
 
+import math
 import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import cycle
@@ -104,12 +105,14 @@ def start_controller(cloud: Cloud) -> None:
 def read_until(cloud: Cloud, stop: Event) -> list[float]:
     """Each read is timed from when it was due, so a stall counts for every read that it held up."""
     times: list[float] = []
-    due = time.perf_counter()
+    due, end = time.perf_counter(), math.inf
     with (api := cloud.lab.api_of(cloud.controller.name)).http:
         for port in cycle(cloud.ports):
             api.get("port", port["id"])
             times.append((time.perf_counter() - due) * 1000)
             due += _SECONDS_BETWEEN_READS
-            if (early := due - time.perf_counter()) > 0 and stop.wait(early):
+            if stop.wait(max(due - time.perf_counter(), 0)):
+                end = min(end, time.perf_counter())  # on a busy machine it might never catch up
+            if due >= end:
                 break
     return times
