@@ -32,5 +32,6 @@ def clean(api):
 
 def populate(api):
     network = api.create("network", vlan_transparent=False)
+    api.subnet("10.77.0.0/24", network)
     parent, subport = (api.create("port", network_id=network["id"]) for _ in range(2))
     api.create("trunk", port_id=parent["id"], sub_ports=vlans({7: subport}))

@@ -115,7 +115,7 @@ def test_the_demo_runs_from_the_installed_wheel(open_vswitch, wheel, tmp_path):
     }
     sources = [source for name in PACKAGES for source in (environment.site / name).rglob("*.py")]
     imported = {module for source in sources for module in imported_by(source)}
-    assert imported - environment.finds(*imported).keys() == {"mininet"}  # an extra
+    assert imported - environment.finds(*imported).keys() == {"mininet", "openstackclient"}  # extras
     try:
         output = run(environment.folder / "bin/baryon", "demo", cwd=tmp_path, BARYON_LAB=tmp_path / "lab")
     finally:
