@@ -142,6 +142,23 @@ def test_no_port_becomes_more_open_than_it_was(store):
     assert enabled() == [True, False]
 
 
+def test_a_router_whose_vpn_is_left_out_sends_nothing_in_the_clear(store):
+    neutron = recorded()
+    [service] = neutron["vpnservice"]
+    neutron["ipsec_site_connection"] = [
+        {"id": str(uuid.uuid4()), "name": "office", "vpnservice_id": service["id"]}
+    ]
+
+    def is_open():
+        [gateway] = stored(store, Port, device_id=service["router_id"], device_owner="network:router_gateway")
+        return gateway.admin_state_up
+
+    assert ("ipsec_site_connection", "office") in said(bring(store, neutron), "left out")
+    assert not is_open()
+    bring(store, neutron | {"ipsec_site_connection": []})
+    assert is_open()
+
+
 def test_octavias_load_balancers_take_over_their_ports(store):
     """The fields are those of Octavia's API reference."""
     neutron = recorded()
