@@ -134,6 +134,7 @@ def the_map_follows_changes(site, page):
     for each in site.cloud.api.list("port", network_id=site.front.id, device_owner=""):
         site.cloud.api.delete("port", each["id"])
     page.lacks(".square")
+    page.lacks("[data-key][aria-label^='Port n']")  # the last of them are tiles again before they go
     assert page.run("return window.stayed")
 
 
