@@ -2,11 +2,12 @@
 
 import json
 import signal
+import sys
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from uuid import uuid4
 
@@ -19,11 +20,12 @@ from benchmarks.tenants import TENANT_SIZES, Size
 from benchmarks.workload import Cloud, create_all, serve_dhcp, store_tenants
 from controller.cli.output import warn
 from controller.lab.api import Resource
+from controller.lab.control_plane import controller_environment
 from controller.lab.errors import LabError
 from controller.lab.lab import Lab, remove
 from controller.lab.loopback import spare_port
 from controller.lab.openvswitch import Datapath, OpenVSwitch
-from controller.lab.plan import Site
+from controller.lab.plan import Plan, Site
 from controller.lab.processes import Processes, run
 from controller.lab.waiting import wait_until
 from controller.plugin import load_plugins
@@ -80,6 +82,7 @@ def stored_cloud(size: Size, cache: Path | None) -> Iterator[SimulatedCloud]:
             _store(size, roles, site)
             site.folder.rename(stored)
         run("cp", "--archive", "--no-target-directory", str(stored), str(site.folder))
+        _run_this_code(site)
         notes, lab = json.loads((site.state / "notes.json").read_text()), Lab(site.folder)
         simulator = stack.enter_context(closing(Simulator(Model(**notes["model"]), notes["port"])))
         simulator.call(Fleet.restore, site.state / "switches")
@@ -92,6 +95,13 @@ def stored_cloud(size: Size, cache: Path | None) -> Iterator[SimulatedCloud]:
         yield SimulatedCloud(
             Cloud(lab, lab.api, hypervisors, **notes["cloud"], cleanup=stack), simulator, roles
         )
+
+
+def _run_this_code(site: Site) -> None:
+    """Another clone may have filled the cache."""
+    plan = Plan.load(site.plan)
+    environment = plan.environment | {"PYTHONPATH": controller_environment({})["PYTHONPATH"]}
+    replace(plan, environment=environment, python=sys.executable).save(site.plan)
 
 
 def _store(size: Size, roles: Roles, site: Site) -> None:
