@@ -9,6 +9,7 @@ from controller.model.router_port import Role, RouterAddress, RouterPort, role_o
 from controller.model.subnet import NO_PREFIX_YET, Subnet
 from controller.model.subnetpool import SubnetPool
 from controller.pipeline.addresses import link_local
+from controller.pipeline.old_bridges import old_agents_serve
 from controller.pipeline.program import View
 from controller.pipeline.values import NO_SCOPE
 
@@ -47,6 +48,8 @@ def router_port(view: View, port_id: str) -> RouterPort | None:
     router = view.need(Router, (floating.router_id or "") if floating else port.device_id)
     network = view.need(Network, port.network_id)
     if not (router.admin_state_up and port.admin_state_up and network.admin_state_up):
+        return None
+    if old_agents_serve(view):
         return None
     if floating and floating.port_id and view.need(Port, floating.port_id).refuses_nat:
         return None

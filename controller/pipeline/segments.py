@@ -7,6 +7,7 @@ from controller.model.placement import Lease
 from controller.model.reports import Patch, Switch
 from controller.pipeline.audience import Pool
 from controller.pipeline.indexes import RETIRING_SEGMENTS
+from controller.pipeline.old_bridges import lacks_old_bridge
 from controller.pipeline.program import View, rule
 
 
@@ -34,7 +35,8 @@ def nodes_in_the_way(view: View, network: Network, node_id: str) -> list[str]:
 def provider_patch(view: View, node_id: str, network: Network) -> Patch | None:
     patch = dict(view.need(Switch, node_id).provider_patches).get(network.physical_network or "")
     mapping = patch and BridgeMapping(network.physical_network or "", patch.bridge)
-    return patch if mapping in view.need(Node, node_id).bridge_mappings else None
+    is_mapped = mapping in view.need(Node, node_id).bridge_mappings
+    return patch if is_mapped and not lacks_old_bridge(view, node_id, network.id) else None
 
 
 @rule(Zone, Lease)

@@ -30,7 +30,8 @@ LEARN_SOURCE = _int(
     matches="network target", leads_to="metadata", miss="metadata")
 METADATA = _int(
     32, "metadata", "Pass a metadata request only from its port's own fixed address",
-    matches="source from_uplink eth_type ipv4_src ipv4_dst", leads_to="metadata_server", miss="arp_responder")
+    matches="network source from_uplink eth_type ipv4_src ipv4_dst", leads_to="metadata_server arp_responder",
+    miss="arp_responder")
 ARP_RESPONDER = _int(
     40, "arp_responder", "Look up the address that a local instance asks for",
     matches="network source from_uplink eth_dst eth_type arp_op arp_tpa ip_proto icmpv6_type icmpv6_code "

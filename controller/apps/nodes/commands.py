@@ -169,6 +169,43 @@ def remove(
         say(f"Removed {node['name']}. It does not answer: its flows go if its bridges ever connect again.")
 
 
+@_node.command()
+def move(
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the steps, and take none.")] = False,
+    undo: Annotated[
+        bool, typer.Option("--undo", help="Put the instances back on their old bridges.")
+    ] = False,
+    finish: Annotated[
+        bool, typer.Option("--finish", help="Remove the old bridges. That cannot be undone.")
+    ] = False,
+    gateway: Annotated[
+        bool, typer.Option("--gateway", help="With --finish: become a gateway node, so that Baryon routes.")
+    ] = False,
+    force: _Force = False,
+    timeout: Annotated[
+        float, typer.Option(metavar="SECONDS", min=0, help="How long a port may wait for its flows.")
+    ] = 10,
+) -> None:
+    """Move this host's running instances from Neutron's brq or qbr bridges to br-int.
+
+    Run it as root on the node. After an interruption, run it again.
+    """
+    from controller.apps.nodes.moving import finishing, moving, undoing
+    from controller.apps.nodes.moving.host import Host
+    from controller.apps.nodes.moving.plan import carry_out
+
+    if undo and finish:
+        fail("give --undo or --finish, not both.", Exit.WRONG_CALL)
+    if gateway and not finish:
+        fail("--gateway goes with --finish, once every host has moved.", Exit.WRONG_CALL)
+    host = Host()
+    if finish:
+        plan = finishing.plan(host, gateway, force)
+    else:
+        plan = undoing.plan(host, force) if undo else moving.plan(host, force, timeout)
+    carry_out(plan, dry_run)
+
+
 def _path(name: str) -> str:
     name = name.strip()
     if not name.strip(".") or "/" in name:

@@ -40,21 +40,19 @@ def translate(inventory: Inventory) -> None:
 
 
 def _translate_ports(inventory: Inventory) -> None:
-    hybrid: Counter[str] = Counter()
+    bridged: Counter[str] = Counter()
     for port in inventory.of("port"):
         if port.get("device_owner", "").startswith(TRUSTED_OWNER_PREFIX):
             continue
         _keep_unicast_pairs(inventory, port)
-        if (port.get("binding:vif_details") or {}).get("ovs_hybrid_plug"):
-            hybrid[port["binding:host_id"]] += 1
-        if (vif_type := port.get("binding:vif_type")) not in _PLAIN_VIFS:
+        vif_type = port.get("binding:vif_type")
+        if vif_type == "bridge" or (port.get("binding:vif_details") or {}).get("ovs_hybrid_plug"):
+            bridged[port["binding:host_id"]] += 1
+        elif vif_type not in _PLAIN_VIFS:
             reason = f"It is plugged as {vif_type}, and carries nothing until it is plugged as ovs."
             inventory.remark(RemarkKind.PARTLY, "port", port, reason)
-    for host, count in sorted(hybrid.items()):
-        reason = (
-            f"The hybrid plug is on {count} of its ports. Their old iptables rules stay in force beside "
-            "Baryon's until they are removed, or the instances are plugged again."
-        )
+    for host, count in sorted(bridged.items()):
+        reason = f"{count} of its ports are on Linux bridges, until it runs: baryon node move"
         inventory.remark(RemarkKind.PARTLY, "host", {"id": host}, reason)
 
 

@@ -64,7 +64,7 @@ def test_each_resource_is_carried_over_or_named_and_an_interrupted_run_leaves_no
         *("minimum_bandwidth_rule", "security_group_rule"),
     }
     assert {name for _, name in said(report, "partly")} == {"dvr", "speaker", "vpn", ""}
-    assert "hybrid plug" in said(report, "partly")["host", ""]
+    assert "baryon node move" in said(report, "partly")["host", ""]
     assert {kind for kind, _ in said(report, "not needed")} == {"network", "subnet", "port"}
 
     ports = {port.id: port for port in stored(store, Port)}

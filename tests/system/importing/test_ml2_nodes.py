@@ -11,6 +11,7 @@ from controller.lab.lab import Lab
 from controller.lab.ping import RunningPing, pings
 from controller.lab.waiting import wait_until
 from tests.system.importing.ml2 import Ml2Node
+from tests.system.importing.moves import in_pieces, layout, links, move
 from tests.system.importing.neutron import named, recorded, serving
 
 MANUAL = (Path(__file__).parents[3] / "docs/operate/migrating.md").read_text()
@@ -109,6 +110,19 @@ def test_guests_that_ml2_plugged_reach_each_other_after_the_import(root, importe
             lambda: len(lab.api.list("port", id=ids, status="ACTIVE")) == len(ids), "ports to be ACTIVE"
         )
         wait_until(lambda: not any(node["problems"] for node in lab.api.list("node")), "sound nodes")
+
+        web2, hybrid = guests["web2"], layout(hv2)
+        in_pieces(lab, hv2)
+        reaches(web1, paths["switched"])
+        in_pieces(lab, hv2, "--undo")
+        assert layout(hv2) == hybrid
+        reaches(web1, paths["switched"])
+        with RunningPing(web1, paths["switched"]) as probe:
+            move(lab, hv2)
+            reaches(web1, paths["switched"])
+        print(f"Leaving a qbr: {probe.lost} pings lost")
+        assert not [name for name in links(hv2) if name.startswith(("qbr", "qvb", "qvo"))]
+        assert web2.tap in hv2.ovs.vsctl("list-ports", "br-int")
 
         # The shims answer at the addresses that guests know, while the old servers are still plugged.
         wait_until(

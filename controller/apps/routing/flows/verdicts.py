@@ -13,6 +13,7 @@ from controller.model.router import Router
 from controller.model.router_port import Role, RouterPort
 from controller.pipeline.health import is_dead, is_down, lost_uplink, unplaced_verdict, why_in_error
 from controller.pipeline.indexes import CENTRALISED, NODE_ERRORS
+from controller.pipeline.old_bridges import old_agents_serve
 from controller.pipeline.program import View, rule
 
 
@@ -21,6 +22,10 @@ def router_port_verdict(view: View, port_id: str) -> Verdict:
         return Verdict(id=port_id, model=Port, status=status, reason=reason, node_id=node_id)
 
     if (port := view.get(RouterPort, port_id)) is None:
+        if old_agents_serve(view):
+            return verdict(
+                DOWN, "Neutron's routers serve until a node has run: baryon node move --finish --gateway"
+            )
         return verdict(DOWN, "it has no router, or it, its router, its network or its target is disabled")
     if reason := why_in_error(view, port_id):
         return verdict(ERROR, reason)

@@ -1,0 +1,56 @@
+"""From br-int back to the old bridges, whose iptables and ebtables rules were never touched."""
+
+from controller.apps.nodes.moving import joins, libvirt
+from controller.apps.nodes.moving.cloud import Cloud
+from controller.apps.nodes.moving.host import Host, ip, vsctl
+from controller.apps.nodes.moving.plan import Plan
+
+
+def plan(host: Host, force: bool) -> Plan:
+    """With `force`, it needs no controller."""
+    plan = Plan("The instances are on their old bridges.")
+    cloud = None if force else Cloud(host)
+    taps = sorted(name for name, link in host.links.items() if link.came_from)
+    for tap in taps:
+        home = host.homes[tap]
+        if not home.is_hybrid and home.bridge not in host.links:
+            plan.refusals.append(f"{home.bridge}, where {tap} was, is gone.")
+    if cloud and cloud.gateways and any(not host.homes[tap].is_hybrid for tap in taps):
+        plan.refusals.append(
+            f"{cloud.gateways[0]} is a gateway node, so the other nodes no longer send to the old bridges. "
+            "Add --force to go back all the same."
+        )
+    for tap in taps:
+        plan.add(f"Put {tap} back on {host.homes[tap].bridge}", put_back, host, [tap])
+    libvirt.add_steps(plan, {tap: home.bridge for tap, home in host.homes.items()})
+    joins.add_removal(plan, host)
+    if cloud:
+        cloud.add_marks(plan, dict.fromkeys(host.homes))
+    return plan
+
+
+def put_back(host: Host, taps: list[str]) -> None:
+    for tap in taps:
+        home = host.homes[tap]
+        if home.is_hybrid:
+            _make_hybrid_plug(host, tap)
+        ip(f"link set dev {tap} down")
+        vsctl(f"--if-exists del-port {tap}")
+        ip(
+            f"link set dev {tap} master {home.bridge}",
+            f"link set dev {tap} {home.state}",
+            f'link set dev {tap} alias ""',
+        )
+
+
+def _make_hybrid_plug(host: Host, tap: str) -> None:
+    """As os-vif makes it."""
+    bridge, inner, outer = (prefix + tap[3:] for prefix in ("qbr", "qvb", "qvo"))
+    mtu = host.links[tap].mtu
+    if bridge not in host.links:
+        ip(f"link add {bridge} mtu {mtu} type bridge ageing_time 0 forward_delay 0")
+    ip(f"link set dev {bridge} addrgenmode none", f"link set dev {bridge} up")
+    host.make_veth(bridge, inner, outer, mtu)
+    ip(f"link set dev {outer} up")
+    if outer not in host.plugged:
+        vsctl(f"add-port {host.bridge} {outer}", f"set Interface {outer} {host.labels(tap)}")
