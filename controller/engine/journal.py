@@ -55,7 +55,7 @@ class JournalFollower:
                         self._leadership.phase = Phase.STANDBY
                 records = self._all_known() if changes is None else {}
                 if changes is None:
-                    with heap.growing():
+                    with heap.growing(is_start=not self.revision):
                         changes = await asyncio.to_thread(self._store.snapshot)
             except BaseException:
                 self._afresh |= afresh

@@ -102,7 +102,7 @@ class PlanLoop:
             self.progress.started += 1
             began = time.monotonic()
             recomputes, self._recomputes = self._recomputes, []
-            with heap.growing():
+            with heap.growing(is_start=not self.progress.passes):
                 if not self.progress.passes:
                     await self._gather_facts()
                 await self._plan()

@@ -13,11 +13,14 @@ class Role(Enum):
     FLOATING = auto()
 
 
+_ROLES = {GATEWAY_OWNER: Role.GATEWAY, FLOATING_OWNER: Role.FLOATING}
+
+
 def role_of(device_owner: str) -> Role | None:
     """None for a port that a guest or a shim plugs."""
     if device_owner.startswith(ROUTER_INTERFACE_PREFIX):
         return Role.INTERFACE
-    return {GATEWAY_OWNER: Role.GATEWAY, FLOATING_OWNER: Role.FLOATING}.get(device_owner)
+    return _ROLES.get(device_owner)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -1,6 +1,7 @@
 """What a flow can do."""
 
 import dataclasses
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING
@@ -208,14 +209,21 @@ class Drop(Action):
     reason: DropReason
 
 
-@lru_cache(maxsize=1 << 11)
+# By field's name and value, those that were lately made, which need not be encoded again.
+_recent_sets: dict[str, dict[Value, Set]] = defaultdict(dict)
+_MOST_RECENT_SETS = 1 << 10
+
+
 def assign(**values: Value) -> tuple[Set, ...]:
-    return tuple(map(_set, values, values.values()))
+    return (*[_recent_sets[name].get(value) or _set(name, value) for name, value in values.items()],)
 
 
 def _set(name: str, value: Value) -> Set:
-    field = FIELDS[name]
-    return Set(field, value if isinstance(value, int) else field.parse(value).value)
+    field, recent = FIELDS[name], _recent_sets[name]
+    if len(recent) > _MOST_RECENT_SETS:
+        recent.clear()
+    made: Set = type.__call__(Set, field, value if isinstance(value, int) else field.parse(value).value)
+    return recent.setdefault(value, made)
 
 
 def load_address(field: Field) -> tuple[Action, ...]:

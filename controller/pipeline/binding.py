@@ -40,10 +40,13 @@ def attached(port: Port, node_id: str, moves_heard: int = 0) -> Attachment:
 
 
 def binding_rules(binders: Sequence[Binder]) -> list[Rule[Any]]:
-    """Of the binders that take a port, the last has it."""
+    """Of the binders that take a port, the last has it. The first takes all."""
 
     def binder_of(port: Port) -> Binder:
-        return next(each for each in reversed(binders) if each.takes(port))
+        for binder in binders[:0:-1]:
+            if binder.takes(port):
+                return binder
+        return binders[0]
 
     @rule(Attachment, Port, Attachment)
     def attach(view: View, port_id: str) -> Attachment | None:

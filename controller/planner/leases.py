@@ -7,7 +7,7 @@ from controller.model.derived import NodeError
 from controller.model.node import Node
 from controller.model.placement import Lease
 from controller.model.record import Record, RecordKey
-from controller.pipeline.audience import RESERVED, Pool, lease_id, resource_of
+from controller.pipeline.audience import RESERVED, Claim, Pool, lease_id, resource_of
 from controller.pipeline.program import Index, View
 from controller.planner.distribution import Distribution
 from controller.planner.wanted import NodeWants
@@ -16,6 +16,13 @@ from controller.planner.wanted import NodeWants
 SIZES = {Pool.VLAN: 4094, Pool.ZONE: 60000, Pool.METER: 60000}
 
 LEASE_AT = Index(Lease, lambda lease: [(lease.node_id, lease.pool, lease.number)])
+
+
+def _claim(wants: NodeWants, pool: str, owner: str) -> Claim | None:
+    claims = wants.claims.get((pool, owner), ())
+    if len(claims) == 1:
+        return claims[0]
+    return min(reversed(claims), key=lambda each: each.segment == RESERVED, default=None)
 
 
 class LocalIdAllocator:
@@ -36,12 +43,30 @@ class LocalIdAllocator:
                 for pool, owner in sorted(changed):
                     yield from self._decide(node_id, wants, pool, owner)
 
+    def tick_off(self) -> Iterator[None]:
+        """On a standby: forget the claims that the leader has met, so that a takeover need not visit them."""
+        claimants = self._distribution.common.claimants
+        for node_id in list(claimants):
+            if wants := self._distribution.edit(node_id):
+                wants.changed_claims = {
+                    each for each in wants.changed_claims if not self._is_met(node_id, wants, *each)
+                }
+            if not (wants and wants.changed_claims):
+                claimants.remove(node_id)
+            yield
+
+    def _is_met(self, node_id: str, wants: NodeWants, pool: str, owner: str) -> bool:
+        name, claim = lease_id(node_id, pool, owner), _claim(wants, pool, owner)
+        if self._view.get(NodeError, name):
+            return False
+        if lease := self._view.get(Lease, name):
+            return lease.active and claim is not None and claim.segment == lease.segment
+        return claim is None
+
     def _decide(
         self, node_id: str, wants: NodeWants, pool: str, owner: str
     ) -> Iterator[tuple[RecordKey, Record | None]]:
-        claims = reversed(wants.claims.get((pool, owner), ()))
-        claim = min(claims, key=lambda each: each.segment == RESERVED, default=None)
-        name = lease_id(node_id, pool, owner)
+        name, claim = lease_id(node_id, pool, owner), _claim(wants, pool, owner)
         lease, fault = self._view.get(Lease, name), None
         if lease and claim and lease.segment == RESERVED:
             lease = replace(lease, active=True, segment=claim.segment)

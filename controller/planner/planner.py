@@ -48,7 +48,12 @@ class Planner:
         # was dropped on half the facts would not come back to the same node.
         ordered = sorted(
             functions,
-            key=lambda each: (_judges(each), isinstance(each, App), each.model in PLACEMENTS),
+            key=lambda each: (
+                _judges(each),
+                _awaits_leases(each),
+                isinstance(each, App),
+                each.model in PLACEMENTS,
+            ),
         )
         self._stale: dict[Function, set[str]] = {function: set() for function in ordered}
         self._triggered: dict[type[Record], list[Function]] = defaultdict(list)
@@ -141,18 +146,19 @@ class Planner:
     def settle(self) -> Iterator[None]:
         """Work until nothing is stale. It yields often, so that the caller can let others run."""
         while True:
-            # Verdicts wait for the leases, or each would run once more.
-            while (function := self._next_stale()) and not _judges(function):
+            while (function := self._next_stale()) and not _awaits_leases(function):
                 yield from self._run_stale(function)
             yield from self.distribution.hand_out()
             for (model, record_id), record in self._local_ids.decide() if self._leading else ():
                 self._decide(model, record_id, record)
                 yield
+            if not self._leading:
+                yield from self._local_ids.tick_off()
             self._note_filing_errors()
             yield from self._note_conflicts()
             if not self._next_stale():
                 break
-            while (function := self._next_stale()) and _judges(function):
+            while (function := self._next_stale()) and _awaits_leases(function):
                 yield from self._run_stale(function)
         self._results.clear()
         self._stopped.clear()
@@ -274,7 +280,7 @@ class Planner:
                 if (record := records.get(record_id)) is not None:
                     resource_id = app.about(record)
                     for audience, items in app.function(view, record):
-                        origin = origin or Origin(app, record.id, resource_id)
+                        origin = origin or tuple.__new__(Origin, (app, record.id, resource_id))
                         for start in range(0, len(items), ITEMS_A_STEP):
                             encode_into(
                                 output, audience, items[start : start + ITEMS_A_STEP], origin, self._recent
@@ -396,6 +402,11 @@ class Planner:
                 self._decide(index.model, record_id, None)
         for model in (Switch, NodeHealth):
             self._decide(model, node_id, None)
+
+
+def _awaits_leases(function: Function) -> bool:
+    """These say whether a port is live, so each would otherwise run once more."""
+    return _judges(function) or (isinstance(function, App) and function.model is Interface)
 
 
 def _judges(function: Function) -> bool:

@@ -17,7 +17,7 @@ Unit = tuple[Function, str]
 Dependency = tuple[Any, Hashable]
 # The ids of one function's units. One stands alone, and a list takes a fifth of a set's memory.
 _Readers = str | list[str] | set[str]
-_FEW_READERS = 256
+_FEW_READERS, _FEW_READS = 256, 6
 
 
 class Reads:
@@ -47,15 +47,14 @@ class Reads:
     def note(self, function: Function, record_id: str, reads: set[Dependency]) -> None:
         """All that a unit has just read, but under its own id."""
         of_units = self._of[function]
-        before: Collection[Dependency] = ()
-        if (flat := of_units.get(record_id)) is not None:
-            before = set(pairs(flat))
-        if before == reads or not (before or reads):
+        flat = of_units.get(record_id)
+        before: Collection[Dependency] = set(pairs(flat)) if flat else ()
+        if before == reads or not (flat or reads):
             return
         for fork in self.forks:
             fork._keep(function, record_id, reads.symmetric_difference(before))
         if reads:
-            flat = (*chain(*reads),)
+            flat = sum(reads, ()) if len(reads) < _FEW_READS else (*chain(*reads),)
             of_units[record_id] = self.recent.setdefault(flat, flat)
         else:
             del of_units[record_id]
