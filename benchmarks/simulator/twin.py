@@ -42,8 +42,7 @@ def require_equal(simulator: Simulator, name: str, twin: OpenVSwitch) -> int:
 
 
 async def _replay(twin: OpenVSwitch, bridge: str, history: bytes) -> tuple[list[bytes], int]:
-    streams = await asyncio.open_unix_connection(twin.folder / f"{bridge}.mgmt")
-    with closing(Connection(*streams, PATIENCE)) as connection:
+    with closing(await Connection.to_socket(twin.folder / f"{bridge}.mgmt", PATIENCE)) as connection:
         link = BridgeLink(connection, "", bridge)
         link.show_first_fragments()
         await connection.barrier(after=history)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import cycle, islice
 
-from controller import tls
+from controller import heap, tls
 from controller.engine.convergence import ConvergenceWait
 from controller.engine.ha.leader_transition import LeaderTransition
 from controller.engine.ha.leadership import Leadership, Phase
@@ -17,6 +17,7 @@ from controller.engine.nodes.bridges import close_bridge
 from controller.engine.nodes.managed_node import RESPONSIVE_SECONDS, ManagedNode, NodeUnreachable
 from controller.engine.nodes.roster import Roster
 from controller.engine.packet_ins import PacketInDispatcher
+from controller.engine.passes import Signal
 from controller.engine.plan_loop import PlanLoop, Records
 from controller.engine.reports import Convergence, EngineStatus, NodeStatus, controller_statuses
 from controller.engine.shims import Shims
@@ -75,11 +76,15 @@ class Engine:
         self.shims = Shims(settings, self.plan_loop, self.nodes)
         self.window = Window(self, settings, store)
         kinds: list[type[Worker]] = [BfdMonitor, StatusWriter, *workers]
-        self.workers = [WorkerSupervisor(each, self.window, self._workers_term) for each in kinds]
+        self._term_news = Signal()
+        self.workers = [
+            WorkerSupervisor(each, self.window, self._workers_term, self._term_news) for each in kinds
+        ]
         self._packets = PacketInDispatcher(self.window.view, self.workers)
         self._full_loads = asyncio.Semaphore(FULL_LOADS_AT_ONCE)
         self._server: asyncio.Server | None = None
         self._retiring: set[asyncio.Task[None]] = set()
+        self._accepted: set[asyncio.Task[None]] = set()
 
     @property
     def loaded(self) -> bool:
@@ -96,8 +101,9 @@ class Engine:
     async def listen(self) -> None:
         address = self._settings.openflow
         context = tls.accepting_nodes(self._settings.tls) if self._settings.tls else None
-        self._server = await asyncio.start_server(
-            self._accept, address.host, address.port, backlog=1024, ssl=context
+        connect = partial(Connection, self._settings.node_timeout, self._note_connection)
+        self._server = await asyncio.get_running_loop().create_server(
+            connect, address.host, address.port, backlog=1024, ssl=context
         )
 
     async def run(self) -> None:
@@ -108,15 +114,19 @@ class Engine:
                     self.transition.run(),
                     self._journal.run(),
                     self.plan_loop.run(),
+                    heap.keep_trimmed(),
                     *(worker.run() for worker in self.workers),
                 ):
                     self.plan_loop.spawn(work)
                 for tick in cycle(range(_TICKS_A_REVIEW)):
                     await asyncio.sleep(RESPONSIVE_SECONDS / _TICKS_A_REVIEW)
                     if tick == 0 and self._progress.passes:
-                        self._roster.review_health()
+                        self._roster.review()
+                        if not self._full_loads.locked():
+                            self.plan_loop.planner.distribution.common.forget_blocks()
                     # Time alone makes a node unresponsive, and nothing else would say so.
                     self._progress.announce()
+                    self._term_news.announce()
         finally:
             if self._server:
                 self._server.close()
@@ -164,14 +174,17 @@ class Engine:
         verdict = self.window.view.get(Verdict, resource_id)
         return verdict.model.__name__.lower() if verdict else "resource"
 
-    async def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        connection = Connection(reader, writer, patience=self._settings.node_timeout)
+    def _note_connection(self, connection: Connection) -> None:
+        self._accepted.add(task := asyncio.create_task(self._accept(connection)))
+        task.add_done_callback(self._accepted.discard)
+
+    async def _accept(self, connection: Connection) -> None:
         try:
             link = await BridgeLink.identify(connection)
             await self._progress.until_milestone(lambda: self.loaded or connection.closed.is_set())
             if link and link.node_id in self.nodes:
                 if self._settings.tls:
-                    tls.require_node(writer.get_extra_info("peercert"), self.nodes[link.node_id].node.name)
+                    tls.require_node(connection.certificate, self.nodes[link.node_id].node.name)
                 node = self.nodes[link.node_id]
                 connection.peer_name = f"{node.node.name}: {link.name}"
                 connection.on_packet = partial(self._packets.take, node)
@@ -182,8 +195,6 @@ class Engine:
             log.warning("A switch was refused: %s", error)
         except ConnectionError as error:
             log.info("A switch's connection ended before it was used: %s", error)
-        except asyncio.CancelledError:
-            pass  # the loop is closing, and Python 3.11 would log this task's end as an error
         finally:
             connection.close()
 
@@ -205,11 +216,13 @@ class Engine:
         for node in self.nodes.values():
             node.database.update(node.node)
         self._progress.announce_milestone()
+        self._term_news.announce()
 
     def _change_role(self) -> None:
         for node in self.nodes.values():
             node.change_role()
         self.shims.start_afresh()
+        self._term_news.announce()
 
     def _publish(self, changed: set[RecordKey], decided: Records) -> Iterator[None]:
         """No node is written to until the pass is over, so a large one can be told in parts."""

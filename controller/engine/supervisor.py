@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from prometheus_client import Metric
 
+from controller.engine.passes import Signal
 from controller.engine.reports import WorkerStatus
 from controller.model.record import RecordKey
 from controller.retry import Backoff
@@ -24,9 +25,11 @@ _RECOVERY_SECONDS = 60.0
 
 
 class WorkerSupervisor:
-    def __init__(self, kind: type[Worker], window: WorkerWindow, term: Callable[[], int]) -> None:
-        """`term` gives the generation in which workers may run, or 0."""
-        self.kind, self._window = kind, window
+    def __init__(
+        self, kind: type[Worker], window: WorkerWindow, term: Callable[[], int], news: Signal
+    ) -> None:
+        """`term` gives the generation in which workers may run, or 0. `news` says when to ask again."""
+        self.kind, self._window, self._news = kind, window, news
         self._term: Callable[[], int] = (lambda: 1) if kind.on_standby else term
         feature = next(part for part in kind.__module__.split(".") if part not in _CONTAINERS)
         self._name = f"{feature}.{kind.__name__}"
@@ -56,13 +59,13 @@ class WorkerSupervisor:
             return method(self.worker) if self.worker and not self._fault else None
         except Exception as error:
             self._fault = error
-            self._window.announce()
+            self._news.announce()
             return None
 
     async def run(self) -> None:
         backoff = Backoff(first=_RETRY_SECONDS)
         while True:
-            await self._window.until(self._term)
+            await self._news.until(self._term)
             try:
                 await self._serve(self._term())
             except* Exception as failures:
@@ -80,9 +83,10 @@ class WorkerSupervisor:
             async with asyncio.TaskGroup() as tasks:
                 working = tasks.create_task(self.worker.run())
                 self._window.announce()
-                await self._window.until(lambda: self._fault or self._term() != term)
+                await self._news.until(lambda: self._fault or self._term() != term)
                 if self._fault:
                     raise self._fault
                 working.cancel()
         finally:
             self.worker = None
+            self._window.announce()

@@ -12,6 +12,7 @@ from controller.planner.digest import weigh
 from controller.planner.entries import Entry
 from controller.planner.overlay import Overlay
 from controller.southbound.openflow.encoder import is_conjunction
+from controller.southbound.openflow.messages import pack
 
 _key_of = attrgetter("key")
 
@@ -69,6 +70,8 @@ class BridgeFlows:
         # Of those keys, the ones with several entries, and the ones whose entries may disagree.
         self.contested: set[bytes] = set()
         self.disputed: set[bytes] = set()
+        # By audience, its weight and the messages that add its flows, while many nodes are being loaded.
+        self.blocks: dict[Audience, tuple[int, bytes]] = {}
         # Each keeps what it shows before that changes here.
         self.forks: list[Any] = []
         # The entries that have changed since `take_change`, with what was added and removed.
@@ -102,6 +105,14 @@ class BridgeFlows:
         if audience.kind != "node":
             self._let_go(audience, key, is_last=not left)
         removed.append(entry)
+
+    def block(self, audience: Audience) -> bytes | None:
+        """The messages that add one entry for each of an audience's keys. None if any is too long."""
+        entries = self.entries[audience]
+        weight, block = self.blocks.get(audience, (None, None))
+        if weight != entries.weight and (block := pack(entries.first.values())) and audience.kind != "node":
+            self.blocks[audience] = entries.weight, block
+        return block
 
     def take_change(self) -> tuple[Audience, Change] | None:
         """Of one audience that has any."""

@@ -11,6 +11,7 @@ from controller.planner import digest
 from controller.planner.bridge_flows import BridgeFlows, Change, Entries, agree
 from controller.planner.counting import count
 from controller.planner.entries import Entry, combine, winner
+from controller.southbound.openflow import messages
 from controller.southbound.openflow.encoder import DIGEST_KEY, without_overflow
 
 # Untaken changes are folded into one after about this many removals, so a stalled switch costs little.
@@ -94,6 +95,26 @@ class FlowTable:
         """The cookie of the digest's flow, as at the last take."""
         return digest.flow(self._role, self._weight).cookie
 
+    def was(self, digest_cookie: int, size: int) -> bool:
+        """Whether a bridge with this digest and so many flows holds what was last taken."""
+        return self._changes is not None and (digest_cookie, size) == (self.digest, self._taken)
+
+    def take_blocks(self) -> list[bytes] | None:
+        """As `take_all`, but as the messages that fill an empty bridge, with no work for each shared flow.
+
+        A later message replaces an earlier one with its key. None, with nothing taken, if they cannot say it.
+        """
+        if self._member.withheld:
+            return None
+        resolved, weight, size = self._sum_up()
+        blocks = [self._flows.block(each) for each in self._member.audiences if each in self._flows.entries]
+        blocks.append(messages.pack(resolved.values()))
+        if None in blocks:
+            return None
+        self._weight = weight
+        self._mark_taken(size)
+        return list(filter(None, blocks))
+
     def take_all(self) -> dict[bytes, Entry]:
         flows, self._weight = self._weighed_flows()
         self._mark_taken(len(flows))
@@ -107,7 +128,11 @@ class FlowTable:
         old: dict[bytes, Entry] = {}
         self._weight += sum(change.weight for change in changes or ())
         for key, steps in intricate.items():
-            counts = Counter(rivals := self._under(key))
+            rivals = self._under(key)
+            if not (self._withheld or self._member.withheld) and _only_repeat(steps, rivals):
+                self._weight -= digest.weigh(steps)
+                continue
+            counts = Counter(rivals)
             counts.subtract(steps)
             self._weight += _resolve(rivals, self._member.withheld, new)
             self._weight -= _resolve(list(counts.elements()), self._withheld, old)
@@ -126,10 +151,13 @@ class FlowTable:
 
     def catch_up(self) -> None:
         """Take whatever there is, for the sake of `digest` alone."""
-        if self._changes is None:
+        if self._changes is not None:
+            self.take_changes()
+        elif self._member.withheld:
             self.take_all()
         else:
-            self.take_changes()
+            _, self._weight, size = self._sum_up()
+            self._mark_taken(size)
 
     def stop_tracking(self) -> None:
         """Changes must not pile up for a switch that is away."""
@@ -143,14 +171,16 @@ class FlowTable:
     def _entries(self) -> Iterator[Entries]:
         return filter(None, map(self._flows.entries.get, self._member.audiences))
 
-    def _under(self, key: bytes) -> list[Entry]:
-        found, holders = [*self._own.under(key)], self._flows.holders.get(key)
+    def _holding(self, key: bytes) -> list[Entries]:
+        found, holders = [self._own] if key in self._own.first else [], self._flows.holders.get(key)
         if isinstance(holders, set):
-            for audience in sorted(holders & self._member.audiences):
-                found += self._flows.entries[audience].under(key)
+            found += map(self._flows.entries.__getitem__, sorted(holders & self._member.audiences))
         elif holders and holders in self._member.audiences:
-            found += self._flows.entries[holders].under(key)
+            found.append(self._flows.entries[holders])
         return found
+
+    def _under(self, key: bytes) -> list[Entry]:
+        return [entry for entries in self._holding(key) for entry in entries.under(key)]
 
     def _contested_own(self, flows: dict[bytes, Entry]) -> set[bytes]:
         """Of these keys, those for which the node has an entry of its own, and perhaps another."""
@@ -171,6 +201,20 @@ class FlowTable:
         for entries in self._entries:
             merged.update(entries.first)
         return merged
+
+    def _sum_up(self) -> tuple[dict[bytes, Entry], int, int]:
+        """With nothing withheld: the flows that are more than one entry, and the weight and number of all."""
+        intricate, weight, size = self._contested_own(self._own.first), 0, 0
+        for entries in self._entries:
+            intricate |= entries.first.keys() & self._flows.contested
+            weight, size = weight + entries.weight, size + len(entries.first)
+        resolved: dict[bytes, Entry] = {}
+        for key in intricate:
+            weight += _resolve(self._under(key), (), resolved)
+            size -= len(self._holding(key))
+        if self._has_digest(()):
+            resolved[DIGEST_KEY] = digest.flow(self._role, weight)
+        return resolved, weight, size + len(resolved)
 
     def _weighed_flows(self) -> tuple[dict[bytes, Entry], int]:
         flows, withheld = self._merged(), self._member.withheld
@@ -222,6 +266,14 @@ def _flows(rivals: Sequence[Entry], withheld: Collection[str]) -> Sequence[Entry
     """What stands for the entries of one key."""
     allowed = [entry for entry in rivals if entry.origin.resource_id not in withheld] if withheld else rivals
     return combine(frozenset(allowed)) if allowed and len(rivals) > 1 else allowed
+
+
+def _only_repeat(steps: dict[Entry, int], rivals: Sequence[Entry]) -> bool:
+    """Whether the one change is a new entry that says what an older one does, as a group's rules often do."""
+    if list(steps.values()) != [1]:
+        return False
+    [new] = steps
+    return sum(each.cookie == new.cookie and each.actions == new.actions for each in rivals) > 1
 
 
 def _resolve(rivals: Sequence[Entry], withheld: Collection[str], into: dict[bytes, Entry]) -> int:

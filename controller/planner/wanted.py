@@ -19,6 +19,10 @@ class Common:
     # The ids of the nodes with `changed_claims`.
     claimants: set[str] = field(default_factory=set)
 
+    def forget_blocks(self) -> None:
+        for flows in self.bridges.values():
+            flows.blocks.clear()
+
 
 class _Tables(dict[str, FlowTable]):
     def __init__(self, common: Common, member: Membership) -> None:

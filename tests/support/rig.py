@@ -31,8 +31,7 @@ BRIDGES = ("br-int", "br-tun", *PROVIDER_BRIDGES.values())
 @asynccontextmanager
 async def link_to(switch, bridge):
     """A connection of the test's own, as ovs-ofctl would make."""
-    streams = await asyncio.open_unix_connection(switch.folder / f"{bridge}.mgmt")
-    with closing(Connection(*streams, PATIENCE)) as connection:
+    with closing(await Connection.to_socket(switch.folder / f"{bridge}.mgmt", PATIENCE)) as connection:
         yield BridgeLink(connection, "", bridge)
 
 

@@ -42,17 +42,14 @@ class NodeHealthTracker:
         old = self._plan_loop.latest(NodeHealth, node.id)
         alive = not self._is_overdue and (online or (old is not None and old.alive))
         seen = self._plan_loop.latest(Switch, node.id) or old
-        health = NodeHealth(
-            id=node.id,
-            alive=alive,
-            since=old.since if old and old.alive == alive else time.time(),
-            problems=self.problems(node, online),
-            datapath_type=seen.datapath_type if seen else "",
-        )
-        if health != old:
-            for problem in set(health.problems) - set(old.problems if old else ()):
-                log.warning("%s", problem)
-            self._plan_loop.tell({(NodeHealth, node.id): health})
+        problems, datapath = self.problems(node, online), seen.datapath_type if seen else ""
+        if old and (old.alive, old.problems, old.datapath_type) == (alive, problems, datapath):
+            return
+        for problem in set(problems) - set(old.problems if old else ()):
+            log.warning("%s", problem)
+        since = old.since if old and old.alive == alive else time.time()
+        health = NodeHealth(id=node.id, alive=alive, since=since, problems=problems, datapath_type=datapath)
+        self._plan_loop.tell({(NodeHealth, node.id): health})
 
     @property
     def _is_overdue(self) -> bool:

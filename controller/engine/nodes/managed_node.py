@@ -31,7 +31,6 @@ from controller.southbound.openflow.bridge import BridgeLink
 from controller.southbound.openflow.connection import Refused
 from controller.southbound.ovsdb.node_database import NodeDatabase
 from controller.southbound.ovsdb.ownership import Claimant
-from controller.turns import wait_at_most
 
 log = logging.getLogger(__name__)
 
@@ -180,6 +179,10 @@ class ManagedNode:
         """In a large cloud it is stretched, so that audits take about a hundredth of a core."""
         all_flows = sum(map(len, self.wants.tables.values())) * len(self._plan_loop.planner.wants)
         return max(self._settings.audit_interval, all_flows / _FLOWS_AUDITED_A_SECOND)
+
+    def audit_if_due(self) -> None:
+        if time.monotonic() >= self._audit_at and self.may_write:
+            self._wake.set()
 
     async def audit(self) -> None:
         """Have the bridges read and mended now, and wait for that."""
@@ -350,7 +353,7 @@ class ManagedNode:
                 await self._reconcile(links, audit)
             else:
                 self.reconciler.forget()
-            await wait_at_most(self._wake, self._audit_at - time.monotonic())
+            await self._wake.wait()
 
     async def _reconcile(self, links: Links, audit: bool) -> None:
         began = time.monotonic()

@@ -25,15 +25,20 @@ _SHARED = frozenset((Cloud, Node, Switch, Network, LocalVlan))
 # A change of more flows than this waits its turn among the full loads.
 _LARGE_CHANGE = 1000
 
+# Each flow, and why.
+_Rejected = list[tuple[Entry, str]]
+
 
 class Outdated(Exception):
-    """The switch's bridges or port numbers are not those that the wanted flows were made for."""
+    """The switch has other bridges or port numbers than the flows were made for, or refuses their blocks."""
 
 
 @dataclass(slots=True)
 class Difference:
     deletes: list[bytes] = field(default_factory=list)
     adds: list[Entry] = field(default_factory=list)
+    # In place of those, for an empty bridge.
+    blocks: list[bytes] | None = None
 
     @property
     def keys(self) -> set[bytes]:
@@ -45,7 +50,7 @@ class Outcome:
     # The pass whose result the bridges now hold, unless a flow was rejected.
     confirmed: int
     released: list[Lease]
-    rejected: list[tuple[Entry, str]]
+    rejected: _Rejected
     # How many flows, groups and meters were not as they had been left.
     drift: int
 
@@ -76,7 +81,8 @@ class Reconciler:
         self._reported_ports, self._current_links = reported_ports, current_links
         # The links whose bridge holds exactly what was last taken from `wants`.
         self._known: set[BridgeLink] = set()
-        self._believes_digests = True
+        # Not after a rejection: digests are not believed then, and each flow is sent by itself.
+        self._takes_shortcuts = True
         self._meters: dict[int, Meter] = {}
         self._leases: dict[str, Lease] = {}
 
@@ -143,16 +149,17 @@ class Reconciler:
 
         If so, only later changes are left to send. A flow that was modified by hand waits for the audit.
         """
-        if role not in OWN_BRIDGES or not self._believes_digests or not (digest := await link.digest()):
+        if role not in OWN_BRIDGES or not self._takes_shortcuts or not (digest := await link.digest()):
             return False
         count, table = await link.count_flows(), self._wants.tables[role]
-        async with self._full_loads:
-            await take_turn()
-            await self._progress.between_passes()
-            table.catch_up()
+        if not table.was(digest, count):
+            async with self._full_loads:
+                await take_turn()
+                await self._progress.between_passes()
+                table.catch_up()
         # A reload of Open vSwitch restores flows without their meters, and from text, which changes some.
         has_meters = all(meter.number in self._meters for meter in self._wants.meters)
-        return (digest, count) == (table.digest, len(table)) and has_meters
+        return table.was(digest, count) and has_meters
 
     async def _send(
         self, links: Links, dumps: dict[str, list[bytes]], ports: dict[str, dict[int, bytes]], drift: int
@@ -168,13 +175,19 @@ class Reconciler:
             for role in dumps
             if links[role] in self._known
         }
-        whole = {role: self._wants.tables[role].take_all() for role in dumps}
-        differences = {
-            role: Difference() if role in dumps else Difference(*self._wants.tables[role].take_changes())
-            for role in links
-        }
-        for role, dump in dumps.items():
-            await in_slices(compare(whole.pop(role), dump, differences[role]))
+        differences, whole = {role: Difference() for role in links}, {}
+        for role, difference in differences.items():
+            table = self._wants.tables[role]
+            if role not in dumps:
+                difference.deletes, difference.adds = table.take_changes()
+                continue
+            if self._takes_shortcuts and role not in audited and messages.is_empty(dumps[role]):
+                difference.blocks = table.take_blocks()
+            if difference.blocks is None:
+                whole[role] = table.take_all()
+        while whole:
+            role, flows = whole.popitem()
+            await in_slices(compare(flows, dumps[role], differences[role]))
         for role, unsent in audited.items():
             drift += len(differences[role].keys - unsent - {DIGEST_KEY})
 
@@ -183,13 +196,13 @@ class Reconciler:
         integration.flush_zones(lease.number for lease in zones if lease.active)
         unwanted_meters = [] if meters is None else self._write_meters(integration, meters)
         # A provider bridge floods whatever comes from a patch port that it has no flow for, so it goes first.
-        rejected = []
         for roles in (links.keys() - OWN_BRIDGES, OWN_BRIDGES):
-            rejected += await _commit([(links[role], differences[role]) for role in roles])
-            if rejected:
+            if refusals := await _commit([(links[role], differences[role]) for role in roles]):
                 self.forget()
-                self._believes_digests = False
-                return Outcome(taken_at, [], rejected, 0)
+                self._takes_shortcuts = False
+                if rejected := [each for some in refusals for each in some]:
+                    return Outcome(taken_at, [], rejected, 0)
+                raise Outdated
 
         # Only now: deleting a meter deletes the flows that use it, and flows refill a zone.
         for number in unwanted_meters:
@@ -197,7 +210,7 @@ class Reconciler:
         integration.flush_zones(lease.number for lease in zones if not lease.active)
         if unwanted_meters or any(not lease.active for lease in zones):
             await integration.connection.barrier()
-        self._known, self._believes_digests = set(links.values()), True
+        self._known, self._takes_shortcuts = set(links.values()), True
         for lease in leases:
             if self._leases.get(lease.id) is lease:
                 del self._leases[lease.id]
@@ -220,18 +233,19 @@ class Reconciler:
         return list(held.keys() - self._meters.keys())
 
 
-async def _commit(work: list[tuple[BridgeLink, Difference]]) -> list[tuple[Entry, str]]:
-    commits = [_commit_one(link, each) for link, each in work if each.adds or each.deletes]
+async def _commit(work: list[tuple[BridgeLink, Difference]]) -> list[_Rejected]:
+    """Returns a list for each bridge that has refused. It is empty if the flows were in blocks."""
+    commits = [_commit_one(link, each) for link, each in work if each.adds or each.deletes or each.blocks]
     results = await asyncio.gather(*commits) if len(commits) > 1 else [await each for each in commits]
-    return [each for rejected in results for each in rejected]
+    return [each for each in results if each is not None]
 
 
-async def _commit_one(link: BridgeLink, difference: Difference) -> list[tuple[Entry, str]]:
+async def _commit_one(link: BridgeLink, difference: Difference) -> _Rejected | None:
+    if difference.blocks:
+        return None if await link.load(difference.blocks) else []
     if await link.commit(difference.deletes, difference.adds):
-        return []
+        return None
     # A table that fills up refuses the last flows, and those had better be one port's than everyone's.
     adds = sorted(difference.adds, key=lambda flow: flow.origin.app.model not in _SHARED)
-    return [
-        (adds[index], why)
-        for index, why in (await link.commit_with_reasons(difference.deletes, adds)).items()
-    ]
+    reasons = await link.commit_with_reasons(difference.deletes, adds)
+    return [(adds[index], why) for index, why in reasons.items()] or None

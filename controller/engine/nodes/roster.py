@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from controller.engine.nodes.managed_node import ManagedNode
 
-# Of the nodes that seem well, so many have their health reviewed at a time.
+# Of the nodes that seem well, so many are reviewed at a time.
 _REVIEWED_IN_TURN = 200
 
 
@@ -27,10 +27,11 @@ class Roster:
         self.stirred = {node for node in self.stirred if self.has(node) and not node.is_settled}
         return list(self.stirred)
 
-    def review_health(self) -> None:
+    def review(self) -> None:
         if not self._to_review:
             self._to_review.extend(self.nodes)
         in_turn = [self._to_review.popleft() for _ in range(min(len(self._to_review), _REVIEWED_IN_TURN))]
         silent = [node for node in self.unsettled() if not node.responsive]
         for node in {*silent, *filter(None, map(self.nodes.get, in_turn))}:
             node.review_health()
+            node.audit_if_due()

@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterable, Iterator, Sequence, Set
 from itertools import chain, compress, islice
 from operator import attrgetter, not_
-from typing import Any, Protocol
+from typing import Any
 
 from os_ken.ofproto import ofproto_v1_5 as ofp
 from os_ken.ofproto import ofproto_v1_5_parser as parser
@@ -14,11 +14,15 @@ from controller.southbound.openflow import cookies, extensions, messages
 from controller.southbound.openflow.connection import Connection, Refused
 from controller.southbound.openflow.encoder import DIGEST_KEY, encode_actions
 from controller.southbound.openflow.extensions import PROTOCOL
-from controller.southbound.openflow.messages import ANY_XID, ready
+from controller.southbound.openflow.messages import ANY_XID, EncodedFlow, ready
 from controller.southbound.openflow.packets import packet_out
+from controller.southbound.openflow.plain import is_plain
 from controller.turns import take_turn
 
-_FLOWS_A_WRITE = 500
+_FLOWS_A_WRITE, _BLOCKS_A_WRITE = 500, 10
+# For more flows than this, a look at each costs more than a round trip.
+_FEW_FLOWS = 16
+_ANY_XIDS = range(ANY_XID, ANY_XID + 1)
 _PORT_NAME_BYTES = 15
 # Lets flows see the ports in a first fragment.
 _FRAGMENTS_NX_MATCH = 3
@@ -30,18 +34,6 @@ _COUNT_FLOWS = messages.serialize(
     ),
     ANY_XID,
 )
-
-
-class EncodedFlow(Protocol):
-    @property
-    def key(self) -> bytes: ...
-    @property
-    def actions(self) -> bytes: ...
-    @property
-    def cookie(self) -> int: ...
-    @property
-    def message(self) -> bytes:
-        """What `messages.adding` gives, or nothing."""
 
 
 def short_name(port_name: str) -> bytes:
@@ -167,9 +159,6 @@ class BridgeLink:
 
     async def commit(self, deletes: Sequence[bytes], adds: Sequence[EncodedFlow]) -> bool:
         """Do all of it at once, or nothing. Returns whether it did."""
-        # A switch would commit the rest of a bundle after rejecting a part of it. One flow has no rest, but
-        # for a digest, which is not believed after a rejection.
-        is_single = len(deletes) + len(adds) - (bool(adds) and adds[-1].key == DIGEST_KEY) <= 1
         # Most flows come with their message, and no Python code runs for those.
         packed = list(map(attrgetter("message"), adds))
         unpacked = list(compress(adds, map(not_, packed)))
@@ -180,7 +169,13 @@ class BridgeLink:
             filter(None, packed),
             (messages.adding(flow.key, flow.cookie, flow.actions) for flow in unpacked),
         )
-        return not await self._bundle(mods, range(ANY_XID, ANY_XID + 1), is_single)
+        return not await self._bundle(
+            _joined(mods, _FLOWS_A_WRITE), _ANY_XIDS, _is_indivisible(deletes, adds)
+        )
+
+    async def load(self, blocks: Iterable[bytes]) -> bool:
+        """The same for what `messages.pack` has given."""
+        return not await self._bundle(_joined(iter(blocks), _BLOCKS_A_WRITE), _ANY_XIDS, False)
 
     async def commit_with_reasons(
         self, deletes: Sequence[bytes], adds: Sequence[EncodedFlow]
@@ -191,22 +186,22 @@ class BridgeLink:
         xids = self.connection.take_xids(len(deletes) + len(adds))
         add_xids = xids[len(deletes) :]
         numbered = _flow_mods(zip(xids, deletes, strict=False), zip(add_xids, adds, strict=True))
-        errors = await self._bundle(numbered, xids, is_single=False)
+        errors = await self._bundle(_joined(numbered, _FLOWS_A_WRITE), xids, False)
         rejected = {xid - add_xids.start: error for xid, error in errors.items() if xid in add_xids}
         if errors and not rejected:
             raise Refused(next(iter(errors.values())))
         return rejected
 
-    async def _bundle(self, mods: Iterator[bytes], xids: range, is_single: bool) -> dict[int, str]:
+    async def _bundle(self, writes: Iterator[bytes], xids: range, is_indivisible: bool) -> dict[int, str]:
         """Returns the errors, by xid."""
         connection = self.connection
         with connection.collecting_errors(xids) as errors:
-            unsent = messages.OPEN_BUNDLE + b"".join(islice(mods, _FLOWS_A_WRITE))
-            while more := b"".join(islice(mods, _FLOWS_A_WRITE)):
+            unsent = messages.OPEN_BUNDLE + next(writes, b"")
+            for more in writes:
                 await connection.write(unsent)
                 await take_turn()
                 unsent = more
-            if not is_single:
+            if not is_indivisible:
                 await connection.barrier(after=unsent)
                 unsent = b""
             try:
@@ -217,6 +212,25 @@ class BridgeLink:
                 if not errors:
                     raise
         return errors
+
+
+def _joined(parts: Iterator[bytes], count: int) -> Iterator[bytes]:
+    while write := b"".join(islice(parts, count)):
+        yield write
+
+
+def _is_indivisible(deletes: Sequence[bytes], adds: Sequence[EncodedFlow]) -> bool:
+    """A switch leaves out a message that it cannot read, and commits the rest.
+
+    So any other bundle must await its errors. One flow has no rest, but for a digest, which is not believed
+    after a rejection.
+    """
+    count = len(deletes) + len(adds) - (bool(adds) and adds[-1].key == DIGEST_KEY)
+    return count <= 1 or (
+        count <= _FEW_FLOWS
+        and all(is_plain(flow.key, flow.actions) for flow in adds)
+        and all(is_plain(key, b"") for key in deletes)
+    )
 
 
 def _flow_mods(

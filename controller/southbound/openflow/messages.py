@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from os_ken.ofproto import ofproto_v1_5 as ofp
 from os_ken.ofproto import ofproto_v1_5_parser as parser
@@ -37,22 +37,23 @@ _MULTIPART_HEADER_SIZE = 16
 _FLOW_DESC_HEADER_SIZE: int = ofp.OFP_FLOW_DESC_0_SIZE
 
 
+class EncodedFlow(Protocol):
+    @property
+    def key(self) -> bytes: ...
+    @property
+    def actions(self) -> bytes: ...
+    @property
+    def cookie(self) -> int: ...
+    @property
+    def message(self) -> bytes:
+        """What `adding` gives, or nothing."""
+
+
 class DumpedFlow(NamedTuple):
     key: bytes
     cookie: int
     instructions: bytes
     statistics: bytes
-
-
-class Encoded:
-    """Actions that are bytes already, as os-ken expects them."""
-
-    def __init__(self, encoded: bytes) -> None:
-        self.len, self._encoded = len(encoded), encoded
-
-    def serialize(self, buffer: bytearray, offset: int) -> int:
-        buffer[offset:] = self._encoded
-        return self.len
 
 
 def serialize(message: Any, xid: int) -> bytes:
@@ -86,6 +87,14 @@ def adding(key: bytes, cookie: int, actions: bytes) -> bytes:
     """As `bundled_flow_mod` gives it. A cold start needs millions, and few differ in their sizes."""
     before, command, instruction = _adding_parts(key[:MATCH_OFFSET], len(key), len(actions))
     return b"".join((before, cookie.to_bytes(8), command, key[MATCH_OFFSET:], instruction, actions))
+
+
+def pack(flows: Iterable[EncodedFlow]) -> bytes | None:
+    """The messages that add these. None if one is too long."""
+    try:
+        return b"".join([flow.message or adding(flow.key, flow.cookie, flow.actions) for flow in flows])
+    except struct.error:
+        return None
 
 
 @lru_cache(maxsize=1 << 10)
@@ -132,6 +141,10 @@ def cut_into_flows(reply: bytes) -> Iterator[tuple[bytes, int, bytes, bytes]]:
         rest = statistics + ((reply[statistics + 2] << 8 | reply[statistics + 3]) + 7 & -8)
         at += length
         yield table + priority + reply[match:statistics], cookie, reply[rest:at], reply[statistics:rest]
+
+
+def is_empty(dump: Iterable[bytes]) -> bool:
+    return all(len(reply) <= _MULTIPART_HEADER_SIZE for reply in dump)
 
 
 def dumped_flows(replies: Iterable[bytes]) -> Iterator[DumpedFlow]:

@@ -3,15 +3,14 @@
 import struct
 
 from os_ken.ofproto import ofproto_v1_5 as ofp
-from os_ken.ofproto import ofproto_v1_5_parser as parser
 
 from controller.pipeline.fields import ADDRESS, FIELDS
 from controller.pipeline.packet_ins import PacketIn
-from controller.southbound.openflow import messages
-from controller.southbound.openflow.extensions import PROTOCOL
 
 _MATCH_AT = ofp.OFP_PACKET_IN_SIZE - ofp.OFP_MATCH_SIZE
 _MATCH_HEADER, _OXM_HEADER = struct.Struct("!HH"), struct.Struct("!HBB")
+_PACKET_OUT = struct.Struct("!BBHIIH2x")
+_FROM_CONTROLLER = struct.pack("!HHII4x", ofp.OFPMT_OXM, 12, ofp.OXM_OF_IN_PORT, ofp.OFPP_CONTROLLER)
 _REGISTER_BYTES, _PAD_BYTES = 8, 2
 _REGISTERS = {(ofp.OFPXMC_PACKET_REGS, number): f"xreg{number}" for number in range(8)}
 _REGISTERS[ofp.OFPXMC_OPENFLOW_BASIC, ofp.OXM_OF_METADATA >> 9 & 0x7F] = "metadata"
@@ -38,7 +37,7 @@ def read_packet_in(node_id: str, message: bytes) -> PacketIn:
 
 
 def packet_out(xid: int, frame: bytes, actions: bytes) -> bytes:
-    arrival = parser.OFPMatch(in_port=ofp.OFPP_CONTROLLER)
-    return messages.serialize(
-        parser.OFPPacketOut(PROTOCOL, match=arrival, actions=[messages.Encoded(actions)], data=frame), xid
-    )
+    """Packed directly, since a new leader announces every router's addresses."""
+    size = _PACKET_OUT.size + len(_FROM_CONTROLLER) + len(actions) + len(frame)
+    head = _PACKET_OUT.pack(ofp.OFP_VERSION, ofp.OFPT_PACKET_OUT, size, xid, ofp.OFP_NO_BUFFER, len(actions))
+    return b"".join((head, _FROM_CONTROLLER, actions, frame))

@@ -25,7 +25,7 @@ class Connection:
         self.reply: Message | None = None
 
     @classmethod
-    async def open(cls, node: Node, settings: Settings, on_input: Callable[[], None]) -> Self:
+    async def open(cls, node: Node, settings: Settings, on_input: Callable[[], None], nodes: int) -> Self:
         """Connect and load the replica, or raise OSError."""
         arrived = asyncio.Event()
 
@@ -53,6 +53,7 @@ class Connection:
         except BaseException:
             rpc.close()
             raise
+        rpc.share_probes(nodes)
         return cls(rpc, replica)
 
     def has_input(self) -> bool:

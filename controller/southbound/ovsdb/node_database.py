@@ -181,7 +181,10 @@ class NodeDatabase:
         backoff = Backoff()
         while True:
             try:
-                await self._serve(await Connection.open(self._node, self._settings, self._note_input))
+                connection = await Connection.open(
+                    self._node, self._settings, self._note_input, len(_started)
+                )
+                await self._serve(connection)
                 return
             except OSError as error:
                 cause = _cause(error)

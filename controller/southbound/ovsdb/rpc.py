@@ -20,6 +20,8 @@ LONGEST_MESSAGE = 64 << 20
 # A longer text is parsed only when it may be whole, or each part of it would cost as much as all before.
 _PARSED_EAGERLY = 1 << 16
 _ECHO = "echo"
+# Over all nodes. The longest pause is shorter than the `inactivity_probe` that deploy/ovsdb.sh sets.
+_ECHOES_A_SECOND, _LONGEST_QUIET_SECONDS = 100, 50.0
 _ECHO_REQUEST = orjson.dumps({"method": _ECHO, "params": [], "id": _ECHO})
 _NOT_OVSDB = "what answers there does not speak OVSDB"
 _decode_first = json.JSONDecoder().raw_decode
@@ -46,6 +48,10 @@ class Rpc(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
         self._watchdog = Watchdog(self._quiet, 0.9 * self._quiet, self._probe, self.close)
+
+    def share_probes(self, nodes: int) -> None:
+        """In a cloud of many nodes it looks less often. OpenFlow's probes still show a dead host as soon."""
+        self._watchdog.interval = max(self._quiet, min(nodes / _ECHOES_A_SECOND, _LONGEST_QUIET_SECONDS))
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.close()

@@ -138,8 +138,8 @@ def test_a_clone_that_takes_itself_for_the_original_leaves_a_node_to_it(first, s
 
 def test_a_leader_that_a_later_generation_has_shut_out_recovers_by_itself(first, ovs):
     async def usurp():
-        reader, writer = await asyncio.open_unix_connection(ovs.folder / "br-int.mgmt")
-        link = await BridgeLink.identify(connection := Connection(reader, writer, patience=30))
+        connection = await Connection.to_socket(ovs.folder / "br-int.mgmt", patience=30)
+        link = await BridgeLink.identify(connection)
         await link.take_role(2**60, master=True)
         connection.close()
 

@@ -192,10 +192,12 @@ def test_a_frozen_switch_holds_back_no_other(start_rig):
 def test_a_peer_that_is_no_switch_is_hung_up_on(start_rig, reply):
     rig = start_rig(nodes=0)
     with socket.create_connection(("127.0.0.1", rig.settings.openflow.port), timeout=30) as peer:
+        heard = peer.makefile("rb")
+        heard.read(24)  # a greeting, and the question what it is
         peer.sendall(
             struct.pack("!BBHI", ofp.OFP_VERSION, ofp.OFPT_MULTIPART_REPLY, 8 + len(reply), 2) + reply
         )
-        assert len(peer.makefile("rb").read()) < 100
+        assert len(heard.read()) < 100
     rig.converge()
 
 

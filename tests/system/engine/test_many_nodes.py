@@ -17,7 +17,7 @@ def test_one_more_port_costs_the_same_at_100_and_at_1000_nodes(start_rig, monkey
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     # It goes by the clock, and a round that had begun would be counted.
-    monkeypatch.setattr(Roster, "review_health", lambda _: None)
+    monkeypatch.setattr(Roster, "review", lambda _: None)
     rig = start_rig(nodes=1, audit_interval=3600)
     simulator = rig.enter_context(closing(Simulator(model_of(rig.switches["hv1"]), spare_port())))
     rig.callback(rig.stop_engine)
@@ -48,7 +48,9 @@ def test_one_more_port_costs_the_same_at_100_and_at_1000_nodes(start_rig, monkey
             add_port(host)
         after = simulator.call(Fleet.counts)
         sent = sum(after[name].received_bytes - before[name].received_bytes for name in after)
-        return {"units": rig.planner.calls.total() - units, "nodes": len(visited), "bytes": sent}
+        names = {each.node.name for each in visited & set(rig.engine.nodes.values())}
+        assert names == {host, *(f"sim{number}" for number in range(10))}
+        return {"units": rig.planner.calls.total() - units, "bytes": sent}
 
     network, original = None, rig.api.create("node", **simulator.call(Fleet.add, "sim0"))
     rig.converge()
@@ -58,4 +60,4 @@ def test_one_more_port_costs_the_same_at_100_and_at_1000_nodes(start_rig, monkey
         add_nodes(range(first, first + 300))
 
     assert cost_of_one_more_port("sim11", "10.0.2.0/24") == small
-    assert small["nodes"] == 11 and small["units"] and small["bytes"]
+    assert small["units"] and small["bytes"]

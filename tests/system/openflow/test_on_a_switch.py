@@ -18,6 +18,7 @@ from controller.pipeline.drops import Reason
 from controller.pipeline.flow import Flow, Match
 from controller.southbound.openflow import cookies, messages
 from controller.southbound.openflow.encoder import encode_actions, encode_key, in_our_order
+from controller.southbound.openflow.plain import is_plain
 from tests.support.rig import dump, link_to
 
 IPV4, IPV6 = {"eth_type": v.IPV4}, {"eth_type": v.IPV6}
@@ -196,6 +197,31 @@ def test_a_bundle_with_a_bad_flow_changes_nothing_and_names_the_flow(bridge):
     assert bridge.commit(good, bad) == {1: "OFPBMC_BAD_PREREQ(9)"}
     assert bridge.commit(huge, good) == {0: "it is too long"}
     assert not bridge.use(dump)
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [
+        Flow(t.FDB, Match(mac=f.Masked(3, 1))),
+        Flow(t.FDB, Match(mac=2), a.assign(target=1), a.assign(tcp_dst=1)),
+        Flow(t.FDB, Match(mac=2), a.Police(404)),
+        Flow(t.FDB, Match(mac=2), a.Conjunction(1, 2, 2)),
+        Flow(t.FDB, Match(mac=2), a.Conjunction(1, 0, 2), a.assign(target=1)),
+        Flow(t.FDB, Match(mac=2), a.assign(target=1), a.Conjunction(1, 0, 2)),
+    ],
+)
+def test_only_what_no_switch_refuses_is_committed_without_awaiting_its_errors(bridge, bad):
+    plain = [
+        Flow(t.FDB, Match(network=1, mac="fa:16:3e:00:00:01"), a.assign(target=7), a.Resubmit(t.DELIVER)),
+        Flow(t.RULES, Match(eth_type=v.IPV4, address="10.0.0.0/8"), a.Conjunction(1, 2, 3)),
+        Flow(t.FDB, Match(network=2), a.assign(tunnel_dst="192.0.2.1"), a.OutputTo(f.SOURCE)),
+    ]
+    assert all(is_plain(each.key, each.actions) for each in map(encoded, plain))
+
+    assert list(bridge.commit(*plain, bad)) == [3]
+    assert not bridge.use(dump)
+    assert not bridge.commit(*plain)
+    assert len(bridge.use(dump)) == 3
 
 
 def test_another_messages_error_does_not_fail_a_bundle(bridge):

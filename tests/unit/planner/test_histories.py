@@ -24,6 +24,7 @@ from controller.model.shim import Applied, Guest, Namespace, Shim, ShimSettings,
 from controller.pipeline.counting import Counting
 from controller.pipeline.taps import Captured
 from controller.planner.planner import PLACEMENTS, Planner
+from controller.southbound.openflow import messages
 from tests.support.events import EVENTS, NODES, Events
 from tests.support.features import PLUGINS, REGISTRY
 from tests.support.planned import PlannedRig, difference
@@ -65,6 +66,17 @@ def record(rig, seed):
     return states
 
 
+def cut_into_messages(block):
+    at = 0
+    while at < len(block):
+        yield block[at : (at := at + int.from_bytes(block[at + 2 : at + 4]))]
+
+
+def key_of(message):
+    """Its table, priority and match."""
+    return message[40:41] + message[46:48] + message[64 : 64 + (int.from_bytes(message[66:68]) + 7 & -8)]
+
+
 class History:
     """It plays the engine: it keeps the planner's placements, and gives it each pass's news."""
 
@@ -98,8 +110,22 @@ class History:
         for table in (table for wants in self.planner.wants.values() for table in wants.tables.values()):
             if table not in self.bridges:
                 self.bridges[table] = {key: flow.cookie for key, flow in table.take_all().items()}
+            elif self.delays.random() < 0.02:
+                self.bridges[table] = self.load_anew(table)
             elif table.has_changed and self.delays.random() < 0.1:
                 self.send_changes(table, self.bridges[table])
+
+    def load_anew(self, table):
+        flows = table.take_all()
+        taken = table.digest, len(table)
+        table.stop_tracking()
+        if (blocks := table.take_blocks()) is None:
+            table.catch_up()
+        else:
+            added = {key_of(each): each for block in blocks for each in cut_into_messages(block)}
+            assert added == {key: messages.pack([flow]) for key, flow in flows.items()}
+        assert table.was(*taken)
+        return {key: flow.cookie for key, flow in flows.items()}
 
     def send_changes(self, table, held):
         deletes, adds = table.take_changes()
