@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 _OTHER = ("other", "other")
 _LONGEST_LOGGED = 512
+_REQUEST_ID = b"x-openstack-request-id"
 _READS = ("GET", "HEAD", "OPTIONS")
 
 
@@ -41,12 +42,19 @@ class RequestLog:
         address = (scope.get("client") or [""])[0]
         writes = scope["method"] not in _READS and scope["path"] != WHAT_IF_PATH
 
+        # The leader then keeps its audit record.
+        is_relayed = False
+
         async def send_with_id(message: Message) -> None:
-            nonlocal status
+            nonlocal status, is_relayed
             if message["type"] == "http.response.start":
                 status = message["status"]
-                message["headers"] = [*message["headers"], (b"x-openstack-request-id", request_id.encode())]
-            elif writes and status >= HTTPStatus.BAD_REQUEST and not origin.error:
+                if leaders_id := dict(message["headers"]).get(_REQUEST_ID):
+                    log.info("%s was answered by the leader, as %s", request, leaders_id.decode())
+                    origin.has_records = is_relayed = True
+                else:
+                    message["headers"] = [*message["headers"], (_REQUEST_ID, request_id.encode())]
+            elif writes and status >= HTTPStatus.BAD_REQUEST and not (origin.error or is_relayed):
                 origin.error = status, *_error_in(message.get("body", b""))
             await send(message)
 

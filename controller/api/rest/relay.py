@@ -32,7 +32,7 @@ _OWN_PATHS = {"/healthz", "/readyz", "/metrics", "/baryon/v1/status"}
 _RELAYED = "baryon-relayed"
 _PASSED_ON: tuple[str, ...] = ("x-auth-token", "x-service-token", "authorization", "content-type", "accept")
 _PASSED_ON += ("x-project-id", "user-agent")  # for the leader's audit record
-_PASSED_BACK = ("content-type", "content-disposition", "retry-after")
+_PASSED_BACK = ("content-type", "content-disposition", "retry-after", "x-openstack-request-id")
 _MISDIRECTED = 421
 _LAST_WORDS_SECONDS = 1
 

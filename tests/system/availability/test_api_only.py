@@ -117,8 +117,14 @@ def test_every_route_is_served_and_only_the_engines_need_a_leader(site, tmp_path
         assert api.call("GET", "/openapi.json") == leader.http.get("/openapi.json").json()
         assert ports[0]["id"] in api.get("/baryon/v1/topology").text
         assert "baryon_api_request_seconds" in api.get("/metrics").text
-        with refused("409 NoStandby"):
-            api.call("POST", "/baryon/v1/handover")
+        relayed = api.post("/baryon/v1/handover")
+        assert (relayed.status_code, "NoStandby" in relayed.text) == (409, True)
+        # Each process stores what it has waiting before it lists.
+        for each in (api, leader.http):
+            records = each.get("/baryon/v1/audit?refused=true").json()["records"]
+        [record] = [each for each in records if each["operation"] == "POST /baryon/v1/handover"]
+        assert record["request_id"] == relayed.headers["x-openstack-request-id"]
+        assert record["forwarded_for"] == "127.0.0.1"
         leader.process.send_signal(signal.SIGKILL)
 
         wait_until(lambda: not api.call("GET", "/baryon/v1/status")["nodes"], "the leader to be missed")
@@ -129,8 +135,6 @@ def test_every_route_is_served_and_only_the_engines_need_a_leader(site, tmp_path
         assert other.names("address_group") == ["brought"], report
         [imported] = other.call("GET", "/baryon/v1/audit?resource=brought")["records"]
         assert (imported["operation"], imported["project_id"]) == ("POST /baryon/v1/import", "red")
-        refusals = api.call("GET", "/baryon/v1/audit?refused=true")["records"]
-        assert "POST /baryon/v1/handover" in [each["operation"] for each in refusals]
         assert api.get("/ui/").is_success
         with refused("503 NoLeader"):
             api.call("GET", "/baryon/v1/converged")
