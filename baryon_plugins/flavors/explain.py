@@ -9,7 +9,7 @@ from controller.pipeline.fields import ROUTER
 
 
 def narrate(names: Names, visit: Visit) -> str:
-    if visit.table is not t.NEXT_HOP:
+    if visit.table is not t.NEXT_HOP or visit.packet.is_reply:
         return ""
     router = names.by_key(Router, visit.packet[ROUTER])
     chosen = router and names.sees(router) and names.view.get(RouterFlavor, router.id)

@@ -20,7 +20,7 @@ def test_a_centralised_routers_floating_ips_stay_on_its_gateway_node_and_move_wi
     to_web, to_spread = cloud.floating_ip(public, web), cloud.floating_ip(public, spread)
     gateway = translator(cloud, central)
     assert (translator(cloud, to_web), translator(cloud, to_spread)) == (gateway, "hv3")
-    assert "has the flavor centralised" in str(trace(cloud, web.port.id, UPSTREAM))
+    assert str(trace(cloud, web.port.id, UPSTREAM)).count("has the flavor centralised") == 1
 
     def works():
         wait_until(lambda: outside.tcp(web, address=to_web.ip), "the way in")
