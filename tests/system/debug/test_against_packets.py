@@ -8,6 +8,8 @@ from contextlib import ExitStack
 import pytest
 
 from controller.apps.security.flows.tables import DENIED
+from controller.lab.sessions import sessions
+from controller.lab.waiting import wait_until
 from controller.pipeline.tables import ALLOWED
 from tests.support.asking import ask
 from tests.system.debug.random_cloud import RandomCloud
@@ -16,7 +18,7 @@ from tests.system.debug.raw_frames import TCP, UDP
 
 LONG_RUN = int(os.environ.get("BARYON_TEST_TRACES", "0"))
 FIRST_SEED = int(os.environ.get("BARYON_TEST_FIRST_SEED", "1"))
-A_BATCH = 50
+A_BATCH, MOST_FAILOVERS = 50, 6
 BATCHES = 10 if LONG_RUN else 2
 SEEDS = range(FIRST_SEED, FIRST_SEED + (-(-LONG_RUN // (A_BATCH * BATCHES)) or 2))
 
@@ -48,10 +50,30 @@ def disagreement(hosts, case, outcome, fate):
     return f"{case.question}\n  trace: {said}\n  request and reply: {got}, sent to {fate.sent_to}"
 
 
+def gateways(cloud):
+    """Each BFD session's state, with its count of flaps, and the node of each router's gateway."""
+    ports = cloud.api.list("port", device_owner="network:router_gateway")
+    states = sorted(each for node in cloud.lab.nodes.values() for each in sessions(node))
+    return states, {port["id"]: port["binding:host_id"] for port in ports}
+
+
 def compare(cloud, world, cases):
-    """Every trace comes first, so none sees what its own packet has taught the switches."""
-    outcomes = [ask(cloud, "trace", **case.question) for case in cases]
-    fates = world.raw.fates([(case.sender, case.packet) for case in cases])
+    """Every trace comes first, so none sees what its own packet has taught the switches.
+
+    On a crowded machine a gateway can fail over meanwhile. That voids the batch, before any verdict is read.
+    """
+    for _ in range(MOST_FAILOVERS):
+        wait_until(lambda: all("forwarding=true" in each for each in gateways(cloud)[0]), "BFD to be up")
+        cloud.converge()
+        before = gateways(cloud)
+        outcomes = [ask(cloud, "trace", **case.question) for case in cases]
+        fates = world.raw.fates([(case.sender, case.packet) for case in cases])
+        if gateways(cloud) == before:
+            break
+        print("a gateway failed over, so the batch is sent again")
+        cases = [anew(world, case) for case in cases]
+    else:
+        pytest.fail("the gateways never kept still")
     return [
         (case, outcome, disagreement(world.hosts, case, outcome, fate))
         for case, outcome, fate in zip(cases, outcomes, fates, strict=True)
@@ -70,22 +92,15 @@ def test_a_trace_says_what_real_packets_do(cloud, seed):
     results = [
         result for _ in range(BATCHES) for result in compare(cloud, world, random_cases(world, A_BATCH))
     ]
-    wrong = [(case, said) for case, _, said in results if said]
+    wrong = [said for *_, said in results if said]
     tally = Counter(outcome["reason"] or "delivered" for _, outcome, _ in results)
     print(f"seed {seed}: {len(results)} packets, {len(wrong)} disagree, {dict(tally)}", end=" ")
     print(
         f"partial {sum(outcome['partial'] for _, outcome, _ in results)}",
-        *(said for _, said in wrong),
+        *wrong,
         sep="\n",
     )
-    if not LONG_RUN:  # on a crowded machine, a gateway can move between a trace and its packet
-        wrong = [
-            (case, said)
-            for case, _ in wrong
-            for *_, said in compare(cloud, world, [anew(world, case)])
-            if said
-        ]
-    assert not wrong, "\n".join(said for _, said in wrong)
+    assert not wrong, "\n".join(wrong)
     assert 0.1 < tally["delivered"] / len(results) < 0.9
     if seed == SEEDS[0]:
         see_planted_faults(cloud, world, results)
