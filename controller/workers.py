@@ -160,6 +160,10 @@ class Worker(ABC):
         """For `baryon status`: what is down outside the worker itself, each with what to do."""
         return ()
 
+    def mistakes(self) -> Iterable[str]:
+        """The same for what is set up wrongly."""
+        return ()
+
     def notices(self) -> Iterable[str]:
         """The same for what needs no operator, such as a tenant's trouble."""
         return ()

@@ -23,14 +23,14 @@ def trace(
     ] = None,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Show each flow that matched.")] = False,
     planned: Annotated[
-        bool, typer.Option("--planned", help="Follow the flows that Baryon wants, and ask no switch.")
+        bool, typer.Option("--planned", help="Follow the flows that Baryon wants, not the installed ones.")
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Follow a packet and its reply through the installed flows. Exit 1 if either is dropped.
+    """Follow a packet and its reply through the installed flows. Exit 1 unless both arrive.
 
     FROM and TO are ports or addresses, outside ones included. TO may be multicast or broadcast.
-    PROTOCOL is icmp, tcp/PORT, udp/PORT, sctp/PORT, a name such as vrrp, or a number. Nothing is sent.
+    PROTOCOL is icmp, tcp/PORT, udp/PORT, sctp/PORT, a name such as vrrp, or a number.
 
     Example: baryon trace web db tcp/5432
     """
@@ -55,4 +55,5 @@ def _show_trace(outcome: Reply) -> None:
                 text = f"{flow['bridge']} {flow['table']}, if {flow['match']}: {flow['actions']}  [{origin}]"
                 show(" " * (width + 6), (text, colour or "dim"))
             show("  ", (f"{step['node']:{width}}  " if width else "", "cyan"), step["text"])
-    show((outcome["verdict"], "yellow" if outcome["partial"] else "green" if outcome["delivered"] else "red"))
+    is_mixed = outcome["partial"] or not outcome["certain"]
+    show((outcome["verdict"], "yellow" if is_mixed else "green" if outcome["delivered"] else "red"))

@@ -16,6 +16,7 @@ from controller.engine.nodes.bfd_monitor import BfdMonitor
 from controller.engine.nodes.bridges import close_bridge
 from controller.engine.nodes.managed_node import RESPONSIVE_SECONDS, ManagedNode, NodeUnreachable
 from controller.engine.nodes.roster import Roster
+from controller.engine.nodes.underlay_prober import UnderlayProber
 from controller.engine.packet_ins import PacketInDispatcher
 from controller.engine.passes import Signal
 from controller.engine.plan_loop import PlanLoop, Records
@@ -75,7 +76,7 @@ class Engine:
         self._reserved: set[str] = set()
         self.shims = Shims(settings, self.plan_loop, self.nodes)
         self.window = Window(self, settings, store)
-        kinds: list[type[Worker]] = [BfdMonitor, StatusWriter, *workers]
+        kinds: list[type[Worker]] = [BfdMonitor, StatusWriter, UnderlayProber, *workers]
         self._term_news = Signal()
         self.workers = [
             WorkerSupervisor(each, self.window, self._workers_term, self._term_news) for each in kinds

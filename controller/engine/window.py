@@ -163,7 +163,8 @@ class Window:
     @property
     def problems(self) -> list[str]:
         of_workers = (problem for each in self._engine.workers for problem in each.status().problems)
-        return [*self._engine.shims.problems.values(), *of_workers]
+        found = (line for each in self._engine.workers for line in each.call(lambda w: [*w.mistakes()]) or ())
+        return [*self._engine.shims.problems.values(), *of_workers, *found]
 
     @property
     def outages(self) -> list[str]:

@@ -26,7 +26,7 @@ class PacketInReason(IntEnum):
 
 
 class CopyReason(PacketInReason):
-    """For a tap's copy. Its sender is not charged, so its worker must bound and count what it takes."""
+    """For a tap's copy or a probe. No project is charged, so its worker must bound what it takes."""
 
 
 class Reject(PacketInReason):
@@ -47,6 +47,10 @@ class Discovery(PacketInReason):
     NEIGHBOUR_HEARD = 6
     NEIGHBOUR_SOLICITED = 7
     ROUTER_SOLICITED = 8
+
+
+class Probe(CopyReason):
+    UNDERLAY = 13
 
 
 @dataclass(frozen=True, slots=True)

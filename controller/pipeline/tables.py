@@ -11,8 +11,8 @@ _tun = partial(declare, Bridge.TUNNEL)
 # fmt: off
 CLASSIFY = _int(
     0, "classify", "Name the network and the port that a frame came from",
-    matches="in_port tunnel_src vlan eth_src eth_dst eth_type ip_proto ipv4_dst ipv6_dst tcp_src "
-            "tcp_dst",
+    matches="in_port tunnel_src tunnel_dst vlan eth_src eth_dst eth_type ip_proto ipv4_dst ipv6_dst "
+            "tcp_src tcp_dst",
     sets="network source from_uplink guest zone packet_in arrival_port",
     leads_to="to_controller port_security find_source snat_receive",
     miss=Reason.UNKNOWN_PORT)

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from controller.pipeline.fields import Masked
 
 ARP, IPV4, IPV6 = 0x0806, 0x0800, 0x86DD
+# Of the frames that measure the underlay: an Ethernet type for local use, and a tunnel key of no network.
+PROBE, PROBE_KEY = 0x88B5, 0
 ICMPV4, TCP, UDP, ICMPV6, SCTP = 1, 6, 17, 58, 132
 ROUTER_SOLICITATION, ROUTER_ADVERTISEMENT, NEIGHBOUR_SOLICITATION, NEIGHBOUR_ADVERTISEMENT = range(133, 137)
 NO_FRAGMENT, ANY_FRAGMENT = Masked(0, 1), Masked(1, 1)

@@ -17,6 +17,8 @@ from controller.debug.names import Names
 from controller.debug.overview import Overview, overview
 from controller.debug.trace.sources import flows_to_trace
 from controller.debug.trace.tracer import Trace, trace
+from controller.debug.trace.tunnels import TunnelCheck
+from controller.engine.nodes.underlay_prober import UnderlayProber
 from controller.engine.supervisor import WorkerSupervisor
 from controller.engine.window import Window
 from controller.model.node import Node
@@ -46,7 +48,7 @@ def serve_debugging(app: FastAPI, window: Window, supervisors: Sequence[WorkerSu
 
     @app.get("/baryon/v1/overview")
     async def status() -> Overview:
-        window.require_loaded()
+        await window.worker(UnderlayProber).sweep_now()
         return overview(window)
 
     @app.get("/baryon/v1/flows")
@@ -93,7 +95,10 @@ def serve_debugging(app: FastAPI, window: Window, supervisors: Sequence[WorkerSu
             caller.authorize(OPERATE, why="Only an admin may see flows. Leave out `verbose`.")
         async with admission.turn(caller), flows_to_trace(window, planned) as flows:
             seen, began = Names(flows.view, flows.plugins.registry, caller), time.thread_time()
+            tunnels = TunnelCheck(seen, window.worker(UnderlayProber), only_sizes=planned)
             try:
-                return await trace(flows, seen, source, target, traffic, size, verbose, from_address or "")
+                return await trace(
+                    flows, seen, source, target, traffic, size, verbose, from_address or "", tunnels
+                )
             finally:
                 admission.charge(caller, time.thread_time() - began)

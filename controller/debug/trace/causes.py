@@ -27,6 +27,8 @@ class Why(NamedTuple):
     because: str
     fix: str = ""
     reason: str = ""
+    # If not, the packet may arrive all the same, and nothing here can tell.
+    certain: bool = True
 
 
 # What a tenant is told where the cause lies in the nodes.
@@ -112,7 +114,8 @@ def why_nobody(names: Names, network: Network, address: str) -> Why:
     free = names.visible(claims.possible_users(names.view, network.id, address))
     if free and why.reason in ("unbound", "no_such_address"):
         who = names.of(free[0]) + (" or another" if free[1:] else "")
-        return why._replace(because=f"{why.because} (unless {who}, which may use {address}, answers for it)")
+        because = f"{why.because}, but {who} may have taken {address}"
+        return why._replace(because=because, certain=False)
     return why
 
 

@@ -34,6 +34,7 @@ _UNRESTRICTED = Index(
 )
 _ROUTERS_TO = Index(Router, lambda router: _canonical(route.destination for route in router.routes))
 _SUBNETS_TO = Index(Subnet, lambda subnet: _canonical(route.destination for route in subnet.host_routes))
+_SUBNETS_AT = Index(Subnet, lambda subnet: _canonical([subnet.cidr]))
 _HEARD_ON = Index(Neighbour, lambda heard: [heard.ip_address], lambda heard: heard.network_id)
 
 
@@ -47,6 +48,11 @@ def _prefixes(address: str) -> list[tuple[int, str]]:
 def subnet_with(view: View, network_id: str, address: str) -> Subnet | None:
     subnets = view.all(SUBNETS_BY_NETWORK, network_id)
     return next((each for each in subnets if ip_address(address) in ip_network(each.cidr)), None)
+
+
+def subnets_with(view: View, address: str) -> Iterator[Subnet]:
+    """Of all networks."""
+    return (subnet for _, prefix in _prefixes(address) for subnet in view.all(_SUBNETS_AT, prefix))
 
 
 def is_fixed(port: Port, address: str) -> bool:

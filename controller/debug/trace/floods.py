@@ -1,5 +1,6 @@
 """A multicast or broadcast packet: who gets a copy, and why another does not."""
 
+import asyncio
 from dataclasses import dataclass, field
 
 from controller.debug.names import Names
@@ -11,6 +12,7 @@ from controller.debug.trace.paths import PathTracer, TracedPath
 from controller.debug.trace.request import TraceRequest
 from controller.debug.trace.sources import FlowSource
 from controller.debug.trace.tables import Visit
+from controller.debug.trace.tunnels import TunnelCheck
 from controller.model.network import Network
 from controller.model.placement import Attachment
 from controller.model.port import TENANT_SERVICE_OWNERS, Port
@@ -34,7 +36,9 @@ class Flood:
     unfollowed: int = 0
 
 
-async def follow_flood(flows: FlowSource, names: Names, request: TraceRequest, mac: int) -> Flood:
+async def follow_flood(
+    flows: FlowSource, names: Names, request: TraceRequest, tunnels: TunnelCheck, mac: int
+) -> Flood:
     fabric, sender, packet = Fabric(flows), request.sender, request.packet.copy()
     tracer = PathTracer(flows, fabric, names, request)
     packet[f.ETH_SRC], packet[f.ETH_DST] = f.ETH_SRC.parse(sender.mac).value, mac
@@ -55,6 +59,10 @@ async def follow_flood(flows: FlowSource, names: Names, request: TraceRequest, m
     arrivals = [
         end for end in ends if end.disposition is Disposition.ON_WIRE or (end.port and end.port.id in ids)
     ]
+    copies = (TracedPath(sender, packet, end.trail) for end in arrivals)
+    losses = list(zip(arrivals, await asyncio.gather(*map(tunnels.cut_short, copies)), strict=True))
+    arrivals = [end for end, loss in losses if not loss]
+    lost = {end.port.id: loss for end, loss in losses if loss and end.port}
     reached = {each.id: each for end in arrivals if (each := end.port or end.network)}
     flood.receivers = sorted(reached.values(), key=lambda each: (isinstance(each, Network), each.name))
     # The live ones first, whose causes are less plain.
@@ -65,7 +73,8 @@ async def follow_flood(flows: FlowSource, names: Names, request: TraceRequest, m
     if sender.port and not arrivals and (refusal := _refusal(ends, sender.port)):
         await tracer.fail(path, [refusal])
     elif flood.missed:
-        flood.first_miss = await _why_missed(tracer, fabric, names, path, ends, flood.missed[0])
+        first = flood.missed[0]
+        flood.first_miss = lost.get(first.id) or await _why_missed(tracer, fabric, names, path, ends, first)
         path.trail = path.trail or flood.first_miss.trail
     elif not arrivals:
         path.why = Why(f"no other instance is on {names.of(sender.network)} to get it", reason="no_receiver")

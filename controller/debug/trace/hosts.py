@@ -39,6 +39,8 @@ class Host:
     port: Port | None = None
     # The address is not its own: it was given the packet as a next hop.
     forwards: bool = False
+    # For a stranger: the networks that it means, since others may use the same addresses. Empty is any.
+    towards: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,7 +131,7 @@ def group_mac(view: View, network_id: str, address: str) -> int | None:
 
 def next_hop(view: View, host: Host, destination: str) -> str | None:
     if host.port is None:
-        return _way_in(view, host.network, destination)
+        return _way_in(view, host, destination)
     wanted = ip_address(destination)
     if wanted.version == 6 and wanted.is_link_local:
         return destination
@@ -162,13 +164,15 @@ def _routes(view: View, port: Port) -> list[tuple[str, str]]:
     return routes
 
 
-def _way_in(view: View, network: Network, destination: str) -> str | None:
+def _way_in(view: View, host: Host, destination: str) -> str | None:
     """A stranger is taken to have a route to whatever lies behind a router on its wire."""
+    network = host.network
     if subnet_with(view, network.id, destination):
         return destination
     for role in (Role.GATEWAY, Role.INTERFACE):
         for port in view.all(PORTS_BY_NETWORK, (network.id, role)):
             behind = view.find(INTERFACE_NETWORKS, port.router_id)
+            behind = [each for each in behind if each in host.towards or not host.towards]
             address = port.address(ip_address(destination).version)
             if address and any(subnet_with(view, each, destination) for each in behind):
                 return address.ip_address

@@ -1,7 +1,8 @@
 """What was asked, in words, as the hosts and the packet that it means."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from ipaddress import ip_address
 
 from controller.debug.names import Names
@@ -9,10 +10,11 @@ from controller.debug.trace import claims, hosts
 from controller.debug.trace.hosts import Host
 from controller.debug.trace.packet import Packet
 from controller.debug.trace.traffic import first_packet, read_traffic
+from controller.ipam.layout import span_of
 from controller.model.delegation import PrefixDelegation
 from controller.model.errors import BadRequest, Conflict, InvalidInput, NotFound
 from controller.model.floatingip import FloatingIp
-from controller.model.network import Network
+from controller.model.network import PROVIDER_TYPES, Network
 from controller.model.port import FLOATING_OWNER, Port
 from controller.model.router_port import role_of
 from controller.pipeline.indexes import (
@@ -35,6 +37,8 @@ class TraceRequest:
     target: Port | None
     traffic: str
     packet: Packet
+    # For a tenant, the end that is none of its own.
+    outside: str = ""
 
 
 def read_request(
@@ -49,8 +53,13 @@ def read_request(
     tos = addresses_of(target_port) if target_port else [target_address]
     if target_port and not source_port and not _is_on_link(names, target_port, source_address):
         tos = [each.floating_ip_address for each in names.view.all(FLOATING_IPS_OF, target_port.id)] + tos
-    if target_address and not (source_port and hosts.group_mac(names.view, source_port.network_id, tos[0])):
-        _owners(names, target_address)
+    is_flood = target_address and source_port and hosts.group_mac(names.view, source_port.network_id, tos[0])
+    to_owners = [target_port] if target_port else [] if is_flood else _owners(names, target_address)
+    outside = (
+        ""
+        if is_flood or names.for_admin
+        else _outside_end(names, source_port, source_address, to_owners, tos)
+    )
     froms.sort(key=lambda address: hosts.is_deprecated(names.view, source_port, address))
     pairs = [(one, other) for one in froms for other in tos if (":" in one) == (":" in other)]
     if not pairs:
@@ -72,11 +81,11 @@ def read_request(
     if source_port:
         sender = hosts.on_port(names.view, source_port, origin)
     else:
-        sender = _outsider(names, origin, destination)
+        sender = _outsider(names, origin, destination, to_owners)
     if size > sender.network.mtu:
         raise InvalidInput("size", f"{names.of(sender.network)} has an MTU of {sender.network.mtu}")
     packet = first_packet(origin, destination, kind, size)
-    return TraceRequest(sender, destination, target_port, traffic, packet)
+    return TraceRequest(sender, destination, target_port, traffic, packet, outside)
 
 
 def _as_address(text: str) -> str:
@@ -105,7 +114,7 @@ def _is_on_link(names: Names, port: Port | None, address: str) -> bool:
 
 
 def _owners(names: Names, address: str) -> list[Port]:
-    """A tenant may name only its own addresses, and is not told whether another has the rest."""
+    """Those that the reader may see."""
     ports = names.view.all(PORTS_WITH_ADDRESS, address)
     own = [
         port
@@ -115,9 +124,45 @@ def _owners(names: Names, address: str) -> list[Port]:
     if not own:
         weighed = [each for each in claims.ports_before(names.view, address) if names.sees(each[1])]
         own = [port for weight, port in weighed if weight == max(each for each, _ in weighed)]
-    if not (own or names.for_admin):
-        raise NotFound("NotFound", f"None of your project's ports has the address {address}.")
     return own
+
+
+def _outside_end(
+    names: Names, source: Port | None, origin: str, to_owners: list[Port], destinations: list[str]
+) -> str:
+    """A tenant's trace has an end of its own. The other may be outside the cloud."""
+    if source and to_owners:
+        return ""
+    address = destinations[0] if source else origin
+    own = [source] if source else to_owners
+    if not own or _may_be_a_neighbours(names, address, own):
+        raise not_yours(address)
+    return address
+
+
+def _may_be_a_neighbours(names: Names, address: str, own: list[Port]) -> bool:
+    """On a network that the tenant knows, the answer must not tell a free address from a taken one."""
+    for subnet in claims.subnets_with(names.view, address):
+        network = names.view.need(Network, subnet.network_id)
+        if is_known(names, network, own):
+            holders = names.view.all(PORTS_WITH_ADDRESS, address)
+            spans = map(span_of, subnet.allocation_pools)
+            if (
+                network.network_type not in PROVIDER_TYPES
+                or any(first <= int(ip_address(address)) <= last for first, last in spans)
+                or any(port.network_id == network.id for port in holders)
+            ):
+                return True
+    return False
+
+
+def is_known(names: Names, network: Network, own: Iterable[Port | None]) -> bool:
+    return names.sees(network) or any(port and port.network_id == network.id for port in own)
+
+
+def not_yours(address: str) -> NotFound:
+    message = f"None of your project's ports has the address {address}. A trace needs one of them at one end,"
+    return NotFound("NotFound", f"{message} and at the other one more, or an address outside the cloud.")
 
 
 def _sender_for(names: Names, port: Port, address: str) -> Port:
@@ -158,21 +203,30 @@ def _only_sender(names: Names, address: str, owners: list[Port]) -> Port:
         raise Conflict("Ambiguous", f"{error.message} Add: --from-address {address}") from None
 
 
-def _outsider(names: Names, address: str, destination: str) -> Host:
+def _outsider(names: Names, address: str, destination: str, owners: list[Port]) -> Host:
     """On the wire that has its address, or else on one that leads to the destination."""
     view = names.view
+
+    def stranger(network: Network) -> Host:
+        return replace(
+            hosts.stranger(view, network, address), towards=frozenset(each.network_id for each in owners)
+        )
 
     def rank(network: Network) -> tuple[bool, ...]:
         has_sender, has_destination = (
             bool(hosts.subnet_with(view, network.id, each)) for each in (address, destination)
         )
-        leads_there = bool(hosts.next_hop(view, hosts.stranger(view, network, address), destination))
+        leads_there = bool(hosts.next_hop(view, stranger(network), destination))
         return has_sender, has_destination, leads_there, network.external
 
-    network = max(view.all(WIRED_NETWORKS, None), key=rank, default=None)
+    network = max(
+        (each for each in view.all(WIRED_NETWORKS, None) if is_known(names, each, owners)),
+        key=rank,
+        default=None,
+    )
     if network is None or not any(rank(network)):
         message = (
             f"No port has the address {address}, and there is no external network that it could come from."
         )
         raise NotFound("NotFound", message)
-    return hosts.stranger(view, network, address)
+    return stranger(network)

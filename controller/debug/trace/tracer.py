@@ -10,6 +10,7 @@ from controller.debug.trace.drop_site import drop_site
 from controller.debug.trace.fabric import Fabric
 from controller.debug.trace.floods import follow_flood
 from controller.debug.trace.hosts import Host, Proxied, group_mac
+from controller.debug.trace.outside import keep_to_own
 from controller.debug.trace.packet import (
     DESTINATION,
     SOURCE,
@@ -19,6 +20,7 @@ from controller.debug.trace.request import TraceRequest, read_request
 from controller.debug.trace.sources import FlowSource
 from controller.debug.trace.steps import Named, TraceStep, steps_of
 from controller.debug.trace.traffic import Traffic, first_packet, reply_to
+from controller.debug.trace.tunnels import TunnelCheck
 from controller.model.errors import Unavailable
 from controller.model.network import Network
 from controller.model.port import Port
@@ -54,6 +56,8 @@ class Trace:
     partial: bool = False
     # The port, router or network that drops it.
     dropped_at: Named | None = None
+    # False where it cannot be known whether the packet arrives. Then it is not `delivered`.
+    certain: bool = True
 
 
 async def trace(
@@ -65,13 +69,16 @@ async def trace(
     size: int,
     verbose: bool,
     from_address: str = "",
+    tunnels: TunnelCheck | None = None,
 ) -> Trace:
+    """Without `tunnels`, the underlay is taken to work."""
+    tunnels = tunnels or TunnelCheck(names, None)
     try:
         request = read_request(names, source, target, traffic, size, from_address)
         mac = group_mac(flows.view, request.sender.network.id, request.destination)
         if mac is not None:
-            return await _trace_flood(flows, names, request, mac, verbose)
-        return await _trace_unicast(flows, names, request, verbose)
+            return await _trace_flood(flows, names, request, tunnels, mac, verbose)
+        return await _trace_unicast(flows, names, request, tunnels, verbose)
     except Absent:
         raise Unavailable("Something on the packet's way was deleted during the trace. Try again.") from None
 
@@ -87,9 +94,13 @@ async def follow_ways(
     return ways
 
 
-async def _trace_unicast(flows: FlowSource, names: Names, request: TraceRequest, verbose: bool) -> Trace:
+async def _trace_unicast(
+    flows: FlowSource, names: Names, request: TraceRequest, tunnels: TunnelCheck, verbose: bool
+) -> Trace:
     """It shows the first way that fails."""
     ways = await follow_ways(flows, names, request, Fabric(flows))
+    keep_to_own(names, request, [path for out, back in ways for path in out + back])
+    ways = [await _through_tunnels(tunnels, *way) for way in ways]
     failed = [(out, back) for out, back in ways if (out + back)[-1].why]
     out, back = (failed or ways)[0]
     forward, reply = (
@@ -100,10 +111,23 @@ async def _trace_unicast(flows: FlowSource, names: Names, request: TraceRequest,
     told, last = Trace(_heading(request), forward, reply, True, "", receivers=receivers), (out + back)[-1]
     if not failed:
         return replace(told, verdict=_delivery(names, request, out[-1], last))
-    words = "The reply is dropped" if reply else "Dropped"
+    words = f"The reply is {_fate(last)}" if reply else _fate(last).capitalize()
     if partial := len(failed) < len(ways):
         words += f", on {len(failed)} of the {len(ways)} ways that a hash chooses from,"
     return _dropped(names, request, replace(told, partial=partial), last, words)
+
+
+async def _through_tunnels(tunnels: TunnelCheck, out: list[TracedPath], back: list[TracedPath]) -> _Way:
+    paths = out + back
+    for place, path in enumerate(paths):
+        if not path.why and (lost := await tunnels.cut_short(path)):
+            paths = [*paths[:place], lost]
+            break
+    return paths[: len(out)], paths[len(out) :]
+
+
+def _fate(path: TracedPath) -> str:
+    return "dropped" if path.why and path.why.certain else "unconfirmed"
 
 
 def _dropped(names: Names, request: TraceRequest, told: Trace, path: TracedPath, words: str) -> Trace:
@@ -111,14 +135,14 @@ def _dropped(names: Names, request: TraceRequest, told: Trace, path: TracedPath,
     node, why = path.node.name if path.node and names.for_admin else None, path.why
     verdict = f"{words}{f' at {node}' if node else ''} because {why.because}"
     verdict += f"; fix it with: {why.fix}" if why.fix else "."
-    told = replace(told, dropped_at=drop_site(names, request, path))
+    told = replace(told, dropped_at=drop_site(names, request, path), certain=why.certain)
     return replace(told, delivered=False, verdict=verdict, reason=why.reason, node=node, fix=why.fix or None)
 
 
 async def _trace_flood(
-    flows: FlowSource, names: Names, request: TraceRequest, mac: int, verbose: bool
+    flows: FlowSource, names: Names, request: TraceRequest, tunnels: TunnelCheck, mac: int, verbose: bool
 ) -> Trace:
-    flood = await follow_flood(flows, names, request, mac)
+    flood = await follow_flood(flows, names, request, tunnels, mac)
     steps = steps_of(flows, names, flood.path, verbose)
     told = Trace(_heading(request), steps, [], True, "", receivers=_named(names, flood.receivers))
     if flood.path.why:
@@ -128,10 +152,11 @@ async def _trace_flood(
     if not flood.missed:
         return replace(told, verdict=verdict)
     assert flood.first_miss
-    verdict += (
-        f" It does not reach {_listing(names, flood.missed)}. For {names.of(flood.missed[0])} it is dropped"
-    )
-    told = _dropped(names, request, told, flood.first_miss, verdict.strip() if flood.receivers else "Dropped")
+    fate = _fate(flood.first_miss)
+    verdict += f" It does not reach {_listing(names, flood.missed)}."
+    verdict += f" For {names.of(flood.missed[0])} it is {fate}"
+    words = verdict.strip() if flood.receivers else fate.capitalize()
+    told = _dropped(names, request, told, flood.first_miss, words)
     return replace(told, delivered=bool(flood.receivers), partial=bool(flood.receivers))
 
 

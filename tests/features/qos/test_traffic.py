@@ -8,6 +8,7 @@ from contextlib import suppress
 import pytest
 
 from controller.lab.waiting import wait_until
+from controller.pipeline.audience import LEASED_METERS
 from tests.features.qos.support import POLICIES_PATH, add_rule, both_ways, gateway_with, policy
 from tests.support.asking import trace
 from tests.support.balancing import Balancer
@@ -166,7 +167,9 @@ def test_what_is_refused_or_flooded_uses_up_nothing_and_a_restarted_switch_limit
     db.socket(socket.SOCK_DGRAM).sendto(refused, (web.ip, PORT + 1))
     received.wait_for(db.broadcast())
     assert received.never_sees(refused)
-    assert "packet_in_count:0 " in cloud.node("hv1").ovs.ofctl("meter-stats", "br-int")
+    statistics = cloud.node("hv1").ovs.ofctl("meter-stats", "br-int")
+    counts = re.findall(r"meter:(\d+) .*packet_in_count:(\d+)", statistics)
+    assert {count for number, count in counts if int(number) >= LEASED_METERS} == {"0"}
     assert limited(db, web)
 
     cloud.kill("hv1-ovs")

@@ -44,7 +44,16 @@ def test_addresses_that_instances_take_for_themselves(cloud):
                 assert trace(cloud, name, word)["verdict"].startswith(said)
                 assert trace(cloud, word, name)["question"].startswith(f"icmp from one ({address})")
             assert wait_until(partial(client.pings, address), "an answer")
-    assert "(unless port near, which may use 10.6.0.90, answers" in trace(cloud, "far", "idle")["verdict"]
+
+    # Nothing shows what an instance that may take any address has taken, until a router hears it.
+    loose = cloud.guest(inside, on="hv3", name="loose", port_security_enabled=False, security_groups=[])
+    loose.add_address("10.6.0.91/32")
+    for source, word in (("far", "idle"), ("far", "10.6.0.91"), ("one", "10.6.0.91")):
+        outcome = trace(cloud, source, word)
+        assert outcome["verdict"].startswith("Unconfirmed") and not outcome["certain"]
+        assert " or another may have taken 10.6.0.9" in outcome["verdict"]
+    assert wait_until(partial(far.pings, "10.6.0.91"), "an answer")
+    wait_until(lambda: receivers(trace(cloud, "one", "10.6.0.91")) == ["loose"], "the router to hear it")
 
     # A pod's packet leaves by its node's port. Its reply needs a route.
     assert trace(cloud, "10.244.1.7", "far")["verdict"].startswith("The reply is dropped")

@@ -117,6 +117,9 @@ def test_a_tenant_learns_nothing_of_nodes_or_other_tenants(open_vswitch, tmp_pat
                 (trace(taken, "web"), trace(free, "web")),
             ):
                 assert (one.status_code, one.text.replace(taken, free)) == (404, other.text)
+        ovs.ofctl("--strict", "del-flows", "br-int", "table=0,priority=9000")
+        assert "10.0.0.1, the gateway address" in trace("web", "192.0.2.200").json()["verdict"]
+        assert trace("192.0.2.200", "192.0.2.201").status_code == 404
         assert trace("web", "db", verbose=True).status_code == 403
         assert trace("web", "db", {}).status_code == 401
         for path in ("flows", "diff", "drops", "overview", "topology?project=blue"):

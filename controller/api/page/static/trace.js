@@ -55,10 +55,11 @@ const cause = (trace) => (trace.fix ? `${trace.verdict.split("; fix it with: ")[
 function report(trace) {
   const dropped = !trace.delivered && (trace.reply.length ? trace.reply : trace.request);
   const step = (each) => h("li", null, h("span", null, each.resources.length ? capital(each.text) : each.text), each.node && badge(each.node));
-  const stop = h("li.stop", null, h("span", null, "Dropped", trace.dropped_at && ` at ${trace.dropped_at.name}`), trace.node && badge(trace.node));
+  const fate = trace.certain ? "Dropped" : "Unconfirmed";
+  const stop = h("li.stop", null, h("span", null, fate, trace.dropped_at && ` at ${trace.dropped_at.name}`), trace.node && badge(trace.node));
   const steps = (title, list) => list.length > 0 && section(title, h("ol.steps", null, list.map(step), list === dropped && stop));
-  const tone = trace.partial ? "warn" : trace.delivered ? "good" : "bad";
-  const title = trace.partial ? "Only some arrives" : trace.delivered ? "Delivered" : "Dropped";
+  const tone = trace.partial || !trace.certain ? "warn" : trace.delivered ? "good" : "bad";
+  const title = trace.partial ? "Only some arrives" : trace.delivered ? "Delivered" : fate;
   return [
     callout(tone, [title, trace.reason && badge(trace.reason, tone)], h("p.verdict", null, cause(trace))),
     trace.fix && section("The fix", command(trace.fix)),
@@ -91,7 +92,7 @@ function marking(graph, trace) {
   const marks = new Map([...out, ...last].map((each) => [each.id, { tone: "path" }]));
   if (out.length) marks.set(out[0].id, { tone: "path", text: "From" });
   const drop = `${replyDropped ? "Reply dropped" : "Dropped"} ${at ? "here" : "further on"}`;
-  const text = trace.delivered ? "Delivered" : drop;
+  const text = trace.delivered ? "Delivered" : trace.certain ? drop : "Unconfirmed";
   if (last.length) marks.set(last.at(-1).id, { tone: trace.delivered ? "good" : "bad", text });
   const walks = [{ vertices: out, tone: "path" }, ...(replyDropped ? [{ vertices: last, tone: "bad" }] : [])];
   return { marks, walks, dim: true, focus: last.at(-1)?.id };

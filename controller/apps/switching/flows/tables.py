@@ -41,8 +41,8 @@ CHECK_PEER = _tun(
     matches="tunnel_src", leads_to="tunnel_key", miss=Reason.UNKNOWN_PEER)
 TUNNEL_KEY = _tun(
     11, "tunnel_key", "Turn a tunnel key into its network and local VLAN",
-    matches="in_port vlan tunnel_key", sets="network vlan mac", leads_to="tunnel_fdb learn_endpoint",
-    miss=Reason.UNKNOWN_TUNNEL_KEY)
+    matches="in_port vlan tunnel_key eth_type", sets="network vlan mac",
+    leads_to="tunnel_fdb learn_endpoint to_integration", miss=Reason.UNKNOWN_TUNNEL_KEY)
 LEARN_ENDPOINT = _tun(
     12, "learn_endpoint", "Learn the node behind a MAC that is no port's",
     matches="network target tunnel_src", leads_to="to_integration", miss="to_integration")
