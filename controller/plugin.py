@@ -13,7 +13,7 @@ from controller.model.port import Port
 from controller.pipeline.binding import Binder, binding_rules
 from controller.pipeline.program import App, Rule
 from controller.services.placement import Placement
-from controller.services.service import Addon, Registry, Service
+from controller.services.service import Addon, Guard, Registry, Service
 from controller.settings import PluginSettings, SettingsError, load_plugin
 
 if TYPE_CHECKING:  # the layers that use the hooks lie above this one
@@ -39,6 +39,8 @@ class Plugin:
     order: int = 100
     services: Sequence[type[Service[Any]]] = ()
     addons: Sequence[type[Addon[Any]]] = ()
+    # They may refuse any client's write. Each sees its service before the work, and again after it.
+    guards: Sequence[Guard] = ()
     routes: Sequence[Routes] = ()
     placements: Sequence[type[Placement]] = ()
     # The modules that hold its apps and rules.
@@ -68,7 +70,8 @@ class Plugins:
     def __init__(self, plugins: Iterable[Plugin]) -> None:
         self.all = sorted(plugins, key=lambda plugin: plugin.order)
         services, addons = self.every(lambda p: p.services), self.every(lambda p: p.addons)
-        self.registry = Registry(services, addons, self.every(lambda p: p.placements))
+        placements, guards = self.every(lambda p: p.placements), self.every(lambda p: p.guards)
+        self.registry = Registry(services, addons, placements, guards)
         members = (member for module in self.every(lambda p: p.apps) for member in vars(module).values())
         self.functions: list[App[Any] | Rule[Any]] = [*binding_rules(self.every(lambda p: p.binders))]
         self.functions += (member for member in members if isinstance(member, App | Rule))

@@ -170,9 +170,11 @@ class Settings(_Given):
     auth: Annotated[Literal["none", "token", "keystone"], ANY_CASE] = "none"
     """How callers are [known](../operate/hardening.md#authentication). With `none`,
     every caller is an admin."""
+    follow_neutron: bool = False
+    """Runs [under a stock Neutron](../operate/neutron.md), whose driver alone writes its resources."""
     notify_nova: bool | None = None
     """Whether [Nova](../operate/keystone-and-nova.md#events) is sent its external events. Unset,
-    it is with `auth = "keystone"`."""
+    it is with `auth = "keystone"`, unless Neutron sends them."""
     metrics_token: Annotated[str, Field(pattern=r"^[!-~]{16,255}$")] | None = Field(default=None, repr=False)
     """A secret of 16 or more characters that lets a [scraper](../operate/monitoring.md#scraping) read
     `/metrics`, and nothing else."""

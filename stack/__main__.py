@@ -1,4 +1,4 @@
-"""`./run openstack`: starts a stack or joins the one that is up, and runs a command in it."""
+"""`./run openstack` and `./run neutron`: starts or joins a stack, and runs a command in it."""
 
 import argparse
 import fcntl
@@ -8,31 +8,38 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
-from stack.layout import CLONE, STATE
+from stack.layout import CLONE, NO_HORIZON, STATE
 
 _CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "baryon/openstack"
 _OWN_PROCESSES = ("unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc")
 
 
-def main() -> int:
+_ABOUT = {"openstack": "a real OpenStack around Baryon", "neutron": "a lab under a stock Neutron"}
+
+
+def main(name: str, *words: str) -> int:
+    has_horizon = name == "openstack"
     parser = argparse.ArgumentParser(
-        prog="./run openstack",
-        usage="%(prog)s [--port PORT] [--test [PYTEST ARGS] | -- COMMAND...]",
-        description="Start a real OpenStack around Baryon and open a shell in it. It ends with that shell. "
+        prog=f"./run {name}",
+        usage=f"%(prog)s {'[--port PORT] ' * has_horizon}[--test [PYTEST ARGS] | -- COMMAND...]",
+        description=f"Start {_ABOUT[name]} and open a shell in it. It ends with that shell. "
         "While one is up, this joins it.",
     )
-    parser.add_argument("--port", type=int, default=0, help="Horizon's on 127.0.0.1; by default, a free one")
+    if has_horizon:
+        parser.add_argument(
+            "--port", type=int, default=0, help="Horizon's on 127.0.0.1; by default, a free one"
+        )
     parser.add_argument("--test", nargs=argparse.REMAINDER, help="run the scenarios; choose some with -k")
     parser.add_argument("command", nargs="*", help="run this in place of the shell")
-    arguments = parser.parse_args()
+    arguments = parser.parse_args(words)
     command = arguments.command
     if arguments.test is not None:
-        scenarios = CLONE / "tests/system/openstack"
+        scenarios = CLONE / "tests/system" / name
         command = [
             "pytest",
             "--verbose",
@@ -44,50 +51,70 @@ def main() -> int:
         ]
 
     _CACHE.mkdir(parents=True, exist_ok=True)
-    with (_CACHE / "lock").open("a+") as lock, ExitStack() as ours:
+    with (_CACHE / ("lock" if has_horizon else f"{name}-lock")).open("a+") as lock, ExitStack() as ours:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             lock.seek(0)
         else:
             lock.truncate(0)
-            ours.enter_context(_stack(lock, arguments.port))
+            ours.enter_context(_openstack(lock, arguments.port) if has_horizon else _neutron(lock))
             lock.seek(0)
         if not (address := lock.read().split()):
-            sys.exit("Another `./run openstack` is starting or ending a stack. Try again when it has.")
+            sys.exit(f"Another `./run {name}` is starting or ending a stack. Try again when it has.")
         return _enter(*address, *command)
 
 
 @contextmanager
-def _stack(lock: TextIO, port: int) -> Iterator[None]:
-    """While it is up, `lock` holds its first process's id and Horizon's URL."""
+def _openstack(lock: TextIO, port: int) -> Iterator[None]:
     try:
         horizon = socket.create_server(("127.0.0.1", port))
     except (OSError, OverflowError) as error:
         sys.exit(f"Horizon cannot have port {port}: {error}")
-    if subprocess.run([*_OWN_PROCESSES, CLONE / "stack/install", _CACHE, sys.executable]).returncode:
-        sys.exit("The installation failed.")
+    _install("openstack")
+    boot = "stack.boot", str(_CACHE / "image/disk"), str(horizon.fileno())
+    url = "http://{}:{}".format(*horizon.getsockname())
+    with horizon, _stack(lock, _CACHE / "run", boot, url, [horizon.fileno()]):
+        yield
+
+
+def _neutron(lock: TextIO) -> AbstractContextManager[None]:
+    _install("neutron")
+    return _stack(lock, _CACHE / "neutron-run", ["stack.neutron"], NO_HORIZON, [])
+
+
+def _install(name: str) -> None:
+    with (_CACHE / "install-lock").open("w") as lock:  # the two stacks share what is installed
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if subprocess.run(
+            [*_OWN_PROCESSES, CLONE / "stack/install", _CACHE, sys.executable, name]
+        ).returncode:
+            sys.exit("The installation failed.")
+
+
+@contextmanager
+def _stack(lock: TextIO, run: Path, boot: Sequence[str], url: str, sockets: Sequence[int]) -> Iterator[None]:
+    """While it is up, `lock` holds its first process's id and Horizon's URL."""
     with suppress(FileNotFoundError):
-        shutil.rmtree(_CACHE / "run")
-    (_CACHE / "run").mkdir(mode=0o700)
-    seal = CLONE / "stack/seal", _CACHE, sys.executable, str(horizon.fileno())
+        shutil.rmtree(run)
+    run.mkdir(mode=0o700)
+    seal = CLONE / "stack/seal", _CACHE, run, sys.executable, "-m"
     with (
-        horizon,
         subprocess.Popen(
-            [*_OWN_PROCESSES, "--net", "--uts", "--ipc", *seal],
+            [*_OWN_PROCESSES, "--net", "--uts", "--ipc", *seal, *boot],
             cwd=CLONE,
             env=_environment() | {"TMPDIR": str(STATE / "tmp"), "BARYON_LAB_SLOWNESS": "10"},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            pass_fds=[horizon.fileno()],
+            pass_fds=sockets,
             umask=0o022,
             start_new_session=True,  # a Ctrl-C in the shell is not for the cloud
         ) as sealed,
     ):
         try:
             if not (sealed.stdout and sealed.stdout.readline()):
-                sys.exit(f"The stack did not start. Its logs are in {_CACHE}/run/state/baryon-lab/hosts.")
-            print(sealed.pid, "http://{}:{}".format(*horizon.getsockname()), file=lock, flush=True)
+                sys.exit(f"The stack did not start. Its logs are in {run}/state/baryon-lab/hosts.")
+            print(sealed.pid, url, file=lock, flush=True)
             yield
         finally:
             lock.truncate(0)
@@ -127,5 +154,5 @@ def _enter(pid: str, horizon: str, *command: str) -> int:
 
 if __name__ == "__main__":
     with suppress(KeyboardInterrupt):
-        sys.exit(main())
+        sys.exit(main(*sys.argv[1:]))
     sys.exit(128 + signal.SIGINT)

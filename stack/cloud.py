@@ -22,7 +22,7 @@ def connect(user: str) -> Connection:
     return openstack.connect(
         auth=credentials(user),
         region_name=REGION,
-        cacert=str(BARYON_CA),
+        cacert=str(BARYON_CA) if BARYON_CA.exists() else None,
         load_yaml_config=False,
         load_envvars=False,
     )

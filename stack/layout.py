@@ -23,6 +23,7 @@ SHELL_ADDRESS = "203.0.113.2"
 KEYSTONE_URL = f"http://{MGMT}:5000/v3"
 BARYON_URL = f"https://{CONTROLLER}:9696"
 HORIZON_URL = "http://mgmt"
+NO_HORIZON = "-"
 REGION = "RegionOne"
 
 
@@ -60,7 +61,8 @@ def sample(name: str, root: Path = STATE) -> str:
 
 def template(name: str, **values: object) -> str:
     """A file of stack/etc/, filled in."""
-    account = credentials("nova", "service") | {"auth_type": "password", "region_name": REGION}
+    user = "neutron" if name == "neutron.conf" else "nova"
+    account = credentials(user, "service") | {"auth_type": "password", "region_name": REGION}
     return Template((ETC / name).read_text()).substitute(
         values,
         account="\n".join(f"{key} = {value}" for key, value in account.items()),

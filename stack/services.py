@@ -27,7 +27,7 @@ ENDPOINTS = {
     "placement": f"http://{MGMT}:{PLACEMENT_PORT}",
     "compute": f"http://{MGMT}:{COMPUTE_PORT}/v2.1",
 }
-_DATABASES = ("keystone", "glance", "placement", "nova", "nova_api", "nova_cell0")
+_DATABASES = ("keystone", "glance", "placement", "nova", "nova_api", "nova_cell0", "neutron")
 
 
 class Services:
@@ -76,16 +76,16 @@ class Services:
                     *urls,
                 ),
             ),
-            partial(self._serve, "keystone", "keystone.wsgi.api", 5000),
+            partial(self.serve, "keystone", "keystone.wsgi.api", 5000),
         )
 
     def start_glance(self) -> None:
         run(self._host, VENV / "bin/glance-manage", self._configure("glance-api.conf"), "db", "sync")
-        self._serve("glance", "glance.wsgi.api", GLANCE_PORT)
+        self.serve("glance", "glance.wsgi.api", GLANCE_PORT)
 
     def start_placement(self) -> None:
         self._configure("placement.conf")
-        self._serve("placement", "placement.wsgi.api", PLACEMENT_PORT)
+        self.serve("placement", "placement.wsgi.api", PLACEMENT_PORT)
 
     def prepare_nova(self) -> None:
         write_nova_conf(self._host.folder, self._host.name, MGMT)
@@ -103,13 +103,13 @@ class Services:
 
     def start_nova_apis(self) -> None:
         together(
-            partial(self._serve, "nova-api", "nova.wsgi.osapi_compute", COMPUTE_PORT),
-            partial(self._serve, "nova-metadata", "nova.wsgi.metadata", NOVA_PORT),
+            partial(self.serve, "nova-api", "nova.wsgi.osapi_compute", COMPUTE_PORT),
+            partial(self.serve, "nova-metadata", "nova.wsgi.metadata", NOVA_PORT),
         )
 
     def start_horizon(self, *inherited_sockets: str) -> None:
         variables = {"OS_AUTH_URL": KEYSTONE_URL, "OS_CACERT": str(BARYON_CA)}
-        self._serve("horizon", "openstack_dashboard.wsgi", 80, *inherited_sockets, **variables)
+        self.serve("horizon", "openstack_dashboard.wsgi", 80, *inherited_sockets, **variables)
 
     def nova_manage(self, *words: str) -> None:
         run(self._host, VENV / "bin/nova-manage", self._nova_conf, *words)
@@ -118,7 +118,7 @@ class Services:
         service = Path(name).stem.removesuffix("-api")
         return f"--config-file={write(self._etc / service / name, template(name))}"
 
-    def _serve(self, name: str, module: str, port: int, *sockets: str, **variables: str) -> None:
+    def serve(self, name: str, module: str, port: int, *sockets: str, **variables: str) -> None:
         project = name.partition("-")[0]
         variables[f"OS_{project.upper()}_CONFIG_DIR"] = str(self._etc / project)
         server = VENV / "bin/python", "-P", ETC / "serve.py", module, f"{MGMT}:{port}", *sockets

@@ -1,14 +1,25 @@
-"""What an import says of Neutron's other types of rule."""
+"""How rules are imported, and what an import says of Neutron's other types."""
 
+from baryon_plugins.qos.model import RULE_TYPES
 from controller.importing.inventory import Inventory
 from controller.importing.report import RemarkKind
+from controller.importing.step import ImportStep
 
 
 def translate(inventory: Inventory) -> None:
     """A policy shows all of its rules, also those of types that were not asked for."""
-    if "bandwidth_limit_rule" in inventory.resources:
+    if inventory.is_partial:
+        for rule in (rule for policy in inventory.of("qos_policy") for rule in policy.get("rules", ())):
+            inventory.resources.setdefault(f"{rule['type']}_rule", []).append(rule)
+    elif "bandwidth_limit_rule" in inventory.resources:
         for policy in inventory.of("qos_policy"):
             for rule in policy.get("rules", ()):
                 if (kind := f"{rule['type']}_rule") not in inventory.resources:
                     reason = f"Baryon does not offer this. Its policy is {policy['name']} ({policy['id']})."
                     inventory.remark(RemarkKind.LEFT_OUT, kind, rule, reason)
+
+
+STEPS = [
+    type("Rules", (ImportStep,), {"model": model, "inside": ("qos_policy", "qos_policy_id")})
+    for model in RULE_TYPES.values()
+]

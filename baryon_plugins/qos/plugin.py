@@ -20,5 +20,6 @@ PLUGIN = Plugin(
     addons=[NetworkBindings, PortBindings, FloatingIpBindings, GatewayBindings],
     apps=[policing],
     narrators=[narrate],
+    import_steps=importing.STEPS,
     import_translations=[importing.translate],
 )

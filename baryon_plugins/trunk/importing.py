@@ -6,7 +6,7 @@ from baryon_plugins.trunk.api import TrunkService
 from baryon_plugins.trunk.model import SUBPORT_OWNER, Subports, Trunk
 from baryon_plugins.trunk.subports import check_form
 from controller.importing.accepting import AcceptedItem
-from controller.importing.inventory import Inventory
+from controller.importing.inventory import Inventory, adopt_port
 from controller.importing.report import Item, Remark
 from controller.importing.step import ImportStep
 from controller.services.service import Context
@@ -16,6 +16,10 @@ from controller.services.validation import Values, parse
 def translate(inventory: Inventory) -> None:
     """Neutron's drivers mark a subport only while it is bound, and each in its own way."""
     ports = {port["id"]: port for port in inventory.of("port")}
+    for alone in ports.values() if inventory.is_partial else ():
+        if alone.get("device_owner") == SUBPORT_OWNER:  # its trunk marks it, when that comes
+            adopt_port(alone)
+            del alone["device_owner"], alone["device_id"]
     for trunk in inventory.of("trunk"):
         host = ports.get(str(trunk.get("port_id")), {}).get("binding:host_id") or ""
         listed = trunk.get("sub_ports")

@@ -20,6 +20,8 @@ _IGNORED = (
     *("created_at", "updated_at", "revision_number", "standard_attr_id"),
 )
 _DISPENSABLE = ("name", "description", "tags")
+# How the loss of a field begins that Baryon does not have at all.
+UNKNOWN_FIELD = "Baryon does not honour"
 _BLANKS: tuple[object, ...] = (None, False, "", [], {}, "NONE")
 
 
@@ -74,7 +76,7 @@ class Acceptor:
         for name, raw in ({"project_id": item.get("tenant_id")} | item).items():
             if (known := fields.get(name)) is None:
                 if name not in self._unremarkable and raw not in _BLANKS:
-                    loss = f"Baryon does not honour {name[:255]} = {raw!r:.200}."
+                    loss = f"{UNKNOWN_FIELD} {name[:255]} = {raw!r:.200}."
                     if self.filters or name in self.restrictions:
                         raise Malformed(loss)
                     candidate.losses.append(loss)

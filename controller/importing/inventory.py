@@ -22,13 +22,18 @@ def _identified(items: list[Item]) -> list[Item]:
     return sorted(items, key=lambda item: str(item.get("created_at")))
 
 
+Items = Annotated[list[Item], AfterValidator(_identified)]
+
+
 @dataclass(frozen=True)
 class Inventory:
     # The address of the source's API. Only what came from there is removed when it is gone.
     source: Annotated[str, Field(pattern=r"^[!-~]{1,1000}$")]
     # By kind. One that the source does not serve is absent, which is not the same as empty.
-    resources: dict[str, Annotated[list[Item], AfterValidator(_identified)]]
+    resources: dict[str, Items]
     default_quota: dict[str, Any] = field(default_factory=dict)
+    # Whether it has only some resources, so that nothing follows from another's absence.
+    is_partial = False
 
     def of(self, kind: str) -> list[Item]:
         return self.resources.get(kind, [])
@@ -48,6 +53,10 @@ class Inventory:
             remark(RemarkKind.UNNEEDED, kind, each, reason) for each in items if each["id"] in ids
         )
         items[:] = [each for each in items if each["id"] not in ids]
+
+
+class PartialInventory(Inventory):
+    is_partial = True
 
 
 def adopt_port(port: Item, **values: str) -> None:

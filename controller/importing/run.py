@@ -6,9 +6,7 @@ No switch sees a port before its firewall, and no DHCP server takes an address t
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import replace
-from itertools import groupby
+from contextlib import suppress
 from typing import Any
 
 from controller.importing.accepting import AcceptedItem
@@ -18,15 +16,17 @@ from controller.importing.ledger import Ledger, digest
 from controller.importing.report import Count, Item, Remark, RemarkKind, Report, remark
 from controller.importing.step import ImportStep
 from controller.importing.unserved import unserved
+from controller.importing.writing import ItemWriter, translate
 from controller.model.declaration import KINDS
-from controller.model.errors import Conflict, Malformed, Refusal
+from controller.model.errors import Conflict, Refusal
 from controller.model.quota import UNLIMITED, Quota
 from controller.plugin import Plugins
 from controller.services.caller import Caller
 from controller.services.policy import OPERATE
 from controller.services.service import Context
+from controller.services.validation import Values
 from controller.settings import Settings
-from controller.store.errors import ConstraintViolated, WriteConflict
+from controller.store.errors import WriteConflict
 from controller.store.staging import staging
 from controller.store.store import Store
 
@@ -52,11 +52,11 @@ def run_import(
     recreate: bool = False,
 ) -> Report:
     caller.authorize(OPERATE)
-    try:
-        for translate in plugins.every(lambda plugin: plugin.import_translations):
-            translate(inventory)
-    except (AttributeError, KeyError, TypeError) as error:
-        raise Malformed(f"The source's resources do not have the form of Neutron's: {error!r}.") from error
+    if settings.follow_neutron:
+        raise Conflict(
+            "Conflict", "With follow_neutron, Neutron's driver brings the resources. Import nothing."
+        )
+    translate(plugins, inventory)
     steps = [step(inventory) for step in ordered_steps(plugins)]
     for _ in range(_ATTEMPTS):
         with staging(store) as staged:
@@ -77,11 +77,12 @@ def run_import(
     raise Conflict("Conflict", message)
 
 
-class _Import:
+class _Import(ItemWriter):
     def __init__(
         self, context: Context, inventory: Inventory, steps: list[ImportStep], progress: OnProgress
     ) -> None:
-        self._context, self._inventory, self._progress = context, inventory, progress
+        super().__init__(context)
+        self._inventory, self._progress = inventory, progress
         self._steps = [step for step in steps if step.name in inventory.resources]
         self._unserved = unserved(context.registry)
         self._ledger = Ledger(context.tx, inventory.source)
@@ -162,14 +163,6 @@ class _Import:
                     reason = f"The disabled {KINDS[step.holder].singular} {each.id} holds {each.what}."
                     self._remarks.append(remark(RemarkKind.RESERVED, step.name, each.item, reason))
 
-    @contextmanager
-    def _attempt(self) -> Iterator[Context]:
-        try:
-            with self._context.tx.attempt() as part:
-                yield replace(self._context, tx=part)
-        except ConstraintViolated as error:
-            raise Conflict("Conflict", f"It clashes with what the target holds: {error}.") from error
-
     def _remove_stale(self, step: ImportStep) -> None:
         brought = self._ledger.from_this_source(step.name)
         stale = {*brought, *step.superseded(self._context)} - {item["id"].lower() for item in step.items}
@@ -210,63 +203,21 @@ class _Import:
                 self._note_carried(step, each)
             else:
                 self._insist(step, each, is_new=False)
+        self._create_all(step, [each for each in candidates if each.id not in held])
 
-        def key(candidate: AcceptedItem) -> str:
-            return step.batch_key(candidate.values)
-
-        for _, group in groupby(sorted((each for each in candidates if each.id not in held), key=key), key):
-            alike = list(group)
-            for start in range(0, len(alike), step.batch):
-                self._create(step, alike[start : start + step.batch])
-
-    def _create(self, step: ImportStep, candidates: Sequence[AcceptedItem]) -> None:
-        """A batch that is refused is halved, until the cause stands alone."""
-        if len(candidates) == 1:
-            self._insist(step, candidates[0], is_new=True)
-            return
-        try:
-            with self._attempt() as context:
-                step.create(context, [dict(each.values) for each in candidates])
-        except Refusal:
-            self._create(step, candidates[: len(candidates) // 2])
-            self._create(step, candidates[len(candidates) // 2 :])
-            return
-        for each in candidates:
-            self._written[step.name, each.id] = "created"
-            self._note_carried(step, each)
-
-    def _insist(self, step: ImportStep, candidate: AcceptedItem, is_new: bool) -> None:
-        write = self._create_one if is_new else self._update
-        try:
-            write(step, candidate)
-        except Refusal as refusal:
-            for each in step.lesser(candidate, refusal.message):
-                with suppress(Refusal):
-                    write(step, each)
-                    return
-            self._refuse(step, candidate.item, refusal)
-
-    def _create_one(self, step: ImportStep, candidate: AcceptedItem) -> None:
-        with self._attempt() as context:
-            self._release(context, step, candidate.item)
-            displaced = step.in_the_way(context, candidate.values)
-            for old in displaced:
-                step.remove(context, old)
-            step.create(context, [dict(candidate.values)])
-        for old in displaced:
-            self._note_removed(step, old, f"It was unused, and the source's {candidate.id} takes its place.")
-        self._written[step.name, candidate.id] = "created"
-        self._note_carried(step, candidate)
-
-    def _update(self, step: ImportStep, candidate: AcceptedItem) -> None:
+    def _prepare(self, context: Context, step: ImportStep, candidate: AcceptedItem, is_new: bool) -> Values:
+        self._release(context, step, candidate.item)
         values = dict(candidate.values)
-        if self._ledger.get(_CLOSED + step.name, candidate.id) is not None:
+        if not is_new and self._ledger.get(_CLOSED + step.name, candidate.id) is not None:
             values.pop("admin_state_up", None)
-        with self._attempt() as context:
-            self._release(context, step, candidate.item)
-            step.update(context, context.service(step.model).get(candidate.id), values)
-        if context.tx.changes:
-            self._written.setdefault((step.name, candidate.id), "updated")
+        return values
+
+    def _note_displaced(self, step: ImportStep, old: Any, candidate: AcceptedItem) -> None:
+        self._note_removed(step, old, f"It was unused, and the source's {candidate.id} takes its place.")
+
+    def _note_written(self, step: ImportStep, candidate: AcceptedItem, outcome: str) -> None:
+        if outcome == "created" or (outcome and (step.name, candidate.id) not in self._written):
+            self._written[step.name, candidate.id] = outcome
         self._note_carried(step, candidate)
 
     def _note_carried(self, step: ImportStep, candidate: AcceptedItem) -> None:

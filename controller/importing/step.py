@@ -29,6 +29,8 @@ class ImportStep(Acceptor):
     before: tuple[type[Resource], ...] = ()
     # For a step that completes what another has created, the kind that it comes right after.
     follows: type[Resource] | None = None
+    # For items that the source shows inside another's: that kind, and their field with its id.
+    inside: tuple[str, str] | None = None
     # How many are created in one call.
     batch = 1
     # Lists that no update takes, and that need no more checks than their types make.
@@ -94,6 +96,9 @@ class ImportStep(Acceptor):
         service = context.service(self.model)
         lists = {field.name: () for field in self.kind.stored if field.rows and field.update is not NOBODY}
         service.remove(service.change(old, **lists) if lists else old)
+
+    def close(self, context: Context, old: Any, item: Item) -> None:
+        """It cannot become what `item` says, or go if that is empty. It must let no more through."""
 
     def set_list(self, context: Context, old: Any, name: str, wanted: Sequence[Any]) -> None:
         """For a list that no update takes."""

@@ -221,7 +221,8 @@ class Lab:
     def plug(self, port_id: str, node: str, name: str, dhcp: bool = False) -> Guest:
         """Bind the port to the node and start a guest on it, as Nova would. Returns once it is ACTIVE."""
         host = _named("node", node, self.nodes)
-        ports = partial(self.api.list, "port")
+        api = Api(self.plan.neutron_url, self.mgmt) if self.plan.neutron_url else self.api
+        ports = partial(api.list, "port")
         found = ports(id=port_id.lower()) or ports(name=port_id) or ports(name=port_id.lower())
         if len(found) != 1:
             raise BadName(
@@ -230,12 +231,12 @@ class Lab:
         port_id = (port := found[0])["id"]
         guest = Guest(name, host, port_id)
         self._check_room_for(guest)
-        network = self.api.get("network", port["network_id"])
+        network = api.get("network", port["network_id"])
         for kind, resource in (("port", port), ("network", network)):
             if not resource["admin_state_up"]:
                 enable = f"openstack {kind} set --enable {resource['id']}"
                 raise LabError(f"The {kind} is disabled, so the instance would be cut off. First: {enable}")
-        addresses = [(ip["ip_address"], self.api.get("subnet", ip["subnet_id"])) for ip in port["fixed_ips"]]
+        addresses = [(ip["ip_address"], api.get("subnet", ip["subnet_id"])) for ip in port["fixed_ips"]]
         if dhcp and not (self.shims and any(subnet["enable_dhcp"] for _, subnet in addresses)):
             cause = "None of its subnets has DHCP" if self.shims else "A sandbox has no shims"
             raise LabError(f"{cause}, so port {port_id} would get no lease. Plug it without --dhcp.")
@@ -244,8 +245,10 @@ class Lab:
         try:
             guest.plug(port["mac_address"], network["mtu"])
             guest.configure([each for each in addresses if each not in leased])
-            self.api.update("port", port_id, **binding)
-            wait_until(partial(self._is_active, port_id), f"port {port_id} to be ACTIVE on {guest.node.name}")
+            api.update("port", port_id, **binding)
+            wait_until(
+                partial(self._is_active, api, port_id), f"port {port_id} to be ACTIVE on {guest.node.name}"
+            )
             guest.ask_dhcp([subnet for _, subnet in leased])
         except BaseException:
             guest.unplug()
@@ -322,8 +325,8 @@ class Lab:
                     f"Free it with: baryon lab unplug {other.name}"
                 )
 
-    def _is_active(self, port_id: str) -> bool:
-        status = self.api.get("port", port_id)["status"]
+    def _is_active(self, api: Api, port_id: str) -> bool:
+        status = api.get("port", port_id)["status"]
         if status == "ERROR":
             raise LabError(f"Port {port_id} is in ERROR. `baryon status` says why.")
         return bool(status == "ACTIVE")

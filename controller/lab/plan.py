@@ -82,6 +82,8 @@ class Plan:
     environment: dict[str, str]
     python: str
     controllers: int = 1
+    # Of a Neutron that the controllers follow, and that asks for no token. Ports are bound there.
+    neutron_url: str = ""
 
     @property
     def sandbox(self) -> bool:

@@ -136,6 +136,8 @@ class Kind:
     extends: type[Any] | None = None
     # What a sentence calls one.
     spoken: str = ""
+    # Whether the audit trail shows a request's change of one.
+    audited: bool = True
 
     def add(self, added: Attribute) -> None:
         if added.name in self.attributes or added.api_name in self.by_api_name:
@@ -165,6 +167,7 @@ def declare(
     view: bool = False,
     extends: type[Record] | None = None,
     spoken: str = "",
+    audited: bool = True,
 ) -> Callable[[_Model], _Model]:
     """Make a class known to the store, and a frozen dataclass unless it is one already.
 
@@ -197,6 +200,7 @@ def declare(
             view=view,
             extends=extends,
             spoken=spoken or singular.replace("_", " "),
+            audited=audited,
         )
         return model
 

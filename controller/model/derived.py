@@ -108,3 +108,8 @@ class Verdict(Record):
 
     def applied_to(self, resource: Any) -> Any:
         return resource if resource.status == self.status else replace(resource, status=self.status)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class MetadataOnly(Record):
+    """A network without DHCP whose instances can ask a router for metadata. The id is the network's."""

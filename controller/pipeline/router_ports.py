@@ -46,6 +46,11 @@ def router_port(view: View, port_id: str) -> RouterPort | None:
         return None
     floating = view.need(FloatingIp, port.device_id) if role is Role.FLOATING else None
     router = view.need(Router, (floating.router_id or "") if floating else port.device_id)
+    # In Neutron, a network's owner may give a port any device_id, also that of another project's router.
+    if role is not Role.INTERFACE and port.id != (
+        floating.floating_port_id if floating else router.gw_port_id
+    ):
+        return None
     network = view.need(Network, port.network_id)
     if not (router.admin_state_up and port.admin_state_up and network.admin_state_up):
         return None

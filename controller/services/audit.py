@@ -84,7 +84,7 @@ class Origin:
     def rows_for(self, tx: Transaction) -> Iterator[Row]:
         self._uncommitted, common = [], self._common()
         added: dict[RecordKey, list[RecordKey]] = {}
-        for key in tx.changes:
+        for key in (key for key in tx.changes if KINDS[key[0]].audited):
             owner = KINDS[key[0]].extends
             added.setdefault((owner, key[1]) if owner else key, []).extend([key] if owner else [])
         for key, addons in added.items():

@@ -10,6 +10,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from controller.model.declaration import ADMIN, KINDS
 from controller.model.errors import BadRequest, Conflict, Malformed, StaleRevision
+from controller.model.quota import DEFAULT_LIMITS, UNLIMITED
 from controller.model.record import Record, RecordKey
 from controller.model.resource import Resource
 from controller.model.values import Tags
@@ -94,6 +95,9 @@ class Requests:
     rehearsal: Transaction | None = None
 
     def __post_init__(self) -> None:
+        if self.rehearsal and self.settings.follow_neutron:  # the quotas that count are Neutron's
+            unlimited = {"default_quotas": dict.fromkeys(DEFAULT_LIMITS, UNLIMITED)}
+            object.__setattr__(self, "settings", self.settings.model_copy(update=unlimited))
         if self.service.elevates and self.caller.may(self.service.elevates):
             object.__setattr__(self, "caller", Caller.admin(self.caller.project_id))
 
@@ -218,7 +222,13 @@ class Requests:
         store, project_id, writes = self.store, self.caller.project_id, writes and not self.rehearsal
         try:
             with store.writing_for(project_id, self.gives_way, networks) if writes else self._reading() as tx:
-                yield (service := Context(self.caller, tx, self.settings, self.registry).service(self.model))
+                service = Context(self.caller, tx, self.settings, self.registry).service(self.model)
+                guards = self.registry.guards if writes else ()
+                for guard in guards:
+                    guard(service)
+                yield service
+                for guard in guards:
+                    guard(service)
                 if writes and not self.checked_remotely and (check := service.remote_check()):
                     raise _Unchecked(check)
         except (Conflict, BadRequest) as refusal:

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 R = TypeVar("R", bound=Resource)
 A = TypeVar("A", bound=Record)
+Guard = Callable[["Service[Any]"], None]
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
@@ -113,8 +114,9 @@ class Registry:
         services: Sequence[type["Service[Any]"]],
         addons: Sequence[type["Addon[Any]"]],
         placements: Sequence[type["Placement"]],
+        guards: Sequence[Guard] = (),
     ) -> None:
-        self.placements = placements
+        self.placements, self.guards = placements, guards
         self.services: dict[type[Any], type[Service[Any]]] = {}
         # By the resource that they add to.
         self.addons: dict[type[Any] | None, list[type[Addon[Any]]]] = {}

@@ -164,6 +164,15 @@ class Store:
         """
         return self._writing(Writer(Rank.REQUEST, project_id, networks), gives_way)
 
+    def write_for(self, project_id: str, work: Callable[[Transaction], T]) -> T:
+        """Alone. `work` starts again if it has given way."""
+
+        def attempt(gives_way: bool) -> T:
+            with self.writing_for(project_id, gives_way) as tx:
+                return work(tx)
+
+        return giving_way(attempt)
+
     @property
     def has_scopes(self) -> bool:
         """Whether writers can run side by side."""

@@ -31,7 +31,7 @@ def create_app(settings: Settings, store: Store, plugins: Plugins) -> FastAPI:
     app.state.routes = added = plugins.every(lambda plugin: plugin.routes)
     app.state.open_paths = {*OPEN_PATHS, *(path for routes in added for path in routes.open_paths)}
     app.state.tenant_paths = (*TENANT_PATHS, *(path for each in added for path in each.tenant_paths))
-    app.state.store, app.state.registry = store, registry
+    app.state.store, app.state.registry, app.state.plugins = store, registry, plugins
     app.state.admission = Admission(settings)
     app.state.audit_trail = AuditTrail(settings, store, registry)
     app.add_middleware(AuthMiddleware, app.state.authenticator, app.state.admission)

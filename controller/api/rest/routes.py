@@ -15,6 +15,8 @@ W = TypeVar("W", bound=Worker)
 
 
 class Workers(Protocol):
+    settings: Settings
+
     def worker(self, kind: type[W]) -> W:
         """Refuses the request if none runs."""
 

@@ -1,10 +1,10 @@
 """What a trace says of a metadata request that no server gets."""
 
 from controller.apps.dhcp.flows.tables import METADATA_SERVER, MetadataReason
-from controller.apps.dhcp.model import MetadataOnly
 from controller.debug.trace import hosts
 from controller.debug.trace.causes import OPERATORS_MATTER, Why
 from controller.debug.trace.reasons import Explainers, Scene
+from controller.model.derived import MetadataOnly
 from controller.pipeline.indexes import SUBNETS_BY_NETWORK
 from controller.pipeline.shims import SERVED
 

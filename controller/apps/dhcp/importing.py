@@ -10,7 +10,8 @@ _OWNERS = (DHCP_OWNER, "network:distributed")
 def translate(inventory: Inventory) -> None:
     served = {subnet["network_id"] for subnet in inventory.of("subnet") if subnet.get("enable_dhcp")}
     ports = [port for port in inventory.of("port") if port.get("device_owner") in _OWNERS]
-    idle = {port["id"] for port in ports if port["network_id"] not in served}
-    inventory.drop("port", idle, "No subnet of its network has DHCP.")
+    if not inventory.is_partial:
+        idle = {port["id"] for port in ports if port["network_id"] not in served}
+        inventory.drop("port", idle, "No subnet of its network has DHCP.")
     for port in ports:
         adopt_port(port, device_owner=DHCP_OWNER, device_id=dhcp_device(port["network_id"]))

@@ -25,14 +25,23 @@ _UNNEEDED_OWNERS = {
     "network:router_centralized_snat": "A router reaches its gateway node without a port of its own.",
     "network:floatingip_agent_gateway": "A node translates floating IPs without an address of its own.",
 }
-_INTERFACE_OWNERS = (ROUTER_INTERFACE_PREFIX, "network:ha_router_replicated_interface")
+# Only with one of these does Neutron check that the router is the port's project's.
+_INTERFACE_OWNERS = (
+    ROUTER_INTERFACE_PREFIX,
+    "network:router_interface_distributed",
+    "network:ha_router_replicated_interface",
+)
 
 
 def translate(inventory: Inventory) -> None:
     _drop_plumbing(inventory)
     for port in inventory.of("port"):
-        if port.get("device_owner", "").startswith(_INTERFACE_OWNERS):
+        if (owner := port.get("device_owner", "")) in _INTERFACE_OWNERS:
             adopt_port(port, device_owner=ROUTER_INTERFACE_PREFIX)
+        elif owner.startswith(ROUTER_INTERFACE_PREFIX):
+            port[OBSTACLE] = (
+                "Its device_owner is none of Neutron's, and Baryon would take it for an interface."
+            )
     _split_routers(inventory)
 
 
@@ -58,7 +67,8 @@ def _split_routers(inventory: Inventory) -> None:
     for port in inventory.of("port"):
         if port.get("device_owner") == GATEWAY_OWNER:
             adopt_port(port)
-            port[OBSTACLE] = "It is not its router's first gateway, and a router of Baryon's has one."
+            if not inventory.is_partial:
+                port[OBSTACLE] = "It is not its router's first gateway, and a router of Baryon's has one."
             ports.setdefault((port["device_id"], port["network_id"]), port)
     gateways, routes = [], []
     for router in inventory.of("router"):
@@ -88,6 +98,7 @@ class Routers(ImportStep):
 class _RouterPart(ImportStep):
     model = Router
     follows = Port
+    inside = ("router", "id")
 
     def accept(self, item: Item) -> AcceptedItem:
         candidate = super().accept(item)
@@ -157,12 +168,13 @@ class FloatingIps(ImportStep):
     def __init__(self, inventory: Inventory) -> None:
         super().__init__(inventory)
         own = (port for port in inventory.of("port") if port.get("device_owner") == FLOATING_OWNER)
-        self._ports = {str(port.get("device_id")): port["id"] for port in own}
+        # A project may give a port of its own network any device_id.
+        self._ports = {(str(port.get("device_id")), str(port.get("network_id"))): port["id"] for port in own}
 
     def accept(self, item: Item) -> AcceptedItem:
-        if item["id"] not in self._ports:
+        if not (port_id := self._ports.get((item["id"], str(item.get("floating_network_id"))))):
             raise Malformed("The source lists no port that holds its address.")
-        return super().accept(item | {"floating_port_id": self._ports[item["id"]]})
+        return super().accept(item | {"floating_port_id": port_id})
 
     def create(self, context: Context, requests: Sequence[Values]) -> None:
         for values in requests:

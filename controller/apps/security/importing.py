@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from controller.importing.inventory import Inventory
+from controller.importing.report import Item
 from controller.importing.step import ImportStep
 from controller.model.errors import Conflict
 from controller.model.network import Network
@@ -21,6 +22,10 @@ from controller.services.validation import Values
 class AddressGroups(ImportStep):
     model = AddressGroup
     set_directly = ("addresses",)
+
+    def close(self, context: Context, old: AddressGroup, item: Item) -> None:
+        wanted = set(map(str, item.get("addresses") or ()))
+        self.set_list(context, old, "addresses", tuple(each for each in old.addresses if each in wanted))
 
 
 class Groups(ImportStep):

@@ -130,6 +130,12 @@ class Ports(ImportStep):
             [old] = context.tx.update([replace(old, device_id="")])
         context.service(Port).remove(old)
 
+    def close(self, context: Context, old: Port, item: Item) -> None:
+        """It also gives up the addresses that it has lost, which two ports may be exchanging."""
+        wanted = {part["ip_address"] for part in self.reservable(item)}
+        kept = tuple(fixed for fixed in old.fixed_ips if fixed.ip_address in wanted)
+        context.tx.update([new] if (new := replace(old, admin_state_up=False, fixed_ips=kept)) != old else [])
+
     def reservable(self, item: Item) -> Iterator[Item]:
         return _parts(item.get("fixed_ips"), ("subnet_id", "ip_address"))
 

@@ -58,7 +58,7 @@ def run(python, suite, only):
         runner, runs = str(Path(__file__).with_name("runner.py")), {}
         for (part, settings), shard in itertools.product(suite.parts.items(), range(suite.shards)):
             (own := folder / f"run{len(runs)}").mkdir()
-            _configure(own, identity, public.id, extensions, suite.settings, settings)
+            configure(own, identity, public.id, extensions, suite.settings, settings)
             chosen = (part, only, f"{shard}/{suite.shards}", json.dumps(suite.left_out))
             command = controller.command(python, runner, suite.package, *chosen, "outcomes.json")
             environment = controller.environment() | {"TEMPEST_CONFIG_DIR": str(own), "no_proxy": "*"}
@@ -98,7 +98,7 @@ def _turn_keystone_on(lab, identity):
     identity.take_over(lab)
 
 
-def _configure(folder, identity, public_id, extensions, *further):
+def configure(folder, identity, public_id, extensions, *further):
     admin = identity.account("cloud", "admin")
     settings = configparser.ConfigParser()
     settings.read_dict(

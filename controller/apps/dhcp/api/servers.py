@@ -10,9 +10,9 @@ from functools import partial
 
 import sqlalchemy as sa
 
-from controller.apps.dhcp.model import MetadataOnly
 from controller.ipam.addresses import has_room
 from controller.model.agent import DHCP_AGENT
+from controller.model.derived import MetadataOnly
 from controller.model.errors import Conflict
 from controller.model.network import Network
 from controller.model.node import Node, reaches
@@ -55,6 +55,10 @@ class _Servers:
 
     def place(self) -> None:
         """Give the network its servers, each on a working shim and with an address on each subnet it can."""
+        if self._context.settings.follow_neutron:  # which makes the ports, and gives them their addresses
+            for index, port in enumerate(self.ports):
+                self.ports[index] = self._service.change(port, host_id=self._host_for(port))
+            return
         if not self._needed:
             for port in (*self.ports, *self._reserved()):
                 self._service.remove(port)
@@ -224,7 +228,12 @@ class DhcpPlacement(ShimPlacement, AgentPlacement):
         return {port.network_id for port in ports if port.serves_dhcp}.union(self.tx.scalars(promised))
 
     def assign(self, resource: Network, node: Node) -> None:
-        _Servers(self, resource).add_by_hand(node)
+        self._by_hand(resource).add_by_hand(node)
 
     def unassign(self, resource: Network, node: Node) -> None:
-        _Servers(self, resource).remove_by_hand(node)
+        self._by_hand(resource).remove_by_hand(node)
+
+    def _by_hand(self, network: Network) -> _Servers:
+        if self.context.settings.follow_neutron:
+            raise Conflict("Conflict", "Neutron makes the DHCP ports. To move them, use: baryon node drain")
+        return _Servers(self, network)

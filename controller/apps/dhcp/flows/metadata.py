@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from controller.apps.dhcp.flows import tables as own
 from controller.apps.dhcp.flows.tables import MetadataReason
-from controller.apps.dhcp.model import MetadataOnly
-from controller.model.derived import LivePort
+from controller.model.derived import LivePort, MetadataOnly
 from controller.model.network import Network
 from controller.model.port import Port, is_interface
 from controller.model.shim import NamespaceState, ShimSettings

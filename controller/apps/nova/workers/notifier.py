@@ -46,7 +46,8 @@ class NovaNotifier(Worker):
     @classmethod
     def is_wanted(cls, settings: Settings) -> bool:
         """Bad credentials are refused now, rather than when this controller leads."""
-        wanted = settings.auth == "keystone" if settings.notify_nova is None else settings.notify_nova
+        usual = settings.auth == "keystone" and not settings.follow_neutron
+        wanted = usual if settings.notify_nova is None else settings.notify_nova
         return wanted and bool(_compute_api())
 
     def __init__(self, window: WorkerWindow) -> None:

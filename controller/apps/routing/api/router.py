@@ -208,6 +208,8 @@ class RouterService(Service[Router]):
     @on(Event.CREATED, Subnet)
     def follow_external_subnet(self, subnet: Subnet) -> None:
         """Give an address to each gateway that has none of this family, while the subnet has any left."""
+        if self.settings.follow_neutron:
+            return
         for port in self.tx.find(Port, network_id=subnet.network_id, device_owner=GATEWAY_OWNER):
             if router := self._router_of(port):
                 wiring = Wiring(self.tx, router)

@@ -30,7 +30,9 @@ class SecurityGroupService(SharingService[SecurityGroup]):
 
     def owed(self, filters: Mapping[str, Sequence[str]]) -> Sequence[Values]:
         [project_id, *_] = filters.get("project_id") or filters.get("tenant_id") or [self.caller.project_id]
-        if not (project_id and self.caller.may(self.permission("get"), project_id)):
+        if self.settings.follow_neutron or not (
+            project_id and self.caller.may(self.permission("get"), project_id)
+        ):
             return []
         has_one = self.tx.find(SecurityGroup, default_of=project_id)
         return [] if has_one else [default_group_values(project_id)]
@@ -79,7 +81,8 @@ class SecurityGroupService(SharingService[SecurityGroup]):
 
     @on(Event.CREATED, Network)
     def welcome_project(self, network: Network) -> None:
-        default_group(self.context, network.project_id)
+        if not self.settings.follow_neutron:
+            default_group(self.context, network.project_id)
 
     def _check_unused(self, group: SecurityGroup, change: str) -> None:
         rows = rows_of(Port, "security_groups")

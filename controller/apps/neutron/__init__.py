@@ -1,0 +1,1 @@
+"""Following a stock Neutron, whose driver writes the resources. The setting `follow_neutron` turns it on."""

@@ -1,0 +1,138 @@
+"""Pushes in any order, and the resync."""
+
+import random
+import time
+
+import pytest
+
+from baryon_neutron.client import ROOT, Refused
+from baryon_neutron.sync import StrangeDatabase
+from controller.model.router_port import RouterPort
+from tests.features.neutron.source import Database, addresses
+from tests.support.client import refused
+from tests.support.planned import PlannedRig
+
+
+@pytest.fixture
+def rig(tmp_path):
+    with PlannedRig(tmp_path, nodes=0, follow_neutron=True) as rig:
+        yield rig
+
+
+@pytest.fixture
+def neutron(rig):
+    return Database(str(rig.api.base_url))
+
+
+def ids(api, kind):
+    return {each["id"] for each in api.list(kind)}
+
+
+def test_an_older_reading_never_wins_and_the_deleted_never_returns(rig, neutron):
+    subnet, api, sync = neutron.network(), rig.api, neutron.sync
+    kept, gone = neutron.port(subnet, 5), neutron.port(subnet, 6)
+    sync.resync(everything=False)
+    both = {"port": [kept["id"], gone["id"]]}
+    for number in range(3):
+        neutron.change(kept, name=f"revision {number}")
+        sync.push(both)
+    sync.push({"router": [kept["id"]]}, may_be_gone=True)  # as a forged device_id would have it
+    kept["name"] = "the same revision, read later"
+    sync.push(both)
+    del neutron.items["port"][gone["id"]]
+    sync.push(both, may_be_gone=True)
+    older = {"read_at": time.time(), "resources": {"port": [kept | {"name": "old", "revision_number": 2}]}}
+
+    for push in random.Random(1).sample([*neutron.pushes, older], len(neutron.pushes) + 1):
+        api.call("POST", f"{ROOT}/push", push)
+        assert api.names("port") == ["the same revision, read later"]
+    with refused("400.*clocks"):  # a deletion is not remembered for ever
+        api.call("POST", f"{ROOT}/push", older | {"read_at": time.time() - 86400})
+
+    # Neutron's database is restored from a backup.
+    neutron.items["port"] = {
+        each["id"]: each | {"name": "restored", "revision_number": 1} for each in (kept, gone)
+    }
+    api.call("DELETE", f"{ROOT}/revisions")
+    sync.resync(everything=False)
+    assert api.names("port") == ["restored", "restored"]
+
+
+def test_a_resync_removes_allow_rules_first_and_takes_no_list_for_a_deletion(rig, neutron, monkeypatch):
+    subnet, group, api, sync = neutron.network(), neutron.add("security_group"), rig.api, neutron.sync
+    rule, ports = neutron.rule(group), [neutron.port(subnet, number, group) for number in (5, 6, 7)]
+    sync.resync(everything=False)
+    assert ids(api, "security_group") == {group["id"]}
+
+    head = rig.store.head()
+    sync.resync(everything=True)
+    for shown in (0, 1):
+        with monkeypatch.context() as patch:
+            patch.setattr(
+                neutron, "revisions", lambda kind, n=shown: dict.fromkeys(list(neutron.items[kind])[:n], 1)
+            )
+            sync.resync(everything=False)
+    with pytest.raises(StrangeDatabase, match="nothing is deleted"):
+        Database(str(api.base_url)).sync.resync(everything=True)
+    assert rig.store.head() == head
+
+    # Two ports have exchanged their addresses meanwhile, and a new one has that of a deleted one.
+    del neutron.items["security_group_rule"][rule["id"]], neutron.items["port"][ports[2]["id"]]
+    neutron.change(ports[0], fixed_ips=addresses(subnet, 6))
+    neutron.change(ports[1], fixed_ips=addresses(subnet, 5))
+    ports[2] = neutron.port(subnet, 7)
+    neutron.pushes.clear()
+    sync.resync(everything=False)
+    assert (neutron.pushes[0]["deleted"], neutron.pushes[0]["resources"]) == (
+        {"security_group_rule": [rule["id"]]},
+        {},
+    )
+    assert ids(api, "security_group_rule") == set()
+    assert {each["id"]: (each["fixed_ips"], each["admin_state_up"]) for each in api.list("port")} == {
+        each["id"]: (each["fixed_ips"], True) for each in ports
+    }
+
+
+def test_what_cannot_be_honoured_is_refused_or_closed_and_only_neutron_writes(rig, neutron):
+    subnet, api, sync = neutron.network(), rig.api, neutron.sync
+    port, other = neutron.port(subnet, 5), neutron.port(subnet, 6)
+    sync.resync(everything=False)
+    head, direct = rig.store.head(), {"binding:vnic_type": "direct"}
+    with pytest.raises(Refused, match="vnic_type"):
+        sync.check("port", port | direct)
+    with pytest.raises(Refused, match="interface"):  # Neutron would let it name any project's router
+        sync.check("port", port | {"device_owner": "network:router_interface_"})
+    sync.check("port", port | {"fixed_ips": other["fixed_ips"]})  # the other's deletion may be on its way
+    for write in (
+        lambda: api.create("network"),
+        lambda: api.update("port", port, name="mine"),
+        lambda: api.remove("port", port),
+        lambda: api.call(
+            "POST", "/v2/lbaas/loadbalancers", {"loadbalancer": {"vip_subnet_id": subnet["id"]}}
+        ),
+    ):
+        with refused("409.*Use Neutron's API"):
+            write()
+    assert api.list("security_group") == []
+    assert rig.store.head() == head
+
+    neutron.change(port, **direct)
+    neutron.change(other, name="renamed")
+    assert not sync.push({"port": [port["id"], other["id"]]})
+    assert [(each["name"], each["admin_state_up"]) for each in api.list("port", "sort_key=name")] == [
+        *(("", False), ("renamed", True))
+    ]
+    neutron.change(port, **{"binding:vnic_type": "normal"})
+    sync.resync(everything=False)
+    assert api.show("port", port)["admin_state_up"]
+
+
+def test_a_port_that_names_another_projects_router_does_not_join_it(rig, neutron):
+    outside, own, router = neutron.network(), neutron.network(), neutron.add("router")
+    neutron.items["network"][outside["network_id"]]["router:external"] = True
+    marks = {"device_owner": "network:router_gateway", "device_id": router["id"]}
+    gateway, _ = neutron.port(outside, 5, **marks), neutron.port(own, 6, **marks, project_id="blue")
+    router.update(gw_port_id=gateway["id"], external_gateway_info={"network_id": outside["network_id"]})
+    neutron.sync.resync(everything=False)
+    assert len(rig.api.list("port")) == 2
+    assert set(rig.planner.view.records[RouterPort]) == {gateway["id"]}

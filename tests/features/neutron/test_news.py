@@ -1,0 +1,55 @@
+"""A controller with a switch, as Neutron's driver and an operator see it."""
+
+from baryon_neutron.client import ROOT
+from controller.lab.guest import Guest
+from controller.lab.lab import Lab
+from controller.lab.openvswitch import Datapath
+from controller.lab.waiting import wait_until
+from tests.features.neutron.source import Database
+from tests.support.what_if import Change, what_if
+
+
+def test_neutron_hears_of_statuses_and_the_tools_still_work(open_vswitch, tmp_path):
+    with Lab.up(tmp_path, 1, Datapath.DUMMY, {"follow_neutron": True, "default_quota": 1}) as lab:
+        api, neutron, bound = lab.api, Database(lab.api.url), {"binding:host_id": "hv1"}
+        subnet, group = neutron.network(), neutron.add("security_group")
+        neutron.rule(group, "egress")
+        rule = neutron.rule(group, protocol="icmp")
+        web, db = (neutron.port(subnet, number, group, **bound) for number in (5, 6))
+        neutron.sync.resync(everything=False)
+        api.converge()
+
+        def news(listener="a"):
+            return api.call("GET", f"{ROOT}/news", listener=listener)
+
+        def vif(host):
+            return api.call("GET", f"{ROOT}/vif", network_id=subnet["network_id"], host=host)["vif_type"]
+
+        assert (vif("HV1"), vif("hv9")) == ("ovs", "binding_failed")
+        assert news() == {"your_turn": True, "statuses": [], "dhcp_ports": {}}
+        for number, port in enumerate((web, db)):
+            Guest(f"guest{number}", lab.nodes["hv1"], port["id"]).plug(port["mac_address"], 1450)
+            told = {"kind": "port", "id": port["id"], "revision": 1, "status": "ACTIVE"}
+            wait_until(lambda told=told: told in news()["statuses"], "news of the port")
+            neutron.change(port, status="ACTIVE")
+            neutron.sync.push({"port": [port["id"]]})
+        assert news()["statuses"] == []
+
+        api.converge()
+        ends = {"from": web["id"], "to": db["id"]}
+        assert api.call("GET", "/baryon/v1/trace", **ends, traffic="icmp")["delivered"]
+        assert not api.call("GET", "/baryon/v1/trace", **ends, traffic="tcp/80")["delivered"]
+        over_quota = Change.create("port", network_id=subnet["network_id"], project_id="red")
+        answer = what_if(api.http, Change.delete("security_group_rule", rule["id"]), over_quota).json()
+        assert db["id"] in str(answer["lost"])
+        assert web["id"] in str(api.call("GET", "/baryon/v1/topology", project="red"))
+        api.call("POST", "/v2.0/log/logs", {"log": {"resource_type": "security_group", "project_id": "red"}})
+        audited = {each["resource_type"] for each in api.call("GET", "/baryon/v1/audit")["records"]}
+        assert {"port", "log"} <= audited
+        assert "neutron_record" not in audited
+
+        neutron.change(db, **{"binding:vnic_type": "direct"})
+        for _ in range(2):
+            neutron.sync.resync(everything=False)
+        wait_until(lambda: "ERROR" in [each["status"] for each in news()["statuses"]], "news of the refusal")
+        assert f"such as port {db['id']}" in str(api.call("GET", "/baryon/v1/overview"))
