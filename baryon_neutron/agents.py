@@ -48,8 +48,10 @@ class _Agents:
         marker: str | None = None,
         page_reverse: bool = False,
     ) -> list[Item]:
-        agents = _call("GET", _PATH, "", None, **filters or {})["agents"]
-        agents += self._stock.get_agents(self._plugin, context, filters)
+        agents = list(self._stock.get_agents(self._plugin, context, dict(filters or {})))
+        # Neutron's own health check has no project, and an error there would end all its periodic work.
+        if context.project_id:
+            agents += _call("GET", _PATH, "", None, **filters or {})["agents"]
         for key, ascending in reversed(sorts or ()):
             agents.sort(key=lambda agent: str(agent.get(key)), reverse=ascending == page_reverse)
         if marker:

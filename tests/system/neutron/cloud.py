@@ -67,6 +67,10 @@ class NeutronCloud(Cloud):
         api, own = self.api, {"project_id": self.project_id}
         for kind in ("floatingip", "trunk", "router", "port", "network", "security_group", "address_group"):
             for each in api.list(kind, **own):
+                if each.get("port_forwardings"):
+                    path = f"/v2.0/floatingips/{each['id']}/port_forwardings"
+                    for forwarding in api.call("GET", path)["port_forwardings"]:
+                        api.call("DELETE", f"{path}/{forwarding['id']}")
                 if kind == "router":
                     api.update(kind, each["id"], routes=[])
                     for port in api.list(

@@ -38,7 +38,9 @@ def test_a_port_is_active_only_while_its_node_has_its_flows(cloud):
     bindings = f"/v2.0/ports/{port.id}/bindings"
     as_nova = {"headers": {"X-Roles": "service"}}
     cloud.api.http.post(bindings, json={"binding": {"host": "hv1"}}, **as_nova).raise_for_status()
-    cloud.update(port, **{"binding:profile": {"migrating_to": "hv1"}})
+    migrating = {"port": {"binding:profile": {"migrating_to": "hv1"}}}
+    reply = cloud.api.http.put(f"/v2.0/ports/{port.id}", json=migrating, **as_nova)
+    assert reply.json()["port"]["status"] == "DOWN"
     cloud.becomes(port, "ACTIVE")
     cloud.api.http.put(f"{bindings}/hv1/activate", **as_nova).raise_for_status()
     assert cloud.baryon_api.get("port", port.id)["binding:host_id"] == "hv1"
@@ -149,6 +151,9 @@ def test_routers_floating_ips_and_port_forwarding(cloud):
     assert outside.tcp(db, 22, address=floating.ip, dialled_port=2223) == OUTSIDE
     assert not outside.tcp(db, 22, address=floating.ip, dialled_port=2222)
 
+    cloud.api.call("DELETE", path)
+    cloud.converge()
+    assert not outside.tcp(db, 22, address=floating.ip, dialled_port=2223)
     cloud.delete(floating)
     cloud.update(router, external_gateway_info={})
     assert not web.pings(OUTSIDE)
