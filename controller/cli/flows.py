@@ -91,6 +91,7 @@ def _show_flows(found: list[Reply], raw: bool) -> None:
             for flow in listed:
                 say(flow["raw"])
             continue
+        say(listed[0]["table_purpose"])
         show_table(
             ["PRIORITY", "PACKETS", "BYTES", "MATCH", "ACTIONS", "FROM"],
             [

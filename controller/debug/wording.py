@@ -48,6 +48,7 @@ class FlowLine:
     bridge: str
     table: str
     table_number: int
+    table_purpose: str
     priority: int
     match: str
     actions: str
@@ -69,6 +70,7 @@ def describe(names: Names, flow: InstalledFlow, bridge: str) -> FlowLine:
         bridge,
         flow.table.name,
         flow.table.number,
+        flow.table.purpose,
         flow.priority,
         " ".join(words.conditions()) or "any",
         ", ".join(words.actions()) or ("drop" if flow.standing is FlowState.FOREIGN else "nothing"),

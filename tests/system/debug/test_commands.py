@@ -37,7 +37,7 @@ def metric(cloud, name, **labels):
 
 def test_flows_are_shown_by_name_and_can_be_narrowed(sandbox, shop):
     own = sandbox.baryon("flows", "HV2", "--for", "db").stdout
-    assert "br-int table 0 classify" in own
+    assert "br-int table 0 classify\nName the network and the port" in own
     assert re.search(
         r"in_port=db vlan=none +network:=back, source:=db, guest:=db, zone:=db.*connect_guest: port db", own
     )

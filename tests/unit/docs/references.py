@@ -75,12 +75,12 @@ def _default(field):
 def _allowed(field):
     if get_origin(field.annotation) is Literal:
         return ", ".join(f"`{choice}`" for choice in get_args(field.annotation))
-    return ", ".join(
-        f"{words} {getattr(limit, bound)}"
-        for limit in field.metadata
-        for bound, words in BOUNDS.items()
-        if hasattr(limit, bound)
-    )
+    bounds = {
+        each: getattr(limit, each) for limit in field.metadata for each in BOUNDS if hasattr(limit, each)
+    }
+    if bounds.keys() == {"ge", "le"}:
+        return "{ge} to {le}".format(**bounds)
+    return ", ".join(f"{BOUNDS[each]} {value}" for each, value in bounds.items())
 
 
 def _docstrings(model):
@@ -93,11 +93,12 @@ def _docstrings(model):
 def _section(title, model, remark=""):
     prefix = model.model_config["env_prefix"]
     yield from ("", f"## {title}", "", f"Variables are `{prefix}` and the name in capitals.{remark}", "")
-    yield from ("| Setting | Default | Allowed | Meaning |", "|---|---|---|---|")
+    yield from ("| Setting | Default | Meaning |", "|---|---|---|")
     meanings = dict(_docstrings(model))
     for name, field in model.model_fields.items():
         assert name in meanings, f"the setting {name} needs a docstring below it"
-        yield f"| `{name}` | {_default(field)} | {_allowed(field)} | {' '.join(meanings[name].split())} |"
+        allowed = [f"({each})"] if (each := _allowed(field)) else []
+        yield f"| `{name}` | {_default(field)} | {' '.join([*meanings[name].split(), *allowed])} |"
 
 
 def settings_page():
@@ -122,6 +123,11 @@ def commands(command=None, name="baryon"):
         yield from commands(child, f"{name} {child_name}")
 
 
+def _said_above(command, option):
+    opens_database = command.startswith(("baryon db", "baryon token"))
+    return option == "--json" or (opens_database and option in ("--config", "--database"))
+
+
 def _command_row(name, command):
     words, options = [name], []
     for each in command.params:
@@ -129,7 +135,7 @@ def _command_row(name, command):
             words.append(each.metavar.replace("|", r"\|"))
         elif each.required:
             words += [each.opts[0], each.metavar]
-        elif "--json" not in each.opts:
+        elif not _said_above(name, each.opts[0]):
             options += (f"`{flag}`" for flag in (*each.opts, *each.secondary_opts) if flag.startswith("--"))
     summary = " ".join(command.help.split()).partition(". ")[0].rstrip(".")
     return f"| `{' '.join(words)}` | {summary} | {', '.join(options)} |"

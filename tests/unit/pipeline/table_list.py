@@ -1,26 +1,48 @@
 """Writes the list of tables into docs/develop/pipeline.md."""
 
+import re
+import sys
 from pathlib import Path
 
 from controller.pipeline import tables
-from controller.pipeline.table import TABLES, Bridge
+from controller.pipeline.table import TABLES, Bridge, Table
 from tests.support import features  # noqa: F401  (loading them declares their tables)
 
 PAGE = Path(tables.__file__).parents[2] / "docs/develop/pipeline.md"
 BEGIN = "<!-- tables: written by `./run generate` -->"
 END = "<!-- end of tables -->"
-TITLES = {Bridge.INTEGRATION: "br-int", Bridge.TUNNEL: "br-tun", Bridge.PROVIDER: "Provider bridges"}
+ELSEWHERE = {Bridge.TUNNEL: " (br-tun)", Bridge.PROVIDER: " (provider bridges)"}
+_FEATURE = re.compile(r"(?:controller\.apps|baryon_plugins)\.(\w+)")
+
+
+def _declared_in(module):
+    return {each for each in vars(module).values() if isinstance(each, Table)}
+
+
+def _feature_of(table):
+    """No feature imports another, so only its own has the table. The rest belong to `controller.pipeline`."""
+    for name, module in sorted(sys.modules.items()):
+        if (feature := _FEATURE.match(name)) and table in _declared_in(module):
+            return feature[1]
+    return table.plugin
+
+
+def _title(table):
+    return f"{table.number} `{table.name}`{ELSEWHERE.get(table.bridge, '')}"
 
 
 def table_list():
-    lines = []
-    for bridge, title in TITLES.items():
-        lines += [f"### {title}", "", "| Table | Purpose |", "|---|---|"]
-        for table in sorted(TABLES.values(), key=lambda table: table.number):
-            if table.bridge is bridge:
-                lines.append(f"| {table.number} `{table.name}` | {table.purpose} |")
-        lines.append("")
-    return "\n".join(lines)
+    ordered = sorted(TABLES.values(), key=lambda table: (ELSEWHERE.get(table.bridge, ""), table.number))
+    shared, by_feature = _declared_in(tables), {}
+    lines = ["| Shared table | Purpose |", "|---|---|"]
+    for table in ordered:
+        if table in shared or not (feature := _feature_of(table)):
+            lines.append(f"| {_title(table)} | {table.purpose} |")
+        else:
+            by_feature.setdefault(feature, []).append(_title(table))
+    lines += ["", "| Feature | Its own tables |", "|---|---|"]
+    lines += (f"| {feature} | {', '.join(titles)} |" for feature, titles in sorted(by_feature.items()))
+    return "\n".join([*lines, ""])
 
 
 def up_to_date(page):

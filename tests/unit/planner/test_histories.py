@@ -215,7 +215,9 @@ class History:
         assert not self.every(AppError)
 
 
-@pytest.mark.parametrize("recording", range(RECORDINGS))
+@pytest.mark.parametrize(
+    "recording", [0, *(pytest.param(each, marks=pytest.mark.repeat) for each in range(1, RECORDINGS))]
+)
 def test_a_fresh_planner_a_fork_and_a_standby_agree_after_any_history(
     recording, tmp_path, monkeypatch, caplog
 ):
