@@ -23,16 +23,19 @@ _MOST_IPV6_LEASES = 20
 _LINK_PREFIX = 64
 _BYTES = re.compile("[0-9a-f]{2}(:[0-9a-f]{2})+")
 _HOST, _OPTION = "dhcp-host=", "dhcp-option="
-# dnsmasq serves 20 connections at a time, and waits long on an idle one. A further SYN is sent again.
+# dnsmasq serves 20 connections at a time, and waits long on an idle one. An instance gets 4, and only
+# one more once 8 are taken. A further SYN is sent again.
 _SHARE_CONNECTIONS = """\
 flush ruleset
 table inet dns {
   set askers { type ether_addr; flags dynamic; size 65535; }
+  set latecomers { type ether_addr; flags dynamic; size 65535; }
   chain untrack_in { type filter hook prerouting priority raw; tcp dport 53 return; notrack; }
   chain untrack_out { type filter hook output priority raw; tcp sport 53 return; notrack; }
   chain share {
     type filter hook input priority filter
     tcp dport 53 ct state new add @askers { ether saddr ct count over 4 } drop
+    tcp dport 53 ct state new ct count over 8 add @latecomers { ether saddr ct count over 1 } drop
   }
 }
 """

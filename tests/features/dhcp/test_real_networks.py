@@ -66,9 +66,9 @@ def test_an_instance_gets_its_ipv6_address_under_each_new_duid(cloud, services):
     assert f" {db.ip} " in leases
 
 
-def test_one_instances_idle_connections_leave_dns_over_tcp_to_the_others(cloud, services):
+def test_a_few_instances_idle_connections_leave_dns_over_tcp_to_the_others(cloud, services):
     network = services.network("10.0.0.0/24")
-    greedy, quiet = cloud.guest(network), cloud.guest(network, dns_name="quiet")
+    greedy, quiet = [cloud.guest(network) for _ in range(5)], cloud.guest(network, dns_name="quiet")
     server = min(services.addresses(network))
     query = struct.pack("!6H", 1, 0x100, 1, 0, 0, 0) + b"\5quiet\0" + struct.pack("!2H", 1, 1)
 
@@ -79,13 +79,14 @@ def test_one_instances_idle_connections_leave_dns_over_tcp_to_the_others(cloud, 
             return client.recv(512).endswith(ip_address(quiet.ip).packed)
         return False
 
-    held = [greedy.socket(socket.SOCK_STREAM) for _ in range(30)]
+    held = [each.socket(socket.SOCK_STREAM) for each in greedy for _ in range(25)]
     for connection in held:
         connection.setblocking(False)
         connection.connect_ex((server, 53))
-    assert not resolves(greedy)
-    assert all(resolves(quiet) for _ in range(10))
+    wait_until(lambda: not any(map(resolves, greedy[:2])), "the shares to be used up")
+    for _ in range(5):
+        wait_until(lambda: resolves(quiet), "an answer over TCP")
 
     for connection in held:
         connection.close()
-    wait_until(lambda: resolves(greedy), "the closed connections to count no more")
+    wait_until(lambda: resolves(greedy[0]), "the closed connections to count no more")
