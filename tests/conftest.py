@@ -34,6 +34,26 @@ def pytest_collection_finish():
     gc.set_threshold(5000)
 
 
+def _shared_labs(item):
+    return sorted(name for name in item.fixturenames if name.startswith("_shared_"))
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """The tests of one lab run together, so that it can end after them: an idle one costs 4% of a core."""
+    items.sort(key=lambda item: (not _shared_labs(item), _shared_labs(item)))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_teardown(item, nextitem):
+    try:
+        return (yield)
+    finally:
+        for name in set(_shared_labs(item)) - set(_shared_labs(nextitem) if nextitem else ()):
+            if shared := item.funcargs.get(name):
+                shared.discard()
+
+
 def _fail_if_skipped_in_ci(report):
     if report.skipped and os.environ.get("CI") == "true":
         report.outcome = "failed"

@@ -14,6 +14,7 @@ from controller.lab.plan import MANAGEMENT
 from controller.lab.wires import socket_name
 from tests.support.capture import Capture
 from tests.support.endpoint import Endpoint, GuestEndpoint
+from tests.support.forking import run_in
 
 LEARNED_COOKIE = re.compile(r"^\s*cookie=0xbb[0-9a-f]{14}\b")
 # BFD's ports have fixed numbers. Which of them have a port, and so a name, changes as BFD sessions come up.
@@ -197,8 +198,9 @@ class Cloud:
 
     def baryon(self, *words, check=True):
         """Run the command as an operator would."""
-        command = (self.lab.plan.python, "-m", "controller.cli.main", *words)
-        return self.lab.mgmt.run(*command, check=check)
+        done = run_in(self.lab.mgmt.namespace, self.lab.mgmt.environment(), words)
+        assert not (check and done.returncode), f"baryon {words}: {done.stderr or done.stdout}"
+        return done
 
     def capture(self, wire, at=None):
         """The frames on a whole wire, or at one node's end of it."""

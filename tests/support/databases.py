@@ -16,8 +16,11 @@ import sqlalchemy as sa
 from controller.lab.database import postgresql_programs
 from controller.lab.waiting import wait_until
 from controller.store.store import Store
+from tests.support.schema import sqlite_in
 
-on_both_databases = pytest.mark.parametrize("database_url", ["sqlite", "postgresql"], indirect=True)
+on_both_databases = pytest.mark.parametrize(
+    "database_url", ["sqlite", pytest.param("postgresql", marks=pytest.mark.repeat)], indirect=True
+)
 on_postgresql = pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
 
 
@@ -90,8 +93,8 @@ def _migrated(url):
 
 @pytest.fixture(scope="session")
 def sqlite_template(tmp_path_factory):
-    file = tmp_path_factory.mktemp("template") / "state/baryon.db"
-    _migrated(f"sqlite:///{file}")
+    file = tmp_path_factory.mktemp("template") / "baryon.db"
+    _migrated(sqlite_in(file.parent))
     return file
 
 

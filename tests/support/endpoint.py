@@ -136,6 +136,10 @@ class GuestEndpoint(Endpoint):
     def mac(self):
         return self.port["mac_address"]
 
+    @property
+    def ipv6(self):
+        return next(each["ip_address"] for each in self.port["fixed_ips"] if ":" in each["ip_address"])
+
 
 def anywhere(like):
     return "::" if ":" in like else "0.0.0.0"

@@ -7,7 +7,10 @@ import signal
 import subprocess
 import sys
 import tempfile
+from contextlib import nullcontext
 from pathlib import Path
+
+from controller.lab.waiting import PATIENCE
 
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(["pytest", "tests.support.preloaded"])
@@ -16,10 +19,11 @@ _FORKS.set_forkserver_preload(["pytest", "tests.support.preloaded"])
 class Forked:
     """As much of `subprocess.Popen` as the tests use. `stdout` and `stderr` are paths."""
 
-    def __init__(self, words, environment, stdout, stderr):
+    def __init__(self, words, environment, stdout, stderr, namespace=None):
         for path in (stdout, stderr):
             Path(path).write_text("")
-        self._process = _FORKS.Process(target=_main, args=(words, environment, stdout, stderr), daemon=True)
+        arguments = words, environment, namespace, stdout, stderr
+        self._process = _FORKS.Process(target=_main, args=arguments, daemon=True)
         self._process.start()
         self.pid = self._process.pid
 
@@ -44,18 +48,22 @@ class Forked:
 
 def run_baryon(*words, **variables):
     """What `subprocess.run` would give, with the output captured as text."""
+    return run_in(None, os.environ | variables, words)
+
+
+def run_in(namespace, environment, words):
     with tempfile.TemporaryDirectory() as folder:
         stdout, stderr = Path(folder, "stdout"), Path(folder, "stderr")
-        process = Forked(list(map(str, words)), os.environ | variables, stdout, stderr)
+        process = Forked(list(map(str, words)), environment, stdout, stderr, namespace)
         try:
             return subprocess.CompletedProcess(
-                words, process.wait(120), stdout.read_text(), stderr.read_text()
+                words, process.wait(2 * PATIENCE), stdout.read_text(), stderr.read_text()
             )
         finally:
             process.kill()
 
 
-def _main(words, environment, *outputs):
+def _main(words, environment, namespace, *outputs):
     from controller.cli.main import main
     from controller.installed import installed
 
@@ -66,4 +74,5 @@ def _main(words, environment, *outputs):
     sys.path[:0] = filter(None, environment.get("PYTHONPATH", "").split(os.pathsep))
     installed.cache_clear()  # the path may hold a plugin
     sys.argv = ["baryon", *words]
-    main()
+    with namespace.entered() if namespace else nullcontext():
+        main()

@@ -23,6 +23,7 @@ from controller.southbound.openflow.connection import Connection
 from controller.store.store import Store
 from tests.support.client import Client
 from tests.support.features import PLUGINS
+from tests.support.schema import sqlite_in
 
 PROVIDER_BRIDGES = {"public": "br-ex", "physnet1": "br-vlan"}
 BRIDGES = ("br-int", "br-tun", *PROVIDER_BRIDGES.values())
@@ -56,7 +57,7 @@ class Rig(ExitStack):
         self.plugged = {}
         self._names = (f"tap{number}" for number in itertools.count(1))
         self.settings = Settings(
-            database=f"sqlite:///{folder}/baryon.db",
+            database=sqlite_in(folder),
             openflow=f"127.0.0.1:{spare_port()}",
             vlan_ranges="physnet1:100:199",
             **{"node_timeout": PATIENCE} | settings,

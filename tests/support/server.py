@@ -10,6 +10,7 @@ import httpx
 from controller.lab.loopback import spare_port
 from controller.lab.waiting import wait_until
 from tests.support.forking import Forked
+from tests.support.schema import sqlite_in
 
 BARYON = ("-m", "controller.cli.main")
 
@@ -20,9 +21,11 @@ def free_address():
 
 class Server:
     def __init__(self, folder, program=None, variables=(), ca=None, api_only=False, **flags):
-        """With a `program`, such as BARYON, it starts in a new interpreter."""
+        """With a `program`, such as BARYON, it starts in a new interpreter, and makes its own database."""
         self.flags = {name: free_address() for name in ("rest", "grpc", "openflow", "shims")}
-        self.flags |= {"database": f"sqlite:///{folder}/baryon.db", **flags}
+        self.flags |= flags
+        if "database" not in flags:
+            self.flags["database"] = f"sqlite:///{folder}/baryon.db" if program else sqlite_in(folder)
         self.url = f"{'https' if ca else 'http'}://{self.flags['rest']}"
         trusted = ssl.create_default_context(cafile=ca) if ca else False
         self.http = httpx.Client(verify=trusted, base_url=self.url, trust_env=False, timeout=60)

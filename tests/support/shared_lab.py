@@ -1,8 +1,10 @@
 """One lab for many tests, checked and put back after each."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+from controller.lab.guest import Guest
 from controller.lab.lab import Lab
 from controller.lab.waiting import SLOWNESS
 from tests.support.cloud import Cloud
@@ -36,7 +38,7 @@ class SharedLab:
         return self
 
     def __exit__(self, *_):
-        self._discard()
+        self.discard()
 
     @contextmanager
     def lend(self):
@@ -56,7 +58,7 @@ class SharedLab:
             assert cloud.tables() == self._idle_tables, "the switches are not as they were before the test"
         except BaseException:
             print(self._unread_log())
-            self._discard()  # so that one failure does not become many
+            self.discard()  # so that one failure does not become many
             raise
         log = self._unread_log()
         print(log)  # pytest shows it if the test failed
@@ -64,8 +66,8 @@ class SharedLab:
         assert not complaints, "the controller logged errors"
 
     def _delete_resources(self):
-        for guest in self._lab.guests.values():
-            guest.unplug()
+        with ThreadPoolExecutor() as unpluggers:
+            list(unpluggers.map(Guest.unplug, self._lab.guests.values()))
         for clean in from_plugins("clean"):
             clean(self._lab.api)
         for balancer in self._lab.api.list("loadbalancer", fields="id"):
@@ -110,7 +112,7 @@ class SharedLab:
             self._log_checked[name] = len(log)
         return unread.decode(errors="replace")
 
-    def _discard(self):
+    def discard(self):
         lab, self._lab = self._lab, None
         if lab:
             lab.down()

@@ -21,10 +21,6 @@ PASSES, DENIED, REJECTED, NO_RULE, DISABLED = (
 )
 
 
-def v6(guest):
-    return next(each["ip_address"] for each in guest.port["fixed_ips"] if ":" in each["ip_address"])
-
-
 def fate(client, server, address, traffic):
     """Whether it "passes", is "refused" by an ICMP error though the server listens, or is "lost"."""
     protocol, _, port = traffic.partition("/")
@@ -122,16 +118,16 @@ def test_a_routers_firewall_allows_denies_and_rejects(cloud):
     by_rule, by_default, allowed, *_ = check(
         cloud,
         (outside, web, floating.ip, "tcp/85", DENIED),
-        (db, web, v6(web), "tcp/100", NO_RULE),
+        (db, web, web.ipv6, "tcp/100", NO_RULE),
         (outside, web, floating.ip, "tcp/80", PASSES),
-        (db, web, v6(web), "tcp/85", PASSES),
+        (db, web, web.ipv6, "tcp/85", PASSES),
         (web, outside, UPSTREAM, "icmp", PASSES),
         (db, outside, UPSTREAM, "tcp/443", PASSES),  # by two ports without a group
         (outside, web, floating.ip, "tcp/22", REJECTED),
-        (db, web, v6(web), "tcp/22", REJECTED),
+        (db, web, web.ipv6, "tcp/22", REJECTED),
         (web, db, db.ip, "udp/53", REJECTED),
         (db, web, web.ip, "icmp", NO_RULE),
-        (web, db, v6(db), "icmp", NO_RULE),
+        (web, db, db.ipv6, "icmp", NO_RULE),
     )
     assert f"firewall rule not-85 (tcp from anywhere to {web.ip} port 85) denies it" in by_rule["verdict"]
     assert (
@@ -141,12 +137,12 @@ def test_a_routers_firewall_allows_denies_and_rejects(cloud):
     gateway = translator(cloud, router)
     assert "guest:=ingress, -> firewall_rules" in str(ask(cloud, "flows", node=gateway, resource=group.id))
     assert "guest=ingress" in str(ask(cloud, "flows", node=gateway, resource="not-85"))
-    assert f"matches tcp/100 from {v6(db)} to {v6(web)}" in by_default["verdict"]
+    assert f"matches tcp/100 from {db.ipv6} to {web.ipv6}" in by_default["verdict"]
     assert "firewall policy ingress lets it pass by firewall rule" in str(allowed["request"])
     wait_until(lambda: drops(cloud, *group["ports"]) == {DENIED, REJECTED, NO_RULE}, "the drops' counts", 10)
     counted = [row["port"] for row in ask(cloud, "drops")["drops"] if row["port_id"] in group["ports"]]
     assert set(counted) == {"router border on network red"}
-    assert fragmented_udp(db, web) and fragmented_udp(db, web, address=v6(web))
+    assert fragmented_udp(db, web) and fragmented_udp(db, web, address=web.ipv6)
     assert error_for(outside, floating.ip, ttl=1).kind == EXPIRED
 
     heard = connect(outside, web, floating.ip, 5000)
@@ -212,11 +208,11 @@ def test_a_guests_firewall_follows_its_security_groups(cloud):
     check(
         cloud,
         (far, web, web.ip, "tcp/80", PASSES),
-        (near, web, v6(web), "tcp/80", PASSES),
+        (near, web, web.ipv6, "tcp/80", PASSES),
         (far, plain, plain.ip, "udp/5000", PASSES),  # no egress rule would let the reply out
         (plain, web, web.ip, "tcp/80", PASSES),
-        (web, far, v6(far), "icmp", PASSES),
-        (far, web, v6(web), "tcp/22", REJECTED),
+        (web, far, far.ipv6, "icmp", PASSES),
+        (far, web, web.ipv6, "tcp/22", REJECTED),
         (near, plain, plain.ip, "tcp/22", REJECTED),
         (web, far, far.ip, "tcp/25", REJECTED),
         (plain, web, web.ip, "tcp/81", NO_RULE),  # out of one firewall, and not into the next

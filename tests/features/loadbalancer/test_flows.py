@@ -24,10 +24,6 @@ def dropped_as(cloud, reason):
     return wait_until(lambda: f"'{reason}'" in str(ask_controller(cloud, "drops")), f"a drop as {reason}")
 
 
-def ipv6_of(guest):
-    return next(each["ip_address"] for each in guest.port["fixed_ips"] if ":" in each["ip_address"])
-
-
 @pytest.mark.kernel
 def test_members_see_their_clients_from_everywhere(cloud):
     public = cloud.public("203.0.113.0/24")
@@ -47,7 +43,7 @@ def test_members_see_their_clients_from_everywhere(cloud):
     bare = cloud.guest(back, on="hv3", port_security_enabled=False)
     near, routed = cloud.guest(front, on="hv3"), cloud.guest(back, on="hv2")
     a, b = Echo(cloud, guarded, "a"), Echo(cloud, bare, "b")
-    a6, shut_out = Echo(cloud, guarded, "a6", address=ipv6_of(guarded)), Echo(cloud, guarded, "no", 5001)
+    a6, shut_out = Echo(cloud, guarded, "a6", address=guarded.ipv6), Echo(cloud, guarded, "no", 5001)
     subnet6 = next(each["subnet_id"] for each in near.port["fixed_ips"] if ":" in each["ip_address"])
     balancer = Balancer(cloud, front, name="dns", additional_vips=[{"subnet_id": subnet6}])
     vip6 = cloud.api.get("loadbalancer", balancer.id)["additional_vips"][0]["ip_address"]
@@ -66,7 +62,7 @@ def test_members_see_their_clients_from_everywhere(cloud):
             assert ask(near, kind, floating.ip, port)[0] == name
         assert ask(guarded, kind, balancer.ip, 1) == ("a", balancer.ip)
         assert ask(bare, kind, balancer.ip, 2) == ("b", balancer.ip)
-        assert ask(routed, kind, vip6, 1) == ("a6", ipv6_of(routed))
+        assert ask(routed, kind, vip6, 1) == ("a6", routed.ipv6)
         assert ask(guarded, kind, vip6, 1) == ("a6", vip6)
         assert ask(outside, kind, own_floating.ip, 5000) == ("a", outside.ip)
         assert ask(near, kind, a.address, 5000) == ("a", near.ip)

@@ -68,7 +68,7 @@ def guarded(tmp_path_factory):
         yield guarded
 
 
-@pytest.fixture(params=["rest", "grpc"])
+@pytest.fixture(params=["rest", pytest.param("grpc", marks=pytest.mark.repeat)])
 def enter(request, guarded):
     return getattr(guarded, request.param)
 

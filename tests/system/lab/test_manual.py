@@ -1,6 +1,7 @@
 """The programs of the manual that need a lab, as a user would copy them."""
 
 import re
+import shlex
 import subprocess
 import sys
 
@@ -8,12 +9,23 @@ import pytest
 
 from controller.lab.lab import remove
 from tests.support.manual import DOCS, block, editions
+from tests.support.stock_client import DRIVER
 
 
 def shell(cloud, script):
     with cloud.lab.mgmt.spawn("sh", "-ec", script) as process:
         printed, errors = process.communicate(timeout=600)
     return process.returncode, printed, errors
+
+
+def with_fewer_clients(script):
+    """Starting `openstack` takes seconds, so one process runs each row of its plain commands."""
+
+    def in_one_process(found):
+        commands = re.sub("^openstack ", "", found[0], flags=re.MULTILINE)
+        return f"{shlex.join([sys.executable, '-c', DRIVER])} <<'END'\n{commands}END\n"
+
+    return re.sub(r"(?:^openstack [-\w ./=]+\n+){2,}", in_one_process, script, flags=re.MULTILINE)
 
 
 def in_any_cloud(printed):
@@ -30,7 +42,7 @@ def follow(cloud, steps):
     assert steps
     for language, text in steps:
         if language == "sh":
-            status, _, errors = shell(cloud, text)
+            status, _, errors = shell(cloud, with_fewer_clients(text))
             assert status == 0, f"{text}{errors}"
         else:
             command, _, shown = text.removeprefix("$ ").partition("\n")

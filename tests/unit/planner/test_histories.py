@@ -219,7 +219,7 @@ class History:
     "recording", [0, *(pytest.param(each, marks=pytest.mark.repeat) for each in range(1, RECORDINGS))]
 )
 def test_a_fresh_planner_a_fork_and_a_standby_agree_after_any_history(
-    recording, tmp_path, monkeypatch, caplog
+    recording, tmp_path, monkeypatch, caplog, thinned
 ):
     monkeypatch.setattr("controller.planner.flow_table._REMOVALS_A_FOLD", 20)
     monkeypatch.setattr("controller.planner.view._RECORDS_A_STEP", 10)
@@ -227,7 +227,7 @@ def test_a_fresh_planner_a_fork_and_a_standby_agree_after_any_history(
     monkeypatch.setattr(uuid, "uuid4", lambda: uuid.UUID(int=ids.getrandbits(128), version=4))
     with PlannedRig(tmp_path, nodes=len(NODES)) as rig:
         history = History(record(rig, recording))
-    for number in range(HISTORIES_A_RECORDING):
+    for number in thinned(range(HISTORIES_A_RECORDING)):
         print(f"History {number}")
         history.play(Random(f"{recording}/{number}"))
     check_rivals(history.planner)
