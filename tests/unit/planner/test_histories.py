@@ -223,9 +223,10 @@ def test_a_fresh_planner_a_fork_and_a_standby_agree_after_any_history(
 ):
     monkeypatch.setattr("controller.planner.flow_table._REMOVALS_A_FOLD", 20)
     monkeypatch.setattr("controller.planner.view._RECORDS_A_STEP", 10)
+    rig = PlannedRig(tmp_path, nodes=len(NODES))  # a process's first takes an id, for the template
     ids = Random(recording)  # the planner works in the order of ids
     monkeypatch.setattr(uuid, "uuid4", lambda: uuid.UUID(int=ids.getrandbits(128), version=4))
-    with PlannedRig(tmp_path, nodes=len(NODES)) as rig:
+    with rig:
         history = History(record(rig, recording))
     for number in thinned(range(HISTORIES_A_RECORDING)):
         print(f"History {number}")
