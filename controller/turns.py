@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -15,6 +15,7 @@ SLICE_SECONDS = 0.004
 _COURTESY_SECONDS = 0.008
 _GLANCE_SECONDS = 0.001
 _BEAT_SECONDS = 0.25
+_ITEMS_A_PART = 500
 
 
 @dataclass(slots=True)
@@ -84,6 +85,11 @@ async def paced(items: Iterable[T], resume: Callable[[], Awaitable[None]] | None
             if resume:
                 await resume()
             deadline = time.monotonic() + SLICE_SECONDS
+
+
+def in_parts(items: Sequence[T]) -> AsyncIterator[Sequence[T]]:
+    """`paced`, for so many items that a look at the clock after each would cost more than the work."""
+    return paced(items[start : start + _ITEMS_A_PART] for start in range(0, len(items), _ITEMS_A_PART))
 
 
 async def in_slices(work: Iterable[None]) -> None:

@@ -1,5 +1,6 @@
 """The nodes and what is wrong, without the figures that move all the time."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 from controller.debug.overview import overview
@@ -9,11 +10,9 @@ from controller.model.placement import Attachment
 from controller.model.router_port import role_of
 from controller.pipeline.health import is_down
 from controller.pipeline.indexes import GATEWAYS_BY_NODE
-from controller.pipeline.program import Index
-from controller.turns import paced
+from controller.turns import in_parts, paced
 
 _MOST_FINDINGS = 50
-_PORTS_BY_NODE = Index(Attachment, lambda at: [] if role_of(at.device_owner) else [at.node_id])
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +52,10 @@ class CloudState:
 
 
 async def cloud_state(window: Window) -> CloudState:
-    view, status = window.view, overview(window)
+    view, status = window.view, await overview(window)
+    plugged = Counter[str]()
+    async for attachments in in_parts(window.every(Attachment)):
+        plugged.update([each.node_id for each in attachments if not role_of(each.device_owner)])
     reports, shims = {each.name: each for each in status.nodes}, {s.name: s.connected for s in status.shims}
     nodes = [
         CloudNode(
@@ -68,7 +70,7 @@ async def cloud_state(window: Window) -> CloudState:
             down=is_down(view, node.id),
             shim=shims.get(node.name),
             physical_networks=[each.physical_network for each in node.bridge_mappings],
-            ports=len(view.find(_PORTS_BY_NODE, node.id)),
+            ports=plugged[node.id],
             routers=len(view.find(GATEWAYS_BY_NODE, node.id)),
             problems=list(report.problems),
         )

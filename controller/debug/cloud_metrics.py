@@ -8,7 +8,7 @@ from prometheus_client.core import GaugeMetricFamily
 
 from controller.debug import supplies
 from controller.debug.outages import shims_connected
-from controller.debug.overview import find_mistakes, shim_overviews
+from controller.debug.overview import ShimOverview, find_mistakes, shim_overviews
 from controller.debug.supplies import Certificate, Supply
 from controller.engine.reports import EngineStatus
 from controller.engine.statuses import errors_in
@@ -33,17 +33,15 @@ def certificate_metric(certificates: Iterable[Certificate]) -> Metric:
     return gauge("certificate_expiry_timestamp_seconds", "When it ends", ["holder", "name"], samples)
 
 
-def cloud_metrics(window: Window, status: EngineStatus) -> list[Metric]:
+async def cloud_metrics(window: Window, status: EngineStatus) -> list[Metric]:
+    mistakes, shims = await find_mistakes(window, status), await shim_overviews(window)
+    addresses = await supplies.addresses(window)
     return [
         *_faults(window, status),
-        *_shims(window),
+        gauge("mistakes", "Mistakes that `baryon status` lists", [], [((), len(mistakes))]),
+        *_shims(window, shims),
         *_gateways(window),
-        *_supply(
-            "addresses",
-            "addresses in pools",
-            ["network_id", "network", "ip_version"],
-            supplies.addresses(window),
-        ),
+        *_supply("addresses", "addresses in pools", ["network_id", "network", "ip_version"], addresses),
         *_supply("segments", "segment ids", ["network_type", "physical_network"], supplies.segments(window)),
         *_supply("conntrack", "conntrack entries", ["node"], list(supplies.conntrack(window))),
     ]
@@ -59,14 +57,12 @@ def _faults(window: Window, status: EngineStatus) -> Iterator[Metric]:
     yield gauge("resources_in_error", "Resources that are in ERROR", ["kind"], kinds.items())
     apps = Counter((each.id.partition("/")[0],) for each in window.every(AppError))
     yield gauge("app_failing", "Records for which an app or rule raises now", ["app"], apps.items())
-    mistakes = len(find_mistakes(window, status))
-    yield gauge("mistakes", "Mistakes that `baryon status` lists", [], [((), mistakes)])
 
 
-def _shims(window: Window) -> Iterator[Metric]:
+def _shims(window: Window, shims: list[ShimOverview]) -> Iterator[Metric]:
     connected = (([name], value) for name, value in shims_connected(window).items())
     yield gauge("shim_connected", "Whether the node's shim follows the leader", ["node"], connected)
-    behind = (([each.name], each.behind) for each in shim_overviews(window))
+    behind = (([each.name], each.behind) for each in shims)
     yield gauge("shim_namespaces_behind", "Namespaces that do not yet run as wanted", ["node"], behind)
 
 

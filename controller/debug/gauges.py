@@ -23,6 +23,8 @@ _FRESH_SECONDS = 1.0
 _PATIENCE_SECONDS = 2.0
 # The cloud's metrics look at every port, and may take this share of the event loop's time.
 _SHARE = 0.02
+# What other tasks do in its pauses is measured with it.
+_STALEST_SECONDS = 30.0
 
 
 class _Listed:
@@ -42,6 +44,7 @@ class Gauges:
         self._reading: asyncio.Task[None] | None = None
         self._read_at = self._cloud_due_at = 0.0
         self._cloud: list[Metric] = []
+        self._scanning = asyncio.Lock()
         # A flow's counter goes with the flow, and a total must not fall.
         self._seen: dict[tuple[str, str, bytes], int] = {}
         self._drops = Counter[DropReason]()
@@ -52,6 +55,11 @@ class Gauges:
         if self._reading:
             await asyncio.wait([self._reading], timeout=_PATIENCE_SECONDS)
         window = self._window
+        async with self._scanning:
+            if window.leads and (began := time.monotonic()) >= self._cloud_due_at:
+                used = time.thread_time()
+                self._cloud = await cloud_metrics(window, window.status())
+                self._cloud_due_at = began + min((time.thread_time() - used) / _SHARE, _STALEST_SECONDS)
         return process_exposition(window.settings, node_certificates(window)) + generate_latest(self)
 
     async def _read(self) -> None:
@@ -88,10 +96,6 @@ class Gauges:
         yield _family(CounterMetricFamily, "drops", "Packets that the switches dropped", "reason", drops)
         leads = status.role == "leader"
         yield GaugeMetricFamily("baryon_leader", "Whether this controller leads", leads)
-        if leads and (began := time.monotonic()) >= self._cloud_due_at:
-            used = time.thread_time()
-            self._cloud = cloud_metrics(self._window, status)
-            self._cloud_due_at = began + (time.thread_time() - used) / _SHARE
         yield from self._cloud if leads else ()
 
 

@@ -45,6 +45,11 @@ def _by_name(model: Any) -> Index[Any]:
     return Index(model, lambda each: {_given_name(each).lower(), each.id[:_SHORT_ID]} - {""})
 
 
+@cache
+def by_project(model: Any) -> Index[Any]:
+    return Index(model, lambda each: [each.project_id])
+
+
 def every_kind() -> list[type[Resource]]:
     return [model for model in KINDS if issubclass(model, Resource)]
 

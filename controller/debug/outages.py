@@ -15,8 +15,9 @@ from controller.pipeline.health import is_down
 _LONGEST_LAG_SECONDS = 10
 
 
-def outages(window: Window, status: EngineStatus) -> list[str]:
-    return [*_control_plane(window, status), *_nodes(window, status), *_running_out(window), *window.outages]
+async def outages(window: Window, status: EngineStatus) -> list[str]:
+    running_out = _running_out(window, await supplies.addresses(window))
+    return [*_control_plane(window, status), *_nodes(window, status), *running_out, *window.outages]
 
 
 def shims_connected(window: Window) -> dict[str, bool]:
@@ -57,8 +58,8 @@ def _nodes(window: Window, status: EngineStatus) -> Iterator[str]:
                 yield f"{node.name}: its BFD with {', '.join(lost)} is down. Check the underlay between them."
 
 
-def _running_out(window: Window) -> Iterator[str]:
-    for each in (each for each in supplies.addresses(window) if each.is_low):
+def _running_out(window: Window, addresses: list[supplies.Supply]) -> Iterator[str]:
+    for each in (each for each in addresses if each.is_low):
         id_, name, version = each.labels
         yield (
             f"Network {name or id_} has {each.free} of {each.size} IPv{version} addresses free. "

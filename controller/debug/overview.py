@@ -1,9 +1,10 @@
 """The state of the whole cloud, and the usual mistakes in setting one up."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, fields
+from collections.abc import AsyncIterator, Iterator, Sequence
+from dataclasses import dataclass, fields
 from itertools import combinations
+from operator import attrgetter
 
 from controller.debug.names import Names, add_node_command
 from controller.debug.outages import outages
@@ -21,7 +22,9 @@ from controller.model.shim import Namespace, NamespaceState, Shim
 from controller.pipeline.health import is_dead, lost_uplink
 from controller.pipeline.indexes import INTERFACES_BY_PORT
 from controller.pipeline.ports import is_bound_to_no_node
+from controller.pipeline.program import View
 from controller.southbound.ovsdb.keeper import DEFAULT_ZONE_LIMIT
+from controller.turns import in_parts, paced, take_turn
 
 _MOST_NAMES = 10
 
@@ -53,47 +56,54 @@ class Overview(EngineStatus):
     notices: list[str]
 
 
-def overview(window: Window) -> Overview:
+async def overview(window: Window) -> Overview:
+    """The view may move on meanwhile."""
     names, status = Names(window.view, window.plugins.registry), window.status()
     errors = [
         f"{names.of(resource)} ({id_}): {reason}" if (resource := names.by_id(id_)) else f"{id_}: {reason}"
-        for id_, reason in errors_in(window.view).items()
+        async for id_, reason in paced(errors_in(window.view).items())
     ]
-    reports = {each.name: asdict(each) for each in status.nodes}
+    reports, reported = {each.name: each for each in status.nodes}, attrgetter(*NodeStatus.__slots__)
     nodes = [
-        NodeOverview(**reports[n.name], enabled=n.admin_state_up, drained=n.drained)
-        for n in window.nodes
-        if n.name in reports  # a pass under way may have taken it away
+        NodeOverview(*reported(reports[each.name]), enabled=each.admin_state_up, drained=each.drained)  # type: ignore[misc]
+        async for each in paced(window.nodes)
+        if each.name in reports  # a pass under way may have taken it away
     ]
     shown = {each.name: getattr(status, each.name) for each in fields(status)}
     shown.update(nodes=nodes, errors=errors)
     return Overview(
         **shown,
-        shims=shim_overviews(window),
-        outages=outages(window, status),
-        mistakes=find_mistakes(window, status),
+        shims=await shim_overviews(window),
+        outages=await outages(window, status),
+        mistakes=await find_mistakes(window, status),
         notices=[*_unlimited(window), *window.notices],
     )
 
 
-def find_mistakes(window: Window, status: EngineStatus) -> list[str]:
+async def find_mistakes(window: Window, status: EngineStatus) -> list[str]:
     """Nodes report what is wrong with their bridges themselves."""
     names = Names(window.view, window.plugins.registry)
     mistakes = [*window.problems, *(problem for node in status.nodes for problem in node.problems)]
-    mistakes += [*_misplugged(window, names), *_without_gateway(window, names), *_unmapped(window, names)]
-    mistakes += [
-        *_stranded(window, names),
-        *_cut_off(window),
-        *_lost_uplinks(window, names),
-        *small_links(window.view, window.nodes, window.every(Network), window.settings.underlay_mtu),
-    ]
+    mistakes += [each async for each in _misplugged(window, names)]
+    mistakes += [each async for each in _stranded(window, names)]
+    nodes, networks = window.nodes, window.every(Network)
+    for found in (
+        _without_gateway(names, nodes, networks),
+        _unmapped(names, nodes, networks),
+        _cut_off(window.view, nodes),
+        _lost_uplinks(window, names),
+        small_links(window.view, nodes, networks, window.settings.underlay_mtu),
+    ):
+        await take_turn()
+        mistakes += found
     return mistakes
 
 
-def shim_overviews(window: Window) -> list[ShimOverview]:
+async def shim_overviews(window: Window) -> list[ShimOverview]:
     namespaces = window.every(Namespace)
     current = {state.id for state in window.every(NamespaceState) if state.current}
     wanted = Counter(each.node_id for each in namespaces)
+    await take_turn()
     behind = Counter(each.node_id for each in namespaces if each.id not in current)
     shims = {shim.node_id: shim for shim in window.every(Shim)}
     return [
@@ -110,37 +120,50 @@ def shim_overviews(window: Window) -> list[ShimOverview]:
     ]
 
 
-def _misplugged(window: Window, names: Names) -> Iterator[str]:
-    view = window.view
-    for interface in window.every(Interface):
-        node, port = view.need(Node, interface.node_id).name, view.get(Port, interface.port_id)
-        attachment = view.get(Attachment, interface.port_id)
-        if port is None:
-            yield (
-                f"{node}: interface {interface.name} has the iface-id {interface.port_id!r}, "
-                "which is no port's. "
-                f"Correct it, or remove it with: ovs-vsctl del-port {interface.name}"
-            )
-        elif attachment and attachment.node_id != interface.node_id:
-            yield (
-                f"{node}: {names.of(port)} is plugged here as {interface.name}, but lives on "
-                f"{view.need(Node, attachment.node_id).name}. Unless it is migrating, unplug it here."
-            )
-        elif port.host_id and port.host_id.lower() != node.lower():
-            yield (
-                f"{node}: {names.of(port)} is plugged here, but bound to {port.host_id!r}. "
-                f"Bind it here with: openstack port set --host {node} {names.word(port)}"
-            )
+async def _misplugged(window: Window, names: Names) -> AsyncIterator[str]:
+    port_of, attachment_of = window.view.records[Port].get, window.view.records[Attachment].get
+    hosts = {node.id: node.name for node in window.every(Node)}
+    async for interfaces in in_parts(window.every(Interface)):
+        for each in interfaces:
+            port, attachment = port_of(each.port_id), attachment_of(each.port_id)
+            is_home = attachment and attachment.node_id == each.node_id
+            if not (is_home and port and port.host_id == hosts.get(each.node_id)):
+                for mistake in _about_interface(names, each.id):
+                    yield mistake
 
 
-def _stranded(window: Window, names: Names) -> Iterator[str]:
+def _about_interface(names: Names, interface_id: str) -> Iterator[str]:
+    view = names.view
+    if (interface := view.get(Interface, interface_id)) is None:
+        return
+    node, port = view.need(Node, interface.node_id).name, view.get(Port, interface.port_id)
+    attachment = view.get(Attachment, interface.port_id)
+    if port is None:
+        yield (
+            f"{node}: interface {interface.name} has the iface-id {interface.port_id!r}, "
+            "which is no port's. "
+            f"Correct it, or remove it with: ovs-vsctl del-port {interface.name}"
+        )
+    elif attachment and attachment.node_id != interface.node_id:
+        yield (
+            f"{node}: {names.of(port)} is plugged here as {interface.name}, but lives on "
+            f"{view.need(Node, attachment.node_id).name}. Unless it is migrating, unplug it here."
+        )
+    elif port.host_id and port.host_id.lower() != node.lower():
+        yield (
+            f"{node}: {names.of(port)} is plugged here, but bound to {port.host_id!r}. "
+            f"Bind it here with: openstack port set --host {node} {names.word(port)}"
+        )
+
+
+async def _stranded(window: Window, names: Names) -> AsyncIterator[str]:
     """Those that are plugged on some node count as misplugged."""
     by_host: dict[str, list[Port]] = defaultdict(list)
-    ports = window.every(Port)
-    strange = {port.host_id for port in ports} - {"", *(node.name for node in window.nodes)}
-    for port in (each for each in ports if each.host_id in strange):
-        if is_bound_to_no_node(window.view, port) and not window.view.find(INTERFACES_BY_PORT, port.id):
-            by_host[port.host_id.lower()].append(port)
+    known = {"", *(node.name for node in window.every(Node))}
+    async for ports in in_parts(window.every(Port)):
+        for port in [each for each in ports if each.host_id not in known]:
+            if is_bound_to_no_node(window.view, port) and not window.view.find(INTERFACES_BY_PORT, port.id):
+                by_host[port.host_id.lower()].append(port)
     for host, (first, *others) in sorted(by_host.items()):
         verb = f"and {len(others)} more are" if others else "is"
         yield (
@@ -149,10 +172,10 @@ def _stranded(window: Window, names: Names) -> Iterator[str]:
         )
 
 
-def _cut_off(window: Window) -> Iterator[str]:
-    watching = [node for node in window.nodes if window.view.get(BfdReport, node.id)]
-    for one, other in combinations(watching, 2):
-        if is_cut(window.view, one, other):
+def _cut_off(view: View, nodes: list[Node]) -> Iterator[str]:
+    missing_some = [node for node in nodes if (report := view.get(BfdReport, node.id)) and report.down]
+    for one, other in combinations(missing_some, 2):
+        if is_cut(view, one, other):
             yield f"{one.name}: {describe_cut(one, other)}. Check the links and firewalls between them."
 
 
@@ -188,10 +211,10 @@ def _unlimited(window: Window) -> Iterator[str]:
         )
 
 
-def _unmapped(window: Window, names: Names) -> Iterator[str]:
-    mapped = sorted({each.physical_network for node in window.nodes for each in node.bridge_mappings})
-    for network in (each for each in window.every(Network) if each.physical_network and not each.external):
-        if not any(reaches(node, network) for node in window.nodes):
+def _unmapped(names: Names, nodes: list[Node], networks: list[Network]) -> Iterator[str]:
+    mapped = sorted({each.physical_network for node in nodes for each in node.bridge_mappings})
+    for network in (each for each in networks if each.physical_network and not each.external):
+        if not any(reaches(node, network) for node in nodes):
             yield (
                 f"No node maps the physical network of {names.of(network)}. "
                 f"Nodes map: {', '.join(mapped) or 'nothing'}. "
@@ -199,9 +222,9 @@ def _unmapped(window: Window, names: Names) -> Iterator[str]:
             )
 
 
-def _without_gateway(window: Window, names: Names) -> Iterator[str]:
-    gateways = [node for node in window.nodes if node.gateway]
-    for network in (each for each in window.every(Network) if each.external):
+def _without_gateway(names: Names, nodes: list[Node], networks: list[Network]) -> Iterator[str]:
+    gateways = [node for node in nodes if node.gateway]
+    for network in (each for each in networks if each.external):
         able = [node for node in gateways if reaches(node, network)]
         if not able:
             mapping = (
@@ -211,6 +234,6 @@ def _without_gateway(window: Window, names: Names) -> Iterator[str]:
                 f"The external {names.of(network)} has no gateway node. "
                 f"Make one with: baryon node set NODE --gateway{mapping}"
             )
-        elif all(is_dead(window.view, node.id) for node in able):
+        elif all(is_dead(names.view, node.id) for node in able):
             dead = ", ".join(node.name for node in able)
             yield f"Every gateway node of the external {names.of(network)} is dead: {dead}."

@@ -5,17 +5,17 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
-from ipaddress import ip_address
 from pathlib import Path
 
 from controller.engine.window import Window
-from controller.ipam.layout import span_of
+from controller.ipam.layout import number_of, span_of
 from controller.model.network import HIGHEST_SEGMENT_ID, Network
 from controller.model.port import Port
 from controller.model.rbac_policy import EVERY_PROJECT, RbacPolicy
 from controller.model.subnet import Subnet
 from controller.pipeline.indexes import SUBNETS_BY_NETWORK
 from controller.tls import CA, CERTIFICATE, PEER_CA
+from controller.turns import in_parts
 
 # deploy/prometheus-rules.yml has these two as well.
 LOW_SHARE, LOW_DAYS = 0.1, 30
@@ -46,7 +46,7 @@ class Certificate:
         return (self.ends_at - time.time()) / 86400
 
 
-def addresses(window: Window) -> list[Supply]:
+async def addresses(window: Window) -> list[Supply]:
     """By id, name and IP version, of the networks that an admin offers. A tenant's own are its business."""
     offered = {each.object_id for each in window.every(RbacPolicy) if each.target_tenant == EVERY_PROJECT}
     networks = {
@@ -59,11 +59,11 @@ def addresses(window: Window) -> list[Supply]:
     sizes, taken = Counter[tuple[str, int]](), Counter[tuple[str, int]]()
     for id_, subnet in subnets.items():
         sizes[_family_of(subnet)] += sum(last - first + 1 for first, last in spans[id_])
-    ports = (each for each in window.view.records[Port].values() if each.network_id in networks)
-    for fixed in (each for port in ports for each in port.fixed_ips if each.subnet_id in subnets):
-        number = int(ip_address(fixed.ip_address))
-        if any(first <= number <= last for first, last in spans[fixed.subnet_id]):
-            taken[_family_of(subnets[fixed.subnet_id])] += 1
+    async for ports in in_parts(window.every(Port) if networks else ()):
+        for fixed in [each for port in ports if port.network_id in networks for each in port.fixed_ips]:
+            number = number_of(fixed.ip_address)
+            if any(first <= number <= last for first, last in spans.get(fixed.subnet_id, ())):
+                taken[_family_of(subnets[fixed.subnet_id])] += 1
     supplies = [
         Supply((id_, networks[id_].name, str(version)), size, size - taken[id_, version])
         for (id_, version), size in sizes.items()

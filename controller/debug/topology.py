@@ -3,9 +3,9 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, cast
+from typing import Any
 
-from controller.debug.names import Names, kind_of, label
+from controller.debug.names import Names, by_project, kind_of, label
 from controller.debug.trace.causes import why_down
 from controller.debug.trace.steps import Named
 from controller.model.derived import Verdict
@@ -110,31 +110,31 @@ class Topology:
 
 
 @cache
-def _index(model: Any, by_project: bool) -> Index[Any]:
-    return Index(model, lambda each: [each.project_id if by_project else None])
+def _all(model: Any) -> Index[Any]:
+    return Index(model, lambda each: [None])
 
 
-def ids_of(names: Names, model: type[Resource], project_id: str | None) -> list[str]:
+def _ids_of(names: Names, model: Any, project_id: str | None) -> list[str]:
     """Of a project's resources, or with None, of all."""
-    return names.view.find(_index(cast(Any, model), project_id is not None), project_id)
+    return names.view.find(_all(model) if project_id is None else by_project(model), project_id)
 
 
 async def topology(names: Names, project_id: str | None) -> Topology:
     """A project's own, with the networks that its routers and ports are on."""
     view = names.view
     ports: dict[str, list[TopologyPort]] = defaultdict(list)
-    async for port_id in paced(ids_of(names, Port, project_id)):
+    async for port_id in paced(_ids_of(names, Port, project_id)):
         if (port := view.get(Port, port_id)) and not role_of(port.device_owner):
             ports[port.network_id].append(_port(names, port))
     routers = [
         _router(names, router)
-        async for each in paced(ids_of(names, Router, project_id))
+        async for each in paced(_ids_of(names, Router, project_id))
         if (router := view.get(Router, each))
     ]
     used = {link.network_id for router in routers for link in router.links}
     networks = [
         _network(names, network, sorted(ports[each], key=_by_name))
-        async for each in paced(used.union(ports, ids_of(names, Network, project_id)))
+        async for each in paced(used.union(ports, _ids_of(names, Network, project_id)))
         if (network := view.get(Network, each))
     ]
     worn = {each for some in ports.values() for port in some for each in port.security_groups or ()}

@@ -10,13 +10,14 @@ from controller.model.derived import AppError, Verdict
 from controller.model.node import Node
 from controller.model.record import RecordKey
 from controller.model.resource import ERROR
-from controller.pipeline.program import Snapshot
+from controller.pipeline.program import Index, Snapshot
 from controller.retry import Backoff
 from controller.store.errors import StoreUnavailable
 from controller.workers import Worker, WorkerWindow
 
 # More in one transaction would keep requests waiting, and have PostgreSQL take the writer for frozen.
 _VERDICTS_A_WRITE = 1000
+_IN_ERROR = Index(Verdict, lambda verdict: [None] if verdict.status == ERROR else [])
 
 
 @dataclass(slots=True)
@@ -107,4 +108,4 @@ class StatusWriter(Worker):
 def errors_in(view: Snapshot) -> dict[str, str]:
     """Why each resource is in error, by id. Some, such as a security group, have no status to show it."""
     failed = {each.resource_id: each.message for each in view.records[AppError].values()}
-    return failed | {each.id: each.reason for each in view.records[Verdict].values() if each.status == ERROR}
+    return failed | {each.id: each.reason for each in view.all(_IN_ERROR, None)}

@@ -49,7 +49,7 @@ def serve_debugging(app: FastAPI, window: Window, supervisors: Sequence[WorkerSu
     @app.get("/baryon/v1/overview")
     async def status() -> Overview:
         await window.worker(UnderlayProber).sweep_now()
-        return overview(window)
+        return await overview(window)
 
     @app.get("/baryon/v1/flows")
     async def flows(

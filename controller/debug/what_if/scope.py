@@ -6,7 +6,7 @@ from dataclasses import fields, is_dataclass
 from functools import cache
 from typing import Any
 
-from controller.debug.names import every_kind
+from controller.debug.names import by_project, every_kind
 from controller.debug.what_if.worlds import Worlds
 from controller.model.declaration import KINDS
 from controller.model.network import Network
@@ -23,11 +23,6 @@ _WORDS = BOOKKEEPING | {"id", "key", "name", "project_id", "tags", "created_at"}
 # An admin's answer takes in the other projects on the same networks, unless they have more ports than this.
 _MOST_NEIGHBOURS = 2000
 INSTANCES_ON = Index(Port, lambda port: [] if port.trusted else [port.network_id])
-
-
-@cache
-def _by_project(model: Any) -> Index[Any]:
-    return Index(model, lambda each: [each.project_id])
 
 
 @cache
@@ -89,7 +84,7 @@ class Scope:
             for model in self._ordinary:
                 for world in self._worlds:
                     for project in projects:
-                        yield from self._take(world.view.find(_by_project(model), project), model)
+                        yield from self._take(world.view.find(by_project(model), project), model)
                 yield
             if self._worlds.before.names.for_admin:
                 self._add_neighbours()

@@ -24,7 +24,7 @@ def make_databases(folder, nodes, with_limit):
 
 
 def notices(rig):
-    return rig.between_passes(lambda: overview(rig.engine.window).notices)
+    return rig.run(overview(rig.engine.window)).notices
 
 
 def test_a_zone_is_limited_for_as_long_as_it_is_in_use(open_vswitch, tmp_path_factory):

@@ -67,7 +67,7 @@ def test_an_app_that_raises_puts_its_resource_alone_in_error(start_rig, caplog):
         work_all_out_again()
         assert statuses() == ["ERROR", "ACTIVE", "ERROR", "ERROR"]
         check_everything(rig)
-        shown = "\n".join(rig.between_passes(lambda: overview(rig.engine.window).errors))
+        shown = "\n".join(rig.run(overview(rig.engine.window)).errors)
         assert f"({unlucky['id']}): switching.connect_guest failed with KeyError('a bug')" in shown
         assert f"({rule['id']}): groups.list_rule failed" in shown, "a rule has no status to say it with"
     logged = caplog.get_records("call")
