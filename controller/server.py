@@ -111,6 +111,7 @@ async def _run(settings: Settings, store: Store, plugins: Plugins, rest: socket.
     def leave(signal_number: int) -> None:
         """The standby leads at once, while requests in progress finish here."""
         role.leave()
+        app.state.relay.close()
         api.handle_exit(signal_number, None)
 
     for stop in (signal.SIGTERM, signal.SIGINT):

@@ -58,6 +58,7 @@ def one_of(routes: Sequence[BaseRoute]) -> Callable[[Scope], bool]:
 
 def relay_to_leader(app: FastAPI, relay: "Relay", needs_leader: Callable[[Scope], bool]) -> None:
     """Innermost, so that a request is authenticated and logged here as well."""
+    app.state.relay = relay
     app.user_middleware.append(Middleware(_Relaying, relay, needs_leader))
 
 
@@ -88,6 +89,21 @@ class Relay:
     ) -> None:
         """`until` waits for a condition on who leads."""
         self.leadership, self._until, self._tls = leadership, until, settings.tls
+        self._closed = asyncio.Event()
+
+    def close(self) -> None:
+        """The process is stopping. What ends soon may still do so, but a long poll would hold it up."""
+        asyncio.get_running_loop().call_later(_LAST_WORDS_SECONDS, self._closed.set)
+
+    async def _parting(self, leader: ControllerInfo) -> None:
+        """Returns when it is deposed, or this process stops."""
+        deposed = asyncio.ensure_future(self._until(lambda: self.leadership.other_leader != leader))
+        closed = asyncio.ensure_future(self._closed.wait())
+        try:
+            await asyncio.wait([deposed, closed], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            deposed.cancel()
+            closed.cancel()
 
     @cached_property
     def _http(self) -> "httpx.AsyncClient":
@@ -106,6 +122,8 @@ class Relay:
         loop, backoff = asyncio.get_running_loop(), Backoff(first=0.05)
         deadline = loop.time() + _PATIENCE_SECONDS
         while not self.leadership.leads:
+            if self._closed.is_set():
+                return error_reply(503, "Stopping", "This controller is stopping. Try again.")
             if not self.leadership.lease:
                 if _RELAYED in request.headers:
                     return Response(status_code=_MISDIRECTED)
@@ -132,9 +150,9 @@ class Relay:
         url = httpx.URL(leader.rest, raw_path=target)
         asked = self._http.build_request(request.method, url, content=body, headers=headers | {_RELAYED: "1"})
         asking = asyncio.create_task(self._send(asked))
-        deposed = asyncio.ensure_future(self._until(lambda: self.leadership.other_leader != leader))
+        parting = asyncio.create_task(self._parting(leader))
         try:
-            await asyncio.wait([asking, deposed], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait([asking, parting], return_when=asyncio.FIRST_COMPLETED)
             if request.method != "GET":  # it may have been carried out, as a handover always has
                 await asyncio.wait([asking], timeout=LEASE_SECONDS)
             reply = asking.result() if asking.done() else None
@@ -142,7 +160,7 @@ class Relay:
             return None
         finally:
             asking.cancel()
-            deposed.cancel()
+            parting.cancel()
         if reply is None or reply.status_code == _MISDIRECTED:
             return None
         headers = {name: reply.headers[name] for name in _PASSED_BACK if name in reply.headers}
@@ -168,11 +186,11 @@ class Relay:
                 return await anext(chunks, b"")
             return b""
 
-        deposed = asyncio.ensure_future(self._until(lambda: self.leadership.other_leader != leader))
+        parting = asyncio.create_task(self._parting(leader))
         reading = asyncio.create_task(read())
         try:
-            while True:
-                await asyncio.wait([reading, deposed], return_when=asyncio.FIRST_COMPLETED)
+            while not self._closed.is_set():
+                await asyncio.wait([reading, parting], return_when=asyncio.FIRST_COMPLETED)
                 await asyncio.wait([reading], timeout=_LAST_WORDS_SECONDS)
                 if not (reading.done() and reading.result()):
                     return
@@ -180,4 +198,4 @@ class Relay:
                 reading = asyncio.create_task(read())
         finally:
             reading.cancel()
-            deposed.cancel()
+            parting.cancel()
