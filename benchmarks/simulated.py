@@ -13,6 +13,7 @@ from statistics import median
 from threading import Event
 
 from benchmarks.measures import COLD, COLD_CPU, FLOWS, IDLE_CPU, MEMORY, ONE_MORE_PORT, Figures, over_samples
+from benchmarks.page import measure_page
 from benchmarks.simulated_cloud import SimulatedCloud, stored_cloud
 from benchmarks.simulator.fleet import Counts, Fleet
 from benchmarks.simulator.twin import require_equal
@@ -43,6 +44,7 @@ def measure_simulated(size: Size, samples: int, idle: float, cache: Path | None)
             "the idle controller": lambda: run.at_rest(idle),
             "one more port": lambda: run.one_more_port(samples),
             "packets between the real switches": run.packets,
+            "the web page": partial(measure_page, cloud.cloud),
             "the standby": run.take_over,
             "one network on every node": run.everywhere,
             "the twin": run.twin,

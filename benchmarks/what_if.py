@@ -8,7 +8,8 @@ from benchmarks.measures import Figures
 from benchmarks.simulated_cloud import SimulatedCloud, stored_cloud
 from benchmarks.starts import start_controller
 from benchmarks.tenants import PORTS_A_FLOATING_IP, Size
-from benchmarks.workload import add_network, add_router, create_all, tcp_rule
+from benchmarks.usage import await_quiet, cpu_seconds
+from benchmarks.workload import Cloud, add_network, add_router, create_all, tcp_rule
 from controller.lab.api import Resource
 from controller.lab.errors import LabError
 
@@ -24,19 +25,28 @@ def measure_what_if(size: Size, ports: int, samples: int, cache: Path | None) ->
         changes = _add_project(simulated, ports)
         cloud.converge()
 
-        def ask(change: Resource, listen: int) -> float:
-            start = time.perf_counter()
+        def ask(change: Resource, listen: int) -> tuple[float, float]:
+            """Its time, and the controller's CPU for it."""
+            await_quiet(pids := cloud.controller.server.pids())
+            start, used = time.perf_counter(), cpu_seconds(pids)
             answer = api.call("POST", "/baryon/v1/what-if", {"requests": [change], "listen": listen})
             if answer["unjudged"] or not (answer["lost"] or answer["gained"]):
                 raise LabError(f"What-if found no effect of {change}: {answer['unjudged']}")
-            return (time.perf_counter() - start) * 1000
+            return (time.perf_counter() - start) * 1000, (cpu_seconds(pids) - used) * 1000
+
+        def measure(name: str, change: Resource, listen: int = 0, times: int = samples) -> Figures:
+            took, cpu = zip(*(ask(change, listen) for _ in range(times)), strict=True)
+            return {f"{name} (ms)": median(took), f"{name}, CPU (ms)": median(cpu)}
 
         first = next(iter(changes.values()))
-        figures = {"the first answer after a start (ms)": ask(first, 0)}
+        figures = measure("the first answer after a start", first, times=1)
         for name, change in changes.items():
-            figures[f"{name}, median (ms)"] = median(ask(change, 0) for _ in range(samples))
-        figures["the first of those, listening for 1 s (ms)"] = median(ask(first, 1) for _ in range(samples))
-        return figures
+            figures |= measure(name, change)
+        figures |= measure("delete a rule, listening for 1 s", first, listen=1)
+        figures |= measure("add a rule, which loses nothing to listen for", changes["add a rule"], listen=1)
+        removal = _add_firewall(cloud)
+        cloud.converge()
+        return figures | measure("remove a firewall's rule", removal)
 
 
 def _add_project(simulated: SimulatedCloud, count: int) -> dict[str, Resource]:
@@ -64,16 +74,35 @@ def _add_project(simulated: SimulatedCloud, count: int) -> dict[str, Resource]:
     create_all(cloud, "floatingip", floating)
     [subnet] = api.list("subnet", network_id=back["id"])
 
-    def request(method: str, path: str, **body: object) -> Resource:
-        return {"method": method, "path": f"/v2.0/{path}", "body": body or None}
-
     return {
-        "delete a rule": request("DELETE", f"security-group-rules/{to_db['id']}"),
-        "add a rule": request("POST", "security-group-rules", security_group_rule=tcp_rule(web, 80)),
-        "change a port's groups": request(
+        "delete a rule": _request("DELETE", f"security-group-rules/{to_db['id']}"),
+        "add a rule": _request("POST", "security-group-rules", security_group_rule=tcp_rule(web, 80)),
+        "change a port's groups": _request(
             "PUT", f"ports/{ports[1]['id']}", port={"security_groups": [db["id"]]}
         ),
-        "remove a router's interface": request(
+        "remove a router's interface": _request(
             "PUT", f"routers/{router['id']}/remove_router_interface", subnet_id=subnet["id"]
         ),
     }
+
+
+def _add_firewall(cloud: Cloud) -> Resource:
+    """On the project's router. Returns the removal of one of its rules."""
+
+    def create(kind: str, plural: str, **fields: object) -> str:
+        body = {kind: {"project_id": _PROJECT, **fields}}
+        return str(cloud.api.call("POST", f"/v2.0/fwaas/{plural}", body)[kind]["id"])
+
+    rules = [
+        create("firewall_rule", "firewall_rules", action="allow", protocol="tcp", destination_port=port)
+        for port in ("8080", "22", "443", "5432")
+    ]
+    policy = create("firewall_policy", "firewall_policies", firewall_rules=rules)
+    interfaces = cloud.api.list("port", project_id=_PROJECT, device_owner="network:router_interface")
+    policies = {f"{way}_firewall_policy_id": policy for way in ("ingress", "egress")}
+    create("firewall_group", "firewall_groups", ports=[each["id"] for each in interfaces], **policies)
+    return _request("PUT", f"fwaas/firewall_policies/{policy}/remove_rule", firewall_rule_id=rules[0])
+
+
+def _request(method: str, path: str, **body: object) -> Resource:
+    return {"method": method, "path": f"/v2.0/{path}", "body": body or None}

@@ -21,6 +21,7 @@ from controller.model.reports import Interface
 from controller.model.shim import Namespace, NamespaceState, Shim
 from controller.pipeline.health import is_dead, lost_uplink
 from controller.pipeline.indexes import INTERFACES_BY_PORT
+from controller.pipeline.old_bridges import JOINS
 from controller.pipeline.ports import is_bound_to_no_node
 from controller.pipeline.program import View
 from controller.southbound.ovsdb.keeper import DEFAULT_ZONE_LIMIT
@@ -134,7 +135,7 @@ async def _misplugged(window: Window, names: Names) -> AsyncIterator[str]:
 
 def _about_interface(names: Names, interface_id: str) -> Iterator[str]:
     view = names.view
-    if (interface := view.get(Interface, interface_id)) is None:
+    if (interface := view.get(Interface, interface_id)) is None or JOINS.keys(interface):
         return
     node, port = view.need(Node, interface.node_id).name, view.get(Port, interface.port_id)
     attachment = view.get(Attachment, interface.port_id)

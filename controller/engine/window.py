@@ -120,13 +120,17 @@ class Window:
         async for position, flow in self.paced(enumerate(flows)):
             tables.setdefault((flow.bridge, flow.table.number), {})[encode_key(flow)] = position
 
+        sizes = {len(key) for positions in tables.values() for key in positions}
+
         async def read(node: Node) -> list[FlowCounters]:
             found = []
             for (role, number), positions in tables.items():
                 asked_at = time.time()
                 dump = await self.ask(node, self.links(node)[role].dump_table(number))
                 answered_at = time.time()
-                async for each in self.paced(messages.dumped_flows(dump)):
+                async for each in self.paced(
+                    it for it in messages.dumped_flows(dump) if len(it.key) in sizes
+                ):
                     if (position := positions.get(in_our_order(each.key))) is not None:
                         counts = *decoder.read_counters(each.statistics), decoder.read_age(each.statistics)
                         found.append(FlowCounters(node.id, position, *counts, asked_at, answered_at))

@@ -1,12 +1,12 @@
 """What a feature tells what-if about its resources. A change that none of these covers is not judged."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from controller.model.port import Port
 from controller.model.protocols import ANY_PROTOCOL
-from controller.model.record import Record
+from controller.model.record import Record, RecordKey
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,3 +37,5 @@ class Judged:
     caveat: Callable[[Any], str] = lambda record: ""
     # It is given the view, a version of the record, and the ports at stake.
     concerns: Callable[[Any, Any, Sequence[Port]], Concern] = lambda *_: Concern()
+    # Of an update, given the old and the new: the records that stand for it, if its own concern is too wide.
+    comes_down_to: Callable[[Any, Any], Iterable[RecordKey] | None] = lambda old, new: None

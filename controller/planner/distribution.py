@@ -11,7 +11,7 @@ from controller.pipeline.program import App
 from controller.planner.bridge_flows import Change
 from controller.planner.counting import count, pairs
 from controller.planner.entries import Entry
-from controller.planner.overlay import Overlay
+from controller.planner.overlay import Overlay, reader
 from controller.planner.wanted import Common, NodeWants
 
 Wanted = Entry | Claim | Meter | Audience
@@ -149,9 +149,10 @@ class Distribution:
                     self.touch(node_id).tables[role].note(*news)
                 yield
         changes: dict[tuple[Audience, str, int], Change] = {}
+        links: dict[Audience, frozenset[Audience]] = {}
         while self._to_regroup:
             wants = self.touch(node_id := self._to_regroup.pop())
-            before, after = wants.member.audiences, self._reach(wants.member.own)
+            before, after = wants.member.audiences, self._reach(wants.member.own, links)
             wants.member.audiences = after
             for step, audiences in ((-1, before - after), (+1, after - before)):
                 for audience in audiences:
@@ -176,15 +177,15 @@ class Distribution:
         if step < 0:
             self._prune(audience)
 
-    def _reach(self, own: Audience) -> set[Audience]:
-        """Links may form cycles, so they are walked."""
-        frontier = [EVERY_NODE, own]
-        reached = set(frontier)
+    def _reach(self, own: Audience, links: dict[Audience, frozenset[Audience]]) -> set[Audience]:
+        """Links may form cycles, so they are walked. Nodes that regroup together share what is in `links`."""
+        reached, group_of = {EVERY_NODE, own}, reader(self._groups)
+        frontier = reached.copy()
         while frontier:
-            if (group := self._groups.get(frontier.pop())) and group.links:
-                further = group.links.keys() - reached
-                reached |= further
-                frontier += further
+            for each in frontier.difference(links):
+                links[each] = frozenset(group.links if (group := group_of(each)) else ())
+            frontier = set[Audience]().union(*map(links.__getitem__, frontier)) - reached
+            reached |= frontier
         return reached
 
     def _count(self, audience: Audience, item: Claim | Meter | Audience, step: int) -> None:

@@ -1,7 +1,7 @@
 """One bridge of one node: a view of its audiences' flows, and which changes its switch has not been told."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 
@@ -11,6 +11,7 @@ from controller.planner import digest
 from controller.planner.bridge_flows import BridgeFlows, Change, Entries, agree
 from controller.planner.counting import count
 from controller.planner.entries import Entry, combine, winner
+from controller.planner.overlay import reader
 from controller.southbound.openflow import messages
 from controller.southbound.openflow.encoder import DIGEST_KEY, without_overflow
 
@@ -54,6 +55,14 @@ class FlowTable:
 
     def sources(self, key: bytes) -> list[Entry]:
         return self._under(key) or self._under(without_overflow(key))
+
+    def flows_under(self, key: bytes) -> Sequence[Entry]:
+        """The flow of an entry's key, with its overflow."""
+        return _flows(self._under(key), self._member.withheld)
+
+    def parts(self) -> Iterator[Mapping[bytes, Entry]]:
+        """An entry for each key, by audience. A part holds only until the next pause."""
+        return (entries.first for entries in self._entries)
 
     def flows(self) -> dict[bytes, Entry]:
         return self._weighed_flows()[0]
@@ -169,14 +178,16 @@ class FlowTable:
 
     @property
     def _entries(self) -> Iterator[Entries]:
-        return filter(None, map(self._flows.entries.get, self._member.audiences))
+        return filter(None, map(reader(self._flows.entries), self._member.audiences))
 
     def _holding(self, key: bytes) -> list[Entries]:
-        found, holders = [self._own] if key in self._own.first else [], self._flows.holders.get(key)
+        entries_of, holders = reader(self._flows.entries), reader(self._flows.holders)(key)
+        own = entries_of(self._member.own)
+        found = [own] if own and key in own.first else []
         if isinstance(holders, set):
-            found += map(self._flows.entries.__getitem__, sorted(holders & self._member.audiences))
-        elif holders and holders in self._member.audiences:
-            found.append(self._flows.entries[holders])
+            found += filter(None, map(entries_of, sorted(holders & self._member.audiences)))
+        elif holders and holders in self._member.audiences and (entries := entries_of(holders)):
+            found.append(entries)
         return found
 
     def _under(self, key: bytes) -> list[Entry]:

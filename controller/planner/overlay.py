@@ -27,6 +27,10 @@ class Overlay(MutableMapping[K, V]):
         value = self.own[key] if key in self.own else self._base.get(key)
         return default if value is None else value
 
+    def peek(self, key: K) -> V | None:
+        """Not a copy, so it holds only until the base next changes."""
+        return self.own[key] if key in self.own else self._base.get(key)
+
     def __getitem__(self, key: K) -> V:
         value: V | None = self.get(key)
         if value is None:
@@ -55,3 +59,8 @@ class Overlay(MutableMapping[K, V]):
         if self._copy:
             return super().values()
         return [value for value in {**self._base, **self.own}.values() if value is not None]
+
+
+def reader(mapping: Mapping[K, V]) -> Callable[[K], V | None]:
+    """`get`, for one who neither changes nor keeps the values."""
+    return mapping.peek if type(mapping) is Overlay else mapping.get

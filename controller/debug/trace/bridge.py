@@ -18,15 +18,16 @@ from controller.southbound.openflow.decoder import Foreign
 # Open vSwitch gives up on a packet here too.
 _MOST_LOOKUPS = 4096
 _FIRST_TABLE = 0
+_DESTINATIONS = {f.IPV4_DST, f.TCP_DST, f.UDP_DST}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Translation:
     before: Packet
     after: Packet
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Egress:
     node: Node
     role: str
@@ -79,23 +80,22 @@ class SimulatedBridge:
         lookups, latest = 0, trail
         while self._calls and not self._result.looped:
             branch, actions = self._calls[-1]
-            match next(actions, None):
-                case None:
-                    self._calls.pop()
-                case a.Resubmit(table):
-                    place = self._node, self._role, table, branch.packet
-                    if result := branch.hashed:
-                        branch.packet[result], branch.hashed = (
-                            await self._tables.hash_for(*place, result),
-                            None,
-                        )
-                    visit = await self._tables.look_up(*place)
-                    branch.trail.append(visit)
-                    self._calls.append((branch, iter(visit.flow.actions if visit.flow else ())))
-                    lookups, latest = lookups + 1, branch.trail
-                    self._result.looped = lookups > _MOST_LOOKUPS
-                case action:
-                    self._apply(branch, action)
+            action = next(actions, None)
+            if action is None:
+                self._calls.pop()
+            elif isinstance(action, a.Set) and action.field not in _DESTINATIONS:
+                branch.packet[action.field] = action.value
+            elif isinstance(action, a.Resubmit):
+                place = self._node, self._role, action.table, branch.packet
+                if result := branch.hashed:
+                    branch.packet[result], branch.hashed = await self._tables.hash_for(*place, result), None
+                visit = await self._tables.look_up(*place)
+                branch.trail.append(visit)
+                self._calls.append((branch, iter(visit.flow.actions if visit.flow else ())))
+                lookups, latest = lookups + 1, branch.trail
+                self._result.looped = lookups > _MOST_LOOKUPS
+            else:
+                self._apply(branch, action)
         if not (self._result.sent or self._result.stopped):
             self._result.stopped.append(latest)
         return self._result
@@ -106,12 +106,17 @@ class SimulatedBridge:
     def _apply(self, branch: _Branch, action: a.Action) -> None:
         packet = branch.packet
         match action:
-            case a.Set(f.IPV4_DST | f.TCP_DST | f.UDP_DST):
-                _rewrite(branch, action)
-            case a.Set(target, value):
-                packet[target] = value
-            case a.Copy(source, destination):
+            case a.Copy():
+                source, destination = action.source, action.destination
                 packet.write(destination, packet[source], min(source.bits, destination.bits))
+            case a.Output():
+                self._output(branch, action.ofport)
+            case a.OutputTo():
+                self._output(branch, packet[action.field])
+            case a.Ct():
+                self._track(branch, action)
+            case a.Set():
+                _rewrite(branch, action)
             case a.PushVlan():
                 packet[f.VLAN] = tagged(0)
             case a.PopVlan():
@@ -124,8 +129,6 @@ class SimulatedBridge:
                 packet[result] = NO_PORT if self._tables.is_fenced(self._node) else ofports[0]
             case a.CtClear():
                 packet.untrack()
-            case a.Ct():
-                self._track(branch, action)
             case a.Hash(_, result):
                 branch.hashed = result
             case a.Learn(table, value):
@@ -133,10 +136,6 @@ class SimulatedBridge:
                 self._tables.presume(Flow(table, learned, a.Set(action.result, packet[value])), self._node.id)
                 if action.succeeded:
                     packet[action.succeeded] = self._tables.count_learned(self._node, action) < action.limit
-            case a.Output(ofport):
-                self._output(branch, ofport)
-            case a.OutputTo(register):
-                self._output(branch, packet[register])
             case a.ToController():
                 self._result.for_controller.append(packet.copy())
             case a.Clone():

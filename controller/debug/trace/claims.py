@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from ipaddress import ip_address, ip_network
 
+from controller.ipam.layout import contains
 from controller.model.derived import LivePort
 from controller.model.placement import Neighbour
 from controller.model.port import Port
@@ -47,7 +48,7 @@ def _prefixes(address: str) -> list[tuple[int, str]]:
 
 def subnet_with(view: View, network_id: str, address: str) -> Subnet | None:
     subnets = view.all(SUBNETS_BY_NETWORK, network_id)
-    return next((each for each in subnets if ip_address(address) in ip_network(each.cidr)), None)
+    return next((each for each in subnets if contains(each.cidr, address)), None)
 
 
 def subnets_with(view: View, address: str) -> Iterator[Subnet]:

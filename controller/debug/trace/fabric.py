@@ -1,17 +1,17 @@
 """What lies between the bridges: patch ports, tunnels and the providers' wires."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from ipaddress import IPv4Address
 
 from controller.debug.trace.bridge import Egress, SimulatedBridge, Trail
 from controller.debug.trace.conntrack import Conntrack
-from controller.debug.trace.hosts import Host, ports_with_mac, stranger, subnet_with
+from controller.debug.trace.hosts import Host, next_hop, ports_with_mac, stranger, subnet_with
 from controller.debug.trace.packet import DESTINATION, Packet
 from controller.debug.trace.sources import FlowSource
-from controller.debug.trace.tables import Tables, Visit
+from controller.debug.trace.tables import Presumed, Tables, Visit
 from controller.debug.underlay import SmallLink, is_cut, small_link
 from controller.engine.window import NodeSilent
 from controller.model.gateway import UpstreamSilence
@@ -48,7 +48,7 @@ class Disposition(Enum):
     RECIRCULATED_TOO_OFTEN = auto()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class PathEnd:
     disposition: Disposition
     node: Node
@@ -61,7 +61,7 @@ class PathEnd:
     link: SmallLink | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class _Arrival:
     node: Node
     role: str
@@ -73,6 +73,8 @@ class Fabric:
     def __init__(self, flows: FlowSource, tables: Tables | None = None) -> None:
         self._flows, self._view = flows, flows.view
         self.tables, self._conntrack = tables or Tables(flows), Conntrack()
+        self._asked: dict[Hashable, tuple[list[PathEnd], tuple[Presumed, ...]]] = {}
+        self._next_hops: dict[Hashable, str | None] = {}
 
     def start_over(self, way: int) -> None:
         """Forget the packets so far, and give each hash its outcome of that number."""
@@ -104,6 +106,21 @@ class Fabric:
                 ends.append(PathEnd(Disposition.NODE_SILENT, arrival.node, arrival.packet, arrival.trail))
             if (crossed := crossed + 1) == _MOST_BRIDGES:
                 return [PathEnd(Disposition.LOOPED, arrival.node, arrival.packet, arrival.trail)]
+        return ends
+
+    def next_hop(self, sender: Host, destination: str) -> str | None:
+        key = (sender.port or sender.network).id, sender.towards, destination
+        if key not in self._next_hops:
+            self._next_hops[key] = next_hop(self._view, sender, destination)
+        return self._next_hops[key]
+
+    async def ask(self, sender: Host, question: Packet, wanted: Sequence[Port]) -> list[PathEnd]:
+        """`carry`, for a question after a neighbour, which many packets have in common."""
+        place = (sender.port or sender.network).id
+        key = place, question.bits, self.tables.presumed, *(each.id for each in wanted)
+        if key not in self._asked:
+            self._asked[key] = await self.carry(sender, question, wanted), self.tables.presumed
+        ends, self.tables.presumed = self._asked[key]
         return ends
 
     def _start(self, sender: Host, packet: Packet, wanted: Sequence[Port]) -> Iterator[_Arrival | PathEnd]:

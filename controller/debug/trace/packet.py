@@ -8,7 +8,7 @@ from controller.model.protocols import NUMBERS, PORT_PROTOCOLS
 from controller.pipeline import fields as f
 from controller.pipeline import values as v
 from controller.pipeline.fields import FIELDS, Field, Value
-from controller.southbound.openflow.decoder import read_tlv
+from controller.southbound.openflow.decoder import read_tlv, width
 from controller.southbound.openflow.encoder import match_tlvs
 
 # The fields that lie in one place, whatever the family or the protocol.
@@ -28,28 +28,53 @@ _ALIASES = {alias.oxm: field.oxm for field, aliases in _SHARED.items() for alias
 _REGISTER_BITS, _ALL_REGISTER_BITS = {"reg": 32, "xreg": 64, "xxreg": 128}, 512
 
 
+# More than any field that an operator's flow may name.
+_FOREIGN_BITS = 1024
+# A packet is one number, in which each field of OpenFlow has these bits.
+_SPANS: dict[str, range] = {"registers": range(_ALL_REGISTER_BITS)}
+_OURS = {each.oxm for each in FIELDS.values()}
+
+
 @cache
-def _place(oxm: str) -> tuple[str, int]:
+def start_of(oxm: str) -> int:
     """Registers of every width are windows on the same bits."""
     kind = oxm.rstrip("0123456789")
     if bits := _REGISTER_BITS.get(kind):
-        return "registers", _ALL_REGISTER_BITS - bits * (int(oxm.removeprefix(kind)) + 1)
-    return _ALIASES.get(oxm, oxm), 0
+        return _ALL_REGISTER_BITS - bits * (int(oxm.removeprefix(kind)) + 1)
+    if oxm in _ALIASES:
+        return start_of(_ALIASES[oxm])
+    start = max(each.stop for each in _SPANS.values())
+    _SPANS[oxm] = range(start, start + (width(oxm) if oxm in _OURS else _FOREIGN_BITS))
+    _all_but.cache_clear()
+    return start
+
+
+@cache
+def _all_but(*prefixes: str) -> int:
+    spans = (span for oxm, span in _SPANS.items() if oxm.startswith(prefixes))
+    return ~sum((1 << len(span)) - 1 << span.start for span in spans)
+
+
+@lru_cache(maxsize=1 << 10)
+def place_of(field: Field) -> tuple[int, int]:
+    """How far to shift a packet's `bits` for it, and which to keep then."""
+    return start_of(field.oxm) + field.offset, (1 << field.bits) - 1
 
 
 @lru_cache(maxsize=1 << 16)
-def _condition(tlv: bytes) -> tuple[str, int, int]:
+def _condition(tlv: bytes) -> tuple[int, int, int]:
     oxm, (value, mask) = read_tlv(tlv)
-    place, shift = _place(oxm)
-    return place, value << shift, mask << shift
+    return start_of(oxm), value, mask
 
 
 @lru_cache(maxsize=1 << 14)
-def _conditions(key: bytes) -> tuple[tuple[str, int, int], ...]:
+def _conditions(key: bytes) -> tuple[tuple[int, int, int], ...]:
     return tuple(map(_condition, match_tlvs(key)))
 
 
 class Packet:
+    __slots__ = ("bits", "is_reply", "recirculations", "size")
+
     def __init__(self, size: int = 0, **fields: Value) -> None:
         """`size` counts the IP header, as an MTU does."""
         self.size = size
@@ -57,51 +82,51 @@ class Packet:
         self.is_reply = False
         # Since it reached its node.
         self.recirculations = 0
-        self._places: dict[str, int] = {}
+        self.bits = 0
         for name, value in fields.items():
             self[FIELDS[name]] = FIELDS[name].parse(value).value
 
     def __getitem__(self, field: Field) -> int:
-        place, shift = _place(field.oxm)
-        return self._places.get(place, 0) >> shift + field.offset & (1 << field.bits) - 1
+        shift, mask = place_of(field)
+        return self.bits >> shift & mask
 
     def __setitem__(self, field: Field, value: int) -> None:
-        self.write(field, value, field.bits)
+        shift, mask = place_of(field)
+        self.bits ^= ((self.bits >> shift ^ value) & mask) << shift
 
     def write(self, field: Field, value: int, bits: int) -> None:
         """Only the low `bits` of the field."""
-        place, shift = _place(field.oxm)
-        mask = (1 << bits) - 1 << shift + field.offset
-        self._places[place] = self._places.get(place, 0) & ~mask | value << shift + field.offset & mask
+        shift, _ = place_of(field)
+        self.bits ^= ((self.bits >> shift ^ value) & (1 << bits) - 1) << shift
 
     def copy(self) -> "Packet":
-        twin = Packet(self.size)
-        twin.is_reply, twin._places = self.is_reply, dict(self._places)
-        twin.recirculations = self.recirculations
+        twin = object.__new__(Packet)
+        twin.bits, twin.size = self.bits, self.size
+        twin.is_reply, twin.recirculations = self.is_reply, self.recirculations
         return twin
 
     def matches(self, key: bytes) -> bool:
-        for place, value, mask in _conditions(key):  # noqa: SIM110 (quicker than `all`, for every flow)
-            if self._places.get(place, 0) & mask != value:
+        for shift, value, mask in _conditions(key):  # noqa: SIM110 (quicker than `all`, for every flow)
+            if self.bits >> shift & mask != value:
                 return False
         return True
 
     def meet(self, key: bytes, field: Field) -> bool:
         """Give the field what a flow's match asks of it. Returns whether that asks anything."""
-        own, shift = _place(field.oxm)
-        for place, value, mask in _conditions(key):
-            if place == own and mask >> shift + field.offset & (1 << field.bits) - 1:
-                self[field] = value >> shift + field.offset
+        own, bits = place_of(field)
+        for shift, value, mask in _conditions(key):
+            if mask << shift >> own & bits:
+                self[field] = value << shift >> own
                 return True
         return False
 
     def untrack(self) -> None:
-        self._forget("ct_")
+        self.bits &= _all_but("ct_")
 
     def arriving_at(self, ofport: int) -> "Packet":
         """The same frame on another bridge, without what the last one noted."""
         twin = self.copy()
-        twin._forget("ct_", "tun", "registers", "metadata")
+        twin.bits &= _all_but("ct_", "tun", "registers", "metadata")
         twin[f.IN_PORT] = ofport
         return twin
 
@@ -146,8 +171,3 @@ class Packet:
 
     def mac(self, field: Field) -> str:
         return self[field].to_bytes(6).hex(":")
-
-    def _forget(self, *prefixes: str) -> None:
-        self._places = {
-            place: value for place, value in self._places.items() if not place.startswith(prefixes)
-        }

@@ -79,7 +79,7 @@ class PathTracer:
     async def _resolve(self, path: TracedPath, target: Port | None) -> int | None:
         """The next hop's MAC, asked for as the sender would."""
         names, sender, destination = self._names, path.sender, path.packet.address(DESTINATION)
-        if (via := hosts.next_hop(self._view, sender, destination)) is None:
+        if (via := self._fabric.next_hop(sender, destination)) is None:
             path.why = causes.why_no_way(names, sender, destination)
             return None
         holder = self._holder(path, sender.network, via, target)
@@ -88,7 +88,7 @@ class PathTracer:
             path.why = causes.why_unjoined(names, self._request, None)
             return None
         question = discovery.solicitation(hosts.asking(self._view, sender), via)
-        ends = await self._fabric.carry(sender, question, [holder.port] if holder and holder.port else [])
+        ends = await self._fabric.ask(sender, question, [holder.port] if holder and holder.port else [])
         if mac := discovery.answer(sender, holder, ends):
             path.presumed += [via] if holder and not holder.port else []
             return mac

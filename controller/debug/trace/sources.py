@@ -1,8 +1,9 @@
 """Where a trace gets its flows: from the switches, or from a planner."""
 
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
+from itertools import chain
 from typing import Protocol, TypeVar
 
 from controller.debug.installed_flows import Plan, table_at
@@ -75,19 +76,21 @@ class PlannedFlows:
             raise NodeSilent(node)
         return self._planner.wants[node.id]
 
-    def entries(self, node: Node, role: str, number: int) -> list[Entry]:
-        if (node.id, role) not in self._bridges:
-            tables = defaultdict(list)
-            for key, each in self.wants(node).tables[role].flows().items():
-                tables[key[0]].append(each)
-            if role not in OWN_BRIDGES:
-                default = Flow(table_at(role, 0), Match(), Output(NORMAL), priority=0)
-                tables[0].append(Entry(role, encode_key(default), encode_actions(default.actions), 0, ORIGIN))
-            self._bridges[node.id, role] = tables
-        return self._bridges[node.id, role][number]
+    def parts(self, node: Node, role: str) -> Iterator[Mapping[bytes, Entry]]:
+        yield from self.wants(node).tables[role].parts()
+        yield {each.key: each for each in _defaults(role)}
+
+    def flows_under(self, node: Node, role: str, keys: Sequence[bytes]) -> list[Entry]:
+        flows = chain.from_iterable(map(self.wants(node).tables[role].flows_under, keys))
+        return [*flows, *(each for each in _defaults(role) if each.key in keys)]
 
     async def table(self, node: Node, role: str, number: int) -> Iterable[DumpedFlow]:
-        return map(as_dumped, self.entries(node, role, number))
+        if (node.id, role) not in self._bridges:
+            tables = defaultdict(list)
+            for each in (*self.wants(node).tables[role].flows().values(), *_defaults(role)):
+                tables[each.key[0]].append(each)
+            self._bridges[node.id, role] = tables
+        return map(as_dumped, self._bridges[node.id, role][number])
 
     async def ofports(self, node: Node, role: str) -> Iterable[int]:
         return [_PRESUMED_UPLINK]
@@ -99,6 +102,13 @@ class PlannedFlows:
 
     def is_fenced(self, node: Node) -> bool:
         return False
+
+
+def _defaults(role: str) -> list[Entry]:
+    if role in OWN_BRIDGES:
+        return []
+    default = Flow(table_at(role, 0), Match(), Output(NORMAL), priority=0)
+    return [Entry(role, encode_key(default), encode_actions(default.actions), 0, ORIGIN)]
 
 
 @asynccontextmanager

@@ -4,12 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, filterfalse, groupby, islice
+from typing import NamedTuple
 
 from controller.debug.installed_flows import FlowIdentifier, FlowState, InstalledFlow
 from controller.debug.trace.packet import Packet
 from controller.debug.trace.sources import FLOWS_A_STEP, FlowSource
 from controller.model.node import Node
-from controller.pipeline.actions import Conjunction, Learn
+from controller.pipeline.actions import Action, Conjunction, Learn
 from controller.pipeline.fields import CONJUNCTION, FLOODED, GUEST, Field
 from controller.pipeline.flow import Flow
 from controller.pipeline.table import Table
@@ -20,7 +21,17 @@ from controller.southbound.openflow.encoder import encode_actions, encode_key, i
 from controller.southbound.openflow.messages import DumpedFlow
 
 
-@dataclass(frozen=True, slots=True)
+class Presumed(NamedTuple):
+    """A flow that a switch would have learned by now."""
+
+    # Empty for every node.
+    node_id: str
+    table: Table
+    key: bytes
+    actions: tuple[Action, ...]
+
+
+@dataclass(slots=True)
 class Visit:
     """A packet, as it was when it entered a table, and the flow that took it."""
 
@@ -29,17 +40,28 @@ class Visit:
     table: Table
     packet: Packet
     flow: InstalledFlow | None
-    # If that is a conjunction's flow, those that met its conditions, and what their apps gave for it.
+    # If that is a conjunction's flow, those that met its conditions.
     clauses: tuple[InstalledFlow, ...] = ()
-    grounds: tuple[Entry, ...] = ()
+
+    @property
+    def grounds(self) -> tuple[Entry, ...]:
+        """What their apps gave for it."""
+        return tuple(
+            source
+            for flow in self.clauses
+            for action in flow.actions
+            if isinstance(action, Conjunction) and action.number == self.packet[CONJUNCTION]
+            for source in flow.sources
+            if encode_actions([action]) in source.actions
+        )
 
 
 class Tables:
     def __init__(self, flows: FlowSource) -> None:
         self._flows, self._identifier = flows, FlowIdentifier(flows)
         self._dumps: dict[tuple[str, str, int], list[list[DumpedFlow]]] = {}
-        # What the switches would have learned by now, newest first. A node's id of "" means every node.
-        self._presumed: dict[tuple[str, Table], list[Flow]] = defaultdict(list)
+        # In the order in which they count.
+        self.presumed: tuple[Presumed, ...] = ()
         # Which outcome each hash is taken to have, and the most that one has had.
         self._way, self.ways = 0, 1
         # By a port's key, where its rules were asked about a flood.
@@ -47,7 +69,7 @@ class Tables:
 
     def start_over(self, way: int) -> None:
         self._way = way
-        self._presumed.clear()
+        self.presumed = ()
 
     async def hash_for(self, node: Node, role: str, table: Table, packet: Packet, result: Field) -> int:
         """One of the values of `result` that the table, which is to read it, treats differently."""
@@ -62,7 +84,8 @@ class Tables:
         return sorted(values.values())[self._way % len(values)] if values else 0
 
     def presume(self, flow: Flow, node_id: str = "") -> None:
-        self._presumed[node_id, flow.table].insert(0, flow)
+        newest_first = Presumed(node_id, flow.table, encode_key(flow), flow.actions), *self.presumed
+        self.presumed = tuple(sorted(newest_first, key=lambda each: not each.node_id))
 
     def count_learned(self, node: Node, learn: Learn) -> int:
         """The packet must have been looked up in that table before."""
@@ -79,9 +102,9 @@ class Tables:
         return visit
 
     async def _look_up(self, node: Node, role: str, table: Table, packet: Packet) -> Visit:
-        for flow in (*self._presumed[node.id, table], *self._presumed["", table]):
-            if packet.matches(key := encode_key(flow)):
-                learned = InstalledFlow(node, role, key, 0, flow.actions, FlowState.LEARNED, [])
+        for node_id, where, key, actions in self.presumed:
+            if where is table and node_id in ("", node.id) and packet.matches(key):
+                learned = InstalledFlow(node, role, key, 0, actions, FlowState.LEARNED, [])
                 return Visit(node, role, table, packet, learned)
         # Conjunctions count only above the best ordinary flow.
         for flows in await self._matching(node, role, table, packet):
@@ -91,8 +114,7 @@ class Tables:
                 packet[CONJUNCTION] = number
                 again = chain.from_iterable(await self._matching(node, role, table, packet))
                 if winner := next(filterfalse(is_clause, again), None):
-                    grounds = _grounds(clauses, number)
-                    return Visit(node, role, table, packet, winner, tuple(clauses), grounds)
+                    return Visit(node, role, table, packet, winner, tuple(clauses))
             packet[CONJUNCTION] = 0
         return Visit(node, role, table, packet, None)
 
@@ -162,14 +184,3 @@ def complete(flows: list[InstalledFlow]) -> dict[int, list[InstalledFlow]]:
     return {
         number: list(found.values()) for (number, count), found in sorted(met.items()) if len(found) == count
     }
-
-
-def _grounds(clauses: list[InstalledFlow], number: int) -> tuple[Entry, ...]:
-    return tuple(
-        source
-        for flow in clauses
-        for action in flow.actions
-        if isinstance(action, Conjunction) and action.number == number
-        for source in flow.sources
-        if encode_actions([action]) in source.actions
-    )

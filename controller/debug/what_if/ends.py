@@ -10,7 +10,7 @@ from typing import NamedTuple
 from controller.debug.what_if.mentions import Mentions, Region
 from controller.debug.what_if.scope import Scope, ids_in
 from controller.debug.what_if.worlds import World, Worlds
-from controller.model.derived import LivePort
+from controller.model.derived import LivePort, Verdict
 from controller.model.floatingip import FloatingIp
 from controller.model.network import PROVIDER_TYPES, Network
 from controller.model.node import Node
@@ -141,13 +141,13 @@ class Ends:
 
     def _add_floating(self, floating: FloatingIp) -> None:
         address = floating.floating_ip_address
-        ports = {getattr(each, "port_id", None) for each in self._worlds.versions(FloatingIp, floating.id)}
-        port_id = ports.pop() if len(ports) == 1 else None
-        if port_id and port_id in self._signatures and floating.id not in self._changed:
+        old, new = (world.view.get(FloatingIp, floating.id) for world in self._worlds)
+        if old == new and (port_id := floating.port_id or "") in self._signatures:
             regions = map(self._mentions.region_of, (address, floating.fixed_ip_address or address))
-            self._add(
-                (self._signature(port_id), floating.router_id, *regions), Member(port_id, address), False
-            )
+            verdicts = (world.view.get(Verdict, floating.id) for world in self._worlds)
+            statuses = (each and each.status for each in verdicts)
+            signature = self._signature(port_id), floating.router_id, *regions, *statuses
+            self._add(signature, Member(port_id, address), sends=False)
         else:
             self._add(floating.id, Member("", address), sends=False)
 

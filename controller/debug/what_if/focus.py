@@ -34,10 +34,10 @@ class Focus:
             if each.allowed_address_pairs or any(fixed.ip_address in hops for fixed in each.fixed_ips)
         }
         self._concerns: set[Concern] = set()
-        for change in changes:
-            known = judged.get(type(change.record))
-            for world, record in zip(worlds, (change.old, change.new), strict=True):
+        for versions in (each for change in changes for each in _at_stake(worlds, change, judged)):
+            for world, record in zip(worlds, versions, strict=True):
                 if record:
+                    known = judged.get(type(record))
                     concern = known.concerns(world.view, record, ports) if known else Concern()
                     is_wider = concern.port_ids and not on_the_way.isdisjoint(concern.port_ids)
                     self._concerns.add(replace(concern, port_ids=None) if is_wider else concern)
@@ -48,12 +48,25 @@ class Focus:
         is_indirect = ends[1] in self._services or not (ends[1] or target.region)
         wanted = dict.fromkeys(Space, 0)
         for concern in self._concerns:
-            if concern.version not in (None, version) or concern.port_ids == frozenset():
+            # A proxy may call its members by the other IP version.
+            is_other_version = concern.version not in (None, version) and not (is_indirect and self._services)
+            if is_other_version or concern.port_ids == frozenset():
                 continue
             if is_indirect or concern.port_ids is None or not concern.port_ids.isdisjoint(ends):
                 for space in Space:
                     wanted[space] |= _numbers(concern, space, is_indirect) & space.whole(version)
         return wanted
+
+
+def _at_stake(
+    worlds: Worlds, change: Change, judged: Mapping[type[Record], Judged]
+) -> list[Sequence[Record | None]]:
+    """Each as it is, and as it would be."""
+    known = judged.get(type(change.record))
+    keys = known.comes_down_to(change.old, change.new) if known and change.old and change.new else None
+    if keys is None:
+        return [(change.old, change.new)]
+    return [[world.view.get(*key) for world in worlds] for key in keys]
 
 
 def _numbers(concern: Concern, space: Space, is_indirect: bool) -> int:

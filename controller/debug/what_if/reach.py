@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from controller.debug.trace import hosts
@@ -111,14 +111,16 @@ class Pair:
 
     async def _trace(self, world: World, tried: Member, wire: str, space: Space, number: int) -> _Outcome:
         view, address = world.view, self._sender.address
+        meant = view.get(Port, tried.port_id) if self._target.sends else None
         if port := view.get(Port, self._sender.port_id):
             sender = hosts.on_port(view, port, address)
         elif network := view.get(Network, wire):
-            sender = hosts.stranger(view, network, address)
+            # Other projects may use the same addresses.
+            towards = frozenset([meant.network_id] if meant else ())
+            sender = replace(hosts.stranger(view, network, address), towards=towards)
         else:
             return _Outcome({}, [])
         packet = first_packet(address, tried.address, space.traffic(number), _SIZE)
-        meant = view.get(Port, tried.port_id) if self._target.sends else None
         request = TraceRequest(sender, tried.address, meant, space.value, packet)
         ways = await follow_ways(world.flows, world.names, request, world.fabric, _MOST_WAYS)
         service, levels = self._service_at(world, tried), defaultdict[str | None, list[int]](list)

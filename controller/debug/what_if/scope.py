@@ -25,6 +25,9 @@ _MOST_NEIGHBOURS = 2000
 INSTANCES_ON = Index(Port, lambda port: [] if port.trusted else [port.network_id])
 
 
+_is_composite = cache(is_dataclass)
+
+
 @cache
 def _by_whole(model: Any) -> Index[Any]:
     return Index(model, wholes_of)
@@ -44,15 +47,17 @@ def wholes_of(record: Record) -> list[str]:
     return [each for each in values if each and isinstance(each, str)]
 
 
-def leaves(record: Any) -> Iterator[tuple[str, Any, Any]]:
+def leaves(record: Any) -> list[tuple[str, Any, Any]]:
     """Each plain value in a record, after its field's name and the item of a list that it is part of."""
-    for name in meaningful_fields(record):
-        value = getattr(record, name)
-        for item in value if isinstance(value, tuple) else (value,):
-            if is_dataclass(item) and not isinstance(item, type):
-                yield from ((name, item, leaf) for _, _, leaf in leaves(item))
-            elif item:
-                yield name, None, item
+    found: list[tuple[str, Any, Any]] = []
+    for name in _fields_of(record.__class__):
+        if value := getattr(record, name):
+            for item in value if isinstance(value, tuple) else (value,):
+                if _is_composite(item.__class__):
+                    found += [(name, item, leaf) for _, _, leaf in leaves(item)]
+                elif item:
+                    found.append((name, None, item))
+    return found
 
 
 def ids_in(record: Record) -> set[str]:
@@ -64,16 +69,13 @@ class Scope:
         self._worlds, self.projects = worlds, projects
         self.keys: dict[str, type[Resource]] = {}
         self._kinds: dict[str, type[Resource] | None] = {}
+        used = {model for world in worlds for model, table in list(world.view.records.items()) if table}
         self._ordinary: list[Any] = [
-            each for each in every_kind() if each is not Node and not KINDS[each].view
+            each for each in every_kind() if each in used and each is not Node and not KINDS[each].view
         ]
         self._parts = [each for each in self._ordinary if each is not Port and each.part_of]
         # What features derive or store for a port has its id.
-        self._notes = [
-            model
-            for model in {model for world in worlds for model in list(world.view.records)}
-            if not issubclass(model, Resource)
-        ]
+        self._notes = [model for model in used if not issubclass(model, Resource)]
         self._noted: dict[str, list[RecordKey]] = {}
 
     def gather(self) -> Iterator[None]:

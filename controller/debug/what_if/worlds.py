@@ -67,5 +67,10 @@ class Worlds:
 
     def versions(self, model: type[Record], record_id: str) -> list[Record]:
         """One, if it does not change."""
-        old, new = (world.view.get(model, record_id) for world in self)
-        return [each for each in ((old,) if old is new else (old, new)) if each]
+        old, new = (
+            self.before.view.records[model].get(record_id),
+            self.after.view.records[model].get(record_id),
+        )
+        if old is new:
+            return [old] if old else []
+        return [each for each in (old, new) if each]

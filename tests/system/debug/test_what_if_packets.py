@@ -44,7 +44,7 @@ class Site:
         self.balancer = Balancer(cloud, front)
         member = {"address": self.guests[2].ip, "protocol_port": 53}
         self.listener = self.balancer.listen(53, member, protocol="UDP")
-        rules = policy(cloud.api, [deny("tcp", "81") | own, allow() | own], **own)
+        self.policy = rules = policy(cloud.api, [deny("tcp", "81") | own, allow() | own], **own)
         policies = {f"{way}_firewall_policy_id": rules.id for way in ("ingress", "egress")}
         self.firewall = firewall(cloud, [], **policies, **own)
         self.hosts = {each.port.id: each for each in self.guests} | {None: cloud.outside}
@@ -187,10 +187,18 @@ class Site:
         yield Change(
             "PUT", f"/v2.0/fwaas/firewall_groups/{self.firewall.id}", {"firewall_group": {"ports": guarded}}
         )
+        yield from self._firewall_changes(chance)
         listener = pick(
             [{"allowed_cidrs": pick([[], ["10.0.1.0/24"]])}, {"admin_state_up": pick([True, False])}]
         )
         yield Change("PUT", f"/v2/lbaas/listeners/{self.listener['id']}", {"listener": listener})
+
+    def _firewall_changes(self, chance):
+        rules = self.policy["firewall_rules"]
+        listed = {"firewall_rules": chance.choice([rules, rules[::-1], rules[1:]])}
+        yield Change("PUT", f"/v2.0/fwaas/firewall_policies/{self.policy.id}", {"firewall_policy": listed})
+        ports = {"destination_port": chance.choice(["80", "81", "80:81"])}
+        yield Change("PUT", f"/v2.0/fwaas/firewall_rules/{rules[0]}", {"firewall_rule": ports})
 
 
 def names(item, end, port_id, address):

@@ -102,6 +102,11 @@ def a_member_gets_only_its_own_from_the_routes(site, page):
     topology, found = get("topology"), get("search", text="10.")
     assert {"web", "edge", "front"} <= {each["name"] for each in found.json()["hits"]}
     assert not [word for word in ("secret", "hv1", "hv2", "vxlan") if word in topology.text + found.text]
+    gateway = site.router["external_gateway_info"]["external_fixed_ips"][0]["ip_address"]
+    mac = site.web.port["mac_address"].replace(":", "-").upper()
+    for text, name in ((mac, "web"), ("10.0.1.1", "edge"), (gateway, "edge"), ("10.0.0.0/24", "front")):
+        assert get("search", text=text).json()["hits"][0]["name"] == name
+    assert get("search", text=site.secret["mac_address"]).json() == {"hits": [], "total": 0}
     assert [get(path).status_code for path in ("cloud", "projects", "drops")] == [403] * 3
     assert get("drops", port=site.secret.id).status_code == 404
 
@@ -186,6 +191,7 @@ def a_removal_is_forecast(site, page):
     page.shows(".panel", "Traffic would be lost")
     page.shows(".effect", "web", "db ", "tcp/5432")
     page.shows(".mark-bad", "db ")
+    page.shows(".panel", "Nothing was changed")  # it has listened
 
     page.open(f"topology?router={site.router.id}")
     page.click(".panel a.small", "10.0.1.1")

@@ -1,7 +1,7 @@
 // Asks what removing a rule, a route or an interface would cut. Nothing is removed.
 
 import { ApiError, call } from "./api.js";
-import { h } from "./dom.js";
+import { h, replace } from "./dom.js";
 import { OUTSIDE } from "./graph.js";
 import { icon } from "./icons.js";
 import { question } from "./question.js";
@@ -10,6 +10,7 @@ import { describeFirewallRule, describeRule } from "./rules.js";
 import { badge, callout, capital, code, heading, note, number, paged, section } from "./widgets.js";
 
 const MOST_NAMED = 4;
+const FORECAST = "This is a forecast. Nothing was changed.";
 const TITLES = new Map([
   ["rule", "Without this rule"],
   ["firewall-rule", "Without this rule"],
@@ -111,11 +112,30 @@ export function whatIfPanel(context) {
   const ask = async () => {
     const { request, what, cut } = await removal(context, values);
     subject.textContent = capital(what);
-    return { cut, ...(await call("/baryon/v1/what-if", { body: { requests: [request] }, signal: context.signal })) };
+    const judge = (options) => call("/baryon/v1/what-if", { body: { requests: [request], ...options }, signal: context.signal });
+    return { cut, judge, ...(await judge({ listen: 0 })) };
   };
   const list = (title, items) =>
     items.length > 0 && section(title, paged(items, 20, (each) => item(context.graph, each)));
-  const report = (answer) => [verdict(answer), list("Lost", answer.lost), list("Gained", answer.gained), note("This is a forecast. Nothing was changed.")];
+  const findings = (answer) => [verdict(answer), list("Lost", answer.lost), list("Gained", answer.gained)];
+  // Listening takes seconds, so the answer is shown first.
+  const listen = async (answer, box, remark) => {
+    remark.textContent = "Listening for traffic that is flowing now…";
+    try {
+      const heard = await answer.judge();
+      const flowing = heard.lost.some((each) => each.flowing);
+      if (flowing) replace(box, findings(heard));
+      const silent = !flowing && heard.lost.every((each) => each.flowing === false);
+      remark.textContent = `${silent ? "None of it was flowing just now. " : ""}${FORECAST}`;
+    } catch (error) {
+      remark.textContent = `Whether it is flowing is not known: ${error.message} ${FORECAST}`;
+    }
+  };
+  const report = (answer) => {
+    const [box, remark] = [h("div.later", null, findings(answer)), note(FORECAST)];
+    if (answer.lost.length) listen(answer, box, remark);
+    return [box, remark];
+  };
   const asked = question(context, ask, report, "Working out what would change…");
   const look = () => ({
     href: (each) => each.kind !== OUTSIDE && link("topology", { [each.kind]: each.id }),
