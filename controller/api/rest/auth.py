@@ -17,9 +17,10 @@ from controller.store.errors import StoreUnavailable
 OPEN_PATHS = ("/", "/healthz", "/readyz", "/openapi.json")
 METRICS_PATH = "/metrics"
 _ADMIN_PATHS = ("/baryon/", METRICS_PATH)
-# These show each caller only what is its own.
+# These show each caller only what is its own. A process that only relays them must know that too.
 TRACE_PATH, AUDIT_PATH, WHAT_IF_PATH = "/baryon/v1/trace", "/baryon/v1/audit", "/baryon/v1/what-if"
-TENANT_PATHS = TRACE_PATH, AUDIT_PATH, WHAT_IF_PATH
+TOPOLOGY_PATH, SEARCH_PATH, DROPS_PATH = "/baryon/v1/topology", "/baryon/v1/search", "/baryon/v1/drops"
+TENANT_PATHS = TRACE_PATH, AUDIT_PATH, WHAT_IF_PATH, TOPOLOGY_PATH, SEARCH_PATH, DROPS_PATH
 
 
 class AuthMiddleware:

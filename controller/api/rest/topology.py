@@ -11,6 +11,7 @@ from cachetools import TTLCache
 from fastapi import FastAPI, Query, Request, Response
 
 from controller.api.admission import Admission
+from controller.api.rest.auth import DROPS_PATH, SEARCH_PATH, TOPOLOGY_PATH
 from controller.api.rest.replies import json_reply
 from controller.debug.cloud import CloudState, cloud_state
 from controller.debug.directory import Hits, Projects, list_projects, search
@@ -24,7 +25,6 @@ from controller.pipeline.program import View
 from controller.services.caller import Caller
 from controller.services.policy import FOR_PROJECT, OPERATE
 
-_TOPOLOGY, _SEARCH, _DROPS = "/baryon/v1/topology", "/baryon/v1/search", "/baryon/v1/drops"
 _TOPOLOGY_SECONDS, _CLOUD_SECONDS = 0.5, 2.0
 _KEPT_ANSWERS, _KEPT_SECONDS = 2000, 120
 
@@ -35,7 +35,6 @@ _UNCHANGED: dict[int | str, dict[str, str]] = {204: {"description": "Nothing has
 
 
 def serve_topology(app: FastAPI, window: Window) -> None:
-    app.state.tenant_paths += (_TOPOLOGY, _SEARCH, _DROPS)
     admission: Admission = app.state.admission
     registry = window.plugins.registry
     cloud = LiveAnswer(window, lambda _: cloud_state(window), _CLOUD_SECONDS, only_view=False)
@@ -67,7 +66,7 @@ def serve_topology(app: FastAPI, window: Window) -> None:
     def drawing(project_id: str | None, reader: Caller) -> Callable[[View], Awaitable[Topology]]:
         return lambda view: topology(Names(view, registry, reader), project_id)
 
-    @app.get(_TOPOLOGY, response_model=Topology, responses=_UNCHANGED)
+    @app.get(TOPOLOGY_PATH, response_model=Topology, responses=_UNCHANGED)
     async def draw(request: Request, project: _Name = None, since: _Since = "", wait: _Wait = 20) -> Response:
         caller = request.state.caller
         key = _scope(caller, project), replace(caller, token="")
@@ -84,13 +83,13 @@ def serve_topology(app: FastAPI, window: Window) -> None:
         async with turn(request.state.caller):
             return json_reply(await list_projects(window.view))
 
-    @app.get(_SEARCH)
+    @app.get(SEARCH_PATH)
     async def find(request: Request, text: Annotated[str, Query(max_length=255)]) -> Hits:
         caller = request.state.caller
         async with turn(caller) as names:
             return await search(names, _scope(caller, None), text)
 
-    @app.get(_DROPS)
+    @app.get(DROPS_PATH)
     async def drops(request: Request, port: _Name = None) -> Drops:
         caller = request.state.caller
         if port is None:

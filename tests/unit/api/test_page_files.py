@@ -26,3 +26,14 @@ def test_a_link_from_another_site_opens_the_page_and_nothing_else(api):
 
     assert api.get("/ui/", headers=linked).status_code == 200
     assert api.get("/v2.0/networks", headers=linked).status_code == 403
+
+
+def test_a_member_gets_as_far_as_the_relay_with_what_the_page_asks(api, login):
+    """Here nothing relays, so such a request finds no route."""
+    member = login("red")
+
+    def statuses(paths):
+        return {member.get(f"/baryon/v1/{path}").status_code for path in paths.split()}
+
+    assert statuses("topology search drops trace") == {404}
+    assert statuses("cloud projects") == {403}
