@@ -38,6 +38,7 @@ from controller.plugin import Plugins
 from controller.settings import Settings
 from controller.southbound.openflow.bridge import BridgeLink
 from controller.southbound.openflow.connection import Connection
+from controller.southbound.openflow.new_taps import NewTaps
 from controller.store.store import Store
 from controller.turns import paced, take_turn
 from controller.workers import Worker
@@ -189,6 +190,7 @@ class Engine:
                 node = self.nodes[link.node_id]
                 connection.peer_name = f"{node.node.name}: {link.name}"
                 connection.on_packet = partial(self._packets.take, node)
+                connection.on_port_status = NewTaps(link).hear
                 await node.serve(link)
             elif link and self._view.get(RemovedNode, link.node_id) and self.leadership.leads:
                 await close_bridge(link, self._settings)

@@ -39,6 +39,7 @@ def describe_error(message: bytes) -> str:
 class Connection(asyncio.Protocol):
     def __init__(self, patience: float, on_open: Callable[["Connection"], object] = lambda _: None) -> None:
         self.on_packet: Callable[[bytes], None] = lambda message: None
+        self.on_port_status: Callable[[bytes], None] = lambda message: None
         # For the log. Its bridge says which it is only once it is asked.
         self.peer_name = "a switch"
         self.closed = asyncio.Event()
@@ -196,6 +197,8 @@ class Connection(asyncio.Protocol):
             self._transport.write(bytes((ofp.OFP_VERSION, ofp.OFPT_ECHO_REPLY)) + message[2:])
         elif kind == ofp.OFPT_PACKET_IN:
             self.on_packet(message)
+        elif kind == ofp.OFPT_PORT_STATUS:
+            self.on_port_status(message)
         elif kind == ofp.OFPT_ROLE_STATUS:  # another has become master. The bridge dials again
             self.close()
         elif kind != ofp.OFPT_HELLO and (request := self._requests.get(xid)):
