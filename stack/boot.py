@@ -47,7 +47,11 @@ def main(image: str, *horizon_sockets: str) -> None:
     with cloud.mgmt.entered():
         services, computes = Services(cloud.mgmt), cloud.computes.values()
         _say("Starting MariaDB, RabbitMQ and libvirt")
-        together(services.start_mariadb, services.start_rabbitmq, *(each.start_libvirt for each in computes))
+        together(
+            services.start_mariadb,
+            services.start_rabbitmq,
+            *(start for each in computes for start in (each.start_libvirt, each.start_sshd)),
+        )
 
         def keystone_and_baryon() -> None:
             services.start_keystone()

@@ -98,6 +98,8 @@ class Compute(Node):
         own = self.folder / "run/libvirt"
         for name, socket, *flags in (("virtlogd", "virtlogd-sock"), ("libvirtd", "libvirt-sock", "--listen")):
             start(self, name, name, f"--pid-file={own / name}.pid", *flags, ready=(own / socket).exists)
+
+    def start_sshd(self) -> None:
         sshd = "/usr/sbin/sshd", "-D", "-e", "-f", os.devnull, "-h", _SSH / "id_ed25519"
         sftp = "-o", "Subsystem sftp internal-sftp"
         # sshd overwrites its environment, and so the lab's mark. It ends with a parent that has one.
@@ -129,4 +131,5 @@ class Compute(Node):
         super().power_on(peers)
         self.start_shim()
         self.start_libvirt()
+        self.start_sshd()
         self.start_nova()

@@ -50,9 +50,12 @@ def why_closed(view: View, port: Port, node_id: str) -> str | None:
 
 
 def newest_interface(view: View, port_id: str, node_id: str) -> Interface | None:
-    """A guest that was plugged again may have left its old interface behind."""
+    """A guest that was plugged again may have left its old interface behind.
+
+    A Nova that still remembers a hybrid plug makes it again, empty, beside a tap that has moved.
+    """
     here = [each for each in view.all(INTERFACES_BY_PORT, port_id) if each.node_id == node_id]
-    return max(here, key=lambda interface: interface.ofport, default=None)
+    return max(here, key=lambda each: (not each.name.startswith("qvo"), each.ofport), default=None)
 
 
 def way_in(view: View, port_id: str, node_id: str) -> tuple[int, int] | None:

@@ -8,13 +8,24 @@ from unittest import mock
 from typer.testing import CliRunner
 
 from controller.cli.main import app
-from controller.lab.waiting import PATIENCE
+from controller.lab.ping import pings
+from controller.lab.waiting import PATIENCE, wait_until
 
 _CHANGES = ("add-port", "del-port", "--append")
 
 
 class Killed(Exception):
     pass
+
+
+def attempt(lab, *words):
+    with lab.mgmt.entered():
+        return CliRunner().invoke(app, words, env=lab.mgmt.variables, catch_exceptions=False)
+
+
+def baryon(lab, *words):
+    result = attempt(lab, *words)
+    assert result.exit_code == 0, result.output
 
 
 def move(lab, node, *words, exits=0):
@@ -25,6 +36,10 @@ def move(lab, node, *words, exits=0):
         )
     assert result.exit_code == exits, result.output
     return result.output
+
+
+def reaches(host, target):
+    wait_until(lambda: pings(host, target), f"{host} to reach {target}")
 
 
 def links(node):

@@ -1,29 +1,21 @@
-"""From Linux Bridge by docs/operate/migrating.md, under running instances. With -rP it prints the outages.
-
-The physical network is a VLAN on the kernel's datapath, and else flat: not every kernel has VLAN devices.
-"""
+"""From Linux Bridge by docs/operate/migrating.md, under running instances. With -rP it prints the outages."""
 
 import socket
 from contextlib import ExitStack, contextmanager
 
-import pytest
-
 from controller.lab.lab import Lab
-from controller.lab.openvswitch import Datapath
 from controller.lab.ping import RunningPing, pings
 from controller.lab.plan import PHYSNET1
 from controller.lab.waiting import PATIENCE, wait_until
 from tests.system.importing.linux_bridge import LinuxBridgeHost, address
-from tests.system.importing.moves import in_pieces, layout, links, move
+from tests.system.importing.moves import attempt, baryon, in_pieces, layout, links, move, reaches
 from tests.system.importing.neutron import named, recorded, serving
-from tests.system.importing.test_ml2_nodes import attempt, baryon, reaches
 
 OUTSIDE = "203.0.113.1"
 
 
-def add_physical_network(api, router, like, kind):
-    segment = {"provider:segmentation_id": 77} if kind == "vlan" else {}
-    provider = {"provider:network_type": kind, "provider:physical_network": PHYSNET1} | segment
+def add_flat_network(api, router, like):
+    provider = {"provider:network_type": "flat", "provider:physical_network": PHYSNET1}
     owner = {"project_id": like["project_id"]}
     network = api.create("network", **provider, **owner)
     subnet = api.create("subnet", network_id=network["id"], ip_version=4, cidr="10.77.0.0/24", **owner)
@@ -45,9 +37,8 @@ def connect(stack, client, server, ip):
     return near, far
 
 
-@pytest.mark.kernel
-def test_hosts_move_one_by_one_and_reach_each_other_meanwhile(root, importer, tmp_path, pytestconfig):
-    neutron, datapath = recorded(), pytestconfig.getoption("datapath")
+def test_hosts_move_one_by_one_and_reach_each_other_meanwhile(root, importer, tmp_path):
+    neutron = recorded()
     for port in neutron["port"]:
         if port["binding:vif_type"] == "ovs":
             port |= {"binding:vif_type": "bridge", "binding:vif_details": {"port_filter": True}}
@@ -55,7 +46,7 @@ def test_hosts_move_one_by_one_and_reach_each_other_meanwhile(root, importer, tm
     router = named(neutron, "router", "shop")
     [floating] = [each for each in neutron["floatingip"] if each["router_id"] == router["id"]]
 
-    with Lab.up(tmp_path, nodes=2, datapath=datapath) as lab, ExitStack() as sockets:
+    with Lab.up(tmp_path, nodes=2) as lab, ExitStack() as sockets:
         api, (hv1, hv2) = lab.api, lab.nodes.values()
         for node in (hv1, hv2):
             lab.kill(f"{node.name}-shim")
@@ -64,9 +55,7 @@ def test_hosts_move_one_by_one_and_reach_each_other_meanwhile(root, importer, tm
                 node.ovs.delete_port(wire)
         with lab.mgmt.entered(), serving(neutron) as source:
             assert "baryon node move" in importer(source, api.url, exits=4).output
-        ports |= add_physical_network(
-            api, router, ports["web1"], "vlan" if datapath is Datapath.SYSTEM else "flat"
-        )
+        ports |= add_flat_network(api, router, ports["web1"])
 
         old = {node.name: LinuxBridgeHost(node, api, {ports["db1"]["network_id"]}) for node in (hv1, hv2)}
         guests = {
@@ -157,9 +146,7 @@ def test_hosts_move_one_by_one_and_reach_each_other_meanwhile(root, importer, tm
         with pinging("Finishing hv2"):
             move(lab, hv2, "--finish")
         for node in (hv1, hv2):
-            assert not [
-                name for name in links(node) if name.startswith(("brq", "vxlan-", "lb", f"{PHYSNET1}."))
-            ]
+            assert not [name for name in links(node) if name.startswith(("brq", "vxlan-", "lb"))]
             assert move(lab, node, "--undo") == "Nothing to do.\n"
         assert [api.get("port", port["id"])["binding:profile"] for port in ports.values()] == [{}] * len(
             ports

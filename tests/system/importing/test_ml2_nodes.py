@@ -4,31 +4,15 @@ import re
 from contextlib import ExitStack
 from pathlib import Path
 
-from typer.testing import CliRunner
-
-from controller.cli.main import app
 from controller.lab.lab import Lab
 from controller.lab.ping import RunningPing, pings
 from controller.lab.waiting import wait_until
+from tests.system.importing.linux_bridge import address
 from tests.system.importing.ml2 import Ml2Node
-from tests.system.importing.moves import in_pieces, layout, links, move
+from tests.system.importing.moves import attempt, baryon, in_pieces, layout, links, move, reaches
 from tests.system.importing.neutron import named, recorded, serving
 
 MANUAL = (Path(__file__).parents[3] / "docs/operate/migrating.md").read_text()
-
-
-def address(port):
-    return port["fixed_ips"][0]["ip_address"]
-
-
-def attempt(lab, *words):
-    with lab.mgmt.entered():
-        return CliRunner().invoke(app, words, env=lab.mgmt.variables, catch_exceptions=False)
-
-
-def baryon(lab, *words):
-    result = attempt(lab, *words)
-    assert result.exit_code == 0, result.output
 
 
 def add(lab, node):
@@ -39,10 +23,6 @@ def add(lab, node):
 def follow_manual(node, heading):
     [commands] = re.findall(rf"```sh\n *# {heading}:\n(.*?)```", MANUAL, re.DOTALL)
     node.run("sh", "-ec", commands)
-
-
-def reaches(host, target):
-    wait_until(lambda: pings(host, target), f"{host} to reach {target}")
 
 
 def test_guests_that_ml2_plugged_reach_each_other_after_the_import(root, importer, tmp_path):

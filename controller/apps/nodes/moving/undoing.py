@@ -34,13 +34,11 @@ def put_back(host: Host, taps: list[str]) -> None:
         home = host.homes[tap]
         if home.is_hybrid:
             _make_hybrid_plug(host, tap)
-        ip(f"link set dev {tap} down")
+        join = f"link set dev {tap} master {home.bridge}"
+        # The userspace datapath may write back an old `up` as it lets go, but allows a bridge beside it.
+        ip(f"link set dev {tap} down", *([join] if host.is_userspace else []))
         vsctl(f"--if-exists del-port {tap}")
-        ip(
-            f"link set dev {tap} master {home.bridge}",
-            f"link set dev {tap} {home.state}",
-            f'link set dev {tap} alias ""',
-        )
+        ip(join, f"link set dev {tap} {home.state}", f'link set dev {tap} alias ""')
 
 
 def _make_hybrid_plug(host: Host, tap: str) -> None:
