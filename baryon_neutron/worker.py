@@ -32,11 +32,13 @@ class Follower(NeutronBaseWorker):
         super().__init__(worker_process_count=0, desc="Baryon's follower")
         self._has_turn, self._complaint = False, ""
         self._everything_at = 0.0
+        # By network, oldest first. Ports are slow to make, and instances that boot must not wait behind them.
+        self._dhcp_ports: dict[str, int] = {}
 
     def start(self, **options: object) -> None:
         super().start(**options)
-        self._stopped, self._resync_due = threading.Event(), threading.Event()
-        for step in (self._listen, self._resync):
+        self._stopped, self._resync_due, self._dhcp_due = (threading.Event() for _ in range(3))
+        for step in (self._listen, self._provide_dhcp_ports, self._resync):
             threading.Thread(target=self._repeat, args=[step], daemon=True).start()
         log.info("Baryon's follower has started")
 
@@ -72,10 +74,17 @@ class Follower(NeutronBaseWorker):
         if self._has_turn and not had_turn:  # one side or the other has been away
             self._everything_at = 0.0
             self._resync_due.set()
-        for network_id, count in news["dhcp_ports"].items():
-            _try(partial(dhcp.provide_ports, network_id=network_id, count=count), f"network {network_id}")
+        self._dhcp_ports.update(news["dhcp_ports"])
+        self._dhcp_due.set()
         for each in news["statuses"]:
             _try(partial(_set_status, news=each), f"{each['kind']} {each['id']}")
+
+    def _provide_dhcp_ports(self) -> None:
+        self._dhcp_due.wait()
+        self._dhcp_due.clear()
+        for id_ in list(self._dhcp_ports):
+            count = self._dhcp_ports.pop(id_)
+            _try(partial(dhcp.provide_ports, network_id=id_, count=count), f"network {id_}")
 
     def _resync(self) -> None:
         self._resync_due.wait(cfg.CONF.baryon.resync_interval)

@@ -15,9 +15,10 @@ from controller.model.declaration import KINDS
 from controller.model.derived import MetadataOnly
 from controller.model.network import Network
 from controller.model.node import Node, reaches
-from controller.model.port import FLOATING_OWNER, Port, dhcp_device
+from controller.model.port import FLOATING_OWNER, Port, dhcp_device, is_interface
 from controller.model.record import RecordKey
-from controller.model.resource import ERROR
+from controller.model.resource import ACTIVE, ERROR
+from controller.model.router import Router
 from controller.model.shim import Shim
 from controller.model.subnet import Subnet
 from controller.pipeline.indexes import PORTS_BY_DEVICE, SUBNETS_BY_NETWORK
@@ -163,7 +164,15 @@ class NeutronNews(Worker):
         resource = self.view.get(self._models[record.kind], id_)
         if isinstance(resource, Port) and resource.device_owner == FLOATING_OWNER:  # Neutron gives it none
             return None
-        status = ERROR if record.refusals == LASTING else getattr(resource, "status", record.status)
+        status = getattr(resource, "status", record.status)
+        if isinstance(resource, Port) and is_interface(resource) and resource.admin_state_up:
+            router = self.view.get(Router, resource.device_id)
+            if (
+                router and not router.admin_state_up
+            ):  # under Neutron's other drivers it is ACTIVE all the same
+                status = ACTIVE
+        if record.refusals == LASTING:
+            status = ERROR
         return None if status == record.status else StatusNews(record.kind, id_, record.revision, status)
 
     def _networks_concerned(self, key: RecordKey) -> Iterator[str]:

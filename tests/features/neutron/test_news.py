@@ -35,6 +35,16 @@ def test_neutron_hears_of_statuses_and_the_tools_still_work(open_vswitch, tmp_pa
             neutron.sync.push({"port": [port["id"]]})
         assert news()["statuses"] == []
 
+        # Tempest waits for this, on a router that it leaves disabled.
+        marks = {
+            "device_owner": "network:router_interface",
+            "device_id": neutron.add("router", admin_state_up=False)["id"],
+        }
+        interface = neutron.port(subnet, 1, **marks)
+        neutron.sync.resync(everything=False)
+        told = {"kind": "port", "id": interface["id"], "revision": 1, "status": "ACTIVE"}
+        wait_until(lambda: told in news()["statuses"], "news of the interface")
+
         api.converge()
         ends = {"from": web["id"], "to": db["id"]}
         assert api.call("GET", "/baryon/v1/trace", **ends, traffic="icmp")["delivered"]
