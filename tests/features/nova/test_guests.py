@@ -40,6 +40,25 @@ def test_os_vif_plugs_a_port_straight_into_the_integration_bridge(cloud):
     assert not peer.pings(guest.ip)
 
 
+def test_a_tap_that_the_switch_has_left_down_as_it_took_it_comes_up(cloud):
+    network = cloud.network("10.0.0.0/24")
+    peer, port = cloud.guest(network, on="hv2"), cloud.port(network, on="hv3", **NOVA)
+    tap, node = cloud.attach(port, "hv3").host.tap, cloud.node("hv3")
+    node.ovs.delete_port(tap)
+    node.netns.ip(f"link set dev {tap} down")
+
+    node.add_interface(tap, port.id, port["mac_address"])
+
+    ip = port["fixed_ips"][0]["ip_address"]
+    wait_until(lambda: peer.pings(ip), "the instance to answer")
+
+    # Nor does it lose its port to the empty hybrid plug of a Nova that has yet to hear of its move.
+    cloud.cleanup.callback(node.ovs.delete_port, "qvo-stale")
+    node.add_interface("qvo-stale", port.id, port["mac_address"], "type=internal")
+    cloud.converge()
+    assert peer.pings(ip)
+
+
 def test_status_names_a_guest_whose_offloaded_checksums_the_datapath_cannot_finish(cloud):
     network = cloud.network("10.0.0.0/24")
     guest, peer = cloud.guest(network, on="hv3", **NOVA), cloud.guest(network, on="hv2", **NOVA)
