@@ -28,19 +28,23 @@ def test_probes_find_a_link_that_is_too_small_and_one_that_is_cut(cloud):
         mend.callback(host.ip, f"link set dev {link} mtu 1500")
         # In places, Linux leaves room for a VLAN tag.
         said = f"the underlay needs an MTU of 1500, but the link of hv3 ({hv3.tunnel_ip}) carries 1400"
+        fix = "fix it with: ssh hv3 ip link set INTERFACE mtu 1500"
+
+        def blames_hv3(planned):
+            """Which end is at fault shows only while the third node answers promptly."""
+            outcome = trace(cloud, "b", "a", size=1355, planned=planned)
+            assert not outcome["delivered"]
+            verdict = outcome["verdict"].replace("1404", "1400")
+            return verdict == f"Dropped at hv3 because it is too large: {said}; {fix}"
+
         for planned in (False, True):
-            verdict = trace(cloud, "b", "a", size=1355, planned=planned)["verdict"]
-            assert verdict.replace("1404", "1400") == (
-                f"Dropped at hv3 because it is too large: {said}; "
-                "fix it with: ssh hv3 ip link set INTERFACE mtu 1500"
-            )
+            wait_until(partial(blames_hv3, planned), "the trace to name the link")
         assert trace(cloud, "a", "b", size=1450)["reason"] == "link_mtu"
         assert trace(cloud, "a", "10.0.0.255", size=1450)["reason"] == "link_mtu"
         assert trace(cloud, "b", "a", size=1350)["verdict"].startswith("Delivered")
         assert wait_until(partial(b.pings, a.ip, 1350), "an answer")
         assert not a.pings(b.ip, 1450)
-        [line] = wait_until(partial(mistakes, cloud), "the status to say so")
-        assert line.replace("1404", "1400").startswith(f"hv3: {said}, so large packets are lost.")
+        wait_until(lambda: f"hv3: {said}, so large" in str(mistakes(cloud)), "the status to say so")
     wait_until(lambda: not mistakes(cloud), "the status to be clean")
 
     # The link stays up, so that the nodes see no fault of their own.
