@@ -10,7 +10,6 @@ from controller.debug.trace import claims, hosts
 from controller.debug.trace.hosts import Host
 from controller.debug.trace.packet import Packet
 from controller.debug.trace.traffic import first_packet, read_traffic
-from controller.ipam.layout import span_of
 from controller.model.delegation import PrefixDelegation
 from controller.model.errors import BadRequest, Conflict, InvalidInput, NotFound
 from controller.model.floatingip import FloatingIp
@@ -144,15 +143,12 @@ def _may_be_a_neighbours(names: Names, address: str, own: list[Port]) -> bool:
     """On a network that the tenant knows, the answer must not tell a free address from a taken one."""
     for subnet in claims.subnets_with(names.view, address):
         network = names.view.need(Network, subnet.network_id)
-        if is_known(names, network, own):
-            holders = names.view.all(PORTS_WITH_ADDRESS, address)
-            spans = map(span_of, subnet.allocation_pools)
-            if (
-                network.network_type not in PROVIDER_TYPES
-                or any(first <= int(ip_address(address)) <= last for first, last in spans)
-                or any(port.network_id == network.id for port in holders)
-            ):
-                return True
+        is_upstream = network.network_type in PROVIDER_TYPES and address == subnet.gateway_ip
+        holders = names.view.all(PORTS_WITH_ADDRESS, address)
+        if is_known(names, network, own) and (
+            not is_upstream or any(port.network_id == network.id for port in holders)
+        ):
+            return True
     return False
 
 
@@ -200,7 +196,9 @@ def _only_sender(names: Names, address: str, owners: list[Port]) -> Port:
     try:
         return names.only(address, owners)
     except Conflict as error:
-        raise Conflict("Ambiguous", f"{error.message} Add: --from-address {address}") from None
+        raise Conflict(
+            "Ambiguous", f"{error.message} Put it in place of the address, and add: --from-address {address}"
+        ) from None
 
 
 def _outsider(names: Names, address: str, destination: str, owners: list[Port]) -> Host:

@@ -44,8 +44,9 @@ def read_traffic(text: str) -> Traffic:
     name, slash, port = (part.strip() for part in text.partition("/"))
     protocol = int(name) if re.fullmatch(r"\d{1,3}", name, re.ASCII) else _NAMES.get(name)
     if protocol is None or protocol > _LAST_PROTOCOL:
-        cause = f"{text!r} names no protocol. Give a number up to 255, or one of {', '.join(sorted(_NAMES))}"
-        raise InvalidInput("traffic", cause)
+        names = ", ".join(sorted(_NAMES))
+        cause = f"{text!r} names no protocol. Give a number up to 255, or one of {names}"
+        raise InvalidInput("traffic", f"{cause}. A port follows a slash, as in tcp/22")
     if protocol not in PORT_PROTOCOLS:
         if slash:
             raise InvalidInput("traffic", f"only tcp, udp and sctp take a port, so give just {name!r}")

@@ -59,7 +59,7 @@ def test_addresses_that_instances_take_for_themselves(cloud):
     assert trace(cloud, "10.244.1.7", "far")["verdict"].startswith("The reply is dropped")
     assert trace(cloud, "one", "far", from_address="10.9.9.9")["reason"] == "forged_source"
     two = cloud.guest(inside, "10.6.0.12", on="hv3", name="two", **allowed)
-    with pytest.raises(ApiError, match="Add: --from-address 10"):
+    with pytest.raises(ApiError, match="add: --from-address 10"):
         trace(cloud, "10.244.1.7", "far")
     cloud.update(router, routes=[{"destination": "10.244.1.0/24", "nexthop": one.ip}])
     assert trace(cloud, "10.244.1.7", "far")["verdict"].endswith("on hv3, and the reply comes back.")

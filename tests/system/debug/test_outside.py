@@ -29,7 +29,7 @@ def test_a_member_traces_to_and_from_outside_addresses_and_no_further(tmp_path):
 
         site("blue", "secret-", 50)
         router, web = site("red", "", 60)
-        site("green", "secret-", 70)
+        site("green", "secret-", 170)
         hidden = rig.network("10.9.0.0/24", name="secret-network", project_id="blue")
         api.attach(router, subnet_id=hidden["subnets"][0])
         rig.guest(hidden, "hv2", name="secret-db", fixed_ips=[{"ip_address": "10.9.0.5"}], project_id="blue")
@@ -49,7 +49,11 @@ def test_a_member_traces_to_and_from_outside_addresses_and_no_further(tmp_path):
         assert said("192.0.2.77", "203.0.113.60", "tcp/22").startswith("Delivered to port web")
         assert "router edge" in said("192.0.2.77", "10.0.0.5")
 
-        for taken, free in (("203.0.113.50", "203.0.113.51"), ("10.9.0.5", "10.9.0.6")):
+        for taken, free in (
+            ("203.0.113.50", "203.0.113.51"),
+            ("203.0.113.170", "203.0.113.171"),
+            ("10.9.0.5", "10.9.0.6"),
+        ):
             for one, other in (
                 (said("web", taken), said("web", free)),
                 (said(taken, "web"), said(free, "web")),

@@ -226,7 +226,7 @@ def a_ports_packets_and_history_show(site, page):
         page.until(lambda: web.send(refused) or text in page.text(selector), f"{selector} lacks {text}")
 
     page.open(f"topology?port={site.db.port.id}&tab=flow-log")
-    page.shows(".panel", "Nothing is logged")
+    page.shows(".panel", "No entries for this port")
     log = {"resource_type": "security_group", "target_id": site.db.port.id, **site.own}
     log = cloud.api.call("POST", "/v2.0/log/logs", {"log": log})["log"]
     cloud.cleanup.callback(cloud.api.call, "DELETE", f"/v2.0/log/logs/{log['id']}")

@@ -9,8 +9,12 @@ function fill(element, attributes, children) {
   return element;
 }
 
+/** A character that turns the text's direction could make one name look like another. */
+const shown = (text) => text.replace(/[\u202a-\u202e\u2066-\u2069]/g, (each) => `\\u${each.charCodeAt(0).toString(16)}`);
+
 function nodes(children) {
-  return children.flat(Infinity).filter((child) => child != null && child !== false && child !== "");
+  const present = children.flat(Infinity).filter((child) => child != null && child !== false && child !== "");
+  return present.map((child) => (typeof child === "string" ? shown(child) : child));
 }
 
 /** `tag` may carry classes, as in "a.button.primary". */

@@ -31,7 +31,7 @@ function entry(each) {
 export function flowLogTab({ signal }, port) {
   const box = h("div", null, loading());
   const advice = `openstack network log create --resource-type security_group --event ALL --target ${port.id} NAME`;
-  const nothing = empty("search", "Nothing is logged for this port", "New connections appear here once a log asks for them:", command(advice));
+  const nothing = empty("search", "No entries for this port yet", "New connections appear here if a log covers it. To make one:", command(advice));
   (async () => {
     for (let entries = [], shown = false; !signal.aborted; await pause(POLL_SECONDS)) {
       await inSight();

@@ -103,10 +103,10 @@ export function tracePanel(context) {
   const { from, to, traffic } = values;
   const ask = () => call("/baryon/v1/trace", { query: { from, to, traffic }, signal: context.signal });
   const asked = from && to ? question(context, ask, report, "Following the packet…") : null;
-  const hint = empty("trace", from ? "Now pick the other end" : "Pick two ends", "Choose them on the map, or type them above. No packet is sent.");
+  const hint = empty("trace", from ? "Now pick the other end" : "Pick two ends", "Choose them on the map, or type them above. No instance gets a packet.");
   const href = (vertex) => {
-    const end = vertex.kind === "port" ? vertex.id : vertex.kind === OUTSIDE && context.caller.admin && STRANGER;
-    if (!end) return vertex.kind !== OUTSIDE && link("topology", { [vertex.kind]: vertex.id });
+    const end = vertex.kind === "port" ? vertex.id : vertex.kind === OUTSIDE && STRANGER;
+    if (!end) return link("topology", { [vertex.kind]: vertex.id });
     return changed(from && !to ? { to: end } : { from: end, to: !from && to });
   };
   const look = () => {

@@ -32,7 +32,8 @@ export function workspace(caller, signal) {
   let [graph, panel, end] = [null, null, new AbortController()];
 
   const draw = () => {
-    const advice = [h("p", null, "What you make appears here by itself."), command("openstack network create NAME")];
+    const hint = route().project ? "Check the project's id. What it makes appears here by itself." : "What you make appears here by itself.";
+    const advice = [h("p", null, hint), command("openstack network create NAME")];
     const wanted = graph.roots.length ? map.element : empty("network", "No networks yet", advice);
     if (!stage.contains(wanted)) replace(stage, scope(caller), wanted);
     const look = panel.look();
