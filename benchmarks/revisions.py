@@ -1,6 +1,8 @@
 """Another revision of Baryon, to measure beside this one."""
 
+import os
 import subprocess
+import sys
 from pathlib import Path
 
 from controller.lab.errors import LabError
@@ -18,7 +20,9 @@ def install(revision: str) -> Path:
     if not (archive := folder.with_suffix(".tar")).exists():
         run(*git, "archive", f"--output={archive}", commit)
     run("tar", "--extract", "--skip-old-files", f"--file={archive}", f"--directory={folder}")
-    command = ["env", "--unset=PYTHONPATH", "./run", "baryon", "--help"]
+    # On this very interpreter, since builds of Python differ in speed.
+    path = os.pathsep.join([str(Path(sys.executable).resolve().parent), *os.get_exec_path()])
+    command = ["env", "--unset=PYTHONPATH", f"PATH={path}", "./run", "baryon", "--help"]
     if subprocess.run(command, cwd=folder, stdout=subprocess.DEVNULL).returncode:
         raise LabError(f"Revision {revision} cannot be installed in {folder}.")
     run(str(folder / ".venv/bin/python"), "-m", "compileall", "-q", "-x", "/.venv/.*/.venv/", str(folder))
