@@ -28,6 +28,11 @@ def test_one_more_port_costs_the_same_at_100_and_at_1000_nodes(start_rig, monkey
         multiply_node(rig.store, original["id"], copies)
         rig.converge()
 
+    def all_show_their_connections():
+        """A switch writes that to its database some seconds late."""
+        replicas = (node.database._connection.replica for node in rig.engine.nodes.values())
+        return all(row.is_connected for each in replicas for row in each.tables["Controller"].values())
+
     def add_port(host):
         port = rig.port(network, host)
         rig.converge()
@@ -38,6 +43,7 @@ def test_one_more_port_costs_the_same_at_100_and_at_1000_nodes(start_rig, monkey
     def cost_of_one_more_port(host, cidr):
         """For a new tenant on 10 nodes, it brings the network to one more."""
         nonlocal network
+        wait_until(lambda: rig.between_passes(all_show_their_connections), "the nodes to rest")
         network = rig.network(cidr, project_id=host)
         for number in range(10):
             add_port(f"sim{number}")

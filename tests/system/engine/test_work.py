@@ -1,9 +1,6 @@
 """A change costs what it touches."""
 
-from asyncio import StreamWriter
 from itertools import chain
-
-from os_ken.ofproto import ofproto_v1_5 as ofp
 
 from controller.model.derived import Cloud
 from controller.model.node import Node
@@ -12,6 +9,8 @@ from controller.model.reports import Interface
 from controller.pipeline.audience import EVERY_NODE, Claim, Pool, lease_id
 from controller.pipeline.program import app
 from controller.planner.planner import Planner
+from controller.southbound.openflow.connection import Connection
+from controller.southbound.openflow.messages import serialize
 from tests.support.recompute import check_everything
 from tests.support.sample import furnish
 
@@ -130,14 +129,13 @@ def test_one_more_rule_is_one_write_to_each_node_that_enforces_it(start_rig, mon
     rule = {"security_group_id": port["security_groups"][0], "direction": "ingress", "protocol": "tcp"}
     rig.api.create("security_group_rule", **rule, port_range_min=22, port_range_max=22)
     rig.converge()
-    writes, write = [], StreamWriter.write
+    writes, send = [], Connection.send
 
-    def counted(writer, data):
-        if data[1] not in (ofp.OFPT_ECHO_REQUEST, ofp.OFPT_ECHO_REPLY):
-            writes.append(len(data))
-        write(writer, data)
+    def counted(connection, message, after=b""):
+        writes.append(len(after + serialize(message, 0)))
+        return send(connection, message, after)
 
-    monkeypatch.setattr(StreamWriter, "write", counted)
+    monkeypatch.setattr(Connection, "send", counted)
     rig.api.create("security_group_rule", **rule, port_range_min=80, port_range_max=80)
     rig.converge()
 
