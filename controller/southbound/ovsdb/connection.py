@@ -57,7 +57,7 @@ class Connection:
         return cls(rpc, replica)
 
     def has_input(self) -> bool:
-        return bool(self._rpc.input)
+        return bool(self._rpc.input) or self._rpc.is_amid_message
 
     async def receive(self) -> None:
         """Apply to the replica all that the loop has read."""

@@ -220,7 +220,7 @@ class NodeDatabase:
                     self._keep(keeper, replica)
                 elif self._clean(keeper, self._cleaning):
                     return
-                self._finish_syncs(waiting)
+                self._finish_syncs(0 if connection.has_input() else waiting)
                 if (seconds := keeper.next_look()) == math.inf:
                     await self._wake.wait()
                 else:

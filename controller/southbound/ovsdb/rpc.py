@@ -75,8 +75,12 @@ class Rpc(asyncio.Protocol):
         elif len(self._unfinished) <= _PARSED_EAGERLY or data.rstrip().endswith(b"}"):
             with suppress(json.JSONDecodeError):  # the rest has yet to come
                 self._split()
-        if self.input:
+        if self.input or self.is_amid_message:
             self._on_input()
+
+    @property
+    def is_amid_message(self) -> bool:
+        return bool(self._unfinished) and not self._unfinished.isspace()
 
     def _split(self) -> None:
         while (text := self._unfinished.lstrip()) and not self.failure:

@@ -8,6 +8,7 @@ import pytest
 from controller.apps.switching.flows import crowding
 from controller.lab.frames import BROADCAST
 from controller.lab.waiting import wait_until
+from controller.model.reports import Interface
 from controller.pipeline.values import TCP, UDP
 from tests.features.firewall.support import allow, deny, firewall
 from tests.features.security.packets import arrivals, end, opening
@@ -68,6 +69,8 @@ def plug_all(rig, ports):
         ]
         words += [f"ofport_request={number}", f"external_ids:iface-id={port['id']}"]
     rig.switches["hv1"].vsctl(*words)
+    # The switch takes a while to tell the controller of so many.
+    wait_until(lambda: rig.planner.view.get(Interface, f"{rig.nodes['hv1']['id']}/p{number}"), "their report")
     rig.converge()
 
 

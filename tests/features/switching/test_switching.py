@@ -1,6 +1,7 @@
 """Where a frame goes, and where it does not."""
 
 import re
+from collections import Counter
 
 from controller.lab.frames import BROADCAST, datagram
 from controller.lab.waiting import wait_until
@@ -119,6 +120,8 @@ def test_a_broadcast_reaches_each_of_500_ports_on_a_node_once(sandbox):
         unplug += ["--", "del-port", name]
     ovs.vsctl(*plug)
     sandbox.cleanup.callback(ovs.vsctl, *unplug)
+    # The switch takes a while to tell the controller of so many.
+    wait_until(lambda: not sandbox.api.list("port", network_id=network.id, status="DOWN"), "the ports")
     sandbox.converge()
 
     def received():
@@ -128,4 +131,4 @@ def test_a_broadcast_reaches_each_of_500_ports_on_a_node_once(sandbox):
     for total, (sender, witness) in enumerate([(near, far), (far, near)], start=1):
         seen = witness.capture()
         seen.wait_for(sender.broadcast())
-        assert received() == [total] * 500
+        assert Counter(received()) == {total: 500}

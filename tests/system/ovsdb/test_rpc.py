@@ -26,6 +26,7 @@ def test_a_message_may_be_cut_anywhere_and_followed_by_more():
     for cut in range(1, len(UPDATE)):
         connection, _ = after(UPDATE[:cut], UPDATE[cut:] + b"\n" + UPDATE + UPDATE[:cut])
         assert [each["params"] for each in connection.input] == [["grüße }"]] * 2
+        assert connection.is_amid_message and not after(UPDATE + b"\n")[0].is_amid_message
 
 
 def test_an_echo_is_answered_and_goes_no_further():
