@@ -84,7 +84,10 @@ def restart(cloud: Cloud) -> Figures:
     start_controller(cloud)
     cloud.converge()
     took, cpu = time.monotonic() - start, cpu_seconds(cloud.controller.server.pids())
+    # A long dump can stall a gateway's BFD, and the flows of its failover would be counted.
+    cloud.controller.server.freeze()
     rewritten = sum(len(flows_written_since(each.ovs, each.bridges(), start)) for each in cloud.hypervisors)
+    cloud.controller.server.thaw()
     return {"controller restart (s)": took, "CPU for the restart (s)": cpu, "flows rewritten": rewritten}
 
 
