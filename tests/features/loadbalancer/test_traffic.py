@@ -200,7 +200,8 @@ def test_without_a_shim_it_goes_on_and_says_that_it_cannot_change(cloud, site):
     other = next(name for name in cloud.lab.shims if name != home)
     cloud.kill(f"{home}-shim")
     # The other dies too, a second later, and so still counts as alive when the first is given up.
-    assert cloud.api.http.get("/baryon/v1/converged?all=true&timeout=1").status_code == 504
+    converged = "/baryon/v1/converged?all=true&timeout=1"
+    wait_until(lambda: cloud.api.http.get(converged).status_code == 504, "a second without the shim")
     cloud.kill(f"{other}-shim")
     wait_until(lambda: not cloud.api.list("agent", agent_type="DHCP agent", alive=True), "both deaths")
 
