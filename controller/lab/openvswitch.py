@@ -136,7 +136,12 @@ class OpenVSwitch:
             run("ovsdb-server", "--remote=punix:db.sock", f"--run={once}", env=self.environment)
 
     def vsctl(self, *arguments: str) -> str:
-        return run("ovs-vsctl", *arguments, env=self.environment).strip()
+        """Returns once the database has told its other clients too, such as a controller."""
+        printed = run("ovs-vsctl", *arguments, env=self.environment).strip()
+        # It does that within its next turn, and answers one of these in each turn.
+        for _ in range(2):
+            self.appctl("version", daemon="ovsdb-server")
+        return printed
 
     def ofctl(self, *arguments: str) -> str:
         return run("ovs-ofctl", "-O", "OpenFlow15", *arguments, env=self.environment)

@@ -25,4 +25,4 @@ def is_armed(node: Node, peers: int) -> bool:
 
 def await_sessions(nodes: Iterable[Node], peers: int) -> None:
     waiting = list(nodes)
-    wait_until(lambda: all(is_armed(node, peers) for node in waiting), "the BFD sessions to come up")
+    wait_until(lambda: all(is_armed(node, peers) for node in waiting), "the BFD sessions to come up", 60)

@@ -11,7 +11,10 @@ from controller.lab.control_plane import controller_environment
 from controller.lab.guest import Guest
 from controller.lab.host import Machine
 from controller.lab.plan import MANAGEMENT
+from controller.lab.sessions import await_sessions
+from controller.lab.waiting import wait_until
 from controller.lab.wires import socket_name
+from tests.support.asking import ask
 from tests.support.capture import Capture
 from tests.support.endpoint import Endpoint, GuestEndpoint
 from tests.support.forking import run_in
@@ -229,6 +232,12 @@ class Cloud:
     def converge(self):
         self.api.converge(all_nodes=not (self._broken_units or self._cut_wires))
         self._forget_cached_flows()
+
+    def await_gateways(self):
+        """BFD comes back seconds after a fault has ended, and the controller hears of it later still."""
+        await_sessions(self.lab.nodes.values(), peers=2)
+        wait_until(lambda: "BFD" not in str(ask(self, "overview")["outages"]), "the controller to hear BFD")
+        self.converge()
 
     # Faults. What a test leaves broken is mended after it.
 

@@ -55,6 +55,7 @@ class SharedLab:
             self._delete_resources()
             self._restore_nodes()
             cloud.converge()
+            cloud.await_gateways()  # or the next test's routers would avoid a node that this one broke
             assert cloud.tables() == self._idle_tables, "the switches are not as they were before the test"
         except BaseException:
             print(self._unread_log())

@@ -152,6 +152,7 @@ def test_connections_keep_their_member_for_as_long_as_it_serves(cloud):
     assert (outcome["reason"], "Connection refused" in outcome["verdict"]) == ("no_member", True)
     c.start()
     assert balancer.becomes(c="ONLINE")
+    cloud.converge()
     stream = Call(one, UDP, balancer.ip, 53)
     assert stream.ask()[0] == "c"
     balancer.update("listener", udp["id"], admin_state_up=False)

@@ -75,6 +75,7 @@ def test_removing_a_node_cleanly_takes_away_what_baryon_made_and_nothing_else(cl
         "hv1",
         "hv2",
     ]
+    cloud.converge()
     assert not any(cloud.node("hv3").tunnel_ip in flow for flow in cloud.flows("hv1", "br-tun"))
 
 

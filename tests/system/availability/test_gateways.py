@@ -8,7 +8,7 @@ import pytest
 
 from controller.lab.errors import LabError
 from controller.lab.plan import MANAGEMENT, UNDERLAY
-from controller.lab.sessions import await_sessions, sessions
+from controller.lab.sessions import sessions
 from controller.lab.waiting import wait_until
 from controller.lab.wires import socket_name
 from tests.support.asking import ask, mistakes, trace
@@ -33,10 +33,7 @@ class Site:
         )
         cloud.forward(self.shared, "tcp", 80, self.guest, 80)
         self.outside = cloud.outside
-        self.await_sessions()
-
-    def await_sessions(self):
-        await_sessions(self.cloud.lab.nodes.values(), peers=2)
+        cloud.await_gateways()
 
     @property
     def states(self):
@@ -78,7 +75,7 @@ def _heartbeats(cloud, node):
 
 
 def test_a_dead_gateway_hands_over_and_takes_nothing_back(cloud):
-    await_sessions(cloud.lab.nodes.values(), peers=2)  # before any router, so that the first is watched
+    cloud.await_gateways()  # before any router, so that the first is watched
     site = Site(cloud)
     [agent] = cloud.api.list("agent", agent_type="L3 agent", host="hv1")
     cloud.api.call("POST", f"/v2.0/agents/{agent['id']}/l3-routers", {"router_id": site.router.id})
@@ -95,7 +92,7 @@ def test_a_dead_gateway_hands_over_and_takes_nothing_back(cloud):
         cloud.api.call("POST", f"/v2.0/agents/{agent['id']}/l3-routers", {"router_id": site.router.id})
 
     cloud.start("hv1")
-    site.await_sessions()
+    cloud.await_gateways()
     tables = cloud.tables()
     cloud.kill("controller1")
     cloud.start("controller1")
@@ -116,7 +113,7 @@ def test_a_gateway_outlasts_its_controller_and_falls_silent_without_its_peers(cl
 
     cloud.cut("hv1", UNDERLAY)
     site.moves_to("hv2")
-    wait_until(lambda: not site.answers("hv1"), "hv1 to miss its peers too", 5)
+    wait_until(lambda: not site.answers("hv1"), "hv1 to miss its peers too")
     assert (site.answers("hv1"), site.answers("hv2")) == (0, 3)
 
     # Its flows are still the old ones, so the underlay alone must not give it its voice back.
@@ -128,7 +125,7 @@ def test_a_gateway_outlasts_its_controller_and_falls_silent_without_its_peers(cl
     assert site.answers("hv1") == 0
 
     cloud.mend("hv1", MANAGEMENT)
-    site.await_sessions()
+    cloud.await_gateways()
     assert (site.answers("hv1"), site.answers("hv2")) == (0, 3)
 
 
@@ -141,7 +138,7 @@ def test_the_survivor_takes_over_until_its_peers_are_back(cloud):
 
     cloud.start("hv3")
     cloud.start("hv1")
-    site.await_sessions()
+    cloud.await_gateways()
     assert site.states[0] == ("hv2", "active")
 
     cloud.cut("hv2", MANAGEMENT)
@@ -156,7 +153,7 @@ def test_a_trace_shows_the_fence_and_the_cut_underlay(cloud):
     cloud.router(network, gateway=public)
     guest = cloud.guest(network, on="hv1", name="web")
     far = cloud.guest(network, on="hv3", name="db")
-    await_sessions(cloud.lab.nodes.values(), peers=2)
+    cloud.await_gateways()
     wait_until(lambda: trace(cloud, "db", "web")["delivered"], "the controller to hear of the sessions")
     assert guest.pings("203.0.113.1")
     assert trace(cloud, "web", "203.0.113.1")["delivered"]

@@ -67,7 +67,7 @@ def test_a_killed_leader_costs_no_packet_and_no_flow(pair, cloud, guests):
         pair.use(pair.standby).converge()
 
     assert ping.sent and not ping.lost
-    assert pair.lab.role_of(pair.standby) == "leader"
+    assert pair.status(pair.standby)["role"] == "leader"
     assert not pair.flows_written_since(killed_at)
     assert changes_reach_switches(cloud, guests)
 
@@ -135,10 +135,11 @@ def test_the_two_can_be_upgraded_in_turn(pair, cloud, guests):
         assert pair.leader == second
 
         os.kill(pair.lab.controllers[second].server.server_pid(), signal.SIGTERM)
+        wait_until(lambda: pair.status(first)["role"] == "leader", "the one that stops to hand over")
         pair.use(first).converge()
         cloud.kill(second)
 
-    assert pair.lab.role_of(first) == "leader"
+    assert pair.status(first)["role"] == "leader"
     assert ping.sent and not ping.lost
     assert not pair.flows_written_since(began_at)
     wait_until(

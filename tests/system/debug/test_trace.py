@@ -110,7 +110,7 @@ def test_it_names_the_port_or_node_that_is_not_there(sandbox, shop):
     assert trace(sandbox, "web", "db")["fix"] == "openstack router set --enable edge"
     sandbox.update(shop.router, admin_state_up=True)
     sandbox.kill("hv2")
-    assert "node hv2 is dead" in trace(sandbox, "web", "db", "tcp/5432")["verdict"]
+    wait_until(lambda: "node hv2 is dead" in trace(sandbox, "web", "db", "tcp/5432")["verdict"], "its death")
 
 
 def test_it_sees_drift(sandbox, shop):

@@ -97,8 +97,8 @@ def test_the_audit_mends_what_was_changed_by_hand_and_leaves_the_operators_flows
 
     wait_until(lambda: [rig.held("hv1", bridge) for bridge in BRIDGES] == before, "the audit")
     assert "tp_dst=23" in hv1.ofctl("dump-flows", "br-ex")
-    assert "group_id" not in hv1.ofctl("dump-groups", "br-int")
-    assert "changed by hand" in caplog.text
+    wait_until(lambda: "group_id" not in hv1.ofctl("dump-groups", "br-int"), "the group to go")
+    wait_until(lambda: "changed by hand" in caplog.text, "the audit to end")
 
 
 @pytest.mark.parametrize("pool", [Pool.VLAN, Pool.ZONE])

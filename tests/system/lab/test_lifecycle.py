@@ -125,6 +125,7 @@ def test_start_and_thaw_work_whoever_sent_the_signal(sandbox):
         os.kill(pid, signal.SIGKILL)
     os.kill(sandbox.node("hv2").ovs.switch.server_pid(), signal.SIGSTOP)
 
+    wait_until(lambda: not any(map(is_running, victims)), "the signals to take effect")
     sandbox.lab.thaw("hv2")
     sandbox.lab.start("hv1-ovs")
     sandbox.start("controller1")

@@ -94,8 +94,10 @@ def test_what_someone_breaks_is_made_again(ovs, manage, damage):
     ovs.vsctl(*damage.split())
 
     wait_until(lambda: shown() == whole, "the repair")
-    wait_until(lambda: hv1.switch and hv1.switch.provider_patches, "the repaired switch to be reported")
-    assert hv1.problems == ()
+    wait_until(
+        lambda: (switch := hv1.switch) and switch.provider_patches and hv1.problems == (),
+        "the repaired switch to be reported",
+    )
 
 
 def test_a_missing_provider_bridge_is_named_and_joined_when_it_appears(ovs, manage):

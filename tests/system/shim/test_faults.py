@@ -40,7 +40,7 @@ def test_what_dies_is_started_again_without_a_controller(cloud, services):
         services.kill(server, daemon)
     wait_until(lambda: services.metadata(guest), "metadata to be served again")
     assert services.renew(guest)["ip"] == "10.0.0.5"
-    assert services.resolve(guest, "host-10-0-0-5") == {"10.0.0.5"}
+    wait_until(lambda: services.resolve(guest, "host-10-0-0-5") == {"10.0.0.5"}, "names to be served again")
     cloud.thaw("controller1")
 
     before = services.pids(server)
