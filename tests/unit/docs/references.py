@@ -40,7 +40,7 @@ COMMANDS = """\
 | Variable | Is |
 |---|---|
 | `BARYON_URL` | The controller's API, by default `http://127.0.0.1:9696` |
-| `BARYON_TOKEN` | An admin's token, unless the controller has `auth = "none"` |
+| `BARYON_TOKEN` | A token, unless the controller has `auth = "none"`. Most commands need an admin's |
 | `BARYON_CA` | The certificate of the CA that signed the controller's |
 
 `db` and `token` open the database that `--database`, `--config` or `/etc/baryon/baryon.toml` names.
@@ -51,7 +51,7 @@ COMMANDS = """\
 | 1 | It failed, or the answer is no: a packet is dropped, flows differ, nodes lag |
 | 2 | A wrong call |
 | 3 | The controller, or the source of an import, cannot be reached |
-| 4 | An import has finished, but not everything came whole; or a capture has ended early |
+| 4 | Only in part: an import, a node's move, a what-if or a capture |
 
 | Command | Does | Options |
 |---|---|---|
