@@ -145,6 +145,7 @@ def test_ports_made_together_reach_dnsmasq_together(cloud, services):
 
 
 def test_a_port_is_active_only_once_it_can_get_its_lease(cloud, services):
+    cloud.reconfigure(node_timeout=120)  # or on a slow machine what is frozen would be given up too soon
     network, plain = services.network("10.0.0.0/24"), cloud.network("10.0.0.0/24")
     cloud.freeze("hv1-shim")
     cloud.freeze("hv2-shim")

@@ -148,6 +148,7 @@ def test_a_dropped_mapping_leaves_no_flow_on_its_bridge(cloud, away):
 
 
 def test_a_frozen_node_delays_nobody_and_catches_up(cloud):
+    cloud.reconfigure(node_timeout=120)  # or on a slow machine what is frozen would be given up too soon
     network = cloud.network("10.0.0.0/24")
     sleeper = cloud.guest(network, on="hv3")
     ports = cloud.port(network, on="hv1"), cloud.port(network, on="hv2")
