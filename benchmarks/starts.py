@@ -1,6 +1,6 @@
 """The controller's start: before empty switches, and before switches that hold their flows."""
 
-import math
+import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import cycle
@@ -23,7 +23,7 @@ from controller.lab.errors import LabError
 from controller.lab.pair import flows_written_since
 from controller.lab.waiting import wait_until
 
-_SECONDS_BETWEEN_READS = 0.1
+_SECONDS_BETWEEN_READS, _READERS = 0.1, 16
 
 
 def cold_starts(cloud: Cloud, runs: int) -> Figures:
@@ -86,7 +86,11 @@ def restart(cloud: Cloud) -> Figures:
     took, cpu = time.monotonic() - start, cpu_seconds(cloud.controller.server.pids())
     # A long dump can stall a gateway's BFD, and the flows of its failover would be counted.
     cloud.controller.server.freeze()
-    rewritten = sum(len(flows_written_since(each.ovs, each.bridges(), start)) for each in cloud.hypervisors)
+    with ThreadPoolExecutor(os.cpu_count()) as dumpers:
+        young = dumpers.map(
+            lambda each: flows_written_since(each.ovs, each.bridges(), start), cloud.hypervisors
+        )
+        rewritten = sum(map(len, young))
     cloud.controller.server.thaw()
     return {"controller restart (s)": took, "CPU for the restart (s)": cpu, "flows rewritten": rewritten}
 
@@ -106,16 +110,17 @@ def start_controller(cloud: Cloud) -> None:
 
 
 def read_until(cloud: Cloud, stop: Event) -> list[float]:
-    """Each read is timed from when it was due, so a stall counts for every read that it held up."""
-    times: list[float] = []
-    due, end = time.perf_counter(), math.inf
-    with (api := cloud.lab.api_of(cloud.controller.name)).http:
+    """Each read is sent when it is due, whatever has become of the last, and timed from then."""
+
+    def read(port_id: str, due: float) -> float:
+        api.get("port", port_id)
+        return (time.perf_counter() - due) * 1000
+
+    reads, due = [], time.perf_counter()
+    with (api := cloud.lab.api_of(cloud.controller.name)).http, ThreadPoolExecutor(_READERS) as readers:
         for port in cycle(cloud.ports):
-            api.get("port", port["id"])
-            times.append((time.perf_counter() - due) * 1000)
+            reads.append(readers.submit(read, port["id"], due))
             due += _SECONDS_BETWEEN_READS
             if stop.wait(max(due - time.perf_counter(), 0)):
-                end = min(end, time.perf_counter())  # on a busy machine it might never catch up
-            if due >= end:
                 break
-    return times
+    return [each.result() for each in reads]

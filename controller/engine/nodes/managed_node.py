@@ -31,6 +31,7 @@ from controller.southbound.openflow.bridge import BridgeLink
 from controller.southbound.openflow.connection import Refused
 from controller.southbound.ovsdb.node_database import NodeDatabase
 from controller.southbound.ovsdb.ownership import Claimant
+from controller.turns import take_turn
 
 log = logging.getLogger(__name__)
 
@@ -358,6 +359,8 @@ class ManagedNode:
     async def _reconcile(self, links: Links, audit: bool) -> None:
         began = time.monotonic()
         try:
+            if not self.reconciler.knows(links):
+                await take_turn()  # a new leader comes here for every node at once
             await self._take_over(links)
             outcome = await self.reconciler.reconcile(links, audit)
             await self._empty_unmapped(links)

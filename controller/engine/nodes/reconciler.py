@@ -112,6 +112,7 @@ class Reconciler:
             await links[Bridge.INTEGRATION].connection.barrier()
         # Asked first, so that a frozen switch never holds a place in the queue.
         ports = {role: await link.port_numbers() for role, link in unknown.items()}
+        await take_turn()
         await self._check_report(links, ports)
         drift = await self._look_beside_flows(unknown)
         unread = {
