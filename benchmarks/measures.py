@@ -7,7 +7,7 @@ from itertools import cycle, islice
 from statistics import median, quantiles
 
 from benchmarks.hypervisor import Hypervisor
-from benchmarks.usage import await_quiet, megabytes, percent_of_a_core
+from benchmarks.usage import await_quiet, idle_percent, megabytes
 from benchmarks.workload import Cloud, port_fields, tcp_rule
 from controller.lab.api import Resource
 from controller.lab.waiting import wait_until
@@ -72,7 +72,7 @@ def switch_pids(hypervisors: Iterable[Hypervisor]) -> list[int]:
 
 
 def at_rest(hypervisors: list[Hypervisor], central: list[int], agents: list[int], seconds: float) -> Figures:
-    idle = percent_of_a_core(central + agents, seconds)  # first, as OVN gives memory back when it is idle
+    idle = idle_percent(central + agents, seconds)  # first, as OVN gives memory back when it is idle
     return {
         FLOWS: median(hypervisor.flows() for hypervisor in hypervisors),
         MEMORY: megabytes(central + agents),

@@ -19,7 +19,7 @@ from benchmarks.simulator.fleet import Counts, Fleet
 from benchmarks.simulator.twin import require_equal
 from benchmarks.starts import read_figures, read_until, start_controller
 from benchmarks.tenants import Size
-from benchmarks.usage import cpu_seconds, megabytes, percent_of_a_core
+from benchmarks.usage import cpu_seconds, idle_percent, megabytes
 from benchmarks.workload import add_group, add_network, add_router, create_all, port_fields
 from controller.cli.output import warn
 from controller.lab.api import Resource
@@ -91,7 +91,7 @@ class _Run:
 
     def at_rest(self, seconds: float) -> Figures:
         pids = self._leader.server.pids()
-        return {IDLE_CPU: percent_of_a_core(pids, seconds), MEMORY: megabytes(pids)}
+        return {IDLE_CPU: idle_percent(pids, seconds), MEMORY: megabytes(pids)}
 
     def one_more_port(self, samples: int) -> Figures:
         """Each is for a tenant of 50 ports, on a node that must be given that tenant's flows."""

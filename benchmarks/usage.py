@@ -43,3 +43,9 @@ def percent_of_a_core(pids: Collection[int], seconds: float) -> float:
     before = cpu_seconds(pids)
     time.sleep(seconds)
     return (cpu_seconds(pids) - before) / seconds * 100
+
+
+def idle_percent(pids: Collection[int], seconds: float) -> float:
+    """After half as long a rest, in which a start's announcements end."""
+    time.sleep(seconds / 2)
+    return percent_of_a_core(pids, seconds)
