@@ -191,19 +191,20 @@ def move(
     Run it as root on the node. After an interruption, run it again.
     """
     from controller.apps.nodes.moving import finishing, moving, undoing
-    from controller.apps.nodes.moving.host import Host
+    from controller.apps.nodes.moving.host import Host, only_run
     from controller.apps.nodes.moving.plan import carry_out
 
     if undo and finish:
         fail("give --undo or --finish, not both.", Exit.WRONG_CALL)
     if gateway and not finish:
         fail("--gateway goes with --finish, once every host has moved.", Exit.WRONG_CALL)
-    host = Host()
-    if finish:
-        plan = finishing.plan(host, gateway, force)
-    else:
-        plan = undoing.plan(host, force) if undo else moving.plan(host, force, timeout)
-    carry_out(plan, dry_run)
+    with only_run():
+        host = Host()
+        if finish:
+            plan = finishing.plan(host, gateway, force)
+        else:
+            plan = undoing.plan(host, force) if undo else moving.plan(host, force, timeout)
+        carry_out(plan, dry_run)
 
 
 def _path(name: str) -> str:

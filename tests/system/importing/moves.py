@@ -3,6 +3,7 @@
 import itertools
 import json
 import subprocess
+from contextlib import contextmanager
 from unittest import mock
 
 from typer.testing import CliRunner
@@ -66,21 +67,39 @@ def unfiltered(node):
     ]
 
 
-def killed_after(changes, lab, node, *words):
-    """Whether it had more to do than that many changes. Each line of a batch is one."""
-    real, count = subprocess.run, itertools.count(1)
+def _before_each_change(act):
+    """`act` gets the change's text. Each line of a batch is one."""
+    real = subprocess.run
 
     def run(command, *, input="", **options):
         if "-batch" not in command and not any(each in command for each in _CHANGES):
             return real(command, input=input, **options)
         for line in input.splitlines(keepends=True) or [""]:
-            if next(count) > changes:
-                raise Killed
+            act(line or " ".join(command))
             if (done := real(command, input=line, **options)).returncode:
                 break
         return done
 
-    with mock.patch("subprocess.run", run):
+    return mock.patch("subprocess.run", run)
+
+
+@contextmanager
+def just_before(change, act):
+    """Acts once, before the first change with that in its text."""
+    waiting = [act]
+    with _before_each_change(lambda text: change in text and waiting and waiting.pop()()):
+        yield
+    assert not waiting
+
+
+def kill():
+    raise Killed
+
+
+def killed_after(changes, lab, node, *words):
+    """Whether it had more to do than that many changes."""
+    count = itertools.count(1)
+    with _before_each_change(lambda _: next(count) > changes and kill()):
         try:
             move(lab, node, *words)
         except Killed:

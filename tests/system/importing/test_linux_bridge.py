@@ -1,14 +1,30 @@
 """From Linux Bridge by docs/operate/migrating.md, under running instances. With -rP it prints the outages."""
 
+import signal
 import socket
 from contextlib import ExitStack, contextmanager
+from unittest import mock
 
+import pytest
+
+from controller.apps.nodes.moving.host import Host, only_run
 from controller.lab.lab import Lab
 from controller.lab.ping import RunningPing, pings
 from controller.lab.plan import PHYSNET1
 from controller.lab.waiting import PATIENCE, wait_until
 from tests.system.importing.linux_bridge import LinuxBridgeHost, address
-from tests.system.importing.moves import attempt, baryon, in_pieces, layout, links, move, reaches
+from tests.system.importing.moves import (
+    Killed,
+    attempt,
+    baryon,
+    in_pieces,
+    just_before,
+    kill,
+    layout,
+    links,
+    move,
+    reaches,
+)
 from tests.system.importing.neutron import named, recorded, serving
 
 OUTSIDE = "203.0.113.1"
@@ -35,6 +51,36 @@ def connect(stack, client, server, ip):
     far = stack.enter_context(listener.accept()[0])
     far.settimeout(PATIENCE)
     return near, far
+
+
+def meet_mishaps(lab, node, guest):
+    """None leaves another instance cut off. The node ends with all of them moved."""
+
+    def taps():
+        shown = {name: each for name, each in links(node).items() if name.startswith("tap")}
+        assert all("UP" in each["flags"] for each in shown.values())
+        return set(shown), {name for name, each in shown.items() if each.get("master", "").startswith("brq")}
+
+    with node.entered(), only_run():
+        assert "is running on this host" in move(lab, node, exits=2)
+
+    # An instance stops while the taps are down.
+    network = lab.api.get("port", guest.port_id)["network_id"]
+    port = lab.api.create("port", network_id=network, **{"binding:host_id": node.name})
+    tap, (every, _) = f"tap{port['id'][:11]}", taps()
+    node.netns.ip(f"tuntap add {tap} mode tap", f"link set {tap} master brq{network[:11]} up")
+    with just_before("nomaster", lambda: node.netns.ip(f"link delete {tap}")):
+        assert "The last step was undone" in move(lab, node, exits=1)
+    assert taps() == (every, every)
+    lab.api.delete("port", port["id"])
+
+    with mock.patch.object(Host, "lacks_flows", lambda _, names: [x for x in names if x == guest.tap]):
+        assert f"{guest.tap} got no flows" in move(lab, node, "--timeout=0", exits=4)
+    assert taps() == (every, {guest.tap})
+
+    with just_before("nomaster", lambda: signal.raise_signal(signal.SIGINT)):
+        move(lab, node, exits=130)
+    assert taps() == (every, set())
 
 
 def test_hosts_move_one_by_one_and_reach_each_other_meanwhile(root, importer, tmp_path):
@@ -112,7 +158,7 @@ def test_hosts_move_one_by_one_and_reach_each_other_meanwhile(root, importer, tm
         with pinging("Moving hv2"):
             move(lab, hv2)
         assert move(lab, hv2) == "Nothing to do.\n"
-        assert "no instance has moved on hv1" in move(lab, hv2, "--finish", "--gateway", exits=2)
+        assert "yet to move on hv1" in move(lab, hv2, "--finish", "--gateway", exits=2)
         # The old rules would let this in.
         api.update("port", web2.port_id, security_groups=[])
         wait_until(lambda: not pings(web1, ip[web2], tries=3), "Baryon's filter to hold")
@@ -121,6 +167,18 @@ def test_hosts_move_one_by_one_and_reach_each_other_meanwhile(root, importer, tm
 
         with pinging("Undoing hv2"):
             move(lab, hv2, "--undo")
+        assert layout(hv2) == before
+        meet_mishaps(lab, hv2, web2)
+
+        # A host that is half undone has not moved.
+        with pytest.raises(Killed), just_before('alias ""', kill):
+            move(lab, hv2, "--undo")
+        wait_until(
+            lambda: api.get("port", min(web2.port_id, db1.port_id, wired2.port_id))["status"] == "DOWN",
+            "one port to be DOWN",
+        )
+        assert "yet to move on hv1, hv2" in move(lab, hv1, "--finish", "--gateway", exits=2)
+        move(lab, hv2, "--undo")
         assert layout(hv2) == before
         in_pieces(lab, hv2)
 
@@ -133,6 +191,13 @@ def test_hosts_move_one_by_one_and_reach_each_other_meanwhile(root, importer, tm
             assert f"{stranger} stays on brq" in move(lab, hv1, exits=4)
         assert "cut those off" in move(lab, hv1, "--finish", "--gateway", exits=2)
         hv1.netns.ip(f"link delete {stranger}")
+        # So does Neutron's router, on a network that was not imported.
+        hv1.netns.ip(
+            "link add brq00000000-00 type bridge",
+            f"link add {stranger} master brq00000000-00 type veth peer name leg",
+        )
+        assert "whose network was not imported" in move(lab, hv1, "--finish", "--gateway", exits=2)
+        hv1.netns.ip(f"link delete {stranger}", "link delete brq00000000-00")
 
         assert "--gateway" in move(lab, hv2, "--finish", exits=2)
         hv1.netns.ip(f"address add 192.0.2.9/24 dev {PHYSNET1}")
@@ -143,6 +208,9 @@ def test_hosts_move_one_by_one_and_reach_each_other_meanwhile(root, importer, tm
 
         assert "ovs-vsctl add-port br-ex" in move(lab, hv2, "--finish", exits=2)
         hv2.ovs.vsctl("add-port", "br-ex", "public")
+        with pytest.raises(Killed), just_before("del-port", kill):
+            move(lab, hv2, "--finish")
+        assert "--finish has begun" in move(lab, hv2, "--undo", exits=2)
         with pinging("Finishing hv2"):
             move(lab, hv2, "--finish")
         for node in (hv1, hv2):

@@ -34,14 +34,16 @@ class Cloud:
             plan.refusals.append(f"the controller does not reach {self.node['name']}. See: baryon status")
 
     def unmoved_hosts(self) -> list[str]:
-        """Those with instances' ports, of which none is plugged."""
-        ports = self._list("ports", {"fields": ["id", "binding:host_id", "device_owner", "status"]})
-        hosts = [
-            (each["binding:host_id"].lower(), each["status"] == "ACTIVE")
-            for each in ports
-            if each["binding:host_id"] and each["device_owner"].startswith(COMPUTE_OWNER_PREFIX)
-        ]
-        return sorted({name for name, _ in hosts} - {name for name, active in hosts if active})
+        """Those with an instance's port that is not plugged, and none that a whole move has marked."""
+        fields = ["id", "binding:host_id", "binding:profile", "device_owner", "status"]
+        waiting, moved = set(), set()
+        for port in self._list("ports", {"fields": fields}):
+            if port["binding:host_id"] and port["device_owner"].startswith(COMPUTE_OWNER_PREFIX):
+                if port["status"] != "ACTIVE":
+                    waiting.add(port["binding:host_id"].lower())
+                elif _MARK in port["binding:profile"]:
+                    moved.add(port["binding:host_id"].lower())
+        return sorted(waiting - moved)
 
     def add_marks(self, plan: Plan, bridges: dict[str, str | None]) -> None:
         """A change of `binding:profile` makes Nova read the port again, and forget the old kind of plug."""

@@ -2,7 +2,7 @@
 
 from controller.apps.nodes.moving import joins
 from controller.apps.nodes.moving.cloud import Cloud
-from controller.apps.nodes.moving.host import Host, Link, ip, vsctl, vsctl_without_waiting
+from controller.apps.nodes.moving.host import Host, Link, ip, vsctl
 from controller.apps.nodes.moving.moving import movable_taps
 from controller.apps.nodes.moving.plan import Plan
 
@@ -18,7 +18,7 @@ def plan(host: Host, gateway: bool, force: bool) -> Plan:
     if bridges and not (gateway or cloud.gateways):
         plan.refusals.append("Neutron's routers still serve. Finish its network nodes first, with --gateway.")
     if gateway and not (force or cloud.gateways) and (hosts := cloud.unmoved_hosts()):
-        plan.refusals.append(f"no instance has moved on {', '.join(hosts)}. Move them, or add --force.")
+        plan.refusals.append(f"instances have yet to move on {', '.join(hosts)}. Move them, or add --force.")
     if marked := sorted(tap for tap, link in host.links.items() if link.came_from):
         plan.add("Give up the way back", ip, *(f'link set dev {tap} alias ""' for tap in marked))
 
@@ -30,6 +30,8 @@ def plan(host: Host, gateway: bool, force: bool) -> Plan:
             if link.name.startswith("tap") or link.name in joins.ends(bridge.name):
                 is_agents = link.home and link.kind == "veth" and link.name not in cloud.ports
                 doomed += [link.name] if is_agents else []
+                if is_agents and bridge.name not in cloud.networks:
+                    left.append(f"{link.name} is on {bridge.name}, whose network was not imported.")
             elif link.kind == "vxlan":
                 doomed.append(link.name)
             elif wire in cloud.mappings:
@@ -47,14 +49,22 @@ def plan(host: Host, gateway: bool, force: bool) -> Plan:
                 f"{provider} has no interface, and no old bridge shows which is on {wire!r}. "
                 f"Run: ovs-vsctl add-port {provider} INTERFACE"
             )
-    if cards:
-        named = ", ".join(f"{card} to {provider}" for provider, card in cards.items())
-        plan.add(f"Hand {named}", _hand_over, cards, joins.outer_ends(host), release)
     if left and not force:
         plan.refusals += [*left, "Add --force to cut those off."]
 
-    if gateway and not cloud.node["gateway"]:
-        plan.add(f"Make {name} a gateway node", _become_gateway, cloud)
+    # One step, because nothing routes between the two.
+    changes = [f"Hand {card} to {provider}" for provider, card in cards.items()]
+    if becomes_gateway := gateway and not cloud.node["gateway"]:
+        changes.append(f"Make {name} a gateway node")
+
+    def take_over() -> None:
+        if cards:
+            _hand_over(cards, joins.outer_ends(host), release)
+        if becomes_gateway:
+            _become_gateway(cloud)
+
+    if changes:
+        plan.add(". ".join(changes), take_over)
     joins.add_removal(plan, host)
     if doomed := [*doomed, *(each.name for each in bridges)]:
         plan.add(f"Remove {', '.join(doomed)}", ip, *(f"link delete {each}" for each in doomed))
@@ -94,9 +104,10 @@ def _has_card(provider: str) -> bool:
 
 def _hand_over(cards: dict[str, str], outers: list[str], release: list[str]) -> None:
     """OVSDB is told first, and so remembers each card. The switch takes it once its old bridge lets go."""
-    vsctl_without_waiting(
+    vsctl(
         *(f"--if-exists del-port {each}" for each in outers),
         *(f"--may-exist add-port {provider} {card}" for provider, card in cards.items()),
+        wait=False,
     )
     ip(*release)
     vsctl(*(f"wait-until Interface {card} ofport>0" for card in cards.values()))

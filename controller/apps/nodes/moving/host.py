@@ -4,7 +4,10 @@ import json
 import os
 import re
 import shlex
+import socket
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -55,6 +58,17 @@ class Link:
         return self.came_from
 
 
+@contextmanager
+def only_run() -> Iterator[None]:
+    """Two at once could leave a tap up on no bridge. The name is held in the taps' network namespace."""
+    with socket.socket(socket.AF_UNIX) as lock:
+        try:
+            lock.bind("\0baryon-node-move")
+        except OSError:
+            fail("another `baryon node move` is running on this host. Wait for its end.", Exit.WRONG_CALL)
+        yield
+
+
 def run(*words: str, stdin: str = "", check: bool = True) -> subprocess.CompletedProcess[str]:
     try:
         done = subprocess.run(words, input=stdin, capture_output=True, text=True)
@@ -69,14 +83,11 @@ def ip(*commands: str) -> None:
     run("ip", "-batch", "-", stdin="".join(f"{each}\n" for each in commands))
 
 
-def vsctl(*commands: str) -> str:
-    """In one transaction."""
-    words = (word for each in commands for word in ("--", *each.split()))
+def vsctl(*commands: str, wait: bool = True) -> str:
+    """In one transaction. `wait` is for the switch to act on it."""
+    words = [] if wait else ["--no-wait"]
+    words += (word for each in commands for word in ("--", *each.split()))
     return run("ovs-vsctl", f"--timeout={_SWITCH_SECONDS}", *words).stdout.strip() if commands else ""
-
-
-def vsctl_without_waiting(*commands: str) -> None:
-    run("ovs-vsctl", "--no-wait", *(word for each in commands for word in ("--", *each.split())))
 
 
 def ofports(interfaces: list[str]) -> dict[str, str]:

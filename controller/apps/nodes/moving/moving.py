@@ -5,11 +5,13 @@ A tap is down whenever it is on neither, so its frames always meet the old filte
 
 import time
 
+import typer
+
 from controller.apps.nodes.moving import joins, libvirt, undoing
 from controller.apps.nodes.moving.cloud import Cloud
 from controller.apps.nodes.moving.host import Host, Link, ip, labels, ofports, vsctl
 from controller.apps.nodes.moving.plan import Plan
-from controller.cli.output import Exit, fail
+from controller.cli.output import Exit, fail, warn
 from controller.model.port import COMPUTE_OWNER_PREFIX
 
 # Few, because each waits for the flows of all.
@@ -43,7 +45,7 @@ def plan(host: Host, force: bool, timeout: float) -> Plan:
     for start in range(0, len(pending), _TAPS_AT_ONCE):
         batch = pending[start : start + _TAPS_AT_ONCE]
         named = ", ".join(f"{tap} from {host.homes[tap].bridge}" for tap in batch)
-        plan.add(f"Move {named}", _move, host, cloud, batch, pending[start:], timeout)
+        plan.add(f"Move {named}", _move, plan, host, cloud, batch, pending[start:], timeout)
     cloud.add_marks(plan, {tap: host.homes[tap].bridge for tap in taps})
     return plan
 
@@ -94,8 +96,41 @@ def _join(host: Host, cloud: Cloud, bridge: str, timeout: float) -> None:
     ip(f"link set dev {outer} up")
 
 
-def _move(host: Host, cloud: Cloud, taps: list[str], pending: list[str], timeout: float) -> None:
-    cloud.converge(0)  # with no controller, the command ends before any tap is down
+def _move(plan: Plan, host: Host, cloud: Cloud, taps: list[str], pending: list[str], timeout: float) -> None:
+    """`pending` are these taps and those of later steps."""
+    try:
+        # No tap goes down while the controller is away, or has a backlog that it can clear.
+        cloud.converge(timeout)
+        late = _plug(host, cloud, taps, timeout)
+        if late == taps:
+            fail(f"{late[0]} got no flows in {timeout:g} s. See: baryon status", Exit.FAILED)
+    except typer.Exit:
+        _take_back(host, taps, pending)
+        warn("The last step was undone. Run this again.")
+        raise
+    if late:
+        _take_back(host, late, late)
+    for tap in late:
+        plan.left.append(
+            f"{tap} got no flows in {timeout:g} s, and did not move. "
+            f"See: openstack port show {cloud.ports[tap]['id']}"
+        )
+    # While a qbr exists, os-vif unplugs that and not the tap.
+    hybrid = [tap[3:] for tap in taps if host.homes[tap].is_hybrid and tap not in late]
+    remains = (name for each in hybrid for name in (f"qvo{each}", f"qbr{each}"))
+    ip(*(f"link delete {name}" for name in remains if name in host.links))
+
+
+def _take_back(host: Host, taps: list[str], pending: list[str]) -> None:
+    """Any of them may be untouched, or gone with an instance that has stopped."""
+    now = Host()
+    undoing.put_back(now, [tap for tap in taps if tap in now.links and now.links[tap].came_from])
+    vsctl(*(f"--if-exists del-port {tap}" for tap in taps if tap not in now.links))
+    libvirt.correct({tap: host.homes[tap].bridge for tap in pending})
+
+
+def _plug(host: Host, cloud: Cloud, taps: list[str], timeout: float) -> list[str]:
+    """Returns those that got no flows."""
     plug = []
     for tap in taps:
         port = cloud.ports[tap]
@@ -117,23 +152,7 @@ def _move(host: Host, cloud: Cloud, taps: list[str], pending: list[str], timeout
         for tap in taps
         if cloud.ports[tap]["admin_state_up"] and cloud.network_of(cloud.ports[tap])["admin_state_up"]
     ]
-    if late := _await_flows(host, enabled, timeout):
-        undoing.put_back(Host(), taps)
-        libvirt.correct({tap: host.homes[tap].bridge for tap in pending})
-        fail(
-            f"{late[0]} got no flows in {timeout:g} s, so the last step was undone. See: baryon status, and "
-            f"openstack port show {cloud.ports[late[0]]['id']}",
-            Exit.FAILED,
-        )
-    # While a qbr exists, os-vif unplugs that and not the tap.
-    ip(
-        *(
-            f"link delete {name}"
-            for each in hybrid
-            for name in (f"qvo{each}", f"qbr{each}")
-            if name in host.links
-        )
-    )
+    return _await_flows(host, enabled, timeout)
 
 
 def _is_word(text: str) -> bool:

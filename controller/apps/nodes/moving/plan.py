@@ -1,5 +1,6 @@
 """The steps of one run. All are worked out, and checked, before any is taken."""
 
+import signal
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -10,6 +11,7 @@ import typer
 from controller.cli.output import Exit, fail, say, warn
 
 _Arguments = ParamSpec("_Arguments")
+_INTERRUPTIONS = signal.SIGINT, signal.SIGHUP, signal.SIGTERM
 
 
 @dataclass
@@ -35,7 +37,7 @@ def carry_out(plan: Plan, dry_run: bool) -> None:
     for text, step in plan.steps if dry_run or not plan.refusals else ():
         say(text)
         if not dry_run:
-            step()
+            _uninterrupted(step)
     for reason in plan.left:
         warn(reason)
     if plan.refusals:
@@ -43,3 +45,12 @@ def carry_out(plan: Plan, dry_run: bool) -> None:
     say("That was a dry run." if dry_run and plan.steps else plan.outcome if plan.steps else "Nothing to do.")
     if plan.left:
         raise typer.Exit(Exit.INCOMPLETE)
+
+
+def _uninterrupted(step: Callable[[], object]) -> None:
+    """Instances are cut off within a step, so Ctrl-C or a hang-up waits for its end, in children too."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, _INTERRUPTIONS)
+    try:
+        step()
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)

@@ -20,12 +20,18 @@ def plan(host: Host, force: bool) -> Plan:
             f"{cloud.gateways[0]} is a gateway node, so the other nodes no longer send to the old bridges. "
             "Add --force to go back all the same."
         )
+    stranded = sorted(each for each in host.plugged & host.links.keys() - taps if each.startswith("tap"))
+    if stranded and host.network_bridges and not force:
+        plan.refusals.append(
+            f"{stranded[0]} has no old bridge to go back to: it is new, or --finish has begun. "
+            "Run --finish, or add --force to cut it off."
+        )
+    if cloud:  # first, so that no network node takes a half-undone host for a moved one
+        cloud.add_marks(plan, dict.fromkeys(host.homes))
     for tap in taps:
         plan.add(f"Put {tap} back on {host.homes[tap].bridge}", put_back, host, [tap])
     libvirt.add_steps(plan, {tap: home.bridge for tap, home in host.homes.items()})
     joins.add_removal(plan, host)
-    if cloud:
-        cloud.add_marks(plan, dict.fromkeys(host.homes))
     return plan
 
 
