@@ -6,6 +6,9 @@ from typer.testing import CliRunner
 from controller.cli.main import app
 from tests.system.importing.neutron import entry
 
+# Not every kernel has VLAN devices. `./run test-kernel` names the file, and so runs it.
+collect_ignore = ["test_vlan_devices.py"]
+
 
 @pytest.fixture(scope="module")
 def importer(tmp_path_factory):
