@@ -165,6 +165,7 @@ def test_hosts_move_one_by_one_and_reach_each_other_meanwhile(root, importer, tm
         api.update("port", web2.port_id, security_groups=ports["web2"]["security_groups"])
         reaches(web1, ip[web2])
 
+        hv2.ovs.vsctl("add-port", "br-int", "tap00000000-01")  # as an instance that stops leaves it
         with pinging("Undoing hv2"):
             move(lab, hv2, "--undo")
         assert layout(hv2) == before

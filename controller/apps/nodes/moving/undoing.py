@@ -20,8 +20,9 @@ def plan(host: Host, force: bool) -> Plan:
             f"{cloud.gateways[0]} is a gateway node, so the other nodes no longer send to the old bridges. "
             "Add --force to go back all the same."
         )
-    stranded = sorted(each for each in host.plugged & host.links.keys() - taps if each.startswith("tap"))
-    if stranded and host.network_bridges and not force:
+    # On a Linux Bridge host, br-int has no tap but an instance's.
+    others = sorted(each for each in host.plugged - set(taps) if host.network_bridges and each[:3] == "tap")
+    if not force and (stranded := [each for each in others if each in host.links]):
         plan.refusals.append(
             f"{stranded[0]} has no old bridge to go back to: it is new, or --finish has begun. "
             "Run --finish, or add --force to cut it off."
@@ -30,6 +31,9 @@ def plan(host: Host, force: bool) -> Plan:
         cloud.add_marks(plan, dict.fromkeys(host.homes))
     for tap in taps:
         plan.add(f"Put {tap} back on {host.homes[tap].bridge}", put_back, host, [tap])
+    for tap in (each for each in others if each not in host.links):
+        # Or the switch would take it from its bridge when the instance next starts.
+        plan.add(f"Forget {tap}, whose instance has stopped", vsctl, f"del-port {tap}")
     libvirt.add_steps(plan, {tap: home.bridge for tap, home in host.homes.items()})
     joins.add_removal(plan, host)
     return plan
