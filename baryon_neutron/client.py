@@ -49,13 +49,16 @@ class Client:
                 )
                 content = reply.json() if reply.content else None
                 message = "" if reply.ok else content["NeutronError"]["message"]  # type: ignore[index]
-            except (ClientException, ValueError, LookupError, TypeError) as error:
+            except ClientException as error:
                 causes.append(f"{url}: {error}")
                 continue
-            if reply.status_code >= 500 or reply.status_code in (401, 403):
+            except (ValueError, LookupError, TypeError):
+                causes.append(f"{url}: what answers there is not Baryon's REST API.")
+                continue
+            if reply.status_code > 500 or reply.status_code in (401, 403, 429):  # a 500 is this request's
                 causes.append(f"{url}: {message}")
             elif reply.status_code in (404, 405) and path.startswith(ROOT) and "Network" not in message:
-                causes.append(f"{url}: it does not have follow_neutron = true")
+                causes.append(f"{url}: it lacks follow_neutron = true, or this is not the root of its API.")
             else:
                 self._urls = [url, *(each for each in urls if each != url)]
                 if message:

@@ -12,17 +12,18 @@ from baryon_neutron import link
 _OWNERS = [constants.DEVICE_OWNER_DHCP, constants.DEVICE_OWNER_DISTRIBUTED]
 
 
-def provide_ports(context: Any, network_id: str, count: int) -> None:
+def provide_ports(context: Any, network_id: str, fewest: int, most: int) -> None:
+    """It keeps more than `fewest`, since Baryon may have yet to hear of them, or of its shims."""
     plugin, here = directory.get_plugin(), {"network_id": [network_id]}
     network = plugin.get_network(context, network_id)
     subnets = [each["id"] for each in plugin.get_subnets(context, filters=here | {"enable_dhcp": [True]})]
     ports = plugin.get_ports(context, filters=here | {"device_owner": _OWNERS})
     ports.sort(key=lambda port: (port["created_at"], port["id"]))
-    if not count and subnets:  # Baryon has yet to hear of them
+    if not most and subnets:  # Baryon has yet to hear of them
         return
-    for port in ports[count:]:
+    for port in ports[most:]:
         plugin.delete_port(context, port["id"])
-    del ports[count:]
+    del ports[most:]
     blank = {
         "network_id": network_id,
         "project_id": network["project_id"],
@@ -31,7 +32,7 @@ def provide_ports(context: Any, network_id: str, count: int) -> None:
         "device_id": f"dhcp-{network_id}",
         "fixed_ips": [],
     }
-    while len(ports) < count:
+    while len(ports) < fewest:
         ports.append(plugin_utils.create_port(plugin, context, {"port": dict(blank)}))
     full = None
     for port in ports:

@@ -22,6 +22,10 @@ _KINDS = {
     resources.SUBPORTS: "trunk",
     resources.TRUNK: "trunk",
 }
+_FLOATING_IP_FIELDS = (
+    *("id", "project_id", "router_id", "fixed_ip_address"),
+    *("floating_network_id", "floating_port_id", "floating_ip_address"),
+)
 # Neutron deletes such a port before it tells of the change of its owner.
 _OWNERS = {constants.DEVICE_OWNER_FLOATINGIP: "floatingip", constants.DEVICE_OWNER_ROUTER_GW: "router"}
 
@@ -34,6 +38,9 @@ def subscribe() -> None:
     registry.subscribe(_check_rule, resources.SECURITY_GROUP_RULE, events.BEFORE_CREATE)
     for resource in (resources.TRUNK, resources.SUBPORTS):
         registry.subscribe(_check_trunk, resource, events.PRECOMMIT_CREATE)
+    registry.subscribe(_check_router, resources.ROUTER, events.PRECOMMIT_UPDATE)
+    for event in (events.PRECOMMIT_CREATE, events.PRECOMMIT_UPDATE):
+        registry.subscribe(_check_floating_ip, resources.FLOATING_IP, event)
 
 
 def _push(resource: str, event: str, trigger: object, payload: Any) -> None:
@@ -51,3 +58,17 @@ def _check_rule(resource: str, event: str, trigger: object, payload: Any) -> Non
 
 def _check_trunk(resource: str, event: str, trigger: object, payload: Any) -> None:
     link.check("trunk", payload.latest_state.to_dict())
+
+
+def _check_router(resource: str, event: str, trigger: object, payload: Any) -> None:
+    """Its gateway and interfaces are checked as ports."""
+    # Neutron announces new routes again once they are committed, without `routes_added`.
+    if (payload.request_body or {}).get("routes_added"):
+        router = {"id": payload.resource_id, "project_id": payload.states[0]["project_id"]}
+        link.check("router", router | {"routes": payload.request_body["routes"]})
+
+
+def _check_floating_ip(resource: str, event: str, trigger: object, payload: Any) -> None:
+    row = payload.desired_state
+    item = {name: row[name] for name in _FLOATING_IP_FIELDS}
+    link.check("floatingip", item | {"port_id": row.fixed_port_id})

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from keystoneauth1 import loading
 from neutron_lib import constants, exceptions
 from neutron_lib.db import api as db_api
-from oslo_config import cfg
+from oslo_config import cfg, types
 from oslo_log import log as logging
 
 from baryon_neutron.client import Client, Refused, Unreachable
@@ -20,7 +20,12 @@ log = logging.getLogger(__name__)
 
 _GROUP = "baryon"
 _OPTIONS = [
-    cfg.ListOpt("urls", required=True, help="The REST API of each of Baryon's controllers."),
+    cfg.ListOpt(
+        "urls",
+        types.URI(schemes=["http", "https"]),
+        required=True,
+        help="The REST API of each of Baryon's controllers.",
+    ),
     cfg.IntOpt("resync_interval", default=15, min=1, help="Seconds between comparisons of revisions."),
     cfg.IntOpt("full_resync_interval", default=900, min=1, help="Seconds between pushes of everything."),
 ]

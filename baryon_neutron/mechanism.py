@@ -9,7 +9,7 @@ from neutron_lib.callbacks import resources
 from neutron_lib.plugins.ml2 import api
 from oslo_log import log as logging
 
-from baryon_neutron import agents, events, link
+from baryon_neutron import agents, events, link, source, unannounced
 from baryon_neutron.client import ROOT, Refused, Unreachable
 from baryon_neutron.qos import QosDriver
 from baryon_neutron.trunks import TrunkDriver
@@ -45,8 +45,10 @@ class BaryonMechanismDriver(api.MechanismDriver):
 
     def initialize(self) -> None:
         link.sync()  # bad settings stop the start
+        source.give_identity()
         events.subscribe()
         agents.subscribe()
+        unannounced.subscribe()
         self._drivers = QosDriver(), TrunkDriver()
 
     def get_workers(self) -> list[Follower]:
@@ -62,16 +64,20 @@ class BaryonMechanismDriver(api.MechanismDriver):
     def create_network_precommit(self, context: Any) -> None:
         link.check("network", context.current)
 
+    update_network_precommit = create_network_precommit
+
     def create_subnet_precommit(self, context: Any) -> None:
+        self.update_subnet_precommit(context)
+        # Neutron gives ports and gateways addresses on it before it announces it. Baryon would disable them.
+        link.push(context.plugin_context, {"subnet": [context.current["id"]]})
+
+    def update_subnet_precommit(self, context: Any) -> None:
         # Neutron has cut the prefix, from a pool whose latest change Baryon may not have yet.
         delegated = context.current["subnetpool_id"] == "prefix_delegation"
         link.check(
             "subnet",
             {name: value for name, value in context.current.items() if delegated or name != "subnetpool_id"},
         )
-
-    update_network_precommit = create_network_precommit
-    update_subnet_precommit = create_subnet_precommit
 
     def create_port_precommit(self, context: Any) -> None:
         link.check("port", context.current)

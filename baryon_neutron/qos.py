@@ -35,6 +35,8 @@ class QosDriver(base.DriverBase):
     def create_policy_precommit(self, context: Any, policy: Any) -> None:
         link.check("qos_policy", policy.to_dict())
 
+    update_policy_precommit = create_policy_precommit  # also for a change of its rules
+
     def create_policy(self, context: Any, policy: Any) -> None:
         link.push(context, {"qos_policy": [policy.id]})
 

@@ -1,8 +1,10 @@
 """Reads Neutron's database, through its plugins."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from typing import Any
 
+import sqlalchemy as sa
 from neutron.db import models_v2
 from neutron.db.models import address_group, l3, port_forwarding, securitygroup
 from neutron.db.qos import models as qos
@@ -12,6 +14,8 @@ from neutron_lib import context
 from neutron_lib.db import api as db_api
 from neutron_lib.db.standard_attr import StandardAttribute
 from neutron_lib.plugins import constants, directory
+from oslo_db.exception import DBDeadlock, DBDuplicateEntry
+from oslo_utils import uuidutils
 
 from baryon_neutron.sync import Item
 
@@ -32,10 +36,29 @@ _KINDS: dict[str, tuple[str, str, Any]] = {
     "subnetpool": (constants.CORE, "get_subnetpools", models_v2.SubnetPool),
     "trunk": ("trunk", "get_trunks", trunk.Trunk),
 }
+# One row. Nothing of Neutron's own tells its database from another.
+_IDENTITY = sa.Table(
+    "baryon_identity",
+    sa.MetaData(),
+    sa.Column("number", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("id", sa.String(36), nullable=False),
+)
+
+
+def give_identity() -> None:
+    """Unless the database has one, or another process is giving it one."""
+    admin = context.get_admin_context()
+    with suppress(DBDuplicateEntry, DBDeadlock), db_api.CONTEXT_WRITER.using(admin) as session:
+        session.execute(sa.schema.CreateTable(_IDENTITY, if_not_exists=True))
+        session.execute(_IDENTITY.insert().values(number=1, id=uuidutils.generate_uuid()))
 
 
 class NeutronSource:
     """Each call has a session of its own, and so sees all that is committed."""
+
+    def identity(self) -> str:
+        with db_api.CONTEXT_READER.using(context.get_admin_context()) as session:
+            return str(session.execute(sa.select(_IDENTITY.c.id)).scalar_one())
 
     def read(self, kind: str, field: str, values: Collection[str]) -> list[Item]:
         return self._list(kind, {field: list(values)})

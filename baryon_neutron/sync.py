@@ -4,7 +4,7 @@ import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
-from baryon_neutron.client import ROOT, Client
+from baryon_neutron.client import ROOT, Client, Refused
 
 Item = dict[str, Any]
 
@@ -29,6 +29,9 @@ _COMPANIONS: Mapping[str, Sequence[tuple[str, str, str]]] = {
 
 
 class Source(Protocol):
+    def identity(self) -> str:
+        """Of the database. Baryon follows only one."""
+
     def read(self, kind: str, field: str, values: Collection[str]) -> list[Item]:
         """Those whose field has one of the values, as the API shows them to an admin."""
 
@@ -54,19 +57,21 @@ class Sync:
                 values = {item[own] for item in found.get(kind, {}).values() if item.get(own)}
                 found[other] = self._read(other, field, values) | found.get(other, {})
         resources = {kind: list(items.values()) for kind, items in found.items() if items}
-        body = {"read_at": read_at, "resources": resources, "deleted": deleted}
-        return not self.client.call("POST", f"{ROOT}/push", body)["troubles"]
+        return not self._post("push", read_at=read_at, resources=resources, deleted=deleted)["troubles"]
 
     def check(self, kind: str, item: Item) -> None:
         """Raises Refused if Baryon could never honour it."""
-        self.client.call("POST", f"{ROOT}/check", {"read_at": time.time(), "resources": {kind: [item]}})
+        self._post("check", read_at=time.time(), resources={kind: [item]})
 
     def resync(self, everything: bool) -> None:
         """Push what has another revision there. Or `everything`, since some changes leave it as it was."""
-        if not self._resync(everything):
-            self._resync(everything=False)  # what was refused may have waited for a later push
+        refusals: list[Refused] = []
+        if not self._resync(everything, refusals):
+            self._resync(False, refusals)  # what was refused may have waited for a later push
+        if refusals:
+            raise refusals[0]
 
-    def _resync(self, everything: bool) -> bool:
+    def _resync(self, everything: bool, refusals: list[Refused]) -> bool:
         # Baryon's list comes first. So what is in it and not in Neutron's was not just created.
         held: dict[str, dict[str, int]] = self.client.call("GET", f"{ROOT}/revisions")["revisions"]
         # Parents are listed last, so that nothing is pushed without them.
@@ -76,12 +81,27 @@ class Sync:
         taken = True
         for kind in dict.fromkeys([_ALLOW_RULE, *reversed(held)]):  # then each before what it refers to
             for ids in _in_parts(held[kind].keys() - listed[kind].keys()):
-                taken &= self.push({kind: ids}, may_be_gone=True)
+                taken &= self._push_apart(kind, ids, True, refusals)
         for kind, revisions in held.items():
             due = [id_ for id_, own in listed[kind].items() if everything or revisions.get(id_, -1) != own]
             for ids in _in_parts(due):
-                taken &= self.push({kind: ids})
+                taken &= self._push_apart(kind, ids, False, refusals)
         return taken
+
+    def _push_apart(self, kind: str, ids: list[str], may_be_gone: bool, refusals: list[Refused]) -> bool:
+        """A push that is refused whole, say for its size, is halved, so that its cause holds up no other."""
+        try:
+            return self.push({kind: ids}, may_be_gone)
+        except Refused as refusal:
+            self.push({})  # raises if any push would be
+            if len(ids) == 1:
+                refusals.append(Refused(refusal.status, f"{kind} {ids[0]}: {refusal}"))
+                return False
+        halves = ids[: len(ids) // 2], ids[len(ids) // 2 :]
+        return False not in [self._push_apart(kind, half, may_be_gone, refusals) for half in halves]
+
+    def _post(self, verb: str, **body: object) -> Any:
+        return self.client.call("POST", f"{ROOT}/{verb}", body | {"database": self.source.identity()})
 
     def _check_is_known(self, held: Mapping[str, Collection[str]]) -> None:
         """A cloud that has been used keeps at least a default security group."""

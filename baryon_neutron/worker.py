@@ -33,7 +33,7 @@ class Follower(NeutronBaseWorker):
         self._has_turn, self._complaint = False, ""
         self._everything_at = 0.0
         # By network, oldest first. Ports are slow to make, and instances that boot must not wait behind them.
-        self._dhcp_ports: dict[str, int] = {}
+        self._dhcp_ports: dict[str, tuple[int, int]] = {}
 
     def start(self, **options: object) -> None:
         super().start(**options)
@@ -59,7 +59,8 @@ class Follower(NeutronBaseWorker):
                 said = ""
             except Exception as error:
                 if said != (said := str(error)):
-                    log.warning("%s", error, exc_info=not isinstance(error, Unreachable | StrangeDatabase))
+                    expected = isinstance(error, Refused | Unreachable | StrangeDatabase)
+                    log.warning("%s", error, exc_info=not expected)
                 self._stopped.wait(1)
 
     def _listen(self) -> None:
@@ -83,8 +84,8 @@ class Follower(NeutronBaseWorker):
         self._dhcp_due.wait()
         self._dhcp_due.clear()
         for id_ in list(self._dhcp_ports):
-            count = self._dhcp_ports.pop(id_)
-            _try(partial(dhcp.provide_ports, network_id=id_, count=count), f"network {id_}")
+            fewest, most = self._dhcp_ports.pop(id_)
+            _try(partial(dhcp.provide_ports, network_id=id_, fewest=fewest, most=most), f"network {id_}")
 
     def _resync(self) -> None:
         self._resync_due.wait(cfg.CONF.baryon.resync_interval)

@@ -1,8 +1,9 @@
 """How rules are imported, and what an import says of Neutron's other types."""
 
-from baryon_plugins.qos.model import RULE_TYPES
+from baryon_plugins.qos.model import RULE_TYPES, QosPolicy
+from controller.importing.accepting import AcceptedItem
 from controller.importing.inventory import Inventory
-from controller.importing.report import RemarkKind
+from controller.importing.report import Item, RemarkKind
 from controller.importing.step import ImportStep
 
 
@@ -19,7 +20,23 @@ def translate(inventory: Inventory) -> None:
                     inventory.remark(RemarkKind.LEFT_OUT, kind, rule, reason)
 
 
+class Policies(ImportStep):
+    model = QosPolicy
+
+    def accept(self, item: Item) -> AcceptedItem:
+        """Neutron lets any policy onto a floating IP or a gateway, whatever its rules."""
+        candidate = super().accept(item)
+        if self.inventory.is_partial:
+            for name in sorted({rule["type"] for rule in item.get("rules", ())} - RULE_TYPES.keys()):
+                cause = f"Rule {name} is not supported: Baryon can cap a rate, but not guarantee one."
+                candidate.losses.append(f"It goes without a rule. {cause}")
+        return candidate
+
+
 STEPS = [
-    type("Rules", (ImportStep,), {"model": model, "inside": ("qos_policy", "qos_policy_id")})
-    for model in RULE_TYPES.values()
+    Policies,
+    *(
+        type("Rules", (ImportStep,), {"model": model, "inside": ("qos_policy", "qos_policy_id")})
+        for model in RULE_TYPES.values()
+    ),
 ]

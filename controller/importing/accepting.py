@@ -19,7 +19,7 @@ _IGNORED = (
     *("id", "tenant_id", "project_id", "status"),
     *("created_at", "updated_at", "revision_number", "standard_attr_id"),
 )
-_DISPENSABLE = ("name", "description", "tags")
+LABELS = ("name", "description", "tags")
 # How the loss of a field begins that Baryon does not have at all.
 UNKNOWN_FIELD = "Baryon does not honour"
 _BLANKS: tuple[object, ...] = (None, False, "", [], {}, "NONE")
@@ -133,7 +133,7 @@ class Acceptor:
             yield candidate.without(self.kind, dropped, cause)
 
     def _is_dispensable(self, known: Attribute) -> bool:
-        return known.name in (*_DISPENSABLE, *self.dispensable) or known.added_by is not None
+        return known.name in (*LABELS, *self.dispensable) or known.added_by is not None
 
 
 def carried_fields(kind: Kind) -> dict[str, Attribute]:

@@ -8,6 +8,8 @@ FOLLOWED_KINDS = (
     *("address_scope", "subnetpool", "qos_policy", "address_group", "security_group", "security_group_rule"),
     *("network", "rbac_policy", "subnet", "router", "port", "trunk", "floatingip", "port_forwarding"),
 )
+# The id and kind of the one record whose `digest` tells Neutron's database from any other.
+DATABASE = "database"
 # A deletion is remembered for twice as long as a push may be under way.
 OLDEST_PUSH_SECONDS = 12 * 3600
 # So many refusals in a row are not a matter of pushes that overtook each other.

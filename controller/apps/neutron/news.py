@@ -49,8 +49,8 @@ class News:
     # Only one of Neutron's hosts listens, and resyncs, at a time.
     your_turn: bool
     statuses: list[StatusNews] = field(default_factory=list)
-    # By network, how many DHCP ports it needs. Each has an address on every subnet with DHCP.
-    dhcp_ports: dict[str, int] = field(default_factory=dict)
+    # By network, the fewest and the most DHCP ports. Each has an address on every subnet with DHCP.
+    dhcp_ports: dict[str, tuple[int, int]] = field(default_factory=dict)
 
 
 @dataclass(slots=True)
@@ -108,7 +108,10 @@ class NeutronNews(Worker):
 
     def outages(self) -> Iterable[str]:
         if time.monotonic() > self._heard_at + _MISSED_SECONDS:
-            yield "Neutron does not ask for news, so no port turns ACTIVE. Start neutron-periodic-workers."
+            yield (
+                "Neutron does not ask for news, so no port turns ACTIVE. "
+                "Start neutron-periodic-workers, or read its log."
+            )
         if self._complaint:
             yield f"Neutron's resync fails: {self._complaint}"
         for each in islice(self._troubled.values(), 1):
@@ -134,7 +137,7 @@ class NeutronNews(Worker):
                 del self._statuses[id_]
         for id_ in self._take(self._networks):
             if (count := self._dhcp_ports(id_)) is not None:
-                news.dhcp_ports[id_] = count
+                news.dhcp_ports[id_] = count, self.settings.dhcp_agents_per_network if count else 0
             else:
                 del self._networks[id_]
         return news

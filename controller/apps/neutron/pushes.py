@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from controller.apps.neutron.model import FOLLOWED_KINDS, LASTING, OLDEST_PUSH_SECONDS, NeutronRecord
-from controller.importing.accepting import UNKNOWN_FIELD, AcceptedItem
+from controller.importing.accepting import LABELS, UNKNOWN_FIELD, AcceptedItem
 from controller.importing.catalogue import ordered_steps
 from controller.importing.inventory import OBSTACLE, Items, PartialInventory
 from controller.importing.ledger import digest
@@ -18,7 +18,7 @@ from controller.importing.report import Item
 from controller.importing.step import ImportStep
 from controller.importing.writing import ItemWriter, translate
 from controller.model.errors import BadRequest, Conflict, Malformed, Refusal
-from controller.model.port import TENANT_SERVICE_OWNERS
+from controller.model.port import TENANT_SERVICE_OWNERS, Port
 from controller.model.subnet import DELEGATION_POOL
 from controller.model.values import Id, Text
 from controller.plugin import Plugins
@@ -31,12 +31,17 @@ _Kind = Literal[FOLLOWED_KINDS]  # type: ignore[valid-type]
 _Revision = Annotated[int, Field(ge=0)]
 # Any other conflict may be with something that Neutron has changed, and has yet to push.
 _LASTING_CONFLICTS = ("NetworkMTUSubnetConflict", "QosRuleNotSupported", "TrunkPortOnTransparentNetwork")
+# Neutron offers only the extensions that Baryon honours, so other fields are its own workings.
+# And no packet depends on a label, such as a tag with a comma, which Neutron keeps and shows.
+_HARMLESS = (UNKNOWN_FIELD, *(f"It goes without {name}." for name in LABELS))
 
 
 @dataclass(frozen=True)
 class Push:
     # When the driver began to read these from Neutron's database, in seconds since the epoch.
     read_at: Annotated[float, Field(allow_inf_nan=False)]
+    # Which database that is.
+    database: Id
     # By kind, as Neutron's API shows them to an admin.
     resources: dict[_Kind, Items] = field(default_factory=dict)
     deleted: dict[_Kind, list[Id]] = field(default_factory=dict)
@@ -50,6 +55,7 @@ class Prepared:
             raise Malformed(
                 "It was read half a day from now. Set the clocks of Neutron's and Baryon's hosts."
             )
+        self.database = push.database
         self.records = {record.id: record for record in _records(push)}
         inventory = PartialInventory("neutron", dict(push.resources))
         for subnet in inventory.of("subnet"):
@@ -91,8 +97,7 @@ def _owner_id(step: ImportStep, item: Item) -> str:
 
 
 def _losses(candidate: AcceptedItem) -> list[str]:
-    """Neutron offers only the extensions that Baryon honours, so other fields are its own workings."""
-    return [each for each in candidate.losses if not each.startswith(UNKNOWN_FIELD)]
+    return [each for each in candidate.losses if not each.startswith(_HARMLESS)]
 
 
 class Applier(ItemWriter):
@@ -144,13 +149,17 @@ class Applier(ItemWriter):
 
     def _gone(self, step: ImportStep) -> dict[str, str]:
         """The ids of what must go, each with that of the resource that Neutron knows."""
+        shown = {item.get("id") for item in step.items}
         if not step.inside:
+            # A port may have taken a device_owner of which Baryon keeps none.
+            own = (each for each in self._records.values() if each.kind == step.name)
             return {
-                id_: id_ for id_, each in self._records.items() if each.deleted and each.kind == step.name
+                each.id: each.id
+                for each in own
+                if each.deleted or (step.model is Port and each.id not in shown)
             }
         kind, name = step.inside
         owners = [id_ for id_, each in self._records.items() if each.kind == kind and not each.deleted]
-        shown = {item.get("id") for item in step.items}
         parts = self._context.tx.among(step.model, name, owners)
         return {each.id: getattr(each, name) for each in parts if each.id not in shown}
 

@@ -13,8 +13,9 @@ from pydantic import TypeAdapter, ValidationError
 from controller.api.rest.call import Call, read_body
 from controller.api.rest.replies import json_reply
 from controller.api.rest.routes import Routes, Workers
-from controller.apps.neutron.model import FOLLOWED_KINDS, NeutronRecord
+from controller.apps.neutron.model import DATABASE, FOLLOWED_KINDS, NeutronRecord
 from controller.apps.neutron.news import NeutronNews, News
+from controller.apps.neutron.origin import check_origin
 from controller.apps.neutron.pushes import Applier, Checker, Prepared, Push
 from controller.model.errors import Malformed
 from controller.model.network import Network
@@ -85,14 +86,19 @@ def _add(app: FastAPI, settings: Settings) -> None:
                 raise Malformed(
                     f"Invalid input for {problem['loc']!r:.255}. Reason: {problem['msg']}."
                 ) from None
-            return write(request, lambda context: work(context, prepared))
+
+            def checked(context: Context) -> T:
+                check_origin(context.tx, prepared.database)
+                return work(context, prepared)
+
+            return write(request, checked)
 
         result: T = await state.admission.run(request.state.caller, run, writes=True)
         return result
 
     @app.post(f"{_ROOT}/push")
     async def push(request: Request) -> Pushed:
-        """Takes `read_at`, `resources` and `deleted`. It ignores what is older than what Baryon has."""
+        """Takes `database`, `read_at`, `resources` and `deleted`, and ignores what is outdated."""
         return Pushed(await with_push(request, lambda context, prepared: Applier(context, prepared).run()))
 
     @app.post(f"{_ROOT}/check", status_code=204)
@@ -111,7 +117,8 @@ def _add(app: FastAPI, settings: Settings) -> None:
         def find(context: Context) -> Response:
             column, found = table_of(NeutronRecord).c, {kind: dict[str, int]() for kind in FOLLOWED_KINDS}
             revision = sa.case((column.trouble == "", column.revision), else_=-1).label("revision")
-            for row in context.tx.execute(sa.select(column.kind, column.id, revision).where(~column.deleted)):
+            live = ~column.deleted & (column.kind != DATABASE)
+            for row in context.tx.execute(sa.select(column.kind, column.id, revision).where(live)):
                 found[row.kind][row.id] = row.revision
             return json_reply({"revisions": found})
 
@@ -119,12 +126,14 @@ def _add(app: FastAPI, settings: Settings) -> None:
 
     @app.delete(f"{_ROOT}/revisions", status_code=204)
     async def forget_revisions(request: Request) -> None:
-        """For when Neutron's database is restored: older revisions and deleted resources may then come."""
+        """For when Neutron's database is restored or replaced: older and deleted resources may then come."""
 
         def forget(context: Context) -> None:
             context.tx.replace(
                 {
-                    (NeutronRecord, each.id): None if each.deleted else replace(each, revision=0)
+                    (NeutronRecord, each.id): None
+                    if each.deleted or each.id == DATABASE
+                    else replace(each, revision=0)
                     for each in context.tx.find(NeutronRecord)
                 }
             )

@@ -172,7 +172,9 @@ class FloatingIps(ImportStep):
         self._ports = {(str(port.get("device_id")), str(port.get("network_id"))): port["id"] for port in own}
 
     def accept(self, item: Item) -> AcceptedItem:
-        if not (port_id := self._ports.get((item["id"], str(item.get("floating_network_id"))))):
+        # Neutron's API does not show it. Its driver names it, when it asks about one that is not committed.
+        named = item.get("floating_port_id")
+        if not (port_id := named or self._ports.get((item["id"], str(item.get("floating_network_id"))))):
             raise Malformed("The source lists no port that holds its address.")
         return super().accept(item | {"floating_port_id": port_id})
 

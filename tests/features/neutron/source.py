@@ -12,6 +12,7 @@ from baryon_neutron.sync import Sync
 
 class Database:
     def __init__(self, url):
+        self.id = str(uuid.uuid4())
         self.items, self.pushes = defaultdict(dict), []
         session = Session()
         session.session.trust_env = False
@@ -23,6 +24,9 @@ class Database:
             return call(verb, path, body, **query)
 
         client.call = noting
+
+    def identity(self):
+        return self.id
 
     def read(self, kind, field, values):
         return copy.deepcopy([each for each in self.items[kind].values() if each.get(field) in values])

@@ -2,11 +2,14 @@
 
 import random
 import time
+import uuid
 
 import pytest
 
 from baryon_neutron.client import ROOT, Refused
 from baryon_neutron.sync import StrangeDatabase
+from controller.model.network import Network
+from controller.model.router import MAX_HOP_SETS
 from controller.model.router_port import RouterPort
 from tests.features.neutron.source import Database, addresses
 from tests.support.client import refused
@@ -41,7 +44,8 @@ def test_an_older_reading_never_wins_and_the_deleted_never_returns(rig, neutron)
     sync.push(both)
     del neutron.items["port"][gone["id"]]
     sync.push(both, may_be_gone=True)
-    older = {"read_at": time.time(), "resources": {"port": [kept | {"name": "old", "revision_number": 2}]}}
+    older = {"database": neutron.id, "read_at": time.time()}
+    older["resources"] = {"port": [kept | {"name": "old", "revision_number": 2}]}
 
     for push in random.Random(1).sample([*neutron.pushes, older], len(neutron.pushes) + 1):
         api.call("POST", f"{ROOT}/push", push)
@@ -72,8 +76,12 @@ def test_a_resync_removes_allow_rules_first_and_takes_no_list_for_a_deletion(rig
                 neutron, "revisions", lambda kind, n=shown: dict.fromkeys(list(neutron.items[kind])[:n], 1)
             )
             sync.resync(everything=False)
+    # Neutron is pointed at a new database, and somebody uses it.
+    strange = Database(str(api.base_url))
+    with pytest.raises(Refused, match="another database"):
+        strange.sync.push({"security_group": [strange.add("security_group")["id"]]})
     with pytest.raises(StrangeDatabase, match="nothing is deleted"):
-        Database(str(api.base_url)).sync.resync(everything=True)
+        strange.sync.resync(everything=True)
     assert rig.store.head() == head
 
     # Two ports have exchanged their addresses meanwhile, and a new one has that of a deleted one.
@@ -91,6 +99,14 @@ def test_a_resync_removes_allow_rules_first_and_takes_no_list_for_a_deletion(rig
     assert {each["id"]: (each["fixed_ips"], each["admin_state_up"]) for each in api.list("port")} == {
         each["id"]: (each["fixed_ips"], True) for each in ports
     }
+
+    # The operator does mean the new database.
+    api.call("DELETE", f"{ROOT}/revisions")
+    strange.sync.push({"security_group": list(strange.items["security_group"])})
+    strange.sync.resync(everything=False)
+    assert ids(api, "port") == set()
+    with pytest.raises(Refused, match="another database"):
+        sync.push({"port": [ports[0]["id"]]})
 
 
 def test_what_cannot_be_honoured_is_refused_or_closed_and_only_neutron_writes(rig, neutron):
@@ -126,13 +142,67 @@ def test_what_cannot_be_honoured_is_refused_or_closed_and_only_neutron_writes(ri
     sync.resync(everything=False)
     assert api.show("port", port)["admin_state_up"]
 
+    # A label that Baryon cannot hold is no trouble. What spoils a whole push holds up nothing else.
+    neutron.change(port, tags=["a,b"], name="a\0b")
+    assert sync.push({"port": [port["id"]]})
+    neutron.change(port, device_owner=5)
+    neutron.change(other, name="renamed again")
+    with pytest.raises(Refused, match=f"port {port['id']}"):
+        sync.resync(everything=False)
+    assert "renamed again" in api.names("port")
+
+    # Baryon has no use for such a port, so it must not keep its address and groups as they were.
+    neutron.change(port, device_owner="network:router_ha_interface")
+    sync.resync(everything=False)
+    assert ids(api, "port") == {other["id"]}
+
 
 def test_a_port_that_names_another_projects_router_does_not_join_it(rig, neutron):
-    outside, own, router = neutron.network(), neutron.network(), neutron.add("router")
+    outside, inside, own, router = *(neutron.network() for _ in range(3)), neutron.add("router")
     neutron.items["network"][outside["network_id"]]["router:external"] = True
-    marks = {"device_owner": "network:router_gateway", "device_id": router["id"]}
-    gateway, _ = neutron.port(outside, 5, **marks), neutron.port(own, 6, **marks, project_id="blue")
-    router.update(gw_port_id=gateway["id"], external_gateway_info={"network_id": outside["network_id"]})
+    inside["cidr"] = "10.0.1.0/24"
+
+    def on_inside(number, **fields):
+        fixed_ips = [{"subnet_id": inside["id"], "ip_address": f"10.0.1.{number}"}]
+        return neutron.port(inside, number, fixed_ips=fixed_ips, **fields)
+
+    interface = on_inside(1, device_owner="network:router_interface", device_id=router["id"])
+    pointed = {"port_id": on_inside(2)["id"], "fixed_ip_address": "10.0.1.2", "router_id": router["id"]}
+    floating = neutron.add(
+        "floatingip", floating_network_id=outside["network_id"], floating_ip_address="10.0.0.7", **pointed
+    )
+    real = {}
+    for number, owner, device in ((5, "router_gateway", router), (7, "floatingip", floating)):
+        marks = {"device_owner": f"network:{owner}", "device_id": device["id"]}
+        real[owner] = neutron.port(outside, number, **marks)["id"]
+        neutron.port(own, number + 1, **marks, project_id="blue")
+    router.update(
+        gw_port_id=real["router_gateway"], external_gateway_info={"network_id": outside["network_id"]}
+    )
     neutron.sync.resync(everything=False)
-    assert len(rig.api.list("port")) == 2
-    assert set(rig.planner.view.records[RouterPort]) == {gateway["id"]}
+    assert len(rig.api.list("port")) == 6
+    assert set(rig.planner.view.records[RouterPort]) == {interface["id"], *real.values()}
+
+    # What is refused before Neutron commits.
+    def route(number, *hops):
+        return [{"destination": f"10.9.{number}.0/24", "nexthop": f"10.0.1.{hop}"} for hop in hops]
+
+    check, named = neutron.sync.check, {"id": router["id"], "project_id": "red"}
+    shared = [each for number in range(MAX_HOP_SETS + 1) for each in route(number, 9, 10 + number)]
+    check("router", named | {"routes": shared[2:]})
+    with pytest.raises(Refused, match="different sets"):
+        check("router", named | {"routes": shared})
+    server = on_inside(3, device_owner="network:dhcp")
+    neutron.sync.push({"port": [server["id"]]})
+    check("floatingip", floating := floating | {"floating_port_id": real["floatingip"]})
+    with pytest.raises(Refused, match="DHCP"):
+        check("floatingip", floating | {"port_id": server["id"], "fixed_ip_address": "10.0.1.3"})
+
+
+def test_a_cloud_of_baryons_own_is_not_mixed_with_neutrons(rig, neutron):
+    with rig.store.writing() as tx:
+        tx.insert([Network(id=str(uuid.uuid4()), network_type="local", mtu=1500)])
+    neutron.network()
+    with pytest.raises(Refused, match="needs an empty database"):
+        neutron.sync.resync(everything=False)
+    assert len(rig.api.list("network")) == 1

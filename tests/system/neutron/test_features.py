@@ -1,12 +1,14 @@
 """Each feature, asked of Neutron and shown by packets."""
 
 import json
+from contextlib import contextmanager
 
 import pytest
 
 from controller.lab.api import ApiError
 from controller.lab.plan import METADATA_ADDRESS
 from controller.lab.waiting import wait_until
+from controller.model.security_group import MAX_ADDRESSES
 from tests.features.qos.support import POLICIES_PATH, add_rule, gateway_with, policy
 from tests.features.qos.test_traffic import TRICKLE, limited
 from tests.support.vlans import VlanInstance
@@ -159,6 +161,18 @@ def test_routers_floating_ips_and_port_forwarding(cloud):
     assert not web.pings(OUTSIDE)
 
 
+def test_a_new_subnet_does_not_interrupt_the_ports_that_neutron_puts_on_it(cloud):
+    network = cloud.network("10.0.0.0/24")
+    web, db = cloud.guest(network), cloud.guest(network, on="hv2")
+    assert web.pings(db.ip)
+    log = cloud.lab.controllers["controller1"].server.log
+    size = log.stat().st_size
+    cloud.subnet(network, "fd00:2::/64", enable_dhcp=True, ipv6_address_mode="slaac")
+    assert len(cloud.baryon_api.get("port", web.port.id)["fixed_ips"]) == 2
+    assert f"{web.port.id} is not as Neutron has it".encode() not in log.read_bytes()[size:]
+    assert web.pings(db.ip)
+
+
 def test_qos_limits_a_port_and_a_gateway(cloud):
     network, public = cloud.network("10.0.0.0/24"), cloud.public()
     web, db = cloud.guest(network), cloud.guest(network, on="hv2")
@@ -222,14 +236,73 @@ def test_what_baryon_cannot_do_is_refused_before_the_commit(cloud):
         with pytest.raises(ApiError, match=f"got 400.*Baryon cannot do that.*{cause}"):
             cloud.create(kind, **fields)
         assert cloud.api.list(kind, fields="id") == before
-    port = cloud.port(network)
-    with pytest.raises(ApiError, match=r"got 400.*protocol"):
-        floating = cloud.floating_ip(cloud.public())
-        fields = {"protocol": "sctp", "external_port": 1, "internal_port": 1, "internal_port_id": port.id}
-        fields["internal_ip_address"] = port["fixed_ips"][0]["ip_address"]
-        cloud.api.call(
-            "POST", f"/v2.0/floatingips/{floating.id}/port_forwardings", {"port_forwarding": fields}
-        )
+
+
+def test_routes_floating_ips_address_groups_pools_and_qos_rules_are_checked_too(cloud):
+    api, network = cloud.api, cloud.network("10.0.0.0/24")
+    public = cloud.network("192.0.2.0/24", **{"router:external": True})
+    router, port = cloud.router(network, gateway=public, snat=True), cloud.port(network)
+    floating, office = cloud.floating_ip(public), cloud.create("address_group", addresses=["10.1.0.0/16"])
+    policy_id = policy(api, project_id=cloud.project_id)
+
+    @contextmanager
+    def refused(cause):
+        def state():
+            own = {"project_id": cloud.project_id}
+            return (
+                [api.list(kind, **own) for kind in ("router", "address_group", "subnetpool")],
+                [each["port_id"] for each in api.list("floatingip", **own)],
+                api.list("port", network_id=public.id, fields="id"),
+                api.call("GET", f"{POLICIES_PATH}/{policy_id}"),
+            )
+
+        before = state()
+        with pytest.raises(ApiError, match=f"got 400.*Baryon cannot do that.*{cause}"):
+            yield
+        assert state() == before
+
+    mixed = {"routes": [{"destination": "fd00:9::/64", "nexthop": "10.0.0.9"}]}
+    with refused("IP versions"):
+        api.update("router", router.id, **mixed)
+    with refused("IP versions"):
+        api.act("router", router.id, "add_extraroutes", router=mixed)
+
+    many = [f"10.0.{number // 256}.{number % 256}/32" for number in range(MAX_ADDRESSES + 1)]
+    with refused(MAX_ADDRESSES):
+        cloud.create("address_group", addresses=many)
+    with refused(MAX_ADDRESSES):
+        api.act("address_group", office.id, "add_addresses", addresses=many[1:])
+
+    pool = cloud.create("subnetpool", name="pool", prefixes=["10.200.0.0/16"])
+    cloud.cleanup.callback(api.delete, "subnetpool", pool.id)
+    with refused("prefixes"):
+        cloud.create("subnetpool", name="large", prefixes=many[::2])
+    with refused("prefixes"):
+        api.update("subnetpool", pool.id, prefixes=[*pool["prefixes"], *many[::2]])
+
+    with refused("guarantee"):
+        rule = {"minimum_bandwidth_rule": {"min_kbps": 1000}}
+        api.call("POST", f"{POLICIES_PATH}/{policy_id}/minimum_bandwidth_rules", rule)
+
+    path = f"/v2.0/floatingips/{floating.id}/port_forwardings"
+    fields = {"protocol": "tcp", "external_port": 1, "internal_port": 1, "internal_port_id": port.id}
+    fields["internal_ip_address"] = port["fixed_ips"][0]["ip_address"]
+    with refused("protocol"):
+        api.call("POST", path, {"port_forwarding": fields | {"protocol": "sctp"}})
+    made = api.call("POST", path, {"port_forwarding": fields})["port_forwarding"]
+    with refused("protocol"):
+        api.call("PUT", f"{path}/{made['id']}", {"port_forwarding": {"protocol": "sctp"}})
+    assert [each["protocol"] for each in api.call("GET", path)["port_forwardings"]] == ["tcp"]
+    api.call("DELETE", f"{path}/{made['id']}")
+
+    # The router now has the port's address on its outside too.
+    api.update("floatingip", floating.id, port_id=port.id)
+    api.update("floatingip", floating.id, port_id=None)
+    cloud.subnet(public, "10.0.0.0/16")
+    with refused("would send"):
+        cloud.create("floatingip", floating_network_id=public.id, port_id=port.id)
+    with refused("would send"):
+        api.update("floatingip", floating.id, port_id=port.id)
 
 
 def test_baryon_refuses_writes_and_still_explains(cloud):

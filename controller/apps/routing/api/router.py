@@ -82,8 +82,6 @@ class RouterService(Service[Router]):
             if up and getattr(old, mode) != getattr(new, mode):
                 message = f"{mode!r} cannot change on an active router. Set admin_state_up to false first."
                 raise BadRequest("BadRequest", message)
-        if not set(new.routes) <= set(old.routes):
-            _check_hop_sets(new)
         if len(new.routes) > len(old.routes):
             require_room(self.context, {(new.project_id, ROUTES): len(new.routes)})
         return new
@@ -95,6 +93,8 @@ class RouterService(Service[Router]):
         new = replace(new, **values)
         if "routes" in values or new.gw_port_id != old.gw_port_id:
             Wiring(self.tx, new).check_routes(new.routes)
+        if not set(new.routes) <= set(old.routes):
+            _check_hop_sets(new)
         return new
 
     def remove(self, resource: Router) -> None:
