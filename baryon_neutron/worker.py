@@ -11,6 +11,7 @@ from neutron.worker import NeutronBaseWorker
 from neutron_lib import constants, context, exceptions
 from neutron_lib.api.definitions import portbindings
 from neutron_lib.callbacks import resources
+from neutron_lib.db import api as db_api
 from neutron_lib.plugins import constants as plugins
 from neutron_lib.plugins import directory
 from oslo_config import cfg
@@ -111,6 +112,9 @@ def _try(work: Callable[[Any], None], subject: str) -> None:
     except exceptions.NotFound:
         log.debug("%s is gone", subject)
     except Exception as error:
+        if db_api.is_retriable(error):
+            log.debug("%s has changed meanwhile", subject)
+            return
         log.warning(
             "Baryon's news of %s must wait: %s",
             subject,
