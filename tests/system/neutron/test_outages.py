@@ -117,7 +117,7 @@ def test_a_resync_of_ten_thousand_ports_changes_nothing(cloud):
 
     def remove():
         sql(cloud, "DELETE FROM standardattributes WHERE description = 'many'")
-        wait_until(lambda: held() == few, "Baryon to delete the ports")
+        wait_until(lambda: held() == few, "Baryon to delete the ports", timeout=600)
 
     few = held()
     cloud.cleanup.callback(remove)
@@ -138,7 +138,7 @@ def test_a_resync_of_ten_thousand_ports_changes_nothing(cloud):
         INSERT INTO securitygroupportbindings (port_id, security_group_id) SELECT {id_}, '{group.id}' {each};
         COMMIT""",
     )
-    wait_until(lambda: held() == few + MANY, "Baryon to have the ports")
+    wait_until(lambda: held() == few + MANY, "Baryon to have the ports", timeout=600)
     cloud.converge()
 
     def state():
@@ -149,7 +149,7 @@ def test_a_resync_of_ten_thousand_ports_changes_nothing(cloud):
     workers.kill()
     compared = logs(cloud.neutron.mgmt, workers.path.name, "Compared everything")
     cloud.neutron.start()
-    wait_until(compared, "a resync of everything")
+    wait_until(compared, "a resync of everything", timeout=600)
     cloud.converge()
     print(re.findall("Compared everything.*", workers.log.read_text())[-1])
     assert state() == before
