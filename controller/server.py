@@ -160,7 +160,7 @@ async def _with_engine(settings: Settings, store: Store, plugins: Plugins, migra
 async def _api_only(settings: Settings, store: Store, plugins: Plugins, migration: Backoff) -> _Role:
     app = create_app(settings, store, plugins)
     serve_import(app, settings, store, plugins)
-    lookup = LeaderLookup(store, settings.peer_url, app.state.admission.shares)
+    lookup = LeaderLookup(store, settings, app.state.admission.shares)
     serve_without_engine(app, settings, store, lookup, migration)
     return _Role(app, _listen_for_grpc(settings), [lookup.run], "nothing else")
 

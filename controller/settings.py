@@ -1,6 +1,7 @@
 """The server's settings. A flag beats a BARYON_* variable, which beats the TOML file."""
 
 import ipaddress
+import json
 import os
 import re
 import socket
@@ -108,6 +109,11 @@ _Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 _Plugins = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_plugins)]
 
 _DEFAULT_PLUGINS = ("bgp", "firewall", "flavors", "metering", "qos", "trunk", "vpn")
+# They decide what is stored, or what the nodes get, so a cloud's processes must agree on them.
+_CLOUD_WIDE = re.compile(
+    r"plugins|auth|follow_neutron|default_.*|tenant_network_type|.*_ranges|underlay_mtu|vxlan_port|.*_bridge"
+    r"|dhcp_.*|dns_domain|metadata_address|connections_per_.*"
+)
 # After BARYON_, the variables that are the command line's, the shim's, the lab's or the tests'.
 _NOT_SETTINGS = ("URL", "TOKEN", "CA", "PKI", "CONFIG", "(SHIM|LAB|TEST)(_.*)?")
 
@@ -281,6 +287,11 @@ class Settings(_Given):
         if ipaddress.ip_address(host).is_unspecified:
             host = socket.gethostname() if self.api_only else (self.advertised_openflow or self.openflow).host
         return f"{'https' if self.tls else 'http'}://{Endpoint(host, self.rest.port)}"
+
+    @property
+    def cloud_wide(self) -> str:
+        """As JSON. None of them is a secret."""
+        return json.dumps({name: value for name, value in self if _CLOUD_WIDE.fullmatch(name)}, default=str)
 
     def segment_ranges(self, network_type: str) -> tuple[SegmentRange, ...]:
         ranges: tuple[SegmentRange, ...] = getattr(self, f"{network_type}_ranges")

@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from controller.engine.ha.leadership import Leadership
 from controller.retry import Backoff
+from controller.settings import Settings
 from controller.shares import Shares
 from controller.store.election import ControllerInfo, Tally
 from controller.store.store import Store, StoreUnavailable
@@ -21,8 +22,9 @@ class LeaderLookup:
 
     leads, lease = False, 0
 
-    def __init__(self, store: Store, rest: str, shares: Shares) -> None:
-        self._store, self._shares, self._observer = store, shares, store.observer(rest)
+    def __init__(self, store: Store, settings: Settings, shares: Shares) -> None:
+        self._store, self._shares = store, shares
+        self._observer = store.observer(settings.peer_url, settings.cloud_wide)
         self._backoff = Backoff("The leader cannot be looked up", first=0.25)
         self._looked = asyncio.Event()
 

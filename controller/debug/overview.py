@@ -1,5 +1,6 @@
 """The state of the whole cloud, and the usual mistakes in setting one up."""
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import dataclass, fields
@@ -89,6 +90,7 @@ async def find_mistakes(window: Window, status: EngineStatus) -> list[str]:
     mistakes += [each async for each in _stranded(window, names)]
     nodes, networks = window.nodes, window.every(Network)
     for found in (
+        _other_settings(window),
         _without_gateway(names, nodes, networks),
         _unmapped(names, nodes, networks),
         _cut_off(window.view, nodes),
@@ -119,6 +121,18 @@ async def shim_overviews(window: Window) -> list[ShimOverview]:
         for node in window.nodes
         if (shim := shims.get(node.id))
     ]
+
+
+def _other_settings(window: Window) -> Iterator[str]:
+    """They may differ while they are changed one process at a time, so none refuses to run."""
+    ours = json.loads(window.settings.cloud_wide)
+    for other in window.running_controllers:
+        for name, theirs in json.loads(other.settings).items():
+            if ours.get(name, theirs) != theirs:
+                yield (
+                    f"{other.rest} has {name} = {json.dumps(theirs)}, but the leader has "
+                    f"{json.dumps(ours[name])}. Give both the same, and restart the one that you change."
+                )
 
 
 async def _misplugged(window: Window, names: Names) -> AsyncIterator[str]:

@@ -25,6 +25,7 @@ from controller.settings import Settings
 from controller.southbound.openflow import decoder, messages
 from controller.southbound.openflow.encoder import encode_key, in_our_order
 from controller.southbound.openflow.extensions import flush_connection
+from controller.store.election import ControllerInfo
 from controller.store.store import Store
 from controller.turns import paced
 from controller.workers import FlowCounters, ShimReports, Worker
@@ -160,6 +161,12 @@ class Window:
     @property
     def leads(self) -> bool:
         return self._engine.leadership.leads
+
+    @property
+    def running_controllers(self) -> list[ControllerInfo]:
+        """With the processes that only serve the API."""
+        tally = self._engine.leadership.tally
+        return [each for each in (*tally.members, *tally.apis) if each.alive]
 
     def status(self) -> EngineStatus:
         return self._engine.status()

@@ -3,7 +3,7 @@
 import math
 import time
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import sqlalchemy as sa
@@ -25,15 +25,17 @@ API_PREFIX = "api "
 _NOW = "extract(epoch FROM clock_timestamp())::float8"
 _OPEN = sa.text("INSERT INTO leadership VALUES (1, 0, '', 0) ON CONFLICT DO NOTHING")
 HEARTBEAT = sa.text(
-    f"INSERT INTO controllers (openflow, rest, seen) VALUES (:openflow, :rest, {_NOW}) "
-    "ON CONFLICT (openflow) DO UPDATE SET rest = excluded.rest, seen = excluded.seen RETURNING seen"
+    f"INSERT INTO controllers (openflow, rest, settings, seen) VALUES (:openflow, :rest, :settings, {_NOW}) "
+    "ON CONFLICT (openflow) DO UPDATE SET rest = excluded.rest, settings = excluded.settings, "
+    "seen = excluded.seen RETURNING seen"
 )
 _TWIN = sa.text(
     "SELECT 1 FROM controllers WHERE openflow = :openflow AND seen > :mine "
     f"AND seen > {_NOW} - {LEASE_SECONDS}"
 )
 _MEMBERS = sa.text(
-    f"SELECT openflow, rest, {_NOW} - seen FROM controllers WHERE seen > {_NOW} - :span ORDER BY openflow"
+    f"SELECT openflow, rest, settings, {_NOW} - seen FROM controllers WHERE seen > {_NOW} - :span "
+    "ORDER BY openflow"
 )
 RUNNING = sa.text(f"SELECT count(*) FROM controllers WHERE seen > {_NOW} - {LEASE_SECONDS}")
 # A leader's session holds a lock named by its generation. A killed one loses it at once, and a frozen one
@@ -70,6 +72,8 @@ class ControllerInfo:
 
     openflow: str
     rest: str
+    # As JSON, those of its settings that all must have alike.
+    settings: str = field(default="{}", compare=False)
     silent_seconds: float = field(default=0.0, compare=False)
 
     @property
@@ -197,7 +201,7 @@ class SharedElection:
                     f"Another running controller has the address {me.openflow}. "
                     "Give each its own `advertised_openflow`."
                 )
-            self._last_heartbeat = self._run(HEARTBEAT, openflow=me.openflow, rest=me.rest).scalar_one()
+            self._last_heartbeat = self._run(HEARTBEAT, **asdict(me)).scalar_one()
             self._run(_EVICT)
             self._members, self._apis = read_members(self._connection)
 

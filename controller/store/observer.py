@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import orjson
@@ -16,6 +16,7 @@ from controller.store.election import (
     HEARTBEAT,
     HEARTBEAT_SECONDS,
     LOOK,
+    ControllerInfo,
     SharedElection,
     Tally,
     read_members,
@@ -42,8 +43,8 @@ def tell_costs(connection: sa.Connection, costs: Mapping[str, float]) -> None:
 class Observer:
     """For one thread. `listen` may raise StoreUnavailable, after which `close` starts it afresh."""
 
-    def __init__(self, database: Database, rest: str) -> None:
-        self._database, self._rest = database, rest
+    def __init__(self, database: Database, rest: str, settings: str) -> None:
+        self._database, self._me = database, ControllerInfo(API_PREFIX + rest, rest, settings)
         self._session = ExitStack()
         self._connection: sa.Connection | None = None
         self._next_look = self._next_heartbeat = 0.0
@@ -84,7 +85,7 @@ class Observer:
 
     def _beat(self, connection: sa.Connection) -> None:
         self._next_heartbeat = time.monotonic() + HEARTBEAT_SECONDS
-        connection.execute(HEARTBEAT, {"openflow": API_PREFIX + self._rest, "rest": self._rest})
+        connection.execute(HEARTBEAT, asdict(self._me))
         connection.execute(FORGET_SILENT_APIS)
         try:
             require_home(connection, self._database.name)

@@ -108,8 +108,8 @@ class Store:
     def election(self, me: ControllerInfo) -> SharedElection | SoleElection:
         return (SharedElection if self._database.is_shared else SoleElection)(self._database, me)
 
-    def observer(self, rest: str) -> Observer:
-        return Observer(self._database, rest)
+    def observer(self, rest: str, settings: str) -> Observer:
+        return Observer(self._database, rest, settings)
 
     def tell_costs(self, costs: Mapping[str, float]) -> None:
         """To every observer."""

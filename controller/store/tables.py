@@ -105,6 +105,7 @@ controllers = sa.Table(
     sa.Column("openflow", sa.Text, primary_key=True),
     sa.Column("rest", sa.Text, nullable=False),
     sa.Column("seen", sa.Double, nullable=False),
+    sa.Column("settings", sa.Text, nullable=False, server_default="{}"),
 )
 
 _COLUMN_TYPES: dict[Any, Any] = {str: sa.Text, int: sa.BigInteger, bool: sa.Boolean, float: sa.Double}

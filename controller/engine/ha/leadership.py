@@ -27,7 +27,7 @@ class Phase(IntEnum):
 
 class Leadership:
     def __init__(self, settings: Settings, store: Store, on_change: Callable[[], None]) -> None:
-        self.me = ControllerInfo(settings.openflow_target, settings.peer_url)
+        self.me = ControllerInfo(settings.openflow_target, settings.peer_url, settings.cloud_wide)
         self._store, self._on_change = store, on_change
         self._election = store.election(self.me)
         # Replaced as one, since the thread writes them and the loop reads them.

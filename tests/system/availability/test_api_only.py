@@ -91,7 +91,10 @@ def test_every_route_is_served_and_only_the_engines_need_a_leader(site, tmp_path
     assert api.call("GET", "/baryon/v1/status")["errors"] == ["No controller leads: none answers."]
     with ExitStack() as running:
         ovs = running.enter_context(OpenVSwitch(tmp_path / "ovs"))
-        leader = running.enter_context(Server(tmp_path, database=site.url)).answers("/readyz")
+        unlike = {"BARYON_DNS_DOMAIN": "example.org", "BARYON_LOG_LEVEL": "warning"}
+        leader = running.enter_context(Server(tmp_path, variables=unlike, database=site.url)).answers(
+            "/readyz"
+        )
         api.create("node", name="hv1", ovsdb=ovs.ovsdb, tunnel_ip="198.19.0.1")
         rpc = Grpc(running.enter_context(grpc.insecure_channel(server.flags["grpc"], CHANNEL_OPTIONS))).rpc
         mirror = Mirror(rpc, "ports")
@@ -113,6 +116,13 @@ def test_every_route_is_served_and_only_the_engines_need_a_leader(site, tmp_path
         status = api.call("GET", "/baryon/v1/status")
         assert status["role"] == "api"
         assert [each["role"] for each in status["controllers"]] == ["leader", "api", "api"]
+        mistakes = [
+            each for each in api.call("GET", "/baryon/v1/overview")["mistakes"] if "leader has" in each
+        ]
+        assert sorted(each.partition(". Give")[0] for each in mistakes) == sorted(
+            f'{each.url} has dns_domain = "openstacklocal", but the leader has "example.org"'
+            for each in site.servers
+        )
         assert ovs.vsctl("get-controller", "br-int").split() == [f"tcp:{leader.flags['openflow']}"]
         assert api.call("GET", "/openapi.json") == leader.http.get("/openapi.json").json()
         assert ports[0]["id"] in api.get("/baryon/v1/topology").text

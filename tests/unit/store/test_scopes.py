@@ -156,7 +156,7 @@ def test_a_project_pays_for_its_planning_in_the_process_where_it_wrote(store, op
     shares = Shares(0.25)
 
     async def plan():
-        lookup = LeaderLookup(open_store(), "http://192.0.2.13:9696", shares)
+        lookup = LeaderLookup(open_store(), Settings(), shares)
         leader = SimpleNamespace(leads=True, tally=None)
         costs = PlanningCosts(store, leader, Shares(0.25))
         tasks = asyncio.gather(lookup.run(), costs.run())
