@@ -18,6 +18,12 @@ _OPTIONS = (
     ("grpc.max_receive_message_length", -1),
     # Or a new channel would inherit the last one's growing pause.
     ("grpc.use_local_subchannel_pool", 1),
+    # As a real shim has them. Or it would stay with a frozen leader.
+    ("grpc.keepalive_time_ms", 1000),
+    ("grpc.keepalive_timeout_ms", 3000),
+    ("grpc.http2.ping_timeout_ms", 3000),
+    ("grpc.http2.max_pings_without_data", 0),
+    ("grpc.min_reconnect_backoff_ms", 2000),
 )
 
 

@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from controller.lab.waiting import wait_until
@@ -35,7 +36,10 @@ def heap_megabytes(pids: Iterable[int]) -> float:
 
 
 def _megabytes(pids: Iterable[int], kind: str) -> float:
-    rollups = "".join(Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in pids)
+    rollups = ""
+    for pid in pids:
+        with suppress(FileNotFoundError, ProcessLookupError):  # it has ended, as a reloaded haproxy does
+            rollups += Path(f"/proc/{pid}/smaps_rollup").read_text()
     return sum(map(int, re.findall(rf"^{kind}:\s+(\d+)", rollups, re.MULTILINE))) / 1024
 
 
