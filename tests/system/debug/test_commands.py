@@ -19,7 +19,7 @@ from controller.lab.lab import Lab
 from controller.lab.openvswitch import Datapath
 from controller.lab.waiting import wait_until
 from tests.support.asking import ask, mistakes
-from tests.support.cloud import Cloud
+from tests.support.cloud import LEARNED_COOKIE, Cloud
 
 BARYON = (sys.executable, "-m", "controller.cli.main")
 STRANGERS = [
@@ -33,6 +33,12 @@ def metric(cloud, name, **labels):
     families = text_string_to_metric_families(cloud.api.http.get("/metrics").text)
     samples = (sample for family in families for sample in family.samples if sample.name == name)
     return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
+
+
+def written(ovs, bridge):
+    """Without what the switch learns, which it does whenever another node announces an address."""
+    dump = ovs.ofctl("--no-stats", "--no-names", "dump-flows", bridge)
+    return sorted(line for line in dump.splitlines() if not LEARNED_COOKIE.match(line))
 
 
 def test_flows_are_shown_by_name_and_can_be_narrowed(sandbox, shop):
@@ -71,12 +77,11 @@ def test_raw_lines_rebuild_the_bridge(sandbox, shop):
         for flow in STRANGERS:
             ovs.ofctl("add-flow", "br-int", flow)
         for bridge in ("br-int", "br-tun"):
-            held = ovs.ofctl("--no-stats", "--no-names", "dump-flows", bridge)
+            held = written(ovs, bridge)
             raw = sandbox.lab.site.folder / "raw"
             raw.write_text(sandbox.baryon("flows", node.name, "--bridge", bridge, "--raw").stdout)
             ovs.ofctl("--bundle", "replace-flows", bridge, str(raw))
-            rebuilt = ovs.ofctl("--no-stats", "--no-names", "dump-flows", bridge)
-            assert sorted(rebuilt.splitlines()) == sorted(held.splitlines())
+            assert written(ovs, bridge) == held
     assert sandbox.baryon("flows", "hv1", "--table", "7").stdout.count("NOT BARYON'S") == len(STRANGERS)
     assert "hold what is wanted" in sandbox.baryon("diff", "--repair").stdout
 
