@@ -139,7 +139,7 @@ def narrate(names: Names, visit: Visit) -> str:
         if nat.source:
             return f"{names.of(member)} has called itself, so its source becomes {nat.source}"
         return f"its destination becomes {nat.destination}, port {nat.port}"
-    if visit.table is UNTRANSLATED and visit.packet[f.CT_STATE] & _REPLY:
+    if visit.table is UNTRANSLATED and visit.packet[f.CT_STATE] & _REPLY and visit.packet[f.CT_ETH_SRC]:
         return f"its source becomes {visit.packet.address(SOURCE)} again"
     return ""
 

@@ -59,8 +59,8 @@ class Echo:
 class Call:
     """One connection, or one UDP stream."""
 
-    def __init__(self, client, kind, address, port, source=None):
-        self.socket = client.socket(kind, source or anywhere(address))
+    def __init__(self, client, kind, address, port, source=None, source_port=0):
+        self.socket = client.socket(kind, source or anywhere(address), source_port)
         self._connected = self.socket.connect_ex((address, port)) == 0
 
     def ask(self, size=1):

@@ -1,7 +1,8 @@
 """On a member's node: translating a request to the member, and its reply back to the VIP.
 
 The zone is that of the member's address and port, whichever load balancers use it. So conntrack tells apart
-two connections that the member would see as one.
+two connections that the member would see as one, by giving the later another source port. Connections to the
+member's own address pass that zone too.
 """
 
 from collections.abc import Iterator
@@ -14,12 +15,11 @@ from controller.apps.routing.families import FAMILIES, family_of
 from controller.model.derived import Cloud, LivePort, Zone
 from controller.model.network import Network
 from controller.model.port import Port
-from controller.pipeline import tables as t
-from controller.pipeline.actions import Ct, CtClear, Drop, Nat, Resubmit, assign
+from controller.pipeline.actions import Ct, CtClear, Drop, Nat, Resubmit, Set, assign
 from controller.pipeline.audience import Claim, Parcel, Pool, lease_id, node
 from controller.pipeline.conntrack import FragmentCheck, track
 from controller.pipeline.drops import Reason
-from controller.pipeline.filters import is_tracked
+from controller.pipeline.filters import ACCEPTED, is_tracked, preview
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import View, app
 from controller.pipeline.table import Priority
@@ -54,6 +54,7 @@ def sort_replies(view: View, cloud: Cloud) -> Iterator[Parcel]:
     onward = CtClear(), b.FROM_MEMBER.onward
     invalid = Match(ct_state=ct_state(tracked=True, invalid=True))
     yield b.USERS.gets(
+        Flow(b.DIRECT, Match(), b.TO_MEMBER.onward, priority=Priority.MISS),
         Flow(b.REPLY, Match(), onward, priority=Priority.MISS),
         Flow(b.UNTRANSLATED, Match(), onward, priority=Priority.MISS),
         Flow(b.UNTRANSLATED, Match(ct_state=_REPLY), _TO_CHOOSER, Resubmit(b.LINK)),
@@ -84,7 +85,8 @@ def translate_request(view: View, backend: Backend) -> Iterator[Parcel]:
         CtClear(),
         *[mark] * (backend.protocol == UDP),
         *assign(eth_dst=mac, target=port.key, stages=0),
-        Resubmit(t.DELIVER),
+        Set(b.TO_MEMBER.mark, 1),
+        b.TO_MEMBER.onward,
     )
     if is_tracked(view, port):  # their conntrack comes before any table reads the new address
         flows = [Flow(b.LINK, Match(**own), Ct(zone, commit=True, nat=nat, save_macs=True), deliver)]
@@ -128,3 +130,29 @@ def translate_reply(view: View, backend: Backend) -> Iterator[Parcel]:
     to_itself = Match(**sent, ct_state=_REPLY, **{family.destination.name: _own_vip(view, backend)})
     restore = track(hairpin_zone, b.LINK, nat=Nat())
     yield here.gets(Flow(b.UNTRANSLATED, to_itself, _TO_CHOOSER, restore, priority=Priority.DETAIL))
+
+
+@app(Backend)
+def translate_direct(view: View, backend: Backend) -> Iterator[Parcel]:
+    """A client may use one source port both ways. What the port's groups would refuse commits nothing.
+
+    The packet enters conntrack with a wrong port, for NAT to put right: NAT that changes nothing can crash
+    the userspace datapath of Open vSwitch 3.1. A fragment shows no port, and passes by.
+    """
+    live, family = view.need(LivePort, backend.port_id), FAMILIES[backend.version]
+    zone, _ = _zones(view, backend)
+    name = "tcp" if backend.protocol == TCP else "udp"
+    right, wrong = ({f"{name}_dst": each} for each in (backend.service, backend.service % 65535 + 1))
+    request = family.to(backend.address, target=live.key, ip_proto=backend.protocol, **right)
+    commit = Ct(zone, commit=True, nat=Nat(destination=backend.address, port=backend.service))
+    translate = *assign(router=0, **wrong), commit, CtClear(), *assign(**right), b.TO_MEMBER.onward
+    reply = Match(
+        zone=zone, eth_type=family.eth_type, ip_proto=backend.protocol, ct_state=_REPLY, ct_eth_src=0
+    )
+    restore = *assign(**{f"{name}_src": backend.service}), CtClear(), b.FROM_MEMBER.onward
+    ask = CtClear(), *preview(view, live.id, backend.address)
+    yield node(live.node_id).gets(
+        *b.TO_MEMBER.divert(Match(request, fragment=NO_FRAGMENT), *ask),
+        Flow(b.DIRECT, Match(request, outlet=ACCEPTED), translate),
+        Flow(b.UNTRANSLATED, reply, restore, priority=Priority.EXCEPTION),
+    )

@@ -46,6 +46,10 @@ _of_pool = partial(_table, borrows=("exit", Pool))
 _of_listener = partial(_table, borrows=("exit", Listener))
 
 # fmt: off
+DIRECT = _table(
+    183, "balancer_direct", "Keep a connection to a member's own address apart from its balanced ones",
+    matches="target outlet eth_type ip_proto ipv4_dst ipv6_dst tcp_dst udp_dst",
+    sets="router tcp_dst udp_dst", leads_to="deliver")
 STREAMS = _of_listener(
     188, "balancer_streams", "Look-up, filled by the switch: the UDP streams of a listener that has a limit")
 LIMIT = _of_listener(
@@ -90,12 +94,13 @@ REPLY = _table(
     sets="zone fragment_check", leads_to="check_zone balancer_reply balancer_untranslated find_source")
 UNTRANSLATED = _table(
     199, "balancer_untranslated", "Send a balanced connection's reply to the node that chose the member",
-    matches="source eth_type ipv4_dst ipv6_dst ct_state fragment fragment_check",
-    sets="eth_src eth_dst target zone fragment_check",
+    matches="source zone eth_type ip_proto ipv4_dst ipv6_dst ct_state ct_eth_src fragment fragment_check",
+    sets="eth_src eth_dst tcp_src udp_src target zone fragment_check",
     leads_to="check_zone balancer_untranslated balancer_link find_source")
 # fmt: on
 
 TO_OPEN_VIP = stage(TRACK, before=TO_GUEST, order=_ORDER)
 TO_FILTERED_VIP = stage(TRACK, before=t.ALLOWED, order=_ORDER)
 FROM_OTHER_NODE = stage(LINK, before=t.FIND_SOURCE, order=0)
+TO_MEMBER = stage(DIRECT, before=TO_GUEST, order=_ORDER)
 FROM_MEMBER = stage(REPLY, before=FROM_GUEST, order=_ORDER)
