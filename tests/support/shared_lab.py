@@ -21,8 +21,12 @@ DELETION_ORDER = (
     "address_group",
 )
 
-# Tests freeze and restart switches, and run under emulation. A failover must be the one that they ask for.
-_SETTINGS = {"gateway_timeout": min(1.2 * SLOWNESS**2, 60)}
+_SETTINGS = {
+    # Tests freeze and restart switches, and run under emulation. A failover must be one that they ask for.
+    "gateway_timeout": min(1.2 * SLOWNESS**2, 60),
+    # An audit would mend the flows that a test has changed by hand, or hide those that it has left.
+    "audit_interval": 86400,
+}
 
 _COMPLAINT = re.compile(r"^\S+ \S+ (ERROR|CRITICAL) |^\s*Traceback \(most recent call last\)")
 
