@@ -16,4 +16,5 @@ def shop(sandbox):
     sandbox.rule(dbs, protocol="tcp", port_range_min=5432, port_range_max=5432, remote_group_id=webs.id)
     web = sandbox.guest(front, "10.0.0.5", "fd00:a::5", on="hv3", name="web", security_groups=[webs.id])
     db = sandbox.guest(back, "10.0.1.6", "fd00:b::6", on="hv2", name="db", security_groups=[dbs.id])
+    sandbox.converge()
     return SimpleNamespace(**locals())

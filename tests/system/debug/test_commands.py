@@ -178,7 +178,7 @@ def test_metrics(sandbox, shop):
     sandbox.kill("hv3")
     sandbox.rule(shop.webs, protocol="icmp")
     wait_until(lambda: metric(sandbox, "baryon_node_lag_seconds", node="hv3") > 0, "hv3 to lag")
-    assert metric(sandbox, "baryon_node_connected") == 2
+    wait_until(lambda: metric(sandbox, "baryon_node_connected") == 2, "hv3 to be missed")
 
 
 def test_status_finds_the_usual_mistakes(sandbox):

@@ -71,7 +71,7 @@ class Witness:
             return counted() > before
 
         before = counted()
-        wait_until(has_risen, f"{node} to count {reason}", 10)
+        wait_until(has_risen, f"{node} to count {reason}")
         self.reasons.add(reason)
 
     def arrival(self, node, bridge, interface, frame, metadata=""):

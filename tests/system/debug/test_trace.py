@@ -165,6 +165,7 @@ def test_it_follows_a_metadata_request_to_a_shim_that_status_shows(cloud):
     network = cloud.network()
     cloud.subnet(network, "10.0.0.0/24", enable_dhcp=True)
     cloud.guest(network, on="hv3", name="web")
+    cloud.converge()  # the shims may take longer than the port
     outcome = trace(cloud, "web", cloud.lab.status()["metadata_address"], "tcp/80")  # the lab's own
     assert re.fullmatch(r"Delivered to port \S+ on hv[12], and the reply comes back.", outcome["verdict"])
     screen = cloud.baryon("status").stdout

@@ -270,6 +270,9 @@ def test_lost_traffic_is_marked_if_it_is_flowing(cloud):
     floating = cloud.floating_ip(
         public, cloud.guest(network, on="hv2", name="bare", port_security_enabled=False)
     )
+    # The upstream router gets a flow once it is heard, which no convergence waits for.
+    assert wait_until(lambda: cloud.outside.pings(floating.ip), "an answer")
+    cloud.converge()
     tables = cloud.tables()
 
     def flowing(*changes):

@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 from controller.cli.main import app
 from controller.lab.ping import pings
 from controller.lab.waiting import PATIENCE, wait_until
+from controller.southbound.ovsdb.bfd import PASS_NAME
 
 _CHANGES = ("add-port", "del-port", "--append")
 
@@ -53,7 +54,8 @@ def layout(node):
         name: (each.get("master"), "UP" in each["flags"], each.get("ifalias"))
         for name, each in links(node).items()
     }
-    return shown, node.ovs.vsctl("list-ports", "br-int")
+    # A gateway's pass comes and goes with its BFD sessions.
+    return shown, set(node.ovs.vsctl("list-ports", "br-int").split()) - {PASS_NAME}
 
 
 def unfiltered(node):

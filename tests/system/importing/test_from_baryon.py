@@ -164,6 +164,7 @@ def steady(value):
 
 
 def everything(api):
+    api.call("GET", "/baryon/v1/converged")  # each status that is stored later would be a new revision
     found = {}
     for each in (each for each in collections(PLUGINS) if each.kind in SERVED):
         found[each.kind] = []
