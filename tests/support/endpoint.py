@@ -61,7 +61,8 @@ class Endpoint:
         with self.host.entered():
             opened = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET, type)
         self._cleanup.enter_context(opened)
-        opened.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        if port:  # or the kernel could pick a UDP port that an open socket has
+            opened.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         opened.settimeout(ANSWER_SECONDS)
         opened.bind((address, port))
         return opened
