@@ -60,10 +60,9 @@ def test_an_instance_gets_its_ipv6_address_under_each_new_duid(cloud, services):
     for rebuild in range(1, 5):
         assert lease_ipv6(web.host, b"\0\4" + bytes([rebuild]) * 16) == web.ip
 
-    leases = "".join(
-        (services.folder(port) / "leases").read_text() for port in services.servers(network).values()
-    )
-    assert f" {db.ip} " in leases
+    # dnsmasq empties the file and writes it again just after each answer.
+    files = [services.folder(port) / "leases" for port in services.servers(network).values()]
+    wait_until(lambda: any(f" {db.ip} " in file.read_text() for file in files), "the other's lease to stay")
 
 
 def test_a_few_instances_idle_connections_leave_dns_over_tcp_to_the_others(cloud, services):

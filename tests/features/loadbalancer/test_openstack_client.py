@@ -65,4 +65,5 @@ def test_the_stock_client_builds_a_load_balancer_that_works(cloud):
     assert finished.returncode == 0, finished.stderr
     tree = json.loads(finished.stdout[finished.stdout.rindex("\n{") :])["loadbalancer"]
     assert tree["listeners"][0]["pools"][0]["members"][0]["name"] == "a"
+    cloud.converge()
     assert fetch(web.guest.host, "10.0.0.80") is None

@@ -8,7 +8,6 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from controller.lab.lab import Lab
-from controller.lab.sessions import await_sessions
 from controller.lab.waiting import PATIENCE, wait_until
 from tests.support.asking import trace
 from tests.support.cloud import Cloud
@@ -73,7 +72,9 @@ class Books:
 
 @pytest.fixture
 def pair(root, tmp_path):
-    with Lab.up(tmp_path, controllers=2, settings={"metering_interval": 0.2}) as lab:
+    # A switch that waits for a core must not lose its routers.
+    settings = {"metering_interval": 0.2, "gateway_timeout": 1.2}
+    with Lab.up(tmp_path, controllers=2, settings=settings) as lab:
         pair = Pair(Cloud(lab))
         yield pair
         pair.cloud.cleanup.close()
@@ -145,15 +146,14 @@ def test_totals_are_exact_through_changes_restarts_and_failovers(pair):
     pair.settle()
 
     # The gateway moves, and the switch comes back with its counters at zero.
-    await_sessions(cloud.lab.nodes.values(), peers=2)
+    cloud.await_gateways()
     gateway = translator(cloud, router)
     cloud.kill(f"{gateway}-ovs")
     wait_until(lambda: "nat(src=" + router.ip in str(cloud.flows("hv2")), "the router to move")
     cloud.start(f"{gateway}-ovs")
     cloud.kill("hv2-ovs")
     cloud.start("hv2-ovs")
-    await_sessions(cloud.lab.nodes.values(), peers=2)
-    cloud.converge()
+    cloud.await_gateways()
     books.exchange(db, outside, UPSTREAM, 90, usual)
     books.exchange(web, outside, UPSTREAM, 6, from_web)
     books.balance()

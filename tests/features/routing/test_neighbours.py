@@ -1,13 +1,14 @@
 """Hosts that the database cannot know: the upstream router, and strangers on a provider network."""
 
 import socket
+import time
 from ipaddress import ip_network
 
 import pytest
 from os_ken.lib.packet.packet_utils import checksum
 
 from controller.apps.routing.workers.frames import announcement
-from controller.apps.routing.workers.resolver import SEARCHES_A_PROJECT
+from controller.apps.routing.workers.resolver import SEARCHES_A_PROJECT, SEARCHES_A_SENDER, TRIES, TRY_SECONDS
 from controller.lab.frames import datagram
 from controller.lab.waiting import wait_until
 from tests.support.asking import trace
@@ -81,15 +82,21 @@ def test_a_scan_of_an_empty_network_harms_nobody(cloud):
     probe = datagram((scanner.mac, scanner.ip), (interface["mac_address"], "10.8.0.0"), b"")
     targets = list(ip_network("10.8.0.0/16").hosts())[1:-100]
 
+    def sought():
+        """Without the router's announcements of itself."""
+        return {frame[38:42] for frame in wire.matching(is_arp_request) if frame[28:32] != frame[38:42]}
+
     def scan(addresses):
         scanner.send(*(readdressed(probe, address) for address in addresses))
 
+    began = time.monotonic()
     for start in range(0, len(targets), 8192):
         scan(targets[start : start + 8192])
         assert web.pings("10.0.0.1")
-    wait_until(lambda: scan(targets[:10]) or wire.matching(is_arp_request), "the router to ask")
+    wait_until(lambda: scan(targets[:10]) or sought(), "the router to ask")
     assert cloud.tables() == tables
-    assert len({frame[38:42] for frame in wire.matching(is_arp_request)}) <= SEARCHES_A_PROJECT
+    # A search that is given up makes room for another.
+    assert len(sought()) <= SEARCHES_A_SENDER * (1 + (time.monotonic() - began) // (TRIES * TRY_SECONDS))
 
     scan(targets[:100])
     assert error_for(web, stranger.ip, ttl=1).kind == EXPIRED

@@ -10,7 +10,7 @@ from controller.apps.routing.workers.fragmenter import UNTOLD_PACKETS
 from controller.lab.waiting import wait_until
 from tests.features.routing.test_nat import Site, ports_tracked
 from tests.support.asking import ask, trace
-from tests.support.frames import marker
+from tests.support.frames import mac_bytes, marker
 from tests.support.routing import FAR, TOO_BIG, UPSTREAM, add_route, error_for, nodes_knowing
 
 _IP_MTU_DISCOVER, _NEVER_SET_DF = 10, 0
@@ -177,7 +177,7 @@ def test_next_hops_share_connections_and_one_that_goes_moves_only_its_own(cloud,
     router, web = cloud.router(front, back), cloud.guest(front, on="hv3")
     hops = [cloud.guest(back, address(2, 5 + n), on=f"hv{n + 1}") for n in range(2)]
     hops.append(cloud.stranger("physnet1", f"{address(2, 200)}/{length}"))
-    seen = {hop.ip: hop.capture() for hop in hops}
+    seen, macs = {hop.ip: hop.capture() for hop in hops}, {hop.ip: mac_bytes(hop.mac) for hop in hops}
     # Nobody has the last of these.
     routes = [
         {"destination": f"{address(9, 0)}/{length}", "nexthop": via} for via in (*seen, address(2, 201))
@@ -185,13 +185,17 @@ def test_next_hops_share_connections_and_one_that_goes_moves_only_its_own(cloud,
     cloud.update(router, routes=routes)
     clients = [web.socket(socket.SOCK_DGRAM, web.ip, 20000 + n) for n in range(40)]
 
+    def was_sent_to(via, mark):
+        """The stranger also sees what the wire floods to a hop that has yet to speak."""
+        return any(frame[:6] == macs[via] for frame in seen[via].matching(mark))
+
     def paths():
         marks = [marker() for _ in clients]
         for client, mark in zip(clients, marks, strict=True):
             client.sendto(mark, (address(9, 1), 9))
 
         def taken():
-            ways = [[via for via, capture in seen.items() if capture.matching(mark)] for mark in marks]
+            ways = [[via for via in seen if was_sent_to(via, mark)] for mark in marks]
             return all(ways) and [via for [via] in ways]
 
         return wait_until(taken, "each datagram to reach a next hop")
