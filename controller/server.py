@@ -23,7 +23,7 @@ from controller import heap
 from controller.api.grpc.northbound import serve_northbound
 from controller.api.leader import LeaderLookup, PlanningCosts
 from controller.api.rest.api_only import serve_without_engine
-from controller.api.rest.app import create_app
+from controller.api.rest.app import KEEP_ALIVE_SECONDS, create_app
 from controller.api.rest.call import MAX_BODY_BYTES
 from controller.api.rest.debugging import serve_debugging
 from controller.api.rest.importing import serve_import
@@ -193,6 +193,7 @@ def _http_server(settings: Settings, app: FastAPI) -> _Api:
         server_header=False,
         ssl_certfile=settings.tls / CERTIFICATE if settings.tls else None,
         ssl_keyfile=settings.tls / KEY if settings.tls else None,
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=_GRACE_SECONDS,
     )
     return _Api(config)

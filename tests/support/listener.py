@@ -8,7 +8,7 @@ import pytest
 import sqlalchemy as sa
 import uvicorn
 
-from controller.api.rest.app import create_app
+from controller.api.rest.app import KEEP_ALIVE_SECONDS, create_app
 from controller.api.tokens import issue
 from controller.lab.waiting import wait_until
 from controller.settings import Settings
@@ -30,7 +30,10 @@ class Listener:
 @pytest.fixture(scope="session")
 def listener():
     listener = Listener()
-    server = uvicorn.Server(uvicorn.Config(listener, lifespan="off", log_config=None, access_log=False))
+    config = uvicorn.Config(
+        listener, lifespan="off", log_config=None, access_log=False, timeout_keep_alive=KEEP_ALIVE_SECONDS
+    )
+    server = uvicorn.Server(config)
     with socket.create_server(("127.0.0.1", 0)) as endpoint:
         listener.url = f"http://127.0.0.1:{endpoint.getsockname()[1]}"
         thread = threading.Thread(target=server.run, args=([endpoint],))

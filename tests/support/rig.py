@@ -10,7 +10,7 @@ from dataclasses import replace
 import uvicorn
 import uvloop
 
-from controller.api.rest.app import create_app
+from controller.api.rest.app import KEEP_ALIVE_SECONDS, create_app
 from controller.engine.engine import Engine
 from controller.lab.loopback import spare_port
 from controller.lab.openvswitch import OpenVSwitch
@@ -194,7 +194,10 @@ class Rig(ExitStack):
 
     def _start_api(self):
         app = create_app(self.settings, self.store, PLUGINS)
-        server = uvicorn.Server(uvicorn.Config(app, lifespan="off", log_config=None, access_log=False))
+        config = uvicorn.Config(
+            app, lifespan="off", log_config=None, access_log=False, timeout_keep_alive=KEEP_ALIVE_SECONDS
+        )
+        server = uvicorn.Server(config)
         listener = self.enter_context(socket.create_server(("127.0.0.1", 0)))
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         serving = asyncio.run_coroutine_threadsafe(server.serve([listener]), self._loop)

@@ -23,6 +23,9 @@ from controller.plugin import Plugins
 from controller.settings import Settings
 from controller.store.store import Store
 
+# Longer than clients keep an idle connection (httpx 5 s, Go 90 s): a request sent as it closes is lost.
+KEEP_ALIVE_SECONDS = 120
+
 
 def create_app(settings: Settings, store: Store, plugins: Plugins) -> FastAPI:
     registry = plugins.registry
