@@ -38,6 +38,8 @@ class Ledger:
     def note_created(self, kind: str, resource: Resource) -> Entry:
         names = ("description", "network_id", *_GRANTED)
         entry = Entry(kind, resource["id"], {name: resource[name] for name in names if name in resource})
+        if kind == "subnet" and (network := self.entries["network"].get(resource["network_id"])):
+            entry.may_be_gone = network.may_be_gone  # a delete that comes late takes its subnets too
         self.entries[kind][entry.id] = entry
         return entry
 
