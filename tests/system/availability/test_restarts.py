@@ -69,6 +69,7 @@ def test_no_flow_is_deleted_while_the_database_is_locked(cloud):
 def test_a_switch_that_restarts_with_other_port_numbers_gets_everything_back(cloud):
     networks = cloud.network("10.0.0.0/24"), cloud.network("10.0.0.0/24", type="vlan", physnet="physnet1")
     pairs = [(cloud.guest(network, on="hv1"), cloud.guest(network, on="hv2")) for network in networks]
+    cloud.await_gateways()  # until then, a new lab has a port that is about to go
     ovs = cloud.node("hv1").ovs
     ports = [
         port for bridge in ("br-int", "br-tun", "br-vlan") for port in ovs.vsctl("list-ports", bridge).split()

@@ -232,11 +232,14 @@ def test_a_refused_resource_is_named(sandbox):
 
 
 def test_nothing_is_left_however_it_ends(start, own_topology):
-    interrupted, terminated, killed = (start(TOPOLOGIES / "two_tenants.py") for _ in range(3))
-    for run in (interrupted, killed):
-        wait_until(lambda run=run: any(b"ovsdb-server" in each for each in run.processes()), "half a lab")
-    os.killpg(interrupted.process.pid, signal.SIGINT)  # as Ctrl-C does
-    killed.process.kill()
+    def half_started():
+        run = start(TOPOLOGIES / "two_tenants.py")
+        wait_until(lambda: any(b"ovsdb-server" in each for each in run.processes()), "half a lab")
+        return run
+
+    terminated, interrupted = start(TOPOLOGIES / "two_tenants.py"), half_started()
+    os.killpg(interrupted.process.pid, signal.SIGINT)  # as Ctrl-C does, which at the prompt ends nothing
+    (killed := half_started()).process.kill()
     mistaken = start(own_topology(second_node="hv9"))
     terminated.await_prompt()
     terminated.process.terminate()

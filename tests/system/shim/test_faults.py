@@ -1,4 +1,5 @@
 from controller.lab.waiting import wait_until
+from node_shim.daemon import read
 
 
 def test_a_restarted_shim_adopts_what_runs_and_removes_what_went_meanwhile(cloud, services):
@@ -43,11 +44,10 @@ def test_what_dies_is_started_again_without_a_controller(cloud, services):
     wait_until(lambda: services.resolve(guest, "host-10-0-0-5") == {"10.0.0.5"}, "names to be served again")
     cloud.thaw("controller1")
 
-    before = services.pids(server)
+    pid_file = services.folder(server) / "metadata.pid"
+    before = read(pid_file)
     services.kill(server, "namespace")
-    wait_until(
-        lambda: services.pids(server).get("metadata") not in (None, before["metadata"]), "a new haproxy"
-    )
+    wait_until(lambda: read(pid_file) not in ("", before), "a new haproxy")
     wait_until(lambda: services.metadata(guest), "the new namespace to be plugged")
 
 

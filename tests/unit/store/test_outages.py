@@ -48,7 +48,9 @@ def test_a_frozen_server_is_given_up_on(open_store):
 @on_both_databases
 def test_a_stuck_writer_fails_other_writers_but_no_reader(store, open_store):
     impatient = open_store(timeout=2)
-    with store.writing():
+    with store.writing() as tx:
+        if store.name.startswith("postgresql"):  # which would end this writer after 3.5 s
+            tx.connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
         with pytest.raises(StoreUnavailable):
             impatient.record(HEALTH)
         assert impatient.snapshot().records == {}
