@@ -18,6 +18,8 @@ _ANSWER_SECONDS = 2
 _COMMANDS_A_LINE = 50
 # After a reload the old process finishes its connections, which a client could hold open for ever.
 _OLD_LIFETIME, _MOST_OLD = "1h", 4
+# Its built-in HTTP client is never used. To load the system's CAs for that would take most of each start.
+_NO_AUTHORITIES = ".if version_atleast(2.6.0)\n  httpclient.ssl.verify none\n.endif\n"
 # A line may end with the id of the resource that it is for, and what stands in its place if that is refused.
 _OWNED = re.compile(r"^.* #owner (\S+) (.*)$", re.MULTILINE)
 _PLACE = re.compile(r"(?:parsing |at )?\[[^][]*/haproxy\.next[.\w]*:(\d+)\](?: :)?")
@@ -52,7 +54,7 @@ class Haproxy:
     def config(self, sections: str) -> str:
         return (
             f"global\n{self._confinement}  nbthread 1\n  maxconn {self._connections}\n"
-            f"  hard-stop-after {_OLD_LIFETIME}\n"
+            f"  hard-stop-after {_OLD_LIFETIME}\n{_NO_AUTHORITIES}"
             f"  stats socket {self._socket} mode 600 level admin expose-fd listeners\n{sections}"
         )
 
