@@ -57,6 +57,8 @@ class Distribution:
         self._groups: MutableMapping[Audience, _Group] = {}
         # By the id of its record.
         self.outputs: dict[App[Any], MutableMapping[str, AppOutput]] = defaultdict(dict)
+        # By node, where its new links lead. One that has lost a link is worked out anew.
+        self._to_join: dict[str, set[Audience]] = defaultdict(set)
         self._to_regroup: set[str] = set()
         # Each keeps what it shows before that changes here.
         self._forks: list[Any] = []
@@ -105,6 +107,7 @@ class Distribution:
             self.common.suspects -= {
                 each for each in self.common.suspects if each[0] in wants.tables.values()
             }
+            self._to_join.pop(node_id, None)
             for ids in (self._to_regroup, self.common.claimants, self.touched):
                 ids.discard(node_id)
             for audience in wants.member.audiences:
@@ -151,12 +154,21 @@ class Distribution:
         changes: dict[tuple[Audience, str, int], Change] = {}
         links: dict[Audience, frozenset[Audience]] = {}
         while self._to_regroup:
-            wants = self.touch(node_id := self._to_regroup.pop())
-            before, after = wants.member.audiences, self._reach(wants.member.own, links)
-            wants.member.audiences = after
+            member = self.touch(node_id := self._to_regroup.pop()).member
+            self._to_join.pop(node_id, None)
+            before, after = member.audiences, self._reach({EVERY_NODE, member.own}, set(), links)
+            member.audiences = after
             for step, audiences in ((-1, before - after), (+1, after - before)):
                 for audience in audiences:
                     self._move(node_id, audience, step, changes)
+                    yield
+        while self._to_join:
+            node_id, first = self._to_join.popitem()
+            if joined := self._reach(first, self.wants[node_id].member.audiences, links):
+                member = self.touch(node_id).member
+                member.audiences = member.audiences | joined  # a fork may share the old set
+                for audience in joined:
+                    self._move(node_id, audience, +1, changes)
                     yield
 
     def _move(
@@ -177,22 +189,27 @@ class Distribution:
         if step < 0:
             self._prune(audience)
 
-    def _reach(self, own: Audience, links: dict[Audience, frozenset[Audience]]) -> set[Audience]:
+    def _reach(
+        self, first: set[Audience], known: set[Audience], links: dict[Audience, frozenset[Audience]]
+    ) -> set[Audience]:
         """Links may form cycles, so they are walked. Nodes that regroup together share what is in `links`."""
-        reached, group_of = {EVERY_NODE, own}, reader(self._groups)
+        reached, group_of = first - known, reader(self._groups)
         frontier = reached.copy()
         while frontier:
             for each in frontier.difference(links):
                 links[each] = frozenset(group.links if (group := group_of(each)) else ())
-            frontier = set[Audience]().union(*map(links.__getitem__, frontier)) - reached
+            frontier = set[Audience]().union(*map(links.__getitem__, frontier)) - reached - known
             reached |= frontier
         return reached
 
     def _count(self, audience: Audience, item: Claim | Meter | Audience, step: int) -> None:
         group = self._group(audience)
         if isinstance(item, Audience):
-            if count(group.links, item, step):
+            if (changed := count(group.links, item, step)) and step < 0:
                 self._to_regroup |= group.members
+            elif changed:
+                for node_id in group.members:
+                    self._to_join[node_id].add(item)
         elif count(group.items, item, step):
             for node_id in group.members:
                 self.touch(node_id).count(item, step)

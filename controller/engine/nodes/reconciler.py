@@ -230,7 +230,8 @@ class Reconciler:
     def _write_meters(self, link: BridgeLink, meters: list[Meter]) -> list[int]:
         """Returns the numbers of those that are to go."""
         held, self._meters = self._meters, {meter.number: meter for meter in meters}
-        link.write_meters((meter for meter in meters if held.get(meter.number) != meter), existing=held)
+        changed = (each for each in meters if (old := held.get(each.number)) is not each and old != each)
+        link.write_meters(changed, existing=held)
         return list(held.keys() - self._meters.keys())
 
 

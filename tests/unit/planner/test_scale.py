@@ -13,7 +13,9 @@ from controller.engine.nodes.reconciler import Reconciler
 from controller.engine.passes import PassCounter
 from controller.model.node import Node
 from controller.model.reports import Switch
+from controller.pipeline.audience import Audience, node
 from controller.pipeline.table import Bridge
+from controller.planner.distribution import Distribution
 from controller.planner.planner import Planner
 from controller.southbound.openflow import messages
 from controller.southbound.openflow.bridge import BridgeLink
@@ -139,3 +141,19 @@ def test_units_run_nodes_visited_and_bytes_sent_do_not_grow_with_the_cloud(state
         # Caches are warmer the second time, and sets have another order.
         assert large[change].pop("lines") < small[change].pop("lines") + 900, change
         assert large[change] == small[change] and all(small[change].values()), change
+
+
+def test_joining_an_audience_does_not_walk_those_that_a_node_is_in(monkeypatch):
+    distribution, walked = Distribution(), []
+    distribution.add_node("n")
+
+    def join(record_id, *links):
+        work(distribution.replace(None, record_id, links), distribution.hand_out())
+
+    for number in range(100):
+        join(str(number), node("n"), Audience("router", str(number)))
+    monkeypatch.setattr("controller.planner.distribution.reader", lambda _: walked.append)
+    join("last", node("n"), last := Audience("router", "last"), last, Audience("router", "0"))
+
+    assert walked == [last]
+    assert distribution.members(last) == {"n"}
