@@ -61,7 +61,7 @@ def writing(cloud, network, group):
 
 
 def sql(cloud, statements):
-    run(
+    return run(
         cloud.neutron.mgmt, "mariadb", "--no-defaults", f"--host={MGMT}", "neutron", f"--execute={statements}"
     )
 
@@ -99,6 +99,40 @@ def test_a_side_is_killed_during_writes(cloud, side):
     cloud.converge()
     assert not web.tcp(db, 81)
     assert cloud.plug(late, "hv1").pings(db.ip)
+
+
+def test_a_neutron_on_the_wrong_database_changes_nothing(cloud):
+    network, neutron = cloud.network("10.0.0.0/24"), cloud.neutron
+    web, db = cloud.guest(network), cloud.guest(network, on="hv2")
+    cloud.wait_until_alike()
+    _heading, *tables = sql(cloud, "SHOW TABLES").split()
+    tables.remove("baryon_identity")
+    sql(cloud, "CREATE DATABASE other;" + "".join(f"CREATE TABLE other.{t} LIKE {t};" for t in tables))
+
+    def held():
+        kinds = "network", "subnet", "port", "security_group", "security_group_rule"
+        return {each["id"] for kind in kinds for each in cloud.baryon_api.list(kind)}
+
+    def move(old, new):
+        for each in (*neutron.apis, neutron.workers):
+            each.kill()
+        for path in (neutron.mgmt.folder / "etc/neutron").glob("neutron-*.conf"):
+            path.write_text(re.sub(rf"(?m)^(connection = .*/){old}$", rf"\g<1>{new}", path.read_text()))
+
+    before, refused = held(), logs(neutron.mgmt, neutron.workers.path.name, "[database] connection")
+    move("neutron", "other")
+    try:
+        neutron.start()
+        assert cloud.api.list("port") == []
+        cloud.api.list("security_group", project_id=cloud.project_id)  # which makes a default one
+        wait_until(refused, "Baryon to refuse it", timeout=120)
+        assert held() == before
+        assert web.pings(db.ip)
+    finally:
+        move("other", "neutron")
+        neutron.start()
+        sql(cloud, "DROP DATABASE other")
+    assert cloud.guest(network).pings(db.ip)
 
 
 def test_a_resync_of_ten_thousand_ports_changes_nothing(cloud):
