@@ -15,6 +15,7 @@ from neutron_lib.db import api as db_api
 from neutron_lib.plugins import constants as plugins
 from neutron_lib.plugins import directory
 from oslo_config import cfg
+from oslo_db.exception import DBReferenceError
 from oslo_log import log as logging
 
 from baryon_neutron import dhcp, link, trunks
@@ -109,10 +110,10 @@ def _try(work: Callable[[Any], None], subject: str) -> None:
     """Baryon tells it again for as long as it is so."""
     try:
         work(context.get_admin_context())
-    except exceptions.NotFound:
+    except (exceptions.NotFound, DBReferenceError):
         log.debug("%s is gone", subject)
     except Exception as error:
-        if db_api.is_retriable(error):
+        if db_api.is_retriable(error) or isinstance(error, exceptions.SubnetInUse):
             log.debug("%s has changed meanwhile", subject)
             return
         log.warning(
