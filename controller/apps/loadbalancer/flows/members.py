@@ -144,15 +144,23 @@ def translate_direct(view: View, backend: Backend) -> Iterator[Parcel]:
     name = "tcp" if backend.protocol == TCP else "udp"
     right, wrong = ({f"{name}_dst": each} for each in (backend.service, backend.service % 65535 + 1))
     request = family.to(backend.address, target=live.key, ip_proto=backend.protocol, **right)
-    commit = Ct(zone, commit=True, nat=Nat(destination=backend.address, port=backend.service))
-    translate = *assign(router=0, **wrong), commit, CtClear(), *assign(**right), b.TO_MEMBER.onward
-    reply = Match(
-        zone=zone, eth_type=family.eth_type, ip_proto=backend.protocol, ct_state=_REPLY, ct_eth_src=0
-    )
+    accepted, enter = Match(request, outlet=ACCEPTED), assign(router=0, **wrong)
+    nat = Nat(destination=backend.address, port=backend.service)
+    leave = CtClear(), *assign(**right), b.TO_MEMBER.onward
+    own: Kind = {"zone": zone, "eth_type": family.eth_type, "ip_proto": backend.protocol}
+    if is_tracked(view, view.need(Port, live.id)):  # their conntrack stops strangers' fragments
+        flows = [Flow(b.DIRECT, accepted, enter, Ct(zone, commit=True, nat=nat), leave)]
+    else:
+        flows = [
+            Flow(b.DIRECT, accepted, enter, track(zone, b.DIRECT, commit=True, nat=nat)),
+            Flow(b.DIRECT, Match(**own, ct_state=ct_state(tracked=True)), leave, priority=Priority.EXCEPTION),
+        ]
     restore = *assign(**{f"{name}_src": backend.service}), CtClear(), b.FROM_MEMBER.onward
     ask = CtClear(), *preview(view, live.id, backend.address)
     yield node(live.node_id).gets(
         *b.TO_MEMBER.divert(Match(request, fragment=NO_FRAGMENT), *ask),
-        Flow(b.DIRECT, Match(request, outlet=ACCEPTED), translate),
-        Flow(b.UNTRANSLATED, reply, restore, priority=Priority.EXCEPTION),
+        Flow(
+            b.UNTRANSLATED, Match(**own, ct_state=_REPLY, ct_eth_src=0), restore, priority=Priority.EXCEPTION
+        ),
+        *flows,
     )

@@ -48,8 +48,9 @@ _of_listener = partial(_table, borrows=("exit", Listener))
 # fmt: off
 DIRECT = _table(
     183, "balancer_direct", "Keep a connection to a member's own address apart from its balanced ones",
-    matches="target outlet eth_type ip_proto ipv4_dst ipv6_dst tcp_dst udp_dst",
-    sets="router tcp_dst udp_dst", leads_to="deliver")
+    matches="target outlet zone eth_type ip_proto ipv4_dst ipv6_dst tcp_dst udp_dst ct_state fragment "
+            "fragment_check",
+    sets="router tcp_dst udp_dst zone fragment_check", leads_to="check_zone balancer_direct deliver")
 STREAMS = _of_listener(
     188, "balancer_streams", "Look-up, filled by the switch: the UDP streams of a listener that has a limit")
 LIMIT = _of_listener(

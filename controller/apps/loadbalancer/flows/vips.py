@@ -62,7 +62,7 @@ def list_node_mac(view: View, node_id: str) -> FlowMac:
 @app(Cloud)
 def screen_balanced(view: View, cloud: Cloud) -> Iterator[Parcel]:
     """What is invalid would otherwise reach the VIP's namespace, whose reset would end the connection."""
-    for table in (b.LISTENER, b.LINK, b.REPLY, b.UNTRANSLATED):
+    for table in (b.LISTENER, b.LINK, b.DIRECT, b.REPLY, b.UNTRANSLATED):
         yield b.USERS.gets(*screen(table))
     invalid, drop = ct_state(tracked=True, invalid=True), Drop(Reason.INVALID_CONNECTION)
     yield b.USERS.gets(Flow(b.LISTENER, Match(ct_state=invalid), drop, priority=Priority.DETAIL))
