@@ -15,6 +15,7 @@ from controller.model.router_port import RouterPort
 from controller.pipeline import tables as t
 from controller.pipeline.actions import Copy, CtClear, Drop, Nat, Resubmit, assign
 from controller.pipeline.audience import EVERY_NODE, Parcel, node
+from controller.pipeline.conntrack import track
 from controller.pipeline.fields import CT_TP_DST, SERVICE, Value
 from controller.pipeline.filters import preview
 from controller.pipeline.flow import Flow, Match
@@ -25,6 +26,8 @@ from controller.pipeline.table import Priority
 from controller.pipeline.values import IPV4, TCP, UDP, ct_state, port_blocks
 
 _UNMARKED = 0
+# Until a connection has had a reply, the kernel translates its packets only as they are committed.
+_UNANSWERED = ct_state(tracked=True, invalid=False, new=True, destination_nat=False)
 _PROTOCOLS = {"tcp": TCP, "udp": UDP}
 
 
@@ -82,7 +85,12 @@ def forward_port(view: View, forwarding: PortForwarding) -> Iterator[Parcel]:
     called = forwarding.external_port or forwarding.external_port_range
     reached = forwarding.internal_port or forwarding.internal_port_range
     mark = crc32(f"{protocol} {called} {inside} {reached}".encode()) | 1
-    yield here.gets(Flow(own.FORWARD_PORT, Match(target=port.key, ct_mark=mark), Resubmit(own.AFTER_NAT_IN)))
+    known = Match(target=port.key, eth_type=IPV4, ct_mark=mark)
+    commit_again = track(zone.number, own.FORWARD_PORT, commit=True, nat=Nat(destination=inside))
+    yield here.gets(
+        Flow(own.FORWARD_PORT, known, Resubmit(own.AFTER_NAT_IN)),
+        Flow(own.FORWARD_PORT, Match(known, ct_state=_UNANSWERED), commit_again, priority=Priority.DETAIL),
+    )
     for external, service in _mappings(forwarding):
         match: dict[str, Value] = {
             "target": port.key,

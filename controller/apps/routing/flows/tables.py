@@ -25,7 +25,7 @@ GATEWAY_FENCE = _int(
 FORWARD_PORT = _int(
     101, "forward_port", "Lead a new connection to its forwarding's instance, and keep old ones to theirs",
     matches="target eth_type ip_proto ct_state ct_mark ct_proto ct_tp_dst fragment fragment_check",
-    sets="guest arriving flooded outlet service fragment_check packet_in",
+    sets="guest arriving flooded outlet service zone fragment_check packet_in",
     leads_to="check_zone forward_port read_peer read_service rules open_nat after_nat_in router_self "
              "to_controller",
     miss=RouterReason.FORWARDING_CHANGED)
