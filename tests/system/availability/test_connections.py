@@ -6,6 +6,7 @@ from contextlib import closing
 import pytest
 
 from benchmarks.connections import Connections
+from controller.apps.routing.flows.snat_sync import Mark
 from controller.lab.sessions import await_sessions
 from controller.lab.waiting import SLOWNESS, wait_until
 from tests.support.routing import UPSTREAM, send_datagram, translator
@@ -46,6 +47,9 @@ def test_connections_survive_each_move_whichever_end_speaks_first(cloud):
     assert connections.translated_ports >= (TCP + UDP) // 3
     assert translator(cloud, router) == "hv1"
     standby_holds("hv2", TCP + UDP)
+    entries = cloud.node("hv1").ovs.appctl("dpctl/dump-conntrack").splitlines()
+    reported = [each for each in entries if "dport=7000" in each and f"mark={Mark.OTHER_PORT:d}" in each]
+    assert 0 < len(reported) < TCP + UDP, "those that kept their port need no controller"
 
     drain("hv1", True)
     assert translator(cloud, router) == "hv2"

@@ -61,6 +61,8 @@ class Mark(IntEnum):
     """In `ct_mark`. A port forwarding's is odd."""
 
     UNCHECKED = 0
+    # Only this tells the entry from none: the kernel shows no translation before the first reply.
+    CHECKING = 8
     # It has kept its source port.
     OPENING = 2
     OPEN = 6
@@ -80,6 +82,7 @@ class Kind(IntEnum):
     STALE = OUTBOUND + 4
 
 
+_UNSURE = Masked(Mark.UNCHECKED, ~Mark.CHECKING & 0xFFFFFFFF)
 _SAME_PORT = Masked(Mark.OPENING, ~Mark.OTHER_PORT & 0xFFFFFFFF)
 _PAST_OPENING = Masked(Mark.OTHER_PORT, ~Mark.OPENING & 0xFFFFFFFF)
 
@@ -135,14 +138,15 @@ def _choose_copies() -> Iterator[Flow]:
     # With its translated port, the packet finds its own entry only if that port is the same.
     check = *load_address(f.IPV4_SRC), _RESTORE_SOURCE, CtClear(), Ct(f.ZONE, CHECK_PORT, nat=Nat())
     for protocol in TCP, UDP:
-        yield first(*check, ip_proto=protocol, ct_state=leaving(new=True), ct_mark=Mark.UNCHECKED)
+        opening: dict[str, Value] = {"ip_proto": protocol, "ct_state": leaving(new=True), "ct_mark": _UNSURE}
+        yield first(_marking(Mark.CHECKING), *check, **opening)
     answered: dict[str, Value] = {
         "ip_proto": TCP,
         "ct_state": leaving(new=False),
         "tcp_flags": Masked(0, SYN),
     }
     yield first(_marking(Mark.OPEN), *_send(Kind.OUTBOUND, _RESTORE_SOURCE), **answered, ct_mark=Mark.OPENING)
-    yield first(_marking(Mark.OTHER_PORT), Resubmit(REPORT), **answered, ct_mark=Mark.UNCHECKED)
+    yield first(_marking(Mark.OTHER_PORT), Resubmit(REPORT), **answered, ct_mark=_UNSURE)
 
     for state, kind, restore in (out, Kind.OUTBOUND, [_RESTORE_SOURCE]), (back, Kind.INBOUND, []):
         for protocol in TCP, UDP:
@@ -166,8 +170,7 @@ def _choose_copies() -> Iterator[Flow]:
 
 
 def _check_port() -> Iterator[Flow]:
-    found = ct_state(tracked=True, invalid=False, source_nat=True)
-    match = Match(eth_type=IPV4, ct_state=found, ct_mark=Mark.UNCHECKED)
+    match = Match(eth_type=IPV4, ct_state=ct_state(tracked=True, invalid=False), ct_mark=Mark.CHECKING)
     yield Flow(CHECK_PORT, match, _marking(Mark.OPENING), _send(Kind.OUTBOUND, _RESTORE_SOURCE))
     # TCP is reported at its next packet. UDP may have none, so this one is turned round to find its entry.
     turn_round = (
@@ -183,7 +186,7 @@ def _act_on_entry() -> Iterator[Flow]:
     reply = ct_state(tracked=True, invalid=False, reply=True)
     yield Flow(
         FOUND,
-        asked(ip_proto=UDP, ct_state=reply, ct_mark=Mark.UNCHECKED),
+        asked(ip_proto=UDP, ct_state=reply, ct_mark=_UNSURE),
         _marking(Mark.OTHER_PORT),
         Resubmit(REPORT),
     )
