@@ -36,6 +36,11 @@ class Stage:
         """What lets a packet go on."""
         return Resubmit(self.before)
 
+    @property
+    def passed(self) -> int:
+        """In `stages`: this one and no other."""
+        return 1 << self.mark.offset - STAGES.offset
+
     def divert(self, match: Match, *first: Action) -> tuple[Audience, Flow]:
         """Lead what matches to the stage's table, and bring a node what all the plugin's users get."""
         # The mark comes off afterwards, since the caller may offer the frame to another port.

@@ -15,7 +15,7 @@ from controller.apps.routing.families import FAMILIES, family_of
 from controller.model.derived import Cloud, LivePort, Zone
 from controller.model.network import Network
 from controller.model.port import Port
-from controller.pipeline.actions import Ct, CtClear, Drop, Nat, Resubmit, Set, assign
+from controller.pipeline.actions import Ct, CtClear, Drop, Nat, Resubmit, assign
 from controller.pipeline.audience import Claim, Parcel, Pool, lease_id, node
 from controller.pipeline.conntrack import FragmentCheck, track
 from controller.pipeline.drops import Reason
@@ -84,8 +84,7 @@ def translate_request(view: View, backend: Backend) -> Iterator[Parcel]:
     deliver = (
         CtClear(),
         *[mark] * (backend.protocol == UDP),
-        *assign(eth_dst=mac, target=port.key, stages=0),
-        Set(b.TO_MEMBER.mark, 1),
+        *assign(eth_dst=mac, target=port.key, stages=b.TO_MEMBER.passed),
         b.TO_MEMBER.onward,
     )
     if is_tracked(view, port):  # their conntrack comes before any table reads the new address
