@@ -74,8 +74,6 @@ class Neutron:
                 start(self.mgmt, name, VENV / "bin" / name, *self._flags, env=_VARIABLES, ready=ready)
 
         together(*(partial(serve, *each) for each in _APIS.items()), start_workers)
-        # Neutron loads its policy at the first request, and refuses those that come meanwhile.
-        list(connect("admin").network.networks())
 
     def _files(self, api: str) -> tuple[Path, Path]:
         etc = self.mgmt.folder / "etc/neutron"
