@@ -10,6 +10,9 @@ import sys
 module, *places = sys.argv[1:]
 del sys.argv[1:]  # the services would take them for their own
 application = importlib.import_module(module).application
+if module.startswith("neutron."):
+    # It would load its policy at the first request, and refuse those that come meanwhile.
+    importlib.import_module("neutron.policy").init()
 
 
 def listening(place: str) -> socket.socket:
