@@ -131,6 +131,8 @@ def _learn(action: a.Learn) -> str:
 
 
 def nat_syntax(nat: a.Nat) -> str:
+    if nat == a.NULL_SNAT:
+        return "nat(src)"
     if not (nat.source or nat.destination):
         return "nat"
     address = nat.source or nat.destination

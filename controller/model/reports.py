@@ -52,6 +52,8 @@ class Switch(Record):
     datapath_type: str
     # The userspace datapath drops a packet that needs more.
     most_recirculations: int | None = None
+    # Before Open vSwitch 3.3, NAT that changes nothing can crash the userspace datapath.
+    has_null_snat: bool = True
 
     def tunnel_type(self, ofport: int) -> str | None:
         ports = self.tunnel_ports + self.marking_ports

@@ -114,6 +114,10 @@ class Nat:
     port: int | None = None
 
 
+# It keeps the source address, and the port too unless another connection has the same ends.
+NULL_SNAT = Nat(source="0.0.0.0")
+
+
 @dataclass(frozen=True, slots=True)
 class Ct(Action):
     """Pass the packet through conntrack. With a `table` it goes on there, at the cost of a recirculation."""

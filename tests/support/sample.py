@@ -68,7 +68,8 @@ def _route(rig, public, networks, web, db):
     behind = rig.network("10.0.3.0/24", type="gre")
     api.attach(no_snat, subnet_id=behind["subnets"][0])
     api.create("floatingip", floating_network_id=public["id"], port_id=rig.guest(behind, "hv2")["id"])
-    forward(api, api.create("floatingip", floating_network_id=public["id"]), db, 8080)
+    for port in (db, rig.guest(behind, "hv1")):
+        forward(api, api.create("floatingip", floating_network_id=public["id"]), port, 8080)
 
 
 def _secure(api, web, db):

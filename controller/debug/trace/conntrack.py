@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from controller.debug.trace.packet import DESTINATION, DESTINATION_PORT, SOURCE, SOURCE_PORT, Packet
 from controller.pipeline import fields as f
-from controller.pipeline.actions import Ct, Nat
+from controller.pipeline.actions import NULL_SNAT, Ct, Nat
 from controller.pipeline.values import TCP, ct_state
 
 
@@ -26,7 +26,7 @@ class _Ends(NamedTuple):
         return _Ends(self.destination, self.source, self.destination_port, self.source_port)
 
     def through(self, nat: Nat | None) -> "_Ends":
-        if nat and nat.source:
+        if nat and nat.source and nat != NULL_SNAT:
             return self._replace(source=int(ip_address(nat.source)), source_port=nat.port or self.source_port)
         if nat and nat.destination:
             port = nat.port or self.destination_port

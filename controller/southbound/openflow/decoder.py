@@ -157,5 +157,7 @@ def _translate(theirs: Any, table_at: Callable[[int], Table]) -> a.Action | None
 
 
 def _nat(theirs: Any) -> a.Nat:
-    side = "source" if theirs.flags & NAT_SOURCE else "destination"
-    return a.Nat(**{side: theirs.range_ipv4_min or theirs.range_ipv6_min}, port=theirs.range_proto_min)
+    address, port = theirs.range_ipv4_min or theirs.range_ipv6_min, theirs.range_proto_min
+    if theirs.flags & NAT_SOURCE:
+        return a.Nat(source=address or a.NULL_SNAT.source, port=port)
+    return a.Nat(destination=address, port=port)

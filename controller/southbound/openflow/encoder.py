@@ -207,7 +207,7 @@ def _ct(action: a.Ct) -> Any:
         inside += encode_actions(a.SAVE_MACS)
     if nat := action.nat:
         flags = NAT_SOURCE if nat.source else NAT_DESTINATION if nat.destination else 0
-        address = nat.source or nat.destination
+        address = "" if nat == a.NULL_SNAT else nat.source or nat.destination
         lowest = {f"range_ipv{6 if ':' in address else 4}_min": address}
         translation = parser.NXActionNAT(flags, **lowest, range_proto_min=nat.port)
         inside = _serialize(translation) + inside

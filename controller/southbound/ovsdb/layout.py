@@ -119,13 +119,16 @@ class Layout:
             capabilities=frozenset(name for name, value in datapath.capabilities.items() if value == "true"),
             datapath_type=self.datapath_type,
             most_recirculations=self._most_recirculations(),
+            has_null_snat=self.datapath_type == "system" or self._schema_version() >= _SCHEMA_OF_3_3,
         )
 
     def _most_recirculations(self) -> int | None:
         if self.datapath_type == "system":
             return None
-        version = tuple(map(int, self.replica.schema.json["version"].split(".")))
-        return 8 if version > _SCHEMA_OF_3_3 else 6
+        return 8 if self._schema_version() > _SCHEMA_OF_3_3 else 6
+
+    def _schema_version(self) -> tuple[int, ...]:
+        return tuple(map(int, self.replica.schema.json["version"].split(".")))
 
     def plugged(self, name: str) -> Interface | None:
         """The interface of that name, if it is a guest's, numbered and on the integration bridge."""

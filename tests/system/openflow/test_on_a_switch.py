@@ -94,6 +94,7 @@ ACTIONS = [
         "load:OXM_OF_PKT_REG0[32..63]->OXM_OF_PKT_REG1[0..31])",
     ),
     (a.Ct(4, t.SWITCH, nat=a.Nat()), f"ct(table={t.SWITCH.number},zone=4,nat)"),
+    (a.Ct(4, commit=True, nat=a.NULL_SNAT), "ct(commit,zone=4,nat(src))"),
     (a.Ct(4, commit=True, nat=a.Nat(source="10.0.0.1")), "ct(commit,zone=4,nat(src=10.0.0.1))"),
     (
         a.Ct(4, commit=True, nat=a.Nat(destination="10.0.0.1", port=80), mark=2),

@@ -127,7 +127,8 @@ def test_os_ken_reads_back_what_is_nested_in_a_tracking_action(zone, table, comm
     if nat:
         theirs = inside.pop(0)
         assert theirs.flags == bool(nat.source) + 2 * bool(nat.destination)
-        assert (theirs.range_ipv4_min, theirs.range_proto_min) == (nat.source or nat.destination, nat.port)
+        address = "" if nat == a.NULL_SNAT else nat.source or nat.destination
+        assert (theirs.range_ipv4_min, theirs.range_proto_min) == (address, nat.port)
     assert [(each.key, each.value) for each in inside] == ([] if mark is None else [("ct_mark", mark)])
 
 

@@ -1,9 +1,10 @@
 """Floating IPs, each on the one node that answers for the address."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from controller.apps.routing.flows import tables as own
 from controller.apps.routing.flows.gateways import TRANSLATE, Way, nat_in, nat_out
+from controller.apps.routing.flows.inbound import admit, is_called_directly, open_connection
 from controller.apps.routing.flows.placement import follows_gateway
 from controller.model.derived import Zone
 from controller.model.floatingip import FloatingIp
@@ -11,18 +12,13 @@ from controller.model.placement import Attachment
 from controller.model.router import Router
 from controller.model.router_port import RouterPort
 from controller.pipeline import tables as t
-from controller.pipeline.actions import Action, Ct, CtClear, Drop, Nat, Resubmit, assign
+from controller.pipeline.actions import Drop, Nat, Resubmit, assign
 from controller.pipeline.audience import RESERVED, Claim, Parcel, Pool, gateways_of, lease_id, node
-from controller.pipeline.conntrack import track
 from controller.pipeline.drops import Reason
 from controller.pipeline.fields import Value
-from controller.pipeline.filters import ACCEPTED, preview
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.program import View, app
-from controller.pipeline.table import Priority
-from controller.pipeline.values import ANY_FRAGMENT, IPV4, ct_state
-
-NEW = ct_state(tracked=True, invalid=False, related=False, new=True)
+from controller.pipeline.values import IPV4
 
 
 def _zone_owner(floating: FloatingIp) -> str:
@@ -69,36 +65,6 @@ def translate_floating(view: View, floating: FloatingIp) -> Iterator[Parcel]:
     )
 
 
-def open_connection(
-    service_match: Mapping[str, Value], zone: Zone, nat: Nat | None, mark: int | None, *rewrite: Action
-) -> list[Flow]:
-    """The flow itself rewrites a connection's first packet, which saves a recirculation.
-
-    One that is refused goes on as well, to be dropped and counted at its port. Fragments are left to
-    conntrack: the userspace datapath would take part of a later one's data for a checksum, and correct it.
-    """
-    onward = *rewrite, CtClear(), *assign(translated=True), Resubmit(own.ROUTE)
-    commit = Ct(zone.number, commit=True, nat=nat, mark=mark, on_copy=True)
-    return [
-        Flow(own.OPEN_NAT, Match(**service_match), onward),
-        Flow(own.OPEN_NAT, Match(**service_match, outlet=ACCEPTED), commit, onward, priority=Priority.DETAIL),
-        Flow(
-            own.OPEN_NAT,
-            Match(**service_match, outlet=ACCEPTED, fragment=ANY_FRAGMENT),
-            assign(translated=True),
-            track(zone.number, own.AFTER_NAT_IN, commit=True, nat=nat, mark=mark),
-            priority=Priority.EXCEPTION,
-        ),
-    ]
-
-
-def admit(view: View, service_match: Mapping[str, Value], port_id: str, fixed: str) -> Flow:
-    """Ask the port's groups about a new connection. Its fragments come back here, once it is committed."""
-    opening = Match(**service_match, ct_state=NEW, translated=False)
-    check_rules = preview(view, port_id, fixed)
-    return Flow(own.AFTER_NAT_IN, opening, check_rules, Resubmit(own.OPEN_NAT), priority=Priority.DETAIL)
-
-
 @app(FloatingIp)
 def open_floating(view: View, floating: FloatingIp) -> Iterator[Parcel]:
     if not (floating.port_id and (fixed := floating.fixed_ip_address)):
@@ -109,9 +75,11 @@ def open_floating(view: View, floating: FloatingIp) -> Iterator[Parcel]:
         "eth_type": IPV4,
         "ipv4_dst": floating.floating_ip_address,
     }
+    nat = Nat(destination=fixed)
+    may_clash = is_called_directly(view, gateway_of(view, floating), floating.port_id, fixed)
     yield node(zone.node_id).gets(
         admit(view, service_match, floating.port_id, fixed),
-        *open_connection(service_match, zone, Nat(destination=fixed), None, *assign(ipv4_dst=fixed)),
+        *open_connection(service_match, zone, nat, None, *assign(ipv4_dst=fixed), may_clash=may_clash),
     )
 
 

@@ -4,8 +4,15 @@ from collections.abc import Iterator
 from zlib import crc32
 
 from controller.apps.routing.flows import tables as own
-from controller.apps.routing.flows.floating import NEW, arriving, gateway_of, open_connection
+from controller.apps.routing.flows.floating import arriving, gateway_of
 from controller.apps.routing.flows.gateways import Way, gateway_zone, nat_in, nat_out
+from controller.apps.routing.flows.inbound import (
+    NEW,
+    ONWARD,
+    is_called_directly,
+    open_connection,
+    track_direct,
+)
 from controller.apps.routing.flows.tables import RouterReason
 from controller.model.derived import Cloud
 from controller.model.floatingip import FloatingIp
@@ -26,8 +33,6 @@ from controller.pipeline.table import Priority
 from controller.pipeline.values import IPV4, TCP, UDP, ct_state, port_blocks
 
 _UNMARKED = 0
-# Until a connection has had a reply, the kernel translates its packets only as they are committed.
-_UNANSWERED = ct_state(tracked=True, invalid=False, new=True, destination_nat=False)
 _PROTOCOLS = {"tcp": TCP, "udp": UDP}
 
 
@@ -76,7 +81,8 @@ def forward_port(view: View, forwarding: PortForwarding) -> Iterator[Parcel]:
         return
     floating = view.need(FloatingIp, forwarding.floatingip_id)
     port = view.need(RouterPort, floating.floating_port_id)
-    zone = gateway_zone(view, gateway_of(view, floating))
+    gateway = gateway_of(view, floating)
+    zone = gateway_zone(view, gateway)
     here, inside, protocol = (
         node(zone.node_id),
         forwarding.internal_ip_address,
@@ -89,7 +95,12 @@ def forward_port(view: View, forwarding: PortForwarding) -> Iterator[Parcel]:
     commit_again = track(zone.number, own.FORWARD_PORT, commit=True, nat=Nat(destination=inside))
     yield here.gets(
         Flow(own.FORWARD_PORT, known, Resubmit(own.AFTER_NAT_IN)),
-        Flow(own.FORWARD_PORT, Match(known, ct_state=_UNANSWERED), commit_again, priority=Priority.DETAIL),
+        Flow(own.FORWARD_PORT, Match(known, ct_state=NEW), commit_again, priority=Priority.DETAIL),
+    )
+    may_clash = (
+        protocol == UDP  # the instance may be calling that client from the port on which it listens
+        or len(forwarding.external_ports) > len(forwarding.internal_ports)
+        or is_called_directly(view, gateway, forwarding.internal_port_id, inside)
     )
     for external, service in _mappings(forwarding):
         match: dict[str, Value] = {
@@ -104,7 +115,9 @@ def forward_port(view: View, forwarding: PortForwarding) -> Iterator[Parcel]:
         rewrite = assign(ipv4_dst=inside, **{f"{forwarding.protocol}_dst": service} if service else {})
         yield here.gets(
             Flow(own.FORWARD_PORT, Match(**match, ct_mark=_UNMARKED), check_rules, Resubmit(own.OPEN_NAT)),
-            *open_connection(match, zone, Nat(destination=inside, port=service), mark, *rewrite),
+            *open_connection(
+                match, zone, Nat(destination=inside, port=service), mark, *rewrite, may_clash=may_clash
+            ),
         )
 
 
@@ -124,4 +137,20 @@ def return_forwarded(view: View, forwarding: PortForwarding) -> Iterator[Parcel]
         # Conntrack has not seen the start of a connection that came to the guest's own address.
         Flow(own.AFTER_NAT_OUT, untranslated, CtClear(), Resubmit(t.ROUTER_OUT), priority=Priority.OVERRIDE),
         Flow(own.CHOOSE_PATH, replying, Resubmit(t.NEXT_HOP), priority=Way.FORWARDED_REPLY),
+    )
+
+
+@app(PortForwarding, about=lambda forwarding: forwarding.floatingip_id)
+def track_direct_calls(view: View, forwarding: PortForwarding) -> Iterator[Parcel]:
+    """What conntrack calls invalid goes on: it has not seen the start of what the instance opened."""
+    port_id, inside = forwarding.internal_port_id, forwarding.internal_ip_address
+    gateway = gateway_of(view, view.need(FloatingIp, forwarding.floatingip_id))
+    if view.need(Port, port_id).refuses_nat or not is_called_directly(view, gateway, port_id, inside):
+        return
+    zone = gateway_zone(view, gateway)
+    called: dict[str, Value] = {"target": gateway.key, "eth_type": IPV4, "ipv4_dst": inside}
+    unknown = Match(**called, ct_state=ct_state(tracked=True, invalid=True, destination_nat=False))
+    yield node(zone.node_id).gets(
+        *track_direct(view, called, zone, port_id, inside),
+        Flow(own.AFTER_NAT_IN, unknown, ONWARD, priority=Priority.OVERRIDE),
     )

@@ -3,16 +3,15 @@
 from collections.abc import Iterator
 
 from controller.apps.routing.flows import tables as own
-from controller.apps.routing.flows.floating import admit, floating_zone, gateway_of, open_connection
-from controller.apps.routing.flows.gateways import Way, nat_in
+from controller.apps.routing.flows.floating import floating_zone, gateway_of
+from controller.apps.routing.flows.gateways import Way
+from controller.apps.routing.flows.inbound import is_called_directly, track_direct
 from controller.apps.routing.flows.indexes import FORWARDERS
 from controller.model.floatingip import FloatingIp
 from controller.model.network import PROVIDER_TYPES, Network
 from controller.model.placement import Attachment
 from controller.model.port import Port
-from controller.model.router import Router
 from controller.model.router_port import Role, RouterPort
-from controller.model.subnet import Subnet
 from controller.pipeline import tables as t
 from controller.pipeline.actions import Action, Resubmit, assign
 from controller.pipeline.audience import Parcel, node
@@ -20,9 +19,8 @@ from controller.pipeline.fields import Value
 from controller.pipeline.flow import Flow, Match
 from controller.pipeline.indexes import INTERFACE_NETWORKS, PORTS_BY_NETWORK
 from controller.pipeline.program import View, app
-from controller.pipeline.router_ports import scope_of
 from controller.pipeline.table import Priority
-from controller.pipeline.values import IPV4, NO_PORT, NO_SCOPE
+from controller.pipeline.values import IPV4, NO_PORT
 
 
 def _switch(**values: Value) -> tuple[Action, ...]:
@@ -38,16 +36,8 @@ def hand_over(view: View, floating: FloatingIp) -> Iterator[Parcel]:
 
 
 def _calls_to_fixed_address(view: View, floating: FloatingIp, port_id: str, fixed: str) -> Iterator[Parcel]:
-    """Where the outside may call the fixed address too, such a connection is committed without NAT.
-
-    Its replies then find that entry, and keep their source.
-    """
     gateway = gateway_of(view, floating)
-    outside = gateway.address(4)
-    if not outside or (outside.scope == NO_SCOPE and view.need(Router, gateway.router_id).enable_snat):
-        return
-    held = (each.subnet_id for each in view.need(Port, port_id).fixed_ips if each.ip_address == fixed)
-    if scope_of(view, view.need(Subnet, next(held, ""))) != outside.scope:
+    if not is_called_directly(view, gateway, port_id, fixed):
         return
     port, zone = view.need(RouterPort, floating.floating_port_id), floating_zone(view, floating)
     called: dict[str, Value] = {"eth_type": IPV4, "ipv4_dst": fixed}
@@ -60,11 +50,7 @@ def _calls_to_fixed_address(view: View, floating: FloatingIp, port_id: str, fixe
         )
     )
     called["target"] = port.key
-    yield node(zone.node_id).gets(
-        nat_in(Match(**called), zone, own.AFTER_NAT_IN),
-        admit(view, called, port_id, fixed),
-        *open_connection(called, zone, None, None),
-    )
+    yield node(zone.node_id).gets(*track_direct(view, called, zone, port_id, fixed))
 
 
 def _packets_through_next_hop(view: View, floating: FloatingIp, port_id: str, fixed: str) -> Iterator[Parcel]:
