@@ -4,7 +4,9 @@ For a longer search: BARYON_TEST_HISTORIES=50 pytest tests/system/engine/test_an
 """
 
 import os
+import uuid
 from functools import partial
+from random import Random
 
 import pytest
 from hypothesis import HealthCheck, Phase, note, settings
@@ -71,7 +73,9 @@ RESTARTS = [History.restart_controller, History.restart_switch]
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("BARYON_TEST_HISTORIES", "1"))))
-def test_any_history_ends_where_a_full_recompute_does(open_vswitch, seed, tmp_path_factory):
+def test_any_history_ends_where_a_full_recompute_does(open_vswitch, seed, tmp_path_factory, monkeypatch):
+    ids = Random(f"ids/{seed}")  # the planner works in the order of ids
+    monkeypatch.setattr(uuid, "uuid4", lambda: uuid.UUID(int=ids.getrandbits(128), version=4))
     # Shrinking would start switches hundreds of times.
     limits = settings(
         derandomize=True,
