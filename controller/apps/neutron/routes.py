@@ -129,11 +129,12 @@ def _add(app: FastAPI, settings: Settings) -> None:
         """For when Neutron's database is restored or replaced: older and deleted resources may then come."""
 
         def forget(context: Context) -> None:
+            # One that lingers is still here, so the next resync must either delete it or take it again.
             context.tx.replace(
                 {
                     (NeutronRecord, each.id): None
-                    if each.deleted or each.id == DATABASE
-                    else replace(each, revision=0)
+                    if (each.deleted and not each.lingers) or each.id == DATABASE
+                    else replace(each, revision=0, deleted=False, lingers=False)
                     for each in context.tx.find(NeutronRecord)
                 }
             )

@@ -1,5 +1,6 @@
 """Pushes in any order, and the resync."""
 
+import copy
 import random
 import time
 import uuid
@@ -60,6 +61,24 @@ def test_an_older_reading_never_wins_and_the_deleted_never_returns(rig, neutron)
     api.call("DELETE", f"{ROOT}/revisions")
     sync.resync(everything=False)
     assert api.names("port") == ["restored", "restored"]
+
+
+@pytest.mark.parametrize("restored", [False, True])
+def test_forgetting_revisions_keeps_account_of_a_deleted_network_that_is_still_used(rig, neutron, restored):
+    subnet = neutron.network()
+    neutron.port(subnet, 5)
+    neutron.sync.resync(everything=False)
+    backup, network_id = copy.deepcopy(neutron.items), subnet["network_id"]
+    neutron.items.clear()
+    # The push of the port's deletion was lost.
+    assert not neutron.sync.push({"network": [network_id]}, may_be_gone=True)
+
+    if restored:
+        neutron.items = backup
+    rig.api.call("DELETE", f"{ROOT}/revisions")
+    neutron.sync.push({"security_group": [neutron.add("security_group")["id"]]})
+    neutron.sync.resync(everything=False)
+    assert ids(rig.api, "network") == ({network_id} if restored else set())
 
 
 def test_a_resync_removes_allow_rules_first_and_takes_no_list_for_a_deletion(rig, neutron, monkeypatch):
