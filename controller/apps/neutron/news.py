@@ -56,7 +56,7 @@ class News:
 @dataclass(slots=True)
 class _Due:
     pass_number: int
-    # The nodes that the pass changed, until they confirm: a migration's destination, or a subport's node.
+    # The nodes that its passes changed, until they confirm: a migration's destination, or a subport's node.
     awaited: list[str]
     not_before: float = 0.0
 
@@ -98,7 +98,9 @@ class NeutronNews(Worker):
                 if (record := self.view.get(NeutronRecord, id_)) and record.trouble:
                     self._troubled[id_] = record
             if (model is NeutronRecord or model in self._models.values()) and self._status_news(id_):
-                self._statuses[id_] = _Due(self.window.pass_number, awaited)
+                owed = due.awaited if (due := self._statuses.get(id_)) else []
+                nodes = list({*owed, *awaited}) if owed and owed is not awaited else awaited
+                self._statuses[id_] = _Due(self.window.pass_number, nodes)
             networks.update(self._networks_concerned((model, id_)))
         if any(model in (Node, Shim) for model, _ in changed):
             networks.update(self.view.records[Network])

@@ -1,10 +1,17 @@
 """A controller with a switch, as Neutron's driver and an operator see it."""
 
+import asyncio
+from collections import defaultdict
+from unittest.mock import AsyncMock, Mock
+
 from baryon_neutron.client import ROOT
+from controller.apps.neutron.model import NeutronRecord
+from controller.apps.neutron.news import NeutronNews
 from controller.lab.guest import Guest
 from controller.lab.lab import Lab
 from controller.lab.openvswitch import Datapath
 from controller.lab.waiting import wait_until
+from controller.model.port import Port
 from tests.features.neutron.source import Database
 from tests.support.what_if import Change, what_if
 
@@ -63,3 +70,24 @@ def test_neutron_hears_of_statuses_and_the_tools_still_work(open_vswitch, tmp_pa
             neutron.sync.resync(everything=False)
         wait_until(lambda: "ERROR" in [each["status"] for each in news()["statuses"]], "news of the refusal")
         assert f"such as port {db['id']}" in str(api.call("GET", "/baryon/v1/overview"))
+
+
+def test_a_second_push_does_not_end_the_wait_for_a_migrations_destination():
+    records = {
+        Port: Port(id="web", network_id="red", mac_address="fa:16:3e:00:00:05", status="ACTIVE"),
+        NeutronRecord: NeutronRecord(id="web", kind="port", status="DOWN"),
+    }
+    window = Mock(until=AsyncMock(), touched=[])
+    window.view = Mock(records=defaultdict(dict), get=lambda model, id_: records.get(model))
+    window.has_confirmed.return_value = False
+    worker = NeutronNews(window)
+
+    def statuses():
+        return [each.status for each in asyncio.run(worker.listen("a", "", 0)).statuses]
+
+    for number, touched in enumerate((["destination"], []), 1):
+        window.pass_number, window.touched = number, touched
+        worker.review({(NeutronRecord, "web")})
+        assert statuses() == []
+    window.has_confirmed.return_value = True
+    assert statuses() == ["ACTIVE"]
