@@ -18,7 +18,7 @@ class Unserved(NamedTuple):
     # Around the list in a reply.
     key: str
     reason: str = "Baryon does not offer this."
-    # As in a ImportStep.
+    # As in an ImportStep.
     made_when_listed: bool = False
     guards: tuple[str, ...] = ()
 

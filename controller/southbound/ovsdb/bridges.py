@@ -190,10 +190,10 @@ def _remove_others(
     for name, bridge in replica.bridges.items():
         if name not in bridges:
             ours = sum(replica.holds(bridge, port) for port in unwanted)
-            _release(editor, replica, bridge, in_use=replica.port_count(bridge) > ours + 1)
+            _release(editor, bridge, in_use=replica.port_count(bridge) > ours + 1)
 
 
-def _release(editor: Editor, replica: Replica, bridge: Row, in_use: bool) -> None:
+def _release(editor: Editor, bridge: Row, in_use: bool) -> None:
     if made(bridge) and not in_use:
         editor.edit(bridge).verify("ports")  # a guest may be plugged in at this very moment
         editor.run(editor.api.db_remove("Open_vSwitch", ".", "bridges", editor.edit(bridge)))

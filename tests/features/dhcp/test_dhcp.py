@@ -3,10 +3,7 @@ import pytest
 from controller.lab.errors import LabError
 from controller.lab.plan import METADATA_ADDRESS
 from controller.lab.waiting import wait_until
-
-
-def addresses(port):
-    return [fixed["ip_address"] for fixed in port["fixed_ips"]]
+from tests.support.client import addresses
 
 
 def test_a_guest_gets_its_settings_and_resolves_its_neighbours(cloud, services):
