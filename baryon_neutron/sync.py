@@ -47,7 +47,9 @@ class Sync:
     def __init__(self, client: Client, source: Source) -> None:
         self.client, self.source = client, source
 
-    def push(self, changed: Mapping[str, Collection[str]], may_be_gone: bool = False) -> bool:
+    def push(
+        self, changed: Mapping[str, Collection[str]], may_be_gone: bool = False, is_resync: bool = False
+    ) -> bool:
         """Returns whether Baryon took it all. A deletion is pushed only once it is confirmed by id."""
         read_at = time.time()
         found = {kind: self._read(kind, "id", ids) for kind, ids in changed.items()}
@@ -57,7 +59,8 @@ class Sync:
                 values = {item[own] for item in found.get(kind, {}).values() if item.get(own)}
                 found[other] = self._read(other, field, values) | found.get(other, {})
         resources = {kind: list(items.values()) for kind, items in found.items() if items}
-        return not self._post("push", read_at=read_at, resources=resources, deleted=deleted)["troubles"]
+        reply = self._post("push", read_at=read_at, resources=resources, deleted=deleted, is_resync=is_resync)
+        return not reply["troubles"]
 
     def check(self, kind: str, item: Item) -> None:
         """Raises Refused if Baryon could never honour it."""
@@ -91,7 +94,7 @@ class Sync:
     def _push_apart(self, kind: str, ids: list[str], may_be_gone: bool, refusals: list[Refused]) -> bool:
         """A push that is refused whole, say for its size, is halved, so that its cause holds up no other."""
         try:
-            return self.push({kind: ids}, may_be_gone)
+            return self.push({kind: ids}, may_be_gone, is_resync=True)
         except Refused as refusal:
             self.push({})  # raises if any push would be
             if len(ids) == 1:

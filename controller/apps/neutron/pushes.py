@@ -45,6 +45,8 @@ class Push:
     # By kind, as Neutron's API shows them to an admin.
     resources: dict[_Kind, Items] = field(default_factory=dict)
     deleted: dict[_Kind, list[Id]] = field(default_factory=dict)
+    # If it finds nothing, it writes nothing.
+    is_resync: bool = False
 
 
 class Prepared:
@@ -55,7 +57,7 @@ class Prepared:
             raise Malformed(
                 "It was read half a day from now. Set the clocks of Neutron's and Baryon's hosts."
             )
-        self.database = push.database
+        self.database, self.is_resync = push.database, push.is_resync
         self.records = {record.id: record for record in _records(push)}
         inventory = PartialInventory("neutron", dict(push.resources))
         for subnet in inventory.of("subnet"):
@@ -225,7 +227,9 @@ class Applier(ItemWriter):
                 refusals=min((old.refusals if old else 0) + 1, LASTING) if is_refused else 0,
                 lingers=record.deleted and is_refused,
             )
-            if old is None or replace(new, read_at=old.read_at) != old:
+            # A binding can change and change back at one revision, and the push between may yet come.
+            needs_time = record.kind == "port" and not self._prepared.is_resync
+            if old is None or (new if needs_time else replace(new, read_at=old.read_at)) != old:
                 changed[id_] = new
                 if new.trouble and (old is None or old.trouble != new.trouble):
                     log.warning("%s %s is not as Neutron has it: %s", new.kind, id_, new.trouble)

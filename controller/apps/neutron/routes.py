@@ -98,7 +98,7 @@ def _add(app: FastAPI, settings: Settings) -> None:
 
     @app.post(f"{_ROOT}/push")
     async def push(request: Request) -> Pushed:
-        """Takes `database`, `read_at`, `resources` and `deleted`, and ignores what is outdated."""
+        """Takes `database`, `read_at`, `resources`, `deleted` and `is_resync`. Ignores what is outdated."""
         return Pushed(await with_push(request, lambda context, prepared: Applier(context, prepared).run()))
 
     @app.post(f"{_ROOT}/check", status_code=204)

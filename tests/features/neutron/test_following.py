@@ -63,6 +63,19 @@ def test_an_older_reading_never_wins_and_the_deleted_never_returns(rig, neutron)
     assert api.names("port") == ["restored", "restored"]
 
 
+def test_a_binding_that_changed_and_changed_back_outlasts_the_late_push_between(rig, neutron):
+    port = neutron.port(neutron.network(), 5) | {"binding:profile": {}}
+    neutron.sync.resync(everything=False)
+    late = {"database": neutron.id, "read_at": time.time()}
+    late["resources"] = {"port": [port | {"binding:profile": {"migrating_to": "hv2"}}]}
+
+    neutron.sync.push({"port": [port["id"]]})
+    rig.api.call("POST", f"{ROOT}/push", late)
+    assert rig.api.show("port", port)["binding:profile"] == {}
+    rig.api.call("POST", f"{ROOT}/push", late | {"read_at": time.time()})
+    assert rig.api.show("port", port)["binding:profile"] == {"migrating_to": "hv2"}
+
+
 @pytest.mark.parametrize("restored", [False, True])
 def test_forgetting_revisions_keeps_account_of_a_deleted_network_that_is_still_used(rig, neutron, restored):
     subnet = neutron.network()
