@@ -77,6 +77,8 @@ def meet_mishaps(lab, node, guest):
     with mock.patch.object(Host, "lacks_flows", lambda _, names: [x for x in names if x == guest.tap]):
         assert f"{guest.tap} got no flows" in move(lab, node, "--timeout=0", exits=4)
     assert taps() == (every, {guest.tap})
+    wait_until(lambda: lab.api.get("port", guest.port_id)["status"] == "DOWN", "its port to be DOWN")
+    assert "yet to move on hv1, hv2" in move(lab, lab.nodes["hv1"], "--finish", "--gateway", exits=2)
 
     with just_before("nomaster", lambda: signal.raise_signal(signal.SIGINT)):
         move(lab, node, exits=130)

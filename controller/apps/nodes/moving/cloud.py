@@ -8,7 +8,8 @@ from controller.cli.client import Controller
 from controller.model.port import COMPUTE_OWNER_PREFIX, TRUSTED_OWNER_PREFIX
 
 Item = dict[str, Any]
-_MARK = "moved_from"
+# The second is for a host on which some instance has stayed behind.
+_MARK, _PARTIAL_MARK = "moved_from", "partly_moved_from"
 
 
 class Cloud:
@@ -24,6 +25,8 @@ class Cloud:
             for each in self._list("ports", {"binding:host_id": self.node["name"]})
             if not each["device_owner"].startswith(TRUSTED_OWNER_PREFIX)
         }
+        # The taps that this run leaves on their old bridges.
+        self.staying: set[str] = set()
 
     def network_of(self, port: Item) -> Item:
         return self.networks[f"brq{port['network_id'][:ID_LENGTH]}"]
@@ -47,20 +50,26 @@ class Cloud:
 
     def add_marks(self, plan: Plan, bridges: dict[str, str | None]) -> None:
         """A change of `binding:profile` makes Nova read the port again, and forget the old kind of plug."""
-        profiles = {}
-        for tap in bridges.keys() & self.ports:
-            old = self.ports[tap]["binding:profile"]
-            new = {key: value for key, value in old.items() if key != _MARK}
-            if (new := new | ({_MARK: bridges[tap]} if bridges[tap] else {})) != old:
-                profiles[self.ports[tap]["id"]] = new
-        if profiles:
-            plan.add(f"Have Nova read {len(profiles)} port(s) again", self._set_profiles, profiles)
+        if profiles := self._marked(bridges):
+            plan.add(f"Have Nova read {len(profiles)} port(s) again", self._set_marks, bridges)
 
     def converge(self, seconds: float) -> None:
         self.api.call("GET", "/converged", query={"timeout": seconds}, takes=seconds, also_accept=[504])
 
-    def _set_profiles(self, profiles: dict[str, Item]) -> None:
-        for id_, profile in profiles.items():
+    def _marked(self, bridges: dict[str, str | None]) -> dict[str, Item]:
+        """By port id, the profiles that have to change."""
+        mark = _PARTIAL_MARK if self.staying & self.ports.keys() else _MARK
+        profiles = {}
+        for tap in (bridges.keys() & self.ports) - self.staying:
+            old = self.ports[tap]["binding:profile"]
+            new = {key: value for key, value in old.items() if key not in (_MARK, _PARTIAL_MARK)}
+            if (new := new | ({mark: bridges[tap]} if bridges[tap] else {})) != old:
+                profiles[self.ports[tap]["id"]] = new
+        return profiles
+
+    def _set_marks(self, bridges: dict[str, str | None]) -> None:
+        """Worked out anew, since an earlier step may have taken a tap back."""
+        for id_, profile in self._marked(bridges).items():
             self.api.call("PUT", f"/v2.0/ports/{id_}", body={"port": {"binding:profile": profile}})
 
     def _list(self, kind: str, query: Item) -> list[Item]:

@@ -59,6 +59,7 @@ def movable_taps(host: Host, cloud: Cloud) -> tuple[list[str], list[str]]:
             continue
         if reason := _obstacle(host, cloud, link):
             left.append(f"{link.name} stays on {link.master or 'no bridge'}: {reason}.")
+            cloud.staying.add(link.name)
         else:
             taps.append(link.name)
     return taps, left
@@ -110,6 +111,7 @@ def _move(plan: Plan, host: Host, cloud: Cloud, taps: list[str], pending: list[s
         raise
     if late:
         _take_back(host, late, late)
+        cloud.staying.update(late)
     for tap in late:
         plan.left.append(
             f"{tap} got no flows in {timeout:g} s, and did not move. "
