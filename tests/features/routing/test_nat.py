@@ -253,12 +253,17 @@ def test_the_longest_path_recirculates_at_most_five_times(cloud, site):
         cloud.create(
             "metering_label_rule", metering_label_id=label.id, direction=way, remote_ip_prefix="0.0.0.0/0"
         )
-    firewall(cloud, ports, ingress=[allow("tcp")], egress=[allow("tcp")])
+    firewall(cloud, ports, ingress=[allow("tcp"), allow("udp")], egress=[allow("tcp"), allow("udp")])
     assert web.tcp(db, address=theirs.ip, size=1000) == ours.ip
     assert web.tcp(web, address=ours.ip, size=1000) == ours.ip
     assert web.tcp(beside, address=forwarding.ip, dialled_port=8080, size=1000) == ours.ip
     assert beside.tcp(web, address=ours.ip, size=1000) == site.router.ip
     assert recirculations(cloud, site.gateway) == 5
+
+    # A first datagram passes conntrack once more, since its source port may clash.
+    cloud.forward(forwarding, "udp", 5000, beside, 5000)
+    assert beside.udp(beside, address=forwarding.ip) == site.router.ip
+    assert recirculations(cloud, site.gateway) == 6
 
 
 @pytest.mark.kernel

@@ -9,7 +9,7 @@ from controller.lab.openvswitch import Datapath
 from tests.features.loadbalancer.support import TCP, UDP, Call, Echo
 from tests.features.routing.test_nat import Site, ports_tracked
 from tests.support.asking import trace
-from tests.support.routing import FAR, NO_LISTENER, UPSTREAM, add_route, error_for
+from tests.support.routing import EXPIRED, FAR, NO_LISTENER, UPSTREAM, add_route, error_for
 
 _source_ports = itertools.count(20000)
 
@@ -55,7 +55,13 @@ def test_a_client_calls_a_fixed_address_and_a_translated_one_from_one_port(cloud
         assert trace(cloud, FAR, guest.ip, "tcp/5000")["verdict"].endswith("the reply comes back.")
         assert not site.outside.tcp(guest, 22)
         assert 22 not in ports_tracked(cloud, guest.ip)
+    for port in (5000, 5001):
+        assert error_for(site.outside, db.ip, ttl=1, port=port) == (EXPIRED, site.router.ip, 0)
+        assert error_for(site.outside, web.ip, ttl=1, port=port).kind == EXPIRED
     assert db.tcp(site.outside) == db.udp(site.outside) == db.ip
+    # Only the forwarded port costs the gateway an entry.
+    entries = cloud.node(site.gateway).ovs.appctl("dpctl/dump-conntrack")
+    assert set(re.findall(rf"orig=\(src=[\d.]+,dst={db.ip},sport=\d+,dport=(\d+)", entries)) == {"5000"}
 
 
 @pytest.mark.kernel

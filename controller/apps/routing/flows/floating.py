@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from controller.apps.routing.flows import tables as own
 from controller.apps.routing.flows.gateways import TRANSLATE, Way, nat_in, nat_out
-from controller.apps.routing.flows.inbound import admit, is_called_directly, open_connection
+from controller.apps.routing.flows.inbound import admit, is_called_directly, open_connection, rewritten
 from controller.apps.routing.flows.placement import follows_gateway
 from controller.model.derived import Zone
 from controller.model.floatingip import FloatingIp
@@ -79,7 +79,7 @@ def open_floating(view: View, floating: FloatingIp) -> Iterator[Parcel]:
     may_clash = is_called_directly(view, gateway_of(view, floating), floating.port_id, fixed)
     yield node(zone.node_id).gets(
         admit(view, service_match, floating.port_id, fixed),
-        *open_connection(service_match, zone, nat, None, *assign(ipv4_dst=fixed), may_clash=may_clash),
+        *open_connection(service_match, zone, nat, None, rewritten(ipv4_dst=fixed), may_clash=may_clash),
     )
 
 

@@ -1,6 +1,7 @@
 """Port forwardings. They share the gateway's conntrack zone, which their replies pass on the way out."""
 
 from collections.abc import Iterator
+from functools import partial
 from zlib import crc32
 
 from controller.apps.routing.flows import tables as own
@@ -8,9 +9,10 @@ from controller.apps.routing.flows.floating import arriving, gateway_of
 from controller.apps.routing.flows.gateways import Way, gateway_zone, nat_in, nat_out
 from controller.apps.routing.flows.inbound import (
     NEW,
-    ONWARD,
+    admit,
     is_called_directly,
     open_connection,
+    rewritten,
     track_direct,
 )
 from controller.apps.routing.flows.tables import RouterReason
@@ -30,7 +32,7 @@ from controller.pipeline.indexes import FORWARDINGS
 from controller.pipeline.packet_ins import PacketInReason, packet_in
 from controller.pipeline.program import View, app
 from controller.pipeline.table import Priority
-from controller.pipeline.values import IPV4, TCP, UDP, ct_state, port_blocks
+from controller.pipeline.values import IPV4, NO_SCOPE, TCP, UDP, ct_state, port_blocks
 
 _UNMARKED = 0
 _PROTOCOLS = {"tcp": TCP, "udp": UDP}
@@ -112,11 +114,11 @@ def forward_port(view: View, forwarding: PortForwarding) -> Iterator[Parcel]:
             "ct_tp_dst": external,
         }
         check_rules = preview(view, forwarding.internal_port_id, inside, service)
-        rewrite = assign(ipv4_dst=inside, **{f"{forwarding.protocol}_dst": service} if service else {})
+        rewrite = rewritten(ipv4_dst=inside, **{f"{forwarding.protocol}_dst": service} if service else {})
         yield here.gets(
             Flow(own.FORWARD_PORT, Match(**match, ct_mark=_UNMARKED), check_rules, Resubmit(own.OPEN_NAT)),
             *open_connection(
-                match, zone, Nat(destination=inside, port=service), mark, *rewrite, may_clash=may_clash
+                match, zone, Nat(destination=inside, port=service), mark, rewrite, may_clash=may_clash
             ),
         )
 
@@ -142,15 +144,29 @@ def return_forwarded(view: View, forwarding: PortForwarding) -> Iterator[Parcel]
 
 @app(PortForwarding, about=lambda forwarding: forwarding.floatingip_id)
 def track_direct_calls(view: View, forwarding: PortForwarding) -> Iterator[Parcel]:
-    """What conntrack calls invalid goes on: it has not seen the start of what the instance opened."""
+    """Only calls to the forwarded ports are committed, so what conntrack calls invalid goes on."""
     port_id, inside = forwarding.internal_port_id, forwarding.internal_ip_address
     gateway = gateway_of(view, view.need(FloatingIp, forwarding.floatingip_id))
     if view.need(Port, port_id).refuses_nat or not is_called_directly(view, gateway, port_id, inside):
         return
     zone = gateway_zone(view, gateway)
     called: dict[str, Value] = {"target": gateway.key, "eth_type": IPV4, "ipv4_dst": inside}
-    unknown = Match(**called, ct_state=ct_state(tracked=True, invalid=True, destination_nat=False))
+    untranslated = partial(ct_state, tracked=True, destination_nat=False)
+    # It is routed like any packet from outside, so that the router's ICMP errors have its own address.
+    scope = address.scope if (address := gateway.address(4)) else NO_SCOPE
+    onward = CtClear(), *assign(translated=False, scope=scope), Resubmit(own.ROUTE)
+    protocol, ports = _PROTOCOLS[forwarding.protocol], forwarding.internal_ports
     yield node(zone.node_id).gets(
-        *track_direct(view, called, zone, port_id, inside),
-        Flow(own.AFTER_NAT_IN, unknown, ONWARD, priority=Priority.OVERRIDE),
+        *track_direct(view, called, zone, onward),
+        *(
+            Flow(own.AFTER_NAT_IN, Match(**called, ct_state=state), onward, priority=priority)
+            for state, priority in (
+                (untranslated(), Priority.NORMAL + 1),
+                (untranslated(invalid=True), Priority.OVERRIDE),
+            )
+        ),
+        *(
+            admit(view, called | {"ct_proto": protocol, "ct_tp_dst": block}, port_id, inside)
+            for block in port_blocks(ports[0], ports[-1])
+        ),
     )

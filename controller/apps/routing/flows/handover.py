@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from controller.apps.routing.flows import tables as own
 from controller.apps.routing.flows.floating import floating_zone, gateway_of
 from controller.apps.routing.flows.gateways import Way
-from controller.apps.routing.flows.inbound import is_called_directly, track_direct
+from controller.apps.routing.flows.inbound import admit, is_called_directly, rewritten, track_direct
 from controller.apps.routing.flows.indexes import FORWARDERS
 from controller.model.floatingip import FloatingIp
 from controller.model.network import PROVIDER_TYPES, Network
@@ -50,7 +50,9 @@ def _calls_to_fixed_address(view: View, floating: FloatingIp, port_id: str, fixe
         )
     )
     called["target"] = port.key
-    yield node(zone.node_id).gets(*track_direct(view, called, zone, port_id, fixed))
+    yield node(zone.node_id).gets(
+        *track_direct(view, called, zone, rewritten()), admit(view, called, port_id, fixed)
+    )
 
 
 def _packets_through_next_hop(view: View, floating: FloatingIp, port_id: str, fixed: str) -> Iterator[Parcel]:

@@ -26,7 +26,6 @@ from controller.pipeline.values import ANY_FRAGMENT, NO_SCOPE, ct_state
 
 # Until a connection has had a reply, the kernel translates its packets only as they are committed.
 NEW = ct_state(tracked=True, invalid=False, related=False, new=True, source_nat=False, destination_nat=False)
-ONWARD = CtClear(), *assign(translated=True), Resubmit(own.ROUTE)
 
 
 def admit(view: View, service_match: Mapping[str, Value], port_id: str, fixed: str) -> Flow:
@@ -36,24 +35,29 @@ def admit(view: View, service_match: Mapping[str, Value], port_id: str, fixed: s
     return Flow(own.AFTER_NAT_IN, opening, check_rules, Resubmit(own.OPEN_NAT), priority=Priority.DETAIL)
 
 
+def rewritten(**values: Value) -> tuple[Action, ...]:
+    return *assign(**values), CtClear(), *assign(translated=True), Resubmit(own.ROUTE)
+
+
 def open_connection(
     service_match: Mapping[str, Value],
     zone: Zone,
     nat: Nat | None,
     mark: int | None,
-    *rewrite: Action,
+    onward: tuple[Action, ...],
+    *,
     may_clash: bool,
 ) -> Iterator[Flow]:
-    """Unless its source port may clash, the flow itself rewrites a first packet, and saves a recirculation.
+    """Unless its source port may clash, a first packet takes `onward`, which saves a recirculation.
 
     One that is refused goes on as well, to be dropped and counted at its port. Fragments are left to
     conntrack: the userspace datapath would take part of a later one's data for a checksum, and correct it.
     """
     accepted = Match(**service_match, outlet=ACCEPTED)
-    yield Flow(own.OPEN_NAT, Match(**service_match), rewrite, ONWARD)
+    yield Flow(own.OPEN_NAT, Match(**service_match), onward)
     if not may_clash:
         commit = Ct(zone.number, commit=True, nat=nat, mark=mark, on_copy=True)
-        yield Flow(own.OPEN_NAT, accepted, commit, rewrite, ONWARD, priority=Priority.DETAIL)
+        yield Flow(own.OPEN_NAT, accepted, commit, onward, priority=Priority.DETAIL)
     yield Flow(
         own.OPEN_NAT,
         accepted if may_clash else Match(accepted, fragment=ANY_FRAGMENT),
@@ -74,11 +78,10 @@ def is_called_directly(view: View, gateway: RouterPort, port_id: str, fixed: str
 
 
 def track_direct(
-    view: View, called: Mapping[str, Value], zone: Zone, port_id: str, fixed: str
+    view: View, called: Mapping[str, Value], zone: Zone, onward: tuple[Action, ...]
 ) -> Iterator[Flow]:
-    """Calls to the instance's own address. Their replies find these entries, and keep their source."""
+    """Calls to the instance's own address. Their replies find the entries that `admit` makes of them."""
     switch = view.get(Switch, zone.node_id)
     nat = NULL_SNAT if switch and switch.has_null_snat else None
     yield nat_in(Match(**called), zone, own.AFTER_NAT_IN)
-    yield admit(view, called, port_id, fixed)
-    yield from open_connection(called, zone, nat, None, may_clash=nat is not None)
+    yield from open_connection(called, zone, nat, None, onward, may_clash=nat is not None)

@@ -31,13 +31,13 @@ FORWARD_PORT = _int(
     miss=RouterReason.FORWARDING_CHANGED)
 AFTER_NAT_IN = _int(
     102, "after_nat_in", "Lead a floating IP's new connection to its instance, and drop what is invalid",
-    matches="target ct_state eth_type ipv4_dst translated fragment fragment_check",
-    sets="guest arriving flooded outlet translated fragment_check",
+    matches="target ct_state ct_proto ct_tp_dst eth_type ipv4_dst translated fragment fragment_check",
+    sets="guest arriving flooded outlet translated scope fragment_check",
     leads_to="check_zone after_nat_in read_peer read_service rules open_nat snat_sync route")
 OPEN_NAT = _int(
     103, "open_nat", "Translate a new connection, and commit it if security groups will allow it",
     matches="target outlet eth_type ipv4_dst ip_proto fragment ct_state ct_proto ct_tp_dst",
-    sets="ipv4_dst tcp_dst udp_dst translated zone fragment_check", leads_to="route after_nat_in",
+    sets="ipv4_dst tcp_dst udp_dst translated scope zone fragment_check", leads_to="route after_nat_in",
     miss=RouterReason.NOT_TRANSLATABLE)
 ROUTE = _int(
     110, "route", "Choose the exit and the next hop, by the longest prefix",
