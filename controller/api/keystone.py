@@ -9,7 +9,7 @@ from typing import Any
 
 from cachetools import TTLCache
 from keystoneauth1.access import create
-from keystoneauth1.exceptions import ClientException
+from keystoneauth1.exceptions import ClientException, Unauthorized
 from keystoneauth1.plugin import AUTH_INTERFACE
 
 from controller.api.access_rules import AccessRules
@@ -114,6 +114,8 @@ class Keystone:
             if reply.status_code == HTTPStatus.NOT_FOUND and "error" in reply.json():
                 raise Unauthenticated("Keystone does not accept the token. Sign in again.")
             cause = f"it answered {reply.status_code}. Baryon's account needs the role service or admin"
+        except Unauthorized:
+            cause = "it refuses Baryon's own account. Check the OS_* settings"
         except (ClientException, ValueError) as error:
             cause = str(error)
         log.warning("Keystone at %s cannot check tokens: %s", self._url.partition("/v3/")[0], cause)

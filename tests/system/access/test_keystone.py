@@ -108,6 +108,7 @@ def test_a_wrong_account_of_baryons_own_is_not_the_callers_fault(identity, tmp_p
     variables = identity.environment(identity.account("service", "service")) | {"OS_PASSWORD": "mistyped"}
     with Server(tmp_path, variables=variables | {"no_proxy": "*"}, auth="keystone") as server:
         assert status(server.answers("/readyz"), identity.issue(identity.account("red", "admin"))) == 503
+        assert "refuses Baryon's own account" in server.log
         assert "401" in server.log and "mistyped" not in server.log
 
 
