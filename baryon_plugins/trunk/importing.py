@@ -58,3 +58,12 @@ class Trunks(ImportStep):
         if held != wanted:
             [old] = context.tx.update([old])
         super().update(context, old, {name: value for name, value in values.items() if name != "sub_ports"})
+
+    def close(self, context: Context, old: Trunk, item: Item) -> None:
+        service = TrunkService(context)
+        wanted = {str(each.get("port_id")) for each in item.get("sub_ports") or ()}
+        if gone := [
+            each.port_id for each in service.derive([old])[0]["sub_ports"] if each.port_id not in wanted
+        ]:
+            service.leave(gone)
+            context.tx.update([old])

@@ -99,6 +99,8 @@ class ImportStep(Acceptor):
 
     def close(self, context: Context, old: Any, item: Item) -> None:
         """It cannot become what `item` says, or go if that is empty. It must let no more through."""
+        if getattr(old, "admin_state_up", False) and not item.get("admin_state_up", bool(item)):
+            context.tx.update([replace(old, admin_state_up=False)])
 
     def set_list(self, context: Context, old: Any, name: str, wanted: Sequence[Any]) -> None:
         """For a list that no update takes."""

@@ -206,9 +206,10 @@ class Applier(ItemWriter):
         self._refused.add(_owner_id(step, item))
 
     def _close_refused(self) -> None:
-        for step in (step for step in self._prepared.steps if not step.inside):
-            items = {item["id"]: item for item in step.items}
-            ids = [id_ for id_ in self._refused if self._records[id_].kind == step.name]
+        for step in self._prepared.steps:
+            items, kind = {item["id"]: item for item in step.items}, (step.inside or [step.name])[0]
+            own = (id_ for id_ in self._refused if self._records[id_].kind == kind)
+            ids = [id_ for id_ in own if (step.name, id_) not in self._written]
             for old in step.held(self._context, ids):
                 with suppress(Refusal), self._attempt() as context:
                     step.close(context, old, items.get(old.id, {}))

@@ -1,4 +1,4 @@
-"""How routers and floating IPs are imported."""
+"""How routers, floating IPs and port forwardings are imported."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -12,6 +12,7 @@ from controller.model.errors import Malformed
 from controller.model.floatingip import FloatingIp
 from controller.model.network import Network
 from controller.model.port import FLOATING_OWNER, GATEWAY_OWNER, ROUTER_INTERFACE_PREFIX, Port
+from controller.model.port_forwarding import PortForwarding
 from controller.model.router import GatewayRequest, Router
 from controller.model.subnet import Subnet
 from controller.model.values import Id
@@ -149,6 +150,11 @@ class Gateways(_RouterPart):
     def remove(self, context: Context, old: Router) -> None:
         context.service(Router).change(old, external_gateway_info=None)
 
+    def close(self, context: Context, old: Router, item: Item) -> None:
+        """Without source NAT, the outside may call instances by their own addresses."""
+        if item.get("enable_snat", True) and not old.enable_snat:
+            context.tx.update([replace(old, enable_snat=True)])
+
 
 class Routes(_RouterPart):
     name = "router_routes"
@@ -158,6 +164,11 @@ class Routes(_RouterPart):
 
     def remove(self, context: Context, old: Router) -> None:
         context.service(Router).change(old, routes=())
+
+    def close(self, context: Context, old: Router, item: Item) -> None:
+        wanted = {(str(each.get("destination")), str(each.get("nexthop"))) for each in item.get("routes", ())}
+        kept = tuple(each for each in old.routes if (each.destination, each.nexthop) in wanted)
+        context.tx.update([replace(old, routes=kept)] if kept != old.routes else [])
 
 
 class FloatingIps(ImportStep):
@@ -196,5 +207,16 @@ class FloatingIps(ImportStep):
             values.pop("router_id", None)  # its port forwardings choose it
         super().update(context, old, values)
 
+    def close(self, context: Context, old: FloatingIp, item: Item) -> None:
+        if (old.port_id, old.fixed_ip_address) != (item.get("port_id"), item.get("fixed_ip_address")):
+            self.update(context, old, {"port_id": None})
 
-STEPS = (Routers, Gateways, Routes, FloatingIps)
+
+class PortForwardings(ImportStep):
+    model = PortForwarding
+
+    def close(self, context: Context, old: PortForwarding, item: Item) -> None:
+        self.remove(context, old)
+
+
+STEPS = (Routers, Gateways, Routes, FloatingIps, PortForwardings)
