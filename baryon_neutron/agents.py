@@ -12,7 +12,7 @@ from neutron_lib.exceptions.agent import AgentNotFound
 from neutron_lib.plugins import directory
 
 from baryon_neutron import link
-from baryon_neutron.client import Refused, Unreachable
+from baryon_neutron.client import ROOT, Refused, Unreachable
 from baryon_neutron.sync import Item
 
 _PATH = "/v2.0/agents"
@@ -82,8 +82,11 @@ class _Agents:
 
 
 def _call(verb: str, path: str, id_: str, body: object = None, /, **query: object) -> Any:
+    client = link.sync().client
     try:
-        return link.sync().client.call(verb, f"{path}/{quote(id_, safe='')}" if id_ else path, body, **query)
+        # A caller that is no admin would get an empty list, and Neutron's own URL would call this again.
+        client.call("GET", f"{ROOT}/ping")
+        return client.call(verb, f"{path}/{quote(id_, safe='')}" if id_ else path, body, **query)
     except Unreachable as error:
         raise BaryonUnavailable(cause=str(error)) from None
     except Refused as refusal:

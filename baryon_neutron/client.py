@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from keystoneauth1.exceptions import ClientException
+from keystoneauth1.exceptions import ClientException, Unauthorized
 from keystoneauth1.session import Session
 
 ROOT = "/baryon/v1/neutron"
@@ -49,13 +49,18 @@ class Client:
                 )
                 content = reply.json() if reply.content else None
                 message = "" if reply.ok else content["NeutronError"]["message"]  # type: ignore[index]
+            except Unauthorized:  # only getting a token raises it
+                causes.append("Keystone refuses the account in [baryon].")
+                break
             except ClientException as error:
                 causes.append(f"{url}: {error}")
                 continue
             except (ValueError, LookupError, TypeError):
                 causes.append(f"{url}: what answers there is not Baryon's REST API.")
                 continue
-            if reply.status_code > 500 or reply.status_code in (401, 403, 429):  # a 500 is this request's
+            if reply.status_code in (401, 403):
+                causes.append(f"{url} refuses the account in [baryon]: {message}")
+            elif reply.status_code > 500 or reply.status_code == 429:  # a 500 is this request's
                 causes.append(f"{url}: {message}")
             elif reply.status_code in (404, 405) and path.startswith(ROOT) and "Network" not in message:
                 causes.append(f"{url}: it lacks follow_neutron = true, or this is not the root of its API.")

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from neutron.db import provisioning_blocks
@@ -116,12 +116,14 @@ def _try(work: Callable[[Any], None], subject: str) -> None:
         if db_api.is_retriable(error) or isinstance(error, exceptions.SubnetInUse):
             log.debug("%s has changed meanwhile", subject)
             return
-        log.warning(
-            "Baryon's news of %s must wait: %s",
-            subject,
-            error,
-            exc_info=not isinstance(error, exceptions.NeutronException),
-        )
+        is_expected = isinstance(error, exceptions.NeutronException)
+        _warn_once(f"Baryon's news of {subject} must wait: {error}", is_expected, time.time() // 3600)
+
+
+@lru_cache(maxsize=1000)
+def _warn_once(text: str, is_expected: bool, hour: float) -> None:
+    """A project can keep a cause up for ever, such as a subnet with no room for its DHCP servers."""
+    log.warning("%s", text, exc_info=not is_expected)
 
 
 def _set_status(admin: Any, news: Item) -> None:

@@ -4,6 +4,7 @@ Both are the difference from what it last pushed, so nothing is lost when either
 """
 
 import asyncio
+import heapq
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -28,6 +29,8 @@ from controller.workers import Worker, WorkerWindow
 
 _WITH_STATUS = ("port", "floatingip", "trunk")
 _AT_ONCE = 50
+# In `baryon status`. Those that were refused whole come first.
+_MOST_TROUBLES = 10
 # News that has brought no change is told again after this long.
 _REPEAT_SECONDS = 5.0
 # A listener that has been silent for this long loses its turn to another.
@@ -116,11 +119,10 @@ class NeutronNews(Worker):
             )
         if self._complaint:
             yield f"Neutron's resync fails: {self._complaint}"
-        for each in islice(self._troubled.values(), 1):
-            yield (
-                f"{len(self._troubled)} resource(s) are not as Neutron has them, "
-                f"such as {each.kind} {each.id}: {each.trouble}"
-            )
+        for each in heapq.nlargest(_MOST_TROUBLES, self._troubled.values(), key=lambda each: each.refusals):
+            yield f"{each.kind} {each.id} is not as Neutron has it: {each.trouble}"
+        if (more := len(self._troubled) - _MOST_TROUBLES) > 0:
+            yield f"{more} more resource(s) are not as Neutron has them. The controller's log names each."
 
     async def listen(self, listener: str, complaint: str, seconds: float) -> News:
         now = time.monotonic()

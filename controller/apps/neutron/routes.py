@@ -96,6 +96,10 @@ def _add(app: FastAPI, settings: Settings) -> None:
         result: T = await state.admission.run(request.state.caller, run, writes=True)
         return result
 
+    @app.get(f"{_ROOT}/ping", status_code=204)
+    async def ping() -> None:
+        """Shows that this is a Baryon that follows Neutron, and that the caller may push."""
+
     @app.post(f"{_ROOT}/push")
     async def push(request: Request) -> Pushed:
         """Takes `database`, `read_at`, `resources`, `deleted` and `is_resync`. Ignores what is outdated."""

@@ -69,7 +69,7 @@ def test_neutron_hears_of_statuses_and_the_tools_still_work(open_vswitch, tmp_pa
         for _ in range(2):
             neutron.sync.resync(everything=False)
         wait_until(lambda: "ERROR" in [each["status"] for each in news()["statuses"]], "news of the refusal")
-        assert f"such as port {db['id']}" in str(api.call("GET", "/baryon/v1/overview"))
+        assert f"port {db['id']} is not as Neutron has it" in str(api.call("GET", "/baryon/v1/overview"))
 
 
 def test_a_second_push_does_not_end_the_wait_for_a_migrations_destination():
