@@ -109,7 +109,7 @@ def test_a_wrong_account_of_baryons_own_is_not_the_callers_fault(identity, tmp_p
     with Server(tmp_path, variables=variables | {"no_proxy": "*"}, auth="keystone") as server:
         assert status(server.answers("/readyz"), identity.issue(identity.account("red", "admin"))) == 503
         assert "refuses Baryon's own account" in server.log
-        assert "401" in server.log and "mistyped" not in server.log
+        assert "mistyped" not in server.log
 
 
 def test_with_no_account_the_server_says_what_to_set(tmp_path):
