@@ -23,7 +23,7 @@ def openstack(commands, environment):
         capture_output=True,
         text=True,
     )
-    assert client.returncode == 0, client.stderr
+    assert client.returncode == 0, client.stderr or client.stdout
     return client.stdout.splitlines()
 
 
