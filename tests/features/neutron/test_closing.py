@@ -1,21 +1,5 @@
 """What Baryon cannot do, and Neutron accepted while it was away, lets no more through than is wanted."""
 
-import pytest
-
-from tests.features.neutron.source import Database
-from tests.support.planned import PlannedRig
-
-
-@pytest.fixture
-def rig(tmp_path):
-    with PlannedRig(tmp_path, nodes=0, follow_neutron=True) as rig:
-        yield rig
-
-
-@pytest.fixture
-def neutron(rig):
-    return Database(str(rig.api.base_url))
-
 
 def test_a_router_and_its_addresses(rig, neutron):
     api, outside, inside, router = rig.api, neutron.network(), neutron.network(), neutron.add("router")

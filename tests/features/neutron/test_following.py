@@ -14,18 +14,6 @@ from controller.model.router import MAX_HOP_SETS
 from controller.model.router_port import RouterPort
 from tests.features.neutron.source import Database, addresses
 from tests.support.client import refused
-from tests.support.planned import PlannedRig
-
-
-@pytest.fixture
-def rig(tmp_path):
-    with PlannedRig(tmp_path, nodes=0, follow_neutron=True) as rig:
-        yield rig
-
-
-@pytest.fixture
-def neutron(rig):
-    return Database(str(rig.api.base_url))
 
 
 def ids(api, kind):
