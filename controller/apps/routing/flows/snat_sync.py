@@ -6,6 +6,8 @@ sample of the rest. A standby commits a copy with the router's own translation, 
 That is wrong for a connection whose port was taken, and `ct` cannot be given a port from a register. So such
 a connection is reported to the controller, once, which has the standbys commit it with the port that it got.
 Only these flows read a port, so the others cost the datapath no flow for each connection.
+
+Copies may be lost or overtaken. A standby that cannot follow a connection reports it, and is told likewise.
 """
 
 from collections.abc import Iterator
@@ -55,6 +57,7 @@ class Sync(PacketInReason):
     """`address` and `service` hold the instance's end of the connection."""
 
     SNAT_CONNECTION = 20
+    SNAT_MISSED = 21
 
 
 class Mark(IntEnum):
@@ -62,6 +65,7 @@ class Mark(IntEnum):
 
     UNCHECKED = 0
     # Only this tells the entry from none: the kernel shows no translation before the first reply.
+    # On a standby, it lasts until the SYN-ACK.
     CHECKING = 8
     # It has kept its source port.
     OPENING = 2
@@ -80,6 +84,8 @@ class Kind(IntEnum):
     QUERY = OUTBOUND + 3
     # On a standby: its entry is to be deleted.
     STALE = OUTBOUND + 4
+    # Outbound, and it ends a handshake or a connection: the entry must have had its SYN-ACK.
+    CHECKPOINT = OUTBOUND + 5
 
 
 _UNSURE = Masked(Mark.UNCHECKED, ~Mark.CHECKING & 0xFFFFFFFF)
@@ -100,13 +106,14 @@ SEND = _table(
     matches="zone", sets="eth_src tunnel_dst")
 REPORT = _table(
     137, "snat_report", "Tell the controller of a connection that no copy can make",
-    matches="zone eth_type ct_state", sets="source target router address service packet_in")
+    matches="zone eth_dst eth_type ip_proto ct_state",
+    sets="source target router address service packet_in ipv4_src")
 RECEIVE = _table(
     138, "snat_receive", "On a standby: pass a copy through its router's conntrack zone",
     matches="eth_src eth_dst eth_type ip_proto tcp_flags", sets="zone ipv4_dst", leads_to="snat_found")
 FOUND = _table(
-    139, "snat_found", "Report the entry that was asked for, and delete one that the copy shows to be stale",
-    matches="eth_dst eth_type ip_proto tcp_flags ct_state ct_mark", sets="eth_dst",
+    139, "snat_found", "Commit a copy, report an entry that was asked for or missed, and delete a stale one",
+    matches="zone eth_dst eth_type ip_proto tcp_flags ct_state ct_mark", sets="eth_dst",
     leads_to="snat_found snat_report")
 # fmt: on
 
@@ -145,7 +152,8 @@ def _choose_copies() -> Iterator[Flow]:
         "ct_state": leaving(new=False),
         "tcp_flags": Masked(0, SYN),
     }
-    yield first(_marking(Mark.OPEN), *_send(Kind.OUTBOUND, _RESTORE_SOURCE), **answered, ct_mark=Mark.OPENING)
+    checkpoint = _send(Kind.CHECKPOINT, _RESTORE_SOURCE)
+    yield first(_marking(Mark.OPEN), *checkpoint, **answered, ct_mark=Mark.OPENING)
     yield first(_marking(Mark.OTHER_PORT), Resubmit(REPORT), **answered, ct_mark=_UNSURE)
 
     for state, kind, restore in (out, Kind.OUTBOUND, [_RESTORE_SOURCE]), (back, Kind.INBOUND, []):
@@ -156,7 +164,8 @@ def _choose_copies() -> Iterator[Flow]:
             flagged = partial(
                 _sync, Priority.DETAIL + rank, ip_proto=TCP, tcp_flags=_flag(flag), ct_state=state
             )
-            yield flagged(*_send(kind, *restore), ct_mark=_SAME_PORT)
+            closes = kind is Kind.OUTBOUND and flag != SYN
+            yield flagged(*(checkpoint if closes else _send(kind, *restore)), ct_mark=_SAME_PORT)
             if flag != SYN:
                 yield flagged(Resubmit(REPORT), ct_mark=Mark.OTHER_PORT)
     refresh = _send(Kind.REFRESH, _RESTORE_SOURCE, Copy(f.CT_TP_SRC, f.UDP_SRC), sampled=True)
@@ -192,10 +201,18 @@ def _act_on_entry() -> Iterator[Flow]:
     )
     for mark in Mark.OPENING, _PAST_OPENING:
         yield Flow(FOUND, asked(ct_state=reply, ct_mark=mark), Resubmit(REPORT))
+    # The userspace conntrack calls a connection established without its SYN-ACK, so the mark must tell.
+    syn_ack = Match(eth_dst=Kind.INBOUND, eth_type=IPV4, ip_proto=TCP, tcp_flags=_flag(SYN))
+    yield Flow(FOUND, Match(syn_ack, ct_state=reply, ct_mark=Mark.CHECKING), _marking(Mark.OPENING))
+    # Such an entry keeps its mark until it is replaced, so that an end before then is reported too.
+    yield Flow(FOUND, Match(eth_dst=Kind.OUTBOUND, ct_mark=Mark.CHECKING))
+    yield Flow(FOUND, Match(eth_dst=Kind.CHECKPOINT, ct_mark=Mark.CHECKING), Resubmit(REPORT))
+    invalid = ct_state(tracked=True, invalid=True)
+    yield Flow(FOUND, Match(eth_dst=Kind.CHECKPOINT, ct_state=invalid), Resubmit(REPORT))
     # A handshake shows that the entry is an earlier connection's. An end that conntrack refuses leaves one.
     answer = partial(Match, eth_dst=Kind.INBOUND, eth_type=IPV4, ip_proto=TCP, ct_mark=_PAST_OPENING)
     # A switch lets no flow commit that matches an invalid packet, so another flow does.
-    stale, invalid = (*assign(eth_dst=Kind.STALE), Resubmit(FOUND)), ct_state(tracked=True, invalid=True)
+    stale = *assign(eth_dst=Kind.STALE), Resubmit(FOUND)
     yield Flow(FOUND, answer(tcp_flags=_flag(SYN)), stale)
     for rank, flag in enumerate((FIN, RST)):
         yield Flow(
@@ -248,8 +265,21 @@ def _receiving(port: RouterPort, zone: int, address: str, others: list[str]) -> 
     ours = partial(Match, eth_src=port.key, eth_type=IPV4)
     commit = partial(Ct, zone, commit=True, nat=Nat(source=address))
     opening = ours(eth_dst=Kind.OUTBOUND, ip_proto=TCP, tcp_flags=_flag(SYN))
-    yield Flow(RECEIVE, opening, commit(mark=Mark.OPENING), priority=Priority.EXCEPTION)
-    yield Flow(RECEIVE, ours(eth_dst=Kind.OUTBOUND), commit(mark=Mark.OPEN))
+    yield Flow(RECEIVE, opening, commit(mark=Mark.CHECKING), priority=Priority.EXCEPTION)
+    for kind in Kind.OUTBOUND, Kind.CHECKPOINT:
+        yield Flow(RECEIVE, ours(eth_dst=kind), assign(zone=zone), Ct(zone, FOUND))
+        followed = Match(zone=zone, eth_dst=kind, eth_type=IPV4)
+        yield Flow(FOUND, followed, commit(mark=Mark.OPEN), priority=Priority.FALLBACK)
+    yield Flow(
+        REPORT,
+        Match(zone=zone, eth_dst=Kind.CHECKPOINT, eth_type=IPV4, ip_proto=TCP),
+        assign(source=0, target=port.key, router=port.router_key, packet_in=Sync.SNAT_MISSED),
+        load_address(f.IPV4_SRC),
+        Copy(f.TCP_SRC, f.SERVICE),
+        assign(ipv4_src=address),
+        ToController(zone),
+        priority=Priority.DETAIL,
+    )
     yield Flow(RECEIVE, ours(eth_dst=Kind.REFRESH), Ct(zone))
     look_up = *assign(zone=zone, ipv4_dst=address), Ct(zone, FOUND)
     yield Flow(RECEIVE, ours(), look_up, priority=Priority.FALLBACK)

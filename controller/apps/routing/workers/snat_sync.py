@@ -45,7 +45,7 @@ class _Connection(NamedTuple):
 
 
 class SnatSync(Worker):
-    answers = (Sync.SNAT_CONNECTION,)
+    answers = (Sync.SNAT_CONNECTION, Sync.SNAT_MISSED)
 
     def __init__(self, window: WorkerWindow) -> None:
         super().__init__(window)
@@ -83,7 +83,8 @@ class SnatSync(Worker):
             self._told.setdefault(port.id, set(group.node_ids))
             if len(kept) > KEPT_A_ROUTER:
                 del kept[next(iter(kept))]
-        for node_id in set(group.node_ids) - {packet.node_id}:
+        sender = {packet.node_id}
+        for node_id in sender if packet.reason is Sync.SNAT_MISSED else set(group.node_ids) - sender:
             if zone := self._zone(port, node_id, connection):
                 if connection.protocol == TCP:
                     self._delete(node_id, zone, connection)
